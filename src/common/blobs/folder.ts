@@ -1,0 +1,39 @@
+import { mkdir, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { fileSize } from "../disk.js";
+
+/** Published artifacts, and the scratch folders of builds. They share a disk so that publishing is a rename. */
+export class BlobFolder {
+  private constructor(readonly root: string) {}
+
+  static async open(root: string): Promise<BlobFolder> {
+    await mkdir(join(root, "artifacts"), { recursive: true });
+    return new BlobFolder(root);
+  }
+
+  path(key: string): string {
+    return join(this.root, "artifacts", `${key}.gguf`);
+  }
+
+  scratchFolder(key: string): string {
+    return join(this.root, "builds", key);
+  }
+
+  size(key: string): Promise<number | undefined> {
+    return fileSize(this.path(key));
+  }
+
+  async publish(key: string, file: string): Promise<void> {
+    await rename(file, this.path(key));
+  }
+
+  async removeScratch(key: string): Promise<void> {
+    await rm(this.scratchFolder(key), { recursive: true, force: true });
+  }
+
+  /** Succeeds when there is nothing to remove. */
+  async remove(key: string): Promise<void> {
+    await rm(this.path(key), { force: true });
+    await this.removeScratch(key);
+  }
+}

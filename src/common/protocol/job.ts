@@ -1,0 +1,45 @@
+import type { ModelSummary } from "../checkpoint/plan.js";
+import type { Quantization } from "../checkpoint/quantization.js";
+import type { HubAccess } from "../hub/repository.js";
+import type { Source } from "../hub/source.js";
+import type { Failed } from "./worker.js";
+
+export interface InspectSpec {
+  source: Source;
+  access: HubAccess;
+}
+
+export interface BuildSpec extends InspectSpec {
+  quantization: Quantization;
+  /** Downloads wait here between attempts. */
+  downloadFolder: string;
+  /** Appears by rename, once it has passed a test load. */
+  outputPath: string;
+  threads: number;
+}
+
+export interface BuiltFile {
+  bytes: number;
+  sha256: string;
+}
+
+export interface Jobs {
+  inspect: { spec: InspectSpec; result: ModelSummary };
+  build: { spec: BuildSpec; result: BuiltFile };
+}
+
+/** The first line on a job's stdin. The job exits when that pipe closes. */
+export type JobStart = { [Kind in keyof Jobs]: { kind: Kind; spec: Jobs[Kind]["spec"] } }[keyof Jobs];
+
+export interface Progress {
+  step: "download" | "convert";
+  doneBytes: number;
+  totalBytes: number;
+  bytesPerSecond: number;
+}
+
+export type LogLevel = "INFO" | "WARNING" | "ERROR";
+
+export type JobReport = { type: "log"; level: LogLevel; entry: string } | { type: "progress"; progress: Progress };
+
+export type JobEvent<Result> = JobReport | { type: "result"; result: Result } | Failed;

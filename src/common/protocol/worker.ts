@@ -1,0 +1,112 @@
+import type { Failure } from "../errors.js";
+import type { Conversation } from "../prompt/conversation.js";
+import type { Formatter } from "../prompt/formatter.js";
+import type { Budget, Truncation } from "../prompt/truncation.js";
+
+/** A worker serves `POST /<version>/generate` and `/<version>/score`, answering with one JSON event a line. */
+export const PROTOCOL_VERSION = "v1";
+
+export interface LoadOptions {
+  /** The most tokens of one prompt and its reply. */
+  contextTokens: number;
+  /** KV cells that running requests share; at least `contextTokens`. */
+  poolTokens: number;
+  /** Memory for the parked state of idle conversations. */
+  cacheBytes: number;
+  threads: number;
+}
+
+/** The first line on a worker's stdin. The worker exits when that pipe closes. */
+export interface WorkerStart extends LoadOptions {
+  modelPath: string;
+  token: string;
+}
+
+export type Failed = { type: "failed"; failure: Failure };
+export type WorkerStarted = { type: "ready"; port: number } | Failed;
+
+export type PromptInput =
+  | { kind: "chat"; conversation: Conversation; formatter: Formatter }
+  | { kind: "text"; text: string }
+  | { kind: "tokens"; tokens: number[] };
+
+export interface Sampling {
+  temperature: number;
+  /** 0 is off. */
+  topK: number;
+  topP: number;
+  minP: number;
+  presencePenalty: number;
+  frequencyPenalty: number;
+  repetitionPenalty: number;
+  /** Absent for fresh randomness. */
+  seed?: number;
+}
+
+export interface GenerateRequest {
+  input: PromptInput;
+  /** Without it, a prompt that does not fit is refused. */
+  inputBudget?: Budget;
+  /** Without it, a reply may fill the context. */
+  maxOutputTokens?: number;
+  candidates: number;
+  sampling: Sampling;
+  stop: string[];
+  ignoreEos?: boolean;
+  /** Report each token's log-probability, and this many of the likeliest alternatives. */
+  logprobs?: number;
+  /** Report them for the prompt too. */
+  promptLogprobs?: boolean;
+}
+
+export interface TokenLogprob {
+  token: string;
+  bytes: number[];
+  logprob: number;
+}
+
+export interface TokenReport extends Omit<TokenLogprob, "logprob"> {
+  /** Null for a prompt's first token. */
+  logprob: number | null;
+  top: TokenLogprob[];
+}
+
+export type FinishReason = "stop" | "length";
+
+export interface Accepted {
+  type: "accepted";
+  prompt: string;
+  promptTokens: number;
+  truncation?: Truncation;
+}
+
+export interface WorkStats {
+  /** Prompt tokens that came from the prefix cache. */
+  cachedTokens: number;
+  queueMs: number;
+  prefillMs: number;
+  decodeMs: number;
+}
+
+export type Done = { type: "done"; stats: WorkStats };
+
+export type GenerationEvent =
+  | { type: "prompt_logprobs"; tokens: TokenReport[] }
+  | { type: "text"; candidate: number; text: string; tokens: TokenReport[] }
+  | { type: "finished"; candidate: number; reason: FinishReason; tokenCount: number; meanLogprob?: number };
+
+export interface ScoreRequest {
+  context: Exclude<PromptInput, { kind: "tokens" }>;
+  replies: string[];
+  window: Budget;
+  /** The longest reply that was allowed. Cutting the context for it, not for these replies, keeps the cut stable. */
+  maxReplyTokens?: number;
+}
+
+export type ScoringEvent = { type: "scores"; scores: number[] };
+
+/** A stream is `accepted`, the operation's own events, then `done`. `failed` ends it at any point. */
+export interface Operations {
+  generate: { request: GenerateRequest; event: Accepted | GenerationEvent | Done };
+  score: { request: ScoreRequest; event: Accepted | ScoringEvent | Done };
+}

@@ -1,0 +1,55 @@
+export interface ReplyOptions {
+  /** None may be empty. */
+  stop: readonly string[];
+  dropLeadingSpaces: boolean;
+}
+
+export interface ReplyPiece<Note> {
+  text: string;
+  /** The notes of the tokens that begin in `text`. */
+  notes: Note[];
+  stopped: boolean;
+}
+
+/** Turns token bytes into text that is safe to show: whole characters, and nothing that may become a stop word. */
+export class ReplyStream<Note> {
+  private readonly decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+  private held = "";
+  private heldNotes: { note: Note; offset: number }[] = [];
+  private atStart = true;
+
+  constructor(private readonly options: ReplyOptions) {}
+
+  push(bytes: Uint8Array, note?: Note): ReplyPiece<Note> {
+    if (note !== undefined) this.heldNotes.push({ note, offset: this.held.length });
+    this.held += this.decoder.decode(bytes, { stream: true });
+    const stops = this.options.stop.map((word) => this.held.indexOf(word)).filter((index) => index >= 0);
+    if (stops.length > 0) return this.release(Math.min(...stops), true);
+    return this.release(this.safeLength(), false);
+  }
+
+  /** Releases what was held back. An unfinished character becomes U+FFFD. */
+  end(): ReplyPiece<Note> {
+    this.held += this.decoder.decode();
+    return this.release(Infinity, false);
+  }
+
+  private safeLength(): number {
+    const { held } = this;
+    for (let start = 0; start < held.length; start++) {
+      const tail = held.slice(start);
+      if (this.options.stop.some((word) => word.startsWith(tail))) return start;
+    }
+    return held.length;
+  }
+
+  private release(length: number, stopped: boolean): ReplyPiece<Note> {
+    let text = this.held.slice(0, length);
+    this.held = this.held.slice(length);
+    const notes = this.heldNotes.filter(({ offset }) => offset < length).map(({ note }) => note);
+    this.heldNotes = this.heldNotes.slice(notes.length).map(({ note, offset }) => ({ note, offset: offset - length }));
+    if (this.atStart && this.options.dropLeadingSpaces) text = text.replace(/^ +/, "");
+    if (text !== "") this.atStart = false;
+    return { text, notes, stopped };
+  }
+}

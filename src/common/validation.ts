@@ -1,0 +1,53 @@
+import { inspect } from "node:util";
+import { z } from "zod";
+import { type ErrorCode, PaddockError } from "./errors.js";
+
+/** More problems than this in one input have a common cause, and listing them would bury it. */
+const MAX_PROBLEMS = 20;
+const SECRET_KEY = /^hf_|(^|_)(auth|key|secret|password)(_|$)/i;
+
+function show(value: unknown): string {
+  return inspect(value, { depth: 1, maxArrayLength: 4, maxStringLength: 60, breakLength: Infinity }).slice(0, 120);
+}
+
+function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): string[] {
+  const path = [...parent, ...issue.path];
+  const name = (...more: string[]): string => [...path.map(String), ...more].join(".") || "the input";
+  if (issue.code === "unrecognized_keys")
+    return issue.keys.map((key) => `${name(key.slice(0, 60))} is not a known key`);
+  if (issue.code === "invalid_union") {
+    // A branch that failed below its top level is the one that was meant, and says more than the union can.
+    const meant = issue.errors.find((branch) => branch.every((inner) => inner.path.length > 0 || "keys" in inner));
+    if (meant) return meant.flatMap((inner) => describe(inner, path));
+  }
+  if (issue.input === undefined) return [`${name()} is required`];
+  const hidden = path.length === 0 || SECRET_KEY.test(String(path.at(-1)));
+  const given = hidden ? "" : ` (got ${show(issue.input)})`;
+  return [`${name()}: ${issue.message.replace(/^Invalid input: /, "")}${given}`];
+}
+
+/** Parses `input`, or throws one error that names every bad key, its rule and the value given. */
+export function validate<T>(
+  schema: z.ZodType<T>,
+  input: unknown,
+  what: string,
+  code: ErrorCode = "invalid_request",
+): T {
+  const result = schema.safeParse(input, { reportInput: true });
+  if (result.success) return result.data;
+  const problems = new Set(result.error.issues.slice(0, MAX_PROBLEMS).flatMap((issue) => describe(issue)));
+  throw new PaddockError(code, `Invalid ${what}: ${[...problems].slice(0, MAX_PROBLEMS).join("; ")}.`);
+}
+
+/** Drops null and undefined entries, so that spreading the result keeps what it does not set. */
+export function defined<T extends object>(values: T): { [K in keyof T]?: NonNullable<T[K]> } {
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => value != null)) as {
+    [K in keyof T]?: NonNullable<T[K]>;
+  };
+}
+
+/** Counts before it looks at the items, so that a huge list is refused without an error for each one. */
+export function boundedArray<T>(item: z.ZodType<T>, min: number, max: number): z.ZodType<T[]> {
+  const rule = `must be a list of ${min} to ${max} items`;
+  return z.array(z.unknown(), rule).min(min, rule).max(max, rule).pipe(z.array(item));
+}
