@@ -1,0 +1,79 @@
+import type { BatchRow, ContextLimits, OutputKind } from "../llama/context.js";
+import type { Job, Lane } from "./job.js";
+
+/** Prompt tokens in a batch that also carries running replies. Each stream pauses for this much prefill at most. */
+export const PREFILL_CHUNK_TOKENS = 64;
+
+/** A row of a job's prompt, or of one of its lanes. */
+export interface PlannedRow extends BatchRow {
+  job: Job;
+  lane?: Lane;
+}
+
+export interface Batch {
+  rows: PlannedRow[];
+  output: OutputKind;
+}
+
+const pendingTokens = (lane: Lane): number => lane.branch.tokens.length - lane.computedTokens;
+
+function laneRow(job: Job, lane: Lane, index: number): PlannedRow {
+  const { tokens } = lane.branch;
+  const position = job.work.prompt.length + index;
+  return {
+    job,
+    lane,
+    sequence: lane.sequence,
+    position,
+    token: tokens[index] as number,
+    wantsOutput: index === tokens.length - 1,
+  };
+}
+
+/** The rows of a job that can be computed now, other than the one last token of a lane. */
+function* prefillRows(job: Job): Generator<PlannedRow> {
+  const { prompt, branchOutput } = job.work;
+  for (let position = job.computedTokens; position < prompt.length; position++) {
+    yield {
+      job,
+      sequence: job.sequence,
+      position,
+      token: prompt[position] as number,
+      wantsOutput: position >= job.promptLogitsFrom,
+    };
+  }
+  if (!job.prefilled) return;
+  for (const lane of job.lanes.filter((lane) => pendingTokens(lane) > 1)) {
+    const end = lane.branch.tokens.length - (branchOutput === "hidden" ? 1 : 0);
+    for (let index = lane.computedTokens; index < end; index++) yield laneRow(job, lane, index);
+  }
+}
+
+/** Chooses the next batch, and changes nothing: running replies first, then prompts, oldest first. */
+export function planBatch(running: readonly Job[], limits: ContextLimits): Batch {
+  const ready = running.filter((job) => job.prefilled);
+  const lastTokens = (jobs: Job[]): PlannedRow[] =>
+    jobs
+      .flatMap((job) =>
+        job.lanes.filter((lane) => pendingTokens(lane) === 1).map((lane) => laneRow(job, lane, lane.computedTokens)),
+      )
+      .slice(0, Math.min(limits.batchTokens, limits.batchOutputs));
+
+  // Asking for hidden states computes the vocabulary head for every row, so last tokens get a batch of their own.
+  const scorable = lastTokens(
+    ready.filter((job) => job.work.branchOutput === "hidden" && job.lanes.every((lane) => pendingTokens(lane) === 1)),
+  );
+  if (scorable.length > 0) return { rows: scorable, output: "hidden" };
+
+  const rows = lastTokens(ready.filter((job) => job.work.branchOutput === "logits"));
+  const maxRows = Math.min(limits.batchTokens, rows.length > 0 ? rows.length + PREFILL_CHUNK_TOKENS : Infinity);
+  let outputs = rows.length;
+  for (const job of running) {
+    for (const row of prefillRows(job)) {
+      if (rows.length >= maxRows || (row.wantsOutput && ++outputs > limits.batchOutputs))
+        return { rows, output: "logits" };
+      rows.push(row);
+    }
+  }
+  return { rows, output: "logits" };
+}

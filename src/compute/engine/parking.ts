@@ -1,0 +1,44 @@
+import type { SequenceContext } from "../llama/context.js";
+import type { Job, Lane } from "./job.js";
+import type { PrefixCache } from "./prefix-cache.js";
+
+/** Moves KV state between the pool and the prefix cache. */
+export class Parking {
+  constructor(
+    private readonly context: SequenceContext,
+    private readonly cache: PrefixCache,
+    /** Kept from the scheduler: loading replaces a sequence, so a tail is loaded here and then shared. */
+    private readonly scratchSequence: number,
+  ) {}
+
+  /** Fills a job's empty sequence with as much of its prompt as is cached, and returns the number of tokens. */
+  restore({ work, sequence, promptLogitsFrom }: Job): number {
+    const { context, scratchSequence } = this;
+    const hit = this.cache.find(work.prompt, promptLogitsFrom);
+    if (!hit || !context.load(sequence, hit.prompt.state)) return 0;
+    let length = Math.min(hit.length, hit.prompt.tokens.length);
+    if (hit.tail && context.load(scratchSequence, hit.tail.state)) {
+      context.share(scratchSequence, sequence);
+      context.remove(scratchSequence);
+      length = hit.length;
+    }
+    context.remove(sequence, length);
+    return length;
+  }
+
+  /** Saves a finished lane's own cells. The lane cannot be used afterwards. */
+  keepTail(job: Job, lane: Lane): void {
+    if (lane.computedTokens === 0) return;
+    this.context.remove(lane.sequence, 0, job.work.prompt.length);
+    // Half of the cache is the most that one conversation's replies may take.
+    const state = this.context.save(lane.sequence, this.cache.maxBytes / 2 / job.work.branches.length);
+    if (state) job.tails.push({ tokens: lane.branch.tokens.slice(0, lane.computedTokens), state });
+  }
+
+  park(job: Job): void {
+    if (job.computedTokens === 0) return;
+    const state = this.context.save(job.sequence, this.cache.maxBytes);
+    const tails = job.prefilled ? job.tails : [];
+    if (state) this.cache.store({ tokens: job.work.prompt.slice(0, job.computedTokens), state, tails });
+  }
+}

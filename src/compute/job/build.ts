@@ -1,0 +1,86 @@
+import { mkdir, rename, rm, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import prettyBytes from "pretty-bytes";
+import { planConversion } from "../../common/checkpoint/plan.js";
+import { findShards } from "../../common/checkpoint/safetensors.js";
+import { hashFile } from "../../common/digest.js";
+import { requireDiskSpace } from "../../common/disk.js";
+import { PaddockError } from "../../common/errors.js";
+import { downloadedBytes, downloadFiles } from "../../common/hub/download.js";
+import { folderReader, resolveSource, type Source, sourceDigest } from "../../common/hub/source.js";
+import type { BuildSpec, BuiltFile, JobReport } from "../../common/protocol/job.js";
+import { convert } from "../convert/convert.js";
+import { Model } from "../llama/model.js";
+import { ProgressMeter } from "./progress-meter.js";
+
+type Report = (report: JobReport) => void;
+
+const info = (entry: string): JobReport => ({ type: "log", level: "INFO", entry });
+
+async function download(source: Source & { kind: "hub" }, spec: BuildSpec, report: Report): Promise<void> {
+  const job = { source, folder: spec.downloadFolder, access: spec.access };
+  const retrying = (entry: string): void => report({ type: "log", level: "WARNING", entry });
+  // The small files come first, because their index says which weights are needed.
+  const descriptions = source.files.filter((file) => /\.(json|txt|jinja)$/.test(file.name));
+  await downloadFiles({ ...job, files: descriptions }, { received: () => undefined, retrying });
+
+  const { shards } = await findShards(folderReader(source, job.folder));
+  const files = source.files.filter((file) => shards.includes(file.name));
+  const totalBytes = files.reduce((sum, file) => sum + file.bytes, 0);
+  const doneBytes = await downloadedBytes(files, job.folder);
+  await requireDiskSpace(job.folder, totalBytes - doneBytes);
+  const resumed = doneBytes > 0 ? `, of which ${prettyBytes(doneBytes)} is already here` : "";
+  report(info(`Downloading ${source.name}: ${prettyBytes(totalBytes)}${resumed}`));
+  const meter = new ProgressMeter({ step: "download", doneBytes, totalBytes }, report);
+  await downloadFiles({ ...job, files }, { received: (bytes) => meter.add(bytes), retrying });
+  const { newBytes, seconds } = meter;
+  report(
+    info(
+      `Downloaded and verified ${prettyBytes(newBytes)} in ${seconds.toFixed(2)}s (${prettyBytes(newBytes / seconds)}/s)`,
+    ),
+  );
+}
+
+async function requireUnchanged({ source, access }: BuildSpec): Promise<void> {
+  if (source.kind === "hub" || sourceDigest(await resolveSource(source.name, access)) === sourceDigest(source)) return;
+  throw new PaddockError(
+    "corrupt_model",
+    `The files in ${source.name} changed after it was submitted. Submit it again.`,
+  );
+}
+
+/** Downloads, converts and test-loads one model. It can run again after being killed at any point. */
+export async function build(spec: BuildSpec, report: Report): Promise<BuiltFile> {
+  const { source, quantization, outputPath, threads } = spec;
+  const partialPath = `${outputPath}.partial`;
+  await mkdir(dirname(outputPath), { recursive: true });
+  await rm(partialPath, { force: true });
+  if (source.kind === "hub") await download(source, spec, report);
+  await requireUnchanged(spec);
+
+  const folder = source.kind === "hub" ? spec.downloadFolder : source.name;
+  const plan = await planConversion(folderReader(source, folder));
+  const totalBytes = plan.summary.weightBytes[quantization];
+  await requireDiskSpace(dirname(outputPath), totalBytes);
+  try {
+    const meter = new ProgressMeter({ step: "convert", doneBytes: 0, totalBytes }, report);
+    await convert({
+      plan,
+      folder,
+      quantization,
+      threads,
+      outputPath: partialPath,
+      onWritten: (bytes) => meter.add(bytes),
+    });
+    await requireUnchanged(spec);
+    Model.testLoad(partialPath);
+    const built = { bytes: (await stat(partialPath)).size, sha256: await hashFile(partialPath) };
+    await rename(partialPath, outputPath);
+    report(
+      info(`Converted ${source.name} to ${quantization}: ${prettyBytes(built.bytes)} in ${meter.seconds.toFixed(2)}s`),
+    );
+    return built;
+  } finally {
+    await rm(partialPath, { force: true });
+  }
+}

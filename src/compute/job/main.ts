@@ -1,0 +1,21 @@
+// The job program: runs one inspection or build, and reports on stdout.
+import { planConversion } from "../../common/checkpoint/plan.js";
+import { toFailure } from "../../common/errors.js";
+import { sourceReader } from "../../common/hub/source.js";
+import type { JobEvent, Jobs, JobStart } from "../../common/protocol/job.js";
+import { receiveSpec, tellParent } from "../parent.js";
+
+type Result = Jobs[keyof Jobs]["result"];
+
+async function run({ kind, spec }: JobStart): Promise<Result> {
+  if (kind === "inspect") return (await planConversion(sourceReader(spec.source, spec.access))).summary;
+  // Imported here because it loads libllama, which an inspection does not need.
+  const { build } = await import("./build.js");
+  return build(spec, tellParent);
+}
+
+try {
+  tellParent<JobEvent<Result>>({ type: "result", result: await run(await receiveSpec<JobStart>()) });
+} catch (error) {
+  tellParent<JobEvent<Result>>({ type: "failed", failure: toFailure(error) });
+}

@@ -1,0 +1,80 @@
+import { loadLibraries } from "./libraries.js";
+import type { Params } from "./structs.js";
+import "./structs.js";
+
+export type Pointer = bigint;
+
+export const libraries = await loadLibraries();
+
+/** Binds a C declaration to the TypeScript signature that the caller states. */
+const bind = <Signature>(declaration: string): Signature => libraries.llama.func(declaration) as Signature;
+
+type Getter<Result> = (handle: Pointer) => Result;
+
+export const llama = {
+  backendInit: bind<() => void>("void llama_backend_init()"),
+  logSet: bind<(callback: Pointer, data: null) => void>("void llama_log_set(void *, void *)"),
+
+  modelDefaults: bind<() => Params>("llama_model_params llama_model_default_params()"),
+  modelLoad: bind<(path: string, params: Params) => Pointer | null>(
+    "void *llama_model_load_from_file(const char *, llama_model_params)",
+  ),
+  modelFree: bind<Getter<void>>("void llama_model_free(void *)"),
+  modelVocab: bind<Getter<Pointer>>("void *llama_model_get_vocab(void *)"),
+  modelHiddenSize: bind<Getter<number>>("int32_t llama_model_n_embd(void *)"),
+  modelContextTokens: bind<Getter<number>>("int32_t llama_model_n_ctx_train(void *)"),
+  modelMetadata: bind<(model: Pointer, key: string, buffer: Uint8Array | null, size: number) => number>(
+    "int32_t llama_model_meta_val_str(void *, const char *, void *, size_t)",
+  ),
+
+  vocabSize: bind<Getter<number>>("int32_t llama_vocab_n_tokens(void *)"),
+  vocabBos: bind<Getter<number>>("int32_t llama_vocab_bos(void *)"),
+  vocabEos: bind<Getter<number>>("int32_t llama_vocab_eos(void *)"),
+  vocabAddsBos: bind<Getter<boolean>>("bool llama_vocab_get_add_bos(void *)"),
+  vocabAddsEos: bind<Getter<boolean>>("bool llama_vocab_get_add_eos(void *)"),
+  vocabIsEnd: bind<(vocab: Pointer, token: number) => boolean>("bool llama_vocab_is_eog(void *, int32_t)"),
+  vocabIsControl: bind<(vocab: Pointer, token: number) => boolean>("bool llama_vocab_is_control(void *, int32_t)"),
+  tokenize: bind<
+    (
+      vocab: Pointer,
+      text: Uint8Array,
+      bytes: number,
+      tokens: Int32Array,
+      room: number,
+      addSpecial: boolean,
+      parseSpecial: boolean,
+    ) => number
+  >("int32_t llama_tokenize(void *, void *, int32_t, int32_t *, int32_t, bool, bool)"),
+  tokenToPiece: bind<
+    (vocab: Pointer, token: number, buffer: Uint8Array, room: number, lstrip: number, special: boolean) => number
+  >("int32_t llama_token_to_piece(void *, int32_t, void *, int32_t, int32_t, bool)"),
+
+  contextDefaults: bind<() => Params>("llama_context_params llama_context_default_params()"),
+  contextInit: bind<(model: Pointer, params: Params) => Pointer | null>(
+    "void *llama_init_from_model(void *, llama_context_params)",
+  ),
+  contextFree: bind<Getter<void>>("void llama_free(void *)"),
+  contextCells: bind<Getter<number>>("uint32_t llama_n_ctx(void *)"),
+  contextBatchTokens: bind<Getter<number>>("uint32_t llama_n_batch(void *)"),
+  contextMemory: bind<Getter<Pointer>>("void *llama_get_memory(void *)"),
+  setEmbeddings: bind<(context: Pointer, on: boolean) => void>("void llama_set_embeddings(void *, bool)"),
+  decode: bind<(context: Pointer, batch: Params) => number>("int32_t llama_decode(void *, llama_batch)"),
+  logits: bind<(context: Pointer, row: number) => Pointer | null>("void *llama_get_logits_ith(void *, int32_t)"),
+  embeddings: bind<(context: Pointer, row: number) => Pointer | null>(
+    "void *llama_get_embeddings_ith(void *, int32_t)",
+  ),
+
+  sequenceRemove: bind<(memory: Pointer, sequence: number, from: number, to: number) => boolean>(
+    "bool llama_memory_seq_rm(void *, int32_t, int32_t, int32_t)",
+  ),
+  sequenceCopy: bind<(memory: Pointer, source: number, target: number, from: number, to: number) => void>(
+    "void llama_memory_seq_cp(void *, int32_t, int32_t, int32_t, int32_t)",
+  ),
+  stateSize: bind<(context: Pointer, sequence: number) => number>("size_t llama_state_seq_get_size(void *, int32_t)"),
+  stateGet: bind<(context: Pointer, target: Uint8Array, size: number, sequence: number) => number>(
+    "size_t llama_state_seq_get_data(void *, void *, size_t, int32_t)",
+  ),
+  stateSet: bind<(context: Pointer, source: Uint8Array, size: number, sequence: number) => number>(
+    "size_t llama_state_seq_set_data(void *, void *, size_t, int32_t)",
+  ),
+};

@@ -1,0 +1,155 @@
+import koffi from "koffi";
+import { PaddockError } from "../../common/errors.js";
+import { llama, type Pointer } from "./api.js";
+import { takeNativeErrors } from "./backend.js";
+import type { Model } from "./model.js";
+
+export type OutputKind = "logits" | "hidden";
+
+export interface BatchRow {
+  sequence: number;
+  position: number;
+  token: number;
+  wantsOutput: boolean;
+}
+
+export interface ContextLimits {
+  cells: number;
+  sequences: number;
+  batchTokens: number;
+  /** Rows of one batch that may want output. */
+  batchOutputs: number;
+}
+
+/** One pool of KV cells that numbered sequences share. */
+export interface SequenceContext {
+  readonly limits: ContextLimits;
+  /** Throws, with the pool unchanged, when the batch cannot be computed. "hidden" needs every row to want output. */
+  decode(rows: readonly BatchRow[], output: OutputKind): void;
+  /** The last batch's output for a row. Valid until the next decode. */
+  output(row: number): Float32Array;
+  /** Adds the cells of `source` to `target`, without copying them. */
+  share(source: number, target: number): void;
+  /** Forgets the positions from `from` up to `to`. */
+  remove(sequence: number, from?: number, to?: number): void;
+  /** Undefined when the state is larger than `maxBytes`. */
+  save(sequence: number, maxBytes: number): Uint8Array | undefined;
+  /** Replaces a sequence with saved state. False, leaving it empty, when the pool has no room. */
+  load(sequence: number, state: Uint8Array): boolean;
+}
+
+export interface ContextOptions extends Omit<ContextLimits, "batchOutputs"> {
+  threads: number;
+  flashAttention: boolean;
+}
+
+const POOLING_NONE = 0;
+
+export class LlamaContext implements SequenceContext {
+  readonly limits: ContextLimits;
+  private readonly pointer: Pointer;
+  private readonly memory: Pointer;
+  private readonly widths: Record<OutputKind, number>;
+  private readonly maxPositions: number;
+  /** The numbers 0, 1, 2… in native memory, since a batch holds a pointer to each row's sequence id. */
+  private readonly sequenceIds: Pointer;
+  private lastOutput: OutputKind = "logits";
+
+  constructor(model: Model, options: ContextOptions) {
+    const { sequences } = options;
+    const pointer = llama.contextInit(model.pointer, {
+      ...llama.contextDefaults(),
+      n_ctx: options.cells,
+      n_batch: options.batchTokens,
+      n_ubatch: options.batchTokens,
+      n_seq_max: sequences,
+      n_outputs_max: sequences,
+      n_threads: options.threads,
+      n_threads_batch: options.threads,
+      pooling_type: POOLING_NONE,
+      flash_attn_type: Number(options.flashAttention),
+      kv_unified: true,
+      no_perf: true,
+    });
+    if (!pointer) {
+      throw new PaddockError(
+        "out_of_memory",
+        `libllama cannot allocate a context of ${options.cells} tokens: ${takeNativeErrors()}. Free some memory, or lower max_input_tokens.`,
+      );
+    }
+    this.pointer = pointer;
+    this.memory = llama.contextMemory(pointer);
+    this.limits = {
+      cells: llama.contextCells(pointer),
+      batchTokens: llama.contextBatchTokens(pointer),
+      sequences,
+      batchOutputs: sequences,
+    };
+    this.widths = { logits: llama.vocabSize(llama.modelVocab(model.pointer)), hidden: model.hiddenSize };
+    this.maxPositions = model.contextTokens;
+    this.sequenceIds = koffi.alloc("int32_t", sequences) as Pointer;
+    new Int32Array(koffi.view(this.sequenceIds, 4 * sequences)).forEach((_, id, ids) => (ids[id] = id));
+  }
+
+  decode(rows: readonly BatchRow[], output: OutputKind): void {
+    this.requireSurvivable(rows);
+    llama.setEmbeddings(this.pointer, output === "hidden");
+    this.lastOutput = output;
+    const status = llama.decode(this.pointer, {
+      n_tokens: rows.length,
+      token: Int32Array.from(rows, (row) => row.token),
+      embd: null,
+      pos: Int32Array.from(rows, (row) => row.position),
+      n_seq_id: new Int32Array(rows.length).fill(1),
+      seq_id: BigUint64Array.from(rows, (row) => this.sequenceIds + BigInt(4 * row.sequence)),
+      logits: Int8Array.from(rows, (row) => Number(row.wantsOutput)),
+    });
+    if (status !== 0) {
+      throw new PaddockError(
+        "worker_failed",
+        `libllama failed a batch with status ${status}: ${takeNativeErrors()}. Try again.`,
+      );
+    }
+  }
+
+  output(row: number): Float32Array {
+    const pointer = (this.lastOutput === "logits" ? llama.logits : llama.embeddings)(this.pointer, row);
+    if (!pointer) throw new RangeError(`Row ${row} of the batch has no output`);
+    return new Float32Array(koffi.view(pointer, 4 * this.widths[this.lastOutput]));
+  }
+
+  share(source: number, target: number): void {
+    llama.sequenceCopy(this.memory, source, target, -1, -1);
+  }
+
+  remove(sequence: number, from = -1, to = -1): void {
+    if (!llama.sequenceRemove(this.memory, sequence, from, to))
+      throw new Error("This model's state cannot be cut back");
+  }
+
+  save(sequence: number, maxBytes: number): Uint8Array | undefined {
+    const bytes = llama.stateSize(this.pointer, sequence);
+    if (bytes > maxBytes) return undefined;
+    const state = Buffer.allocUnsafeSlow(bytes);
+    return llama.stateGet(this.pointer, state, bytes, sequence) === bytes ? state : undefined;
+  }
+
+  load(sequence: number, state: Uint8Array): boolean {
+    return llama.stateSet(this.pointer, state, state.length, sequence) > 0;
+  }
+
+  free(): void {
+    llama.contextFree(this.pointer);
+    koffi.free(this.sequenceIds);
+  }
+
+  /** libllama aborts the process on these, which would take every other request down too. */
+  private requireSurvivable(rows: readonly BatchRow[]): void {
+    const { batchTokens, batchOutputs, sequences } = this.limits;
+    if (rows.length > batchTokens || rows.filter((row) => row.wantsOutput).length > batchOutputs) {
+      throw new RangeError(`A batch takes at most ${batchTokens} tokens and ${batchOutputs} outputs`);
+    }
+    const stray = rows.find((row) => row.position >= this.maxPositions || row.sequence >= sequences);
+    if (stray) throw new RangeError(`Position ${stray.position} of sequence ${stray.sequence} is out of range`);
+  }
+}

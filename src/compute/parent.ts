@@ -1,0 +1,21 @@
+import { jsonLine, readJsonLines } from "../common/protocol/ndjson.js";
+
+/** An ordinary exit would wait for native calls in flight, which can take minutes. */
+export function exitAtOnce(): void {
+  process.kill(process.pid, "SIGKILL");
+}
+
+/** Reads this process's spec from stdin, and from then on ends the process when the parent closes that pipe or dies. */
+export async function receiveSpec<Spec>(): Promise<Spec> {
+  // Ctrl-C reaches the whole process group. The parent decides what it means.
+  process.on("SIGINT", () => undefined);
+  process.stdout.on("error", exitAtOnce);
+  process.stdin.on("close", exitAtOnce);
+  const { value } = await readJsonLines<Spec>(process.stdin).next();
+  process.stdin.resume();
+  return value as Spec;
+}
+
+export function tellParent<Event>(event: Event): void {
+  process.stdout.write(jsonLine(event));
+}

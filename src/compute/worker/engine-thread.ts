@@ -1,0 +1,73 @@
+// The thread that owns the model. Its calls into libllama block, so HTTP and tokenizing stay on the main thread.
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
+import { toFailure } from "../../common/errors.js";
+import type { WorkerStart } from "../../common/protocol/worker.js";
+import { Engine } from "../engine/engine.js";
+import { generation } from "../engine/generation.js";
+import { PrefixCache } from "../engine/prefix-cache.js";
+import { scoring } from "../engine/scoring.js";
+import { LlamaContext } from "../llama/context.js";
+import { Model } from "../llama/model.js";
+import { Vocabulary } from "../llama/vocabulary.js";
+import type { EngineLoaded, FromEngine, Task, TaskEvent, ToEngine } from "./engine-messages.js";
+
+/** Twelve best-of-4 requests at once. Each sequence costs a row of logits. */
+const SEQUENCES = 64;
+/** Larger batches are no faster on a CPU, and a cancellation waits for the batch in flight. */
+const BATCH_TOKENS = 256;
+
+function serve(port: MessagePort, model: Model, start: WorkerStart): void {
+  const context = new LlamaContext(model, {
+    cells: start.poolTokens,
+    sequences: SEQUENCES,
+    batchTokens: BATCH_TOKENS,
+    threads: start.threads,
+    flashAttention: process.env.FA === "1",
+  });
+  const engine = new Engine(context, new PrefixCache(start.cacheBytes));
+  const vocabulary = new Vocabulary(model);
+  const head = new Float32Array(
+    Uint8Array.from(Buffer.from(model.metadata(PADDOCK_KEYS.rewardHead) ?? "", "base64")).buffer,
+  );
+  const cancels = new Map<number, () => void>();
+  let stepping = false;
+
+  function add(id: number, task: Task): void {
+    const emit = (event: TaskEvent): void => port.postMessage({ id, event } satisfies FromEngine);
+    const work = task.kind === "generate" ? generation(task, vocabulary, emit) : scoring(task, head, emit);
+    const cancel = engine.add(work, {
+      done: (stats) => emit({ type: "done", stats }),
+      failed: (failure) => emit({ type: "failed", failure }),
+    });
+    cancels.set(id, cancel);
+  }
+
+  // One step for each turn of the event loop, so that new work and cancellations get in between batches.
+  function step(): void {
+    engine.step();
+    stepping = engine.busy;
+    if (stepping) setImmediate(step);
+  }
+
+  port.on("message", ({ id, task }: ToEngine) => {
+    if (!task) {
+      cancels.get(id)?.();
+      cancels.delete(id);
+      return;
+    }
+    add(id, task);
+    if (!stepping) setImmediate(step);
+    stepping = true;
+  });
+}
+
+const port = parentPort as MessagePort;
+try {
+  const start = workerData as WorkerStart;
+  const model = Model.load(start.modelPath);
+  serve(port, model, start);
+  port.postMessage({ type: "loaded", model: model.pointer } satisfies EngineLoaded);
+} catch (error) {
+  port.postMessage({ type: "failed", failure: toFailure(error) } satisfies EngineLoaded);
+}

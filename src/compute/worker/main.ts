@@ -1,0 +1,28 @@
+// The worker program: holds one artifact, and serves it on a loopback port.
+import { once } from "node:events";
+import type { AddressInfo } from "node:net";
+import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
+import { toFailure } from "../../common/errors.js";
+import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
+import { Model } from "../llama/model.js";
+import { Vocabulary } from "../llama/vocabulary.js";
+import { receiveSpec, tellParent } from "../parent.js";
+import { EngineClient } from "./engine-client.js";
+import { Prompter } from "./prompter.js";
+import { createWorkerServer } from "./server.js";
+
+try {
+  const start = await receiveSpec<WorkerStart>();
+  const engine = await EngineClient.start(start);
+  const model = new Model(engine.modelPointer);
+  const server = createWorkerServer({
+    engine,
+    prompter: new Prompter(new Vocabulary(model), start.contextTokens, model.metadata("tokenizer.chat_template")),
+    operation: model.metadata(PADDOCK_KEYS.rewardHead) === undefined ? "generate" : "score",
+    token: start.token,
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  tellParent<WorkerStarted>({ type: "ready", port: (server.address() as AddressInfo).port });
+} catch (error) {
+  tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
+}

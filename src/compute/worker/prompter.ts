@@ -1,0 +1,119 @@
+import { PaddockError } from "../../common/errors.js";
+import { ChatTemplate } from "../../common/prompt/chat-template.js";
+import type { Conversation, Layout, Prompt } from "../../common/prompt/conversation.js";
+import { formatterLayout } from "../../common/prompt/formatter-layout.js";
+import type { Formatter } from "../../common/prompt/formatter.js";
+import { type Budget, truncate, type Truncation } from "../../common/prompt/truncation.js";
+import type { PromptInput } from "../../common/protocol/worker.js";
+import type { Vocabulary } from "../llama/vocabulary.js";
+
+export interface EncodedPrompt {
+  prompt: Prompt;
+  tokens: number[];
+  truncation?: Truncation;
+}
+
+const charsOf = (prompt: Prompt): number => prompt.reduce((sum, segment) => sum + segment.text.length, 0);
+
+/** Renders and tokenizes prompts for one model. */
+export class Prompter {
+  private chatTemplate?: ChatTemplate;
+
+  constructor(
+    readonly vocabulary: Vocabulary,
+    readonly contextTokens: number,
+    private readonly templateSource: string | undefined,
+  ) {}
+
+  /** The whole input. The caller checks that it fits. */
+  whole(input: PromptInput): EncodedPrompt {
+    if (input.kind === "tokens") {
+      const { size } = this.vocabulary;
+      const stray = input.tokens.find((token) => token >= size);
+      if (stray !== undefined)
+        throw new PaddockError(
+          "invalid_request",
+          `The prompt holds the token ${stray}. Use ids from 0 to ${size - 1}.`,
+        );
+      return this.fromTokens(input.tokens);
+    }
+    const prompt =
+      input.kind === "text"
+        ? [{ text: input.text, inserted: false }]
+        : this.layout(input.conversation, input.formatter).render(input.conversation);
+    const atLeast = this.fewestTokens(prompt);
+    if (atLeast > this.contextTokens) {
+      throw new PaddockError(
+        "context_length_exceeded",
+        `The prompt has ${charsOf(prompt)} characters, which is at least ${atLeast} tokens, and the context holds ` +
+          `${this.contextTokens}. Shorten it, or set max_input_tokens to have it truncated.`,
+      );
+    }
+    return { prompt, tokens: this.encode(prompt, input) };
+  }
+
+  /** As much of the input as the budget allows. */
+  within(input: PromptInput, budget: Budget): EncodedPrompt {
+    if (input.kind !== "chat") return this.endOf(input, budget.tokens);
+    const layout = this.layout(input.conversation, input.formatter);
+    // Parts can tokenize differently once joined, so the whole is counted, and cut again if it is over.
+    for (let tokens = budget.tokens - this.encode([], input).length; ;) {
+      const { conversation, truncation } = truncate(input.conversation, layout, { ...budget, tokens });
+      const prompt = layout.render(conversation);
+      const encoded = this.encode(prompt, input);
+      const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
+      if (encoded.length <= budget.tokens)
+        return { prompt, tokens: encoded, truncation: lostSomething ? truncation : undefined };
+      tokens -= encoded.length - budget.tokens;
+    }
+  }
+
+  /** Adds the tokenizer's leading token, unless it is there or a chat template is in charge of it. */
+  encode(prompt: Prompt, input: PromptInput): number[] {
+    const tokens = this.vocabulary.encode(prompt);
+    const leading = input.kind === "chat" && input.formatter === "auto" ? undefined : this.vocabulary.leadingToken;
+    return leading === undefined || tokens[0] === leading ? tokens : [leading, ...tokens];
+  }
+
+  /** The last `limit` tokens, still led by the tokenizer's leading token if they were. */
+  lastTokens(tokens: number[], limit: number): number[] {
+    if (tokens.length <= limit) return tokens;
+    const lead = tokens[0] === this.vocabulary.leadingToken ? tokens.slice(0, 1) : [];
+    return [...lead, ...tokens.slice(tokens.length - limit + lead.length)];
+  }
+
+  private endOf(input: Exclude<PromptInput, { kind: "chat" }>, limit: number): EncodedPrompt {
+    const maxChars = limit * this.vocabulary.maxTokenChars;
+    const end = this.whole(input.kind === "text" ? { ...input, text: input.text.slice(-maxChars) } : input);
+    if (end.tokens.length <= limit && (input.kind === "tokens" || input.text.length <= maxChars)) return end;
+    return {
+      ...this.fromTokens(this.lastTokens(end.tokens, limit)),
+      truncation: { droppedMessages: 0, shortened: ["prompt"] },
+    };
+  }
+
+  private fromTokens(tokens: number[]): EncodedPrompt {
+    return { prompt: [{ text: this.vocabulary.text(tokens), inserted: false }], tokens };
+  }
+
+  /** A bound that needs no tokenizing, which takes a hundred times a text's size in memory. */
+  private fewestTokens(prompt: Prompt): number {
+    return Math.ceil(charsOf(prompt) / this.vocabulary.maxTokenChars);
+  }
+
+  private layout(conversation: Conversation, formatter: Formatter): Layout {
+    const count = (prompt: Prompt): number => {
+      const atLeast = this.fewestTokens(prompt);
+      return atLeast > this.contextTokens ? atLeast : this.vocabulary.encode(prompt).length;
+    };
+    if (formatter !== "auto") return formatterLayout(formatter, conversation, count);
+    if (!this.templateSource) {
+      throw new PaddockError(
+        "invalid_request",
+        `The formatter "auto" needs a chat template, and this model has none. Choose a preset such as pygmalion.`,
+      );
+    }
+    this.chatTemplate ??= new ChatTemplate(this.templateSource, this.vocabulary.special);
+    return this.chatTemplate.layout(conversation, count);
+  }
+}

@@ -1,0 +1,62 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { json } from "node:stream/consumers";
+import { PaddockError, toFailure } from "../../common/errors.js";
+import { jsonLine } from "../../common/protocol/ndjson.js";
+import {
+  type Failed,
+  type GenerateRequest,
+  PROTOCOL_VERSION,
+  type ScoreRequest,
+} from "../../common/protocol/worker.js";
+import type { EngineClient } from "./engine-client.js";
+import type { Prompter } from "./prompter.js";
+import { prepareGeneration, prepareScoring } from "./tasks.js";
+
+export interface WorkerParts {
+  engine: EngineClient;
+  prompter: Prompter;
+  /** A language model generates, and a reward model scores. */
+  operation: "generate" | "score";
+  token: string;
+}
+
+const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+
+async function answer(
+  { engine, prompter, operation }: WorkerParts,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  const path = `/${PROTOCOL_VERSION}/${operation}`;
+  if (request.url !== path) throw new PaddockError("not_found", `This worker serves only POST ${path}.`);
+  const body = await json(request);
+  if (response.destroyed) return;
+  engine.requireRoom();
+  const { accepted, task } =
+    operation === "generate"
+      ? prepareGeneration(prompter, body as GenerateRequest)
+      : prepareScoring(prompter, body as ScoreRequest);
+  response.write(jsonLine(accepted));
+  const release = engine.run(task, (event) => {
+    response.write(jsonLine(event));
+    if (event.type === "done" || event.type === "failed") response.end();
+  });
+  response.on("close", release);
+}
+
+/** Only the holder of the token gets in, and it has validated what it sends. */
+export function createWorkerServer(parts: WorkerParts): Server {
+  const expected = digest(`Bearer ${parts.token}`);
+  // The one client closes idle connections; were both sides to, a request could meet a closing one.
+  return createServer({ keepAliveTimeout: 0, noDelay: true }, (request, response) => {
+    if (!timingSafeEqual(digest(request.headers.authorization ?? ""), expected)) {
+      response.writeHead(401, { connection: "close" }).end();
+      return;
+    }
+    response.setHeader("content-type", "application/x-ndjson");
+    answer(parts, request, response).catch((error) => {
+      response.end(jsonLine({ type: "failed", failure: toFailure(error) } satisfies Failed));
+    });
+  });
+}

@@ -1,0 +1,77 @@
+import { PaddockError } from "../../common/errors.js";
+import { promptText } from "../../common/prompt/conversation.js";
+import type { Accepted, GenerateRequest, ScoreRequest } from "../../common/protocol/worker.js";
+import type { Task } from "./engine-messages.js";
+import type { EncodedPrompt, Prompter } from "./prompter.js";
+
+/** A request that is known to fit, as tokens. */
+export interface PreparedTask {
+  accepted: Accepted;
+  task: Task;
+}
+
+function accept({ prompt, tokens, truncation }: EncodedPrompt): Accepted {
+  return { type: "accepted", prompt: promptText(prompt), promptTokens: tokens.length, truncation };
+}
+
+export function prepareGeneration(
+  prompter: Prompter,
+  { input, inputBudget, ...settings }: GenerateRequest,
+): PreparedTask {
+  const { contextTokens } = prompter;
+  const replyTokens = settings.maxOutputTokens ?? 1;
+  const room = contextTokens - replyTokens;
+  if (room < 1) {
+    throw new PaddockError(
+      "context_length_exceeded",
+      `A reply of ${replyTokens} tokens leaves no room for a prompt in this model's context of ${contextTokens}. Ask for a shorter reply.`,
+    );
+  }
+  const encoded = inputBudget
+    ? prompter.within(input, { ...inputBudget, tokens: Math.min(inputBudget.tokens, room) })
+    : prompter.whole(input);
+  const { length } = encoded.tokens;
+  if (length === 0)
+    throw new PaddockError("invalid_request", "The prompt is empty. Give the model some text to continue.");
+  if (length > room) {
+    throw new PaddockError(
+      "context_length_exceeded",
+      `The prompt has ${length} tokens and the reply needs ${replyTokens}, but this model's context holds ${contextTokens}. ` +
+        `Shorten either, or set max_input_tokens to have the prompt truncated.`,
+    );
+  }
+  return {
+    accepted: accept(encoded),
+    task: {
+      ...settings,
+      kind: "generate",
+      prompt: encoded.tokens,
+      maxOutputTokens: settings.maxOutputTokens ?? contextTokens - length,
+      dropLeadingSpaces: input.kind === "chat",
+    },
+  };
+}
+
+export function prepareScoring(
+  prompter: Prompter,
+  { context, replies, window, maxReplyTokens }: ScoreRequest,
+): PreparedTask {
+  const { vocabulary } = prompter;
+  const trailing = vocabulary.trailingToken === undefined ? [] : [vocabulary.trailingToken];
+  const windowTokens = Math.min(window.tokens, prompter.contextTokens) - trailing.length;
+  const endings = replies.map((reply) => ({ text: context.kind === "chat" ? ` ${reply}` : reply, inserted: true }));
+  // Replies get at most half of the window here. A longer one pushes the start of its own text out, below.
+  const cutFor = (replyTokens: number): EncodedPrompt =>
+    prompter.within(context, { ...window, tokens: windowTokens - Math.min(replyTokens, windowTokens >> 1) });
+  const longest = Math.max(...endings.map((ending) => vocabulary.encode([ending]).length));
+  const usual = cutFor(maxReplyTokens ?? windowTokens);
+  // This tokenizer may need more tokens for a reply than the one that wrote it.
+  const shared = usual.tokens.length + longest <= windowTokens ? usual : cutFor(longest);
+  const texts = endings.map((ending) => [
+    ...prompter.lastTokens(prompter.encode([...shared.prompt, ending], context), windowTokens),
+    ...trailing,
+  ]);
+  if (texts.some((text) => text.length === 0))
+    throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
+  return { accepted: accept(shared), task: { kind: "score", texts } };
+}
