@@ -1,0 +1,95 @@
+import { mkdir, rm, stat } from "node:fs/promises";
+import { dirname, resolve } from "node:path";
+import prettyBytes from "pretty-bytes";
+import { z } from "zod";
+import { defaultQuantization, QUANTIZATIONS, quantizationSchema } from "../../common/checkpoint/quantization.js";
+import { requireDiskSpace } from "../../common/disk.js";
+import { PaddockError } from "../../common/errors.js";
+import type { JobReport } from "../../common/protocol/job.js";
+import { validate } from "../../common/validation.js";
+import { runLocalJob } from "../../control/runtimes/local/job.js";
+import { defaultThreads } from "../../control/runtimes/local/machine.js";
+import { command, sourceName, threadsOption } from "../options.js";
+import { printable, printJson, ProgressLine } from "../terminal.js";
+
+interface ConvertOptions {
+  out: string;
+  quant?: string;
+  force?: boolean;
+  threads?: number;
+  json?: boolean;
+}
+
+async function convert(typed: string, options: ConvertOptions): Promise<void> {
+  // Imported here, so that the other commands start without the hub's library.
+  const { hubAccessFromEnv } = await import("../../common/hub/repository.js");
+  const { isSourceName, resolveSource, sourceDigest } = await import("../../common/hub/source.js");
+  const name = sourceName(typed);
+  if (!isSourceName(name))
+    throw new PaddockError(
+      "invalid_request",
+      `"${typed}" is neither a folder nor a repository. Write a repository as owner/name.`,
+    );
+  const { "--quant": chosen } = validate(
+    z.object({ "--quant": quantizationSchema.optional() }),
+    { "--quant": options.quant },
+    "option",
+  );
+  const outputPath = resolve(options.out);
+  const existing = await stat(outputPath).catch(() => undefined);
+  if (existing && !(existing.isFile() && options.force)) {
+    throw new PaddockError(
+      "conflict",
+      `${outputPath} exists. Give --out another file name${existing.isFile() ? ", or add --force" : ""}.`,
+    );
+  }
+
+  const access = hubAccessFromEnv(process.env);
+  const source = await resolveSource(name, access);
+  const summary = await runLocalJob("inspect", { source, access }, {});
+  const quantization = chosen ?? defaultQuantization(summary.parameters);
+  await mkdir(dirname(outputPath), { recursive: true });
+  await requireDiskSpace(dirname(outputPath), summary.weightBytes[quantization]);
+  for (const note of summary.notes) console.error(printable(note));
+
+  const line = new ProgressLine();
+  const onReport = (report: JobReport): void => {
+    if (report.type === "progress") return line.show(report.progress);
+    line.clear();
+    console.error(printable(report.entry));
+  };
+  // Named after the files, and kept on failure, so that running the command again resumes the same download.
+  const downloadFolder = `${outputPath}.download-${sourceDigest(source).slice(0, 8)}`;
+  const spec = {
+    source,
+    access,
+    quantization,
+    outputPath,
+    downloadFolder,
+    threads: options.threads ?? defaultThreads(),
+  };
+  const built = await runLocalJob("build", spec, { onReport }).finally(() => line.clear());
+  await rm(downloadFolder, { recursive: true, force: true });
+  if (options.json)
+    printJson({
+      path: outputPath,
+      quantization,
+      architecture: summary.architecture,
+      parameters: summary.parameters,
+      ...built,
+    });
+  else console.log(`Wrote ${outputPath} (${quantization}, ${prettyBytes(built.bytes)})`);
+}
+
+export const convertCommand = command(
+  "convert",
+  "convert a model to a GGUF file; needs no server",
+  "paddock convert HuggingFaceTB/SmolLM2-135M-Instruct --out smollm2.gguf --quant Q4_K_M",
+)
+  .argument("<source>", "a Hugging Face repository or a folder")
+  .requiredOption("--out <file>", "the file to write")
+  .option("--quant <type>", `${QUANTIZATIONS.join(", ")} (default: Q8_0 under 3B parameters, else Q4_K_M)`)
+  .option("--force", "replace the file if it exists")
+  .addOption(threadsOption())
+  .option("--json", "print only JSON on stdout")
+  .action(convert);

@@ -1,0 +1,26 @@
+import { Client } from "../client.js";
+import { follow, requireDeployed } from "../follow.js";
+import { clientCommand, type ClientOptions } from "../options.js";
+import { printJson } from "../terminal.js";
+
+const ACTIONS = {
+  deactivate: "stop serving a submission, and keep its files",
+  redeploy: "serve an inactive submission again",
+  teardown: "stop a submission, and delete the files that nothing else uses",
+};
+
+async function act(action: string, name: string, { url, json }: ClientOptions): Promise<void> {
+  const client = new Client(url);
+  const { submission_id: id, logs } = await client.info(name);
+  await client.request(`/models/${id}/${action}`, {});
+  const info = await follow(client, id, { skip: logs.length });
+  if (json) printJson({ submission_id: id, status: info.status });
+  if (action === "redeploy") requireDeployed(info);
+  if (!json) console.log(`${id} is ${info.status}.`);
+}
+
+export const lifecycleCommands = Object.entries(ACTIONS).map(([action, description]) =>
+  clientCommand(action, description, `paddock ${action} openai-community-gpt2_v1`)
+    .argument("<submission>", "an id, or a repository's name")
+    .action((name: string, options: ClientOptions) => act(action, name, options)),
+);

@@ -1,0 +1,92 @@
+import { once } from "node:events";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { Option } from "commander";
+import type { RunningServer } from "../../control/server.js";
+import { Client } from "../client.js";
+import { follow, requireDeployed, sampleRequest } from "../follow.js";
+import { command, parseCount, sourceName, threadsOption } from "../options.js";
+import { printable } from "../terminal.js";
+
+interface ServeOptions {
+  address: string;
+  data: string;
+  threads?: number;
+  maxMemory?: number;
+  logLevel: string;
+}
+
+async function start(models: string[], options: ServeOptions): Promise<RunningServer> {
+  // Imported here, so that the other commands start without them.
+  const [{ pino, destination }, { hubAccessFromEnv }, { parseAddress }, { LocalRuntime }, { startServer }] =
+    await Promise.all([
+      import("pino"),
+      import("../../common/hub/repository.js"),
+      import("../../control/http/listen.js"),
+      import("../../control/runtimes/local/runtime.js"),
+      import("../../control/server.js"),
+    ]);
+  const log = pino({ level: options.logLevel, base: undefined }, destination(2));
+  const allowPublic = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
+  return startServer({
+    address: parseAddress(options.address, allowPublic),
+    dataFolder: resolve(options.data),
+    hub: hubAccessFromEnv(process.env),
+    runtime: new LocalRuntime({
+      log,
+      threads: options.threads,
+      maxMemoryBytes: options.maxMemory && options.maxMemory * 1e6,
+    }),
+    log,
+    preload: models.map((model) => sourceName(model)),
+  });
+}
+
+/** Rejects if one of the models that the server was started for fails. */
+async function showPreloads({ url, preloaded }: RunningServer): Promise<void> {
+  const client = new Client(url);
+  for (const id of preloaded) {
+    const before = await client.info(id);
+    const info = before.status === "deployed" ? before : await follow(client, id);
+    if (info.status === "failed") requireDeployed(info);
+    if (info.status === "deployed") console.log(printable(`\n${sampleRequest(url, info)}`));
+  }
+}
+
+async function serve(models: string[], options: ServeOptions): Promise<void> {
+  const server = await start(models, options);
+  console.log(`paddock is listening on ${server.url}, with its data in ${resolve(options.data)}`);
+  if (models.length === 0) console.log(`Add a model with: paddock submit owner/name --url ${server.url}`);
+  const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+  try {
+    await Promise.race([stopped, showPreloads(server).then(() => stopped)]);
+  } finally {
+    await server.close();
+  }
+}
+
+export const serveCommand = command(
+  "serve",
+  "run the server, and submit each model that it does not serve yet",
+  "paddock serve HuggingFaceTB/SmolLM2-135M-Instruct --address 127.0.0.1:8080",
+)
+  .argument("[model...]", "a Hugging Face repository or a folder")
+  .addOption(new Option("--address <host:port>", "where to listen").env("ADDRESS").default("127.0.0.1:8080"))
+  .addOption(
+    new Option("--data <folder>", "where to keep models and records")
+      .env("PADDOCK_DATA")
+      .default(join(homedir(), ".paddock"), "~/.paddock"),
+  )
+  .addOption(threadsOption())
+  .addOption(
+    new Option("--max-memory <MB>", "memory for loaded models (default: the machine's)")
+      .env("PADDOCK_MAX_MEMORY")
+      .argParser(parseCount),
+  )
+  .addOption(
+    new Option("--log-level <level>", "the server's own log, as JSON on stderr")
+      .env("PADDOCK_LOG_LEVEL")
+      .choices(["error", "warn", "info"])
+      .default("warn"),
+  )
+  .action(serve);

@@ -1,0 +1,49 @@
+import type { ModelInfo } from "../../control/http/chaiverse/model-info.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions } from "../options.js";
+import { printColumns, printJson } from "../terminal.js";
+
+function rows(info: ModelInfo): [string, string][] {
+  const { stress_check: check } = info;
+  const seconds = (value = NaN): string => `${value.toFixed(2)}s`;
+  const pairs = (values: object, show: (value: never) => string): string =>
+    Object.entries(values)
+      .map(([key, value]) => `${key} ${show(value as never)}`)
+      .join(", ");
+  const formatter = (value: ModelInfo["formatter"]): string | null =>
+    typeof value === "object" ? value && JSON.stringify(value) : value;
+  const fields = {
+    Submission: info.submission_id,
+    Status: info.stage ? `${info.status} (${info.stage})` : info.status,
+    Error: info.error?.message,
+    Name: info.model_name !== info.submission_id && info.model_name,
+    Submitted: info.timestamp,
+    Model: info.model_repo,
+    Commit: info.model_commit,
+    Architecture: info.model_architecture,
+    Parameters: info.model_num_parameters?.toLocaleString("en"),
+    Quantization: info.quantization,
+    Context: info.context_tokens && `${info.context_tokens} tokens`,
+    Formatter: formatter(info.formatter),
+    Generation: pairs(info.generation_params, (value) => JSON.stringify(value)),
+    Reward: info.reward_repo && `${info.reward_repo} (${info.reward_quantization ?? "not inspected"})`,
+    "Reward formatter": formatter(info.reward_formatter),
+    Stages: pairs(info.stage_seconds, seconds),
+    "Stress check":
+      check &&
+      `${check.failed} of ${check.requests} failed, median ${seconds(check.percentiles[50])}, p99 ${seconds(check.percentiles[99])}`,
+  };
+  return Object.entries(fields).flatMap(([label, value]) => (value ? [[label, value]] : []));
+}
+
+export const showCommand = clientCommand(
+  "show",
+  "show a submission's settings and results",
+  "paddock show openai-community-gpt2_v1",
+)
+  .argument("<submission>", "an id, or a repository's name")
+  .action(async (name: string, { url, json }: ClientOptions) => {
+    const info = await new Client(url).info(name);
+    if (json) printJson(info);
+    else printColumns(rows(info));
+  });

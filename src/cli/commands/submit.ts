@@ -1,0 +1,109 @@
+import { Option } from "commander";
+import { QUANTIZATIONS } from "../../common/checkpoint/quantization.js";
+import { PaddockError } from "../../common/errors.js";
+import { FORMATTER_NAMES } from "../../common/prompt/formatter.js";
+import { defined } from "../../common/validation.js";
+import { isLoopback } from "../../control/http/access.js";
+import { Client } from "../client.js";
+import { follow, requireDeployed, sampleRequest } from "../follow.js";
+import { clientCommand, type ClientOptions, parseNumber, sourceName } from "../options.js";
+import { readSettingsFile } from "../settings-file.js";
+import { printable, printJson } from "../terminal.js";
+
+/** Each is a flag of the same name, with hyphens. */
+const NUMBER_PARAMS = {
+  best_of: "candidates for each reply (default: 4 with a reward model, else 1)",
+  temperature: "default: 1",
+  top_p: "default: 1",
+  top_k: "0 is off (default: 40)",
+  min_p: "default: 0",
+  presence_penalty: "default: 0",
+  frequency_penalty: "default: 0",
+  repetition_penalty: "default: 1",
+  max_input_tokens: "truncate prompts to this length",
+  max_output_tokens: "end replies at this length",
+  truncation_step: "the share of the prompt that is dropped at once (default: 0.25)",
+};
+const paramOptions = Object.entries(NUMBER_PARAMS).map(([key, description]) => ({
+  key,
+  option: new Option(`--${key.replaceAll("_", "-")} <number>`, description).argParser(parseNumber),
+}));
+
+interface SubmitOptions extends ClientOptions, Record<string, unknown> {
+  settings?: string;
+  name?: string;
+  quant?: string;
+  formatter?: string;
+  reward?: string;
+  rewardQuant?: string;
+  rewardFormatter?: string;
+  stop?: string[];
+  wait: boolean;
+}
+
+async function submissionFrom(model: string | undefined, options: SubmitOptions): Promise<Record<string, unknown>> {
+  // `paddock submit settings.yaml` means what it seems to, though no repository's name rules it out.
+  const modelIsFile = options.settings === undefined && /\.(json|ya?ml)$/i.test(model ?? "");
+  const file = modelIsFile ? model : options.settings;
+  const base = file === undefined ? {} : await readSettingsFile(file);
+  const params = defined({
+    ...Object.fromEntries(paramOptions.map(({ key, option }) => [key, options[option.attributeName()]])),
+    stopping_words: options.stop,
+  });
+  const submission: Record<string, unknown> = {
+    ...base,
+    ...defined({
+      model_repo: model === undefined || modelIsFile ? undefined : sourceName(model),
+      model_name: options.name,
+      quantization: options.quant,
+      formatter: options.formatter,
+      reward_repo: options.reward && sourceName(options.reward),
+      reward_quantization: options.rewardQuant,
+      reward_formatter: options.rewardFormatter,
+      generation_params:
+        Object.keys(params).length > 0 ? { ...(base.generation_params as object), ...params } : undefined,
+    }),
+  };
+  if (file === undefined && model === undefined) {
+    throw new PaddockError("invalid_request", `Name a model or a settings file, as in "paddock submit owner/name".`);
+  }
+  return submission;
+}
+
+async function submit(model: string | undefined, options: SubmitOptions): Promise<void> {
+  const client = new Client(options.url);
+  const submission = await submissionFrom(model, options);
+  // The shell's token goes only to a server on this machine. For another, put hf_token in the settings.
+  if (isLoopback(new URL(client.url).hostname) && !submission.hf_auth_token)
+    submission.hf_token ??= process.env.HF_TOKEN;
+  const accepted = await client.json<{ submission_id: string }>("/models/submit", submission);
+  if (!options.wait) return options.json ? printJson(accepted) : console.log(accepted.submission_id);
+
+  const info = await follow(client, accepted.submission_id);
+  if (options.json) printJson(info);
+  requireDeployed(info);
+  if (!options.json) console.log(printable(`\n${sampleRequest(client.url, info)}`));
+}
+
+export const submitCommand = clientCommand(
+  "submit",
+  "submit a model, and follow it until it is deployed",
+  "paddock submit HuggingFaceTB/SmolLM2-135M-Instruct --reward ./my-reward-model --best-of 4",
+  "paddock submit --settings submission.yaml",
+)
+  .argument("[model]", "a Hugging Face repository or a folder")
+  .option("--settings <file>", "a submission as JSON or YAML; flags override it")
+  .option("--name <name>", "a display name")
+  .option("--quant <type>", `${QUANTIZATIONS.join(", ")} (default: Q8_0 under 3B parameters, else Q4_K_M)`)
+  .option("--formatter <name>", FORMATTER_NAMES.join(", "))
+  .option("--reward <model>", "a reward model: a repository or a folder")
+  .option("--reward-quant <type>", "default: as --quant")
+  .option("--reward-formatter <name>", "default: pygmalion")
+  .option(
+    "--stop <word>",
+    String.raw`a stopping word, in which \n is a new line; repeat for more`,
+    (word, words: string[] = []) => [...words, word.replaceAll(String.raw`\n`, "\n")],
+  )
+  .option("--no-wait", "print the submission's id, and return at once")
+  .action(submit);
+for (const { option } of paramOptions) submitCommand.addOption(option);

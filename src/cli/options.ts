@@ -1,0 +1,41 @@
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { Command, InvalidArgumentError, Option } from "commander";
+
+export interface ClientOptions {
+  url: string;
+  json?: boolean;
+}
+
+export function command(name: string, description: string, ...examples: string[]): Command {
+  return new Command(name).description(description).addHelpText("after", `\nExample:\n  ${examples.join("\n  ")}`);
+}
+
+export function clientCommand(name: string, description: string, ...examples: string[]): Command {
+  return command(name, description, ...examples)
+    .addOption(new Option("--url <url>", "the server").env("PADDOCK_URL").default("http://127.0.0.1:8080"))
+    .option("--json", "print only JSON on stdout");
+}
+
+/** The server checks the range. */
+export function parseNumber(text: string): number {
+  if (text.trim() === "" || !Number.isFinite(Number(text)))
+    throw new InvalidArgumentError("Give a number, such as 4 or 0.8.");
+  return Number(text);
+}
+
+export function parseCount(text: string): number {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number of at least 1.");
+  return Number(text);
+}
+
+export const threadsOption = (): Option =>
+  new Option("--threads <count>", "compute threads (default: one for each core)").env("THREADS").argParser(parseCount);
+
+/** A folder becomes its absolute path, and a link to a model's page its `owner/name`. Anything else stays as it is. */
+export function sourceName(typed: string, base: string = process.cwd()): string {
+  const path = resolve(base, typed);
+  if (/^\.\.?([/\\]|$)/.test(typed) || (typed !== "" && statSync(path, { throwIfNoEntry: false })?.isDirectory()))
+    return path;
+  return /^(?:https?:\/\/)?(?:huggingface\.co|hf\.co)\/([^/]+\/[^/?#]+)(?:\/tree\/main)?\/?$/.exec(typed)?.[1] ?? typed;
+}

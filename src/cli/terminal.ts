@@ -1,0 +1,51 @@
+import { SingleBar } from "cli-progress";
+import prettyBytes from "pretty-bytes";
+import type { Progress } from "../common/protocol/job.js";
+
+/** How often progress is written where it cannot be redrawn, as in a log file. */
+const PLAIN_INTERVAL_MS = 2000;
+
+/** Text from a model or a repository must not be able to steer the terminal. */
+export function printable(text: string): string {
+  return text.replace(/(?![\n\t])\p{Cc}/gu, "");
+}
+
+export function printJson(value: unknown): void {
+  console.log(JSON.stringify(value, null, 2));
+}
+
+export function printColumns(rows: readonly (readonly [string, string])[]): void {
+  const width = rows.reduce((widest, [label]) => Math.max(widest, label.length), 0);
+  for (const [label, value] of rows) console.log(printable(`${label.padEnd(width)}  ${value}`));
+}
+
+/** One line of progress on stderr, apart from the events that are printed around it. */
+export class ProgressLine {
+  private readonly bar = new SingleBar({
+    format: "{bar} {percentage}% {text}",
+    barsize: 20,
+    clearOnComplete: true,
+    linewrap: true,
+  });
+  private drawn = false;
+  private writtenAt = -Infinity;
+
+  show({ step, doneBytes, totalBytes, bytesPerSecond }: Progress): void {
+    const text = `${step}: ${prettyBytes(doneBytes)} of ${prettyBytes(totalBytes)}, ${prettyBytes(bytesPerSecond)}/s`;
+    if (process.stderr.isTTY) {
+      if (!this.drawn) this.bar.start(totalBytes, doneBytes, { text });
+      this.bar.setTotal(totalBytes);
+      this.bar.update(doneBytes, { text });
+      this.drawn = true;
+    } else if (performance.now() - this.writtenAt >= PLAIN_INTERVAL_MS) {
+      console.error(`  ${text}`);
+      this.writtenAt = performance.now();
+    }
+  }
+
+  /** Call before printing anything else. */
+  clear(): void {
+    if (this.drawn) this.bar.stop();
+    this.drawn = false;
+  }
+}

@@ -1,0 +1,78 @@
+import { once } from "node:events";
+import { Agent, type IncomingMessage, request as httpRequest } from "node:http";
+import { PaddockError, rootCause } from "../../../common/errors.js";
+import { readJsonLines } from "../../../common/protocol/ndjson.js";
+import { type Failed, type Operations, PROTOCOL_VERSION } from "../../../common/protocol/worker.js";
+import type { Runtime, WorkerHandle, WorkerSpec } from "../../runtimes/runtime.js";
+
+type Event<Name extends keyof Operations> = Operations[Name]["event"];
+
+/** Calls workers. `node:http`, because `fetch` gives up on a reply that waits five minutes in a queue. */
+export class WorkerClient {
+  private readonly agent = new Agent({ keepAlive: true, maxFreeSockets: 16 });
+
+  constructor(private readonly runtime: Runtime) {}
+
+  /** Yields `accepted` first and `done` last, or throws. Aborting, or leaving the loop, cancels the work. */
+  async *call<Name extends keyof Operations>(
+    worker: WorkerSpec,
+    operation: Name,
+    request: Operations[Name]["request"],
+    signal: AbortSignal,
+  ): AsyncGenerator<Event<Name>, void> {
+    for (let attempt = 1; ; attempt++) {
+      const handle = await this.runtime.acquire(worker, signal);
+      let accepted = false;
+      try {
+        for await (const event of this.exchange(handle, operation, request, signal)) {
+          accepted = true;
+          yield event;
+        }
+        return;
+      } catch (error) {
+        signal.throwIfAborted();
+        if (error instanceof PaddockError) throw error;
+        const death = await handle.causeOfDeath();
+        // The worker died before it took this request, which is therefore not one of its casualties.
+        if (death && !accepted && attempt === 1) continue;
+        throw new PaddockError(
+          "worker_failed",
+          `The worker for ${worker.label} ${death ?? `stopped answering (${rootCause(error)})`}. Send the request again.`,
+        );
+      } finally {
+        handle.release(false);
+      }
+    }
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  private async *exchange<Name extends keyof Operations>(
+    handle: WorkerHandle,
+    operation: Name,
+    body: unknown,
+    signal: AbortSignal,
+  ): AsyncGenerator<Event<Name>, void> {
+    const request = httpRequest(`${handle.origin}/${PROTOCOL_VERSION}/${operation}`, {
+      method: "POST",
+      agent: this.agent,
+      headers: { authorization: `Bearer ${handle.token}`, "content-type": "application/json" },
+      signal,
+    });
+    // Errors surface through the response. Releasing here too covers a caller that aborts and never resumes this generator.
+    request.on("error", () => handle.release(false));
+    const [response] = (await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage];
+    let last: Event<Name> | undefined;
+    for await (const event of readJsonLines<Event<Name> | Failed>(response)) {
+      if (event.type === "failed") throw PaddockError.from(event.failure);
+      last = event;
+      if (event.type !== "done") yield event;
+    }
+    if (last?.type !== "done") throw new Error(`its reply, with status ${response.statusCode}, ended early`);
+    // Held back until the response is over, so that the connection can be reused and the worker is free for eviction.
+    handle.release(true);
+    yield last;
+  }
+}

@@ -1,0 +1,107 @@
+import type { BlobFolder } from "../../common/blobs/folder.js";
+import { CONVERTER_VERSION, type ModelSummary } from "../../common/checkpoint/plan.js";
+import type { Quantization } from "../../common/checkpoint/quantization.js";
+import { digestOf } from "../../common/digest.js";
+import { type Failure, PaddockError } from "../../common/errors.js";
+import { downloadedBytes } from "../../common/hub/download.js";
+import { type Source, sourceDigest } from "../../common/hub/source.js";
+import type { LogLevel, Progress } from "../../common/protocol/job.js";
+import type { Database, Tables } from "../db/schema.js";
+
+export interface ArtifactInputs {
+  source: Source;
+  quantization: Quantization;
+}
+
+export interface WantedArtifact extends ArtifactInputs {
+  summary: ModelSummary;
+}
+
+export interface BuildStatus {
+  state: Tables["artifacts"]["state"];
+  failure?: Failure;
+  progress?: Progress;
+}
+
+export const sourceKey = (source: Source): string => digestOf([sourceDigest(source), CONVERTER_VERSION]);
+export const artifactKey = ({ source, quantization }: ArtifactInputs): string =>
+  digestOf([sourceKey(source), quantization]);
+
+/** What an earlier inspection of the same files found. */
+export async function knownSummary(db: Database, source: Source): Promise<ModelSummary | undefined> {
+  const row = await db
+    .selectFrom("artifacts")
+    .select("summary")
+    .where("source_key", "=", sourceKey(source))
+    .executeTakeFirst();
+  return row && (JSON.parse(row.summary) as ModelSummary);
+}
+
+/** True only if the file is there too, since someone may have deleted it by hand. */
+export async function isBuilt(db: Database, blobs: BlobFolder, key: string): Promise<boolean> {
+  const row = await db.selectFrom("artifacts").select(["state", "bytes"]).where("id", "=", key).executeTakeFirst();
+  return row?.state === "ready" && row.bytes === (await blobs.size(key));
+}
+
+/** The disk space that a build has yet to take. */
+export async function bytesToBuild(blobs: BlobFolder, wanted: WantedArtifact): Promise<number> {
+  const { source, summary, quantization } = wanted;
+  const shards = source.kind === "hub" ? source.files.filter((file) => summary.shards.includes(file.name)) : [];
+  const downloaded = await downloadedBytes(shards, blobs.scratchFolder(artifactKey(wanted)));
+  return shards.reduce((sum, file) => sum + file.bytes, summary.weightBytes[quantization] - downloaded);
+}
+
+/** Starts a build, unless the artifact exists or is being built. Call it in the transaction that adds a use. */
+export async function requestBuild(
+  db: Database,
+  blobs: BlobFolder,
+  wanted: WantedArtifact,
+  hubToken: string | null,
+): Promise<void> {
+  const { source, quantization, summary } = wanted;
+  const id = artifactKey(wanted);
+  const existing = await db.selectFrom("artifacts").select("state").where("id", "=", id).executeTakeFirst();
+  if (existing?.state === "deleting")
+    throw new PaddockError("overloaded", `An earlier copy of ${source.name} is still being deleted.`);
+  if (existing?.state === "building" || (await isBuilt(db, blobs, id))) return;
+  const build = {
+    state: "building" as const,
+    inputs: JSON.stringify({ source, quantization } satisfies ArtifactInputs),
+    hub_token: source.kind === "hub" ? hubToken : null,
+    next_run_at: Date.now(),
+    attempts: 0,
+    failure: null,
+  };
+  await db
+    .insertInto("artifacts")
+    .values({ ...build, id, source_key: sourceKey(source), summary: JSON.stringify(summary) })
+    .onConflict((conflict) => conflict.column("id").doUpdateSet(build))
+    .execute();
+}
+
+export async function buildStatuses(db: Database, keys: string[]): Promise<BuildStatus[]> {
+  const rows = await db
+    .selectFrom("artifacts")
+    .select(["state", "failure", "progress"])
+    .where("id", "in", keys)
+    .execute();
+  return rows.map(({ state, failure, progress }) => ({
+    state,
+    failure: failure ? (JSON.parse(failure) as Failure) : undefined,
+    progress: progress ? (JSON.parse(progress) as Progress) : undefined,
+  }));
+}
+
+export function buildLogsAfter(
+  db: Database,
+  keys: string[],
+  id: number,
+): Promise<{ id: number; level: LogLevel; entry: string }[]> {
+  return db
+    .selectFrom("build_logs")
+    .select(["id", "level", "entry"])
+    .where("artifact_id", "in", keys)
+    .where("id", ">", id)
+    .orderBy("id")
+    .execute();
+}

@@ -1,0 +1,73 @@
+import { join } from "node:path";
+import type { Updateable } from "kysely";
+import type { BlobFolder } from "../../common/blobs/folder.js";
+import { toFailure } from "../../common/errors.js";
+import type { HubAccess } from "../../common/hub/repository.js";
+import type { BuiltFile, JobReport, LogLevel } from "../../common/protocol/job.js";
+import type { Lease } from "../db/leases.js";
+import { decideRetry } from "../db/retries.js";
+import type { Database, Tables } from "../db/schema.js";
+import type { Runtime } from "../runtimes/runtime.js";
+import type { ArtifactInputs } from "./artifacts.js";
+
+export interface BuildServices {
+  db: Database;
+  blobs: BlobFolder;
+  runtime: Runtime;
+  hub: HubAccess;
+  firstRetryMs: number;
+}
+
+const SETTLED = { next_run_at: null, hub_token: null, progress: null };
+
+/** Runs one attempt at the leased artifact's build, and records how it went. */
+export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildServices, lease: Lease): Promise<void> {
+  const { id, signal } = lease;
+  const row = await db.selectFrom("artifacts").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
+  const record = (
+    changes?: Updateable<Tables["artifacts"]>,
+    line?: { level: LogLevel; entry: string },
+  ): Promise<void> =>
+    lease.write(async (transaction) => {
+      if (changes) await transaction.updateTable("artifacts").set(changes).where("id", "=", id).execute();
+      if (line)
+        await transaction
+          .insertInto("build_logs")
+          .values({ artifact_id: id, level: line.level, entry: line.entry })
+          .execute();
+    });
+
+  let reported = Promise.resolve();
+  // A report that cannot be stored, as on a full disk, must not hide the job's own error.
+  const onReport = (report: JobReport): void => {
+    reported = reported
+      .then(() =>
+        report.type === "log" ? record(undefined, report) : record({ progress: JSON.stringify(report.progress) }),
+      )
+      .catch(() => undefined);
+  };
+  const downloadFolder = blobs.scratchFolder(id);
+  const outputPath = join(downloadFolder, "artifact.gguf");
+  const access = { ...hub, token: row.hub_token ?? hub.token };
+  const spec = {
+    ...(JSON.parse(row.inputs) as ArtifactInputs),
+    access,
+    downloadFolder,
+    outputPath,
+    threads: runtime.threads,
+  };
+
+  let built: BuiltFile;
+  try {
+    built = await runtime.runJob("build", spec, { signal, onReport }).finally(() => reported);
+    await lease.write(() => blobs.publish(id, outputPath));
+  } catch (error) {
+    const failure = toFailure(error);
+    const decision = decideRetry("Build", failure, row.attempts, firstRetryMs);
+    if (!decision.retry) return record({ ...SETTLED, state: "failed", failure: JSON.stringify(failure) });
+    const changes = { attempts: decision.attempts, next_run_at: Date.now() + decision.delayMs, progress: null };
+    return record(changes, { level: "WARNING", entry: decision.entry });
+  }
+  await record({ ...SETTLED, ...built, state: "ready" });
+  await blobs.removeScratch(id);
+}

@@ -1,0 +1,75 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import Sqlite from "better-sqlite3";
+import { Kysely, Migrator, SqliteDialect } from "kysely";
+import { PaddockError, systemCode } from "../../common/errors.js";
+import { MIGRATIONS } from "./migrations.js";
+import type { Database, Tables } from "./schema.js";
+
+export interface OpenDatabase {
+  db: Database;
+  close(): Promise<void>;
+}
+
+/** SQLite's file lock, because the operating system frees it however the process ends. */
+function lockFolder(folder: string): Sqlite.Database {
+  const lock = new Sqlite(join(folder, "lock"), { timeout: 500 });
+  try {
+    lock.pragma("journal_mode = MEMORY");
+    lock.exec("BEGIN EXCLUSIVE");
+    return lock;
+  } catch (error) {
+    lock.close();
+    if (systemCode(error) !== "SQLITE_BUSY") throw error;
+    throw new PaddockError(
+      "conflict",
+      `Another paddock server is using ${folder}. Stop it, or choose another folder with --data.`,
+    );
+  }
+}
+
+async function migrate(db: Database, sqlite: Sqlite.Database, folder: string): Promise<void> {
+  const migrated = sqlite.prepare("SELECT 1 FROM sqlite_master WHERE name = 'kysely_migration'").get();
+  const applied = migrated ? (sqlite.prepare("SELECT name FROM kysely_migration").pluck().all() as string[]) : [];
+  if (applied.some((name) => !(name in MIGRATIONS))) {
+    throw new PaddockError(
+      "conflict",
+      `${folder} was written by a newer paddock, and was left as it is. Upgrade paddock to open it.`,
+    );
+  }
+  // Kysely wraps no transaction around SQLite's migrations, and one that is cut short must leave nothing behind.
+  sqlite.exec("BEGIN");
+  const { error } = await new Migrator({
+    db,
+    provider: { getMigrations: () => Promise.resolve(MIGRATIONS) },
+  }).migrateToLatest();
+  if (error) throw error as Error;
+  sqlite.exec("COMMIT");
+}
+
+/** Takes the data folder for this process alone, and brings its database up to date. */
+export async function openDatabase(folder: string): Promise<OpenDatabase> {
+  mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const lock = lockFolder(folder);
+  const sqlite = new Sqlite(join(folder, "paddock.db"));
+  const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: sqlite }) });
+  const close = async (): Promise<void> => {
+    await db.destroy();
+    sqlite.close();
+    lock.close();
+  };
+  try {
+    // secure_delete overwrites a hub token when it is cleared.
+    for (const pragma of ["journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"])
+      sqlite.pragma(pragma);
+    await migrate(db, sqlite, folder);
+    // With the lock held, any lease belongs to a server that is gone.
+    for (const table of ["submissions", "artifacts"] as const) {
+      await db.updateTable(table).set({ lease_until: 0 }).where("lease_until", ">", 0).execute();
+    }
+    return { db, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}

@@ -1,0 +1,65 @@
+import type { Generated, Kysely } from "kysely";
+import type { LogLevel } from "../../common/protocol/job.js";
+
+/** A row that a loop works on. All times are epoch milliseconds. */
+export interface LeasedRow {
+  id: string;
+  /** Null when there is nothing to do. */
+  next_run_at: number | null;
+  lease_until: Generated<number>;
+  lease_counter: Generated<number>;
+  /** Failed attempts at the current step. */
+  attempts: Generated<number>;
+  /** Kept only while it is needed. */
+  hub_token: string | null;
+  failure: string | null;
+}
+
+export type SubmissionStatus = "pending" | "deployed" | "inactive" | "failed" | "torndown";
+export type StageName = "inspect" | "build" | "deploy" | "check";
+
+/** The folders that own these tables give the JSON columns their types. */
+export interface Tables {
+  submissions: LeasedRow & {
+    slug: string;
+    version: number;
+    developer_uid: string;
+    status: SubmissionStatus;
+    stage: StageName | null;
+    stage_started_at: number | null;
+    settings: string;
+    findings: string;
+    created_at: number;
+  };
+  submission_logs: {
+    id: Generated<number>;
+    submission_id: string;
+    created_at: number;
+    level: LogLevel;
+    stage: StageName | null;
+    entry: string;
+  };
+  artifacts: LeasedRow & {
+    state: "building" | "ready" | "failed" | "deleting";
+    source_key: string;
+    inputs: string;
+    summary: string;
+    progress: string | null;
+    bytes: number | null;
+    sha256: string | null;
+  };
+  build_logs: { id: Generated<number>; artifact_id: string; level: LogLevel; entry: string };
+  models: {
+    name: string;
+    /** The repository or folder, and the shorter name that it also answers to. */
+    source: string;
+    alias: string;
+    state: "starting" | "serving" | "stopped";
+    recipe: string;
+    created_at: number;
+  };
+  uses: { model_name: string; artifact_id: string };
+}
+
+/** A connection or a transaction. */
+export type Database = Kysely<Tables>;

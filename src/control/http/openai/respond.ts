@@ -1,0 +1,83 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import type { Context } from "hono";
+import { streamSSE } from "hono/streaming";
+import { toFailure } from "../../../common/errors.js";
+import type { GenerationEvent } from "../../../common/protocol/worker.js";
+import type { Ask } from "../../serving/plan.js";
+import { type Reply, startReply, type WholeReply, wholeReply } from "../../serving/reply.js";
+import { errorBody } from "../errors.js";
+import { detailsOf, type Finished, usageOf } from "../reply-details.js";
+import { type Services, servingModel } from "../requests.js";
+import type { SharedFields } from "./shared-fields.js";
+
+/** How one route writes its choices. Their indexes start at `firstIndex`. */
+export interface ChoiceWriter {
+  idPrefix: string;
+  object: string;
+  chunkObject: string;
+  whole(reply: WholeReply, firstIndex: number): object[];
+  /** Starts one reply's stream: the choices to send at once, and those for each event. One choice goes in each chunk. */
+  stream(reply: Reply, firstIndex: number): { opening: object[]; choicesFor(event: GenerationEvent): object[] };
+}
+
+/** Answers one request, which has an `Ask` for each of its prompts. The status waits until all are accepted. */
+export async function respond(
+  context: Context,
+  services: Services,
+  { body, asks, writer }: { body: SharedFields; asks: Ask[]; writer: ChoiceWriter },
+): Promise<Response> {
+  const model = await servingModel(services, body.model);
+  const failed = new AbortController();
+  const signal = AbortSignal.any([context.req.raw.signal, failed.signal]);
+  setMaxListeners(0, signal);
+  const cancelOthers = (error: unknown): never => {
+    failed.abort();
+    throw error;
+  };
+  const replies = await Promise.all(asks.map((ask) => startReply(services.workers, model, ask, signal))).catch(
+    cancelOthers,
+  );
+  const head = { id: `${writer.idPrefix}-${randomUUID()}`, created: Math.floor(Date.now() / 1000), model: model.name };
+  const perPrompt = body.n ?? 1;
+  const withCandidates = body.return_candidates ?? false;
+
+  if (!body.stream) {
+    const whole = await Promise.all(replies.map(wholeReply)).catch(cancelOthers);
+    const choices = whole.flatMap((reply, index) => writer.whole(reply, index * perPrompt));
+    return context.json({
+      ...head,
+      object: writer.object,
+      choices,
+      usage: usageOf(whole),
+      ...detailsOf(whole, withCandidates),
+    });
+  }
+
+  return streamSSE(context, async (stream) => {
+    const send = (data: object): Promise<void> => stream.writeSSE({ data: JSON.stringify(data) });
+    const chunk = (choices: object[], more?: object): Promise<void> =>
+      send({ ...head, object: writer.chunkObject, choices, ...more });
+    const finished: Finished[] = [];
+    try {
+      // The very last choice waits for the summary, so that it can carry the details: not every client takes a chunk with no choices.
+      let closing: object[] = [];
+      let openChoices = replies.length * perPrompt;
+      for (const [index, reply] of replies.entries()) {
+        const choices = writer.stream(reply, index * perPrompt);
+        for (const choice of choices.opening) await chunk([choice]);
+        for await (const event of reply.events) {
+          if (event.type === "summary") finished.push({ accepted: reply.accepted, summary: event });
+          else if (event.type === "finished" && --openChoices === 0) closing = choices.choicesFor(event);
+          else for (const choice of choices.choicesFor(event)) await chunk([choice]);
+        }
+      }
+      await chunk(closing, detailsOf(finished, withCandidates));
+      if (body.stream_options?.include_usage) await chunk([], { usage: usageOf(finished) });
+      await stream.writeSSE({ data: "[DONE]" });
+    } catch (error) {
+      failed.abort();
+      await send(errorBody(toFailure(error)));
+    }
+  });
+}

@@ -1,0 +1,54 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { rootCause } from "../../../common/errors.js";
+import { jsonLine, readJsonLines } from "../../../common/protocol/ndjson.js";
+
+/** Enough for an assertion and its backtrace. */
+const KEPT_OUTPUT_CHARS = 1500;
+
+/** The compiled program, whether this file runs from dist/ or, in tests, from src/. */
+export function programPath(name: "worker" | "job"): string {
+  return fileURLToPath(new URL(`../../../../dist/compute/${name}/main.js`, import.meta.url));
+}
+
+/** A compute process. Its spec goes through stdin, to keep secrets off the process list; it ends if that pipe closes. */
+export class Child<Event> {
+  readonly events: AsyncGenerator<Event, void>;
+  /** Resolves with the cause, in words, once the process is gone. */
+  readonly ended: Promise<string>;
+  private readonly process: ChildProcessWithoutNullStreams;
+  private output = "";
+
+  constructor(program: string, spec: unknown, threads?: number) {
+    // libuv's pool quantizes, and a few more threads keep file reads from queuing behind that.
+    const env = { ...process.env, HF_TOKEN: undefined, UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined };
+    const child = (this.process = spawn(process.execPath, [program], { env, windowsHide: true }));
+    child.stdin.on("error", () => undefined).write(jsonLine(spec));
+    child.stderr
+      .setEncoding("utf8")
+      .on("data", (text: string) => (this.output = (this.output + text).slice(-KEPT_OUTPUT_CHARS)));
+    this.events = readJsonLines<Event>(child.stdout);
+    this.ended = new Promise((resolve) => {
+      child.on("error", (error) => resolve(`could not start (${rootCause(error)})`));
+      child.on("close", (code, signal) => {
+        const hint = signal === "SIGKILL" ? ", by someone or by the system when memory ran out" : "";
+        resolve((signal ? `was killed with ${signal}${hint}` : `exited with code ${code}`) + this.lastOutput());
+      });
+    });
+  }
+
+  get pid(): number | undefined {
+    return this.process.pid;
+  }
+
+  /** A clause to append to a message; empty if the process printed nothing. */
+  lastOutput(): string {
+    const text = this.output.trim().replace(/\s*\n\s*/g, " | ");
+    return text && `; its last output was: ${text}`;
+  }
+
+  async kill(): Promise<void> {
+    this.process.kill("SIGKILL");
+    await this.ended;
+  }
+}

@@ -1,0 +1,28 @@
+import { PaddockError } from "../../../common/errors.js";
+import type { JobEvent, Jobs } from "../../../common/protocol/job.js";
+import type { JobOptions } from "../runtime.js";
+import { Child, programPath } from "./child.js";
+
+export async function runLocalJob<Kind extends keyof Jobs>(
+  kind: Kind,
+  spec: Jobs[Kind]["spec"],
+  { signal, onReport }: JobOptions,
+): Promise<Jobs[Kind]["result"]> {
+  signal?.throwIfAborted();
+  const threads = "threads" in spec ? spec.threads : undefined;
+  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, threads);
+  const kill = (): void => void child.kill();
+  signal?.addEventListener("abort", kill);
+  try {
+    for await (const event of child.events) {
+      if (event.type === "result") return event.result;
+      if (event.type === "failed") throw PaddockError.from(event.failure);
+      onReport?.(event);
+    }
+    signal?.throwIfAborted();
+    throw new PaddockError("worker_failed", `The ${kind} job for ${spec.source.name} ${await child.ended}. Try again.`);
+  } finally {
+    signal?.removeEventListener("abort", kill);
+    await child.kill();
+  }
+}

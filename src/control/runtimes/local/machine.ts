@@ -1,0 +1,16 @@
+import { availableParallelism, freemem, totalmem } from "node:os";
+
+export function memoryCapacityBytes(): number {
+  return Math.min(totalmem(), process.constrainedMemory() || Infinity);
+}
+
+/** What the system could hand out now. macOS counts its file cache as used, so its figure says nothing. */
+export function availableMemoryBytes(): number {
+  return process.platform === "darwin" ? Infinity : freemem();
+}
+
+/** Larger machines usually count two hardware threads for each core, and a second one only slows matrix work. */
+export function defaultThreads(): number {
+  const logical = availableParallelism();
+  return logical <= 4 ? logical : Math.max(4, Math.floor(logical / 2));
+}

@@ -1,0 +1,49 @@
+import type { JobReport, Jobs } from "../../common/protocol/job.js";
+import type { LoadOptions } from "../../common/protocol/worker.js";
+
+export interface WorkerSpec {
+  /** The artifact and its load options. Recipes with the same key share a worker. */
+  key: string;
+  /** For messages. */
+  label: string;
+  modelPath: string;
+  options: Omit<LoadOptions, "threads">;
+  memoryBytes: number;
+}
+
+/** A running worker, which is not evicted or stopped until it is released. */
+export interface WorkerHandle {
+  origin: string;
+  token: string;
+  /** `answered` shows that the worker is healthy. Later calls do nothing. */
+  release(answered: boolean): void;
+  /** How the worker ended, with its last output; undefined if it is still alive a moment later. */
+  causeOfDeath(): Promise<string | undefined>;
+}
+
+export interface JobOptions {
+  signal?: AbortSignal;
+  onReport?: (report: JobReport) => void;
+}
+
+export type RunJob = <Kind extends keyof Jobs>(
+  kind: Kind,
+  spec: Jobs[Kind]["spec"],
+  options: JobOptions,
+) => Promise<Jobs[Kind]["result"]>;
+
+/** What starts workers and jobs. */
+export interface Runtime {
+  /** The most memory that workers may reserve together. */
+  readonly capacityBytes: number;
+  readonly threads: number;
+  /** Settles only once the job's process is gone. */
+  readonly runJob: RunJob;
+  /** Loads the worker if need be. */
+  acquire(spec: WorkerSpec, signal: AbortSignal): Promise<WorkerHandle>;
+  /** A worker's state and last output, in words. */
+  describe(key: string): string;
+  /** Stops every other worker: now if it is idle, else when its requests end. */
+  retain(keys: ReadonlySet<string>): Promise<void>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,102 @@
+import type { Logger } from "pino";
+import { BlobFolder } from "../common/blobs/folder.js";
+import type { HubAccess } from "../common/hub/repository.js";
+import { WorkerClient } from "./backends/worker/client.js";
+import { runBuild } from "./catalog/builds.js";
+import { Collector } from "./catalog/collector.js";
+import { Models } from "./catalog/models.js";
+import { LeasedLoop } from "./db/leased-loop.js";
+import { openDatabase } from "./db/open.js";
+import { createApp } from "./http/app.js";
+import { type Address, listen } from "./http/listen.js";
+import type { Runtime } from "./runtimes/runtime.js";
+import { reconcile } from "./submissions/reconciler.js";
+import { parseSubmission } from "./submissions/settings.js";
+import { STAGES } from "./submissions/stages/index.js";
+import { Submissions } from "./submissions/submissions.js";
+
+/** Two, so that one long download does not hold up every other model. */
+const CONCURRENT_BUILDS = 2;
+const CONCURRENT_STAGES = 8;
+/** Actions sweep at once; this catches what failed or was cut short. */
+const SWEEP_INTERVAL_MS = 10_000;
+
+export interface ServerOptions {
+  address: Address;
+  dataFolder: string;
+  hub: HubAccess;
+  runtime: Runtime;
+  log: Logger;
+  /** Repositories or folders to serve from the start. `/readyz` waits for them. */
+  preload?: string[];
+  firstRetryMs?: number;
+}
+
+export interface RunningServer {
+  url: string;
+  /** The submission that serves each of `preload`. */
+  preloaded: string[];
+  close(): Promise<void>;
+}
+
+/** Puts the local profile together. The server takes over `runtime`, and closes it. */
+export async function startServer(options: ServerOptions): Promise<RunningServer> {
+  const { address, dataFolder, hub, runtime, log, firstRetryMs = 1000 } = options;
+  const preload = (options.preload ?? []).map((source) => parseSubmission({ model_repo: source }).settings);
+  const database = await openDatabase(dataFolder);
+  const { db } = database;
+  const blobs = await BlobFolder.open(dataFolder);
+  const services = { db, blobs, hub, runtime, models: new Models(db, blobs), workers: new WorkerClient(runtime) };
+
+  const builds = new LeasedLoop({
+    db,
+    log,
+    table: "artifacts",
+    concurrency: CONCURRENT_BUILDS,
+    handle: (lease) => runBuild({ ...services, firstRetryMs }, lease),
+  });
+  const pipeline = new LeasedLoop({
+    db,
+    log,
+    table: "submissions",
+    concurrency: CONCURRENT_STAGES,
+    handle: (lease) => reconcile({ services, stages: STAGES, firstRetryMs }, lease).then(() => builds.wake()),
+  });
+  const collector = new Collector({ ...services, builds });
+  const submissions = new Submissions({ ...services, pipeline, collector });
+  const sweep = (): Promise<void> =>
+    collector.sweep().catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
+
+  const preloaded: string[] = [];
+  async function whyNotReady(): Promise<string | undefined> {
+    if (preloaded.length < preload.length) return "the models to serve are being submitted";
+    for (const id of preloaded) if ((await submissions.find(id))?.status === "pending") return `${id} is pending`;
+    return undefined;
+  }
+
+  await collector.removeLeftovers();
+  const app = createApp({ ...services, submissions }, { log, isPublic: address.isPublic, whyNotReady });
+  const http = await listen(app, address).catch(async (error: unknown) => {
+    await database.close();
+    throw error;
+  });
+  const sweeps = setInterval(() => void sweep(), SWEEP_INTERVAL_MS);
+  builds.wake();
+  pipeline.wake();
+  async function close(): Promise<void> {
+    clearInterval(sweeps);
+    await Promise.all([http.close(), pipeline.stop(), builds.stop()]);
+    await sweep();
+    await runtime.close();
+    services.workers.close();
+    await database.close();
+  }
+
+  try {
+    for (const settings of preload) preloaded.push(await submissions.ensure(settings));
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { url: http.url, preloaded, close };
+}

@@ -1,0 +1,79 @@
+import { PaddockError } from "../../common/errors.js";
+import type { Conversation } from "../../common/prompt/conversation.js";
+import { type FormatterChoice, resolveFormatter } from "../../common/prompt/formatter.js";
+import type { GenerateRequest, PromptInput } from "../../common/protocol/worker.js";
+import { defined } from "../../common/validation.js";
+import type { GenerationParams, GivenParams } from "../catalog/generation-params.js";
+import type { Model } from "../catalog/models.js";
+
+/** What every dialect's request becomes. */
+export interface Ask extends Pick<GenerateRequest, "ignoreEos" | "logprobs" | "promptLogprobs"> {
+  input:
+    | { kind: "chat"; conversation: Conversation; formatter?: FormatterChoice | null }
+    | Exclude<PromptInput, { kind: "chat" }>;
+  /** For this call only. */
+  params: GivenParams;
+  /** Whether Chai's default stop word and token limits apply, or only those that someone chose. */
+  limits: "defaults" | "chosen";
+  /** How many replies to return. */
+  choices?: number;
+  seed?: number;
+  /** Score every candidate and report them all, even when there is nothing to choose. */
+  withCandidates?: boolean;
+}
+
+export interface ReplyPlan {
+  model: Model;
+  ask: Ask;
+  params: GenerationParams;
+  request: GenerateRequest;
+  choices: number;
+  /** Absent when every candidate is returned as it comes. */
+  scorer?: "reward" | "likelihood";
+}
+
+/** Lays a request's settings over its model's recipe. */
+export function planReply(model: Model, ask: Ask): ReplyPlan {
+  const { recipe } = model;
+  const { choices = 1, input } = ask;
+  const overrides = defined(ask.params);
+  const params = { ...recipe.params, ...overrides };
+  const limit = <Key extends keyof GenerationParams>(key: Key): GenerationParams[Key] | undefined =>
+    ask.limits === "defaults" || key in overrides || recipe.given.includes(key) ? params[key] : undefined;
+  if (overrides.best_of !== undefined && overrides.best_of < choices) {
+    throw new PaddockError(
+      "invalid_request",
+      `best_of is ${overrides.best_of}, and must be at least n, which is ${choices}.`,
+    );
+  }
+
+  // At temperature 0 every candidate would be the same.
+  const candidates = params.temperature === 0 ? choices : Math.max(choices, params.best_of);
+  const needsScores = candidates > choices || ask.withCandidates;
+  const scorer = needsScores ? (recipe.reward ? "reward" : "likelihood") : undefined;
+  const inputTokens = limit("max_input_tokens");
+  const request: GenerateRequest = {
+    input:
+      input.kind === "chat"
+        ? { ...input, formatter: resolveFormatter(input.formatter, recipe.generator.formatter) }
+        : input,
+    inputBudget: inputTokens === undefined ? undefined : { tokens: inputTokens, step: params.truncation_step },
+    maxOutputTokens: limit("max_output_tokens"),
+    stop: limit("stopping_words") ?? [],
+    candidates,
+    ignoreEos: ask.ignoreEos,
+    logprobs: ask.logprobs ?? (scorer === "likelihood" ? 0 : undefined),
+    promptLogprobs: ask.promptLogprobs,
+    sampling: {
+      temperature: params.temperature,
+      topK: params.top_k,
+      topP: params.top_p,
+      minP: params.min_p,
+      presencePenalty: params.presence_penalty,
+      frequencyPenalty: params.frequency_penalty,
+      repetitionPenalty: params.repetition_penalty,
+      seed: ask.seed,
+    },
+  };
+  return { model, ask, params, request, choices, scorer };
+}

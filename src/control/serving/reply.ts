@@ -1,0 +1,72 @@
+import type { Accepted, Done, GenerationEvent, TokenReport, WorkStats } from "../../common/protocol/worker.js";
+import type { WorkerClient } from "../backends/worker/client.js";
+import type { Model } from "../catalog/models.js";
+import { type Candidate, gather } from "./candidates.js";
+import { type Ask, planReply, type ReplyPlan } from "./plan.js";
+import { select, type Selection } from "./select.js";
+
+export interface ReplySummary extends WorkStats {
+  type: "summary";
+  /** Of every candidate, the losers too. */
+  completionTokens: number;
+  selection?: Selection;
+}
+
+/** Here `candidate` counts the replies that are returned. The summary comes last. */
+export type ReplyEvent = GenerationEvent | ReplySummary;
+
+export interface Reply {
+  accepted: Accepted;
+  events: AsyncGenerator<ReplyEvent, void>;
+}
+
+export interface WholeReply {
+  accepted: Accepted;
+  promptTokens: TokenReport[];
+  choices: Candidate[];
+  summary: ReplySummary;
+}
+
+/** The best candidates, as if they had just been streamed. */
+function* replay({ ranked }: Selection, { choices, ask }: ReplyPlan): Generator<GenerationEvent> {
+  for (const [candidate, { text, tokens, reason, tokenCount }] of ranked.slice(0, choices).entries()) {
+    yield { type: "text", candidate, text, tokens: ask.logprobs === undefined ? [] : tokens };
+    yield { type: "finished", candidate, reason, tokenCount };
+  }
+}
+
+/** Resolves once the model has accepted the request. Abort `signal` to cancel a reply that is not read to its end. */
+export async function startReply(workers: WorkerClient, model: Model, ask: Ask, signal: AbortSignal): Promise<Reply> {
+  const plan = planReply(model, ask);
+  const stream = workers.call(model.workers.generator, "generate", plan.request, signal);
+  const accepted = (await stream.next()).value as Accepted;
+
+  async function* events(): AsyncGenerator<ReplyEvent, void> {
+    const candidates: Candidate[] = [];
+    let completionTokens = 0;
+    for await (const event of stream as AsyncGenerator<GenerationEvent | Done, void>) {
+      if (event.type === "finished") completionTokens += event.tokenCount;
+      if (event.type === "done") {
+        const selection = plan.scorer && (await select(workers, plan, { prompt: accepted.prompt, candidates }, signal));
+        if (selection) yield* replay(selection, plan);
+        yield { type: "summary", ...event.stats, completionTokens, selection };
+      } else if (plan.scorer && event.type !== "prompt_logprobs") {
+        gather(candidates, event);
+      } else {
+        yield event;
+      }
+    }
+  }
+  return { accepted, events: events() };
+}
+
+export async function wholeReply({ accepted, events }: Reply): Promise<WholeReply> {
+  const choices: Candidate[] = [];
+  let promptTokens: TokenReport[] = [];
+  for await (const event of events) {
+    if (event.type === "summary") return { accepted, promptTokens, choices, summary: event };
+    if (event.type === "prompt_logprobs") promptTokens = event.tokens;
+    else gather(choices, event);
+  }
+  throw new Error("A reply ended without its summary");
+}

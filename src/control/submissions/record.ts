@@ -1,0 +1,98 @@
+import type { Selectable } from "kysely";
+import type { Failure } from "../../common/errors.js";
+import type { LogLevel } from "../../common/protocol/job.js";
+import { type ModelState, releaseArtifacts, setModelState } from "../catalog/models.js";
+import type { Database, StageName, SubmissionStatus, Tables } from "../db/schema.js";
+import type { Settings } from "./settings.js";
+
+/** What the stages have learnt so far. */
+export interface Findings {
+  /** Identifies the source's files, to tell later whether a folder has changed. */
+  sourceKey?: string;
+  /** The last line of the shared build log that has been copied to this submission's. */
+  buildLogId?: number;
+  stageSeconds?: Partial<Record<StageName, number>>;
+  speed?: { prefillMsPerToken: number; decodeMsPerToken: number; rewardMs: number };
+  stressCheck?: { requests: number; failed: number; meanSeconds: number; percentiles: Record<string, number> };
+}
+
+export interface Submission {
+  id: string;
+  developer: string;
+  status: SubmissionStatus;
+  /** The stage that runs while pending, or that failed. */
+  stage: StageName | null;
+  stageStartedAt: number | null;
+  attempts: number;
+  createdAt: number;
+  settings: Settings;
+  findings: Findings;
+  failure?: Failure;
+  hubToken: string | null;
+}
+
+export interface LogLine {
+  createdAt: number;
+  level: LogLevel;
+  stage: StageName | null;
+  entry: string;
+}
+
+export function fromRow(row: Selectable<Tables["submissions"]>): Submission {
+  return {
+    id: row.id,
+    developer: row.developer_uid,
+    status: row.status,
+    stage: row.stage,
+    stageStartedAt: row.stage_started_at,
+    attempts: row.attempts,
+    createdAt: row.created_at,
+    settings: JSON.parse(row.settings) as Settings,
+    findings: JSON.parse(row.findings) as Findings,
+    failure: row.failure ? (JSON.parse(row.failure) as Failure) : undefined,
+    hubToken: row.hub_token,
+  };
+}
+
+export async function findSubmission(db: Database, id: string): Promise<Submission | undefined> {
+  const row = await db.selectFrom("submissions").selectAll().where("id", "=", id).executeTakeFirst();
+  return row && fromRow(row);
+}
+
+export async function appendLog(db: Database, id: string, line: Omit<LogLine, "createdAt">): Promise<void> {
+  const entry = line.entry.replace(/\s*[\r\n]\s*/g, " ");
+  await db
+    .insertInto("submission_logs")
+    .values({ ...line, entry, submission_id: id, created_at: Date.now() })
+    .execute();
+}
+
+export function readLog(db: Database, id: string): Promise<LogLine[]> {
+  return db
+    .selectFrom("submission_logs")
+    .select(["created_at as createdAt", "level", "stage", "entry"])
+    .where("submission_id", "=", id)
+    .orderBy("id")
+    .execute();
+}
+
+const MODEL_STATES: Record<SubmissionStatus, ModelState> = {
+  pending: "starting",
+  deployed: "serving",
+  inactive: "stopped",
+  failed: "stopped",
+  torndown: "stopped",
+};
+
+/** The one place where a status changes. Run it in a transaction: the log and the catalog change with it. */
+export async function changeStatus(db: Database, id: string, status: SubmissionStatus, reason: string): Promise<void> {
+  await db
+    .updateTable("submissions")
+    .set({ status, attempts: 0, stage_started_at: null, next_run_at: status === "pending" ? Date.now() : null })
+    .$if(status !== "pending", (update) => update.set({ hub_token: null }))
+    .where("id", "=", id)
+    .execute();
+  await setModelState(db, id, MODEL_STATES[status]);
+  if (status === "torndown") await releaseArtifacts(db, id);
+  await appendLog(db, id, { level: "INFO", stage: null, entry: `${id} status is now ${status} due to ${reason}` });
+}

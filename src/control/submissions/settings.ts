@@ -1,0 +1,45 @@
+import { basename, isAbsolute, resolve } from "node:path";
+import { z } from "zod";
+import { quantizationSchema } from "../../common/checkpoint/quantization.js";
+import { isSourceName } from "../../common/hub/source.js";
+import { formatterChoiceSchema } from "../../common/prompt/formatter.js";
+import { validate } from "../../common/validation.js";
+import { givenParamsSchema } from "../catalog/generation-params.js";
+
+const SOURCE_RULE = "must be a Hugging Face repository, as owner/name, or the absolute path of a folder";
+const sourceName = z
+  .string(SOURCE_RULE)
+  .trim()
+  .max(1000, SOURCE_RULE)
+  .refine(isSourceName, SOURCE_RULE)
+  .transform((name) => (isAbsolute(name) ? resolve(name) : name));
+const hubToken = z.string().trim().max(1000).nullish();
+
+const settingsSchema = z.strictObject({
+  model_repo: sourceName,
+  model_name: z.string().trim().min(1).max(200).nullish(),
+  quantization: quantizationSchema.nullish(),
+  generation_params: givenParamsSchema.nullish(),
+  formatter: formatterChoiceSchema.nullish(),
+  reward_repo: sourceName.nullish(),
+  reward_quantization: quantizationSchema.nullish(),
+  reward_formatter: formatterChoiceSchema.nullish(),
+});
+
+/** What a submitter asked for, without their token. */
+export type Settings = z.infer<typeof settingsSchema>;
+
+/** Chaiverse's client sends these, and they mean nothing here. */
+const IGNORED_KEYS = ["validate_params", "platform", "cluster_name"];
+
+export function parseSubmission(body: Record<string, unknown>): { settings: Settings; hubToken: string | null } {
+  const known = Object.fromEntries(Object.entries(body).filter(([key]) => !IGNORED_KEYS.includes(key)));
+  const schema = settingsSchema.extend({ hf_token: hubToken, hf_auth_token: hubToken });
+  const { hf_token, hf_auth_token, ...settings } = validate(schema, known, "submission");
+  return { settings, hubToken: hf_token || hf_auth_token || null };
+}
+
+/** A submission's id is this, `_v` and a count. A folder goes by its own name. */
+export function slugOf(source: string): string {
+  return (isAbsolute(source) ? basename(source) : source).toLowerCase().replace(/[^a-z0-9]/g, "-") || "model";
+}

@@ -1,0 +1,42 @@
+import type { BlobFolder } from "../../common/blobs/folder.js";
+import type { Failure } from "../../common/errors.js";
+import type { HubAccess } from "../../common/hub/repository.js";
+import type { LogLevel } from "../../common/protocol/job.js";
+import type { WorkerClient } from "../backends/worker/client.js";
+import type { Model, Models } from "../catalog/models.js";
+import type { Database } from "../db/schema.js";
+import type { Runtime } from "../runtimes/runtime.js";
+import type { Findings, Submission } from "./record.js";
+
+export interface StageServices {
+  db: Database;
+  blobs: BlobFolder;
+  hub: HubAccess;
+  models: Models;
+  runtime: Runtime;
+  workers: WorkerClient;
+}
+
+export interface StageContext extends StageServices {
+  submission: Submission;
+  /** Writes to this submission's log, and to no other. */
+  log: (level: LogLevel, entry: string) => Promise<void>;
+  signal: AbortSignal;
+}
+
+export type Outcome =
+  /** `commit` runs in the transaction that moves the submission on. */
+  | { kind: "done"; findings?: Findings; commit?: (transaction: Database) => Promise<void> }
+  | { kind: "wait"; findings?: Findings }
+  | { kind: "retry"; findings?: Findings; failure: Failure }
+  | { kind: "failed"; findings?: Findings; failure: Failure };
+
+/** A stage can run twice. What it throws counts as "retry", which gives up at once on bad input. */
+export type Stage = (context: StageContext) => Promise<Outcome>;
+
+/** For the stages after inspect, which adds it. */
+export async function modelOf({ models, submission }: StageContext): Promise<Model> {
+  const model = await models.get(submission.id);
+  if (!model) throw new Error(`${submission.id} has no recipe`);
+  return model;
+}

@@ -1,0 +1,74 @@
+import { type Failure, isTransient, toFailure } from "../../../common/errors.js";
+import type { Conversation } from "../../../common/prompt/conversation.js";
+import type { Model } from "../../catalog/models.js";
+import { both } from "../../catalog/recipe.js";
+import type { Ask } from "../../serving/plan.js";
+import { startReply, wholeReply } from "../../serving/reply.js";
+import type { Findings } from "../record.js";
+import { modelOf, type Outcome, type StageContext } from "../stage.js";
+import { mean, percentile, REPORTED_PERCENTILES } from "./percentiles.js";
+import { CHECK_CHATS } from "./sample-chats.js";
+
+/** Chaiverse's limit. */
+const USUAL_TIMEOUT_MS = 20_000;
+/** A sample chat's prompt is shorter than this, and its reply is held to it. */
+const CHECK_TOKENS = 64;
+/** Room for other requests that share the machine. */
+const SLOWDOWN_ALLOWED = 4;
+
+/** A large model on a slow machine is to be reported as slow, not as broken. */
+export function checkTimeoutMs(speed: Findings["speed"]): number {
+  const expectedMs = speed ? CHECK_TOKENS * (speed.prefillMsPerToken + speed.decodeMsPerToken) + speed.rewardMs : 0;
+  return Math.max(USUAL_TIMEOUT_MS, Math.ceil(SLOWDOWN_ALLOWED * expectedMs));
+}
+
+async function tryChat(context: StageContext, model: Model, conversation: Conversation): Promise<Failure | undefined> {
+  const timeoutMs = checkTimeoutMs(context.submission.findings.speed);
+  const timeout = AbortSignal.timeout(timeoutMs);
+  const params = { max_output_tokens: Math.min(CHECK_TOKENS, model.recipe.params.max_output_tokens) };
+  const ask: Ask = { input: { kind: "chat", conversation }, params, limits: "defaults" };
+  try {
+    await wholeReply(await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout])));
+    return undefined;
+  } catch (error) {
+    if (!timeout.aborted) return toFailure(error);
+    return {
+      code: "check_failed",
+      message: `No reply came within ${timeoutMs / 1000} s. Submit it again when the machine is less busy.`,
+    };
+  }
+}
+
+/** The stress check: five chats in a row, all of which must be answered. */
+export async function check(context: StageContext): Promise<Outcome> {
+  const { log, runtime } = context;
+  const model = await modelOf(context);
+  const seconds: number[] = [];
+  const failures: Failure[] = [];
+  for (const conversation of CHECK_CHATS) {
+    const startedAt = performance.now();
+    const failure = await tryChat(context, model, conversation);
+    seconds.push((performance.now() - startedAt) / 1000);
+    if (!failure) continue;
+    failures.push(failure);
+    await log("WARNING", `Request ${seconds.length} failed. ${failure.message}`);
+  }
+
+  const percentiles = Object.fromEntries(REPORTED_PERCENTILES.map((q) => [q, percentile(seconds, q)]));
+  const stressCheck = { requests: seconds.length, failed: failures.length, meanSeconds: mean(seconds), percentiles };
+  await log("INFO", `${seconds.length} requests`);
+  await log("INFO", `${failures.length} failed requests`);
+  for (const [q, value] of Object.entries(percentiles)) await log("INFO", `${q}th percentile: ${value.toFixed(3)}`);
+  await log("INFO", `mean time: ${stressCheck.meanSeconds.toFixed(3)}`);
+
+  const [first] = failures;
+  if (!first) return { kind: "done", findings: { stressCheck } };
+  for (const worker of both(model.workers))
+    await log("WARNING", `The worker for ${worker.label} is ${runtime.describe(worker.key)}`);
+  const message = `${failures.length} of ${seconds.length} check requests failed. The first: ${first.message}`;
+  return {
+    kind: "retry",
+    findings: { stressCheck },
+    failure: { code: isTransient(first) ? "check_failed" : first.code, message },
+  };
+}

@@ -1,0 +1,83 @@
+import type { ModelKind } from "../../../common/checkpoint/config.js";
+import { PaddockError } from "../../../common/errors.js";
+import { type Formatter, type FormatterChoice, PYGMALION, resolveFormatter } from "../../../common/prompt/formatter.js";
+import { defined } from "../../../common/validation.js";
+import { artifactKey, type WantedArtifact } from "../../catalog/artifacts.js";
+import { defaultParams, type GenerationParams } from "../../catalog/generation-params.js";
+import { type Recipe, type RecipeModel, servedContextTokens } from "../../catalog/recipe.js";
+import type { Settings } from "../settings.js";
+
+export interface Inspected {
+  generator: WantedArtifact;
+  reward?: WantedArtifact;
+}
+
+const invalid = (message: string): PaddockError => new PaddockError("invalid_request", message);
+
+const WRONG_KIND: Record<ModelKind, string> = {
+  language: "is a classifier, and cannot write replies. Give it as reward_repo, and a language model as model_repo",
+  reward: "is a language model with no score head. Give a ForSequenceClassification model as reward_repo",
+};
+
+function recipeModel(
+  wanted: WantedArtifact,
+  use: {
+    kind: ModelKind;
+    formatter: FormatterChoice | null | undefined;
+    fallback: Formatter;
+    tokens: number;
+    tokensFrom: string;
+  },
+): RecipeModel {
+  const { source, summary, quantization } = wanted;
+  if (summary.kind !== use.kind) throw invalid(`${source.name} ${WRONG_KIND[use.kind]}.`);
+  if (use.tokens > summary.contextTokens) {
+    throw invalid(
+      `${use.tokensFrom} is ${use.tokens}, but the context of ${source.name} holds ${summary.contextTokens} tokens. Lower it.`,
+    );
+  }
+  const formatter = resolveFormatter(use.formatter, use.fallback);
+  if (formatter === "auto" && !summary.hasChatTemplate) {
+    throw invalid(
+      `The formatter "auto" needs a chat template, and ${source.name} has none. Choose a preset such as pygmalion.`,
+    );
+  }
+  return {
+    artifact: artifactKey(wanted),
+    source: source.name,
+    commit: source.kind === "hub" ? source.commit : undefined,
+    quantization,
+    architecture: summary.architecture,
+    parameters: summary.parameters,
+    weightBytes: summary.weightBytes[quantization],
+    kvBytesPerToken: summary.kvBytesPerToken,
+    contextTokens: servedContextTokens(summary, use.tokens),
+    formatter,
+  };
+}
+
+/** Checks a submitter's settings against the models that they name, and fills in the rest. */
+export function recipeFromSettings(settings: Settings, { generator, reward }: Inspected): Recipe {
+  const given = defined(settings.generation_params ?? {});
+  const params = { ...defaultParams(reward !== undefined, generator.summary.contextTokens), ...given };
+  return {
+    params,
+    given: Object.keys(given) as (keyof GenerationParams)[],
+    generator: recipeModel(generator, {
+      kind: "language",
+      formatter: settings.formatter,
+      fallback: generator.summary.hasChatTemplate ? "auto" : PYGMALION,
+      tokens: params.max_input_tokens + params.max_output_tokens,
+      tokensFrom: `max_input_tokens (${params.max_input_tokens}) plus max_output_tokens (${params.max_output_tokens})`,
+    }),
+    reward:
+      reward &&
+      recipeModel(reward, {
+        kind: "reward",
+        formatter: settings.reward_formatter,
+        fallback: PYGMALION,
+        tokens: params.reward_max_token_input,
+        tokensFrom: "reward_max_token_input",
+      }),
+  };
+}
