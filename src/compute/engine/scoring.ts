@@ -1,4 +1,6 @@
+import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
 import type { ScoringEvent } from "../../common/protocol/worker.js";
+import type { Model } from "../llama/model.js";
 import { notANumber } from "./logits.js";
 import { type Branch, commonPrefixLength, type Work } from "./work.js";
 
@@ -7,8 +9,13 @@ export interface ScoringTask {
   texts: number[][];
 }
 
-/** `head` is the matrix [logits, hidden size]. One logit is the reward; of two, it is the second's probability. */
-export function reward(head: Float32Array, hidden: Float32Array): number {
+/** The matrix [logits, hidden size]; empty for a language model. */
+export function rewardHeadOf(model: Model): Float32Array {
+  return new Float32Array(Uint8Array.from(Buffer.from(model.metadata(PADDOCK_KEYS.rewardHead) ?? "", "base64")).buffer);
+}
+
+/** One logit is the reward; of two, it is the second's probability. */
+function reward(head: Float32Array, hidden: Float32Array): number {
   const logit = (row: number): number =>
     hidden.reduce((sum, value, index) => sum + value * (head[row * hidden.length + index] as number), 0);
   const score = head.length === hidden.length ? logit(0) : 1 / (1 + Math.exp(logit(0) - logit(1)));

@@ -67,7 +67,7 @@ export class LlamaContext implements SequenceContext {
       n_threads: options.threads,
       n_threads_batch: options.threads,
       pooling_type: POOLING_NONE,
-      flash_attn_type: Number(options.flashAttention),
+      flash_attn_type: Number(options.flashAttention ?? false),
       kv_unified: true,
       no_perf: true,
     });

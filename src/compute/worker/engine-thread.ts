@@ -1,12 +1,11 @@
 // The thread that owns the model. Its calls into libllama block, so HTTP and tokenizing stay on the main thread.
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
-import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
 import { toFailure } from "../../common/errors.js";
 import type { WorkerStart } from "../../common/protocol/worker.js";
 import { Engine } from "../engine/engine.js";
 import { generation } from "../engine/generation.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
-import { scoring } from "../engine/scoring.js";
+import { rewardHeadOf, scoring } from "../engine/scoring.js";
 import { LlamaContext } from "../llama/context.js";
 import { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
@@ -27,9 +26,7 @@ function serve(port: MessagePort, model: Model, start: WorkerStart): void {
   });
   const engine = new Engine(context, new PrefixCache(start.cacheBytes));
   const vocabulary = new Vocabulary(model);
-  const head = new Float32Array(
-    Uint8Array.from(Buffer.from(model.metadata(PADDOCK_KEYS.rewardHead) ?? "", "base64")).buffer,
-  );
+  const head = rewardHeadOf(model);
   const cancels = new Map<number, () => void>();
   let stepping = false;
 

@@ -1,9 +1,9 @@
 // The worker program: holds one artifact, and serves it on a loopback port.
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
-import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
 import { toFailure } from "../../common/errors.js";
 import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
+import { rewardHeadOf } from "../engine/scoring.js";
 import { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
 import { receiveSpec, tellParent } from "../parent.js";
@@ -18,7 +18,7 @@ try {
   const server = createWorkerServer({
     engine,
     prompter: new Prompter(new Vocabulary(model), start.contextTokens, model.metadata("tokenizer.chat_template")),
-    operation: model.metadata(PADDOCK_KEYS.rewardHead) === undefined ? "generate" : "score",
+    operation: rewardHeadOf(model).length === 0 ? "generate" : "score",
     token: start.token,
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -1,0 +1,61 @@
+import { readFileSync } from "node:fs";
+import { parse } from "csv-parse/sync";
+
+export interface Line {
+  sender: string;
+  message: string;
+}
+
+export interface Chat {
+  persona: string;
+  /** Long enough to overflow the window. It ends with the bot's turn. */
+  history: Line[];
+  /** What the user says next, one line a turn. */
+  script: string[];
+}
+
+export const BOT_NAME = "Robin";
+/** About 600 tokens, where the window holds 512. */
+const HISTORY_CHARS = 2400;
+
+interface Row {
+  persona: string;
+  lines: Line[];
+}
+
+/** Synthetic-Persona-Chat's columns: two personas, then turns that begin with "User 1:" or "User 2:". The bot is user 2. */
+function readRows(path: string): Row[] {
+  const records = parse(readFileSync(path), { bom: true, relax_column_count: true, skip_empty_lines: true });
+  const rows = records.map(([, persona = "", turns = ""]) => ({
+    persona: persona.replace(/\s+/g, " ").trim(),
+    lines: [...turns.matchAll(/^\s*User ([12]): *(.*\S)/gim)].map(([, speaker, message = ""]) => ({
+      sender: speaker === "2" ? BOT_NAME : "user",
+      message,
+    })),
+  }));
+  const usable = rows.filter(({ lines }) => new Set(lines.map((line) => line.sender)).size === 2);
+  if (usable.length > 0) return usable;
+  throw new Error(`${path} holds no chats. Its third column must hold lines that begin with "User 1:" and "User 2:".`);
+}
+
+/** Each chat starts at a row of its own, and runs on through the following rows. */
+export function readChats(path: string, count: number, turns: number): Chat[] {
+  const rows = readRows(path);
+  const stride = Math.max(1, Math.floor(rows.length / count));
+  return Array.from({ length: count }, (_, index) => {
+    const row = (offset: number): Row => rows[(index * stride + offset) % rows.length] as Row;
+    // The number keeps chats from sharing a cached prefix when there are more of them than rows.
+    const chat: Chat = { persona: `${index + 1}. ${row(0).persona}`, history: [], script: [] };
+    for (let offset = 0, chars = 0; chat.script.length < turns; offset++) {
+      for (const line of row(offset).lines) {
+        if (chat.script.length === 0 && (chars < HISTORY_CHARS || line.sender === BOT_NAME)) {
+          chat.history.push(line);
+          chars += line.message.length;
+        } else if (line.sender !== BOT_NAME && chat.script.length < turns) {
+          chat.script.push(line.message);
+        }
+      }
+    }
+    return chat;
+  });
+}

@@ -1,0 +1,29 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { fileURLToPath } from "node:url";
+import { Client } from "../src/cli/client.js";
+
+const BIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
+
+/** Runs `use` against a `paddock serve` of its own, with an empty data folder. */
+export async function withServer<T>(use: (client: Client, pid: number) => Promise<T>): Promise<T> {
+  const data = await mkdtemp(join(tmpdir(), "paddock-bench-"));
+  const server = spawn(process.execPath, [BIN, "serve", "--address", "127.0.0.1:0", "--data", data], { stdio: ["ignore", "pipe", "inherit"] });
+  const closed = once(server, "close");
+  try {
+    for await (const line of createInterface(server.stdout)) {
+      const url = /listening on (\S+),/.exec(line)?.[1];
+      if (url) return await use(new Client(url), server.pid as number);
+    }
+    throw new Error("paddock serve ended before it listened");
+  } finally {
+    server.stdout.resume();
+    server.kill();
+    await closed;
+    await rm(data, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,199 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { fixture, maxDifference, STORY } from "../../../test/support/fixtures.js";
+import { convertFolder, freshLogits, load, runToEnd, scriptedWork } from "../../../test/support/native.js";
+import { PREFILL_CHUNK_TOKENS } from "./batch-plan.js";
+import { Engine } from "./engine.js";
+import { PrefixCache } from "./prefix-cache.js";
+
+/** A stand-in for libllama's pool. A row's output is the tokens that it attends to, so any mix-up shows. */
+class FakeContext {
+  cells = [];
+  batches = [];
+
+  constructor(limits) {
+    this.limits = limits;
+  }
+
+  of(sequence) {
+    return this.cells.filter((cell) => cell.sequences.has(sequence)).sort((a, b) => a.position - b.position);
+  }
+
+  decode(rows, output) {
+    const { batchTokens, batchOutputs, cells, sequences } = this.limits;
+    const outputs = rows.filter((row) => row.wantsOutput).length;
+    if (rows.length > batchTokens || outputs > batchOutputs) throw new Error("The batch is too large");
+    if (output === "hidden" && outputs < rows.length) throw new Error("Every row gets a hidden state");
+    if (this.cells.length + rows.length > cells) throw new Error("The pool is full");
+    this.batches.push(rows);
+    this.outputs = rows.map(({ sequence, position, token, wantsOutput }) => {
+      if (sequence >= sequences || position !== this.of(sequence).length) throw new Error("A row is out of place");
+      this.cells.push({ position, token, sequences: new Set([sequence]) });
+      return wantsOutput ? this.of(sequence).map((cell) => cell.token) : undefined;
+    });
+  }
+
+  output(row) {
+    return this.outputs[row];
+  }
+
+  share(source, target) {
+    for (const cell of this.of(source)) cell.sequences.add(target);
+  }
+
+  remove(sequence, from = 0, to = Infinity) {
+    for (const cell of this.of(sequence)) if (cell.position >= from && cell.position < to) cell.sequences.delete(sequence);
+    this.cells = this.cells.filter((cell) => cell.sequences.size > 0);
+  }
+
+  save(sequence, maxBytes) {
+    const state = this.of(sequence).map(({ position, token }) => ({ position, token }));
+    return state.length <= maxBytes ? state : undefined;
+  }
+
+  load(sequence, state) {
+    this.remove(sequence);
+    if (this.cells.length + state.length > this.limits.cells) return false;
+    this.cells.push(...state.map((cell) => ({ ...cell, sequences: new Set([sequence]) })));
+    return true;
+  }
+}
+
+const ROOMY = { cells: 4096, sequences: 16, batchTokens: 256, batchOutputs: 16 };
+const ignore = { done() {}, failed() {} };
+const range = (length, from = 0) => Array.from({ length }, (_, index) => from + index);
+
+describe("on a stand-in pool", () => {
+  test("under any load, each branch sees exactly its own tokens, and the pool ends empty", () => {
+    // Two token values make shared prefixes, and so cache hits, common.
+    const tokens = (maxLength) => fc.array(fc.nat(1), { minLength: 1, maxLength, size: "max" });
+    const job = fc.record({
+      prompt: tokens(12),
+      scripts: fc.array(tokens(12), { minLength: 1, maxLength: 6 }),
+      output: fc.constantFrom("logits", "hidden"),
+      arrivesAt: fc.nat(40),
+      cancelledAt: fc.option(fc.nat(60), { freq: 2 }),
+    });
+    const limits = fc.record({
+      cells: fc.integer({ min: 24, max: 60 }),
+      sequences: fc.integer({ min: 3, max: 10 }),
+      batchTokens: fc.integer({ min: 1, max: 16 }),
+      batchOutputs: fc.integer({ min: 1, max: 8 }),
+    });
+    fc.assert(
+      fc.property(fc.array(job, { maxLength: 12, size: "max" }), limits, fc.nat(100), (jobs, limits, cacheSize) => {
+        const context = new FakeContext(limits);
+        const cache = new PrefixCache(cacheSize);
+        const engine = new Engine(context, cache, 2);
+        const runs = jobs.map((job) => ({ ...job, work: scriptedWork(job.prompt, job.scripts, job.output), ends: [] }));
+        for (let step = 0; step <= 60 || engine.busy; step++) {
+          for (const run of runs) {
+            const listener = { done: () => run.ends.push("done"), failed: (failure) => run.ends.push(failure) };
+            if (run.arrivesAt === step) run.cancel = engine.add(run.work, listener);
+            if (run.cancelledAt === step && run.cancel) {
+              run.cancel();
+              if (run.ends.length === 0) run.ends.push("cancelled");
+            }
+          }
+          const [wasBusy, batches] = [engine.busy, context.batches.length];
+          engine.step();
+          if (wasBusy && context.batches.length === batches) throw new Error(`Step ${step} computed nothing`);
+          if (cache.bytes > cacheSize || step > 20_000) throw new Error("The cache is over its limit, or the work never ends");
+        }
+        expect(context.cells).toEqual([]);
+        for (const { prompt, scripts, output, work, ends } of runs) {
+          expect([["done"], ["cancelled"]]).toContainEqual(ends);
+          scripts.forEach((script, index) => {
+            const all = output === "hidden" ? [[...prompt, ...script]] : script.map((_, length) => [...prompt, ...script.slice(0, length)]);
+            const { outputs } = work.branches[index];
+            expect(outputs).toEqual(ends[0] === "done" ? all : all.slice(0, outputs.length));
+          });
+        }
+      }),
+      { numRuns: 600 },
+    );
+  });
+
+  test("candidates share one prefill and then one batch", () => {
+    const context = new FakeContext(ROOMY);
+    runToEnd(new Engine(context, new PrefixCache(0)), scriptedWork(range(100), [range(3), range(3), range(3), range(3)]));
+    expect(context.batches.map((rows) => rows.length)).toEqual([100, 4, 4]);
+  });
+
+  test("a long prompt goes in chunks beside a running reply", () => {
+    const context = new FakeContext(ROOMY);
+    const engine = new Engine(context, new PrefixCache(0));
+    const running = scriptedWork([1], [range(50)]);
+    engine.add(running, ignore);
+    engine.step();
+    engine.add(scriptedWork(range(1000), [[1]]), ignore);
+    for (let step = 0; step < 10; step++) engine.step();
+    expect(running.branches[0].tokens).toHaveLength(11);
+    expect(context.batches.slice(1).map((rows) => rows.length)).toEqual(Array(10).fill(1 + PREFILL_CHUNK_TOKENS));
+  });
+
+  test("a fault in one job fails only that job", () => {
+    const engine = new Engine(new FakeContext(ROOMY), new PrefixCache(0));
+    const faulty = { ...scriptedWork([1], [[1]]), acceptPromptLogits: () => JSON.parse("{") };
+    const failures = [];
+    engine.add(faulty, { ...ignore, failed: (failure) => failures.push(failure.code) });
+    expect(runToEnd(engine, scriptedWork([2], [[1, 2]]))).toMatchObject({ cachedTokens: 0 });
+    expect(failures).toEqual(["internal"]);
+  });
+
+  test("the cache drops the conversation that has been idle longest", () => {
+    const engine = new Engine(new FakeContext(ROOMY), new PrefixCache(250));
+    const cached = (from) => runToEnd(engine, scriptedWork(range(100, from), [[1]])).cachedTokens;
+    expect([1000, 2000, 1000, 3000, 1000, 2000].map(cached)).toEqual([0, 0, 99, 0, 99, 0]);
+  });
+});
+
+describe.each(["tiny-llama", "tiny-gpt2"])("on libllama, with %s as F16", (name) => {
+  const setUp = async () => {
+    const { encode, context } = load(await convertFolder(fixture(name), "F16"));
+    const reference = context();
+    const errorOf = ({ prompt, branches }) =>
+      Math.max(
+        ...branches.map(({ tokens, outputs }) => {
+          const whole = [...prompt, ...tokens.slice(0, -1)];
+          return maxDifference(outputs.at(-1), freshLogits(reference, whole)[whole.length - 1]);
+        }),
+      );
+    return { story: encode(STORY), context, errorOf };
+  };
+
+  test("each turn computes only its new tokens, whichever candidate won, and gives a fresh run's logits", async () => {
+    const { story, context, errorOf } = await setUp();
+    const engine = new Engine(context(), new PrefixCache(1e8));
+    let history = [];
+    for (let turn = 0; turn < 10; turn++) {
+      const scripts = [0, 1, 2].map((candidate) => range(12, 40 + 50 * candidate + turn));
+      const work = scriptedWork([...history, ...story.slice(30 * turn, 30 * turn + 30)], scripts);
+      // A reply's last token was sampled but never fed back.
+      expect(runToEnd(engine, work).cachedTokens).toBe(Math.max(0, history.length - 1));
+      expect(errorOf(work)).toBeLessThan(0.02);
+      history = [...work.prompt, ...scripts[turn % 3]];
+      runToEnd(engine, scriptedWork(range(200, 100 + turn), [[5, 6]]));
+    }
+  });
+
+  test("waves and evictions in a pool that is too small give a fresh run's logits", async () => {
+    const { story, context, errorOf } = await setUp();
+    const engine = new Engine(context({ cells: 256, sequences: 8 }), new PrefixCache(1e8), 8);
+    const works = [0, 1, 2].map((job) => scriptedWork(story.slice(job, 40 + job), range(job === 2 ? 9 : 2).map((branch) => range(90, 10 + branch))));
+    for (const work of works) engine.add(work, ignore);
+    while (engine.busy) engine.step();
+    for (const work of works) {
+      expect(work.branches.every((branch) => branch.finished)).toBe(true);
+      expect(errorOf(work)).toBeLessThan(0.02);
+    }
+  });
+
+  test("a batch that would abort the process is refused", async () => {
+    const context = (await setUp()).context();
+    const row = { sequence: 0, position: 0, token: 1, wantsOutput: false };
+    for (const rows of [[{ ...row, position: 1024 }], [{ ...row, sequence: 16 }], Array(257).fill(row)]) {
+      expect(() => context.decode(rows, "logits")).toThrow(RangeError);
+    }
+  });
+});

@@ -1,0 +1,46 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { EXPECTED } from "../../../test/support/fixtures.js";
+import { largest } from "./logits.js";
+import { Sampler } from "./sampler.js";
+
+const NEUTRAL = { temperature: 1, topK: 0, topP: 1, minP: 0, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1 };
+const sampler = (settings, stream = "s", banned = []) =>
+  new Sampler({ ...NEUTRAL, ...settings }, stream, { prompt: new Set([1, 4]), banned: new Set(banned) });
+
+test.each(EXPECTED.sampling.cases)("draws as transformers does with $settings", ({ settings, probabilities }) => {
+  const logits = Float32Array.from(EXPECTED.sampling.logits);
+  const draws = 10_000;
+  const counts = probabilities.map(() => 0);
+  for (let draw = 0; draw < draws; draw++) counts[sampler(settings, `${draw}`).sample(logits)]++;
+  probabilities.forEach((p, token) => {
+    // Four standard errors, which is none at all for a token that is ruled out.
+    expect(Math.abs(counts[token] / draws - p)).toBeLessThanOrEqual(4 * Math.sqrt((p * (1 - p)) / draws));
+  });
+  expect(logits).toEqual(Float32Array.from(EXPECTED.sampling.logits));
+});
+
+test.each([
+  [{ presencePenalty: 2 }, [0, 1, 0, 0, 0]],
+  [{ frequencyPenalty: 0.4 }, [0, 0, 0, 1, 0]],
+])("%o counts only the reply's own tokens", (settings, expected) => {
+  const greedy = sampler({ ...settings, temperature: 0 });
+  expect(expected.map(() => greedy.sample(Float32Array.of(5, 4, 0)))).toEqual(expected);
+});
+
+test("a banned token is never drawn, and a tiny temperature is greedy", () => {
+  expect(sampler({ temperature: 1e-30 }, "s", [0]).sample(Float32Array.of(9, 1, 2))).toBe(2);
+});
+
+test.each([{}, { topK: 1 }, { temperature: 0 }])("NaN logits are an error with %o, not junk", (settings) => {
+  expect(() => sampler(settings).sample(Float32Array.of(NaN, NaN))).toThrow(/computed NaN/);
+});
+
+test("largest agrees with a full sort", () => {
+  fc.assert(
+    fc.property(fc.array(fc.integer({ min: -9, max: 9 }), { size: "medium" }), fc.nat(12), (values, count) => {
+      const sorted = [...values.keys()].sort((a, b) => values[b] - values[a]);
+      expect(largest(Float32Array.from(values), count)).toEqual(sorted.slice(0, count));
+    }),
+  );
+});

@@ -1,0 +1,46 @@
+import OpenAI from "openai";
+import { expect } from "vitest";
+
+export const CHAT = {
+  memory: "A lighthouse keeper.",
+  prompt: "Ada: The lamp is lit.",
+  bot_name: "Ada",
+  user_name: "You",
+  chat_history: [
+    { sender: "Ada", message: "Come in." },
+    { sender: "user", message: "Thanks." },
+  ],
+};
+
+/** A user's view of a running server. */
+export function apiAt(url) {
+  const api = {
+    url,
+    openai: new OpenAI({ baseURL: `${url}/v1`, apiKey: "none", maxRetries: 0 }),
+    async call(path, body, init) {
+      const response = await fetch(url + path, { ...(body && { method: "POST", body: JSON.stringify(body) }), ...init });
+      return { status: response.status, headers: response.headers, body: await response.json() };
+    },
+    info: async (id) => (await api.call(`/models/${id}`)).body,
+    async start(submission) {
+      const { status, body } = await api.call("/models/submit", submission);
+      expect({ status, body }).toMatchObject({ status: 200 });
+      return body.submission_id;
+    },
+    async settled(id) {
+      await expect.poll(async () => (await api.info(id)).status, { timeout: 600_000 }).not.toBe("pending");
+      return api.info(id);
+    },
+    submit: async (submission) => api.settled(await api.start(submission)),
+    async deploy(submission) {
+      const info = await api.submit(submission);
+      expect([info.status, info.error]).toEqual(["deployed", null]);
+      return info;
+    },
+    chat: (id, more) => api.call(`/models/${id}/chat`, { ...CHAT, ...more }),
+  };
+  return api;
+}
+
+export const logOf = (info) => info.logs.map(({ entry }) => entry).join("\n");
+export const workerPids = (info) => [...logOf(info).matchAll(/process (\d+)/g)].map(([, pid]) => Number(pid));

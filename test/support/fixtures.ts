@@ -1,0 +1,78 @@
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { afterAll } from "vitest";
+
+export const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
+export const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
+
+export const STORY = readFileSync(fixture("story.txt"), "utf8");
+export const SAMPLES = readJson(fixture("samples.json"));
+/** What transformers computes with the tiny models. */
+export const EXPECTED = readJson(fixture("tiny-expected.json"));
+
+const cleanUps = [];
+afterAll(async () => {
+  for (const cleanUp of cleanUps.splice(0).reverse()) await cleanUp();
+});
+
+/** Runs when the test file ends, last first. */
+export function atEnd(cleanUp) {
+  cleanUps.push(cleanUp);
+}
+
+export function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), "paddock-"));
+  atEnd(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+export function readSafetensors(path) {
+  const file = readFileSync(path);
+  const start = 8 + Number(file.readBigUInt64LE());
+  const entries = Object.entries(JSON.parse(file.toString("utf8", 8, start))).filter(([name]) => name !== "__metadata__");
+  return Object.fromEntries(
+    entries.map(([name, { dtype, shape, data_offsets: [from, to] }]) => [name, { dtype, shape, data: file.subarray(start + from, start + to) }]),
+  );
+}
+
+/** `data` needs only a length. */
+export function safetensorsHeader(tensors) {
+  let end = 0;
+  const entries = Object.entries(tensors).map(([name, { dtype, shape, data }]) => [name, { dtype, shape, data_offsets: [end, (end += data.length)] }]);
+  const header = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
+  return Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer), header]);
+}
+
+export function writeSafetensors(path, tensors) {
+  writeFileSync(path, Buffer.concat([safetensorsHeader(tensors), ...Object.values(tensors).map(({ data }) => data)]));
+}
+
+export function floatTensor(shape, valueAt = () => 0) {
+  const values = Float32Array.from({ length: shape.reduce((a, b) => a * b, 1) }, (_, index) => valueAt(index));
+  return { dtype: "F32", shape, data: Buffer.from(values.buffer) };
+}
+
+/** A copy of a tiny model. Each edit is null to delete a file, its new content, or a function that changes what it holds. */
+export function variant(name, edits = {}) {
+  const folder = join(scratch(), name);
+  cpSync(fixture(name), folder, { recursive: true });
+  for (const [file, edit] of Object.entries(edits)) {
+    const path = join(folder, file);
+    if (edit === null) rmSync(path);
+    else if (typeof edit !== "function") writeFileSync(path, edit);
+    else {
+      const content = file.endsWith(".json") ? readJson(path) : readSafetensors(path);
+      edit(content);
+      if (file.endsWith(".json")) writeFileSync(path, JSON.stringify(content));
+      else writeSafetensors(path, content);
+    }
+  }
+  return folder;
+}
+
+export function maxDifference(actual, expected) {
+  if (actual.length !== expected.length) return Infinity;
+  return expected.reduce((max, value, index) => Math.max(max, Math.abs(value - actual[index])), 0);
+}

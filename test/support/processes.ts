@@ -1,0 +1,41 @@
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { fileURLToPath } from "node:url";
+import { expect } from "vitest";
+import { apiAt } from "./api.js";
+import { atEnd } from "./fixtures.js";
+
+const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+
+function launch(args, { env, cwd } = {}) {
+  const child = spawn(process.execPath, [BIN, ...args], { cwd, env: { ...process.env, HF_TOKEN: "", ...env } });
+  const run = { child, stdout: "", stderr: "", exited: once(child, "close").then(([code]) => code) };
+  child.stdout.on("data", (text) => (run.stdout += text));
+  child.stderr.on("data", (text) => (run.stderr += text));
+  atEnd(() => (child.kill("SIGKILL"), run.exited));
+  return run;
+}
+
+/** Runs the built command to its end. */
+export async function paddock(args, options) {
+  const run = launch(args, options);
+  run.child.stdin.end(options?.input);
+  const code = await run.exited;
+  return { code, stdout: run.stdout, stderr: run.stderr };
+}
+
+/** Starts `paddock serve` as a process of its own. */
+export async function serve(args, options) {
+  const run = launch(["serve", "--address", "127.0.0.1:0", ...args], options);
+  await expect.poll(() => run.stdout + run.stderr).toMatch(/listening on \S+,/);
+  return Object.assign(run, apiAt(/listening on (\S+),/.exec(run.stdout)[1]));
+}
+
+/** Leaves out zombies, which have ended though no parent has collected them. */
+function processes() {
+  const rows = execFileSync("ps", ["-A", "-o", "pid=,ppid=,stat="], { encoding: "utf8" }).trim().split("\n");
+  return rows.map((row) => row.trim().split(/\s+/)).filter(([, , state]) => !state.startsWith("Z"));
+}
+
+export const childrenOf = (parent) => processes().flatMap(([pid, ppid]) => (Number(ppid) === parent ? [Number(pid)] : []));
+export const isRunning = (pid) => processes().some(([each]) => Number(each) === pid);

@@ -1,0 +1,25 @@
+import { pino } from "pino";
+import { LocalRuntime } from "../../src/control/runtimes/local/runtime.js";
+import { startServer } from "../../src/control/server.js";
+import { apiAt } from "./api.js";
+import { atEnd, scratch } from "./fixtures.js";
+import { startHub } from "./hub.js";
+
+export const silentLog = pino({ level: "silent" });
+
+/** A whole server in this process, with real workers and jobs. Its hub is empty unless one is given. */
+export async function startPaddock({ hub, data = scratch(), runtime, preload } = {}) {
+  const server = await startServer({
+    address: { host: "127.0.0.1", port: 0, isPublic: false },
+    dataFolder: data,
+    hub: hub ?? (await startHub()).access,
+    runtime: new LocalRuntime({ log: silentLog, ...runtime }),
+    log: pino({ level: "error" }),
+    firstRetryMs: 10,
+    preload,
+  });
+  let closing;
+  const close = () => (closing ??= server.close());
+  atEnd(close);
+  return { ...apiAt(server.url), data, close, preloaded: server.preloaded };
+}
