@@ -1,19 +1,18 @@
 import { jsonLine, readJsonLines } from "../common/protocol/ndjson.js";
 
 /** An ordinary exit would wait for native calls in flight, which can take minutes. */
-export function exitAtOnce(): void {
+function exitAtOnce(): void {
   process.kill(process.pid, "SIGKILL");
 }
 
 /** Reads this process's spec from stdin, and from then on ends the process when the parent closes that pipe or dies. */
-export async function receiveSpec<Spec>(): Promise<Spec> {
+export async function receiveSpec<Spec, Order = never>(): Promise<{ spec: Spec; orders: AsyncIterable<Order> }> {
   // Ctrl-C reaches the whole process group. The parent decides what it means.
   process.on("SIGINT", () => undefined);
   process.stdout.on("error", exitAtOnce);
   process.stdin.on("close", exitAtOnce);
-  const { value } = await readJsonLines<Spec>(process.stdin).next();
-  process.stdin.resume();
-  return value as Spec;
+  const lines = readJsonLines(process.stdin);
+  return { spec: (await lines.next()).value as Spec, orders: lines as AsyncIterable<Order> };
 }
 
 export function tellParent<Event>(event: Event): void {

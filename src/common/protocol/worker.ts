@@ -25,6 +25,10 @@ export interface WorkerStart extends LoadOptions {
 export type Failed = { type: "failed"; failure: Failure };
 export type WorkerStarted = { type: "ready"; port: number } | Failed;
 
+/** After that, the same pipes pass the turn to compute. A worker keeps the turn, even when idle, until it is recalled. */
+export type TurnRequest = { type: "turn_wanted" | "turn_returned" };
+export type TurnOrder = { type: "turn_granted" | "turn_recalled" };
+
 export type PromptInput =
   | { kind: "chat"; conversation: Conversation; formatter: Formatter }
   | { kind: "text"; text: string }

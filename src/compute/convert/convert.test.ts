@@ -3,7 +3,17 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gguf } from "@huggingface/gguf";
 import { describe, expect, test } from "vitest";
-import { EXPECTED, fixture, floatTensor, maxDifference, readJson, SAMPLES, scratch, STORY, variant } from "../../../test/support/fixtures.js";
+import {
+  EXPECTED,
+  fixture,
+  floatTensor,
+  maxDifference,
+  readJson,
+  SAMPLES,
+  scratch,
+  STORY,
+  variant,
+} from "../../../test/support/fixtures.js";
 import { convertFolder, freshLogits, load } from "../../../test/support/native.js";
 import { libraries } from "../llama/api.js";
 import { startBackend } from "../llama/backend.js";
@@ -27,19 +37,26 @@ describe.each(["tiny-llama", "tiny-gpt2"])("%s", (name) => {
 
   test("gives transformers' token ids", async () => {
     const { encode } = load(await convertFolder(fixture(name)));
-    expect(Object.fromEntries(Object.entries(SAMPLES).map(([key, text]) => [key, encode(text)]))).toEqual(EXPECTED[name].tokens);
+    expect(Object.fromEntries(Object.entries(SAMPLES).map(([key, text]) => [key, encode(text)]))).toEqual(
+      EXPECTED[name].tokens,
+    );
   });
 });
 
 describe("rope", () => {
-  test.each(Object.entries(EXPECTED.ropes))("%s scaling matches in both config layouts", async (_, { settings, logits }) => {
-    const { rope_type: type, ...rest } = settings;
-    const layouts = [
-      (config) => Object.assign(config.rope_parameters, settings),
-      (config) => Object.assign(config, { rope_parameters: undefined, rope_theta: 500000, rope_scaling: { type, ...rest } }),
-    ];
-    for (const edit of layouts) expect(await logitError(variant("tiny-llama", { "config.json": edit }), logits)).toBeLessThan(0.02);
-  });
+  test.each(Object.entries(EXPECTED.ropes))(
+    "%s scaling matches in both config layouts",
+    async (_, { settings, logits }) => {
+      const { rope_type: type, ...rest } = settings;
+      const layouts = [
+        (config) => Object.assign(config.rope_parameters, settings),
+        (config) =>
+          Object.assign(config, { rope_parameters: undefined, rope_theta: 500000, rope_scaling: { type, ...rest } }),
+      ];
+      for (const edit of layouts)
+        expect(await logitError(variant("tiny-llama", { "config.json": edit }), logits)).toBeLessThan(0.02);
+    },
+  );
 
   test("the tiny model shows a lost base", async () => {
     const folder = variant("tiny-llama", { "config.json": (config) => delete config.rope_parameters });
@@ -48,18 +65,28 @@ describe("rope", () => {
 });
 
 describe("tokenizers", () => {
-  test.each(Object.entries(EXPECTED.tokenizers))("splits as %s", async (name, { parts, ignoreMerges, text, tokens }) => {
-    const edit = (tokenizer) => (Object.assign(tokenizer, parts).model.ignore_merges = ignoreMerges);
-    const { encode, model } = load(await convertFolder(variant("tiny-llama", { "tokenizer.json": edit })));
-    expect(model.metadata("tokenizer.ggml.pre")).toBe(name);
-    expect(encode(text)).toEqual(tokens);
-  });
+  test.each(Object.entries(EXPECTED.tokenizers))(
+    "splits as %s",
+    async (name, { parts, ignoreMerges, text, tokens }) => {
+      const edit = (tokenizer) => (Object.assign(tokenizer, parts).model.ignore_merges = ignoreMerges);
+      const { encode, model } = load(await convertFolder(variant("tiny-llama", { "tokenizer.json": edit })));
+      expect(model.metadata("tokenizer.ggml.pre")).toBe(name);
+      expect(encode(text)).toEqual(tokens);
+    },
+  );
 
   const { vocab, merges } = readJson(fixture("tiny-gpt2/tokenizer.json")).model;
   const lines = merges.map((pair) => pair.join(" "));
   test.each([
     ["merges as strings", { "tokenizer.json": (tokenizer) => (tokenizer.model.merges = lines) }],
-    ["only vocab.json and merges.txt", { "tokenizer.json": null, "vocab.json": JSON.stringify(vocab), "merges.txt": ["#version: 0.2", ...lines, ""].join("\r\n") }],
+    [
+      "only vocab.json and merges.txt",
+      {
+        "tokenizer.json": null,
+        "vocab.json": JSON.stringify(vocab),
+        "merges.txt": ["#version: 0.2", ...lines, ""].join("\r\n"),
+      },
+    ],
   ])("reads %s", async (_, edits) => {
     const { encode } = load(await convertFolder(variant("tiny-gpt2", edits)));
     for (const [key, text] of Object.entries(SAMPLES)) expect(encode(text)).toEqual(EXPECTED["tiny-gpt2"].tokens[key]);
@@ -69,7 +96,11 @@ describe("tokenizers", () => {
     const folder = variant("tiny-gpt2", {
       "model.safetensors": (tensors) => (tensors["transformer.wte.weight"] = floatTensor([389, 32])),
       "tokenizer.json": ({ added_tokens }) =>
-        added_tokens.push({ id: 384, content: "dredger" }, { id: 385, content: "<hide>", special: true }, { id: 386, content: "e" }),
+        added_tokens.push(
+          { id: 384, content: "dredger" },
+          { id: 385, content: "<hide>", special: true },
+          { id: 386, content: "e" },
+        ),
       "added_tokens.json": JSON.stringify({ constructor: 387 }),
     });
     const { vocabulary, encode } = load(await convertFolder(folder));
@@ -96,15 +127,20 @@ test("a GPT-2 with mask buffers, its own head and no prefix converts as the plai
       tensors["h.0.attn.masked_bias"] = floatTensor([]);
     },
   });
-  expect(readFileSync(await convertFolder(folder)).equals(readFileSync(await convertFolder(fixture("tiny-gpt2"))))).toBe(true);
+  expect(
+    readFileSync(await convertFolder(folder)).equals(readFileSync(await convertFolder(fixture("tiny-gpt2")))),
+  ).toBe(true);
 });
 
 test.each([
   [NaN, "Q8_0", /wte.weight holds NaN or infinite values/],
   [1e5, "F16", /token_embd.weight holds values too large for F16. Choose another/],
 ])("a weight of %d is refused as %s", async (value, quantization, message) => {
-  const edit = (tensors) => (tensors["transformer.wte.weight"] = floatTensor([384, 32], (index) => (index === 77 ? value : 0)));
-  await expect(convertFolder(variant("tiny-gpt2", { "model.safetensors": edit }), quantization)).rejects.toThrow(message);
+  const edit = (tensors) =>
+    (tensors["transformer.wte.weight"] = floatTensor([384, 32], (index) => (index === 77 ? value : 0)));
+  await expect(convertFolder(variant("tiny-gpt2", { "model.safetensors": edit }), quantization)).rejects.toThrow(
+    message,
+  );
 });
 
 describe("beside llama.cpp's own quantizer", () => {
@@ -116,7 +152,10 @@ describe("beside llama.cpp's own quantizer", () => {
       "model.safetensors": (tensors) => {
         for (const [name, { shape }] of Object.entries(tensors)) {
           const layers = name.includes(".h.") ? [0, 1, 2, 3, 4, 5, 6, 7] : [0];
-          const tensor = floatTensor(shape.map((size) => sizes[size] ?? size), (index) => Math.sin(index * index));
+          const tensor = floatTensor(
+            shape.map((size) => sizes[size] ?? size),
+            (index) => Math.sin(index * index),
+          );
           for (const layer of layers) tensors[name.replace(/\.h\.\d/, `.h.${layer}`)] = tensor;
         }
       },
@@ -140,7 +179,12 @@ describe("beside llama.cpp's own quantizer", () => {
     const folder = wide();
     const unquantized = await convertFolder(folder);
     const quantize = libraries.llama.func("uint32_t llama_model_quantize(const char *, const char *, void *)");
-    for (const [quantization, fileType] of [["F16", 1], ["Q8_0", 7], ["Q4_0", 2], ["Q4_K_M", 15]]) {
+    for (const [quantization, fileType] of [
+      ["F16", 1],
+      ["Q8_0", 7],
+      ["Q4_0", 2],
+      ["Q4_K_M", 15],
+    ]) {
       // llama_model_quantize_params: threads, file type, two "no override" types, then quantize_output_tensor.
       const params = new Int32Array(32);
       params.set([2, fileType, 1000, 1000, 0x100]);

@@ -42,7 +42,8 @@ class FakeContext {
   }
 
   remove(sequence, from = 0, to = Infinity) {
-    for (const cell of this.of(sequence)) if (cell.position >= from && cell.position < to) cell.sequences.delete(sequence);
+    for (const cell of this.of(sequence))
+      if (cell.position >= from && cell.position < to) cell.sequences.delete(sequence);
     this.cells = this.cells.filter((cell) => cell.sequences.size > 0);
   }
 
@@ -59,6 +60,8 @@ class FakeContext {
   }
 }
 
+/** Flash attention sums in F16, in an order that depends on the batch. One wrong cell moves these logits far more. */
+const F16_NOISE = 0.05;
 const ROOMY = { cells: 4096, sequences: 16, batchTokens: 256, batchOutputs: 16 };
 const ignore = { done() {}, failed() {} };
 const range = (length, from = 0) => Array.from({ length }, (_, index) => from + index);
@@ -98,13 +101,17 @@ describe("on a stand-in pool", () => {
           const [wasBusy, batches] = [engine.busy, context.batches.length];
           engine.step();
           if (wasBusy && context.batches.length === batches) throw new Error(`Step ${step} computed nothing`);
-          if (cache.bytes > cacheSize || step > 20_000) throw new Error("The cache is over its limit, or the work never ends");
+          if (cache.bytes > cacheSize || step > 20_000)
+            throw new Error("The cache is over its limit, or the work never ends");
         }
         expect(context.cells).toEqual([]);
         for (const { prompt, scripts, output, work, ends } of runs) {
           expect([["done"], ["cancelled"]]).toContainEqual(ends);
           scripts.forEach((script, index) => {
-            const all = output === "hidden" ? [[...prompt, ...script]] : script.map((_, length) => [...prompt, ...script.slice(0, length)]);
+            const all =
+              output === "hidden"
+                ? [[...prompt, ...script]]
+                : script.map((_, length) => [...prompt, ...script.slice(0, length)]);
             const { outputs } = work.branches[index];
             expect(outputs).toEqual(ends[0] === "done" ? all : all.slice(0, outputs.length));
           });
@@ -116,7 +123,10 @@ describe("on a stand-in pool", () => {
 
   test("candidates share one prefill and then one batch", () => {
     const context = new FakeContext(ROOMY);
-    runToEnd(new Engine(context, new PrefixCache(0)), scriptedWork(range(100), [range(3), range(3), range(3), range(3)]));
+    runToEnd(
+      new Engine(context, new PrefixCache(0)),
+      scriptedWork(range(100), [range(3), range(3), range(3), range(3)]),
+    );
     expect(context.batches.map((rows) => rows.length)).toEqual([100, 4, 4]);
   });
 
@@ -171,7 +181,7 @@ describe.each(["tiny-llama", "tiny-gpt2"])("on libllama, with %s as F16", (name)
       const work = scriptedWork([...history, ...story.slice(30 * turn, 30 * turn + 30)], scripts);
       // A reply's last token was sampled but never fed back.
       expect(runToEnd(engine, work).cachedTokens).toBe(Math.max(0, history.length - 1));
-      expect(errorOf(work)).toBeLessThan(0.02);
+      expect(errorOf(work)).toBeLessThan(F16_NOISE);
       history = [...work.prompt, ...scripts[turn % 3]];
       runToEnd(engine, scriptedWork(range(200, 100 + turn), [[5, 6]]));
     }
@@ -180,12 +190,17 @@ describe.each(["tiny-llama", "tiny-gpt2"])("on libllama, with %s as F16", (name)
   test("waves and evictions in a pool that is too small give a fresh run's logits", async () => {
     const { story, context, errorOf } = await setUp();
     const engine = new Engine(context({ cells: 256, sequences: 8 }), new PrefixCache(1e8), 8);
-    const works = [0, 1, 2].map((job) => scriptedWork(story.slice(job, 40 + job), range(job === 2 ? 9 : 2).map((branch) => range(90, 10 + branch))));
+    const works = [0, 1, 2].map((job) =>
+      scriptedWork(
+        story.slice(job, 40 + job),
+        range(job === 2 ? 9 : 2).map((branch) => range(90, 10 + branch)),
+      ),
+    );
     for (const work of works) engine.add(work, ignore);
     while (engine.busy) engine.step();
     for (const work of works) {
       expect(work.branches.every((branch) => branch.finished)).toBe(true);
-      expect(errorOf(work)).toBeLessThan(0.02);
+      expect(errorOf(work)).toBeLessThan(F16_NOISE);
     }
   });
 

@@ -4,7 +4,15 @@ import { EXPECTED } from "../../../test/support/fixtures.js";
 import { largest } from "./logits.js";
 import { Sampler } from "./sampler.js";
 
-const NEUTRAL = { temperature: 1, topK: 0, topP: 1, minP: 0, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1 };
+const NEUTRAL = {
+  temperature: 1,
+  topK: 0,
+  topP: 1,
+  minP: 0,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  repetitionPenalty: 1,
+};
 const sampler = (settings, stream = "s", banned = []) =>
   new Sampler({ ...NEUTRAL, ...settings }, stream, { prompt: new Set([1, 4]), banned: new Set(banned) });
 

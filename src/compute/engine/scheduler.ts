@@ -39,7 +39,7 @@ export class Scheduler {
   schedule(): void {
     for (const job of this.running) for (const lane of job.lanes) this.grow(job, lane);
     const [oldest] = this.running;
-    while (oldest?.lanes.length === 0 && !this.startLane(oldest)) this.evictYoungest();
+    while (oldest?.lanes.length === 0 && oldest.queued.length > 0 && !this.startLane(oldest)) this.evictYoungest();
     if (!this.running.every((job) => this.startLanes(job))) return;
 
     for (let job = this.waiting[0]; job && this.hasRoomFor(job); job = this.waiting[0]) {

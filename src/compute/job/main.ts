@@ -15,7 +15,8 @@ async function run({ kind, spec }: JobStart): Promise<Result> {
 }
 
 try {
-  tellParent<JobEvent<Result>>({ type: "result", result: await run(await receiveSpec<JobStart>()) });
+  const { spec } = await receiveSpec<JobStart>();
+  tellParent<JobEvent<Result>>({ type: "result", result: await run(spec) });
 } catch (error) {
   tellParent<JobEvent<Result>>({ type: "failed", failure: toFailure(error) });
 }

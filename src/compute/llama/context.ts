@@ -40,10 +40,10 @@ export interface SequenceContext {
 
 export interface ContextOptions extends Omit<ContextLimits, "batchOutputs"> {
   threads: number;
-  flashAttention: boolean;
 }
 
 const POOLING_NONE = 0;
+const FLASH_ATTENTION_ON = 1;
 
 export class LlamaContext implements SequenceContext {
   readonly limits: ContextLimits;
@@ -67,7 +67,8 @@ export class LlamaContext implements SequenceContext {
       n_threads: options.threads,
       n_threads_batch: options.threads,
       pooling_type: POOLING_NONE,
-      flash_attn_type: Number(options.flashAttention ?? false),
+      // About level for one user, and a quarter faster for four. Saved state loads only under the same setting.
+      flash_attn_type: FLASH_ATTENTION_ON,
       kv_unified: true,
       no_perf: true,
     });

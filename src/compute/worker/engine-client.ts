@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { PaddockError } from "../../common/errors.js";
-import type { WorkerStart } from "../../common/protocol/worker.js";
+import type { TurnOrder, TurnRequest, WorkerStart } from "../../common/protocol/worker.js";
 import type { EngineLoaded, FromEngine, Task, TaskEvent, ToEngine } from "./engine-messages.js";
 
 /** Running and waiting together. Past this, a caller is better served by a quick refusal than by the wait. */
@@ -16,8 +16,11 @@ export class EngineClient {
   private constructor(
     private readonly thread: Worker,
     readonly modelPointer: bigint,
+    onTurnRequest: (request: TurnRequest) => void,
   ) {
-    thread.on("message", ({ id, event }: FromEngine) => this.listeners.get(id)?.(event));
+    thread.on("message", (message: FromEngine) =>
+      "id" in message ? this.listeners.get(message.id)?.(message.event) : onTurnRequest(message),
+    );
     // The engine's state is unknown now. The runtime reports this output, and starts a new worker.
     thread.on("error", (error) => {
       writeSync(2, `${error.stack}\n`);
@@ -25,11 +28,15 @@ export class EngineClient {
     });
   }
 
-  static async start(start: WorkerStart): Promise<EngineClient> {
+  static async start(start: WorkerStart, onTurnRequest: (request: TurnRequest) => void): Promise<EngineClient> {
     const thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData: start });
     const [loaded] = (await once(thread, "message")) as [EngineLoaded];
     if (loaded.type === "failed") throw PaddockError.from(loaded.failure);
-    return new EngineClient(thread, loaded.model);
+    return new EngineClient(thread, loaded.model, onTurnRequest);
+  }
+
+  pass(order: TurnOrder): void {
+    this.thread.postMessage(order satisfies ToEngine);
   }
 
   requireRoom(): void {

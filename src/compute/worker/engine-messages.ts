@@ -1,4 +1,11 @@
-import type { Done, Failed, GenerationEvent, ScoringEvent } from "../../common/protocol/worker.js";
+import type {
+  Done,
+  Failed,
+  GenerationEvent,
+  ScoringEvent,
+  TurnOrder,
+  TurnRequest,
+} from "../../common/protocol/worker.js";
 import type { GenerationTask } from "../engine/generation.js";
 import type { ScoringTask } from "../engine/scoring.js";
 
@@ -8,5 +15,5 @@ export type TaskEvent = GenerationEvent | ScoringEvent | Done | Failed;
 /** The engine thread's first message. */
 export type EngineLoaded = { type: "loaded"; model: bigint } | Failed;
 /** With no task, it cancels the one that has this id. */
-export type ToEngine = { id: number; task?: Task };
-export type FromEngine = { id: number; event: TaskEvent };
+export type ToEngine = { id: number; task?: Task } | TurnOrder;
+export type FromEngine = { id: number; event: TaskEvent } | TurnRequest;

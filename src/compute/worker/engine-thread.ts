@@ -10,6 +10,7 @@ import { LlamaContext } from "../llama/context.js";
 import { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
 import type { EngineLoaded, FromEngine, Task, TaskEvent, ToEngine } from "./engine-messages.js";
+import { StepLoop } from "./step-loop.js";
 
 /** Twelve best-of-4 requests at once. Each sequence costs a row of logits. */
 const SEQUENCES = 64;
@@ -22,13 +23,12 @@ function serve(port: MessagePort, model: Model, start: WorkerStart): void {
     sequences: SEQUENCES,
     batchTokens: BATCH_TOKENS,
     threads: start.threads,
-    flashAttention: process.env.FA === "1",
   });
   const engine = new Engine(context, new PrefixCache(start.cacheBytes));
   const vocabulary = new Vocabulary(model);
   const head = rewardHeadOf(model);
   const cancels = new Map<number, () => void>();
-  let stepping = false;
+  const loop = new StepLoop(engine, (request) => port.postMessage(request satisfies FromEngine));
 
   function add(id: number, task: Task): void {
     const emit = (event: TaskEvent): void => port.postMessage({ id, event } satisfies FromEngine);
@@ -40,22 +40,14 @@ function serve(port: MessagePort, model: Model, start: WorkerStart): void {
     cancels.set(id, cancel);
   }
 
-  // One step for each turn of the event loop, so that new work and cancellations get in between batches.
-  function step(): void {
-    engine.step();
-    stepping = engine.busy;
-    if (stepping) setImmediate(step);
-  }
-
-  port.on("message", ({ id, task }: ToEngine) => {
-    if (!task) {
-      cancels.get(id)?.();
-      cancels.delete(id);
-      return;
+  port.on("message", (message: ToEngine) => {
+    if ("type" in message) loop.obey(message);
+    else if (message.task) add(message.id, message.task);
+    else {
+      cancels.get(message.id)?.();
+      cancels.delete(message.id);
     }
-    add(id, task);
-    if (!stepping) setImmediate(step);
-    stepping = true;
+    loop.wake();
   });
 }
 

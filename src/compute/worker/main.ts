@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { toFailure } from "../../common/errors.js";
-import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
+import type { TurnOrder, WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
 import { rewardHeadOf } from "../engine/scoring.js";
 import { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
@@ -12,8 +12,8 @@ import { Prompter } from "./prompter.js";
 import { createWorkerServer } from "./server.js";
 
 try {
-  const start = await receiveSpec<WorkerStart>();
-  const engine = await EngineClient.start(start);
+  const { spec: start, orders } = await receiveSpec<WorkerStart, TurnOrder>();
+  const engine = await EngineClient.start(start, tellParent);
   const model = new Model(engine.modelPointer);
   const server = createWorkerServer({
     engine,
@@ -23,6 +23,7 @@ try {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   tellParent<WorkerStarted>({ type: "ready", port: (server.address() as AddressInfo).port });
+  for await (const order of orders) engine.pass(order);
 } catch (error) {
   tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
 }

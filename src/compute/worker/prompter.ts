@@ -41,14 +41,7 @@ export class Prompter {
       input.kind === "text"
         ? [{ text: input.text, inserted: false }]
         : this.layout(input.conversation, input.formatter).render(input.conversation);
-    const atLeast = this.fewestTokens(prompt);
-    if (atLeast > this.contextTokens) {
-      throw new PaddockError(
-        "context_length_exceeded",
-        `The prompt has ${charsOf(prompt)} characters, which is at least ${atLeast} tokens, and the context holds ` +
-          `${this.contextTokens}. Shorten it, or set max_input_tokens to have it truncated.`,
-      );
-    }
+    this.requirePlausibleSize(prompt);
     return { prompt, tokens: this.encode(prompt, input) };
   }
 
@@ -60,6 +53,7 @@ export class Prompter {
     for (let tokens = budget.tokens - this.encode([], input).length; ;) {
       const { conversation, truncation } = truncate(input.conversation, layout, { ...budget, tokens });
       const prompt = layout.render(conversation);
+      this.requirePlausibleSize(prompt);
       const encoded = this.encode(prompt, input);
       const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
       if (encoded.length <= budget.tokens)
@@ -94,6 +88,17 @@ export class Prompter {
 
   private fromTokens(tokens: number[]): EncodedPrompt {
     return { prompt: [{ text: this.vocabulary.text(tokens), inserted: false }], tokens };
+  }
+
+  private requirePlausibleSize(prompt: Prompt): void {
+    const atLeast = this.fewestTokens(prompt);
+    if (atLeast > this.contextTokens) {
+      throw new PaddockError(
+        "context_length_exceeded",
+        `The prompt has ${charsOf(prompt)} characters, which is at least ${atLeast} tokens, and the context holds ` +
+          `${this.contextTokens}. Shorten it, or set max_input_tokens to have it truncated.`,
+      );
+    }
   }
 
   /** A bound that needs no tokenizing, which takes a hundred times a text's size in memory. */

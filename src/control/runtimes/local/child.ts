@@ -23,7 +23,8 @@ export class Child<Event> {
     // libuv's pool quantizes, and a few more threads keep file reads from queuing behind that.
     const env = { ...process.env, HF_TOKEN: undefined, UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined };
     const child = (this.process = spawn(process.execPath, [program], { env, windowsHide: true }));
-    child.stdin.on("error", () => undefined).write(jsonLine(spec));
+    child.stdin.on("error", () => undefined);
+    this.send(spec);
     child.stderr
       .setEncoding("utf8")
       .on("data", (text: string) => (this.output = (this.output + text).slice(-KEPT_OUTPUT_CHARS)));
@@ -39,6 +40,10 @@ export class Child<Event> {
 
   get pid(): number | undefined {
     return this.process.pid;
+  }
+
+  send(message: unknown): void {
+    this.process.stdin.write(jsonLine(message));
   }
 
   /** A clause to append to a message; empty if the process printed nothing. */

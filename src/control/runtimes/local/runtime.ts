@@ -5,6 +5,7 @@ import prettyBytes from "pretty-bytes";
 import { PaddockError } from "../../../common/errors.js";
 import type { Runtime, WorkerHandle, WorkerSpec } from "../runtime.js";
 import { programPath } from "./child.js";
+import { ComputeTurns } from "./compute-turns.js";
 import { CrashHistory } from "./crash-history.js";
 import { runLocalJob } from "./job.js";
 import { availableMemoryBytes, defaultThreads, memoryCapacityBytes } from "./machine.js";
@@ -42,6 +43,7 @@ export class LocalRuntime implements Runtime {
   readonly runJob = runLocalJob;
   /** A worker stays here until its process is gone, so its memory stays counted and it gets no twin. */
   private readonly workers = new Map<string, WorkerProcess>();
+  private readonly turns = new ComputeTurns();
   private readonly crashes: CrashHistory;
   /** Emits "change" when a worker ends or becomes idle. */
   private readonly changes = new EventEmitter().setMaxListeners(0);
@@ -146,7 +148,7 @@ export class LocalRuntime implements Runtime {
 
   private start(spec: WorkerSpec): WorkerProcess {
     const { workerProgram: program = programPath("worker"), loadTimeoutMs = LOAD_TIMEOUT_MS, log } = this.options;
-    const worker = new WorkerProcess(spec, { program, loadTimeoutMs, threads: this.threads });
+    const worker = new WorkerProcess(spec, { program, loadTimeoutMs, threads: this.threads, turns: this.turns });
     this.workers.set(spec.key, worker);
     void worker.child.ended.then((cause) => {
       this.workers.delete(spec.key);

@@ -1,13 +1,14 @@
 import { randomBytes } from "node:crypto";
 import { PaddockError } from "../../../common/errors.js";
-import type { WorkerStart, WorkerStarted } from "../../../common/protocol/worker.js";
+import type { TurnRequest, WorkerStart, WorkerStarted } from "../../../common/protocol/worker.js";
 import type { WorkerSpec } from "../runtime.js";
 import { Child } from "./child.js";
+import type { ComputeTurns } from "./compute-turns.js";
 
 /** One worker, from its start to its end. */
 export class WorkerProcess {
   readonly token = randomBytes(32).toString("hex");
-  readonly child: Child<WorkerStarted>;
+  readonly child: Child<WorkerStarted | TurnRequest>;
   /** Resolves with the worker's origin. */
   readonly ready: Promise<string>;
   state: "loading" | "ready" | "stopping" = "loading";
@@ -18,7 +19,7 @@ export class WorkerProcess {
 
   constructor(
     readonly spec: WorkerSpec,
-    launch: { program: string; threads: number; loadTimeoutMs: number },
+    launch: { program: string; threads: number; loadTimeoutMs: number; turns: ComputeTurns },
   ) {
     const start: WorkerStart = {
       ...spec.options,
@@ -28,13 +29,24 @@ export class WorkerProcess {
     };
     this.child = new Child(launch.program, start);
     this.ready = this.load(launch.loadTimeoutMs);
-    // Everyone who waited may have left by the time it fails.
-    this.ready.catch(() => undefined);
+    // Those who wait for `ready` report a failure, and they may all have left.
+    this.ready.then(() => this.takeTurns(launch.turns)).catch(() => undefined);
   }
 
   async stop(): Promise<void> {
     this.state = "stopping";
     await this.child.kill();
+  }
+
+  private async takeTurns(turns: ComputeTurns): Promise<void> {
+    try {
+      for await (const { type } of this.child.events) {
+        if (type === "turn_wanted") turns.want(this.child);
+        else turns.leave(this.child);
+      }
+    } finally {
+      turns.leave(this.child);
+    }
   }
 
   private async load(timeoutMs: number): Promise<string> {
@@ -49,7 +61,7 @@ export class WorkerProcess {
       if (this.state === "loading") this.state = "ready";
       return `http://127.0.0.1:${started.port}`;
     }
-    if (started) {
+    if (started?.type === "failed") {
       await this.stop();
       throw PaddockError.from(started.failure);
     }
