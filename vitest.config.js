@@ -1,24 +1,27 @@
+import { availableParallelism } from "node:os";
 import { defineConfig } from "vitest/config";
 
-const shared = { setupFiles: ["test/support/setup.ts"], testTimeout: 60_000, hookTimeout: 60_000 };
+// Compute threads spin while they wait, so there must never be more of them than cores.
+const offline = {
+  name: "offline",
+  include: ["{src,bench,test/e2e}/**/*.test.ts"],
+  env: { THREADS: "1" },
+  testTimeout: 120_000,
+  hookTimeout: 120_000,
+};
+const models = {
+  name: "models",
+  include: ["test/models/*.test.ts"],
+  env: { THREADS: String(Math.min(4, availableParallelism())) },
+  testTimeout: 600_000,
+  hookTimeout: 900_000,
+};
 
 export default defineConfig({
   test: {
-    // Compute threads spin while they wait, so two files at once take longer than one after the other.
-    fileParallelism: false,
+    setupFiles: ["test/support/setup.ts"],
+    maxWorkers: availableParallelism(),
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    projects: [
-      { extends: true, test: { ...shared, name: "offline", include: ["{src,bench,test/e2e}/**/*.test.ts"] } },
-      {
-        extends: true,
-        test: {
-          ...shared,
-          name: "models",
-          include: ["test/models/*.test.ts"],
-          testTimeout: 600_000,
-          hookTimeout: 900_000,
-        },
-      },
-    ],
+    projects: [offline, models].map((test) => ({ extends: true, test })),
   },
 });

@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { parse } from "csv-parse/sync";
+import { PaddockError, rootCause } from "../src/common/errors.js";
 
 export interface Line {
   sender: string;
@@ -23,10 +24,20 @@ interface Row {
   lines: Line[];
 }
 
+function readRecords(path: string): string[][] {
+  try {
+    return parse(readFileSync(path), { bom: true, relax_column_count: true, skip_empty_lines: true });
+  } catch (error) {
+    throw new PaddockError(
+      "invalid_request",
+      `${path} cannot be read as CSV (${rootCause(error)}). Save it with commas between the columns.`,
+    );
+  }
+}
+
 /** Synthetic-Persona-Chat's columns: two personas, then turns that begin with "User 1:" or "User 2:". The bot is user 2. */
 function readRows(path: string): Row[] {
-  const records = parse(readFileSync(path), { bom: true, relax_column_count: true, skip_empty_lines: true });
-  const rows = records.map(([, persona = "", turns = ""]) => ({
+  const rows = readRecords(path).map(([, persona = "", turns = ""]) => ({
     persona: persona.replace(/\s+/g, " ").trim(),
     lines: [...turns.matchAll(/^\s*User ([12]): *(.*\S)/gim)].map(([, speaker, message = ""]) => ({
       sender: speaker === "2" ? BOT_NAME : "user",
@@ -35,7 +46,10 @@ function readRows(path: string): Row[] {
   }));
   const usable = rows.filter(({ lines }) => new Set(lines.map((line) => line.sender)).size === 2);
   if (usable.length > 0) return usable;
-  throw new Error(`${path} holds no chats. Its third column must hold lines that begin with "User 1:" and "User 2:".`);
+  throw new PaddockError(
+    "invalid_request",
+    `${path} holds no chats. Its third column must hold lines that begin with "User 1:" and "User 2:".`,
+  );
 }
 
 /** Each chat starts at a row of its own, and runs on through the following rows. */

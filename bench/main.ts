@@ -6,11 +6,12 @@ import { toFailure } from "../src/common/errors.js";
 import { benchmarkReplies, type ReplyOptions } from "./reply.js";
 
 function printReport(report: Record<string, object>): void {
-  const show = (value: unknown): string => String(typeof value === "number" ? Number(value.toFixed(3)) : (value ?? "not measured"));
+  const show = (value: string | number | null): string =>
+    String(typeof value === "number" ? Number(value.toFixed(3)) : (value ?? "not measured"));
   const words = (key: string): string => key.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
   const line = (values: object): string =>
     Object.entries(values)
-      .map(([key, value]) => `${words(key)} ${show(value)}`)
+      .map(([key, value]) => `${words(key)} ${show(value as string | number | null)}`)
       .join(", ");
   printColumns(Object.entries(report).map(([title, values]) => [words(title), line(values)]));
 }
@@ -19,14 +20,25 @@ const program = new Command("npm run bench --");
 program
   .command("reply")
   .description("time long chats, best of 4 by a reward model, through the HTTP API")
-  .option("--chats <file>", "a CSV file with Synthetic-Persona-Chat's columns", fileURLToPath(new URL("chats.csv", import.meta.url)))
-  .option("--model <model>", "a repository or a folder", (name) => sourceName(name), "HuggingFaceTB/SmolLM2-135M-Instruct")
+  .option(
+    "--chats <file>",
+    "a CSV file with Synthetic-Persona-Chat's columns",
+    fileURLToPath(new URL("chats.csv", import.meta.url)),
+  )
+  .option(
+    "--model <model>",
+    "a repository or a folder",
+    (name) => sourceName(name),
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+  )
   .option("--reward <model>", "default: GPT-2 with a seeded head", (name) => sourceName(name))
   .option("--users <count>", "conversations at once", parseCount, 1)
   .option("--turns <count>", "timed turns in each conversation", parseCount, 10)
   .option("--rounds <count>", "each with new conversations", parseCount, 3)
   .option("--json", "print only JSON on stdout")
-  .action(async (options: ReplyOptions & { json?: boolean }) => (options.json ? printJson : printReport)(await benchmarkReplies(options)));
+  .action(async (options: ReplyOptions & { json?: boolean }) =>
+    (options.json ? printJson : printReport)(await benchmarkReplies(options)),
+  );
 
 await program.parseAsync().catch((error: unknown) => {
   console.error(toFailure(error).message);

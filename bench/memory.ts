@@ -18,5 +18,7 @@ export function peakMegabytes(pid: number | string): number | null {
 /** Of each of a server's children that runs this program, in the order that they started. */
 export function childPeaks(server: number, program: "job" | "worker"): number[] {
   const children = readProc(server, `task/${server}/children`).split(" ");
-  return children.filter((pid) => pid && readProc(pid, "cmdline").includes(`/${program}/main.js`)).flatMap((pid) => peakMegabytes(pid) ?? []);
+  return children
+    .filter((pid) => pid && readProc(pid, "cmdline").includes(`/${program}/main.js`))
+    .flatMap((pid) => peakMegabytes(pid) ?? []);
 }

@@ -36,7 +36,12 @@ export async function seededRewardFolder(gpt2: string): Promise<string> {
   await mkdir(folder, { recursive: true });
   for (const file of ["tokenizer.json", "tokenizer_config.json"]) await copyFile(join(base, file), join(folder, file));
   const config = JSON.parse(await readFile(join(base, "config.json"), "utf8")) as { n_embd: number };
-  const classifier = { ...config, architectures: ["GPT2ForSequenceClassification"], id2label: { 0: "reward" }, label2id: { reward: 0 } };
+  const classifier = {
+    ...config,
+    architectures: ["GPT2ForSequenceClassification"],
+    id2label: { 0: "reward" },
+    label2id: { reward: 0 },
+  };
   await writeFile(join(folder, "config.json"), JSON.stringify(classifier));
 
   const weights = await readFile(join(base, "model.safetensors"));
@@ -44,8 +49,15 @@ export async function seededRewardFolder(gpt2: string): Promise<string> {
   const data = weights.subarray(dataStart);
   const head = seededHead(config.n_embd);
   const score = { dtype: "F32", shape: [1, config.n_embd], data_offsets: [data.length, data.length + head.length] };
-  const header = Buffer.from(JSON.stringify({ ...(JSON.parse(weights.toString("utf8", 8, dataStart)) as object), "score.weight": score }));
-  await writeFile(`${weightsPath}.partial`, [Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer), header, data, head]);
+  const header = Buffer.from(
+    JSON.stringify({ ...(JSON.parse(weights.toString("utf8", 8, dataStart)) as object), "score.weight": score }),
+  );
+  await writeFile(`${weightsPath}.partial`, [
+    Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer),
+    header,
+    data,
+    head,
+  ]);
   await rename(`${weightsPath}.partial`, weightsPath);
   return folder;
 }

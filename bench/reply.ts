@@ -23,7 +23,14 @@ interface ChatReply {
 }
 type Turn = ChatReply & { seconds: number };
 
-const PARAMS = { best_of: 4, max_output_tokens: 24, top_k: 40, max_input_tokens: 512, stopping_words: [], reward_max_token_input: 256 };
+const PARAMS = {
+  best_of: 4,
+  max_output_tokens: 24,
+  top_k: 40,
+  max_input_tokens: 512,
+  stopping_words: [],
+  reward_max_token_input: 256,
+};
 
 async function takeTurn(client: Client, id: string, chat: Chat, turn: number): Promise<Turn> {
   chat.history.push({ sender: "user", message: chat.script[turn] as string });
@@ -31,13 +38,18 @@ async function takeTurn(client: Client, id: string, chat: Chat, turn: number): P
   const startedAt = performance.now();
   const reply = await client.json<ChatReply>(`/models/${id}/chat`, body);
   const seconds = (performance.now() - startedAt) / 1000;
-  if (reply.usage.completion_tokens !== PARAMS.best_of * PARAMS.max_output_tokens) throw new Error("A candidate ended early");
+  if (reply.usage.completion_tokens !== PARAMS.best_of * PARAMS.max_output_tokens)
+    throw new Error("A candidate ended early");
   chat.history.push({ sender: BOT_NAME, message: reply.model_output });
   return { ...reply, seconds };
 }
 
 /** Every user talks at once, with no pauses. Their first turns fill the caches, and are not timed. */
-async function playRound(client: Client, id: string, chats: Chat[]): Promise<{ turns: Turn[]; secondsPerReply: number }> {
+async function playRound(
+  client: Client,
+  id: string,
+  chats: Chat[],
+): Promise<{ turns: Turn[]; secondsPerReply: number }> {
   await Promise.all(chats.map((chat) => takeTurn(client, id, chat, 0)));
   const turns: Turn[] = [];
   const startedAt = performance.now();
@@ -50,7 +62,11 @@ async function playRound(client: Client, id: string, chats: Chat[]): Promise<{ t
 }
 
 /** Returns the submission's id, and the most memory that any of its jobs took. */
-async function deploy(client: Client, server: number, options: ReplyOptions): Promise<{ id: string; jobPeak: number | null }> {
+async function deploy(
+  client: Client,
+  server: number,
+  options: ReplyOptions,
+): Promise<{ id: string; jobPeak: number | null }> {
   const submission = {
     model_repo: await modelFolder(options.model),
     reward_repo: options.reward ? await modelFolder(options.reward) : await seededRewardFolder("openai-community/gpt2"),
@@ -85,12 +101,30 @@ export function benchmarkReplies(options: ReplyOptions): Promise<Record<string, 
     const perReply = rounds.map((round) => round.secondsPerReply);
     const waits = turns.map((turn) => turn.seconds);
     const phase = (name: keyof Turn["timings"]): number => mean(turns.map((turn) => turn.timings[name] / 1000));
-    const phases = { queue: phase("queue_ms"), prefill: phase("prefill_ms"), decode: phase("decode_ms"), reward: phase("reward_ms") };
+    const phases = {
+      queue: phase("queue_ms"),
+      prefill: phase("prefill_ms"),
+      decode: phase("decode_ms"),
+      reward: phase("reward_ms"),
+    };
     const [generator = null, reward = null] = childPeaks(server, "worker");
     return {
-      setup: { model: options.model, cpu: cpus()[0]?.model, cores: availableParallelism(), users, timedReplies: turns.length },
-      secondsPerReply: { median: percentile(perReply, 50), fastestRound: Math.min(...perReply), slowestRound: Math.max(...perReply) },
-      meanSecondsByPhase: { ...phases, other: Object.values(phases).reduce((rest, seconds) => rest - seconds, mean(waits)) },
+      setup: {
+        model: options.model,
+        cpu: cpus()[0]?.model,
+        cores: availableParallelism(),
+        users,
+        timedReplies: turns.length,
+      },
+      secondsPerReply: {
+        median: percentile(perReply, 50),
+        fastestRound: Math.min(...perReply),
+        slowestRound: Math.max(...perReply),
+      },
+      meanSecondsByPhase: {
+        ...phases,
+        other: Object.values(phases).reduce((rest, seconds) => rest - seconds, mean(waits)),
+      },
       waitSeconds: { p50: percentile(waits, 50), p90: percentile(waits, 90) },
       meanPromptTokens: {
         seen: mean(turns.map(({ usage }) => usage.prompt_tokens)),

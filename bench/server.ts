@@ -12,7 +12,9 @@ const BIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 /** Runs `use` against a `paddock serve` of its own, with an empty data folder. */
 export async function withServer<T>(use: (client: Client, pid: number) => Promise<T>): Promise<T> {
   const data = await mkdtemp(join(tmpdir(), "paddock-bench-"));
-  const server = spawn(process.execPath, [BIN, "serve", "--address", "127.0.0.1:0", "--data", data], { stdio: ["ignore", "pipe", "inherit"] });
+  const server = spawn(process.execPath, [BIN, "serve", "--address", "127.0.0.1:0", "--data", data], {
+    stdio: ["ignore", "pipe", "inherit"],
+  });
   const closed = once(server, "close");
   try {
     for await (const line of createInterface(server.stdout)) {

@@ -55,7 +55,9 @@ export function isTransient(failure: Failure): boolean {
 
 /** The `code` of a system or library error, such as ENOENT. */
 export function systemCode(error: unknown): string | undefined {
-  return error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+  // Not `instanceof Error`, which is false for one from a `vm` context.
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === "string" ? code : undefined;
 }
 
 /** The innermost message, since `fetch` hides a DNS or socket error behind "fetch failed". Never empty. */

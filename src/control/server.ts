@@ -53,7 +53,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     log,
     table: "artifacts",
     concurrency: CONCURRENT_BUILDS,
-    handle: (lease) => runBuild({ ...services, firstRetryMs }, lease),
+    handle: (lease) => runBuild({ ...services, firstRetryMs }, lease).then(() => database.scrub()),
   });
   const pipeline = new LeasedLoop({
     db,
@@ -65,7 +65,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const collector = new Collector({ ...services, builds });
   const submissions = new Submissions({ ...services, pipeline, collector });
   const sweep = (): Promise<void> =>
-    collector.sweep().catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
+    collector
+      .sweep()
+      .then(() => database.scrub())
+      .catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
 
   const preloaded: string[] = [];
   async function whyNotReady(): Promise<string | undefined> {

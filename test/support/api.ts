@@ -1,5 +1,6 @@
 import OpenAI from "openai";
 import { expect } from "vitest";
+import { until } from "./fixtures.js";
 
 export const CHAT = {
   memory: "A lighthouse keeper.",
@@ -18,7 +19,10 @@ export function apiAt(url) {
     url,
     openai: new OpenAI({ baseURL: `${url}/v1`, apiKey: "none", maxRetries: 0 }),
     async call(path, body, init) {
-      const response = await fetch(url + path, { ...(body && { method: "POST", body: JSON.stringify(body) }), ...init });
+      const response = await fetch(url + path, {
+        ...(body && { method: "POST", body: JSON.stringify(body) }),
+        ...init,
+      });
       return { status: response.status, headers: response.headers, body: await response.json() };
     },
     info: async (id) => (await api.call(`/models/${id}`)).body,
@@ -28,7 +32,7 @@ export function apiAt(url) {
       return body.submission_id;
     },
     async settled(id) {
-      await expect.poll(async () => (await api.info(id)).status, { timeout: 600_000 }).not.toBe("pending");
+      await until(async () => (await api.info(id)).status !== "pending", 600_000);
       return api.info(id);
     },
     submit: async (submission) => api.settled(await api.start(submission)),

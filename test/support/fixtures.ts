@@ -2,7 +2,7 @@ import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:f
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll } from "vitest";
+import { afterAll, vi } from "vitest";
 
 export const fixture = (name) => fileURLToPath(new URL(`../fixtures/${name}`, import.meta.url));
 export const readJson = (path) => JSON.parse(readFileSync(path, "utf8"));
@@ -11,6 +11,8 @@ export const STORY = readFileSync(fixture("story.txt"), "utf8");
 export const SAMPLES = readJson(fixture("samples.json"));
 /** What transformers computes with the tiny models. */
 export const EXPECTED = readJson(fixture("tiny-expected.json"));
+
+export const THREADS = Number(process.env.THREADS);
 
 const cleanUps = [];
 afterAll(async () => {
@@ -22,6 +24,8 @@ export function atEnd(cleanUp) {
   cleanUps.push(cleanUp);
 }
 
+export const until = (condition, timeout = 30_000) => vi.waitUntil(condition, { timeout, interval: 20 });
+
 export function scratch() {
   const folder = mkdtempSync(join(tmpdir(), "paddock-"));
   atEnd(() => rmSync(folder, { recursive: true, force: true }));
@@ -31,16 +35,30 @@ export function scratch() {
 export function readSafetensors(path) {
   const file = readFileSync(path);
   const start = 8 + Number(file.readBigUInt64LE());
-  const entries = Object.entries(JSON.parse(file.toString("utf8", 8, start))).filter(([name]) => name !== "__metadata__");
+  const entries = Object.entries(JSON.parse(file.toString("utf8", 8, start))).filter(
+    ([name]) => name !== "__metadata__",
+  );
   return Object.fromEntries(
-    entries.map(([name, { dtype, shape, data_offsets: [from, to] }]) => [name, { dtype, shape, data: file.subarray(start + from, start + to) }]),
+    entries.map(
+      ([
+        name,
+        {
+          dtype,
+          shape,
+          data_offsets: [from, to],
+        },
+      ]) => [name, { dtype, shape, data: file.subarray(start + from, start + to) }],
+    ),
   );
 }
 
 /** `data` needs only a length. */
 export function safetensorsHeader(tensors) {
   let end = 0;
-  const entries = Object.entries(tensors).map(([name, { dtype, shape, data }]) => [name, { dtype, shape, data_offsets: [end, (end += data.length)] }]);
+  const entries = Object.entries(tensors).map(([name, { dtype, shape, data }]) => [
+    name,
+    { dtype, shape, data_offsets: [end, (end += data.length)] },
+  ]);
   const header = Buffer.from(JSON.stringify(Object.fromEntries(entries)));
   return Buffer.concat([Buffer.from(BigUint64Array.of(BigInt(header.length)).buffer), header]);
 }

@@ -6,7 +6,7 @@ import { LlamaContext } from "../../src/compute/llama/context.js";
 import { Model } from "../../src/compute/llama/model.js";
 import { Vocabulary } from "../../src/compute/llama/vocabulary.js";
 import { Prompter } from "../../src/compute/worker/prompter.js";
-import { atEnd, scratch } from "./fixtures.js";
+import { atEnd, scratch, THREADS } from "./fixtures.js";
 
 export async function planFolder(folder) {
   return planConversion(folderReader(await resolveSource(folder, {}), folder));
@@ -29,7 +29,13 @@ export function load(path) {
     prompter,
     encode: (text) => prompter.whole({ kind: "text", text }).tokens,
     context(options = {}) {
-      const context = new LlamaContext(model, { cells: 1024, sequences: 16, batchTokens: 256, threads: 2, ...options });
+      const context = new LlamaContext(model, {
+        cells: 1024,
+        sequences: 16,
+        batchTokens: 256,
+        threads: THREADS,
+        ...options,
+      });
       atEnd(() => context.free());
       return context;
     },
@@ -39,7 +45,12 @@ export function load(path) {
 /** Decodes `tokens` alone in an empty context, with no engine, and returns the logits at each of `positions`. */
 export function freshLogits(context, tokens, positions = [tokens.length - 1]) {
   const logits = {};
-  const rows = tokens.map((token, position) => ({ sequence: 0, position, token, wantsOutput: positions.includes(position) }));
+  const rows = tokens.map((token, position) => ({
+    sequence: 0,
+    position,
+    token,
+    wantsOutput: positions.includes(position),
+  }));
   for (let start = 0; start < rows.length; start += 200) {
     const batch = rows.slice(start, start + 200);
     context.decode(batch, "logits");

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
 import { apiAt } from "./api.js";
-import { atEnd } from "./fixtures.js";
+import { atEnd, until } from "./fixtures.js";
 
 const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
@@ -27,7 +27,8 @@ export async function paddock(args, options) {
 /** Starts `paddock serve` as a process of its own. */
 export async function serve(args, options) {
   const run = launch(["serve", "--address", "127.0.0.1:0", ...args], options);
-  await expect.poll(() => run.stdout + run.stderr).toMatch(/listening on \S+,/);
+  await until(() => run.stdout || run.child.exitCode !== null);
+  expect(run.stdout + run.stderr).toMatch(/listening on \S+,/);
   return Object.assign(run, apiAt(/listening on (\S+),/.exec(run.stdout)[1]));
 }
 
@@ -37,5 +38,6 @@ function processes() {
   return rows.map((row) => row.trim().split(/\s+/)).filter(([, , state]) => !state.startsWith("Z"));
 }
 
-export const childrenOf = (parent) => processes().flatMap(([pid, ppid]) => (Number(ppid) === parent ? [Number(pid)] : []));
+export const childrenOf = (parent) =>
+  processes().flatMap(([pid, ppid]) => (Number(ppid) === parent ? [Number(pid)] : []));
 export const isRunning = (pid) => processes().some(([each]) => Number(each) === pid);

@@ -2,7 +2,7 @@ import { pino } from "pino";
 import { LocalRuntime } from "../../src/control/runtimes/local/runtime.js";
 import { startServer } from "../../src/control/server.js";
 import { apiAt } from "./api.js";
-import { atEnd, scratch } from "./fixtures.js";
+import { atEnd, scratch, THREADS } from "./fixtures.js";
 import { startHub } from "./hub.js";
 
 export const silentLog = pino({ level: "silent" });
@@ -13,7 +13,7 @@ export async function startPaddock({ hub, data = scratch(), runtime, preload } =
     address: { host: "127.0.0.1", port: 0, isPublic: false },
     dataFolder: data,
     hub: hub ?? (await startHub()).access,
-    runtime: new LocalRuntime({ log: silentLog, ...runtime }),
+    runtime: new LocalRuntime({ log: silentLog, threads: THREADS, ...runtime }),
     log: pino({ level: "error" }),
     firstRetryMs: 10,
     preload,

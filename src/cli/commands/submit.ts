@@ -42,7 +42,7 @@ interface SubmitOptions extends ClientOptions, Record<string, unknown> {
 }
 
 async function submissionFrom(model: string | undefined, options: SubmitOptions): Promise<Record<string, unknown>> {
-  // `paddock submit settings.yaml` means what it seems to, though no repository's name rules it out.
+  // A settings file may stand in the model's place.
   const modelIsFile = options.settings === undefined && /\.(json|ya?ml)$/i.test(model ?? "");
   const file = modelIsFile ? model : options.settings;
   const base = file === undefined ? {} : await readSettingsFile(file);

@@ -1,13 +1,15 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
-import { Kysely, Migrator, SqliteDialect } from "kysely";
+import { Kysely, Migrator, sql, SqliteDialect } from "kysely";
 import { PaddockError, systemCode } from "../../common/errors.js";
 import { MIGRATIONS } from "./migrations.js";
 import type { Database, Tables } from "./schema.js";
 
 export interface OpenDatabase {
   db: Database;
+  /** Empties the write-ahead log, whose old pages may still hold a hub token that has been cleared. */
+  scrub(): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -67,7 +69,7 @@ export async function openDatabase(folder: string): Promise<OpenDatabase> {
     for (const table of ["submissions", "artifacts"] as const) {
       await db.updateTable(table).set({ lease_until: 0 }).where("lease_until", ">", 0).execute();
     }
-    return { db, close };
+    return { db, close, scrub: async () => void (await sql`PRAGMA wal_checkpoint(TRUNCATE)`.execute(db)) };
   } catch (error) {
     await close();
     throw error;

@@ -15,6 +15,8 @@ export interface Ask extends Pick<GenerateRequest, "ignoreEos" | "logprobs" | "p
   params: GivenParams;
   /** Whether Chai's default stop word and token limits apply, or only those that someone chose. */
   limits: "defaults" | "chosen";
+  /** Stop words on top of those in the params. */
+  moreStops?: string[];
   /** How many replies to return. */
   choices?: number;
   seed?: number;
@@ -59,7 +61,7 @@ export function planReply(model: Model, ask: Ask): ReplyPlan {
         : input,
     inputBudget: inputTokens === undefined ? undefined : { tokens: inputTokens, step: params.truncation_step },
     maxOutputTokens: limit("max_output_tokens"),
-    stop: limit("stopping_words") ?? [],
+    stop: [...(limit("stopping_words") ?? []), ...(ask.moreStops ?? [])],
     candidates,
     ignoreEos: ask.ignoreEos,
     logprobs: ask.logprobs ?? (scorer === "likelihood" ? 0 : undefined),

@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { addAbortListener, once } from "node:events";
 import { Agent, type IncomingMessage, request as httpRequest } from "node:http";
 import { PaddockError, rootCause } from "../../../common/errors.js";
 import { readJsonLines } from "../../../common/protocol/ndjson.js";
@@ -22,6 +22,8 @@ export class WorkerClient {
   ): AsyncGenerator<Event<Name>, void> {
     for (let attempt = 1; ; attempt++) {
       const handle = await this.runtime.acquire(worker, signal);
+      // A caller that aborts may never resume this generator.
+      const onAbort = addAbortListener(signal, () => handle.release(false));
       let accepted = false;
       try {
         for await (const event of this.exchange(handle, operation, request, signal)) {
@@ -40,6 +42,7 @@ export class WorkerClient {
           `The worker for ${worker.label} ${death ?? `stopped answering (${rootCause(error)})`}. Send the request again.`,
         );
       } finally {
+        onAbort[Symbol.dispose]();
         handle.release(false);
       }
     }
@@ -61,8 +64,8 @@ export class WorkerClient {
       headers: { authorization: `Bearer ${handle.token}`, "content-type": "application/json" },
       signal,
     });
-    // Errors surface through the response. Releasing here too covers a caller that aborts and never resumes this generator.
-    request.on("error", () => handle.release(false));
+    // Once there is a response, it reports the same errors.
+    request.on("error", () => undefined);
     const [response] = (await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage];
     let last: Event<Name> | undefined;
     for await (const event of readJsonLines<Event<Name> | Failed>(response)) {

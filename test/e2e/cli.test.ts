@@ -1,0 +1,153 @@
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { beforeAll, describe, expect, test } from "vitest";
+import { fixture, scratch, until } from "../support/fixtures.js";
+import { serveOnLoopback, startHub } from "../support/hub.js";
+import { childrenOf, isRunning, paddock, serve } from "../support/processes.js";
+
+let hub, server, env;
+const run = (args, options) => paddock(args, { ...options, env: { ...env, ...options?.env } });
+async function json(...args) {
+  const { code, stdout, stderr } = await run([...args, "--json"]);
+  expect(code, stderr).toBe(0);
+  return JSON.parse(stdout);
+}
+
+beforeAll(async () => {
+  hub = await startHub();
+  hub.add("a/llama", fixture("tiny-llama"));
+  hub.add("a/gated", fixture("tiny-gpt2"), "hf_secret");
+  env = { HF_ENDPOINT: hub.url, PADDOCK_DATA: scratch() };
+  server = await serve(["a/llama"], { env });
+  env.PADDOCK_URL = server.url;
+  await until(() => server.stdout.includes("curl"));
+});
+
+test("every command has help with an example", async () => {
+  const names = [...(await run(["--help"])).stdout.matchAll(/^ {2}(\w+) \[options]/gm)].map(([, name]) => name);
+  expect(names).toEqual([
+    "serve",
+    "submit",
+    "list",
+    "show",
+    "logs",
+    "chat",
+    "deactivate",
+    "redeploy",
+    "teardown",
+    "convert",
+  ]);
+  for (const name of names) expect((await run([name, "--help"])).stdout).toContain(`Example:\n  paddock ${name}`);
+});
+
+test("serve shows progress and percentiles, and prints a request that works", async () => {
+  expect(server.stderr).toMatch(
+    /Downloaded and verified [\d.]+ kB in .*B\/s.*stage build completed in.*99th percentile/s,
+  );
+  const [, path, body] = /curl http:\S+?(\/v1\S+).* -d '(.*?)'/s.exec(server.stdout);
+  expect((await server.call(path, JSON.parse(body))).body.choices).toHaveLength(1);
+});
+
+test("submit takes a settings file, flags that override it, and the shell's token", async () => {
+  const file = join(scratch(), "settings.yaml");
+  writeFileSync(
+    file,
+    "\uFEFF# Mine\r\nmodel_repo: a/gated\r\nformatter: Vicuna\r\ngeneration_params:\r\n  top_k: 5\r\n  top_p: 0.5\r\n",
+  );
+  const args = [
+    "submit",
+    "--settings",
+    file,
+    "--top-k",
+    "7",
+    "--stop",
+    "\\n\\n",
+    "--reward",
+    "tiny-reward-2",
+    "--json",
+  ];
+  const { stdout } = await run(args, { env: { HF_TOKEN: "hf_secret" }, cwd: dirname(fixture("tiny-reward-2")) });
+  expect(JSON.parse(stdout)).toMatchObject({
+    status: "deployed",
+    reward_repo: fixture("tiny-reward-2"),
+    formatter: { prompt_template: "### Input:\n{prompt}\n" },
+    generation_params: { top_k: 7, top_p: 0.5, stopping_words: ["\n\n"] },
+  });
+});
+
+test("list, show and logs print text, or only JSON", async () => {
+  expect(await json("list")).toContainEqual({ submission_id: "a-llama_v1", status: "deployed" });
+  expect((await run(["list"])).stdout).toMatch(/^a-llama_v1 +deployed$/m);
+  const info = await json("show", "a/llama");
+  expect((await run(["show", "a-llama_v1"])).stdout).toMatch(/^Quantization +Q8_0$/m);
+  expect(await json("logs", "a-llama_v1")).toEqual(info.logs);
+  expect((await run(["logs", "-f", "a-llama_v1"])).stdout.trim().split("\n")).toHaveLength(info.logs.length);
+});
+
+test("chat answers one message, or keeps a conversation line by line", async () => {
+  expect((await run(["chat", "a/llama", "Hello", "there", "--max-tokens", "20"])).stdout).toMatch(/^[\P{Cc}\n\t]+\n$/u);
+  const { stdout } = await run(["chat", "a/llama", "--max-tokens", "5", "--json"], { input: "One\n\nTwo\n" });
+  const [first, second] = stdout
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line).usage);
+  expect(second.prompt_tokens).toBeGreaterThan(first.total_tokens);
+});
+
+test("deactivate, redeploy and teardown", async () => {
+  const { submission_id: id } = await json("submit", "a/llama", "--no-wait");
+  expect((await run(["logs", "-f", id])).stdout).toContain("status is now deployed");
+  const statuses = [];
+  for (const action of ["deactivate", "redeploy", "teardown"]) statuses.push((await json(action, id)).status);
+  expect(statuses).toEqual(["inactive", "deployed", "torndown"]);
+});
+
+test("convert needs no server, and does not overwrite unasked", async () => {
+  const folder = scratch();
+  const out = join(folder, "model.gguf");
+  expect(await json("convert", "a/llama", "--out", out, "--quant", "q4_0")).toMatchObject({
+    quantization: "Q4_0",
+    bytes: readFileSync(out).length,
+  });
+  expect(readdirSync(folder)).toEqual(["model.gguf"]);
+  expect(await run(["convert", "a/llama", "--out", out])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("--force"),
+  });
+});
+
+describe("a failure exits with 1 and says why on stderr", () => {
+  test.each([
+    [["submit", "a/missing"], /a-missing_v1 failed. a\/missing was not found/],
+    [["submit", "gpt2"], /model_repo: must be .* owner\/name/],
+    [["submit", "a/llama", "--temperature", "0,8"], /Give a number, such as 4 or 0.8/],
+    [["submit", "--settings", fixture("story.txt")], /Cannot read the settings in .*story.txt/],
+    [["show", "nothing", "--json"], /no model named "nothing". Available models: .*a\/llama/],
+    [["convert", "a/llama", "--out", "x.gguf", "--quant", "Q3"], /--quant: must be one of F32, F16/],
+    [["serve", "--address", "127.0.0.1:0"], /Another paddock server is using/],
+    [["serve", "--address", "8080"], /not HOST:PORT/],
+  ])("%j", async (args, message) => {
+    expect(await run(args)).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(message) });
+  });
+
+  test("a server that does not answer, a port that is taken, and a model that cannot be served", async () => {
+    const url = await serveOnLoopback((request) => request.socket.destroy());
+    for (const [args, message] of [
+      [["list", "--url", url], /No paddock server answers at .*"paddock serve"/],
+      [["serve", "--data", scratch(), "--address", new URL(url).host], /EADDRINUSE.*--address/],
+      [["serve", "a/missing", "--data", scratch(), "--address", "127.0.0.1:0"], /paddock: a-missing_v1 failed/],
+    ]) {
+      expect(await run(args)).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
+    }
+  });
+});
+
+test("Ctrl-C stops everything, and a second start asks the hub for nothing", async () => {
+  const children = childrenOf(server.child.pid);
+  server.child.kill("SIGINT");
+  expect([await server.exited, children.length, children.some(isRunning)]).toEqual([0, 3, false]);
+  hub.requests.length = 0;
+  server = await serve(["a/llama"], { env });
+  await until(() => server.stdout.includes("a-llama_v1 is deployed"));
+  expect([(await server.chat("a/llama")).status, hub.requests, server.stderr]).toEqual([200, [], ""]);
+});
