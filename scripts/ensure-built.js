@@ -13,7 +13,7 @@ function npm(command, purpose) {
 }
 
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) {
-  npm("ci --include=dev", "Installing dependencies. This takes up to two minutes, once.");
+  npm("ci --include=dev", "Installing dependencies. This can take a few minutes, once.");
 }
 const sources = readdirSync("src", { recursive: true }).filter((name) => /(?<!\.test)\.ts$/.test(name));
 if (sources.some((name) => changedAt(join("src", name)) > changedAt("dist/.built"))) {

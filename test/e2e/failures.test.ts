@@ -136,7 +136,7 @@ test("a worker that cannot load its file says why, and the same file is then bui
   await own.deploy({ model_repo: fixture("tiny-gpt2") });
 });
 
-test("a broken chat template fails the deployment, and another formatter mends it", async () => {
+test("a broken chat template fails the check, and another formatter mends it", async () => {
   const own = await startPaddock();
   const model_repo = variant("tiny-llama", { "chat_template.jinja": "{% for %}" });
   expect((await own.submit({ model_repo })).error.message).toMatch(/chat template cannot be parsed.*set a formatter/);

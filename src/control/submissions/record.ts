@@ -12,7 +12,7 @@ export interface Findings {
   /** The last line of the shared build log that has been copied to this submission's. */
   buildLogId?: number;
   stageSeconds?: Partial<Record<StageName, number>>;
-  speed?: { prefillMsPerToken: number; decodeMsPerToken: number; rewardMs: number };
+
   stressCheck?: { requests: number; failed: number; meanSeconds: number; percentiles: Record<string, number> };
 }
 

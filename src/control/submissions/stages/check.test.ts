@@ -18,8 +18,15 @@ test("percentiles match Chaiverse's own log", () => {
 });
 
 test("the timeout is 20 s, or more for a model that is measured to be slow", () => {
-  expect(checkTimeoutMs({ prefillMsPerToken: 3, decodeMsPerToken: 15, rewardMs: 200 })).toBe(20_000);
-  expect(checkTimeoutMs({ prefillMsPerToken: 200, decodeMsPerToken: 800, rewardMs: 0 })).toBe(256_000);
+  expect(checkTimeoutMs({ prefillMs: 150, decodeMs: 450, completionTokens: 30 })).toBe(20_000);
+  expect(
+    checkTimeoutMs({
+      prefillMs: 2000,
+      decodeMs: 8000,
+      completionTokens: 40,
+      selection: { ranked: Array(4), rewardMs: 1000 },
+    }),
+  ).toBe(260_000);
 });
 
 test("a failed round logs why each request failed, and the worker's state", async () => {
@@ -27,7 +34,7 @@ test("a failed round logs why each request failed, and the worker's state", asyn
   let calls = 0;
   const model = { recipe: { params: defaultParams(false), generator: {} }, workers: { generator: { label: "a/b" } } };
   const outcome = await check({
-    submission: { findings: {} },
+    submission: {},
     signal: new AbortController().signal,
     log: async (_, entry) => void lines.push(entry),
     models: { get: async () => model },

@@ -3,33 +3,39 @@ import type { Conversation } from "../../../common/prompt/conversation.js";
 import type { Model } from "../../catalog/models.js";
 import { both } from "../../catalog/recipe.js";
 import type { Ask } from "../../serving/plan.js";
-import { startReply, wholeReply } from "../../serving/reply.js";
-import type { Findings } from "../record.js";
+import { type ReplySummary, startReply, wholeReply } from "../../serving/reply.js";
+
 import { modelOf, type Outcome, type StageContext } from "../stage.js";
 import { mean, percentile, REPORTED_PERCENTILES } from "./percentiles.js";
 import { CHECK_CHATS } from "./sample-chats.js";
 
 /** Chaiverse's limit. */
 const USUAL_TIMEOUT_MS = 20_000;
-/** A sample chat's prompt is shorter than this, and its reply is held to it. */
-const CHECK_TOKENS = 64;
-/** Room for other requests that share the machine. */
+/** The first request measures the speed. A 70B model on a slow CPU needs a few minutes for it. */
+const FIRST_TIMEOUT_MS = 10 * 60_000;
+const MAX_REPLY_TOKENS = 64;
+/** Room for a longer prompt, and for other requests that share the machine. */
 const SLOWDOWN_ALLOWED = 4;
 
 /** A large model on a slow machine is to be reported as slow, not as broken. */
-export function checkTimeoutMs(speed: Findings["speed"]): number {
-  const expectedMs = speed ? CHECK_TOKENS * (speed.prefillMsPerToken + speed.decodeMsPerToken) + speed.rewardMs : 0;
-  return Math.max(USUAL_TIMEOUT_MS, Math.ceil(SLOWDOWN_ALLOWED * expectedMs));
+export function checkTimeoutMs({ prefillMs, decodeMs, completionTokens, selection }: ReplySummary): number {
+  const steps = completionTokens / (selection?.ranked.length ?? 1);
+  const longestMs = ((prefillMs + decodeMs) / steps) * MAX_REPLY_TOKENS + (selection?.rewardMs ?? 0);
+  return Math.max(USUAL_TIMEOUT_MS, Math.ceil(SLOWDOWN_ALLOWED * longestMs));
 }
 
-async function tryChat(context: StageContext, model: Model, conversation: Conversation): Promise<Failure | undefined> {
-  const timeoutMs = checkTimeoutMs(context.submission.findings.speed);
+async function tryChat(
+  context: StageContext,
+  model: Model,
+  conversation: Conversation,
+  timeoutMs: number,
+): Promise<ReplySummary | Failure> {
   const timeout = AbortSignal.timeout(timeoutMs);
-  const params = { max_output_tokens: Math.min(CHECK_TOKENS, model.recipe.params.max_output_tokens) };
+  const params = { max_output_tokens: Math.min(MAX_REPLY_TOKENS, model.recipe.params.max_output_tokens) };
   const ask: Ask = { input: { kind: "chat", conversation }, params, limits: "defaults" };
   try {
-    await wholeReply(await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout])));
-    return undefined;
+    return (await wholeReply(await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout]))))
+      .summary;
   } catch (error) {
     if (!timeout.aborted) return toFailure(error);
     return {
@@ -45,13 +51,15 @@ export async function check(context: StageContext): Promise<Outcome> {
   const model = await modelOf(context);
   const seconds: number[] = [];
   const failures: Failure[] = [];
+  let timeoutMs = FIRST_TIMEOUT_MS;
   for (const conversation of CHECK_CHATS) {
     const startedAt = performance.now();
-    const failure = await tryChat(context, model, conversation);
+    const result = await tryChat(context, model, conversation, timeoutMs);
     seconds.push((performance.now() - startedAt) / 1000);
-    if (!failure) continue;
-    failures.push(failure);
-    await log("WARNING", `Request ${seconds.length} failed. ${failure.message}`);
+    if (seconds.length === 1) timeoutMs = "code" in result ? USUAL_TIMEOUT_MS : checkTimeoutMs(result);
+    if (!("code" in result)) continue;
+    failures.push(result);
+    await log("WARNING", `Request ${seconds.length} failed. ${result.message}`);
   }
 
   const percentiles = Object.fromEntries(REPORTED_PERCENTILES.map((q) => [q, percentile(seconds, q)]));

@@ -1,20 +1,12 @@
-import type { Conversation } from "../../../common/prompt/conversation.js";
+import type { Conversation, Message } from "../../../common/prompt/conversation.js";
 
 function chat(botName: string, memory: string, greeting: string, question: string): Conversation {
-  const messages = [
+  const messages: Message[] = [
     { role: "assistant", content: greeting },
     { role: "user", content: question },
-  ] as const;
-  return { botName, userName: "You", memory, messages: [...messages] };
+  ];
+  return { botName, userName: "You", memory, messages };
 }
-
-/** Model-written. */
-export const WARM_UP_CHAT = chat(
-  "Juno",
-  "Juno drives the night tram.",
-  "Last stop coming up.",
-  "Can I stay on for the way back?",
-);
 
 /** Model-written. No two share a persona, so the cache does not flatter the times. */
 export const CHECK_CHATS: readonly Conversation[] = [
