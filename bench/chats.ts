@@ -26,20 +26,29 @@ interface Row {
 
 function readRecords(path: string): string[][] {
   try {
-    return parse(readFileSync(path), { bom: true, relax_column_count: true, skip_empty_lines: true });
+    return parse(readFileSync(path), {
+      bom: true,
+      delimiter: [",", ";", "\t"],
+      record_delimiter: ["\r\n", "\n", "\r"],
+      relax_column_count: true,
+      skip_empty_lines: true,
+    });
   } catch (error) {
     throw new PaddockError(
       "invalid_request",
-      `${path} cannot be read as CSV (${rootCause(error)}). Save it with commas between the columns.`,
+      `${path} cannot be read as CSV (${rootCause(error)}). Save it again as CSV.`,
     );
   }
 }
 
 /** Synthetic-Persona-Chat's columns: two personas, then turns that begin with "User 1:" or "User 2:". The bot is user 2. */
 function readRows(path: string): Row[] {
-  const rows = readRecords(path).map(([, persona = "", turns = ""]) => ({
-    persona: persona.replace(/\s+/g, " ").trim(),
-    lines: [...turns.matchAll(/^\s*User ([12]): *(.*\S)/gim)].map(([, speaker, message = ""]) => ({
+  const records = readRecords(path);
+  const isPersona = (cell: string): boolean => /^\s*user[\s_-]*2[\s_-]*personas?\s*$/i.test(cell);
+  const personaColumn = records.find((cells) => cells.some(isPersona))?.findIndex(isPersona) ?? 1;
+  const rows = records.map((cells) => ({
+    persona: (cells[personaColumn] ?? "").replace(/\s+/g, " ").trim(),
+    lines: [...cells.join("\n").matchAll(/^\s*User ([12]): *(.*\S)/gim)].map(([, speaker, message = ""]) => ({
       sender: speaker === "2" ? BOT_NAME : "user",
       message,
     })),
@@ -48,7 +57,7 @@ function readRows(path: string): Row[] {
   if (usable.length > 0) return usable;
   throw new PaddockError(
     "invalid_request",
-    `${path} holds no chats. Its third column must hold lines that begin with "User 1:" and "User 2:".`,
+    `${path} holds no chats. A column must hold lines that begin with "User 1:" and "User 2:".`,
   );
 }
 

@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
+import JSON5 from "json5";
 import { parse } from "yaml";
 import { PaddockError, rootCause } from "../common/errors.js";
 import { sourceName } from "./options.js";
@@ -14,7 +15,8 @@ export async function readSettingsFile(path: string): Promise<Record<string, unk
   try {
     const bytes = await buffer(createReadStream(path, { end: MAX_SETTINGS_BYTES }));
     if (bytes.length > MAX_SETTINGS_BYTES) throw new Error(`it is larger than ${MAX_SETTINGS_BYTES} bytes`);
-    settings = parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes), { merge: true });
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
+    settings = /\.json$/i.test(path) ? JSON5.parse(text) : parse(text, { merge: true });
     if (typeof settings !== "object" || settings === null || Array.isArray(settings))
       throw new Error("it holds no keys and values");
   } catch (error) {

@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { fixture, scratch, until } from "../support/fixtures.js";
 import { serveOnLoopback, startHub } from "../support/hub.js";
-import { childrenOf, isRunning, paddock, serve } from "../support/processes.js";
+import { childrenOf, isRunning, launch, paddock, serve } from "../support/processes.js";
 
 let hub, server, env;
 const run = (args, options) => paddock(args, { ...options, env: { ...env, ...options?.env } });
@@ -140,6 +140,14 @@ describe("a failure exits with 1 and says why on stderr", () => {
       expect(await run(args)).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
     }
   });
+});
+
+test("npm start serves, and ending npm ends the server", async () => {
+  const npm = launch(["--address", "127.0.0.1:0", "--data", scratch()], { program: ["npm", "start", "--"] });
+  await until(() => npm.stdout.includes("listening on"));
+  const descendants = childrenOf(npm.child.pid).flatMap((pid) => [pid, ...childrenOf(pid)]);
+  npm.child.kill();
+  await expect.poll(() => descendants.filter(isRunning)).toEqual([]);
 });
 
 test("Ctrl-C stops everything, and a second start asks the hub for nothing", async () => {

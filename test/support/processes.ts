@@ -7,8 +7,11 @@ import { atEnd, until } from "./fixtures.js";
 
 const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
-function launch(args, { env, cwd } = {}) {
-  const child = spawn(process.execPath, [BIN, ...args], { cwd, env: { ...process.env, HF_TOKEN: "", ...env } });
+export function launch(args, { env, cwd, program = [process.execPath, BIN] } = {}) {
+  const child = spawn(program[0], [...program.slice(1), ...args], {
+    cwd,
+    env: { ...process.env, HF_TOKEN: "", ...env },
+  });
   const run = { child, stdout: "", stderr: "", exited: once(child, "close").then(([code]) => code) };
   child.stdout.on("data", (text) => (run.stdout += text));
   child.stderr.on("data", (text) => (run.stderr += text));

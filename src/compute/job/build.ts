@@ -28,12 +28,13 @@ async function download(source: Source & { kind: "hub" }, spec: BuildSpec, repor
   const files = source.files.filter((file) => shards.includes(file.name));
   const totalBytes = files.reduce((sum, file) => sum + file.bytes, 0);
   const doneBytes = await downloadedBytes(files, job.folder);
-  await requireDiskSpace(job.folder, totalBytes - doneBytes);
+  if (doneBytes < totalBytes) await requireDiskSpace(job.folder, totalBytes - doneBytes);
   const resumed = doneBytes > 0 ? `, of which ${prettyBytes(doneBytes)} is already here` : "";
   report(info(`Downloading ${source.name}: ${prettyBytes(totalBytes)}${resumed}`));
   const meter = new ProgressMeter({ step: "download", doneBytes, totalBytes }, report);
   await downloadFiles({ ...job, files }, { received: (bytes) => meter.add(bytes), retrying });
   const { newBytes, seconds } = meter;
+  if (newBytes === 0) return;
   report(
     info(
       `Downloaded and verified ${prettyBytes(newBytes)} in ${seconds.toFixed(2)}s (${prettyBytes(newBytes / seconds)}/s)`,

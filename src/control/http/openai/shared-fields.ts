@@ -18,15 +18,8 @@ export function unsupported(isNeutral: (value: unknown) => boolean = () => false
 
 const params = givenParamsSchema.shape;
 
-/** What chat and completions have in common. Fields that are not known are ignored. */
-export const sharedFields = z.object({
-  model: z.string().nullish(),
-  stream: z.boolean().nullish(),
-  stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
-  n: integerIn(1, MAX_CANDIDATES).nullish(),
-  stop: z
-    .preprocess((stop) => (typeof stop === "string" ? [stop].filter(Boolean) : stop), params.stopping_words)
-    .optional(),
+/** Generation params that keep their names here. */
+const paramFields = z.object({
   best_of: params.best_of,
   temperature: params.temperature,
   top_p: params.top_p,
@@ -37,6 +30,18 @@ export const sharedFields = z.object({
   frequency_penalty: params.frequency_penalty,
   repetition_penalty: params.repetition_penalty,
   max_input_tokens: params.max_input_tokens,
+});
+
+/** What chat and completions have in common. Fields that are not known are ignored. */
+export const sharedFields = z.object({
+  model: z.string().nullish(),
+  stream: z.boolean().nullish(),
+  stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
+  n: integerIn(1, MAX_CANDIDATES).nullish(),
+  stop: z
+    .preprocess((stop) => (typeof stop === "string" ? [stop].filter(Boolean) : stop), params.stopping_words)
+    .optional(),
+  ...paramFields.shape,
   logit_bias: unsupported(),
   grammar: unsupported(),
   response_format: unsupported((format) => (format as { type?: unknown }).type === "text"),
@@ -46,30 +51,8 @@ export const sharedFields = z.object({
 export type SharedFields = z.infer<typeof sharedFields>;
 
 export function sharedAsk(body: SharedFields, maxTokens: number | null | undefined): Omit<Ask, "input"> {
-  const {
-    best_of,
-    temperature,
-    top_p,
-    top_k,
-    min_p,
-    presence_penalty,
-    frequency_penalty,
-    repetition_penalty,
-    max_input_tokens,
-  } = body;
   return {
-    params: {
-      best_of,
-      temperature,
-      top_p,
-      top_k,
-      min_p,
-      presence_penalty,
-      frequency_penalty,
-      repetition_penalty,
-      max_input_tokens,
-      max_output_tokens: maxTokens,
-    },
+    params: { ...paramFields.parse(body), max_output_tokens: maxTokens },
     moreStops: body.stop ?? [],
     limits: "chosen",
     choices: body.n ?? 1,
