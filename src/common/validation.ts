@@ -46,8 +46,25 @@ export function defined<T extends object>(values: T): { [K in keyof T]?: NonNull
   };
 }
 
-/** Counts before it looks at the items, so that a huge list is refused without an error for each one. */
+/** Counts first and stops at the first bad item, since an error for each of a million would exhaust memory. */
 export function boundedArray<T>(item: z.ZodType<T>, min: number, max: number): z.ZodType<T[]> {
   const rule = `must be a list of ${min} to ${max} items`;
-  return z.array(z.unknown(), rule).min(min, rule).max(max, rule).pipe(z.array(item));
+  return z
+    .array(z.unknown(), rule)
+    .min(min, rule)
+    .max(max, rule)
+    .transform((values, context) => {
+      const items: T[] = [];
+      for (const [index, value] of values.entries()) {
+        const result = item.safeParse(value, { reportInput: true });
+        if (!result.success) {
+          context.issues.push(
+            ...result.error.issues.map((issue) => ({ ...issue, path: [index, ...issue.path] }) as z.core.$ZodRawIssue),
+          );
+          return z.NEVER;
+        }
+        items.push(result.data);
+      }
+      return items;
+    });
 }

@@ -116,6 +116,10 @@ describe("chat", () => {
       { temperature: -1, n: 0 },
       /n: must be an integer from 1 to 128 \(got 0\); temperature: must be a number of at least 0/,
     ],
+    [
+      { messages: [{ role: "user", content: [1, 2] }, 3] },
+      /: messages.0.content.0: expected object, received number \(got 1\)\.$/,
+    ],
     [{ n: 3, best_of: 2 }, /best_of is 2, and must be at least n, which is 3/],
     [{ tools: [{ type: "function" }] }, /tools: is not supported/],
     [{ response_format: { type: "json_object" } }, /response_format: is not supported/],

@@ -1,7 +1,7 @@
 import { Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
+
 import type { Logger } from "pino";
-import { PaddockError, toFailure } from "../../common/errors.js";
+import { toFailure } from "../../common/errors.js";
 import { sameMachineOnly } from "./access.js";
 import { chaiverseChatRoutes } from "./chaiverse/chat.js";
 import { submissionRoutes } from "./chaiverse/submissions.js";
@@ -9,7 +9,7 @@ import { errorResponse } from "./errors.js";
 import { chatRoutes } from "./openai/chat.js";
 import { completionRoutes } from "./openai/completions.js";
 import { modelRoutes } from "./openai/models.js";
-import { MAX_BODY_BYTES, type Services } from "./requests.js";
+import { limitBody, MAX_BODY_BYTES, type Services } from "./requests.js";
 
 export interface AppOptions {
   log: Logger;
@@ -19,19 +19,13 @@ export interface AppOptions {
 }
 
 export function createApp(services: Services, { log, isPublic, whyNotReady }: AppOptions): Hono {
-  const tooLarge = (): never => {
-    throw new PaddockError(
-      "request_too_large",
-      `The request body is larger than the limit of ${MAX_BODY_BYTES} bytes. Send less.`,
-    );
-  };
   return new Hono()
     .get("/healthz", (context) => context.json({ status: "ok" }))
     .get("/readyz", async (context) => {
       const reason = await whyNotReady();
       return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
     })
-    .use(sameMachineOnly(!isPublic), bodyLimit({ maxSize: MAX_BODY_BYTES, onError: tooLarge }))
+    .use(sameMachineOnly(!isPublic), limitBody(MAX_BODY_BYTES))
     .route("/v1", modelRoutes(services))
     .route("/v1", chatRoutes(services))
     .route("/v1", completionRoutes(services))

@@ -1,4 +1,5 @@
-import type { Context } from "hono";
+import type { Context, MiddlewareHandler } from "hono";
+import { bodyLimit } from "hono/body-limit";
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../common/errors.js";
 import { defined } from "../../common/validation.js";
@@ -35,6 +36,16 @@ export function extensionsOf(
     ignoreEos: body.ignore_eos,
     withCandidates: body.return_candidates,
   });
+}
+
+export function limitBody(maxSize: number): MiddlewareHandler {
+  const onError = (): never => {
+    throw new PaddockError(
+      "request_too_large",
+      `The request body is larger than the limit of ${maxSize} bytes. Send less.`,
+    );
+  };
+  return bodyLimit({ maxSize, onError });
 }
 
 export async function jsonBody({ req }: Context): Promise<Record<string, unknown>> {

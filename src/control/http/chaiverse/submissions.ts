@@ -1,13 +1,16 @@
 import { Hono } from "hono";
 import { PaddockError } from "../../../common/errors.js";
 import { parseSubmission } from "../../submissions/settings.js";
-import { jsonBody, type Services } from "../requests.js";
+import { jsonBody, limitBody, type Services } from "../requests.js";
 import { modelInfo } from "./model-info.js";
+
+/** Room for the longest templates and stop words. It is stored, and read at every poll. */
+const MAX_SUBMISSION_BYTES = 256 << 10;
 
 /** Success is always exactly 200: Chaiverse's client raises on 201, 202 and 204. */
 export function submissionRoutes({ submissions }: Services): Hono {
   const routes = new Hono()
-    .post("/models/submit", async (context) => {
+    .post("/models/submit", limitBody(MAX_SUBMISSION_BYTES), async (context) => {
       const { settings, hubToken } = parseSubmission(await jsonBody(context));
       return context.json({ submission_id: await submissions.submit(settings, hubToken) });
     })
