@@ -114,6 +114,7 @@ describe("from a name to a reply", () => {
     };
     const { body } = await server.chat(REPO, {
       ...chat,
+      seed: 1,
       return_candidates: true,
       generation_params: { max_output_tokens: 8 },
     });
@@ -126,6 +127,7 @@ describe("from a name to a reply", () => {
       model: REPO,
       messages: [{ role: "user", content: "Hi" }],
       max_tokens: 8,
+      seed: 1,
       return_candidates: true,
     });
     for (const [text, candidates] of [

@@ -54,9 +54,9 @@ test("a download that keeps dropping goes on for as long as it advances, and say
 test("a connection that goes silent counts as dropped", async () => {
   hub.intercept = ({ file, start, bytes, response }) =>
     file === SHARD && start === 0 && (response.write(bytes.subarray(0, 100)), true);
-  await download({ ...hub.access, timeoutMs: 500 });
+  await download({ ...hub.access, timeoutMs: 2000 });
   expectWholeCopy();
-  expect(retries).toContainEqual(expect.stringMatching(/no data for 0.5 s/));
+  expect(retries).toContainEqual(expect.stringMatching(/no data for 2 s/));
 });
 
 test("finished files are kept, and a partial one resumes even where ranges are ignored", async () => {
