@@ -44,7 +44,7 @@ const importRules = Object.entries(LAYERS).flatMap(([group, layers]) => {
 export default defineConfig(
   { ignores: ["dist", ".cache"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { languageOptions: { globals: globals.node }, rules: { curly: ["error", "multi-line"] } },
   { files: ["**/*.ts"], extends: [tseslint.configs.recommended] },
   {
     files: ["src/**/*.ts", "bench/**/*.ts"],

@@ -38,8 +38,9 @@ async function takeTurn(client: Client, id: string, chat: Chat, turn: number): P
   const startedAt = performance.now();
   const reply = await client.json<ChatReply>(`/models/${id}/chat`, body);
   const seconds = (performance.now() - startedAt) / 1000;
-  if (reply.usage.completion_tokens !== PARAMS.best_of * PARAMS.max_output_tokens)
+  if (reply.usage.completion_tokens !== PARAMS.best_of * PARAMS.max_output_tokens) {
     throw new Error("A candidate ended early");
+  }
   chat.history.push({ sender: BOT_NAME, message: reply.model_output });
   return { ...reply, seconds };
 }

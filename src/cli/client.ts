@@ -7,8 +7,9 @@ export class Client {
 
   constructor(url: string) {
     this.url = (url.includes("://") ? url : `http://${url}`).replace(/(\/v1)?\/*$/, "");
-    if (!URL.canParse(this.url))
+    if (!URL.canParse(this.url)) {
       throw new PaddockError("invalid_request", `"${url}" is not a URL. Write it like http://127.0.0.1:8080.`);
+    }
   }
 
   /** POSTs when there is a body. */

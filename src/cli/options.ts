@@ -19,8 +19,9 @@ export function clientCommand(name: string, description: string, ...examples: st
 
 /** The server checks the range. */
 export function parseNumber(text: string): number {
-  if (text.trim() === "" || !Number.isFinite(Number(text)))
+  if (text.trim() === "" || !Number.isFinite(Number(text))) {
     throw new InvalidArgumentError("Give a number, such as 4 or 0.8.");
+  }
   return Number(text);
 }
 
@@ -35,7 +36,8 @@ export const threadsOption = (): Option =>
 /** A folder becomes its absolute path, and a link to a model's page its `owner/name`. Anything else stays as it is. */
 export function sourceName(typed: string, base: string = process.cwd()): string {
   const path = resolve(base, typed);
-  if (/^\.\.?([/\\]|$)/.test(typed) || (typed !== "" && statSync(path, { throwIfNoEntry: false })?.isDirectory()))
+  if (/^\.\.?([/\\]|$)/.test(typed) || (typed !== "" && statSync(path, { throwIfNoEntry: false })?.isDirectory())) {
     return path;
+  }
   return /^(?:https?:\/\/)?(?:huggingface\.co|hf\.co)\/([^/]+\/[^/?#]+)(?:\/tree\/main)?\/?$/.exec(typed)?.[1] ?? typed;
 }

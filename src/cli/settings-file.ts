@@ -17,8 +17,9 @@ export async function readSettingsFile(path: string): Promise<Record<string, unk
     if (bytes.length > MAX_SETTINGS_BYTES) throw new Error(`it is larger than ${MAX_SETTINGS_BYTES} bytes`);
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
     settings = /\.json$/i.test(path) ? JSON5.parse(text) : parse(text, { merge: true });
-    if (typeof settings !== "object" || settings === null || Array.isArray(settings))
+    if (typeof settings !== "object" || settings === null || Array.isArray(settings)) {
       throw new Error("it holds no keys and values");
+    }
   } catch (error) {
     // The parser's further lines quote the file, which may hold a token.
     const cause = rootCause(error).replace(/:?\n.*/s, "");

@@ -13,8 +13,9 @@ function show(value: unknown): string {
 function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): string[] {
   const path = [...parent, ...issue.path];
   const name = (...more: string[]): string => [...path.map(String), ...more].join(".") || "the input";
-  if (issue.code === "unrecognized_keys")
+  if (issue.code === "unrecognized_keys") {
     return issue.keys.map((key) => `${name(key.slice(0, 60))} is not a known key`);
+  }
   if (issue.code === "invalid_union") {
     // A branch that failed below its top level is the one that was meant, and says more than the union can.
     const meant = issue.errors.find((branch) => branch.every((inner) => inner.path.length > 0 || "keys" in inner));

@@ -85,7 +85,19 @@ test("list, show and logs print text, or only JSON", async () => {
 });
 
 test("chat answers one message, or keeps a conversation line by line", async () => {
-  expect((await run(["chat", "a/llama", "Hello", "there", "--max-tokens", "20"])).stdout).toMatch(/^[\P{Cc}\n\t]+\n$/u);
+  const { submission_id: greedy } = await server.deploy({
+    model_repo: "a/llama",
+    generation_params: { temperature: 0 },
+  });
+  const { choices } = await server.openai.chat.completions.create({
+    model: greedy,
+    messages: [{ role: "user", content: "Hello there" }],
+    max_tokens: 20,
+  });
+  const shown = choices[0].message.content.replace(/[^\P{Cc}\n\t]/gu, "");
+  expect((await run(["chat", greedy, "Hello", "there", "--max-tokens", "20"])).stdout).toBe(`${shown}\n`);
+  await server.call(`/models/${greedy}/teardown`);
+
   const { stdout } = await run(["chat", "a/llama", "--max-tokens", "5", "--json"], { input: "One\n\nTwo\n" });
   const [first, second] = stdout
     .trim()

@@ -198,8 +198,9 @@ describe("completions", () => {
     const streamed = ["", "", "", ""];
     for (const {
       choices: [choice],
-    } of await collect(complete({ ...request, stream: true })))
+    } of await collect(complete({ ...request, stream: true }))) {
       streamed[choice.index] += choice.text;
+    }
     expect(choices.map(({ index }) => index)).toEqual([0, 1, 2, 3]);
     expect(streamed).toEqual(choices.map(({ text }) => text));
   });

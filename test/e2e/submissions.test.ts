@@ -170,8 +170,9 @@ describe("from a name to a reply", () => {
       chat_history.push({ sender: "Ada", message: body.model_output });
       const stepped = previous !== undefined && !body.model_input.startsWith(previous.model_input);
       if (stepped) steps.push(turn);
-      else if (previous)
+      else if (previous) {
         expect(body.usage.prompt_tokens_details.cached_tokens).toBeGreaterThanOrEqual(previous.usage.prompt_tokens);
+      }
       previous = body;
     }
     expect(steps.length).toBeGreaterThan(0);
@@ -215,8 +216,9 @@ test("a token opens a gated repository for its own submission only, and is then 
   expect(JSON.stringify(await own.deploy({ model_repo: "acme/gated", hf_auth_token: "hf_secret" }))).not.toContain(
     "hf_secret",
   );
-  for (const file of ["paddock.db", "paddock.db-wal"])
+  for (const file of ["paddock.db", "paddock.db-wal"]) {
     expect(readFileSync(join(own.data, file)).includes("hf_secret"), file).toBe(false);
+  }
   expect((await own.submit({ model_repo: "acme/gated" })).error.code).toBe("source_access_denied");
 });
 

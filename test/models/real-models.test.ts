@@ -21,8 +21,9 @@ describe.each([SMOLLM, "openai-community/gpt2"])("%s as F16", (name) => {
   beforeAll(async () => void (model = load(await convertFolder(await modelFolder(name), "F16"))));
 
   test("gives transformers' token ids", () => {
-    for (const [key, text] of Object.entries(SAMPLES))
+    for (const [key, text] of Object.entries(SAMPLES)) {
       expect(model.encode(text), key).toEqual(EXPECTED[name].tokens[key]);
+    }
     expect(model.vocabulary.encode([{ text: STORY, inserted: true }]).slice(0, 1000)).toEqual(
       EXPECTED[name].storyTokens,
     );

@@ -64,10 +64,12 @@ export async function startHub() {
 
     if (!repository) return refuse(401, "RepoNotFound", "Invalid username or password.");
     if (action === "revision") return response.end(JSON.stringify({ sha: COMMIT }));
-    if (action === "tree")
+    if (action === "tree") {
       return response.end(JSON.stringify([...repository.files].map(([path, each]) => listing(path, each))));
-    if (repository.gatedBy && request.headers.authorization !== `Bearer ${repository.gatedBy}`)
+    }
+    if (repository.gatedBy && request.headers.authorization !== `Bearer ${repository.gatedBy}`) {
       return refuse(401, "GatedRepo", "Restricted.");
+    }
     if (!entry) return refuse(404, "EntryNotFound", "Entry not found");
     const bytes = entry.content.subarray(start, last + 1);
     response.statusCode = 206;

@@ -25,11 +25,12 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
   const { hubAccessFromEnv } = await import("../../common/hub/repository.js");
   const { isSourceName, resolveSource, sourceDigest } = await import("../../common/hub/source.js");
   const name = sourceName(typed);
-  if (!isSourceName(name))
+  if (!isSourceName(name)) {
     throw new PaddockError(
       "invalid_request",
       `"${typed}" is neither a folder nor a repository. Write a repository as owner/name.`,
     );
+  }
   const { "--quant": chosen } = validate(
     z.object({ "--quant": quantizationSchema.optional() }),
     { "--quant": options.quant },
@@ -70,7 +71,7 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
   };
   const built = await runLocalJob("build", spec, { onReport }).finally(() => line.clear());
   await rm(downloadFolder, { recursive: true, force: true });
-  if (options.json)
+  if (options.json) {
     printJson({
       path: outputPath,
       quantization,
@@ -78,7 +79,7 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
       parameters: summary.parameters,
       ...built,
     });
-  else console.log(`Wrote ${outputPath} (${quantization}, ${prettyBytes(built.bytes)})`);
+  } else console.log(`Wrote ${outputPath} (${quantization}, ${prettyBytes(built.bytes)})`);
 }
 
 export const convertCommand = command(

@@ -74,8 +74,9 @@ async function submit(model: string | undefined, options: SubmitOptions): Promis
   const client = new Client(options.url);
   const submission = await submissionFrom(model, options);
   // The shell's token goes only to a server on this machine. For another, put hf_token in the settings.
-  if (isLoopback(new URL(client.url).hostname) && !submission.hf_auth_token)
+  if (isLoopback(new URL(client.url).hostname) && !submission.hf_auth_token) {
     submission.hf_token ??= process.env.HF_TOKEN;
+  }
   const accepted = await client.json<{ submission_id: string }>("/models/submit", submission);
   if (!options.wait) return options.json ? printJson(accepted) : console.log(accepted.submission_id);
 

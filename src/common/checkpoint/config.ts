@@ -31,8 +31,9 @@ export function alreadyQuantized(name: string, sign: string): Error {
 }
 
 function whyNoConfig({ name, sizes }: SourceReader): string {
-  if (sizes.has("adapter_config.json"))
+  if (sizes.has("adapter_config.json")) {
     return `${name} is a LoRA adapter. Merge it into its base model and submit the result.`;
+  }
   if ([...sizes.keys()].some((file) => file.endsWith(".gguf"))) {
     return `${name} holds GGUF files and no config.json. Submit the safetensors repository that they were made from.`;
   }

@@ -57,8 +57,9 @@ export async function planConversion(reader: SourceReader): Promise<ConversionPl
 
   const stored = new TensorMap(headers, architecture);
   const rows = stored.rowsOf(architecture.embedding);
-  if (rows > MAX_VOCABULARY_ROWS)
+  if (rows > MAX_VOCABULARY_ROWS) {
     throw unsupported(`The embedding has ${rows} rows, and the limit is ${MAX_VOCABULARY_ROWS}. Choose another model.`);
+  }
   const backbone = architecture.describe(values, rows);
   const isReward = className?.endsWith("ForSequenceClassification") ?? stored.has("score.weight");
   const rewardHead = isReward ? takeRewardHead(stored, backbone) : undefined;
@@ -71,8 +72,9 @@ export async function planConversion(reader: SourceReader): Promise<ConversionPl
     (sum, { shape }) => sum + elementCount(shape),
     0,
   );
-  for (const [name, data] of Object.entries(backbone.computed ?? {}))
+  for (const [name, data] of Object.entries(backbone.computed ?? {})) {
     tensors.push({ name, shape: [data.length], data });
+  }
 
   const tokenizerFiles = await readTokenizerFiles(reader);
   const tokenizer = describeTokenizer(tokenizerFiles, rows, tokenIds);

@@ -28,8 +28,9 @@ async function download(access = hub.access) {
 function expectWholeCopy() {
   const names = readdirSync(fixture("tiny-llama"));
   expect(readdirSync(folder)).toEqual(names);
-  for (const name of names)
+  for (const name of names) {
     expect(readFileSync(join(folder, name)).equals(readFileSync(fixture(`tiny-llama/${name}`))), name).toBe(true);
+  }
 }
 
 test("shards download at the same time", async () => {

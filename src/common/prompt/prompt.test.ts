@@ -50,9 +50,9 @@ describe("formatters", () => {
     fc.assert(
       fc.property(pieces, (parts) => {
         const template = parts.join("");
-        if (/^(\{\{|\}\}|\{a\}|[^{}])*$/.test(template))
+        if (/^(\{\{|\}\}|\{a\}|[^{}])*$/.test(template)) {
           expect(parseFormatString(template, ["a"]).map(spell).join("")).toBe(template);
-        else expect(() => parseFormatString(template, ["a"])).toThrow(SyntaxError);
+        } else expect(() => parseFormatString(template, ["a"])).toThrow(SyntaxError);
       }),
     );
   });

@@ -38,8 +38,9 @@ test("however the bytes are split, the reply is the text up to its stop word", (
       fc.infiniteStream(fc.nat(5)),
       (whole, word, sizes) => {
         const tokens = [];
-        for (let rest = Buffer.from(whole); rest.length > 0; rest = rest.subarray(tokens.at(-1).length))
+        for (let rest = Buffer.from(whole); rest.length > 0; rest = rest.subarray(tokens.at(-1).length)) {
           tokens.push(rest.subarray(0, sizes.next().value));
+        }
         const pieces = run(tokens, { stop: [word] });
         expect(texts(pieces).join("")).toBe(whole.split(word)[0]);
         expect(pieces.at(-1).stopped).toBe(whole.includes(word));

@@ -26,8 +26,9 @@ export class BlockConverter {
   constructor(private readonly folder: string) {}
 
   async convert({ tensor, start, elements }: Block): Promise<Uint8Array> {
-    if (this.buffers[0].byteLength < 4 * elements)
+    if (this.buffers[0].byteLength < 4 * elements) {
       this.buffers = [new ArrayBuffer(4 * elements), new ArrayBuffer(4 * elements)];
+    }
     let [values, spare] = this.buffers.map((buffer) => new Float32Array(buffer, 0, elements)) as [
       Float32Array,
       Float32Array,

@@ -53,8 +53,9 @@ describe("rope", () => {
         (config) =>
           Object.assign(config, { rope_parameters: undefined, rope_theta: 500000, rope_scaling: { type, ...rest } }),
       ];
-      for (const edit of layouts)
+      for (const edit of layouts) {
         expect(await logitError(variant("tiny-llama", { "config.json": edit }), logits)).toBeLessThan(0.02);
+      }
     },
   );
 

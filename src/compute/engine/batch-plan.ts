@@ -70,8 +70,9 @@ export function planBatch(running: readonly Job[], limits: ContextLimits): Batch
   let outputs = rows.length;
   for (const job of running) {
     for (const row of prefillRows(job)) {
-      if (rows.length >= maxRows || (row.wantsOutput && ++outputs > limits.batchOutputs))
+      if (rows.length >= maxRows || (row.wantsOutput && ++outputs > limits.batchOutputs)) {
         return { rows, output: "logits" };
+      }
       rows.push(row);
     }
   }

@@ -42,8 +42,9 @@ class FakeContext {
   }
 
   remove(sequence, from = 0, to = Infinity) {
-    for (const cell of this.of(sequence))
+    for (const cell of this.of(sequence)) {
       if (cell.position >= from && cell.position < to) cell.sequences.delete(sequence);
+    }
     this.cells = this.cells.filter((cell) => cell.sequences.size > 0);
   }
 
@@ -101,8 +102,9 @@ describe("on a stand-in pool", () => {
           const [wasBusy, batches] = [engine.busy, context.batches.length];
           engine.step();
           if (wasBusy && context.batches.length === batches) throw new Error(`Step ${step} computed nothing`);
-          if (cache.bytes > cacheSize || step > 20_000)
+          if (cache.bytes > cacheSize || step > 20_000) {
             throw new Error("The cache is over its limit, or the work never ends");
+          }
         }
         expect(context.cells).toEqual([]);
         for (const { prompt, scripts, output, work, ends } of runs) {

@@ -43,8 +43,9 @@ export class PrefixCache {
     let best: (CacheHit & { prompt: ParkedConversation }) | undefined;
     const consider = (entry: ParkedConversation, matched: number, tail?: Parked): void => {
       const length = Math.min(matched, maxLength);
-      if (length > (best?.length ?? 0) && length >= entry.tokens.length * MIN_USEFUL_SHARE)
+      if (length > (best?.length ?? 0) && length >= entry.tokens.length * MIN_USEFUL_SHARE) {
         best = { prompt: entry, tail, length };
+      }
     };
     for (const entry of this.entries) {
       const matched = commonPrefixLength(entry.tokens, prompt);

@@ -38,8 +38,9 @@ export function scoring({ texts }: ScoringTask, head: Float32Array, emit: (event
     },
     accept(hidden) {
       scores.set(key, reward(head, hidden));
-      if (scores.size === distinct.size)
+      if (scores.size === distinct.size) {
         emit({ type: "scores", scores: texts.map((each) => scores.get(each.join()) as number) });
+      }
     },
   }));
   return {

@@ -124,8 +124,9 @@ export class LlamaContext implements SequenceContext {
   }
 
   remove(sequence: number, from = -1, to = -1): void {
-    if (!llama.sequenceRemove(this.memory, sequence, from, to))
+    if (!llama.sequenceRemove(this.memory, sequence, from, to)) {
       throw new Error("This model's state cannot be cut back");
+    }
   }
 
   save(sequence: number, maxBytes: number): Uint8Array | undefined {

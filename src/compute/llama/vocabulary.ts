@@ -31,8 +31,9 @@ export class Vocabulary {
     const pointer = (this.pointer = llama.modelVocab(model.pointer));
     this.size = llama.vocabSize(pointer);
     this.nfc = model.metadata(PADDOCK_KEYS.normalization) === "NFC";
-    for (const token of JSON.parse(model.metadata(PADDOCK_KEYS.endTokens) ?? "[]") as number[])
+    for (const token of JSON.parse(model.metadata(PADDOCK_KEYS.endTokens) ?? "[]") as number[]) {
       this.endTokens.add(token);
+    }
     let longest = 1;
     for (let token = 0; token < this.size; token++) {
       longest = Math.max(longest, this.writePiece(token));

@@ -30,11 +30,12 @@ export class Prompter {
     if (input.kind === "tokens") {
       const { size } = this.vocabulary;
       const stray = input.tokens.find((token) => token >= size);
-      if (stray !== undefined)
+      if (stray !== undefined) {
         throw new PaddockError(
           "invalid_request",
           `The prompt holds the token ${stray}. Use ids from 0 to ${size - 1}.`,
         );
+      }
       return this.fromTokens(input.tokens);
     }
     const prompt =
@@ -56,8 +57,9 @@ export class Prompter {
       this.requirePlausibleSize(prompt);
       const encoded = this.encode(prompt, input);
       const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
-      if (encoded.length <= budget.tokens)
+      if (encoded.length <= budget.tokens) {
         return { prompt, tokens: encoded, truncation: lostSomething ? truncation : undefined };
+      }
       tokens -= encoded.length - budget.tokens;
     }
   }

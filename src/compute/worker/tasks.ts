@@ -31,8 +31,9 @@ export function prepareGeneration(
     ? prompter.within(input, { ...inputBudget, tokens: Math.min(inputBudget.tokens, room) })
     : prompter.whole(input);
   const { length } = encoded.tokens;
-  if (length === 0)
+  if (length === 0) {
     throw new PaddockError("invalid_request", "The prompt is empty. Give the model some text to continue.");
+  }
   if (length > room) {
     throw new PaddockError(
       "context_length_exceeded",
@@ -71,7 +72,8 @@ export function prepareScoring(
     ...prompter.lastTokens(prompter.encode([...shared.prompt, ending], context), windowTokens),
     ...trailing,
   ]);
-  if (texts.some((text) => text.length === 0))
+  if (texts.some((text) => text.length === 0)) {
     throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
+  }
   return { accepted: accept(shared), task: { kind: "score", texts } };
 }

@@ -61,8 +61,9 @@ export async function requestBuild(
   const { source, quantization, summary } = wanted;
   const id = artifactKey(wanted);
   const existing = await db.selectFrom("artifacts").select("state").where("id", "=", id).executeTakeFirst();
-  if (existing?.state === "deleting")
+  if (existing?.state === "deleting") {
     throw new PaddockError("overloaded", `An earlier copy of ${source.name} is still being deleted.`);
+  }
   if (existing?.state === "building" || (await isBuilt(db, blobs, id))) return;
   const build = {
     state: "building" as const,

@@ -30,11 +30,12 @@ export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildS
   ): Promise<void> =>
     lease.write(async (transaction) => {
       if (changes) await transaction.updateTable("artifacts").set(changes).where("id", "=", id).execute();
-      if (line)
+      if (line) {
         await transaction
           .insertInto("build_logs")
           .values({ artifact_id: id, level: line.level, entry: line.entry })
           .execute();
+      }
     });
 
   let reported = Promise.resolve();

@@ -45,8 +45,9 @@ export class Lease {
   /** Runs `change` in a transaction that also renews the lease. Throws "cancelled" if the lease is no longer held. */
   write<T>(change: (transaction: Database) => Promise<T>): Promise<T> {
     return this.db.transaction().execute(async (transaction) => {
-      if (!this.signal.aborted && (await this.holdUntil(transaction, Date.now() + LEASE_MS)))
+      if (!this.signal.aborted && (await this.holdUntil(transaction, Date.now() + LEASE_MS))) {
         return change(transaction);
+      }
       this.abort();
       throw new PaddockError("cancelled", `The lease on ${this.id} has ended.`);
     });

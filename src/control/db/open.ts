@@ -62,8 +62,9 @@ export async function openDatabase(folder: string): Promise<OpenDatabase> {
   };
   try {
     // secure_delete overwrites a hub token when it is cleared.
-    for (const pragma of ["journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"])
+    for (const pragma of ["journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"]) {
       sqlite.pragma(pragma);
+    }
     await migrate(db, sqlite, folder);
     // With the lock held, any lease belongs to a server that is gone.
     for (const table of ["submissions", "artifacts"] as const) {

@@ -1,5 +1,4 @@
 import { Hono } from "hono";
-
 import type { Logger } from "pino";
 import { toFailure } from "../../common/errors.js";
 import { sameMachineOnly } from "./access.js";
@@ -37,8 +36,9 @@ export function createApp(services: Services, { log, isPublic, whyNotReady }: Ap
     })
     .onError((error, context) => {
       const failure = toFailure(error);
-      if (failure.code === "internal" && !context.req.raw.signal.aborted)
+      if (failure.code === "internal" && !context.req.raw.signal.aborted) {
         log.error({ err: error, path: context.req.path }, "A request failed");
+      }
       return errorResponse(context, failure);
     });
 }

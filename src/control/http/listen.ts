@@ -21,8 +21,9 @@ export interface Address {
 export function parseAddress(text: string, allowPublic: boolean): Address {
   const match = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text.trim());
   const port = Number(match?.[3]);
-  if (!match || port > 65_535)
+  if (!match || port > 65_535) {
     throw new PaddockError("invalid_request", `The address "${text}" is not HOST:PORT. Write it like 127.0.0.1:8080.`);
+  }
   const host = match[1] ?? match[2] ?? "";
   const isPublic = !isLoopback(host);
   if (isPublic && !allowPublic) {

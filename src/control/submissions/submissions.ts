@@ -37,8 +37,9 @@ export class Submissions {
     const slug = slugOf(settings.model_repo);
     const id = await this.services.db.transaction().execute(async (db) => {
       const pending = await db.selectFrom("submissions").select("id").where("next_run_at", "is not", null).execute();
-      if (pending.length >= MAX_PENDING)
+      if (pending.length >= MAX_PENDING) {
         throw new PaddockError("overloaded", `${MAX_PENDING} submissions are pending. Wait for some to finish.`);
+      }
       const last = await db
         .selectFrom("submissions")
         .select("version")
@@ -68,8 +69,9 @@ export class Submissions {
   /** The id of a submission that serves this source or is about to, making one if there is none. Needs no network. */
   async ensure(settings: Settings): Promise<string> {
     for (const submission of await this.ofSource(settings.model_repo)) {
-      if (submission.status === "pending" || (submission.status === "deployed" && (await this.isCurrent(submission))))
+      if (submission.status === "pending" || (submission.status === "deployed" && (await this.isCurrent(submission)))) {
         return submission.id;
+      }
     }
     return this.submit(settings, null);
   }
@@ -110,19 +112,21 @@ export class Submissions {
 
   deactivate(name: string): Promise<Submission> {
     return this.change(name, async (db, { id, status }) => {
-      if (status === "pending")
+      if (status === "pending") {
         throw new PaddockError(
           "conflict",
           `${id} is still pending. Wait until it is deployed, or tear it down to cancel it.`,
         );
+      }
       if (status === "deployed") await changeStatus(db, id, "inactive", "a request to deactivate it");
     });
   }
 
   redeploy(name: string): Promise<Submission> {
     return this.change(name, async (db, { id, status }) => {
-      if (status === "failed" || status === "torndown")
+      if (status === "failed" || status === "torndown") {
         throw new PaddockError("conflict", `${id} is ${status}, and cannot be redeployed. Submit it again.`);
+      }
       if (status !== "inactive") return;
       await db.updateTable("submissions").set({ stage: "deploy" }).where("id", "=", id).execute();
       await changeStatus(db, id, "pending", "a request to redeploy it");

@@ -31,8 +31,9 @@ export function describeTokenizer(
   const idOf = (token: string | undefined): number | undefined => (token === undefined ? undefined : ids.get(token));
   const ends = [...new Set([idOf(files.eos), ...configured.ends])].filter((id) => id !== undefined && id < rows);
   const eos = idOf(framing?.last) ?? ends[0];
-  if (eos === undefined)
+  if (eos === undefined) {
     throw corrupt("The model has no end token: neither eos_token nor eos_token_id names one in its vocabulary");
+  }
   const bos = [idOf(framing?.first), idOf(files.bos), configured.bos].find((id) => id !== undefined && id < rows);
   return {
     notes,

@@ -55,10 +55,11 @@ export function preTokenizerName({ model, pre_tokenizer }: TokenizerDefinition):
 export function needsNfc({ normalizer }: TokenizerDefinition): boolean {
   const types = steps(normalizer, "normalizers").map((step) => step.type);
   const unknown = types.find((type) => type !== "NFC");
-  if (unknown)
+  if (unknown) {
     throw unsupported(
       `The normalizer ${unknown} in tokenizer.json cannot be converted. Use a tokenizer with NFC or none.`,
     );
+  }
   return types.length > 0;
 }
 

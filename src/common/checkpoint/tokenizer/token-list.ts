@@ -18,8 +18,9 @@ export function buildTokenList(files: TokenizerFiles, rows: number): TokenList {
   const byId = new Map<number, string>();
   const baseIds = new Map<string, number>();
   for (const [token, id] of Object.entries(files.definition.model.vocab)) {
-    if (typeof id !== "number" || !Number.isInteger(id) || id < 0)
+    if (typeof id !== "number" || !Number.isInteger(id) || id < 0) {
       throw corrupt(`The token ${JSON.stringify(token)} has no valid id`);
+    }
     byId.set(id, token);
     baseIds.set(token, id);
   }
@@ -56,8 +57,9 @@ export function buildTokenList(files: TokenizerFiles, rows: number): TokenList {
   const dropped = [...byId].filter(([id]) => id >= rows).map(([, token]) => token);
   const hidden = list.tokens.filter((_, id) => list.types[id] === TOKEN_TYPES.control);
   const notes: string[] = [];
-  if (dropped.length > 0)
+  if (dropped.length > 0) {
     notes.push(`${dropped.length} tokens have no embedding row and are dropped: ${listSome(dropped)}.`);
+  }
   if (hidden.length > 0) notes.push(`Special tokens, which replies never show: ${listSome(hidden, 8)}.`);
   return { ...list, dropped, notes };
 }

@@ -20,8 +20,9 @@ export function submissionRoutes({ submissions }: Services): Hono {
   for (const action of ["deactivate", "redeploy", "teardown"] as const) {
     routes.on(["GET", "POST"], `/models/:id/${action}`, async (context) => {
       // Hono answers HEAD with the GET handler, and a link checker must not delete a model.
-      if (context.req.raw.method === "HEAD")
+      if (context.req.raw.method === "HEAD") {
         throw new PaddockError("not_found", `Use GET or POST to ${action} a submission.`);
+      }
       const { id, status } = await submissions[action](context.req.param("id"));
       return context.json({ submission_id: id, status });
     });

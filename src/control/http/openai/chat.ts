@@ -76,7 +76,7 @@ function chatWriter({ choices = 1, logprobs: top }: Ask): ChoiceWriter {
         finish_reason: null,
       })),
       choicesFor(event) {
-        if (event.type === "text")
+        if (event.type === "text") {
           return [
             {
               index: event.candidate,
@@ -85,6 +85,7 @@ function chatWriter({ choices = 1, logprobs: top }: Ask): ChoiceWriter {
               finish_reason: null,
             },
           ];
+        }
         return event.type === "finished"
           ? [{ index: event.candidate, delta: {}, logprobs: null, finish_reason: event.reason }]
           : [];

@@ -44,8 +44,9 @@ test("however messages are delayed, one worker computes at a time and all work g
         step: () => vi.advanceTimersByTime(2),
       };
       for (const [name, index] of actions) perform[name](workers[index]);
-      for (let round = 0; round < 200; round++)
+      for (let round = 0; round < 200; round++) {
         for (const name of ["deliver", "answer", "step"]) workers.forEach(perform[name]);
+      }
       expect(workers.map((worker) => worker.steps)).toEqual([0, 0, 0]);
     }),
     { numRuns: 100 },

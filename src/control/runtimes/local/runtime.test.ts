@@ -74,8 +74,9 @@ test("a worker that never becomes ready is reported with its last output", async
 test("a worker that keeps crashing is given a rest", async () => {
   let now = 0;
   const { acquire } = setUp({ now: () => now });
-  for (let crash = 0; crash < 3; crash++)
+  for (let crash = 0; crash < 3; crash++) {
     await expect(acquire("crash")).rejects.toThrow(/did not become ready: it exited with code 3.*loading tensors/);
+  }
   await expect(acquire("crash")).rejects.toThrow(/unhealthy after 3 crashes in a row.*code 3.*Try again in 5 s/);
   now += 5000;
   await expect(acquire("crash")).rejects.toThrow(/did not become ready/);

@@ -80,8 +80,9 @@ export class LocalRuntime implements Runtime {
 
   describe(key: string): string {
     const worker = this.workers.get(key);
-    if (worker)
+    if (worker) {
       return `${worker.state}, process ${worker.child.pid}, ${worker.users} requests${worker.child.lastOutput()}`;
+    }
     const cause = this.crashes.lastCause(key);
     return cause ? `not running; it last ${cause}` : "not running";
   }

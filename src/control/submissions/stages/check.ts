@@ -4,7 +4,6 @@ import type { Model } from "../../catalog/models.js";
 import { both } from "../../catalog/recipe.js";
 import type { Ask } from "../../serving/plan.js";
 import { type ReplySummary, startReply, wholeReply } from "../../serving/reply.js";
-
 import { modelOf, type Outcome, type StageContext } from "../stage.js";
 import { mean, percentile, REPORTED_PERCENTILES } from "./percentiles.js";
 import { CHECK_CHATS } from "./sample-chats.js";
@@ -34,8 +33,8 @@ async function tryChat(
   const params = { max_output_tokens: Math.min(MAX_REPLY_TOKENS, model.recipe.params.max_output_tokens) };
   const ask: Ask = { input: { kind: "chat", conversation }, params, limits: "defaults" };
   try {
-    return (await wholeReply(await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout]))))
-      .summary;
+    const reply = await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout]));
+    return (await wholeReply(reply)).summary;
   } catch (error) {
     if (!timeout.aborted) return toFailure(error);
     return {
@@ -71,8 +70,9 @@ export async function check(context: StageContext): Promise<Outcome> {
 
   const [first] = failures;
   if (!first) return { kind: "done", findings: { stressCheck } };
-  for (const worker of both(model.workers))
+  for (const worker of both(model.workers)) {
     await log("WARNING", `The worker for ${worker.label} is ${runtime.describe(worker.key)}`);
+  }
   const message = `${failures.length} of ${seconds.length} check requests failed. The first: ${first.message}`;
   return {
     kind: "retry",

@@ -36,9 +36,9 @@ async function inspectSource(
 async function requireDisk({ db, blobs, log }: StageContext, artifacts: WantedArtifact[]): Promise<void> {
   let neededBytes = 0;
   for (const wanted of artifacts) {
-    if (await isBuilt(db, blobs, artifactKey(wanted)))
+    if (await isBuilt(db, blobs, artifactKey(wanted))) {
       await log("INFO", `Reusing the ${wanted.quantization} build of ${wanted.source.name}`);
-    else neededBytes += await bytesToBuild(blobs, wanted);
+    } else neededBytes += await bytesToBuild(blobs, wanted);
   }
   if (neededBytes > 0) await requireDiskSpace(blobs.root, neededBytes);
 }
