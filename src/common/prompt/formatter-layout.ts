@@ -1,5 +1,5 @@
 import type { Conversation, Layout, Message, Prompt, TokenCounter } from "./conversation.js";
-import { parseFormatString } from "./format-string.js";
+import { type FormatPart, parseFormatString } from "./format-string.js";
 import { TEMPLATE_FIELDS, type TemplateName, type Templates } from "./formatter.js";
 
 /** Five templates have no place for these roles, so they speak as a user of this name. */
@@ -10,9 +10,11 @@ export function formatterLayout(
   { botName, userName }: Conversation,
   count: TokenCounter,
 ): Layout {
+  const parsed: Partial<Record<TemplateName, FormatPart[]>> = {};
   function fill(name: TemplateName, text: string, speaker: string = userName): Prompt {
     const names: Record<string, string> = { bot_name: botName, user_name: speaker };
-    return parseFormatString(templates[name], TEMPLATE_FIELDS[name]).map((part) =>
+    const parts = (parsed[name] ??= parseFormatString(templates[name], TEMPLATE_FIELDS[name]));
+    return parts.map((part) =>
       "literal" in part ? { text: part.literal, inserted: false } : { text: names[part.field] ?? text, inserted: true },
     );
   }

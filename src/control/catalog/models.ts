@@ -3,7 +3,7 @@ import type { Selectable } from "kysely";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import { listSome, PaddockError } from "../../common/errors.js";
 import type { Database, Tables } from "../db/schema.js";
-import { both, type Recipe, type RecipeWorkers, workersOf } from "./recipe.js";
+import { artifactsOf, type Recipe, type RecipeWorkers, workersOf } from "./recipe.js";
 
 const MAX_LISTED_NAMES = 50;
 
@@ -27,7 +27,7 @@ export async function addModel(db: Database, { name, recipe, createdAt }: Omit<M
     .execute();
   await db
     .insertInto("uses")
-    .values(both(recipe).map(({ artifact }) => ({ model_name: name, artifact_id: artifact })))
+    .values(artifactsOf(recipe).map((artifact) => ({ model_name: name, artifact_id: artifact })))
     .execute();
 }
 

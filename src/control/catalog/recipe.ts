@@ -73,3 +73,7 @@ export function workersOf({ generator, reward }: Recipe, blobs: BlobFolder): Rec
 export function both<T>({ generator, reward }: { generator: T; reward?: T }): T[] {
   return reward ? [generator, reward] : [generator];
 }
+
+export function artifactsOf(recipe: Recipe): string[] {
+  return both(recipe).map((model) => model.artifact);
+}

@@ -14,7 +14,7 @@ const STATUSES: Record<ErrorCode, number> = {
   source_access_denied: 422,
   unsupported_model: 422,
   overloaded: 429,
-  // nginx's code for a client that left. It appears only in logs.
+  // nginx's code for a client that left.
   cancelled: 499,
   corrupt_model: 500,
   check_failed: 500,

@@ -1,10 +1,16 @@
-import type { Updateable } from "kysely";
 import { type Failure, isTransient, toFailure } from "../../common/errors.js";
 import type { LogLevel } from "../../common/protocol/job.js";
 import type { Lease } from "../db/leases.js";
 import { decideRetry } from "../db/retries.js";
-import type { Database, StageName, Tables } from "../db/schema.js";
-import { appendLog, changeStatus, findSubmission, type Submission } from "./record.js";
+import type { Database, StageName } from "../db/schema.js";
+import {
+  appendLog,
+  changeStatus,
+  findSubmission,
+  type Submission,
+  type SubmissionChanges,
+  updateSubmission,
+} from "./record.js";
 import type { Outcome, Stage, StageServices } from "./stage.js";
 
 const NEXT_STAGE: Record<StageName, StageName | null> = {
@@ -23,16 +29,12 @@ export interface Pipeline {
 
 type Running = Submission & { stage: StageName; stageStartedAt: number };
 
-async function update(db: Database, id: string, changes: Updateable<Tables["submissions"]>): Promise<void> {
-  await db.updateTable("submissions").set(changes).where("id", "=", id).execute();
-}
-
 async function recordOutcome(db: Database, submission: Running, outcome: Outcome, firstRetryMs: number): Promise<void> {
   const { id, stage } = submission;
   const findings = { ...submission.findings, ...outcome.findings };
   const log = (level: LogLevel, entry: string): Promise<void> => appendLog(db, id, { level, stage, entry });
-  const save = (changes: Updateable<Tables["submissions"]>): Promise<void> =>
-    update(db, id, { ...changes, findings: JSON.stringify(findings) });
+  const save = (changes: SubmissionChanges): Promise<void> =>
+    updateSubmission(db, id, { ...changes, findings: JSON.stringify(findings) });
   const giveUp = async (failure: Failure): Promise<void> => {
     // Later attempts often fail because of the first, unless they found something that no retry can mend.
     const cause = isTransient(failure) ? (submission.failure ?? failure) : failure;
@@ -83,7 +85,7 @@ export async function reconcile({ services, stages, firstRetryMs }: Pipeline, le
   const { stage } = submission;
   if (found.stageStartedAt === null) {
     await lease.write(async (db) => {
-      await update(db, id, { stage_started_at: submission.stageStartedAt });
+      await updateSubmission(db, id, { stage_started_at: submission.stageStartedAt });
       await appendLog(db, id, { level: "INFO", stage, entry: `Running pipeline stage ${stage}` });
     });
   }

@@ -1,4 +1,4 @@
-import type { Selectable } from "kysely";
+import type { Selectable, UpdateObject } from "kysely";
 import type { Failure } from "../../common/errors.js";
 import type { LogLevel } from "../../common/protocol/job.js";
 import { type ModelState, releaseArtifacts, setModelState } from "../catalog/models.js";
@@ -59,6 +59,12 @@ export async function findSubmission(db: Database, id: string): Promise<Submissi
   return row && fromRow(row);
 }
 
+export type SubmissionChanges = UpdateObject<Tables, "submissions">;
+
+export async function updateSubmission(db: Database, id: string, changes: SubmissionChanges): Promise<void> {
+  await db.updateTable("submissions").set(changes).where("id", "=", id).execute();
+}
+
 export async function appendLog(db: Database, id: string, line: Omit<LogLine, "createdAt">): Promise<void> {
   const entry = line.entry.replace(/\s*[\r\n]\s*/g, " ");
   await db
@@ -86,12 +92,8 @@ const MODEL_STATES: Record<SubmissionStatus, ModelState> = {
 
 /** The one place where a status changes. Run it in a transaction: the log and the catalog change with it. */
 export async function changeStatus(db: Database, id: string, status: SubmissionStatus, reason: string): Promise<void> {
-  await db
-    .updateTable("submissions")
-    .set({ status, attempts: 0, stage_started_at: null, next_run_at: status === "pending" ? Date.now() : null })
-    .$if(status !== "pending", (update) => update.set({ hub_token: null }))
-    .where("id", "=", id)
-    .execute();
+  const work = status === "pending" ? { next_run_at: Date.now() } : { next_run_at: null, hub_token: null };
+  await updateSubmission(db, id, { ...work, status, attempts: 0, stage_started_at: null });
   await setModelState(db, id, MODEL_STATES[status]);
   if (status === "torndown") await releaseArtifacts(db, id);
   await appendLog(db, id, { level: "INFO", stage: null, entry: `${id} status is now ${status} due to ${reason}` });

@@ -26,6 +26,8 @@ const settingsSchema = z.strictObject({
   reward_formatter: formatterChoiceSchema.nullish(),
 });
 
+const submissionSchema = settingsSchema.extend({ hf_token: hubToken, hf_auth_token: hubToken });
+
 /** What a submitter asked for, without their token. */
 export type Settings = z.infer<typeof settingsSchema>;
 
@@ -34,8 +36,7 @@ const IGNORED_KEYS = ["validate_params", "platform", "cluster_name"];
 
 export function parseSubmission(body: Record<string, unknown>): { settings: Settings; hubToken: string | null } {
   const known = Object.fromEntries(Object.entries(body).filter(([key]) => !IGNORED_KEYS.includes(key)));
-  const schema = settingsSchema.extend({ hf_token: hubToken, hf_auth_token: hubToken });
-  const { hf_token, hf_auth_token, ...settings } = validate(schema, known, "submission");
+  const { hf_token, hf_auth_token, ...settings } = validate(submissionSchema, known, "submission");
   return { settings, hubToken: hf_token || hf_auth_token || null };
 }
 

@@ -5,7 +5,7 @@ import type { LogLevel } from "../../common/protocol/job.js";
 import type { WorkerClient } from "../backends/worker/client.js";
 import type { Model, Models } from "../catalog/models.js";
 import type { Database } from "../db/schema.js";
-import type { Runtime } from "../runtimes/runtime.js";
+import type { Runtime, WorkerSpec } from "../runtimes/runtime.js";
 import type { Findings, Submission } from "./record.js";
 
 export interface StageServices {
@@ -33,6 +33,10 @@ export type Outcome =
 
 /** A stage can run twice. What it throws counts as "retry", which gives up at once on bad input. */
 export type Stage = (context: StageContext) => Promise<Outcome>;
+
+export function logWorkerState({ log, runtime }: StageContext, level: LogLevel, worker: WorkerSpec): Promise<void> {
+  return log(level, `The worker for ${worker.label} is ${runtime.describe(worker.key)}`);
+}
 
 /** For the stages after inspect, which adds it. */
 export async function modelOf({ models, submission }: StageContext): Promise<Model> {

@@ -4,11 +4,20 @@ import { resolveSource } from "../../common/hub/source.js";
 import type { Progress } from "../../common/protocol/job.js";
 import { buildStatuses, isBuilt, sourceKey } from "../catalog/artifacts.js";
 import type { Collector } from "../catalog/collector.js";
-import { both, type Recipe } from "../catalog/recipe.js";
+import { artifactsOf, type Recipe } from "../catalog/recipe.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import { REVOKED } from "../db/leases.js";
 import type { Database, SubmissionStatus } from "../db/schema.js";
-import { appendLog, changeStatus, findSubmission, fromRow, type LogLine, readLog, type Submission } from "./record.js";
+import {
+  appendLog,
+  changeStatus,
+  findSubmission,
+  fromRow,
+  type LogLine,
+  readLog,
+  type Submission,
+  updateSubmission,
+} from "./record.js";
 import { type Settings, slugOf } from "./settings.js";
 import type { StageServices } from "./stage.js";
 
@@ -90,12 +99,7 @@ export class Submissions {
     const submission = await this.require(name);
     const recipe = (await models.get(submission.id))?.recipe;
     const isBuilding = recipe && submission.status === "pending" && submission.stage === "build";
-    const builds = isBuilding
-      ? await buildStatuses(
-          db,
-          both(recipe).map((model) => model.artifact),
-        )
-      : [];
+    const builds = isBuilding ? await buildStatuses(db, artifactsOf(recipe)) : [];
     const progress = builds.find((build) => build.progress)?.progress;
     return { ...submission, recipe, progress, log: await readLog(db, submission.id) };
   }
@@ -128,7 +132,7 @@ export class Submissions {
         throw new PaddockError("conflict", `${id} is ${status}, and cannot be redeployed. Submit it again.`);
       }
       if (status !== "inactive") return;
-      await db.updateTable("submissions").set({ stage: "deploy" }).where("id", "=", id).execute();
+      await updateSubmission(db, id, { stage: "deploy" });
       await changeStatus(db, id, "pending", "a request to redeploy it");
     });
   }
@@ -137,7 +141,7 @@ export class Submissions {
     return this.change(name, async (db, { id, status }) => {
       if (status === "torndown") return;
       if (status === "deployed") await changeStatus(db, id, "inactive", "a request to tear it down");
-      await db.updateTable("submissions").set(REVOKED).where("id", "=", id).execute();
+      await updateSubmission(db, id, REVOKED);
       await changeStatus(db, id, "torndown", "a request to tear it down");
     });
   }
@@ -187,7 +191,9 @@ export class Submissions {
   private async isCurrent({ id, settings: { model_repo: source }, findings }: Submission): Promise<boolean> {
     const { db, blobs, hub, models } = this.services;
     const model = await models.get(id);
-    for (const { artifact } of model ? both(model.recipe) : []) if (!(await isBuilt(db, blobs, artifact))) return false;
+    for (const artifact of model ? artifactsOf(model.recipe) : []) {
+      if (!(await isBuilt(db, blobs, artifact))) return false;
+    }
     const folder = isAbsolute(source) ? await resolveSource(source, hub).catch(() => undefined) : undefined;
     return !folder || sourceKey(folder) === findings.sourceKey;
   }

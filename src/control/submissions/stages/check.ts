@@ -4,7 +4,7 @@ import type { Model } from "../../catalog/models.js";
 import { both } from "../../catalog/recipe.js";
 import type { Ask } from "../../serving/plan.js";
 import { type ReplySummary, startReply, wholeReply } from "../../serving/reply.js";
-import { modelOf, type Outcome, type StageContext } from "../stage.js";
+import { logWorkerState, modelOf, type Outcome, type StageContext } from "../stage.js";
 import { mean, percentile, REPORTED_PERCENTILES } from "./percentiles.js";
 import { CHECK_CHATS } from "./sample-chats.js";
 
@@ -46,7 +46,7 @@ async function tryChat(
 
 /** The stress check: five chats in a row, all of which must be answered. */
 export async function check(context: StageContext): Promise<Outcome> {
-  const { log, runtime } = context;
+  const { log } = context;
   const model = await modelOf(context);
   const seconds: number[] = [];
   const failures: Failure[] = [];
@@ -71,7 +71,7 @@ export async function check(context: StageContext): Promise<Outcome> {
   const [first] = failures;
   if (!first) return { kind: "done", findings: { stressCheck } };
   for (const worker of both(model.workers)) {
-    await log("WARNING", `The worker for ${worker.label} is ${runtime.describe(worker.key)}`);
+    await logWorkerState(context, "WARNING", worker);
   }
   const message = `${failures.length} of ${seconds.length} check requests failed. The first: ${first.message}`;
   return {
