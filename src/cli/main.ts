@@ -7,6 +7,7 @@ import { convertCommand } from "./commands/convert.js";
 import { lifecycleCommands } from "./commands/lifecycle.js";
 import { listCommand } from "./commands/list.js";
 import { logsCommand } from "./commands/logs.js";
+import { rateCommand } from "./commands/rate.js";
 import { serveCommand } from "./commands/serve.js";
 import { showCommand } from "./commands/show.js";
 import { submitCommand } from "./commands/submit.js";
@@ -26,6 +27,7 @@ for (const command of [
   chatCommand,
   ...lifecycleCommands,
   convertCommand,
+ rateCommand,
 ]) {
   program.addCommand(command.showHelpAfterError("(add --help for usage)"));
 }

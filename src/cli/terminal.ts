@@ -19,6 +19,12 @@ export function printColumns(rows: readonly (readonly [string, string])[]): void
   for (const [label, value] of rows) console.log(printable(`${label.padEnd(width)}  ${value}`));
 }
 
+export function printTable(headings: readonly string[], rows: readonly (readonly (string | number)[])[]): void {
+  const lines = [headings, ...rows].map((cells) => cells.map((cell) => printable(String(cell)).replace(/\s/g, " ")));
+  const widths = headings.map((_, column) => lines.reduce((widest, cells) => Math.max(widest, cells[column]?.length ?? 0), 0));
+  for (const cells of lines) console.log(cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ").trimEnd());
+}
+
 /** One line of progress on stderr, apart from the events that are printed around it. */
 export class ProgressLine {
   private readonly bar = new SingleBar({

@@ -1,0 +1,44 @@
+import { type Cell, fitLogistic } from "./logistic.js";
+import { DEFAULT_PRIOR, MEAN_RATING, POINTS_PER_LOGIT } from "./ratings.js";
+import type { Tally } from "./tally.js";
+
+/** Stored tallies are keyed by step, so this cannot change without a migration. */
+const STEPS = 10;
+
+export interface LengthTally extends Tally {
+  lengthStep: number;
+}
+
+export interface LengthControl {
+  /** What each rating would be if all replies were equally long. */
+  ratings: Map<string, number>;
+  /** The points that a reply gains by being twice as long as its rival. */
+  doubling: { points: number; standardError: number };
+}
+
+/** The difference of two lengths over their sum, rounded, so that votes can be kept as counts. */
+export function lengthStep(aChars: number, bChars: number): number {
+  const share = (aChars - bChars) / (aChars + bChars || 1);
+  return Math.sign(share) * Math.round(STEPS * Math.abs(share)) || 0;
+}
+
+/** Bradley-Terry with one more parameter, for how much longer a reply was than its rival. */
+export function controlForLength(tallies: readonly LengthTally[]): LengthControl {
+  const indexes = new Map<string, number>();
+  const indexOf = (model: string): number => indexes.get(model) ?? indexes.set(model, indexes.size + 1).size;
+  const cells = tallies.map(({ a, b, wins, ties, losses, lengthStep: step }): Cell => ({
+    wins,
+    ties,
+    losses,
+    terms: [[0, step / STEPS], [indexOf(a), 1], [indexOf(b), -1]],
+  }));
+  const design = { cells, parameters: indexes.size + 1, prior: DEFAULT_PRIOR };
+  const fit = fitLogistic(design);
+  const points = (index: number): number => POINTS_PER_LOGIT * (fit.estimates[index] as number);
+  // Lengths of 2 and 1 differ by a third of their sum.
+  const standardError = (POINTS_PER_LOGIT * Math.sqrt(fit.inverseCurvature.get(0, 0))) / 3;
+  return {
+    ratings: new Map([...indexes].map(([model, index]) => [model, MEAN_RATING + points(index)])),
+    doubling: { points: points(0) / 3, standardError },
+  };
+}
