@@ -5,7 +5,7 @@ import tseslint from "typescript-eslint";
 
 // Top to bottom: a folder may import only from those after it.
 const LAYERS = {
-  control: ["http", "submissions", "serving", "catalog", "backends", "runtimes", "db"],
+  control: ["http", "submissions", "arena", "serving", "catalog", "backends", "runtimes", "accounts", "db"],
   compute: ["worker", "job", "engine", "convert", "llama"],
   common: ["protocol", "prompt", "reply", "checkpoint", "hub", "blobs"],
 };

@@ -1,25 +1,39 @@
 import { type Failure, PaddockError, rootCause } from "../common/errors.js";
+import { isLoopback } from "../control/http/access.js";
 import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
+
+export type Method = "GET" | "POST" | "PATCH" | "DELETE";
 
 /** Calls a paddock server, and turns its refusals back into errors. */
 export class Client {
   readonly url: string;
 
-  constructor(url: string) {
+  /** The key has no flag, since other users of a machine can read a command's arguments. */
+  constructor(
+    url: string,
+    readonly key: string | undefined = process.env.PADDOCK_KEY?.trim() || undefined,
+  ) {
     this.url = (url.includes("://") ? url : `http://${url}`).replace(/(\/v1)?\/*$/, "");
     if (!URL.canParse(this.url)) {
       throw new PaddockError("invalid_request", `"${url}" is not a URL. Write it like http://127.0.0.1:8080.`);
     }
+    if (key !== undefined && !/^[\x21-\x7e]+$/.test(key)) {
+      throw new PaddockError("invalid_api_key", "The key holds spaces or other symbols. Copy it again.");
+    }
   }
 
-  /** POSTs when there is a body. */
-  async request(path: string, body?: object): Promise<Response> {
-    const init = body && {
-      method: "POST",
-      body: JSON.stringify(body),
-      headers: { "content-type": "application/json" },
+  /** A Buffer is sent as it is, and any other body as JSON. */
+  async request(path: string, body?: object, method: Method = body ? "POST" : "GET"): Promise<Response> {
+    const isFile = Buffer.isBuffer(body);
+    const headers = {
+      ...(body && { "content-type": isFile ? "application/octet-stream" : "application/json" }),
+      ...(this.key && { authorization: `Bearer ${this.key}` }),
     };
-    const response = await fetch(this.url + path, init).catch((error: unknown) => {
+    const response = await fetch(this.url + path, {
+      method,
+      headers,
+      body: isFile ? body : body && JSON.stringify(body),
+    }).catch((error: unknown) => {
       throw new PaddockError(
         "not_found",
         `No paddock server answers at ${this.url} (${rootCause(error)}). Start one with "paddock serve", or set --url.`,
@@ -34,11 +48,29 @@ export class Client {
     );
   }
 
-  async json<T>(path: string, body?: object): Promise<T> {
-    return (await (await this.request(path, body)).json()) as T;
+  async json<T>(path: string, body?: object, method?: Method): Promise<T> {
+    return (await (await this.request(path, body, method)).json()) as T;
+  }
+
+  async list<T>(path: string): Promise<T[]> {
+    return (await this.json<{ data: T[] }>(path)).data;
+  }
+
+  /** `path` is the collection's. */
+  remove<T>(path: string, id: string): Promise<T> {
+    return this.json(`${path}/${encodeURIComponent(id)}`, undefined, "DELETE");
   }
 
   info(name: string): Promise<ModelInfo> {
     return this.json(`/models/${encodeURIComponent(name)}`);
+  }
+
+  submit(route: string, submission: Record<string, unknown>): Promise<{ submission_id: string }> {
+    // The shell's token goes only to a server on this machine. For another, put hf_token in the settings.
+    const mayPassToken = isLoopback(new URL(this.url).hostname) && !submission.hf_auth_token;
+    return this.json(
+      `/models/${route}`,
+      mayPassToken ? { ...submission, hf_token: submission.hf_token ?? process.env.HF_TOKEN } : submission,
+    );
   }
 }

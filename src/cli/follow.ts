@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { PaddockError } from "../common/errors.js";
+import { listSome, PaddockError } from "../common/errors.js";
 import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
 import type { Client } from "./client.js";
-import { printable, ProgressLine } from "./terminal.js";
+import { printable, printJson, ProgressLine } from "./terminal.js";
 
 const POLL_MS = 150;
 
@@ -11,6 +11,12 @@ export type LogEntry = ModelInfo["logs"][number];
 export function formatEntry({ timestamp, level, entry }: LogEntry): string {
   const time = new Date(timestamp).toTimeString().slice(0, 8);
   return printable(`${time} ${level === "INFO" ? "" : `${level} `}${entry}`);
+}
+
+function showProgress(line: ProgressLine, { progress }: ModelInfo): void {
+  if (!progress) return;
+  const { step, done_bytes: doneBytes, total_bytes: totalBytes, bytes_per_second: bytesPerSecond } = progress;
+  line.show({ step, doneBytes, totalBytes, bytesPerSecond });
 }
 
 /** Shows a submission's log and progress until it is no longer pending. */
@@ -30,15 +36,61 @@ export async function follow(
       for (const entry of logs.slice(seen)) print(entry);
       seen = logs.length;
       if (status !== "pending") return info;
-      if (progress) {
-        const { step, done_bytes: doneBytes, total_bytes: totalBytes, bytes_per_second: bytesPerSecond } = progress;
-        line.show({ step, doneBytes, totalBytes, bytesPerSecond });
-      }
+      showProgress(line, info);
       await delay(POLL_MS);
     }
   } finally {
     line.clear();
   }
+}
+
+/** Shows each change of stage until all are deployed, and throws as soon as one cannot be. */
+export async function followAll(client: Client, ids: readonly string[]): Promise<void> {
+  const line = new ProgressLine();
+  const stages = new Map<string, string>();
+  try {
+    for (let waiting = ids; waiting.length > 0; await delay(POLL_MS)) {
+      const infos = await Promise.all(waiting.map((id) => client.info(id)));
+      for (const info of infos) {
+        const { submission_id: id, stage, status } = info;
+        const now = status === "pending" ? `${stage}…` : status;
+        if (stages.get(id) === now) continue;
+        stages.set(id, now);
+        line.clear();
+        console.error(`${id}: ${now}`);
+        if (status === "pending" || status === "deployed") continue;
+        if (ids.length > 1) {
+          console.error(
+            `The others stay, and can be named by id: ${listSome(
+              ids.filter((each) => each !== id),
+              64,
+            )}`,
+          );
+        }
+        requireDeployed(info);
+      }
+      const building = infos.find(({ progress }) => progress);
+      if (building) showProgress(line, building);
+      waiting = infos.flatMap(({ submission_id: id, status }) => (status === "pending" ? [id] : []));
+    }
+  } finally {
+    line.clear();
+  }
+}
+
+export async function submitAndFollow(
+  client: Client,
+  route: string,
+  submission: Record<string, unknown>,
+  { wait, json }: { wait: boolean; json?: boolean },
+): Promise<void> {
+  const accepted = await client.submit(route, submission);
+  if (!wait) return json ? printJson(accepted) : console.log(accepted.submission_id);
+
+  const info = await follow(client, accepted.submission_id);
+  if (json) printJson(info);
+  requireDeployed(info);
+  if (!json) console.log(printable(`\n${sampleRequest(client.url, info, client.key !== undefined)}`));
 }
 
 export function requireDeployed({ submission_id: id, status, error }: ModelInfo): void {
@@ -47,12 +99,13 @@ export function requireDeployed({ submission_id: id, status, error }: ModelInfo)
 }
 
 /** For OpenAI's routes. A model that is prompted without its own chat template does not know where its turn ends. */
-export function turnLimits({ formatter, generation_params: params }: ModelInfo): object {
-  return formatter === "auto" ? {} : { stop: params.stopping_words, max_tokens: params.max_output_tokens };
+export function turnLimits(info: ModelInfo): object {
+  const params = (info.members ?? [info]).find(({ formatter }) => formatter !== "auto")?.generation_params;
+  return params ? { stop: params.stopping_words, max_tokens: params.max_output_tokens } : {};
 }
 
 /** A first request for a deployed model, ready to paste into a shell. */
-export function sampleRequest(url: string, info: ModelInfo): string {
+export function sampleRequest(url: string, info: ModelInfo, needsKey: boolean): string {
   const model = info.submission_id;
   const body = JSON.stringify({
     model,
@@ -62,6 +115,7 @@ export function sampleRequest(url: string, info: ModelInfo): string {
   return [
     `${model} is deployed. Try it:\n`,
     `  curl ${url}/v1/chat/completions \\`,
+    ...(needsKey ? [`    -H "Authorization: Bearer $PADDOCK_KEY" \\`] : []),
     `    -H 'Content-Type: application/json' \\`,
     `    -d '${body.replaceAll("'", String.raw`'\''`)}'\n`,
   ].join("\n");

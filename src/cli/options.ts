@@ -1,6 +1,8 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
+import ms from "ms";
+import { HOUR_MS } from "../common/time.js";
 
 export interface ClientOptions {
   url: string;
@@ -11,9 +13,12 @@ export function command(name: string, description: string, ...examples: string[]
   return new Command(name).description(description).addHelpText("after", `\nExample:\n  ${examples.join("\n  ")}`);
 }
 
+export const urlOption = (): Option =>
+  new Option("--url <url>", "the server").env("PADDOCK_URL").default("http://127.0.0.1:8080");
+
 export function clientCommand(name: string, description: string, ...examples: string[]): Command {
   return command(name, description, ...examples)
-    .addOption(new Option("--url <url>", "the server").env("PADDOCK_URL").default("http://127.0.0.1:8080"))
+    .addOption(urlOption())
     .option("--json", "print only JSON on stdout");
 }
 
@@ -29,6 +34,23 @@ export function parseCount(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError("Give a whole number of at least 1.");
   return Number(text);
 }
+
+/** `example` shows the form. */
+export function splitAssignment(text: string, example: string): [name: string, value: string] {
+  const at = text.lastIndexOf("=");
+  if (at < 1) throw new InvalidArgumentError(`"${text}" has no value. Write it like ${example}.`);
+  return [text.slice(0, at), text.slice(at + 1)];
+}
+
+function parseHours(text: string): number {
+  // A bare number would be milliseconds.
+  const duration = /\d *[a-z]+$/i.test(text) ? ms(text as ms.StringValue) : undefined;
+  if (!duration || duration < 0) throw new InvalidArgumentError("Give a time with its unit, such as 90m, 12h or 7d.");
+  return duration / HOUR_MS;
+}
+
+export const expiresOption = (): Option =>
+  new Option("--expires <time>", "how long the links work (default: 7d)").argParser(parseHours);
 
 export const threadsOption = (): Option =>
   new Option("--threads <count>", "compute threads (default: one for each core)").env("THREADS").argParser(parseCount);

@@ -1,3 +1,4 @@
+import { createInterface } from "node:readline";
 import { SingleBar } from "cli-progress";
 import prettyBytes from "pretty-bytes";
 import type { Progress } from "../common/protocol/job.js";
@@ -21,8 +22,35 @@ export function printColumns(rows: readonly (readonly [string, string])[]): void
 
 export function printTable(headings: readonly string[], rows: readonly (readonly (string | number)[])[]): void {
   const lines = [headings, ...rows].map((cells) => cells.map((cell) => printable(String(cell)).replace(/\s/g, " ")));
-  const widths = headings.map((_, column) => lines.reduce((widest, cells) => Math.max(widest, cells[column]?.length ?? 0), 0));
-  for (const cells of lines) console.log(cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)).join("  ").trimEnd());
+  const widths = headings.map((_, column) =>
+    lines.reduce((widest, cells) => Math.max(widest, cells[column]?.length ?? 0), 0),
+  );
+  for (const cells of lines) {
+    console.log(
+      cells
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join("  ")
+        .trimEnd(),
+    );
+  }
+}
+
+/** `ask` gives the next line of stdin, or undefined at its end. Prompts show only on a terminal. */
+export async function withQuestions(
+  talk: (ask: (prompt: string) => Promise<string | undefined>) => Promise<void>,
+): Promise<void> {
+  const terminal = createInterface({ input: process.stdin, output: process.stdin.isTTY ? process.stderr : undefined });
+  terminal.on("SIGINT", () => process.exit(130));
+  const lines = terminal[Symbol.asyncIterator]();
+  try {
+    await talk(async (prompt) => {
+      terminal.setPrompt(prompt);
+      if (process.stdin.isTTY) terminal.prompt();
+      return (await lines.next()).value as string | undefined;
+    });
+  } finally {
+    terminal.close();
+  }
 }
 
 /** One line of progress on stderr, apart from the events that are printed around it. */
@@ -38,10 +66,14 @@ export class ProgressLine {
 
   show({ step, doneBytes, totalBytes, bytesPerSecond }: Progress): void {
     const text = `${step}: ${prettyBytes(doneBytes)} of ${prettyBytes(totalBytes)}, ${prettyBytes(bytesPerSecond)}/s`;
+    this.showCount(doneBytes, totalBytes, text);
+  }
+
+  showCount(done: number, total: number, text: string): void {
     if (process.stderr.isTTY) {
-      if (!this.drawn) this.bar.start(totalBytes, doneBytes, { text });
-      this.bar.setTotal(totalBytes);
-      this.bar.update(doneBytes, { text });
+      if (!this.drawn) this.bar.start(total, done, { text });
+      this.bar.setTotal(total);
+      this.bar.update(done, { text });
       this.drawn = true;
     } else if (performance.now() - this.writtenAt >= PLAIN_INTERVAL_MS) {
       console.error(`  ${text}`);

@@ -47,6 +47,16 @@ export function defined<T extends object>(values: T): { [K in keyof T]?: NonNull
   };
 }
 
+export function numberIn(min: number, max: number): z.ZodNumber {
+  const rule = max === Infinity ? `must be a number of at least ${min}` : `must be a number from ${min} to ${max}`;
+  return z.number(rule).min(min, rule).max(max, rule);
+}
+
+export function integerIn(min: number, max: number): z.ZodNumber {
+  const rule = `must be an integer from ${min} to ${max}`;
+  return z.number(rule).min(min, rule).max(max, rule).int(rule);
+}
+
 /** Counts first and stops at the first bad item, since an error for each of a million would exhaust memory. */
 export function boundedArray<T>(item: z.ZodType<T>, min: number, max: number): z.ZodType<T[]> {
   const rule = `must be a list of ${min} to ${max} items`;

@@ -1,6 +1,12 @@
+import pLimit from "p-limit";
 import type { Logger } from "pino";
 import { BlobFolder } from "../common/blobs/folder.js";
 import type { HubAccess } from "../common/hub/repository.js";
+import { Invites } from "./accounts/invites.js";
+import { Keys } from "./accounts/keys.js";
+import { newSecret } from "./accounts/secrets.js";
+import { createArena } from "./arena/arena.js";
+import { eraseExpired } from "./arena/retention.js";
 import { WorkerClient } from "./backends/worker/client.js";
 import { runBuild } from "./catalog/builds.js";
 import { Collector } from "./catalog/collector.js";
@@ -8,9 +14,14 @@ import { Models } from "./catalog/models.js";
 import { LeasedLoop } from "./db/leased-loop.js";
 import { openDatabase } from "./db/open.js";
 import { createApp } from "./http/app.js";
-import { type Address, listen } from "./http/listen.js";
+import { type Address, listen, needsKeys } from "./http/listen.js";
+import { guessPublicUrl } from "./http/public-url.js";
 import type { Runtime } from "./runtimes/runtime.js";
+import { Endpoints } from "./serving/endpoints.js";
+import { chatReply } from "./serving/model-reply.js";
+import { poolOf } from "./submissions/entrants.js";
 import { reconcile } from "./submissions/reconciler.js";
+import { Retirer } from "./submissions/retirer.js";
 import { parseSubmission } from "./submissions/settings.js";
 import { STAGES } from "./submissions/stages/index.js";
 import { Submissions } from "./submissions/submissions.js";
@@ -29,6 +40,10 @@ export interface ServerOptions {
   log: Logger;
   /** Repositories or folders to serve from the start. `/readyz` waits for them. */
   preload?: string[];
+  /** Listen beyond loopback even with no keys. */
+  allowInsecure?: boolean;
+  /** What invite links begin with. */
+  publicUrl?: string;
   firstRetryMs?: number;
 }
 
@@ -36,6 +51,8 @@ export interface RunningServer {
   url: string;
   /** The submission that serves each of `preload`. */
   preloaded: string[];
+  /** An admin key that is stored nowhere, and ends with the server. */
+  ownKey: string;
   close(): Promise<void>;
 }
 
@@ -45,6 +62,11 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const preload = (options.preload ?? []).map((source) => parseSubmission({ model_repo: source }).settings);
   const database = await openDatabase(dataFolder);
   const { db } = database;
+  const keys = new Keys(db);
+  if (address.isPublic && !options.allowInsecure && !(await keys.exist())) {
+    await database.close();
+    throw needsKeys(address);
+  }
   const blobs = await BlobFolder.open(dataFolder);
   const services = { db, blobs, hub, runtime, models: new Models(db, blobs), workers: new WorkerClient(runtime) };
 
@@ -64,11 +86,36 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   });
   const collector = new Collector({ ...services, builds });
   const submissions = new Submissions({ ...services, pipeline, collector });
+  const arena = createArena({
+    db,
+    pool: poolOf(db),
+    random: Math.random,
+    reply: (name, conversation, signal) => chatReply(services, name, conversation, signal),
+  });
+  const retirer = new Retirer(db, arena);
+  // One at a time, to leave the machine to people who are waiting.
+  const battleQueue = new LeasedLoop({
+    db,
+    log,
+    table: "battle_queue",
+    concurrency: 1,
+    handle: (lease) => arena.preparation.run(lease),
+  });
+
+  const scrub = (): Promise<void> => database.scrub();
+  const chores = [
+    () => retirer.retireIfAutomatic(),
+    () => retirer.tearDownDue(),
+    () => arena.preparation.requeueStale(),
+    () => eraseExpired(db),
+    () => collector.sweep(),
+    scrub,
+  ];
+  const oneSweepAtATime = pLimit(1);
   const sweep = (): Promise<void> =>
-    collector
-      .sweep()
-      .then(() => database.scrub())
-      .catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
+    oneSweepAtATime(async () => {
+      for (const chore of chores) await chore().catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
+    });
 
   const preloaded: string[] = [];
   async function whyNotReady(): Promise<string | undefined> {
@@ -78,17 +125,34 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   }
 
   await collector.removeLeftovers();
-  const app = createApp({ ...services, submissions }, { log, isPublic: address.isPublic, whyNotReady });
+  const ownKey = newSecret("").secret;
+  const publicUrl = (called: URL): string => options.publicUrl ?? guessPublicUrl(address, called);
+  const app = createApp(
+    {
+      ...services,
+      log,
+      keys,
+      invites: new Invites(db),
+      endpoints: new Endpoints(services),
+      submissions,
+      arena,
+      retirer,
+      battleQueue,
+      sweep,
+      scrub,
+      publicUrl,
+    },
+    { isPublic: address.isPublic, ownKey, whyNotReady },
+  );
   const http = await listen(app, address).catch(async (error: unknown) => {
     await database.close();
     throw error;
   });
   const sweeps = setInterval(() => void sweep(), SWEEP_INTERVAL_MS);
-  builds.wake();
-  pipeline.wake();
+  for (const loop of [builds, pipeline, battleQueue]) loop.wake();
   async function close(): Promise<void> {
     clearInterval(sweeps);
-    await Promise.all([http.close(), pipeline.stop(), builds.stop()]);
+    await Promise.all([http.close(), pipeline.stop(), builds.stop(), battleQueue.stop()]);
     await sweep();
     await runtime.close();
     services.workers.close();
@@ -101,5 +165,5 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     await close();
     throw error;
   }
-  return { url: http.url, preloaded, close };
+  return { url: http.url, preloaded, ownKey, close };
 }

@@ -24,19 +24,12 @@ beforeAll(async () => {
 });
 
 test("every command has help with an example", async () => {
-  const names = [...(await run(["--help"])).stdout.matchAll(/^ {2}(\w+) \[options]/gm)].map(([, name]) => name);
-  expect(names).toEqual([
-    "serve",
-    "submit",
-    "list",
-    "show",
-    "logs",
-    "chat",
-    "deactivate",
-    "redeploy",
-    "teardown",
-    "convert",
-  ]);
+  const names = [...(await run(["--help"])).stdout.matchAll(/^ {2}(?!help|paddock)(\w+) /gm)].map(([, name]) => name);
+  expect(names.join(" ")).toBe(
+    "serve submit blend list show logs chat deactivate redeploy teardown convert " +
+      "compare vote leaderboard prepare characters chats retire arena export rate " +
+      "promote rollback endpoints forget keys invites",
+  );
   for (const name of names) expect((await run([name, "--help"])).stdout).toContain(`Example:\n  paddock ${name}`);
 });
 

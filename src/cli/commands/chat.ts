@@ -1,11 +1,10 @@
-import { createInterface } from "node:readline";
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { type Failure, PaddockError } from "../../common/errors.js";
 import type { Message } from "../../common/prompt/conversation.js";
 import { Client } from "../client.js";
 import { turnLimits } from "../follow.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
-import { printable } from "../terminal.js";
+import { printable, withQuestions } from "../terminal.js";
 
 const ROUTE = "/v1/chat/completions";
 
@@ -40,35 +39,29 @@ async function printWholeReply(client: Client, body: object): Promise<string> {
   return completion.choices[0]?.message.content ?? "";
 }
 
-async function* typedLines(): AsyncGenerator<string> {
-  const terminal = process.stdin.isTTY;
-  const lines = createInterface({ input: process.stdin, output: terminal ? process.stderr : undefined });
-  lines.on("SIGINT", () => process.exit(130));
-  try {
-    lines.prompt();
-    for await (const line of lines) {
-      if (line.trim() !== "") yield line;
-      if (terminal) lines.prompt();
-    }
-  } finally {
-    lines.close();
-  }
-}
-
 async function chat(name: string, words: string[], options: ChatOptions): Promise<void> {
   const client = new Client(options.url);
-  const info = await client.info(name);
+  // An endpoint has no record, but is among the models.
+  const info = await client
+    .info(name)
+    .catch(() => client.json(`/v1/models/${encodeURIComponent(name)}`).then(() => undefined));
   const messages: Message[] = options.system ? [{ role: "system", content: options.system }] : [];
   const body = {
-    model: info.submission_id,
+    model: info?.submission_id ?? name,
     messages,
-    ...turnLimits(info),
+    ...(info && turnLimits(info)),
     ...(options.maxTokens && { max_tokens: options.maxTokens }),
   };
-  for await (const content of words.length > 0 ? [words.join(" ")] : typedLines()) {
+  async function say(content: string): Promise<void> {
     messages.push({ role: "user", content });
     messages.push({ role: "assistant", content: await (options.json ? printWholeReply : streamReply)(client, body) });
   }
+  if (words.length > 0) return say(words.join(" "));
+  await withQuestions(async (ask) => {
+    for (let line = await ask("> "); line !== undefined; line = await ask("> ")) {
+      if (line.trim() !== "") await say(line);
+    }
+  });
 }
 
 export const chatCommand = clientCommand(
@@ -76,7 +69,7 @@ export const chatCommand = clientCommand(
   "send one message, or chat line by line until Ctrl-D",
   `paddock chat HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sea salty?"`,
 )
-  .argument("<model>", "a submission's id, or its repository's name")
+  .argument("<model>", "a submission's id, its repository's name, or an endpoint")
   .argument("[message...]")
   .option("--system <text>", "a system message, or persona")
   .option("--max-tokens <count>", "end each reply at this length", parseCount)

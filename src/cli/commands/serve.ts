@@ -14,22 +14,32 @@ interface ServeOptions {
   threads?: number;
   maxMemory?: number;
   logLevel: string;
+  publicUrl?: string;
 }
 
 async function start(models: string[], options: ServeOptions): Promise<RunningServer> {
   // Imported here, so that the other commands start without them.
-  const [{ pino, destination }, { hubAccessFromEnv }, { parseAddress }, { LocalRuntime }, { startServer }] =
-    await Promise.all([
-      import("pino"),
-      import("../../common/hub/repository.js"),
-      import("../../control/http/listen.js"),
-      import("../../control/runtimes/local/runtime.js"),
-      import("../../control/server.js"),
-    ]);
+  const [
+    { pino, destination },
+    { hubAccessFromEnv },
+    { parseAddress },
+    { parsePublicUrl },
+    { LocalRuntime },
+    { startServer },
+  ] = await Promise.all([
+    import("pino"),
+    import("../../common/hub/repository.js"),
+    import("../../control/http/listen.js"),
+    import("../../control/http/public-url.js"),
+    import("../../control/runtimes/local/runtime.js"),
+    import("../../control/server.js"),
+  ]);
   const log = pino({ level: options.logLevel, base: undefined }, destination(2));
-  const allowPublic = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
+  const allowInsecure = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
   return startServer({
-    address: parseAddress(options.address, allowPublic),
+    address: parseAddress(options.address),
+    allowInsecure,
+    publicUrl: options.publicUrl ? parsePublicUrl(options.publicUrl) : undefined,
     dataFolder: resolve(options.data),
     hub: hubAccessFromEnv(process.env),
     runtime: new LocalRuntime({
@@ -43,13 +53,14 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
 }
 
 /** Rejects if one of the models that the server was started for fails. */
-async function showPreloads({ url, preloaded }: RunningServer): Promise<void> {
-  const client = new Client(url);
+async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<void> {
+  const client = new Client(url, ownKey);
+  const needsKey = (await client.list("/v1/keys")).length > 0;
   for (const id of preloaded) {
     const before = await client.info(id);
     const info = before.status === "deployed" ? before : await follow(client, id);
     if (info.status === "failed") requireDeployed(info);
-    if (info.status === "deployed") console.log(printable(`\n${sampleRequest(url, info)}`));
+    if (info.status === "deployed") console.log(printable(`\n${sampleRequest(url, info, needsKey)}`));
   }
 }
 
@@ -76,6 +87,9 @@ export const serveCommand = command(
     new Option("--data <folder>", "where to keep models and records")
       .env("PADDOCK_DATA")
       .default(join(homedir(), ".paddock"), "~/.paddock"),
+  )
+  .addOption(
+    new Option("--public-url <url>", "where other people reach it, for invite links").env("PADDOCK_PUBLIC_URL"),
   )
   .addOption(threadsOption())
   .addOption(

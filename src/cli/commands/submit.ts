@@ -3,12 +3,11 @@ import { QUANTIZATIONS } from "../../common/checkpoint/quantization.js";
 import { PaddockError } from "../../common/errors.js";
 import { FORMATTER_NAMES } from "../../common/prompt/formatter.js";
 import { defined } from "../../common/validation.js";
-import { isLoopback } from "../../control/http/access.js";
+
 import { Client } from "../client.js";
-import { follow, requireDeployed, sampleRequest } from "../follow.js";
+import { submitAndFollow } from "../follow.js";
 import { clientCommand, type ClientOptions, parseNumber, sourceName } from "../options.js";
 import { readSettingsFile } from "../settings-file.js";
-import { printable, printJson } from "../terminal.js";
 
 /** Each is a flag of the same name, with hyphens. */
 const NUMBER_PARAMS = {
@@ -71,19 +70,7 @@ async function submissionFrom(model: string | undefined, options: SubmitOptions)
 }
 
 async function submit(model: string | undefined, options: SubmitOptions): Promise<void> {
-  const client = new Client(options.url);
-  const submission = await submissionFrom(model, options);
-  // The shell's token goes only to a server on this machine. For another, put hf_token in the settings.
-  if (isLoopback(new URL(client.url).hostname) && !submission.hf_auth_token) {
-    submission.hf_token ??= process.env.HF_TOKEN;
-  }
-  const accepted = await client.json<{ submission_id: string }>("/models/submit", submission);
-  if (!options.wait) return options.json ? printJson(accepted) : console.log(accepted.submission_id);
-
-  const info = await follow(client, accepted.submission_id);
-  if (options.json) printJson(info);
-  requireDeployed(info);
-  if (!options.json) console.log(printable(`\n${sampleRequest(client.url, info)}`));
+  await submitAndFollow(new Client(options.url), "submit", await submissionFrom(model, options), options);
 }
 
 export const submitCommand = clientCommand(

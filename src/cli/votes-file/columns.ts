@@ -31,7 +31,9 @@ function columnsIn(headings: string[]): Pick<Columns, "a" | "b" | "winner" | "co
   const winner = find("winner")?.[0] ?? find("winnermodela", "winnermodelb", "winnertie");
   if (winner === undefined) return undefined;
   const [sides, models] = [find("left", "right"), find("modela", "modelb")];
-  if (sides && models) throw new Error("it has both left and right, and model_a and model_b. Delete or rename one pair");
+  if (sides && models) {
+    throw new Error("it has both left and right, and model_a and model_b. Delete or rename one pair");
+  }
   const [a, b] = sides ?? models ?? [];
   return a === undefined || b === undefined ? undefined : { a, b, winner, counted: headings.indexOf("counted") };
 }

@@ -18,7 +18,12 @@ const isFalse = (cell: string): boolean => /^\s*(0([.,]0*)?|false|no)\s*$/i.test
 const isTrue = (cell: string): boolean => /^\s*(1([.,]0*)?|true|yes)\s*$/i.test(cell);
 
 /** Without stray spaces, or the apostrophe that keeps a name from being a formula in an export. */
-const tidied = (cell: string): string => cell.normalize().replace(/\s+/g, " ").trim().replace(/^'(?='*[=+@-])/, "");
+const tidied = (cell: string): string =>
+  cell
+    .normalize()
+    .replace(/\s+/g, " ")
+    .trim()
+    .replace(/^'(?='*[=+@-])/, "");
 
 /** Remembers a function of a cell, since millions of rows repeat a few spellings. */
 function cached<T>(compute: (cell: string) => T): (cell: string) => T {
@@ -101,9 +106,12 @@ export class VoteCounter {
     }
     const cell = row[winner] ?? "";
     const { result, name } = this.readWinner(cell);
-    const named = name === this.readWinner(first).name ? "wins" : name === this.readWinner(second).name ? "losses" : result;
+    const named =
+      name === this.readWinner(first).name ? "wins" : name === this.readWinner(second).name ? "losses" : result;
     if (result && named !== result) {
-      throw new Error(`has the winner ${JSON.stringify(cell)}, which is one result as a word and another as a name. Write left or right, or rename the model`);
+      throw new Error(
+        `has the winner ${JSON.stringify(cell)}, which is one result as a word and another as a name. Write left or right, or rename the model`,
+      );
     }
     if (named || isHeader()) return named;
     throw new Error(
@@ -120,8 +128,12 @@ export class VoteCounter {
       }
       return known;
     }
-    if (name.length > MAX_NAME_CHARS) throw new Error(`has a name of over ${MAX_NAME_CHARS} characters. Check its quotes`);
-    if (this.names.length === MAX_MODELS) throw new Error(`brings the models to over ${MAX_MODELS}. Rate fewer at once`);
+    if (name.length > MAX_NAME_CHARS) {
+      throw new Error(`has a name of over ${MAX_NAME_CHARS} characters. Check its quotes`);
+    }
+    if (this.names.length === MAX_MODELS) {
+      throw new Error(`brings the models to over ${MAX_MODELS}. Rate fewer at once`);
+    }
     this.indexes.set(name.toLowerCase(), this.names.length);
     return this.names.push(name) - 1;
   }

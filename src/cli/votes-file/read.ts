@@ -53,10 +53,12 @@ function countRows(pieces: AsyncIterable<string>, columns: Columns, counter: Vot
         for (const [index, cells] of data.entries()) {
           if (++row <= columns.headerRow) continue;
           try {
-            if (errors.some((error) => error.row === index)) throw new Error("has a quote that is not closed. Close it");
+            if (errors.some((error) => error.row === index)) {
+              throw new Error("has a quote that is not closed. Close it");
+            }
             counter.add(cells);
           } catch (error) {
-            throw new Error(`row ${row} ${rootCause(error)}`);
+            throw new PaddockError("invalid_request", `row ${row} ${rootCause(error)}`);
           }
         }
       },

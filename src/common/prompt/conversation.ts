@@ -1,3 +1,8 @@
+/** Role-play chats reach a few thousand. */
+export const MAX_MESSAGES = 20_000;
+/** A name is repeated in every message of a prompt. */
+export const MAX_NAME_CHARS = 200;
+
 export interface Message {
   role: "user" | "assistant" | "system" | "tool";
   content: string;
@@ -34,4 +39,17 @@ export interface Layout {
   fixedTokens(): number;
   sectionTokens(section: "memory" | "example", text: string): number;
   messageTokens(message: Message): number;
+}
+
+/** The newest messages, within about 8,000 tokens, for a record that is kept of every turn. */
+export function recentMessages(messages: readonly Message[], maxChars = 32_000): Message[] {
+  const kept: Message[] = [];
+  for (let index = messages.length - 1, room = maxChars; index >= 0; index--) {
+    const { role, content } = messages[index] as Message;
+    if (content.length > room && kept.length > 0) break;
+    kept.push({ role, content: content.slice(-maxChars) });
+    // The role is stored too, so that empty messages are not free.
+    room -= content.length + role.length;
+  }
+  return kept.reverse();
 }

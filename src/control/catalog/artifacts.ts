@@ -37,6 +37,15 @@ export async function knownSummary(db: Database, source: Source): Promise<ModelS
   return row && (JSON.parse(row.summary) as ModelSummary);
 }
 
+export async function summaryOf(db: Database, key: string): Promise<ModelSummary> {
+  const { summary } = await db
+    .selectFrom("artifacts")
+    .select("summary")
+    .where("id", "=", key)
+    .executeTakeFirstOrThrow();
+  return JSON.parse(summary) as ModelSummary;
+}
+
 /** True only if the file is there too, since someone may have deleted it by hand. */
 export async function isBuilt(db: Database, blobs: BlobFolder, key: string): Promise<boolean> {
   const row = await db.selectFrom("artifacts").select(["state", "bytes"]).where("id", "=", key).executeTakeFirst();

@@ -4,8 +4,7 @@ import type { LeasedLoop } from "../db/leased-loop.js";
 import { REVOKED } from "../db/leases.js";
 import type { Database } from "../db/schema.js";
 import type { Runtime } from "../runtimes/runtime.js";
-import type { Models } from "./models.js";
-import { both } from "./recipe.js";
+import { type Models, workersUsedBy } from "./models.js";
 
 export interface CollectorServices {
   db: Database;
@@ -24,7 +23,7 @@ export class Collector {
   sweep(): Promise<void> {
     return this.oneAtATime(async () => {
       const { models, runtime } = this.services;
-      const wanted = (await models.active()).flatMap((model) => both(model.workers));
+      const wanted = (await models.active()).flatMap(workersUsedBy);
       await runtime.retain(new Set(wanted.map((worker) => worker.key)));
       await this.deleteUnused();
     });

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { boundedArray } from "../../common/validation.js";
+import { boundedArray, integerIn, numberIn } from "../../common/validation.js";
 
 /** Beyond any model's context; the model's own limit is checked once it is known. */
 export const MAX_TOKENS = 10_000_000;
@@ -7,16 +7,6 @@ export const MAX_CANDIDATES = 128;
 /** Every token is compared with every stop word. SillyTavern sends a few dozen short ones. */
 const MAX_STOP_WORDS = 256;
 const MAX_STOP_WORD_CHARS = 256;
-
-export function numberIn(min: number, max: number): z.ZodNumber {
-  const rule = max === Infinity ? `must be a number of at least ${min}` : `must be a number from ${min} to ${max}`;
-  return z.number(rule).min(min, rule).max(max, rule);
-}
-
-export function integerIn(min: number, max: number): z.ZodNumber {
-  const rule = `must be an integer from ${min} to ${max}`;
-  return z.number(rule).min(min, rule).max(max, rule).int(rule);
-}
 
 function aboveZeroUpTo(max: number): z.ZodNumber {
   const rule = `must be a number above 0 and at most ${max}`;

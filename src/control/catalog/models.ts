@@ -3,32 +3,75 @@ import type { Selectable } from "kysely";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import { listSome, PaddockError } from "../../common/errors.js";
 import type { Database, Tables } from "../db/schema.js";
-import { artifactsOf, type Recipe, type RecipeWorkers, workersOf } from "./recipe.js";
+import type { WorkerSpec } from "../runtimes/runtime.js";
+import { artifactsOf, both, type Recipe, type RecipeWorkers, workersOf } from "./recipe.js";
 
 const MAX_LISTED_NAMES = 50;
 
 export type ModelState = Tables["models"]["state"];
 
-/** A name that answers. */
-export interface Model {
+export type ModelKind = "basic" | "blend" | "reward_blend";
+
+/** A recipe, under the name of the submission that it came from. */
+export interface Member {
   name: string;
-  createdAt: number;
   recipe: Recipe;
   workers: RecipeWorkers;
 }
 
+/** A name that answers. A basic model is its own only member. */
+export interface Model {
+  name: string;
+  kind: ModelKind;
+  createdAt: number;
+  members: Member[];
+}
+
+/** As it is stored: one recipe, or a blend of several. */
+export type Definition = Recipe | { kind: Exclude<ModelKind, "basic">; members: Omit<Member, "workers">[] };
+
+export function recipesOf(definition: Definition): Recipe[] {
+  return "members" in definition ? definition.members.map(({ recipe }) => recipe) : [definition];
+}
+
+export function artifactsUsedBy(recipes: readonly Recipe[]): string[] {
+  return [...new Set(recipes.flatMap(artifactsOf))];
+}
+
+export function workersUsedBy({ members }: Model): WorkerSpec[] {
+  return [...new Map(members.flatMap(({ workers }) => both(workers)).map((worker) => [worker.key, worker])).values()];
+}
+
+/** A folder goes by its own name, so that its path is shown to no one. */
+export const shortName = (source: string): string => (isAbsolute(source) ? basename(source) : source);
+
 /** Adds a model that is not serving yet. Its artifacts must have rows. */
-export async function addModel(db: Database, { name, recipe, createdAt }: Omit<Model, "workers">): Promise<void> {
-  const { source } = recipe.generator;
-  const alias = isAbsolute(source) ? basename(source) : source;
+export async function addModel(db: Database, name: string, definition: Definition, createdAt: number): Promise<void> {
+  const source = "members" in definition ? name : definition.generator.source;
   await db
     .insertInto("models")
-    .values({ name, source, alias, state: "starting", recipe: JSON.stringify(recipe), created_at: createdAt })
+    .values({
+      name,
+      source,
+      alias: shortName(source),
+      state: "starting",
+      recipe: JSON.stringify(definition),
+      created_at: createdAt,
+    })
     .execute();
   await db
     .insertInto("uses")
-    .values(artifactsOf(recipe).map((artifact) => ({ model_name: name, artifact_id: artifact })))
+    .values(artifactsUsedBy(recipesOf(definition)).map((artifact) => ({ model_name: name, artifact_id: artifact })))
     .execute();
+}
+
+export async function requireServing(db: Database, name: string): Promise<void> {
+  const row = await db.selectFrom("models").select("state").where("name", "=", name).executeTakeFirst();
+  if (row?.state === "serving") return;
+  throw new PaddockError(
+    "conflict",
+    `${name} is not deployed. Bring it back with "paddock redeploy ${name}", then try again.`,
+  );
 }
 
 export async function setModelState(db: Database, name: string, state: ModelState): Promise<void> {
@@ -107,7 +150,16 @@ export class Models {
   }
 
   private fromRow(row: Selectable<Tables["models"]>): Model {
-    const recipe = JSON.parse(row.recipe) as Recipe;
-    return { name: row.name, createdAt: row.created_at, recipe, workers: workersOf(recipe, this.blobs) };
+    const definition = JSON.parse(row.recipe) as Definition;
+    const { kind, members } =
+      "members" in definition
+        ? definition
+        : { kind: "basic" as const, members: [{ name: row.name, recipe: definition }] };
+    return {
+      name: row.name,
+      kind,
+      createdAt: row.created_at,
+      members: members.map((member) => ({ ...member, workers: workersOf(member.recipe, this.blobs) })),
+    };
   }
 }

@@ -2,7 +2,8 @@ import { sql } from "kysely";
 import { PaddockError } from "../../common/errors.js";
 import type { Database } from "./schema.js";
 
-export type LeasedTable = "submissions" | "artifacts";
+export const LEASED_TABLES = ["submissions", "artifacts", "battle_queue"] as const;
+export type LeasedTable = (typeof LEASED_TABLES)[number];
 
 export const LEASE_MS = 15_000;
 

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { Kysely, Migrator, sql, SqliteDialect } from "kysely";
 import { PaddockError, systemCode } from "../../common/errors.js";
-import { MIGRATIONS } from "./migrations.js";
+import { LEASED_TABLES } from "./leases.js";
+import { MIGRATIONS } from "./migrations/index.js";
 import type { Database, Tables } from "./schema.js";
 
 export interface OpenDatabase {
@@ -49,6 +50,14 @@ async function migrate(db: Database, sqlite: Sqlite.Database, folder: string): P
   sqlite.exec("COMMIT");
 }
 
+/** An empty one in memory, for simulations. */
+export async function openScratchDatabase(): Promise<Database> {
+  const sqlite = new Sqlite(":memory:");
+  const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: sqlite }) });
+  await migrate(db, sqlite, ":memory:");
+  return db;
+}
+
 /** Takes the data folder for this process alone, and brings its database up to date. */
 export async function openDatabase(folder: string): Promise<OpenDatabase> {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
@@ -67,7 +76,7 @@ export async function openDatabase(folder: string): Promise<OpenDatabase> {
     }
     await migrate(db, sqlite, folder);
     // With the lock held, any lease belongs to a server that is gone.
-    for (const table of ["submissions", "artifacts"] as const) {
+    for (const table of LEASED_TABLES) {
       await db.updateTable(table).set({ lease_until: 0 }).where("lease_until", ">", 0).execute();
     }
     return { db, close, scrub: async () => void (await sql`PRAGMA wal_checkpoint(TRUNCATE)`.execute(db)) };

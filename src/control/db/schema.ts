@@ -1,5 +1,6 @@
 import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../../common/protocol/job.js";
+import type { ArenaTables } from "./arena-schema.js";
 
 /** A row that a loop works on. All times are epoch milliseconds. */
 export interface LeasedRow {
@@ -17,9 +18,17 @@ export interface LeasedRow {
 
 export type SubmissionStatus = "pending" | "deployed" | "inactive" | "failed" | "torndown";
 export type StageName = "inspect" | "build" | "deploy" | "check";
+export type KeyRole = "admin" | "developer" | "user";
+
+interface Credential {
+  id: string;
+  hash: string;
+  created_at: number;
+  revoked_at: number | null;
+}
 
 /** The folders that own these tables give the JSON columns their types. */
-export interface Tables {
+export interface Tables extends ArenaTables {
   submissions: LeasedRow & {
     slug: string;
     version: number;
@@ -29,6 +38,7 @@ export interface Tables {
     stage_started_at: number | null;
     settings: string;
     findings: string;
+    retirement: string | null;
     created_at: number;
   };
   submission_logs: {
@@ -59,6 +69,9 @@ export interface Tables {
     created_at: number;
   };
   uses: { model_name: string; artifact_id: string };
+  endpoints: { name: string; arms: string; history: string; retention_days: number | null; created_at: number };
+  keys: Credential & { name: string; role: KeyRole; quota: number | null };
+  invites: Credential & { models: string | null; expires_at: number };
 }
 
 /** A connection or a transaction. */

@@ -1,5 +1,5 @@
 import { BlockList, isIP } from "node:net";
-import type { MiddlewareHandler } from "hono";
+import type { HonoRequest } from "hono";
 import { PaddockError } from "../../common/errors.js";
 
 const LOOPBACK = new BlockList();
@@ -15,26 +15,23 @@ export function isLoopback(hostname: string): boolean {
  * With no keys every caller is an admin, so a page in the user's browser must not get to be one: not by pointing its
  * own name at 127.0.0.1, and not with an image tag, which sends no Origin but would reach the lifecycle GET routes.
  */
-export function sameMachineOnly(checkHost: boolean): MiddlewareHandler {
-  return async ({ req }, next) => {
-    const url = new URL(req.url);
-    if (checkHost && !isLoopback(url.hostname)) {
-      throw new PaddockError(
-        "forbidden",
-        `This server has no keys, so it does not answer to the host ${url.hostname}. Use 127.0.0.1 or localhost.`,
-      );
-    }
-    const origin = req.header("origin");
-    const site = req.header("sec-fetch-site") ?? "none";
-    if (
-      (origin !== undefined && origin.replace(/^https?:\/\//, "") !== url.host) ||
-      !["none", "same-origin"].includes(site)
-    ) {
-      throw new PaddockError(
-        "forbidden",
-        "This server has no keys, so other web pages may not call it. Call it from a program instead.",
-      );
-    }
-    await next();
-  };
+export function requireSameMachine(req: HonoRequest, checkHost: boolean): void {
+  const url = new URL(req.url);
+  if (checkHost && !isLoopback(url.hostname)) {
+    throw new PaddockError(
+      "forbidden",
+      `This server has no keys, so it does not answer to the host ${url.hostname}. Use 127.0.0.1 or localhost.`,
+    );
+  }
+  const origin = req.header("origin");
+  const site = req.header("sec-fetch-site") ?? "none";
+  if (
+    (origin !== undefined && origin.replace(/^https?:\/\//, "") !== url.host) ||
+    !["none", "same-origin"].includes(site)
+  ) {
+    throw new PaddockError(
+      "forbidden",
+      "This server has no keys, so other web pages may not call it. Call it from a program instead.",
+    );
+  }
 }

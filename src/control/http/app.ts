@@ -1,44 +1,66 @@
 import { Hono } from "hono";
-import type { Logger } from "pino";
+import { routePath } from "hono/route";
 import { toFailure } from "../../common/errors.js";
-import { sameMachineOnly } from "./access.js";
 import { chaiverseChatRoutes } from "./chaiverse/chat.js";
+import { competitionRoutes } from "./chaiverse/competitions.js";
+import { chaiverseFeedbackRoutes } from "./chaiverse/feedback.js";
+import { chaiverseLeaderboardRoutes } from "./chaiverse/leaderboards.js";
 import { submissionRoutes } from "./chaiverse/submissions.js";
 import { errorResponse } from "./errors.js";
+import { identify, type IdentifyOptions } from "./identify.js";
 import { chatRoutes } from "./openai/chat.js";
 import { completionRoutes } from "./openai/completions.js";
 import { modelRoutes } from "./openai/models.js";
-import { limitBody, MAX_BODY_BYTES, type Services } from "./requests.js";
+import { accountRoutes, inviteLinkRoute } from "./paddock/accounts.js";
+import { arenaRoutes } from "./paddock/arena.js";
+import { battleRoutes } from "./paddock/battles.js";
+import { endpointRoutes } from "./paddock/endpoints.js";
+import { feedbackRoutes } from "./paddock/feedback.js";
+import { uploadRoutes } from "./paddock/uploads.js";
+import { limitBody, MAX_BODY_BYTES } from "./requests.js";
+import type { Services } from "./services.js";
 
-export interface AppOptions {
-  log: Logger;
-  /** Listening beyond loopback, where callers use any host name. */
-  isPublic: boolean;
+export interface AppOptions extends IdentifyOptions {
   whyNotReady: () => Promise<string | undefined>;
 }
 
-export function createApp(services: Services, { log, isPublic, whyNotReady }: AppOptions): Hono {
-  return new Hono()
-    .get("/healthz", (context) => context.json({ status: "ok" }))
-    .get("/readyz", async (context) => {
-      const reason = await whyNotReady();
-      return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
-    })
-    .use(sameMachineOnly(!isPublic), limitBody(MAX_BODY_BYTES))
-    .route("/v1", modelRoutes(services))
-    .route("/v1", chatRoutes(services))
-    .route("/v1", completionRoutes(services))
-    .route("/models", chaiverseChatRoutes(services))
-    .route("/", submissionRoutes(services))
-    .notFound((context) => {
-      const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
-      return errorResponse(context, { code: "not_found", message });
-    })
-    .onError((error, context) => {
-      const failure = toFailure(error);
-      if (failure.code === "internal" && !context.req.raw.signal.aborted) {
-        log.error({ err: error, path: context.req.path }, "A request failed");
-      }
-      return errorResponse(context, failure);
-    });
+export function createApp(services: Services, options: AppOptions): Hono {
+  return (
+    new Hono()
+      .get("/healthz", (context) => context.json({ status: "ok" }))
+      .get("/readyz", async (context) => {
+        const reason = await options.whyNotReady();
+        return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
+      })
+      .route("/", inviteLinkRoute(services))
+      .use(identify(services, options))
+      // These have larger limits of their own.
+      .route("/v1", uploadRoutes(services))
+      .use(limitBody(MAX_BODY_BYTES))
+      .route("/v1", modelRoutes(services))
+      .route("/v1", chatRoutes(services))
+      .route("/v1", completionRoutes(services))
+      .route("/v1", accountRoutes(services))
+      .route("/v1", feedbackRoutes(services))
+      .route("/v1/arena", arenaRoutes(services))
+      .route("/v1/battles", battleRoutes(services))
+      .route("/v1/endpoints", endpointRoutes(services))
+      .route("/competitions", competitionRoutes(services))
+      .route("/", chaiverseChatRoutes(services))
+      .route("/", chaiverseFeedbackRoutes(services))
+      .route("/", chaiverseLeaderboardRoutes(services))
+      .route("/", submissionRoutes(services))
+      .notFound((context) => {
+        const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
+        return errorResponse(context, { code: "not_found", message });
+      })
+      .onError((error, context) => {
+        const failure = toFailure(error);
+        if (failure.code === "internal" && !context.req.raw.signal.aborted) {
+          // The route, since a path may hold an invite's token.
+          services.log.error({ err: error, route: routePath(context) }, "A request failed");
+        }
+        return errorResponse(context, failure);
+      })
+  );
 }

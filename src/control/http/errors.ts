@@ -5,6 +5,7 @@ import type { ErrorCode, Failure } from "../../common/errors.js";
 const STATUSES: Record<ErrorCode, number> = {
   invalid_request: 400,
   context_length_exceeded: 400,
+  invalid_api_key: 401,
   forbidden: 403,
   not_found: 404,
   model_not_found: 404,
@@ -14,6 +15,7 @@ const STATUSES: Record<ErrorCode, number> = {
   source_access_denied: 422,
   unsupported_model: 422,
   overloaded: 429,
+  quota_exceeded: 429,
   // nginx's code for a client that left.
   cancelled: 499,
   corrupt_model: 500,
@@ -21,6 +23,7 @@ const STATUSES: Record<ErrorCode, number> = {
   internal: 500,
   hub_unavailable: 502,
   model_not_ready: 503,
+  battle_void: 503,
   out_of_memory: 503,
   worker_failed: 503,
   disk_full: 507,
@@ -35,5 +38,6 @@ export function errorBody({ code, message }: Failure): object {
 
 export function errorResponse(context: Context, failure: Failure): Response {
   if (failure.code === "overloaded" || failure.code === "model_not_ready") context.header("retry-after", "2");
+  if (failure.code === "invalid_api_key") context.header("www-authenticate", "Bearer");
   return context.json(errorBody(failure), STATUSES[failure.code] as ContentfulStatusCode);
 }

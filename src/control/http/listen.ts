@@ -18,22 +18,23 @@ export interface Address {
   isPublic: boolean;
 }
 
-export function parseAddress(text: string, allowPublic: boolean): Address {
+export function parseAddress(text: string): Address {
   const match = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text.trim());
   const port = Number(match?.[3]);
   if (!match || port > 65_535) {
     throw new PaddockError("invalid_request", `The address "${text}" is not HOST:PORT. Write it like 127.0.0.1:8080.`);
   }
   const host = match[1] ?? match[2] ?? "";
-  const isPublic = !isLoopback(host);
-  if (isPublic && !allowPublic) {
-    throw new PaddockError(
-      "forbidden",
-      `On ${text} anyone who can reach this machine would be an admin, because paddock has no keys. Use 127.0.0.1:${port}, ` +
-        `or set LOCALAI_ALLOW_INSECURE_PUBLIC_BIND=true on a network that you trust.`,
-    );
-  }
-  return { host, port, isPublic };
+  return { host, port, isPublic: !isLoopback(host) };
+}
+
+/** The error for an address beyond loopback, when there are no keys. */
+export function needsKeys({ host, port }: Address): PaddockError {
+  return new PaddockError(
+    "forbidden",
+    `On ${host}:${port} anyone who can reach this machine would be an admin, because paddock has no keys. Make one with ` +
+      `"paddock keys create NAME --role admin --data FOLDER", or set LOCALAI_ALLOW_INSECURE_PUBLIC_BIND=true on a network that you trust.`,
+  );
 }
 
 export async function listen(app: Hono, { host, port }: Address): Promise<{ url: string; close: () => Promise<void> }> {

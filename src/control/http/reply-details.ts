@@ -4,6 +4,7 @@ import type { ReplySummary } from "../serving/reply.js";
 export interface Finished {
   accepted: Accepted;
   summary: ReplySummary;
+  member?: string;
 }
 
 const total = (replies: readonly Finished[], count: (reply: Finished) => number): number =>
@@ -28,6 +29,7 @@ export function detailsOf(replies: readonly Finished[], withCandidates: boolean 
   const truncation = replies.find(({ accepted }) => accepted.truncation)?.accepted.truncation;
   const selections = withCandidates ? replies.flatMap(({ summary }) => summary.selection ?? []) : undefined;
   return {
+    member: replies[0]?.member,
     truncation: truncation && { dropped_messages: truncation.droppedMessages, shortened: truncation.shortened },
     timings: {
       queue_ms: milliseconds((summary) => summary.queueMs),
@@ -38,7 +40,7 @@ export function detailsOf(replies: readonly Finished[], withCandidates: boolean 
     scorer: selections?.[0]?.scorer,
     reward_input: selections?.[0]?.rewardInput,
     candidates: selections?.flatMap(({ ranked }) =>
-      ranked.map(({ text, score, reason }) => ({ text, score, finish_reason: reason })),
+      ranked.map(({ text, score, reason, member }) => ({ text, score, finish_reason: reason, member })),
     ),
   };
 }

@@ -6,6 +6,8 @@ export interface Candidate {
   reason: FinishReason;
   tokenCount: number;
   meanLogprob?: number;
+  /** In a reward blend, who wrote it. */
+  member?: string;
 }
 
 /** Joins a stream's pieces into whole candidates. */

@@ -4,7 +4,7 @@ import { type FormatterChoice, resolveFormatter } from "../../common/prompt/form
 import type { GenerateRequest, PromptInput } from "../../common/protocol/worker.js";
 import { defined } from "../../common/validation.js";
 import type { GenerationParams, GivenParams } from "../catalog/generation-params.js";
-import type { Model } from "../catalog/models.js";
+import type { Member } from "../catalog/models.js";
 
 /** What every dialect's request becomes. */
 export interface Ask extends Pick<GenerateRequest, "ignoreEos" | "logprobs" | "promptLogprobs"> {
@@ -22,10 +22,12 @@ export interface Ask extends Pick<GenerateRequest, "ignoreEos" | "logprobs" | "p
   seed?: number;
   /** Score every candidate and report them all, even when there is nothing to choose. */
   withCandidates?: boolean;
+  /** The text is wanted as it comes. */
+  stream?: boolean;
 }
 
 export interface ReplyPlan {
-  model: Model;
+  member: Member;
   ask: Ask;
   params: GenerationParams;
   request: GenerateRequest;
@@ -35,8 +37,8 @@ export interface ReplyPlan {
 }
 
 /** Lays a request's settings over its model's recipe. */
-export function planReply(model: Model, ask: Ask): ReplyPlan {
-  const { recipe } = model;
+export function planReply(member: Member, ask: Ask): ReplyPlan {
+  const { recipe } = member;
   const { choices = 1, input } = ask;
   const overrides = defined(ask.params);
   const params = { ...recipe.params, ...overrides };
@@ -77,5 +79,5 @@ export function planReply(model: Model, ask: Ask): ReplyPlan {
       seed: ask.seed,
     },
   };
-  return { model, ask, params, request, choices, scorer };
+  return { member, ask, params, request, choices, scorer };
 }

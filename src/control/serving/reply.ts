@@ -1,6 +1,7 @@
+import { Readable } from "node:stream";
 import type { Accepted, Done, GenerationEvent, TokenReport, WorkStats } from "../../common/protocol/worker.js";
 import type { WorkerClient } from "../backends/worker/client.js";
-import type { Model } from "../catalog/models.js";
+import type { Member } from "../catalog/models.js";
 import { type Candidate, gather } from "./candidates.js";
 import { type Ask, planReply, type ReplyPlan } from "./plan.js";
 import { select, type Selection } from "./select.js";
@@ -17,7 +18,9 @@ export type ReplyEvent = GenerationEvent | ReplySummary;
 
 export interface Reply {
   accepted: Accepted;
-  events: AsyncGenerator<ReplyEvent, void>;
+  events: AsyncIterable<ReplyEvent>;
+  /** In a blend, who answered. */
+  member?: string;
 }
 
 export interface WholeReply {
@@ -25,20 +28,26 @@ export interface WholeReply {
   promptTokens: TokenReport[];
   choices: Candidate[];
   summary: ReplySummary;
+  member?: string;
 }
 
 /** The best candidates, as if they had just been streamed. */
-function* replay({ ranked }: Selection, { choices, ask }: ReplyPlan): Generator<GenerationEvent> {
+export function* replay({ ranked }: Selection, { choices, ask }: ReplyPlan): Generator<GenerationEvent> {
   for (const [candidate, { text, tokens, reason, tokenCount }] of ranked.slice(0, choices).entries()) {
     yield { type: "text", candidate, text, tokens: ask.logprobs === undefined ? [] : tokens };
     yield { type: "finished", candidate, reason, tokenCount };
   }
 }
 
-/** Resolves once the model has accepted the request. Abort `signal` to cancel a reply that is not read to its end. */
-export async function startReply(workers: WorkerClient, model: Model, ask: Ask, signal: AbortSignal): Promise<Reply> {
-  const plan = planReply(model, ask);
-  const stream = workers.call(model.workers.generator, "generate", plan.request, signal);
+/** Resolves once the worker has accepted the request. Abort `signal` to cancel a reply that is not read to its end. */
+export async function startMemberReply(
+  workers: WorkerClient,
+  member: Member,
+  ask: Ask,
+  signal: AbortSignal,
+): Promise<Reply> {
+  const plan = planReply(member, ask);
+  const stream = workers.call(member.workers.generator, "generate", plan.request, signal);
   const accepted = (await stream.next()).value as Accepted;
 
   async function* events(): AsyncGenerator<ReplyEvent, void> {
@@ -60,11 +69,20 @@ export async function startReply(workers: WorkerClient, model: Model, ask: Ask, 
   return { accepted, events: events() };
 }
 
-export async function wholeReply({ accepted, events }: Reply): Promise<WholeReply> {
+export const streamOf = (events: readonly ReplyEvent[]): Reply["events"] => Readable.from(events);
+
+/** The same reply, once all of it has come. */
+export async function buffered(reply: Reply): Promise<Reply> {
+  const events: ReplyEvent[] = [];
+  for await (const event of reply.events) events.push(event);
+  return { ...reply, events: streamOf(events) };
+}
+
+export async function wholeReply({ accepted, events, member }: Reply): Promise<WholeReply> {
   const choices: Candidate[] = [];
   let promptTokens: TokenReport[] = [];
   for await (const event of events) {
-    if (event.type === "summary") return { accepted, promptTokens, choices, summary: event };
+    if (event.type === "summary") return { accepted, promptTokens, choices, summary: event, member };
     if (event.type === "prompt_logprobs") promptTokens = event.tokens;
     else gather(choices, event);
   }

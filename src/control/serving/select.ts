@@ -3,55 +3,59 @@ import type { WorkerClient } from "../backends/worker/client.js";
 import type { Candidate } from "./candidates.js";
 import type { ReplyPlan } from "./plan.js";
 
-export interface Selection {
+export interface Selection<Each extends Candidate = Candidate> {
   scorer: "reward" | "likelihood";
   /** Best first. */
-  ranked: (Candidate & { score: number })[];
+  ranked: (Each & { score: number })[];
   /** The context that the reward model saw before each candidate. */
   rewardInput?: string;
   rewardMs: number;
 }
 
-function rank(candidates: readonly Candidate[], scores: readonly (number | undefined)[]): Selection["ranked"] {
+function rank<Each extends Candidate>(
+  candidates: readonly Each[],
+  scores: readonly (number | undefined)[],
+): Selection<Each>["ranked"] {
   return candidates
     .map((candidate, index) => ({ ...candidate, score: scores[index] as number }))
     .sort((a, b) => b.score - a.score);
 }
 
-/** Orders candidates by the recipe's reward model or, when it has none, by their mean log-probability. */
-export async function select(
+/** Undefined when the recipe has no reward model. `prompt` is the context where the request was not a chat. */
+export async function scoreReplies(
   workers: WorkerClient,
-  { model, params, request }: ReplyPlan,
-  generated: { prompt: string; candidates: readonly Candidate[] },
+  { member, params, request }: ReplyPlan,
+  { prompt, replies }: { prompt: string; replies: string[] },
   signal: AbortSignal,
-): Promise<Selection> {
-  const { candidates } = generated;
-  if (!model.recipe.reward || !model.workers.reward) {
-    return {
-      scorer: "likelihood",
-      ranked: rank(
-        candidates,
-        candidates.map((each) => each.meanLogprob),
-      ),
-      rewardMs: 0,
-    };
-  }
+): Promise<{ scores: number[]; rewardInput?: string } | undefined> {
+  if (!member.recipe.reward || !member.workers.reward) return undefined;
   const { input } = request;
   const scoring: ScoreRequest = {
     context:
-      input.kind === "chat"
-        ? { ...input, formatter: model.recipe.reward.formatter }
-        : { kind: "text", text: generated.prompt },
-    replies: candidates.map((candidate) => candidate.text),
+      input.kind === "chat" ? { ...input, formatter: member.recipe.reward.formatter } : { kind: "text", text: prompt },
+    replies,
     window: { tokens: params.reward_max_token_input, step: params.truncation_step },
     maxReplyTokens: request.maxOutputTokens,
   };
-  const startedAt = performance.now();
   let rewardInput: string | undefined;
   let scores: number[] = [];
-  for await (const event of workers.call(model.workers.reward, "score", scoring, signal)) {
+  for await (const event of workers.call(member.workers.reward, "score", scoring, signal)) {
     if (event.type === "accepted") rewardInput = event.prompt;
     if (event.type === "scores") scores = event.scores;
   }
-  return { scorer: "reward", ranked: rank(candidates, scores), rewardInput, rewardMs: performance.now() - startedAt };
+  return { scores, rewardInput };
+}
+
+/** Orders candidates by the recipe's reward model or, when it has none, by their mean log-probability. */
+export async function select<Each extends Candidate>(
+  workers: WorkerClient,
+  plan: ReplyPlan,
+  { prompt, candidates }: { prompt: string; candidates: readonly Each[] },
+  signal: AbortSignal,
+): Promise<Selection<Each>> {
+  const startedAt = performance.now();
+  const scored = await scoreReplies(workers, plan, { prompt, replies: candidates.map(({ text }) => text) }, signal);
+  const ranked = rank(candidates, scored?.scores ?? candidates.map(({ meanLogprob }) => meanLogprob));
+  if (!scored) return { scorer: "likelihood", ranked, rewardMs: 0 };
+  return { scorer: "reward", ranked, rewardInput: scored.rewardInput, rewardMs: performance.now() - startedAt };
 }

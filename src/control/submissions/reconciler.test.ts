@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { beforeAll, expect, test } from "vitest";
 import { atEnd, scratch } from "../../../test/support/fixtures.js";
 import { PaddockError } from "../../common/errors.js";
+import { ADMIN } from "../accounts/caller.js";
 import { Models } from "../catalog/models.js";
 import { Lease, LEASE_MS } from "../db/leases.js";
 import { openDatabase } from "../db/open.js";
@@ -43,7 +44,7 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
   );
   await fc.assert(
     fc.asyncProperty(fc.array(event, { maxLength: 16, size: "max" }), async (events) => {
-      const id = await submissions.submit({ model_repo: "a/b" }, "hf_secret");
+      const id = await submissions.submit({ model_repo: "a/b" }, "hf_secret", ADMIN);
       const expected = { status: "pending", done: 0, faults: [], commits: [] };
       const commits = [];
       let log = [];
@@ -56,7 +57,7 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
           transient: throwing("hub_unavailable", `fault ${step}`),
           "bad input": throwing("corrupt_model", `fault ${step}`),
           restart: ({ lease }) => (lease.abort(), Promise.reject(new Error("cut short"))),
-          teardown: async () => (await submissions.teardown(id), done),
+          teardown: async () => (await submissions.teardown(id, ADMIN), done),
         };
         await runStage(id, stages[name]);
 
@@ -83,7 +84,7 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
       const lines = (pattern) => log.filter(({ entry }) => pattern.test(entry)).length;
       expect(lines(/completed in/)).toBe(expected.done);
       expect(lines(/^Running/) - expected.done).toBeLessThanOrEqual(1);
-      await submissions.teardown(id);
+      await submissions.teardown(id, ADMIN);
       expect(await claim(id)).toBeUndefined();
     }),
     { numRuns: 100 },
@@ -91,7 +92,7 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
 });
 
 test("a held lease cannot be claimed, and once it has expired its old owner cannot write", async () => {
-  const id = await submissions.submit({ model_repo: "c/d" }, null);
+  const id = await submissions.submit({ model_repo: "c/d" }, null, ADMIN);
   const first = await Lease.claim(db, "submissions", id, Date.now());
   expect(await Lease.claim(db, "submissions", id, Date.now())).toBeUndefined();
   const second = await claim(id);
@@ -102,7 +103,7 @@ test("a held lease cannot be claimed, and once it has expired its old owner cann
 });
 
 test("a retry logs its cause, attempt and delay", async () => {
-  const id = await submissions.submit({ model_repo: "e/f" }, null);
+  const id = await submissions.submit({ model_repo: "e/f" }, null, ADMIN);
   await runStage(id, throwing("hub_unavailable", "DNS failed.\nTwice."));
   expect((await submissions.details(id)).log.at(-1)).toMatchObject({
     level: "WARNING",
@@ -111,10 +112,10 @@ test("a retry logs its cause, attempt and delay", async () => {
 });
 
 test("a clean-up error is logged beside the first error, and does not replace it", async () => {
-  const id = await submissions.submit({ model_repo: "g/h" }, null);
+  const id = await submissions.submit({ model_repo: "g/h" }, null, ADMIN);
   await runStage(id, throwing("corrupt_model", "The first cause."));
   const collector = { sweep: () => Promise.reject(new Error("EBUSY")) };
-  await new Submissions({ db, pipeline: idle, collector }).teardown(id);
+  await new Submissions({ db, pipeline: idle, collector }).teardown(id, ADMIN);
   const { status, failure, log } = await submissions.details(id);
   expect([status, failure.message, log.at(-1).entry]).toEqual([
     "torndown",

@@ -1,9 +1,18 @@
 import type { Selectable, UpdateObject } from "kysely";
 import type { Failure } from "../../common/errors.js";
 import type { LogLevel } from "../../common/protocol/job.js";
-import { type ModelState, releaseArtifacts, setModelState } from "../catalog/models.js";
+import type { Retirement } from "../arena/pool.js";
+import { type ModelKind, type ModelState, releaseArtifacts, setModelState } from "../catalog/models.js";
 import type { Database, StageName, SubmissionStatus, Tables } from "../db/schema.js";
+import type { BlendSettings } from "./blend-settings.js";
 import type { Settings } from "./settings.js";
+
+export type AnySettings = Settings | BlendSettings;
+
+export const isBlend = (settings: AnySettings): settings is BlendSettings => "submissions" in settings;
+
+export const kindOf = (settings: AnySettings): ModelKind =>
+  !isBlend(settings) ? "basic" : settings.reward_repo ? "reward_blend" : "blend";
 
 /** What the stages have learnt so far. */
 export interface Findings {
@@ -25,9 +34,11 @@ export interface Submission {
   stageStartedAt: number | null;
   attempts: number;
   createdAt: number;
-  settings: Settings;
+  settings: AnySettings;
   findings: Findings;
   failure?: Failure;
+  /** Set from when the arena retires it until it is redeployed. */
+  retirement?: Retirement;
   hubToken: string | null;
 }
 
@@ -47,9 +58,10 @@ export function fromRow(row: Selectable<Tables["submissions"]>): Submission {
     stageStartedAt: row.stage_started_at,
     attempts: row.attempts,
     createdAt: row.created_at,
-    settings: JSON.parse(row.settings) as Settings,
+    settings: JSON.parse(row.settings) as AnySettings,
     findings: JSON.parse(row.findings) as Findings,
     failure: row.failure ? (JSON.parse(row.failure) as Failure) : undefined,
+    retirement: row.retirement ? (JSON.parse(row.retirement) as Retirement) : undefined,
     hubToken: row.hub_token,
   };
 }

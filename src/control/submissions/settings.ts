@@ -1,13 +1,14 @@
-import { basename, isAbsolute, resolve } from "node:path";
+import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import { quantizationSchema } from "../../common/checkpoint/quantization.js";
 import { isSourceName } from "../../common/hub/source.js";
 import { formatterChoiceSchema } from "../../common/prompt/formatter.js";
 import { validate } from "../../common/validation.js";
 import { givenParamsSchema } from "../catalog/generation-params.js";
+import { shortName } from "../catalog/models.js";
 
 const SOURCE_RULE = "must be a Hugging Face repository, as owner/name, or the absolute path of a folder";
-const sourceName = z
+export const sourceName = z
   .string(SOURCE_RULE)
   .trim()
   .max(1000, SOURCE_RULE)
@@ -15,7 +16,7 @@ const sourceName = z
   .transform((name) => (isAbsolute(name) ? resolve(name) : name));
 const hubToken = z.string().trim().max(1000).nullish();
 
-const settingsSchema = z.strictObject({
+export const settingsSchema = z.strictObject({
   model_repo: sourceName,
   model_name: z.string().trim().min(1).max(200).nullish(),
   quantization: quantizationSchema.nullish(),
@@ -26,7 +27,8 @@ const settingsSchema = z.strictObject({
   reward_formatter: formatterChoiceSchema.nullish(),
 });
 
-const submissionSchema = settingsSchema.extend({ hf_token: hubToken, hf_auth_token: hubToken });
+export const tokenFields = { hf_token: hubToken, hf_auth_token: hubToken };
+const submissionSchema = settingsSchema.extend(tokenFields);
 
 /** What a submitter asked for, without their token. */
 export type Settings = z.infer<typeof settingsSchema>;
@@ -34,13 +36,26 @@ export type Settings = z.infer<typeof settingsSchema>;
 /** Chaiverse's client sends these, and they mean nothing here. */
 const IGNORED_KEYS = ["validate_params", "platform", "cluster_name"];
 
-export function parseSubmission(body: Record<string, unknown>): { settings: Settings; hubToken: string | null } {
-  const known = Object.fromEntries(Object.entries(body).filter(([key]) => !IGNORED_KEYS.includes(key)));
-  const { hf_token, hf_auth_token, ...settings } = validate(submissionSchema, known, "submission");
+export function withoutIgnoredKeys(body: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(body).filter(([key]) => !IGNORED_KEYS.includes(key)));
+}
+
+export function splitToken<Body extends z.infer<z.ZodObject<typeof tokenFields>>>(
+  body: Body,
+): { settings: Omit<Body, keyof typeof tokenFields>; hubToken: string | null } {
+  const { hf_token, hf_auth_token, ...settings } = body;
   return { settings, hubToken: hf_token || hf_auth_token || null };
+}
+
+export function parseSubmission(body: Record<string, unknown>): { settings: Settings; hubToken: string | null } {
+  return splitToken(validate(submissionSchema, withoutIgnoredKeys(body), "submission"));
 }
 
 /** A submission's id is this, `_v` and a count. A folder goes by its own name. */
 export function slugOf(source: string): string {
-  return (isAbsolute(source) ? basename(source) : source).toLowerCase().replace(/[^a-z0-9]/g, "-") || "model";
+  return (
+    shortName(source)
+      .toLowerCase()
+      .replace(/[^a-z0-9]/g, "-") || "model"
+  );
 }

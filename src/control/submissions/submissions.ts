@@ -2,17 +2,25 @@ import { isAbsolute } from "node:path";
 import { PaddockError, toFailure } from "../../common/errors.js";
 import { resolveSource } from "../../common/hub/source.js";
 import type { Progress } from "../../common/protocol/job.js";
+import { ADMIN, type Caller, requireOwner } from "../accounts/caller.js";
+import { restartTrial } from "../arena/trials.js";
 import { buildStatuses, isBuilt, sourceKey } from "../catalog/artifacts.js";
 import type { Collector } from "../catalog/collector.js";
-import { artifactsOf, type Recipe } from "../catalog/recipe.js";
+import { artifactsUsedBy, type Model } from "../catalog/models.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import { REVOKED } from "../db/leases.js";
 import type { Database, SubmissionStatus } from "../db/schema.js";
+import { modelsBehindEndpoints } from "../serving/endpoint-record.js";
+import { requireRoom, requireSourceAccess } from "./admission.js";
+import type { BlendSettings } from "./blend-settings.js";
+import { insertSubmission } from "./insert.js";
 import {
+  type AnySettings,
   appendLog,
   changeStatus,
   findSubmission,
   fromRow,
+  isBlend,
   type LogLine,
   readLog,
   type Submission,
@@ -21,55 +29,39 @@ import {
 import { type Settings, slugOf } from "./settings.js";
 import type { StageServices } from "./stage.js";
 
-/** Until there are accounts, every caller is this one. */
-const DEVELOPER = "admin";
-/** Far more than one machine can build in a day. */
-const MAX_PENDING = 256;
-
 export interface SubmissionServices extends Pick<StageServices, "db" | "blobs" | "hub" | "models"> {
   pipeline: Pick<LeasedLoop, "wake" | "interrupt">;
   collector: Pick<Collector, "sweep">;
 }
 
 export interface SubmissionDetails extends Submission {
-  /** Absent until the models have been inspected. */
-  recipe?: Recipe;
+  /** Absent until it has been inspected. */
+  model?: Model;
   progress?: Progress;
   log: LogLine[];
+}
+
+async function stopServing(db: Database, id: string, reason: string): Promise<void> {
+  const endpoint = (await modelsBehindEndpoints(db)).get(id);
+  if (endpoint) {
+    throw new PaddockError(
+      "conflict",
+      `${id} serves the endpoint ${endpoint}. Promote another model as ${endpoint}, or remove the endpoint, first.`,
+    );
+  }
+  await changeStatus(db, id, "inactive", reason);
 }
 
 /** What users do to submissions. Each action only changes rows; the reconciler and the collector do the rest. */
 export class Submissions {
   constructor(private readonly services: SubmissionServices) {}
 
-  async submit(settings: Settings, hubToken: string | null): Promise<string> {
-    const slug = slugOf(settings.model_repo);
+  async submit(given: AnySettings, givenToken: string | null, caller: Caller): Promise<string> {
+    const hubToken = requireSourceAccess(caller, given, givenToken);
+    const settings = isBlend(given) ? await this.withMemberIds(given) : given;
     const id = await this.services.db.transaction().execute(async (db) => {
-      const pending = await db.selectFrom("submissions").select("id").where("next_run_at", "is not", null).execute();
-      if (pending.length >= MAX_PENDING) {
-        throw new PaddockError("overloaded", `${MAX_PENDING} submissions are pending. Wait for some to finish.`);
-      }
-      const last = await db
-        .selectFrom("submissions")
-        .select("version")
-        .where("slug", "=", slug)
-        .orderBy("version", "desc")
-        .executeTakeFirst();
-      const version = (last?.version ?? 0) + 1;
-      const row = {
-        id: `${slug}_v${version}`,
-        slug,
-        version,
-        developer_uid: DEVELOPER,
-        hub_token: hubToken,
-        created_at: Date.now(),
-      };
-      await db
-        .insertInto("submissions")
-        .values({ ...row, status: "pending", stage: "inspect", settings: JSON.stringify(settings), findings: "{}" })
-        .execute();
-      await changeStatus(db, row.id, "pending", "its submission");
-      return row.id;
+      await requireRoom(db, caller);
+      return insertSubmission(db, { settings, hubToken, developer: caller.name });
     });
     this.services.pipeline.wake();
     return id;
@@ -78,11 +70,12 @@ export class Submissions {
   /** The id of a submission that serves this source or is about to, making one if there is none. Needs no network. */
   async ensure(settings: Settings): Promise<string> {
     for (const submission of await this.ofSource(settings.model_repo)) {
-      if (submission.status === "pending" || (submission.status === "deployed" && (await this.isCurrent(submission)))) {
-        return submission.id;
+      const { id, status } = submission;
+      if (status === "pending" || (status === "deployed" && (await this.isCurrent(submission, settings.model_repo)))) {
+        return id;
       }
     }
-    return this.submit(settings, null);
+    return this.submit(settings, null, ADMIN);
   }
 
   /** By id, or by repository or folder: its newest deployed submission, or else its newest. */
@@ -94,53 +87,65 @@ export class Submissions {
     return serving ? findSubmission(db, serving.name) : (await this.ofSource(name))[0];
   }
 
+  async require(name: string): Promise<Submission> {
+    const submission = await this.find(name);
+    if (submission) return submission;
+    throw await this.services.models.notFound(name);
+  }
+
   async details(name: string): Promise<SubmissionDetails> {
     const { db, models } = this.services;
     const submission = await this.require(name);
-    const recipe = (await models.get(submission.id))?.recipe;
-    const isBuilding = recipe && submission.status === "pending" && submission.stage === "build";
-    const builds = isBuilding ? await buildStatuses(db, artifactsOf(recipe)) : [];
+    const model = await models.get(submission.id);
+    const isBuilding = model && submission.status === "pending" && submission.stage === "build";
+    const builds = isBuilding
+      ? await buildStatuses(db, artifactsUsedBy(model.members.map(({ recipe }) => recipe)))
+      : [];
     const progress = builds.find((build) => build.progress)?.progress;
-    return { ...submission, recipe, progress, log: await readLog(db, submission.id) };
+    return { ...submission, model, progress, log: await readLog(db, submission.id) };
   }
 
-  /** Oldest first. */
-  list(): Promise<{ id: string; status: SubmissionStatus }[]> {
+  /** The caller's own or, for an admin, everyone's. Oldest first. */
+  list(caller: Caller): Promise<{ id: string; status: SubmissionStatus }[]> {
     return this.services.db
       .selectFrom("submissions")
       .select(["id", "status"])
+      .$if(caller.role !== "admin", (query) => query.where("developer_uid", "=", caller.name))
       .orderBy("created_at")
       .orderBy("version")
       .execute();
   }
 
-  deactivate(name: string): Promise<Submission> {
-    return this.change(name, async (db, { id, status }) => {
+  deactivate(name: string, caller: Caller): Promise<Submission> {
+    return this.change(name, caller, async (db, { id, status }) => {
       if (status === "pending") {
         throw new PaddockError(
           "conflict",
           `${id} is still pending. Wait until it is deployed, or tear it down to cancel it.`,
         );
       }
-      if (status === "deployed") await changeStatus(db, id, "inactive", "a request to deactivate it");
+      if (status === "deployed") await stopServing(db, id, "a request to deactivate it");
     });
   }
 
-  redeploy(name: string): Promise<Submission> {
-    return this.change(name, async (db, { id, status }) => {
+  redeploy(name: string, caller: Caller): Promise<Submission> {
+    return this.change(name, caller, async (db, { id, status, retirement }) => {
       if (status === "failed" || status === "torndown") {
         throw new PaddockError("conflict", `${id} is ${status}, and cannot be redeployed. Submit it again.`);
       }
       if (status !== "inactive") return;
-      await updateSubmission(db, id, { stage: "deploy" });
+      await requireRoom(db, caller);
+      // The evidence that retired it would do so again at once.
+      if (retirement) await restartTrial(db, id);
+      await updateSubmission(db, id, { stage: "deploy", retirement: null });
       await changeStatus(db, id, "pending", "a request to redeploy it");
     });
   }
 
-  teardown(name: string): Promise<Submission> {
-    return this.change(name, async (db, { id, status }) => {
+  teardown(name: string, caller: Caller): Promise<Submission> {
+    return this.change(name, caller, async (db, { id, status }) => {
       if (status === "torndown") return;
-      if (status === "deployed") await changeStatus(db, id, "inactive", "a request to tear it down");
+      if (status === "deployed") await stopServing(db, id, "a request to tear it down");
       await updateSubmission(db, id, REVOKED);
       await changeStatus(db, id, "torndown", "a request to tear it down");
     });
@@ -148,10 +153,12 @@ export class Submissions {
 
   private async change(
     name: string,
+    caller: Caller,
     action: (transaction: Database, submission: Submission) => Promise<void>,
   ): Promise<Submission> {
     const { db, pipeline, collector } = this.services;
-    const { id } = await this.require(name);
+    const { id, developer } = await this.require(name);
+    requireOwner(caller, developer, id);
     await db
       .transaction()
       .execute(async (transaction) => action(transaction, (await findSubmission(transaction, id)) as Submission));
@@ -169,10 +176,25 @@ export class Submissions {
     return changed;
   }
 
-  private async require(name: string): Promise<Submission> {
-    const submission = await this.find(name);
-    if (submission) return submission;
-    throw await this.services.models.notFound(name);
+  /** A repository's name means another submission after each new one, so a blend keeps ids. */
+  private async withMemberIds(settings: BlendSettings): Promise<BlendSettings> {
+    const submissions: string[] = [];
+    for (const name of settings.submissions) {
+      const member = await this.require(name);
+      if (isBlend(member.settings)) {
+        throw new PaddockError("invalid_request", `${member.id} is itself a blend. List its members instead.`);
+      }
+      submissions.push(member.id);
+    }
+    const overrides = Object.entries(settings.override ?? {}).map(([name, override]) => {
+      const id = submissions.includes(name) ? name : submissions[settings.submissions.indexOf(name)];
+      if (id) return [id, override] as const;
+      throw new PaddockError(
+        "invalid_request",
+        `override names ${name.slice(0, 200)}, which is not in submissions. Add it there, or remove it.`,
+      );
+    });
+    return { ...settings, submissions, override: Object.fromEntries(overrides) };
   }
 
   /** Newest first. */
@@ -184,14 +206,14 @@ export class Submissions {
       .orderBy("version", "desc")
       .execute();
     const fold = (name: string): string => (isAbsolute(name) ? name : name.toLowerCase());
-    return rows.map(fromRow).filter(({ settings }) => fold(settings.model_repo) === fold(source));
+    return rows.map(fromRow).filter(({ settings }) => !isBlend(settings) && fold(settings.model_repo) === fold(source));
   }
 
   /** Its files are still there and, if it came from a folder, that has not changed. */
-  private async isCurrent({ id, settings: { model_repo: source }, findings }: Submission): Promise<boolean> {
+  private async isCurrent({ id, findings }: Submission, source: string): Promise<boolean> {
     const { db, blobs, hub, models } = this.services;
-    const model = await models.get(id);
-    for (const artifact of model ? artifactsOf(model.recipe) : []) {
+    const members = (await models.get(id))?.members ?? [];
+    for (const artifact of artifactsUsedBy(members.map(({ recipe }) => recipe))) {
       if (!(await isBuilt(db, blobs, artifact))) return false;
     }
     const folder = isAbsolute(source) ? await resolveSource(source, hub).catch(() => undefined) : undefined;

@@ -2,8 +2,8 @@ import { randomLcg, randomNormal } from "d3-random";
 import { CholeskyDecomposition, Matrix } from "ml-matrix";
 import { type Belief, POINTS_PER_LOGIT, Z_95 } from "./ratings.js";
 
-/** Gives a probability to within a percentage point. */
-const DRAWS = 10_000;
+/** A draw takes time with the square of the contenders. 10,000 give a probability to within a percentage point. */
+const drawsFor = (contenders: number): number => (contenders > 50 ? 1000 : 10_000);
 const DECISIVE_PROBABILITY = 0.95;
 /** 54 wins to 46. Telling a smaller gap from none takes hundreds of votes a pair, and changes little. */
 export const SMALLEST_USEFUL_POINTS = 30;
@@ -31,12 +31,17 @@ export interface Contest {
 
 /** Seeded, so that the same votes show the same figures. */
 function probabilitiesOfBest({ means, covariance }: Belief): number[] {
-  const symmetric = covariance.transpose().add(covariance).div(2).add(Matrix.eye(means.length, means.length, 1e-12));
+  const symmetric = covariance
+    .transpose()
+    .add(covariance)
+    .div(2)
+    .add(Matrix.eye(means.length, means.length, 1e-12));
   const factor = new CholeskyDecomposition(symmetric).lowerTriangularMatrix.to2DArray();
   const normal = randomNormal.source(randomLcg(0.5))();
   const firsts = means.map(() => 0);
   const noise = new Float64Array(means.length);
-  for (let draw = 0; draw < DRAWS; draw++) {
+  const draws = drawsFor(means.length);
+  for (let draw = 0; draw < draws; draw++) {
     let [best, highest] = [0, -Infinity];
     for (const [index, row] of factor.entries()) {
       noise[index] = normal();
@@ -46,7 +51,7 @@ function probabilitiesOfBest({ means, covariance }: Belief): number[] {
     }
     firsts[best] = (firsts[best] as number) + 1;
   }
-  return firsts.map((count) => count / DRAWS);
+  return firsts.map((count) => count / draws);
 }
 
 /** Which of two or more is the best. `votes` is how many the belief rests on. */
@@ -73,7 +78,9 @@ export function judgeContest(names: readonly string[], belief: Belief, votes: nu
 
   if ((probabilities[top] as number) >= DECISIVE_PROBABILITY) return { contenders, state: "decided", moreVotes: null };
   // A margin shrinks with the square root of the votes.
-  const growth = Math.max(...contenders.map(({ gap, margin }) => (margin / Math.max(gap, SMALLEST_USEFUL_POINTS)) ** 2));
+  const growth = Math.max(
+    ...contenders.map(({ gap, margin }) => (margin / Math.max(gap, SMALLEST_USEFUL_POINTS)) ** 2),
+  );
   if (growth <= 1) return { contenders, state: "level", moreVotes: null };
   const moreVotes = Math.max(FEWEST_MORE_VOTES, Number(Math.ceil(votes * (growth - 1)).toPrecision(2)));
   return { contenders, state: "open", moreVotes };

@@ -39,7 +39,12 @@ export function fitFactors(
     losses,
     terms: FACTORS.flatMap((factor): Cell["terms"] => {
       const [first, second] = [indexOf(factor, levelOf(a, factor)), indexOf(factor, levelOf(b, factor))];
-      return first === second ? [] : [[first, 1], [second, -1]];
+      return first === second
+        ? []
+        : [
+            [first, 1],
+            [second, -1],
+          ];
     }),
   }));
   const design = { cells, parameters: levels.weights.length + levels.settings.length, prior: DEFAULT_PRIOR };

@@ -30,7 +30,11 @@ export function controlForLength(tallies: readonly LengthTally[]): LengthControl
     wins,
     ties,
     losses,
-    terms: [[0, step / STEPS], [indexOf(a), 1], [indexOf(b), -1]],
+    terms: [
+      [0, step / STEPS],
+      [indexOf(a), 1],
+      [indexOf(b), -1],
+    ],
   }));
   const design = { cells, parameters: indexes.size + 1, prior: DEFAULT_PRIOR };
   const fit = fitLogistic(design);

@@ -61,7 +61,11 @@ function derivatives(design: Design, estimates: readonly number[]): { gradient: 
     addOuterProduct(curvature, cell.terms, votesIn(cell) * p * (1 - p));
   }
   for (const group of prior === 0 ? centred : []) {
-    addOuterProduct(curvature, group.map((parameter) => [parameter, 1]), 1 / group.length);
+    addOuterProduct(
+      curvature,
+      group.map((parameter) => [parameter, 1]),
+      1 / group.length,
+    );
   }
   return { gradient, curvature };
 }

@@ -126,6 +126,14 @@ export class Ratings {
   }
 
   private cellOf({ a, b, wins, ties, losses }: Tally): Cell {
-    return { wins, ties, losses, terms: [[this.indexOf(a), 1], [this.indexOf(b), -1]] };
+    return {
+      wins,
+      ties,
+      losses,
+      terms: [
+        [this.indexOf(a), 1],
+        [this.indexOf(b), -1],
+      ],
+    };
   }
 }

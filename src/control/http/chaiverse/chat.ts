@@ -1,16 +1,21 @@
-import { Hono } from "hono";
+import { type Context, Hono } from "hono";
 import { z } from "zod";
-import type { Message } from "../../../common/prompt/conversation.js";
+import { PaddockError } from "../../../common/errors.js";
+import { MAX_MESSAGES, MAX_NAME_CHARS, type Message } from "../../../common/prompt/conversation.js";
 import { formatterChoiceSchema } from "../../../common/prompt/formatter.js";
 import { boundedArray, validate } from "../../../common/validation.js";
-import { givenParamsSchema } from "../../catalog/generation-params.js";
-import type { Ask } from "../../serving/plan.js";
-import { startReply, wholeReply } from "../../serving/reply.js";
+import { givenParamsSchema, MAX_CANDIDATES } from "../../catalog/generation-params.js";
+import { type Ask, planReply } from "../../serving/plan.js";
+import { type Reply, wholeReply } from "../../serving/reply.js";
+import { scoreReplies } from "../../serving/select.js";
+import { openExchange } from "../exchange.js";
+import { allow } from "../identify.js";
+import { servingModel } from "../names.js";
 import { detailsOf, usageOf } from "../reply-details.js";
-import { extensionFields, extensionsOf, jsonBody, MAX_MESSAGES, type Services, servingModel } from "../requests.js";
+import { extensionFields, extensionsOf, jsonBody } from "../requests.js";
+import type { Services } from "../services.js";
 
-/** A name is repeated in every message of the prompt. */
-const name = z.string().max(200);
+const name = z.string().max(MAX_NAME_CHARS);
 
 const chatSchema = z.object({
   memory: z.string().nullish(),
@@ -21,6 +26,11 @@ const chatSchema = z.object({
   generation_params: givenParamsSchema.nullish(),
   formatter: formatterChoiceSchema.nullish(),
   ...extensionFields,
+});
+
+const scoreSchema = z.object({
+  conversation_state: chatSchema,
+  responses: boundedArray(z.string(), 1, MAX_CANDIDATES),
 });
 
 function toAsk(body: z.infer<typeof chatSchema>): Ask {
@@ -43,18 +53,55 @@ function toAsk(body: z.infer<typeof chatSchema>): Ask {
   };
 }
 
-export function chaiverseChatRoutes(services: Services): Hono {
-  return new Hono().post("/:id{.+}/chat", async (context) => {
-    const model = await servingModel(services, context.req.param("id"));
-    const ask = toAsk(validate(chatSchema, await jsonBody(context), "chat request"));
-    const reply = await wholeReply(await startReply(services.workers, model, ask, context.req.raw.signal));
-    return context.json({
-      ...detailsOf([reply], ask.withCandidates),
-      model_input: reply.accepted.prompt,
-      reward_input: reply.summary.selection?.rewardInput ?? null,
-      model_output: reply.choices[0]?.text,
-      model_name: model.name,
-      usage: usageOf([reply]),
-    });
+async function chat(services: Services, context: Context, name: string): Promise<Response> {
+  const body = validate(chatSchema, await jsonBody(context), "chat request");
+  const ask = toAsk(body);
+  const { id, model, replies, close } = await openExchange(context, services, {
+    name,
+    asks: [ask],
+    body,
+    idPrefix: "chatcmpl",
   });
+  const reply = await wholeReply(replies[0] as Reply).finally(close);
+  return context.json({
+    ...detailsOf([reply], ask.withCandidates),
+    model_input: reply.accepted.prompt,
+    reward_input: reply.summary.selection?.rewardInput ?? null,
+    model_output: reply.choices[0]?.text,
+    model_name: model,
+    completion_id: id,
+    usage: usageOf([reply]),
+  });
+}
+
+/** By the reward model of the heaviest arm that has one, so that scores from different calls compare. */
+async function score(services: Services, context: Context, name: string): Promise<Response> {
+  const { arms } = await services.endpoints.require(name);
+  const { conversation_state, responses } = validate(scoreSchema, await jsonBody(context), "score request");
+  for (const { model } of arms.toSorted((a, b) => b.weight - a.weight)) {
+    const member = (await servingModel(services, model)).members.find(({ recipe }) => recipe.reward);
+    const scored =
+      member &&
+      (await scoreReplies(
+        services.workers,
+        planReply(member, toAsk(conversation_state)),
+        { prompt: "", replies: responses },
+        context.req.raw.signal,
+      ));
+    if (scored) return context.json({ scores: scored.scores, reward_input: scored.rewardInput, model_name: model });
+  }
+  throw new PaddockError(
+    "conflict",
+    `No model of ${name} has a reward model to score with. Promote one that has a reward_repo.`,
+  );
+}
+
+export function chaiverseChatRoutes(services: Services): Hono {
+  return new Hono()
+    .post("/models/:id{.+}/chat", allow("user"), (context) => chat(services, context, context.req.param("id")))
+    .post("/endpoints/:name/chat", allow("user"), async (context) => {
+      const { name } = await services.endpoints.require(context.req.param("name"));
+      return chat(services, context, name);
+    })
+    .post("/endpoints/:name/score", allow("user"), (context) => score(services, context, context.req.param("name")));
 }

@@ -1,27 +1,36 @@
 import type { Failure } from "../../../common/errors.js";
 import type { Formatter, FormatterChoice } from "../../../common/prompt/formatter.js";
 import type { LogLevel, Progress } from "../../../common/protocol/job.js";
+import { timestamp } from "../../../common/time.js";
 import { defined } from "../../../common/validation.js";
+import { retirementInfo, type RetirementInfo } from "../../arena/leaderboard.js";
 import { defaultParams, type GenerationParams } from "../../catalog/generation-params.js";
+import { type ModelKind, shortName } from "../../catalog/models.js";
 import type { StageName, SubmissionStatus } from "../../db/schema.js";
+import { isBlend, kindOf } from "../../submissions/record.js";
 import type { SubmissionDetails } from "../../submissions/submissions.js";
 
-/** The body of `GET /models/{id}`. What inspection has yet to find out is null. */
+/** The body of `GET /models/{id}`. What inspection has yet to find out is null, as is what a blend has no one value for. */
 export interface ModelInfo {
   submission_id: string;
   developer_uid: string;
+  submission_type: ModelKind;
   status: SubmissionStatus;
+  retirement: RetirementInfo | null;
   stage: StageName | null;
   error: Failure | null;
   timestamp: string;
   model_name: string;
-  model_repo: string;
+  model_repo: string | null;
+  /** A blend's members, and the settings that it serves them with. */
+  submissions: string[] | null;
+  members: { submission_id: string; generation_params: GenerationParams; formatter: Formatter }[] | null;
   model_commit: string | null;
   model_architecture: string | null;
   model_num_parameters: number | null;
   quantization: string | null;
   context_tokens: number | null;
-  generation_params: GenerationParams;
+  generation_params: GenerationParams | null;
   formatter: Formatter | FormatterChoice | null;
   reward_repo: string | null;
   reward_quantization: string | null;
@@ -33,34 +42,42 @@ export interface ModelInfo {
   logs: { timestamp: string; level: LogLevel; entry: string; line_number: number; path: string }[];
 }
 
-/** Python before 3.11 cannot read a time that ends in Z. */
-const timestamp = (epochMs: number): string => new Date(epochMs).toISOString().replace("Z", "+00:00");
-
 export function modelInfo(details: SubmissionDetails): ModelInfo {
-  const { settings, recipe, progress, status } = details;
+  const { settings, model, progress, status } = details;
+  const basic = isBlend(settings) ? undefined : settings;
+  const recipe = basic && model?.members[0]?.recipe;
+  const reward = settings.reward_repo ? model?.members[0]?.recipe.reward : undefined;
+  const members = model?.members.map(({ name, recipe: { params, generator } }) => ({
+    submission_id: name,
+    generation_params: params,
+    formatter: generator.formatter,
+  }));
   const { stressCheck: check, stageSeconds } = details.findings;
   return {
     submission_id: details.id,
     developer_uid: details.developer,
+    submission_type: kindOf(settings),
     status,
+    retirement: retirementInfo(details.retirement),
     stage: details.stage,
     error: status === "pending" ? null : (details.failure ?? null),
     timestamp: timestamp(details.createdAt),
     model_name: settings.model_name ?? details.id,
-    model_repo: settings.model_repo,
+    model_repo: basic?.model_repo ?? null,
+    submissions: isBlend(settings) ? settings.submissions : null,
+    members: basic ? null : (members ?? null),
     model_commit: recipe?.generator.commit ?? null,
     model_architecture: recipe?.generator.architecture ?? null,
     model_num_parameters: recipe?.generator.parameters ?? null,
-    quantization: recipe?.generator.quantization ?? settings.quantization ?? null,
+    quantization: recipe?.generator.quantization ?? basic?.quantization ?? null,
     context_tokens: recipe?.generator.contextTokens ?? null,
-    generation_params: recipe?.params ?? {
-      ...defaultParams(Boolean(settings.reward_repo)),
-      ...defined(settings.generation_params ?? {}),
-    },
-    formatter: recipe?.generator.formatter ?? settings.formatter ?? null,
+    generation_params: basic
+      ? (recipe?.params ?? { ...defaultParams(Boolean(basic.reward_repo)), ...defined(basic.generation_params ?? {}) })
+      : null,
+    formatter: recipe?.generator.formatter ?? basic?.formatter ?? null,
     reward_repo: settings.reward_repo ?? null,
-    reward_quantization: recipe?.reward?.quantization ?? settings.reward_quantization ?? null,
-    reward_formatter: recipe?.reward?.formatter ?? settings.reward_formatter ?? null,
+    reward_quantization: reward?.quantization ?? settings.reward_quantization ?? null,
+    reward_formatter: reward?.formatter ?? settings.reward_formatter ?? null,
     safety_score: null,
     progress: progress
       ? {
@@ -86,5 +103,17 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
       line_number: index + 1,
       path: stage ?? "status",
     })),
+  };
+}
+
+/** For those who do not own it. Logs and errors name the server's folders. */
+export function publicInfo(info: ModelInfo): ModelInfo {
+  const { model_repo: model, reward_repo: reward, error } = info;
+  return {
+    ...info,
+    model_repo: model && shortName(model),
+    reward_repo: reward && shortName(reward),
+    error: error && { code: error.code, message: "Its owner can read why." },
+    logs: [],
   };
 }

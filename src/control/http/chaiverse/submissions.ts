@@ -1,33 +1,95 @@
-import { Hono } from "hono";
+import { type Context, Hono } from "hono";
 import { PaddockError } from "../../../common/errors.js";
+import { mayManage } from "../../accounts/caller.js";
+import { parseBlend } from "../../submissions/blend-settings.js";
+import { listSubmissions } from "../../submissions/entrants.js";
+import type { AnySettings } from "../../submissions/record.js";
 import { parseSubmission } from "../../submissions/settings.js";
-import { jsonBody, limitBody, type Services } from "../requests.js";
-import { modelInfo } from "./model-info.js";
+import { allow, callerOf } from "../identify.js";
+import { jsonBody, limitBody } from "../requests.js";
+import type { Services } from "../services.js";
+import { modelInfo, publicInfo } from "./model-info.js";
 
 /** Room for the longest templates and stop words. It is stored, and read at every poll. */
 const MAX_SUBMISSION_BYTES = 256 << 10;
 
+const PARSERS: Record<string, (body: Record<string, unknown>) => { settings: AnySettings; hubToken: string | null }> = {
+  submit: parseSubmission,
+  submit_blend: (body) => parseBlend(body, false),
+  submit_reward_blend: (body) => parseBlend(body, true),
+};
+const REFUSALS = {
+  submit_routed_blend: "paddock does not serve routed blends.",
+  submit_function: "paddock does not serve uploaded functions, because it never runs uploaded code.",
+};
+
+/** Each key of the query is a field, and its value some text that the field must hold. */
+async function search({ db }: Services, context: Context): Promise<Response> {
+  const wanted = Object.entries(context.req.query());
+  const found: [string, object][] = [];
+  for (const submission of await listSubmissions(db)) {
+    const { submission_id, developer_uid, status, submission_type, model_name, model_repo, reward_repo, timestamp } =
+      publicInfo(modelInfo({ ...submission, log: [] }));
+    const row: Record<string, string | null> = {
+      submission_id,
+      developer_uid,
+      status,
+      submission_type,
+      model_name,
+      model_repo,
+      reward_repo,
+      timestamp,
+    };
+    const unknown = wanted.find(([key]) => !Object.hasOwn(row, key))?.[0];
+    if (unknown !== undefined) {
+      throw new PaddockError(
+        "invalid_request",
+        `Cannot search by ${unknown.slice(0, 60)}. Use ${Object.keys(row).join(", ")}.`,
+      );
+    }
+    if (wanted.every(([key, text]) => row[key]?.toLowerCase().includes(text.toLowerCase()))) {
+      found.push([submission.id, row]);
+    }
+  }
+  return context.json(Object.fromEntries(found));
+}
+
 /** Success is always exactly 200: Chaiverse's client raises on 201, 202 and 204. */
-export function submissionRoutes({ submissions }: Services): Hono {
+export function submissionRoutes(services: Services): Hono {
+  const { submissions } = services;
   const routes = new Hono()
-    .post("/models/submit", limitBody(MAX_SUBMISSION_BYTES), async (context) => {
-      const { settings, hubToken } = parseSubmission(await jsonBody(context));
-      return context.json({ submission_id: await submissions.submit(settings, hubToken) });
+    .get("/models/", allow("developer"), async (context) => {
+      return context.json(
+        Object.fromEntries((await submissions.list(callerOf(context))).map(({ id, status }) => [id, status])),
+      );
     })
-    .get("/models/", async (context) => {
-      return context.json(Object.fromEntries((await submissions.list()).map(({ id, status }) => [id, status])));
+    .get("/models/search", allow("user"), (context) => search(services, context));
+  for (const [route, parse] of Object.entries(PARSERS)) {
+    routes.post(`/models/${route}`, allow("developer"), limitBody(MAX_SUBMISSION_BYTES), async (context) => {
+      const { settings, hubToken } = parse(await jsonBody(context));
+      return context.json({ submission_id: await submissions.submit(settings, hubToken, callerOf(context)) });
     });
+  }
+  for (const [route, refusal] of Object.entries(REFUSALS)) {
+    routes.post(`/models/${route}`, allow("developer"), () => {
+      throw new PaddockError(
+        "unsupported_model",
+        `${refusal} Use a blend (/models/submit_blend) or a reward blend (/models/submit_reward_blend).`,
+      );
+    });
+  }
   for (const action of ["deactivate", "redeploy", "teardown"] as const) {
-    routes.on(["GET", "POST"], `/models/:id/${action}`, async (context) => {
+    routes.on(["GET", "POST"], `/models/:id/${action}`, allow("developer"), async (context) => {
       // Hono answers HEAD with the GET handler, and a link checker must not delete a model.
       if (context.req.raw.method === "HEAD") {
         throw new PaddockError("not_found", `Use GET or POST to ${action} a submission.`);
       }
-      const { id, status } = await submissions[action](context.req.param("id"));
+      const { id, status } = await submissions[action](context.req.param("id"), callerOf(context));
       return context.json({ submission_id: id, status });
     });
   }
-  return routes.get("/models/:id{.+}", async (context) =>
-    context.json(modelInfo(await submissions.details(context.req.param("id")))),
-  );
+  return routes.get("/models/:id{.+}", allow("user"), async (context) => {
+    const info = modelInfo(await submissions.details(context.req.param("id")));
+    return context.json(mayManage(callerOf(context), info.developer_uid) ? info : publicInfo(info));
+  });
 }

@@ -1,11 +1,13 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import type { Conversation, Message } from "../../../common/prompt/conversation.js";
+import { type Conversation, MAX_MESSAGES, type Message } from "../../../common/prompt/conversation.js";
 import type { TokenReport } from "../../../common/protocol/worker.js";
-import { boundedArray, validate } from "../../../common/validation.js";
-import { integerIn, MAX_TOKENS } from "../../catalog/generation-params.js";
+import { boundedArray, integerIn, validate } from "../../../common/validation.js";
+import { MAX_TOKENS } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
-import { jsonBody, MAX_MESSAGES, type Services } from "../requests.js";
+import { allow } from "../identify.js";
+import { jsonBody } from "../requests.js";
+import type { Services } from "../services.js";
 import { type ChoiceWriter, respond } from "./respond.js";
 import { MAX_TOP_LOGPROBS, sharedAsk, sharedFields, unsupported } from "./shared-fields.js";
 
@@ -95,7 +97,7 @@ function chatWriter({ choices = 1, logprobs: top }: Ask): ChoiceWriter {
 }
 
 export function chatRoutes(services: Services): Hono {
-  return new Hono().post("/chat/completions", async (context) => {
+  return new Hono().post("/chat/completions", allow("user"), async (context) => {
     const body = validate(chatSchema, await jsonBody(context), "chat request");
     const ask: Ask = {
       ...sharedAsk(body, body.max_completion_tokens ?? body.max_tokens),

@@ -1,10 +1,12 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import type { FinishReason, TokenReport } from "../../../common/protocol/worker.js";
-import { boundedArray, validate } from "../../../common/validation.js";
-import { integerIn, MAX_TOKENS } from "../../catalog/generation-params.js";
+import { boundedArray, integerIn, validate } from "../../../common/validation.js";
+import { MAX_TOKENS } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
-import { jsonBody, type Services } from "../requests.js";
+import { allow } from "../identify.js";
+import { jsonBody } from "../requests.js";
+import type { Services } from "../services.js";
 import { type ChoiceWriter, respond } from "./respond.js";
 import { MAX_TOP_LOGPROBS, sharedAsk, sharedFields, unsupported } from "./shared-fields.js";
 
@@ -80,7 +82,7 @@ function completionWriter(body: Body): ChoiceWriter {
 }
 
 export function completionRoutes(services: Services): Hono {
-  return new Hono().post("/completions", async (context) => {
+  return new Hono().post("/completions", allow("user"), async (context) => {
     const body = validate(completionSchema, await jsonBody(context), "completion request");
     const asks = body.prompt.map((prompt): Ask => ({
       ...sharedAsk(body, body.max_tokens),

@@ -1,14 +1,14 @@
-import { randomUUID } from "node:crypto";
-import { setMaxListeners } from "node:events";
 import type { Context } from "hono";
 import { streamSSE } from "hono/streaming";
 import { toFailure } from "../../../common/errors.js";
 import type { GenerationEvent } from "../../../common/protocol/worker.js";
 import type { Ask } from "../../serving/plan.js";
-import { type Reply, startReply, type WholeReply, wholeReply } from "../../serving/reply.js";
+import { type Reply, type WholeReply, wholeReply } from "../../serving/reply.js";
 import { errorBody } from "../errors.js";
+import { openExchange } from "../exchange.js";
 import { detailsOf, type Finished, usageOf } from "../reply-details.js";
-import { type Services, servingModel } from "../requests.js";
+
+import type { Services } from "../services.js";
 import type { SharedFields } from "./shared-fields.js";
 
 /** How one route writes its choices. Their indexes start at `firstIndex`. */
@@ -27,23 +27,18 @@ export async function respond(
   services: Services,
   { body, asks, writer }: { body: SharedFields; asks: Ask[]; writer: ChoiceWriter },
 ): Promise<Response> {
-  const model = await servingModel(services, body.model);
-  const failed = new AbortController();
-  const signal = AbortSignal.any([context.req.raw.signal, failed.signal]);
-  setMaxListeners(0, signal);
-  const cancelOthers = (error: unknown): never => {
-    failed.abort();
-    throw error;
-  };
-  const replies = await Promise.all(asks.map((ask) => startReply(services.workers, model, ask, signal))).catch(
-    cancelOthers,
-  );
-  const head = { id: `${writer.idPrefix}-${randomUUID()}`, created: Math.floor(Date.now() / 1000), model: model.name };
+  const { id, model, replies, close } = await openExchange(context, services, {
+    name: body.model,
+    asks,
+    body,
+    idPrefix: writer.idPrefix,
+  });
+  const head = { id, created: Math.floor(Date.now() / 1000), model };
   const perPrompt = body.n ?? 1;
   const withCandidates = body.return_candidates ?? false;
 
   if (!body.stream) {
-    const whole = await Promise.all(replies.map(wholeReply)).catch(cancelOthers);
+    const whole = await Promise.all(replies.map(wholeReply)).finally(close);
     const choices = whole.flatMap((reply, index) => writer.whole(reply, index * perPrompt));
     return context.json({
       ...head,
@@ -67,7 +62,7 @@ export async function respond(
         const choices = writer.stream(reply, index * perPrompt);
         for (const choice of choices.opening) await chunk([choice]);
         for await (const event of reply.events) {
-          if (event.type === "summary") finished.push({ accepted: reply.accepted, summary: event });
+          if (event.type === "summary") finished.push({ ...reply, summary: event });
           else if (event.type === "finished" && --openChoices === 0) closing = choices.choicesFor(event);
           else for (const choice of choices.choicesFor(event)) await chunk([choice]);
         }
@@ -76,8 +71,10 @@ export async function respond(
       if (body.stream_options?.include_usage) await chunk([], { usage: usageOf(finished) });
       await stream.writeSSE({ data: "[DONE]" });
     } catch (error) {
-      failed.abort();
+      close();
       await send(errorBody(toFailure(error)));
+    } finally {
+      close();
     }
   });
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { givenParamsSchema, integerIn, MAX_CANDIDATES } from "../../catalog/generation-params.js";
+import { integerIn } from "../../../common/validation.js";
+import { givenParamsSchema, MAX_CANDIDATES } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
 import { extensionFields, extensionsOf } from "../requests.js";
 
@@ -56,6 +57,7 @@ export function sharedAsk(body: SharedFields, maxTokens: number | null | undefin
     moreStops: body.stop ?? [],
     limits: "chosen",
     choices: body.n ?? 1,
+    stream: body.stream ?? false,
     ...extensionsOf(body),
   };
 }

@@ -32,7 +32,10 @@ test("the timeout is 20 s, or more for a model that is measured to be slow", () 
 test("a failed round logs why each request failed, and the worker's state", async () => {
   const lines = [];
   let calls = 0;
-  const model = { recipe: { params: defaultParams(false), generator: {} }, workers: { generator: { label: "a/b" } } };
+  const model = {
+    kind: "basic",
+    members: [{ recipe: { params: defaultParams(false), generator: {} }, workers: { generator: { label: "a/b" } } }],
+  };
   const outcome = await check({
     submission: {},
     signal: new AbortController().signal,

@@ -1,9 +1,9 @@
 import { type Failure, isTransient, toFailure } from "../../../common/errors.js";
 import type { Conversation } from "../../../common/prompt/conversation.js";
-import type { Model } from "../../catalog/models.js";
-import { both } from "../../catalog/recipe.js";
+import { type Model, workersUsedBy } from "../../catalog/models.js";
+import { startReply } from "../../serving/model-reply.js";
 import type { Ask } from "../../serving/plan.js";
-import { type ReplySummary, startReply, wholeReply } from "../../serving/reply.js";
+import { type ReplySummary, wholeReply } from "../../serving/reply.js";
 import { logWorkerState, modelOf, type Outcome, type StageContext } from "../stage.js";
 import { mean, percentile, REPORTED_PERCENTILES } from "./percentiles.js";
 import { CHECK_CHATS } from "./sample-chats.js";
@@ -30,7 +30,12 @@ async function tryChat(
   timeoutMs: number,
 ): Promise<ReplySummary | Failure> {
   const timeout = AbortSignal.timeout(timeoutMs);
-  const params = { max_output_tokens: Math.min(MAX_REPLY_TOKENS, model.recipe.params.max_output_tokens) };
+  const params = {
+    max_output_tokens: Math.min(
+      MAX_REPLY_TOKENS,
+      ...model.members.map(({ recipe }) => recipe.params.max_output_tokens),
+    ),
+  };
   const ask: Ask = { input: { kind: "chat", conversation }, params, limits: "defaults" };
   try {
     const reply = await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout]));
@@ -56,6 +61,8 @@ export async function check(context: StageContext): Promise<Outcome> {
     const result = await tryChat(context, model, conversation, timeoutMs);
     seconds.push((performance.now() - startedAt) / 1000);
     if (seconds.length === 1) timeoutMs = "code" in result ? USUAL_TIMEOUT_MS : checkTimeoutMs(result);
+    // One member's speed says nothing of another's.
+    if (model.kind !== "basic") timeoutMs = FIRST_TIMEOUT_MS;
     if (!("code" in result)) continue;
     failures.push(result);
     await log("WARNING", `Request ${seconds.length} failed. ${result.message}`);
@@ -70,7 +77,7 @@ export async function check(context: StageContext): Promise<Outcome> {
 
   const [first] = failures;
   if (!first) return { kind: "done", findings: { stressCheck } };
-  for (const worker of both(model.workers)) {
+  for (const worker of workersUsedBy(model)) {
     await logWorkerState(context, "WARNING", worker);
   }
   const message = `${failures.length} of ${seconds.length} check requests failed. The first: ${first.message}`;

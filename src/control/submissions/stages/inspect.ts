@@ -6,6 +6,7 @@ import { resolveSource } from "../../../common/hub/source.js";
 import {
   artifactKey,
   buildLogsAfter,
+  buildStatuses,
   bytesToBuild,
   isBuilt,
   knownSummary,
@@ -13,9 +14,12 @@ import {
   sourceKey,
   type WantedArtifact,
 } from "../../catalog/artifacts.js";
-import { addModel } from "../../catalog/models.js";
+import { addModel, artifactsUsedBy, type Definition, recipesOf } from "../../catalog/models.js";
 import { both, type Recipe, workersOf } from "../../catalog/recipe.js";
+import { isBlend } from "../record.js";
+import type { Settings } from "../settings.js";
 import type { Outcome, StageContext } from "../stage.js";
+import { blendDefinition, hasPendingMember } from "./inspect-blend.js";
 import { recipeFromSettings } from "./recipe-from-settings.js";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -60,7 +64,7 @@ function describeModel({ source, summary, quantization }: WantedArtifact): strin
   return [`${source.name}${commit} is a ${summary.architecture}: ${size}`, ...summary.notes];
 }
 
-function describeChoices({ submission: { settings } }: StageContext, { reward, params }: Recipe): string[] {
+function describeChoices(settings: Settings, { reward, params }: Recipe): string[] {
   const notes: string[] = [];
   if (
     [settings.formatter, settings.reward_formatter].some(
@@ -77,30 +81,40 @@ function describeChoices({ submission: { settings } }: StageContext, { reward, p
   return notes;
 }
 
-/** Refuses what cannot work before any weights move. Then it fixes the recipe, and asks for its builds. */
+/** Refuses what cannot work before any weights move. Then it fixes the recipes, and asks for their builds. */
 export async function inspect(context: StageContext): Promise<Outcome> {
   const { db, blobs, log, submission } = context;
   const { settings } = submission;
+  if (isBlend(settings) && (await hasPendingMember(context, settings))) return { kind: "wait" };
+  const basic = isBlend(settings) ? undefined : settings;
   const [generator, reward] = await Promise.all([
-    inspectSource(context, settings.model_repo, settings.quantization),
+    basic && inspectSource(context, basic.model_repo, basic.quantization),
     settings.reward_repo
-      ? inspectSource(context, settings.reward_repo, settings.reward_quantization ?? settings.quantization)
+      ? inspectSource(context, settings.reward_repo, settings.reward_quantization ?? basic?.quantization)
       : undefined,
   ]);
-  const artifacts = both({ generator, reward });
+  const artifacts = [generator, reward].filter((wanted) => wanted !== undefined);
   for (const entry of artifacts.flatMap(describeModel)) await log("INFO", entry);
-  const recipe = recipeFromSettings(settings, { generator, reward });
+  const definition: Definition = isBlend(settings)
+    ? await blendDefinition(context, settings, reward)
+    : recipeFromSettings(settings, { generator: generator as WantedArtifact, reward });
+  const recipes = recipesOf(definition);
   await requireDisk(context, artifacts);
-  requireMemory(context, recipe);
-  for (const entry of describeChoices(context, recipe)) await log("WARNING", entry);
+  for (const recipe of recipes) {
+    requireMemory(context, recipe);
+    for (const entry of basic ? describeChoices(basic, recipe) : []) await log("WARNING", entry);
+  }
 
-  const earlierLines = await buildLogsAfter(db, artifacts.map(artifactKey), 0);
+  const keys = artifactsUsedBy(recipes);
+  const earlierLines = await buildLogsAfter(db, keys, 0);
   return {
     kind: "done",
-    findings: { sourceKey: sourceKey(generator.source), buildLogId: earlierLines.at(-1)?.id ?? 0 },
+    findings: { sourceKey: generator && sourceKey(generator.source), buildLogId: earlierLines.at(-1)?.id ?? 0 },
     async commit(transaction) {
       for (const wanted of artifacts) await requestBuild(transaction, blobs, wanted, submission.hubToken);
-      await addModel(transaction, { name: submission.id, recipe, createdAt: submission.createdAt });
+      const kept = (await buildStatuses(transaction, keys)).filter(({ state }) => state !== "deleting");
+      if (kept.length < keys.length) throw new PaddockError("overloaded", "A member was torn down just now.");
+      await addModel(transaction, submission.id, definition, submission.createdAt);
     },
   };
 }

@@ -1,4 +1,5 @@
 import type { ModelKind } from "../../../common/checkpoint/config.js";
+import type { ModelSummary } from "../../../common/checkpoint/plan.js";
 import { PaddockError } from "../../../common/errors.js";
 import { type Formatter, type FormatterChoice, PYGMALION, resolveFormatter } from "../../../common/prompt/formatter.js";
 import { defined } from "../../../common/validation.js";
@@ -19,29 +20,47 @@ const WRONG_KIND: Record<ModelKind, string> = {
   reward: "is a language model with no score head. Give a ForSequenceClassification model as reward_repo",
 };
 
-function recipeModel(
-  wanted: WantedArtifact,
-  use: {
-    kind: ModelKind;
-    formatter: FormatterChoice | null | undefined;
-    fallback: Formatter;
-    tokens: number;
-    tokensFrom: string;
-  },
-): RecipeModel {
-  const { source, summary, quantization } = wanted;
-  if (summary.kind !== use.kind) throw invalid(`${source.name} ${WRONG_KIND[use.kind]}.`);
+interface Use {
+  kind: ModelKind;
+  formatter: FormatterChoice | null | undefined;
+  fallback: Formatter;
+  tokens: number;
+  tokensFrom: string;
+}
+
+export function generatorUse(params: GenerationParams, formatter: Use["formatter"], fallback: Formatter): Use {
+  return {
+    kind: "language",
+    formatter,
+    fallback,
+    tokens: params.max_input_tokens + params.max_output_tokens,
+    tokensFrom: `max_input_tokens (${params.max_input_tokens}) plus max_output_tokens (${params.max_output_tokens})`,
+  };
+}
+
+/** Refuses a use that the model cannot be put to. */
+export function settingsFor(
+  name: string,
+  summary: ModelSummary,
+  use: Use,
+): Pick<RecipeModel, "contextTokens" | "formatter"> {
+  if (summary.kind !== use.kind) throw invalid(`${name} ${WRONG_KIND[use.kind]}.`);
   if (use.tokens > summary.contextTokens) {
     throw invalid(
-      `${use.tokensFrom} is ${use.tokens}, but the context of ${source.name} holds ${summary.contextTokens} tokens. Lower it.`,
+      `${use.tokensFrom} is ${use.tokens}, but the context of ${name} holds ${summary.contextTokens} tokens. Lower it.`,
     );
   }
   const formatter = resolveFormatter(use.formatter, use.fallback);
   if (formatter === "auto" && !summary.hasChatTemplate) {
     throw invalid(
-      `The formatter "auto" needs a chat template, and ${source.name} has none. Choose a preset such as pygmalion.`,
+      `The formatter "auto" needs a chat template, and ${name} has none. Choose a preset such as pygmalion.`,
     );
   }
+  return { contextTokens: servedContextTokens(summary, use.tokens), formatter };
+}
+
+export function recipeModel(wanted: WantedArtifact, use: Use): RecipeModel {
+  const { source, summary, quantization } = wanted;
   return {
     artifact: artifactKey(wanted),
     source: source.name,
@@ -51,8 +70,7 @@ function recipeModel(
     parameters: summary.parameters,
     weightBytes: summary.weightBytes[quantization],
     kvBytesPerToken: summary.kvBytesPerToken,
-    contextTokens: servedContextTokens(summary, use.tokens),
-    formatter,
+    ...settingsFor(source.name, summary, use),
   };
 }
 
@@ -63,13 +81,10 @@ export function recipeFromSettings(settings: Settings, { generator, reward }: In
   return {
     params,
     given: Object.keys(given) as (keyof GenerationParams)[],
-    generator: recipeModel(generator, {
-      kind: "language",
-      formatter: settings.formatter,
-      fallback: generator.summary.hasChatTemplate ? "auto" : PYGMALION,
-      tokens: params.max_input_tokens + params.max_output_tokens,
-      tokensFrom: `max_input_tokens (${params.max_input_tokens}) plus max_output_tokens (${params.max_output_tokens})`,
-    }),
+    generator: recipeModel(
+      generator,
+      generatorUse(params, settings.formatter, generator.summary.hasChatTemplate ? "auto" : PYGMALION),
+    ),
     reward:
       reward &&
       recipeModel(reward, {

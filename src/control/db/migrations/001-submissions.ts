@@ -1,4 +1,4 @@
-import type { CreateTableBuilder, Kysely, Migration } from "kysely";
+import type { CreateTableBuilder, Kysely } from "kysely";
 
 function leased(table: CreateTableBuilder<string>): CreateTableBuilder<string> {
   return table
@@ -11,7 +11,7 @@ function leased(table: CreateTableBuilder<string>): CreateTableBuilder<string> {
     .addColumn("failure", "text");
 }
 
-async function createTables({ schema }: Kysely<unknown>): Promise<void> {
+export async function up({ schema }: Kysely<unknown>): Promise<void> {
   await leased(schema.createTable("submissions"))
     .addColumn("slug", "text", (column) => column.notNull())
     .addColumn("version", "integer", (column) => column.notNull())
@@ -74,8 +74,3 @@ async function createTables({ schema }: Kysely<unknown>): Promise<void> {
     await schema.createIndex(`${table}_${column}`).on(table).column(column).execute();
   }
 }
-
-/** Applied in the order of their names. A released migration never changes; add another. */
-export const MIGRATIONS: Record<string, Migration> = {
-  "001-submissions": { up: createTables },
-};

@@ -1,0 +1,120 @@
+import type { Estimate } from "../../control/arena/feedback/estimates.js";
+import type { EndpointInfo } from "../../control/http/paddock/endpoints.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions, command, parseNumber, splitAssignment } from "../options.js";
+import { printJson, printTable } from "../terminal.js";
+
+const ROUTE = "/v1/endpoints";
+const pathOf = (name: string): string => `${ROUTE}/${encodeURIComponent(name)}`;
+const percent = (share: number): string => `${Number(share.toPrecision(3))}%`;
+
+function withInterval(estimate: Estimate | null, show: (value: number) => string): string {
+  if (!estimate) return "";
+  return show(estimate.value) + (estimate.interval ? ` (${estimate.interval.map(show).join(" to ")})` : "");
+}
+
+function printResults(endpoints: EndpointInfo[]): void {
+  const share = (value: number): string => `${Math.round(100 * value)}%`;
+  printTable(
+    ["ENDPOINT", "MODEL", "WEIGHT", "USERS", "REPLIES", "THUMBS UP", "RETRIES", "CONVERSATION LENGTH"],
+    endpoints.flatMap(({ name, arms }) =>
+      arms.map((arm) => [
+        ...[name, arm.model, percent(arm.weight), arm.users, arm.replies],
+        withInterval(arm.thumbs_up_ratio, share),
+        withInterval(arm.retry_rate, share),
+        withInterval(arm.conversation_length, (turns) => turns.toFixed(1)),
+      ]),
+    ),
+  );
+}
+
+function printChange(endpoint: EndpointInfo, { json }: ClientOptions): void {
+  if (json) return printJson(endpoint);
+  const { name, arms, retention_days: days, in_flight: inFlight } = endpoint;
+  const split = arms.filter(({ weight }) => weight > 0).map(({ model, weight }) => `${percent(weight)} to ${model}`);
+  console.log(
+    `${name} sends ${split.join(", ")}. It stores ${days === null ? "no conversations" : `conversations for ${days} days`}.`,
+  );
+  if (inFlight) console.log(`Requests from before the switch that are still running: ${inFlight}. They will finish.`);
+}
+
+async function list(name: string | undefined, { url, json }: ClientOptions): Promise<void> {
+  const client = new Client(url);
+  const endpoints =
+    name === undefined ? await client.list<EndpointInfo>(ROUTE) : [await client.json<EndpointInfo>(pathOf(name))];
+  if (json) printJson(endpoints);
+  else if (endpoints.length > 0) printResults(endpoints);
+  else console.log(`There are no endpoints. Make one with "paddock promote MODEL --as NAME".`);
+}
+
+async function set(name: string, arms: string[], options: ClientOptions & { store?: number | false }): Promise<void> {
+  const weights = arms
+    .map((arm) => splitAssignment(arm, "my-model_v1=90"))
+    .map(([model, weight]) => [model, parseNumber(weight.replace(/%$/, ""))] as const);
+  const body = {
+    weights: arms.length > 0 ? Object.fromEntries(weights) : undefined,
+    retention_days: options.store === false ? null : options.store,
+  };
+  printChange(await new Client(options.url).json(pathOf(name), body, "PATCH"), options);
+}
+
+async function remove(name: string, { url, json }: ClientOptions): Promise<void> {
+  const removed = await new Client(url).remove<{ name: string }>(ROUTE, name);
+  if (json) printJson(removed);
+  else console.log(`${removed.name} is removed. Its models are still deployed.`);
+}
+
+export const endpointsCommand = command(
+  "endpoints",
+  "show, change and remove the names that apps call",
+  "paddock endpoints list",
+)
+  .addCommand(
+    clientCommand("list", "show each arm's results, with 95% intervals", "paddock endpoints list")
+      .argument("[name]")
+      .action(list),
+    { isDefault: true },
+  )
+  .addCommand(
+    clientCommand(
+      "set",
+      "create or change an endpoint",
+      "paddock endpoints set app my-model_v1=90 my-model_v2=10 --store 30",
+    )
+      .argument("<name>")
+      .argument("[model=weight...]", "all of its arms")
+      .option("--store <days>", "store its conversations for this long", parseNumber)
+      .option("--no-store", "store none, and erase those that it has")
+      .action(set),
+  )
+  .addCommand(
+    clientCommand("remove", "remove an endpoint", "paddock endpoints remove app").argument("<name>").action(remove),
+  );
+
+export const promoteCommand = clientCommand(
+  "promote",
+  "warm a model, switch an endpoint to it, and drain the old one",
+  "paddock promote my-model_v2 --as app",
+  "paddock promote my-model_v3 --as app --share 10",
+)
+  .argument("<model>", "a submission's id, or its repository's name")
+  .requiredOption("--as <name>", "the endpoint, which is created if need be")
+  .option("--share <percent>", "try it on this share of the users (default: 100)", (text) =>
+    parseNumber(text.replace(/%$/, "")),
+  )
+  .action(async (model: string, options: ClientOptions & { as: string; share?: number }) =>
+    printChange(
+      await new Client(options.url).json(`${pathOf(options.as)}/promote`, { model, share: options.share }),
+      options,
+    ),
+  );
+
+export const rollbackCommand = clientCommand(
+  "rollback",
+  "undo an endpoint's last change of models",
+  "paddock rollback app",
+)
+  .argument("<name>", "the endpoint")
+  .action(async (name: string, options: ClientOptions) =>
+    printChange(await new Client(options.url).json(`${pathOf(name)}/rollback`, {}), options),
+  );

@@ -1,0 +1,83 @@
+import type { FactorFinding } from "../../control/arena/findings.js";
+import type { Board, BoardRow } from "../../control/arena/leaderboard.js";
+import type { Tally } from "../../control/arena/ratings/tally.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions } from "../options.js";
+import { printable, printJson, printTable } from "../terminal.js";
+
+const percent = (share: number | null): string => (share === null ? "" : `${Math.round(100 * share)}%`);
+const plusMinus = (value: number, error: number): string => `${Math.round(value)} ± ${Math.round(1.96 * error)}`;
+
+function cellsOf(row: BoardRow): (string | number)[] {
+  const { rating, standard_error: error, length_controlled_rating: controlled } = row;
+  const notes = [
+    row.retirement ? "retired" : row.status,
+    rating !== null && row.provisional && "provisional",
+    (row.group ?? 1) > 1 && `group ${row.group}`,
+  ];
+  return [
+    row.rank ?? "",
+    row.model,
+    rating === null || error === null ? "" : plusMinus(rating, error),
+    percent(row.probability_best),
+    controlled === null ? "" : Math.round(controlled),
+    `${row.wins}-${row.ties}-${row.losses}`,
+    notes.filter(Boolean).join(", "),
+    row.name === row.model ? (row.settings ?? "") : row.name,
+  ];
+}
+
+function printEffects(heading: string, finding: FactorFinding | null): void {
+  if (!finding) return;
+  console.log();
+  printTable(
+    [heading, "EFFECT", "BEST"],
+    finding.levels.map(({ name, effect, standard_error, probability_best }) => [
+      name,
+      plusMinus(effect, standard_error),
+      percent(probability_best),
+    ]),
+  );
+  console.log(printable(finding.verdict.text));
+}
+
+function printBoard({ models, verdict, effects, votes, length_effect: length }: Board): void {
+  if (models.length > 0) {
+    printTable(["RANK", "MODEL", "RATING", "BEST", "SAME LENGTH", "W-T-L", "STATUS", "NAME"], models.map(cellsOf));
+  }
+  console.log(printable(`${models.length > 0 ? `\nVotes: ${votes}. ` : ""}${verdict.text}`));
+  if (length) {
+    console.log(`A reply twice as long as its rival gains ${plusMinus(length.points, length.standard_error)} points.`);
+  }
+  printEffects("WEIGHTS", effects.weights);
+  printEffects("SETTINGS", effects.settings);
+  for (const { model, retirement } of models) {
+    if (retirement) console.log(printable(`\n${model} was retired due to ${retirement.reason}.`));
+  }
+}
+
+async function leaderboard(
+  models: string[],
+  { url, json, headToHead }: ClientOptions & { headToHead?: boolean },
+): Promise<void> {
+  const client = new Client(url);
+  const query = new URLSearchParams(models.map((model): [string, string] => ["model", model])).toString();
+  if (!headToHead) return (json ? printJson : printBoard)(await client.json<Board>(`/v1/arena/leaderboard?${query}`));
+  const records = await client.list<Tally>(`/v1/arena/head-to-head?${query}`);
+  if (json) printJson(records);
+  else {
+    printTable(
+      ["MODEL", "OPPONENT", "WON", "TIED", "LOST"],
+      records.map(({ a, b, wins, ties, losses }) => [a, b, wins, ties, losses]),
+    );
+  }
+}
+
+export const leaderboardCommand = clientCommand(
+  "leaderboard",
+  "show the ratings, and say what is decided",
+  "paddock leaderboard",
+)
+  .argument("[submission...]", "show and judge only these")
+  .option("--head-to-head", "show each pair's record instead")
+  .action(leaderboard);

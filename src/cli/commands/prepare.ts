@@ -1,0 +1,47 @@
+import type { PreparationStatus } from "../../control/arena/battles/preparation.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions, parseCount } from "../options.js";
+import {
+  BATTLES_FOR_A_VOTER,
+  followPreparation,
+  PREPARED_ROUTE,
+  type SceneOptions,
+  uploadScenes,
+  withSceneOptions,
+} from "../preparing.js";
+import { printJson } from "../terminal.js";
+
+interface PrepareOptions extends ClientOptions, SceneOptions {
+  battles: number;
+  clear?: boolean;
+}
+
+async function order(client: Client, models: string[], options: PrepareOptions): Promise<PreparationStatus> {
+  const body = {
+    count: options.battles,
+    models: models.length > 0 ? models : undefined,
+    ...(await uploadScenes(client, options)),
+  };
+  const status = await client.json<PreparationStatus>(PREPARED_ROUTE, body);
+  return options.wait ? followPreparation(client, status) : status;
+}
+
+async function prepare(models: string[], options: PrepareOptions): Promise<void> {
+  const client = new Client(options.url);
+  const status = await (options.clear
+    ? client.json<PreparationStatus>(PREPARED_ROUTE, undefined, "DELETE")
+    : order(client, models, options));
+  if (options.json) printJson(status);
+  else console.log(`Battles ready: ${status.ready}. Queued: ${status.queued}.`);
+}
+
+export const prepareCommand = withSceneOptions(
+  clientCommand(
+    "prepare",
+    "make battles ahead, so that voters do not wait",
+    "paddock prepare --battles 120 --card mira.png --chat mira.jsonl",
+  )
+    .argument("[submission...]", "draw from these alone (default: all that are deployed)")
+    .option("--battles <count>", "each takes one vote", parseCount, BATTLES_FOR_A_VOTER)
+    .option("--clear", "drop every battle that no one has seen, and make none"),
+).action(prepare);

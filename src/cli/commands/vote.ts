@@ -1,0 +1,78 @@
+import { PaddockError } from "../../common/errors.js";
+import type { BattleView } from "../../control/arena/battles/record.js";
+import type { Winner } from "../../control/db/arena-schema.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions } from "../options.js";
+import { printable, withQuestions } from "../terminal.js";
+
+const SHOWN_MESSAGES = 6;
+const ANSWERS = new Map<string, Winner>([
+  ["a", "a"],
+  ["b", "b"],
+  ["t", "tie"],
+  ["n", "both_bad"],
+]);
+const NOT_COUNTED = { own_model: "one of the two is your own", voter_cap: "you have voted on this pair enough" };
+
+/** Indented, so that a reply cannot pass its second line off as the other side. */
+const indented = (text: string): string => printable(text).replaceAll("\n", "\n     ") || "(nothing)";
+
+function describe({ bot_name, user_name, persona, messages, replies }: BattleView): string {
+  const history = messages
+    .slice(-SHOWN_MESSAGES)
+    .map(({ role, content }) => indented(`${role === "user" ? user_name : bot_name}: ${content}`));
+  const about = persona.split("\n", 1)[0]?.slice(0, 300);
+  return [
+    "",
+    ...(about ? [printable(about), ""] : []),
+    ...history,
+    "",
+    `  A  ${indented(replies.a)}`,
+    `  B  ${indented(replies.b)}`,
+    "",
+  ].join("\n");
+}
+
+function reveal({ result }: BattleView): string {
+  const ignored = result?.ignored_because ? ` This vote is not counted: ${NOT_COUNTED[result.ignored_because]}.` : "";
+  return `A was ${result?.sides.a.model}, and B was ${result?.sides.b.model}.${ignored}`;
+}
+
+function clientFor(link: string | undefined, url: string): Client {
+  if (link === undefined) return new Client(url);
+  const [, base, token] = /^(.+)\/invite\/(\w+)\/?(?:[?#].*)?$/.exec(link.trim()) ?? [];
+  if (base) return new Client(base, token);
+  throw new PaddockError(
+    "invalid_request",
+    "That is not an invite link. Give all of it, like http://HOST:8080/invite/invite_0123….",
+  );
+}
+
+function vote(link: string | undefined, { url, json }: ClientOptions): Promise<void> {
+  const client = clientFor(link, url);
+  const show = (battle: BattleView, inWords: (battle: BattleView) => string): void =>
+    console.log(json ? JSON.stringify(battle) : inWords(battle));
+  return withQuestions(async (ask) => {
+    let battle = await client.json<BattleView>("/v1/battles/next", {});
+    for (;;) {
+      show(battle, describe);
+      let winner: Winner | undefined;
+      while (!winner) {
+        const answer =
+          (await ask("Which is better? a, b, t (a tie), n (neither) or q (quit): "))?.trim().toLowerCase() ?? "q";
+        if (answer === "q") return;
+        winner = ANSWERS.get(answer);
+      }
+      show(await client.json<BattleView>(`/v1/battles/${battle.id}/vote`, { winner }), reveal);
+      const message = (await ask("Press Enter for another battle, or type a message to carry on: "))?.trim() ?? "q";
+      if (message.toLowerCase() === "q") return;
+      battle = await (message
+        ? client.json<BattleView>(`/v1/battles/${battle.id}/continue`, { message })
+        : client.json<BattleView>("/v1/battles/next", {}));
+    }
+  });
+}
+
+export const voteCommand = clientCommand("vote", "choose between blind replies, until q or Ctrl-D", "paddock vote")
+  .argument("[link]", "an invite link, which takes the place of --url and a key")
+  .action(vote);

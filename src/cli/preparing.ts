@@ -1,0 +1,62 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { Command } from "commander";
+import { PaddockError } from "../common/errors.js";
+import type { Order, PreparationStatus } from "../control/arena/battles/preparation.js";
+import type { Client } from "./client.js";
+import { printable, ProgressLine } from "./terminal.js";
+import { uploadCards, uploadChats } from "./uploads.js";
+
+export const PREPARED_ROUTE = "/v1/arena/prepared";
+/** About a quarter of an hour of voting. */
+export const BATTLES_FOR_A_VOTER = 40;
+const POLL_MS = 300;
+
+export interface SceneOptions {
+  card?: string[];
+  chat?: string[];
+  character?: string[];
+  wait: boolean;
+}
+
+export function withSceneOptions(command: Command): Command {
+  return command
+    .option("--card <file...>", "character cards, as PNG or JSON (default: every shared character)")
+    .option("--character <id...>", "characters that the server already has")
+    .option("--chat <file...>", "SillyTavern chats, as JSONL")
+    .option("--no-wait", "return without waiting for the battles");
+}
+
+/** Cards go first, so that a chat finds its character. */
+export async function uploadScenes(
+  client: Client,
+  { card = [], chat = [], character = [] }: SceneOptions,
+): Promise<Pick<Order, "characters" | "chats">> {
+  for (const id of character) await client.json(`/v1/characters/${encodeURIComponent(id)}`);
+  const characters = [...character, ...(await uploadCards(client, card)).map(({ id }) => id)];
+  return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };
+}
+
+/** Shows progress, and each failure as it happens, until the queue is empty. */
+export async function followPreparation(client: Client, start: PreparationStatus): Promise<PreparationStatus> {
+  const line = new ProgressLine();
+  const reported = new Set([null, start.last_failure]);
+  let status = start;
+  try {
+    while (status.queued > 0) {
+      const done = Math.max(0, start.queued - status.queued);
+      line.showCount(done, start.queued, `prepared ${done} of ${start.queued} battles`);
+      await delay(POLL_MS);
+      status = await client.json<PreparationStatus>(PREPARED_ROUTE);
+      if (reported.has(status.last_failure)) continue;
+      reported.add(status.last_failure);
+      line.clear();
+      console.error(printable(`A battle was void. ${status.last_failure}`));
+    }
+  } finally {
+    line.clear();
+  }
+  if (status.last_failure !== null && status.ready <= start.ready) {
+    throw new PaddockError("battle_void", `No battle could be prepared. ${status.last_failure}`);
+  }
+  return status;
+}

@@ -1,0 +1,38 @@
+import { createReadStream } from "node:fs";
+import { buffer } from "node:stream/consumers";
+import { PaddockError, toFailure } from "../common/errors.js";
+import { MAX_CARD_FILE_BYTES } from "../common/prompt/cards/card.js";
+import { MAX_CHAT_FILE_BYTES } from "../common/prompt/cards/saved-chat.js";
+import type { CharacterInfo } from "../control/arena/characters/characters.js";
+import type { ChatInfo } from "../control/arena/characters/chats.js";
+import type { Client } from "./client.js";
+
+async function upload<T>(client: Client, route: string, paths: readonly string[], maxBytes: number): Promise<T[]> {
+  const uploaded: T[] = [];
+  for (const path of paths) {
+    try {
+      const bytes = await buffer(createReadStream(path, { end: maxBytes }));
+      if (bytes.length > maxBytes) {
+        throw new PaddockError("request_too_large", `It is larger than the limit of ${maxBytes} bytes.`);
+      }
+      uploaded.push(await client.json<T>(route, bytes));
+    } catch (error) {
+      const { code, message } = toFailure(error);
+      throw new PaddockError(code, `Cannot add ${path}. ${message}`);
+    }
+  }
+  return uploaded;
+}
+
+export function uploadCards(client: Client, paths: readonly string[]): Promise<CharacterInfo[]> {
+  return upload(client, "/v1/characters", paths, MAX_CARD_FILE_BYTES);
+}
+
+export async function uploadChats(client: Client, paths: readonly string[], character?: string): Promise<ChatInfo[]> {
+  const query = character === undefined ? "" : `?character=${encodeURIComponent(character)}`;
+  const chats = await upload<ChatInfo>(client, `/v1/chats${query}`, paths, MAX_CHAT_FILE_BYTES);
+  for (const { id } of chats.filter((chat) => chat.character === null)) {
+    console.error(`None of your cards has the name of the character in ${id}, so its battles have no persona.`);
+  }
+  return chats;
+}

@@ -1,0 +1,69 @@
+import { z } from "zod";
+import { PaddockError, rootCause } from "../../errors.js";
+import { decodeText, isRecord } from "../../text.js";
+import { validate } from "../../validation.js";
+import { type Conversation, MAX_MESSAGES, MAX_NAME_CHARS, type Message } from "../conversation.js";
+
+/** Thousands of long messages, each with its swipes. */
+export const MAX_CHAT_FILE_BYTES = 32 << 20;
+
+const name = z.string().trim().max(MAX_NAME_CHARS).nullish();
+const flag = z.union([z.boolean(), z.stringbool()], "must be true or false").nullish();
+const headerSchema = z.object({ user_name: name, character_name: name });
+const messageSchema = z.object({
+  name,
+  is_user: flag,
+  is_system: flag,
+  // Chub's exports wrap the text.
+  mes: z.union([z.string(), z.object({ message: z.string() }).transform(({ message }) => message)], "must be a string"),
+});
+
+const refuse = (message: string): PaddockError => new PaddockError("invalid_request", message);
+
+function parseLine(line: string, number: number): Record<string, unknown> {
+  try {
+    const value: unknown = JSON.parse(line);
+    if (isRecord(value)) return value;
+    throw new Error("it is not an object");
+  } catch (error) {
+    throw refuse(
+      `Line ${number} of the chat cannot be read (${rootCause(error)}). Export it from SillyTavern as JSONL, which has one object a line.`,
+    );
+  }
+}
+
+/** Reads SillyTavern's JSONL: the chosen swipe of each message that is not hidden. */
+export function parseSavedChat(file: Buffer): Conversation {
+  const messages: Message[] = [];
+  const names: Partial<Record<Message["role"], string>> = {};
+  let header: z.infer<typeof headerSchema> = {};
+  let number = 0;
+  let objects = 0;
+  for (const [line] of decodeText(file, "The chat").matchAll(/[^\r\n]*(?:\r\n?|\n|$)/g)) {
+    number++;
+    if (line.trim() === "") continue;
+    if (++objects > MAX_MESSAGES) throw refuse(`The chat has over ${MAX_MESSAGES} messages. Split it.`);
+    const value = parseLine(line, number);
+    if (!("mes" in value) && ["user_name", "character_name", "chat_metadata"].some((key) => key in value)) {
+      if (objects > 1) throw refuse(`Line ${number} begins a second chat. Save each chat in a file of its own.`);
+      header = validate(headerSchema, value, "chat header");
+      continue;
+    }
+    const { name: speaker, is_user, is_system, mes } = validate(messageSchema, value, `message on line ${number}`);
+    if (is_system || mes.trim() === "") continue;
+    const role = (is_user ?? (speaker && speaker === header.user_name)) ? "user" : "assistant";
+    names[role] ||= speaker ?? undefined;
+    messages.push({ role, content: mes.replace(/\r\n?/g, "\n").trim() });
+  }
+  if (!messages.some(({ role }) => role === "user")) {
+    throw refuse("The chat has no message from the user, so there is nothing to reply to. Choose another chat.");
+  }
+  // Recent versions write "unused" for both names in the header.
+  const named = (given: string | null | undefined): string | undefined =>
+    given && given !== "unused" ? given : undefined;
+  return {
+    botName: names.assistant || (named(header.character_name) ?? "Character"),
+    userName: names.user || (named(header.user_name) ?? "You"),
+    messages,
+  };
+}

@@ -1,0 +1,16 @@
+import { z } from "zod";
+
+export const HOUR_MS = 3_600_000;
+export const DAY_MS = 24 * HOUR_MS;
+
+/** Python before 3.11 cannot read a time that ends in Z. */
+export const timestamp = (epochMs: number): string => new Date(epochMs).toISOString().replace("Z", "+00:00");
+
+const TIME_RULE = "must be a time with its offset, such as 2024-06-26T09:00:00+00:00";
+
+/** ISO 8601 with an offset, as epoch milliseconds. Python may write a space for the T, and a query one for the +. */
+export const timeSchema = z
+  .string(TIME_RULE)
+  .transform((text) => text.replace(/^(\S{10}) /, "$1T").replace(/ (?=\d\d:\d\d$)/, "+"))
+  .pipe(z.iso.datetime({ offset: true, error: TIME_RULE }))
+  .transform((text) => Date.parse(text));

@@ -1,0 +1,58 @@
+import { Z_95 } from "../ratings/ratings.js";
+
+/** With fewer users, their spread says too little for an interval. */
+const FEWEST_USERS = 5;
+
+export interface Estimate {
+  value: number;
+  standard_error: number | null;
+  /** 95%. */
+  interval: [low: number, high: number] | null;
+}
+
+/** Sums over users, each of whom gives a numerator y and a denominator x. */
+export interface Moments {
+  users: number;
+  x: number;
+  y: number;
+  xx: number;
+  xy: number;
+  yy: number;
+}
+
+/** Student's t at 97.5%, to within 1% from four degrees of freedom. */
+const student = (freedom: number): number => Z_95 + 2.4 / freedom + 3.4 / freedom ** 2;
+
+/** Unlike the usual interval, it has a width at 0 and 1. */
+function wilson(p: number, n: number, z: number): [number, number] {
+  const centre = p + z ** 2 / (2 * n);
+  const margin = z * Math.sqrt((p * (1 - p)) / n + z ** 2 / (4 * n ** 2));
+  const scale = 1 + z ** 2 / n;
+  return [Math.max(0, (centre - margin) / scale), Math.min(1, (centre + margin) / scale)];
+}
+
+/** For one independent answer from each of `n` users. */
+export function proportion(successes: number, n: number): Estimate | null {
+  if (n === 0) return null;
+  const p = successes / n;
+  return { value: p, standard_error: Math.sqrt((p * (1 - p)) / n), interval: wilson(p, n, Z_95) };
+}
+
+/** The sum of y over the sum of x, with an error that is clustered by user. */
+export function clusteredRatio({ users, x, y, xx, xy, yy }: Moments): Estimate | null {
+  if (!x) return null;
+  const value = y / x;
+  if (users < FEWEST_USERS) return { value, standard_error: null, interval: null };
+  const error = Math.sqrt((users / (users - 1)) * Math.max(0, yy - 2 * value * xy + value ** 2 * xx)) / x;
+  const margin = student(users - 1) * error;
+  return { value, standard_error: error, interval: [Math.max(0, value - margin), value + margin] };
+}
+
+/** A ratio that is a share. Its interval is Wilson's, for as many independent trials as would give the same error. */
+export function clusteredShare(moments: Moments): Estimate | null {
+  const estimate = clusteredRatio(moments);
+  if (estimate?.standard_error == null) return estimate;
+  const { value, standard_error: error } = estimate;
+  const trials = error > 1e-9 ? Math.min(moments.x, (value * (1 - value)) / error ** 2) : moments.users;
+  return { ...estimate, interval: wilson(value, trials, student(moments.users - 1)) };
+}

@@ -1,0 +1,142 @@
+import { timestamp } from "../../common/time.js";
+import type { Database, SubmissionStatus } from "../db/schema.js";
+import { type Engagement, type EngagementMeter, NO_ENGAGEMENT } from "./feedback/engagement.js";
+import { type Findings, findingsFor, type Verdict } from "./findings.js";
+import type { Entrant, Pool, Retirement } from "./pool.js";
+import { Z_95 } from "./ratings/ratings.js";
+import { type Score, votesIn } from "./ratings/tally.js";
+import { readSettings } from "./settings.js";
+import type { Snapshot, Standings } from "./standings.js";
+import { baselineOf } from "./trials.js";
+
+export interface RetirementInfo {
+  rule: Retirement["rule"];
+  reason: string;
+  retired_at: string;
+  teardown_at: string;
+}
+
+export function retirementInfo(retirement: Retirement | undefined): RetirementInfo | null {
+  if (!retirement) return null;
+  const { rule, reason, at, teardownAt } = retirement;
+  return { rule, reason, retired_at: timestamp(at), teardown_at: timestamp(teardownAt) };
+}
+
+/** What needs votes is null without them. */
+export interface BoardRow extends Score {
+  model: string;
+  name: string;
+  owner: string;
+  status: SubmissionStatus;
+  weights: string | null;
+  settings: string | null;
+  rank: number | null;
+  group: number | null;
+  rating: number | null;
+  standard_error: number | null;
+  interval: [low: number, high: number] | null;
+  provisional: boolean;
+  probability_best: number | null;
+  length_controlled_rating: number | null;
+  engagement: Engagement;
+  retirement: RetirementInfo | null;
+}
+
+export interface Board {
+  votes: number;
+  baseline: string | null;
+  verdict: Verdict;
+  effects: Findings["effects"];
+  /** The points that a reply gains by being twice as long as its rival. */
+  length_effect: { points: number; standard_error: number } | null;
+  /** By group, best first; then those with no votes. */
+  models: BoardRow[];
+}
+
+export interface LeaderboardServices {
+  db: Database;
+  pool: Pool;
+  standings: Standings;
+  engagement: EngagementMeter;
+}
+
+/** The deployed models or, when they are too few to compare, every one that has votes too. */
+function contendersAmong(entrants: readonly Entrant[], { ratings }: Snapshot): string[] {
+  const deployed = entrants.filter(({ status }) => status === "deployed");
+  const orRated = entrants.filter(({ id, status }) => status === "deployed" || ratings.records.has(id));
+  return (deployed.length >= 2 ? deployed : orRated).map(({ id }) => id);
+}
+
+/** Ratings always come from all the votes. `scope` limits the rows, and what the verdict is about. */
+export class Leaderboard {
+  private last?: { snapshot: Snapshot; key: string; findings: Findings };
+
+  constructor(private readonly services: LeaderboardServices) {}
+
+  async board(scope?: readonly string[]): Promise<Board> {
+    const { db, pool, standings } = this.services;
+    const [everyone, snapshot, engagement] = [
+      await pool(),
+      await standings.current(),
+      await this.services.engagement.byModel(),
+    ];
+    const entrants = everyone.filter(({ id }) => scope?.includes(id) ?? true);
+    const { verdict, effects, probabilityBest } = this.findings(snapshot, entrants);
+    const rated = new Map(snapshot.table.map((row, order) => [row.model, { ...row, order }]));
+    const { ratings: controlled, doubling } = snapshot.lengthControl;
+    const rows = entrants.map(({ id, name, owner, status, recipe, retirement }): BoardRow => {
+      const row = rated.get(id);
+      return {
+        model: id,
+        name,
+        owner,
+        status,
+        weights: recipe?.weights ?? null,
+        settings: recipe?.settings ?? null,
+        rank: row?.rank ?? null,
+        group: row?.group ?? null,
+        rating: row?.rating ?? null,
+        standard_error: row?.standardError ?? null,
+        interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
+        provisional: row?.provisional ?? true,
+        probability_best: probabilityBest.get(id) ?? null,
+        length_controlled_rating: controlled.get(id) ?? null,
+        ...snapshot.ratings.scoreOf(id),
+        engagement: engagement.get(id) ?? NO_ENGAGEMENT,
+        retirement: retirementInfo(retirement),
+      };
+    });
+    const orderOf = ({ model }: BoardRow): number => rated.get(model)?.order ?? rated.size;
+    const listed = new Set(entrants.map(({ id }) => id));
+    const deployed = everyone.flatMap(({ id, status }) => (status === "deployed" ? [id] : []));
+    return {
+      votes: snapshot.tallies.reduce(
+        (sum, tally) => sum + (listed.has(tally.a) || listed.has(tally.b) ? votesIn(tally) : 0),
+        0,
+      ),
+      baseline: baselineOf(deployed, await readSettings(db)) ?? null,
+      verdict,
+      effects,
+      length_effect: rated.size > 0 ? { points: doubling.points, standard_error: doubling.standardError } : null,
+      models: rows.sort((a, b) => orderOf(a) - orderOf(b)),
+    };
+  }
+
+  /** Each pair once, scored for `a`. */
+  async headToHead(scope?: readonly string[]): Promise<({ a: string; b: string } & Score)[]> {
+    const { ratings } = await this.services.standings.current();
+    return [...ratings.records].flatMap(([a, record]) =>
+      [...record].flatMap(([b, score]) =>
+        a < b && [a, b].every((model) => scope?.includes(model) ?? true) ? [{ a, b, ...score }] : [],
+      ),
+    );
+  }
+
+  private findings(snapshot: Snapshot, entrants: readonly Entrant[]): Findings {
+    const key = entrants.map(({ id, status }) => `${id} ${status}`).join();
+    if (this.last?.snapshot !== snapshot || this.last.key !== key) {
+      this.last = { snapshot, key, findings: findingsFor(snapshot, entrants, contendersAmong(entrants, snapshot)) };
+    }
+    return this.last.findings;
+  }
+}

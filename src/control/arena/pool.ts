@@ -1,0 +1,23 @@
+import type { SubmissionStatus } from "../db/schema.js";
+
+export interface Retirement {
+  rule: "evidence" | "vote_budget";
+  /** The rule, the counts and the evidence, in words. */
+  reason: string;
+  at: number;
+  teardownAt: number;
+}
+
+/** What the arena knows of a submission. */
+export interface Entrant {
+  id: string;
+  name: string;
+  owner: string;
+  status: SubmissionStatus;
+  retirement?: Retirement;
+  /** Absent for a blend, and until it has been inspected. Equal settings have equal labels. */
+  recipe?: { artifact: string; weights: string; settings: string };
+}
+
+/** Oldest first. With no filter, every submission there has been. */
+export type Pool = (filter?: { ids?: readonly string[]; statuses?: readonly SubmissionStatus[] }) => Promise<Entrant[]>;

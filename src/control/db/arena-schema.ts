@@ -1,0 +1,103 @@
+import type { Generated } from "kysely";
+
+export type Winner = "a" | "b" | "tie" | "both_bad";
+export type Thumb = "double_thumbs_up" | "thumbs_up" | "thumbs_down";
+/** Why a vote is kept but not counted. */
+export type IgnoredBecause = "own_model" | "voter_cap";
+
+type Flag = 0 | 1;
+type Counts = Record<"wins" | "ties" | "losses", Generated<number>>;
+
+interface Upload {
+  id: string;
+  owner: string;
+  /** What a list shows, apart from the large `content`. */
+  summary: string;
+  content: string;
+  shared: Flag;
+  created_at: number;
+}
+
+export interface ArenaTables {
+  characters: Upload;
+  chats: Upload;
+  /** Battles to prepare. `models` limits the draw, here and below. */
+  battle_queue: {
+    id: string;
+    next_run_at: number | null;
+    lease_until: Generated<number>;
+    lease_counter: Generated<number>;
+    attempts: Generated<number>;
+    scene: string;
+    models: string | null;
+  };
+  /** All the arena's text is here, so deleting a row erases it and leaves the vote. */
+  battles: {
+    id: string;
+    state: "ready" | "shown" | "voted" | "void";
+    voter: string | null;
+    prepared: Flag;
+    models: string | null;
+    scene: string;
+    model_a: string;
+    model_b: string;
+    replies: string | null;
+    failure: string | null;
+    /** Whether the vote counts in that side's trial. It is fixed before the battle is shown. */
+    tries_a: Generated<Flag>;
+    tries_b: Generated<Flag>;
+    /** When it was shown, once it has been. */
+    created_at: number;
+  };
+  votes: {
+    id: Generated<number>;
+    battle_id: string;
+    voter: string;
+    model_a: string;
+    model_b: string;
+    winner: Winner;
+    ignored: IgnoredBecause | null;
+    chars_a: number;
+    chars_b: number;
+    created_at: number;
+  };
+  /** The counted votes, summed. `a` sorts before `b`. */
+  tallies: Counts & { a: string; b: string; length_step: number };
+  /** The votes that can retire a model. */
+  trials: Counts & { model: string; voters: Generated<number> };
+  trial_voters: { model: string; voter: string };
+  arena_settings: { name: string; value: string };
+  competitions: { id: string; content: string; created_at: number };
+
+  /** One model's part in one conversation outside the arena. It holds no text. */
+  conversations: {
+    id: string;
+    account: string;
+    user_key: string;
+    endpoint: string | null;
+    model: string;
+    /** The user's messages, and everyone's. */
+    turns: number;
+    messages: number;
+    replies: number;
+    retries: Generated<number>;
+    similarity_sum: Generated<number>;
+    similarities: Generated<number>;
+    created_at: number;
+  };
+  /** Replies that can still get feedback. `context` and `reply` are set only for an endpoint that opted in. */
+  completions: {
+    id: string;
+    conversation_id: string;
+    /** How many messages came before it. */
+    position: number;
+    retried: Generated<Flag>;
+    context: string | null;
+    reply: string | null;
+    comment: string | null;
+    created_at: number;
+    expires_at: number;
+  };
+  /** `id` is the completion's, which it outlives. */
+  thumbs: { id: string; conversation_id: string; kind: Thumb; created_at: number };
+}

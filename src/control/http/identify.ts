@@ -1,0 +1,65 @@
+import type { Context, HonoRequest, MiddlewareHandler } from "hono";
+import { PaddockError } from "../../common/errors.js";
+import { ADMIN, ANONYMOUS, type Caller, hasRole, type Role } from "../accounts/caller.js";
+import { INVITE_PREFIX } from "../accounts/invites.js";
+import { hashOf } from "../accounts/secrets.js";
+import { requireSameMachine } from "./access.js";
+import type { Services } from "./services.js";
+
+declare module "hono" {
+  interface ContextVariableMap {
+    caller: Caller;
+  }
+}
+
+/** Chaiverse's old client uses a header of its own, and its new one sends "Bearer None" when it has no key. */
+export function secretIn(request: HonoRequest): string | undefined {
+  const bearer = /^Bearer +(.*)$/i.exec(request.header("authorization") ?? "")?.[1];
+  const given = [bearer, request.header("developer_key"), request.header("x-api-key")];
+  return given.map((secret) => secret?.trim()).find((secret) => secret && secret !== "None");
+}
+
+export interface IdentifyOptions {
+  /** Listening beyond loopback, where callers use any host name. */
+  isPublic: boolean;
+  /** An admin key that lasts as long as this process, for the command that runs it. */
+  ownKey: string;
+}
+
+export function identify({ keys, invites }: Services, { isPublic, ownKey }: IdentifyOptions): MiddlewareHandler {
+  async function authenticate(request: HonoRequest): Promise<Caller> {
+    const secret = secretIn(request);
+    if (secret?.startsWith(INVITE_PREFIX)) return invites.callerWith(secret);
+    if (!(await keys.exist())) {
+      requireSameMachine(request, !isPublic);
+      return ADMIN;
+    }
+    if (secret === undefined) return ANONYMOUS;
+    return hashOf(secret) === hashOf(ownKey) ? ADMIN : keys.callerWith(secret);
+  }
+  return async (context, next) => {
+    context.set("caller", await authenticate(context.req));
+    await next();
+  };
+}
+
+export const callerOf = (context: Context): Caller => context.get("caller");
+
+/** Every route names the least role that may call it. */
+export function allow(role: Role): MiddlewareHandler {
+  return async (context, next) => {
+    const caller = callerOf(context);
+    if (hasRole(caller, role)) return next();
+    if (caller.role === "anonymous") {
+      throw new PaddockError(
+        "invalid_api_key",
+        `This server needs a key. Send it as "Authorization: Bearer KEY", or set PADDOCK_KEY for the paddock command.`,
+      );
+    }
+    const held = caller.role === "guest" ? "an invite, which only lets you vote" : `a ${caller.role}'s key`;
+    throw new PaddockError(
+      "forbidden",
+      `This takes the ${role} role, and you have ${held}. Ask an admin for another key.`,
+    );
+  };
+}

@@ -1,0 +1,54 @@
+import { Hono } from "hono";
+import { z } from "zod";
+import { MAX_NAME_CHARS } from "../../../common/prompt/conversation.js";
+import { integerIn, validate } from "../../../common/validation.js";
+import { allow, callerOf } from "../identify.js";
+import { jsonBody } from "../requests.js";
+import type { Services } from "../services.js";
+
+/** Several pages of typing. */
+const MAX_MESSAGE_CHARS = 8000;
+
+const MESSAGE_RULE = `must be text of 1 to ${MAX_MESSAGE_CHARS} characters`;
+const message = z.string(MESSAGE_RULE).trim().min(1, MESSAGE_RULE).max(MAX_MESSAGE_CHARS, MESSAGE_RULE);
+
+const openingSchema = z.strictObject({
+  character: z.string().max(200),
+  message,
+  user_name: z.string().trim().min(1).max(MAX_NAME_CHARS).nullish(),
+  greeting: integerIn(0, 1000).nullish(),
+});
+const continuationSchema = z.strictObject({ message, side: z.enum(["a", "b"]).nullish() });
+const voteSchema = z.strictObject({ winner: z.enum(["a", "b", "tie", "both_bad"]) });
+
+export function battleRoutes(services: Services): Hono {
+  return new Hono()
+    .post("/", allow("guest"), async (context) => {
+      const { user_name: userName, ...opening } = validate(openingSchema, await jsonBody(context), "battle request");
+      return context.json(
+        await services.arena.battles.start({ ...opening, userName }, callerOf(context), context.req.raw.signal),
+      );
+    })
+    .post("/next", allow("guest"), async (context) =>
+      context.json(await services.arena.battles.next(callerOf(context), context.req.raw.signal)),
+    )
+    .get("/:id", allow("guest"), async (context) =>
+      context.json(await services.arena.battles.get(context.req.param("id"), callerOf(context))),
+    )
+    .post("/:id/continue", allow("guest"), async (context) => {
+      const body = validate(continuationSchema, await jsonBody(context), "battle request");
+      return context.json(
+        await services.arena.battles.carryOn(context.req.param("id"), body, callerOf(context), context.req.raw.signal),
+      );
+    })
+    .post("/:id/vote", allow("guest"), async (context) => {
+      const { winner } = validate(voteSchema, await jsonBody(context), "vote");
+      const battle = await services.arena.vote(context.req.param("id"), winner, callerOf(context));
+      // The vote stands whatever happens here, and the next sweep tries again.
+      const retired = await services.retirer
+        .retireIfAutomatic()
+        .catch((error: unknown) => services.log.error({ err: error }, "Retirement failed"));
+      if (retired) void services.sweep();
+      return context.json(battle);
+    });
+}

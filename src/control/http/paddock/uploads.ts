@@ -1,0 +1,50 @@
+import { type Context, Hono } from "hono";
+import { PaddockError } from "../../../common/errors.js";
+import { MAX_CARD_FILE_BYTES } from "../../../common/prompt/cards/card.js";
+import { MAX_CHAT_FILE_BYTES } from "../../../common/prompt/cards/saved-chat.js";
+import { allow, callerOf } from "../identify.js";
+import { limitBody } from "../requests.js";
+import type { Services } from "../services.js";
+
+async function fileIn({ req }: Context): Promise<Buffer> {
+  if (req.header("content-type")?.startsWith("multipart/")) {
+    throw new PaddockError(
+      "invalid_request",
+      "Send the file itself as the body, not a form: curl --data-binary @FILE.",
+    );
+  }
+  return Buffer.from(await req.arrayBuffer());
+}
+
+export function uploadRoutes(services: Services): Hono {
+  const routes = new Hono()
+    .get("/characters", allow("guest"), async (context) =>
+      context.json({ data: await services.arena.characters.list(callerOf(context)) }),
+    )
+    .post("/characters", allow("user"), limitBody(MAX_CARD_FILE_BYTES), async (context) =>
+      context.json(await services.arena.characters.add(await fileIn(context), callerOf(context))),
+    )
+    .get("/characters/:id", allow("guest"), async (context) => {
+      const json = await services.arena.characters.json(context.req.param("id"), callerOf(context));
+      return context.body(json, 200, { "content-type": "application/json" });
+    })
+    .get("/chats", allow("developer"), async (context) =>
+      context.json({ data: await services.arena.chats.list(callerOf(context)) }),
+    )
+    .post("/chats", allow("developer"), limitBody(MAX_CHAT_FILE_BYTES), async (context) =>
+      context.json(
+        await services.arena.chats.add(await fileIn(context), context.req.query("character"), callerOf(context)),
+      ),
+    );
+  for (const [kind, role] of [
+    ["characters", "user"],
+    ["chats", "developer"],
+  ] as const) {
+    routes.delete(`/${kind}/:id`, allow(role), async (context) => {
+      const id = context.req.param("id");
+      await services.arena[kind].remove(id, callerOf(context));
+      return context.json({ id, deleted: true });
+    });
+  }
+  return routes;
+}

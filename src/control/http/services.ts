@@ -1,0 +1,32 @@
+import type { Logger } from "pino";
+import type { Invites } from "../accounts/invites.js";
+import type { Keys } from "../accounts/keys.js";
+import type { Arena } from "../arena/arena.js";
+import type { WorkerClient } from "../backends/worker/client.js";
+import type { Models } from "../catalog/models.js";
+import type { LeasedLoop } from "../db/leased-loop.js";
+import type { Database } from "../db/schema.js";
+import type { Endpoints } from "../serving/endpoints.js";
+import type { Retirer } from "../submissions/retirer.js";
+import type { Submissions } from "../submissions/submissions.js";
+
+/** What the routes work with. */
+export interface Services {
+  db: Database;
+  log: Logger;
+  keys: Keys;
+  invites: Invites;
+  models: Models;
+  endpoints: Endpoints;
+  submissions: Submissions;
+  workers: WorkerClient;
+  arena: Arena;
+  retirer: Retirer;
+  battleQueue: Pick<LeasedLoop, "wake">;
+  /** Does now what the periodic clean-up would. It never rejects. */
+  sweep: () => Promise<void>;
+  /** Leaves no copy on disk of what has been deleted. */
+  scrub: () => Promise<void>;
+  /** The start of a link for other people, given the URL that was called. */
+  publicUrl: (called: URL) => string;
+}

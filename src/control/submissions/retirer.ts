@@ -1,0 +1,64 @@
+import pLimit from "p-limit";
+import { HOUR_MS, timestamp } from "../../common/time.js";
+import type { Arena } from "../arena/arena.js";
+import type { Retirement } from "../arena/pool.js";
+import type { Ruling } from "../arena/retirement.js";
+import { readSettings } from "../arena/settings.js";
+import type { Database } from "../db/schema.js";
+import { modelsBehindEndpoints } from "../serving/endpoint-record.js";
+import { appendLog, changeStatus, findSubmission, fromRow, updateSubmission } from "./record.js";
+
+/** Applies the arena's rulings. It only changes rows; the collector stops the workers and deletes the files. */
+export class Retirer {
+  /** Two at once could each leave the other's model to keep the pool at its minimum. */
+  private readonly oneAtATime = pLimit(1);
+
+  constructor(
+    private readonly db: Database,
+    private readonly arena: Pick<Arena, "rulings">,
+  ) {}
+
+  retire(): Promise<Ruling[]> {
+    return this.oneAtATime(async () => {
+      const rulings = await this.arena.rulings();
+      for (const { model, rule, reason } of rulings) if (rule) await this.apply(model, rule, reason);
+      return rulings;
+    });
+  }
+
+  /** Returns whether any model was retired. */
+  async retireIfAutomatic(): Promise<boolean> {
+    return (await readSettings(this.db)).auto_retire && (await this.retire()).some(({ rule }) => rule);
+  }
+
+  tearDownDue(): Promise<void> {
+    return this.db.transaction().execute(async (db) => {
+      const rows = await db
+        .selectFrom("submissions")
+        .selectAll()
+        .where("status", "=", "inactive")
+        .where("retirement", "is not", null)
+        .execute();
+      for (const { id, retirement } of rows.map(fromRow)) {
+        if (retirement && retirement.teardownAt <= Date.now()) {
+          await changeStatus(db, id, "torndown", "the end of its grace period");
+        }
+      }
+    });
+  }
+
+  private apply(id: string, rule: Retirement["rule"], reason: string): Promise<void> {
+    return this.db.transaction().execute(async (db) => {
+      const isNeeded = (await modelsBehindEndpoints(db, { orWouldServe: true })).has(id);
+      if (isNeeded || (await findSubmission(db, id))?.status !== "deployed") return;
+      const at = Date.now();
+      const teardownAt = Math.round(at + (await readSettings(db)).grace_hours * HOUR_MS);
+      await updateSubmission(db, id, {
+        retirement: JSON.stringify({ rule, reason, at, teardownAt } satisfies Retirement),
+      });
+      await changeStatus(db, id, "inactive", reason);
+      const entry = `It will be torn down at ${timestamp(teardownAt)}. Until then, "paddock redeploy ${id}" gives it a new trial`;
+      await appendLog(db, id, { level: "INFO", stage: null, entry });
+    });
+  }
+}
