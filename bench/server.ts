@@ -7,7 +7,7 @@ import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 import { Client } from "../src/cli/client.js";
 
-const BIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
+export const BIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 
 /** Runs `use` against a `paddock serve` of its own, with an empty data folder. */
 export async function withServer<T>(use: (client: Client, pid: number) => Promise<T>): Promise<T> {

@@ -25,14 +25,12 @@ const tidied = (cell: string): string =>
     .trim()
     .replace(/^'(?='*[=+@-])/, "");
 
-/** Remembers a function of a cell, since millions of rows repeat a few spellings. */
-function cached<T>(compute: (cell: string) => T): (cell: string) => T {
-  const values = new Map<string, T>();
-  return (cell) => {
-    const value = values.get(cell) ?? compute(cell);
-    if (values.size < MAX_CACHED_SPELLINGS) values.set(cell, value);
-    return value;
-  };
+/** What a cell may mean. */
+interface Reading {
+  name: string;
+  folded: string;
+  result?: keyof Score;
+  model?: number;
 }
 
 /** Turns rows into counts. Its errors are the end of a sentence that begins with the row. */
@@ -42,11 +40,8 @@ export class VoteCounter {
   private readonly voters = new Map<string, Map<number, Tally>>();
   private readonly respelled = new Set<string>();
   private readonly skipped = { uncounted: 0, againstItself: 0 };
-  private readonly modelIn = cached((cell) => this.addModel(tidied(cell)));
-  private readonly readWinner = cached((cell) => ({
-    result: RESULTS.get(wordOf(cell)),
-    name: tidied(cell).toLowerCase(),
-  }));
+  /** Millions of rows repeat a few spellings. */
+  private readonly readings = new Map<string, Reading>();
 
   /** `voterColumn` is -1 to keep all votes together. */
   constructor(
@@ -56,8 +51,9 @@ export class VoteCounter {
 
   add(row: readonly string[]): void {
     const { columns } = this;
-    const [first = "", second = ""] = [row[columns.a], row[columns.b]];
-    if (first.trim() === "" || second.trim() === "") {
+    const first = this.read(row[columns.a]);
+    const second = this.read(row[columns.b]);
+    if (first.name === "" || second.name === "") {
       if (row.every((cell) => cell.trim() === "")) return;
       throw new Error("names fewer than two models. Complete it or delete it");
     }
@@ -67,7 +63,8 @@ export class VoteCounter {
       throw new Error(`has more cells than the header. Put quotes around names that hold a "${columns.delimiter}"`);
     }
     if (columns.counted >= 0 && isFalse(row[columns.counted] ?? "")) return void this.skipped.uncounted++;
-    const [a, b] = [this.modelIn(first), this.modelIn(second)];
+    const a = (first.model ??= this.addModel(first));
+    const b = (second.model ??= this.addModel(second));
     if (a === b) return void this.skipped.againstItself++;
 
     const voter = this.voterColumn < 0 ? "" : (row[this.voterColumn] ?? "").trim();
@@ -95,22 +92,31 @@ export class VoteCounter {
     ];
   }
 
+  private read(cell = ""): Reading {
+    let reading = this.readings.get(cell);
+    if (!reading) {
+      const name = tidied(cell);
+      reading = { name, folded: name.toLowerCase(), result: RESULTS.get(wordOf(cell)), model: undefined };
+      if (this.readings.size < MAX_CACHED_SPELLINGS) this.readings.set(cell, reading);
+    }
+    return reading;
+  }
+
   /** Undefined for a repeat of the header, as in files that were joined. */
-  private resultOf(row: readonly string[], first: string, second: string): keyof Score | undefined {
+  private resultOf(row: readonly string[], first: Reading, second: Reading): keyof Score | undefined {
     const { winner, headings, a, b } = this.columns;
-    const isHeader = (): boolean => wordOf(first) === headings[a] && wordOf(second) === headings[b];
+    const isHeader = (): boolean => wordOf(first.name) === headings[a] && wordOf(second.name) === headings[b];
     if (Array.isArray(winner)) {
       const [result, other] = FLAGGED_RESULTS.filter((_, index) => isTrue(row[winner[index] as number] ?? ""));
       if ((result && !other) || isHeader()) return result;
       throw new Error("must have a 1 in exactly one of its three winner columns");
     }
     const cell = row[winner] ?? "";
-    const { result, name } = this.readWinner(cell);
-    const named =
-      name === this.readWinner(first).name ? "wins" : name === this.readWinner(second).name ? "losses" : result;
-    if (result && named !== result) {
+    const { result, folded } = this.read(cell);
+    const named = folded === first.folded ? "wins" : folded === second.folded ? "losses" : result;
+    if (result && named !== result && first.folded !== second.folded) {
       throw new Error(
-        `has the winner ${JSON.stringify(cell)}, which is one result as a word and another as a name. Write left or right, or rename the model`,
+        `has the winner ${JSON.stringify(cell)}, which is one result as a word and another as a name. Rename that model`,
       );
     }
     if (named || isHeader()) return named;
@@ -119,8 +125,8 @@ export class VoteCounter {
     );
   }
 
-  private addModel(name: string): number {
-    const known = this.indexes.get(name.toLowerCase());
+  private addModel({ name, folded }: Reading): number {
+    const known = this.indexes.get(folded);
     if (known !== undefined) {
       const first = this.names[known] as string;
       if (name !== first && this.respelled.size < MAX_MODELS) {
@@ -134,7 +140,7 @@ export class VoteCounter {
     if (this.names.length === MAX_MODELS) {
       throw new Error(`brings the models to over ${MAX_MODELS}. Rate fewer at once`);
     }
-    this.indexes.set(name.toLowerCase(), this.names.length);
+    this.indexes.set(folded, this.names.length);
     return this.names.push(name) - 1;
   }
 }

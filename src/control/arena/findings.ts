@@ -1,9 +1,10 @@
+import { listSome } from "../../common/errors.js";
 import type { Entrant } from "./pool.js";
 import { type Contest, judgeContest } from "./ratings/contest.js";
 import { type Effects, type Factor, fitFactors, type Levels } from "./ratings/factors.js";
 import { votesIn } from "./ratings/tally.js";
 import { verdictInWords } from "./ratings/verdict.js";
-import { listSome } from "../../common/errors.js";
+
 import type { Snapshot } from "./standings.js";
 
 /** What it takes to see a gap of 100 points, when a third of the votes are ties. */
@@ -68,7 +69,7 @@ function levelsOf(entrants: readonly Entrant[]): Map<string, Levels> {
   );
 }
 
-function judgeModels({ ratings, tallies }: Snapshot, models: readonly string[]): Omit<Findings, "effects"> {
+function judgeModels({ ratings }: Snapshot, models: readonly string[]): Omit<Findings, "effects"> {
   const rated = models.filter((model) => ratings.records.has(model));
   const unrated = models.filter((model) => !ratings.records.has(model));
   const more = VOTES_FOR_A_NEWCOMER * Math.min(unrated.length, models.length - 1);
@@ -82,7 +83,7 @@ function judgeModels({ ratings, tallies }: Snapshot, models: readonly string[]):
     };
   }
   const contenders = new Set(rated);
-  const votes = tallies.reduce(
+  const votes = ratings.pairs.reduce(
     (sum, tally) => sum + (votesIn(tally) * (Number(contenders.has(tally.a)) + Number(contenders.has(tally.b)))) / 2,
     0,
   );
@@ -104,7 +105,7 @@ function judgeModels({ ratings, tallies }: Snapshot, models: readonly string[]):
 
 /** The verdict is among `contenders`. The effects draw on the votes of all `entrants`, retired ones too. */
 export function findingsFor(snapshot: Snapshot, entrants: readonly Entrant[], contenders: readonly string[]): Findings {
-  const { weights, settings } = fitFactors(snapshot.tallies, levelsOf(entrants));
+  const { weights, settings } = fitFactors(snapshot.ratings.pairs, levelsOf(entrants));
   return {
     ...judgeModels(snapshot, contenders),
     effects: { weights: factorFinding(weights, "sets of weights"), settings: factorFinding(settings, "settings") },

@@ -4,7 +4,7 @@ import { type Engagement, type EngagementMeter, NO_ENGAGEMENT } from "./feedback
 import { type Findings, findingsFor, type Verdict } from "./findings.js";
 import type { Entrant, Pool, Retirement } from "./pool.js";
 import { Z_95 } from "./ratings/ratings.js";
-import { type Score, votesIn } from "./ratings/tally.js";
+import { type Score, type Tally, votesIn } from "./ratings/tally.js";
 import { readSettings } from "./settings.js";
 import type { Snapshot, Standings } from "./standings.js";
 import { baselineOf } from "./trials.js";
@@ -110,7 +110,7 @@ export class Leaderboard {
     const listed = new Set(entrants.map(({ id }) => id));
     const deployed = everyone.flatMap(({ id, status }) => (status === "deployed" ? [id] : []));
     return {
-      votes: snapshot.tallies.reduce(
+      votes: snapshot.ratings.pairs.reduce(
         (sum, tally) => sum + (listed.has(tally.a) || listed.has(tally.b) ? votesIn(tally) : 0),
         0,
       ),
@@ -123,13 +123,9 @@ export class Leaderboard {
   }
 
   /** Each pair once, scored for `a`. */
-  async headToHead(scope?: readonly string[]): Promise<({ a: string; b: string } & Score)[]> {
+  async headToHead(scope?: readonly string[]): Promise<Tally[]> {
     const { ratings } = await this.services.standings.current();
-    return [...ratings.records].flatMap(([a, record]) =>
-      [...record].flatMap(([b, score]) =>
-        a < b && [a, b].every((model) => scope?.includes(model) ?? true) ? [{ a, b, ...score }] : [],
-      ),
-    );
+    return ratings.pairs.filter(({ a, b }) => !scope || (scope.includes(a) && scope.includes(b)));
   }
 
   private findings(snapshot: Snapshot, entrants: readonly Entrant[]): Findings {

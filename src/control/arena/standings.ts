@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import type { Database } from "../db/schema.js";
 import { controlForLength, type LengthControl, type LengthTally } from "./ratings/length-control.js";
 import { type Rating, Ratings } from "./ratings/ratings.js";
@@ -8,7 +9,7 @@ export class Snapshot {
   private rated?: Rating[];
   private controlled?: LengthControl;
 
-  constructor(readonly tallies: readonly LengthTally[]) {
+  constructor(private readonly tallies: readonly LengthTally[]) {
     this.ratings = new Ratings(tallies);
   }
 
@@ -27,26 +28,32 @@ export class Snapshot {
   }
 }
 
-/** Reads the tallies, never the votes, and only when there has been a vote since. */
+/** Never reads the votes. It reads each tally once, and again only when a vote has changed it. */
 export class Standings {
-  private last?: { snapshot: Snapshot; vote: number | null; madeAt: number };
+  private readonly tallies = new Map<string, LengthTally>();
+  private readonly oneAtATime = pLimit(1);
+  private lastVote = 0;
+  private snapshot = new Snapshot([]);
+  private madeAt = 0;
 
   constructor(private readonly db: Database) {}
 
-  async current(): Promise<Snapshot> {
-    const { db, last } = this;
-    if (last && performance.now() < last.madeAt + last.snapshot.reusableMs) return last.snapshot;
-    const { vote } = await db
-      .selectFrom("votes")
-      .select((eb) => eb.fn.max<number | null>("id").as("vote"))
-      .executeTakeFirstOrThrow();
-    if (this.last?.vote !== vote) {
-      const tallies = await db
+  current(): Promise<Snapshot> {
+    return this.oneAtATime(async () => {
+      if (performance.now() < this.madeAt + this.snapshot.reusableMs) return this.snapshot;
+      const changed = await this.db
         .selectFrom("tallies")
-        .select(["a", "b", "length_step as lengthStep", "wins", "ties", "losses"])
+        .select(["a", "b", "length_step as lengthStep", "wins", "ties", "losses", "last_vote"])
+        .where("last_vote", ">", this.lastVote)
         .execute();
-      this.last = { snapshot: new Snapshot(tallies), vote, madeAt: performance.now() };
-    }
-    return this.last.snapshot;
+      if (changed.length === 0) return this.snapshot;
+      for (const tally of changed) {
+        this.tallies.set(`${tally.a} ${tally.b} ${tally.lengthStep}`, tally);
+        this.lastVote = Math.max(this.lastVote, tally.last_vote);
+      }
+      this.snapshot = new Snapshot([...this.tallies.values()]);
+      this.madeAt = performance.now();
+      return this.snapshot;
+    });
   }
 }

@@ -61,8 +61,8 @@ export interface ArenaTables {
     chars_b: number;
     created_at: number;
   };
-  /** The counted votes, summed. `a` sorts before `b`. */
-  tallies: Counts & { a: string; b: string; length_step: number };
+  /** The counted votes, summed. `a` sorts before `b`, and `last_vote` tells a reader which rows have changed. */
+  tallies: Counts & { a: string; b: string; length_step: number; last_vote: number };
   /** The votes that can retire a model. */
   trials: Counts & { model: string; voters: Generated<number> };
   trial_voters: { model: string; voter: string };

@@ -7,6 +7,9 @@ import { LEASED_TABLES } from "./leases.js";
 import { MIGRATIONS } from "./migrations/index.js";
 import type { Database, Tables } from "./schema.js";
 
+/** A list of each length makes a statement of its own. */
+const MAX_CACHED_STATEMENTS = 500;
+
 export interface OpenDatabase {
   db: Database;
   /** Empties the write-ahead log, whose old pages may still hold a hub token that has been cleared. */
@@ -31,6 +34,18 @@ function lockFolder(folder: string): Sqlite.Database {
   }
 }
 
+/** Preparing a statement takes longer than running most of them. */
+function connect(sqlite: Sqlite.Database): Database {
+  const statements = new Map<string, Sqlite.Statement>();
+  function prepare(text: string): Sqlite.Statement {
+    if (statements.size > MAX_CACHED_STATEMENTS) statements.clear();
+    const statement = statements.get(text) ?? sqlite.prepare(text);
+    statements.set(text, statement);
+    return statement;
+  }
+  return new Kysely<Tables>({ dialect: new SqliteDialect({ database: { prepare, close: () => sqlite.close() } }) });
+}
+
 async function migrate(db: Database, sqlite: Sqlite.Database, folder: string): Promise<void> {
   const migrated = sqlite.prepare("SELECT 1 FROM sqlite_master WHERE name = 'kysely_migration'").get();
   const applied = migrated ? (sqlite.prepare("SELECT name FROM kysely_migration").pluck().all() as string[]) : [];
@@ -53,7 +68,7 @@ async function migrate(db: Database, sqlite: Sqlite.Database, folder: string): P
 /** An empty one in memory, for simulations. */
 export async function openScratchDatabase(): Promise<Database> {
   const sqlite = new Sqlite(":memory:");
-  const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: sqlite }) });
+  const db = connect(sqlite);
   await migrate(db, sqlite, ":memory:");
   return db;
 }
@@ -63,7 +78,7 @@ export async function openDatabase(folder: string): Promise<OpenDatabase> {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const lock = lockFolder(folder);
   const sqlite = new Sqlite(join(folder, "paddock.db"));
-  const db = new Kysely<Tables>({ dialect: new SqliteDialect({ database: sqlite }) });
+  const db = connect(sqlite);
   const close = async (): Promise<void> => {
     await db.destroy();
     sqlite.close();

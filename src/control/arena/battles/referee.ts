@@ -94,8 +94,8 @@ export class Referee {
     signal: AbortSignal,
   ): Promise<Record<"a" | "b", BattleReply> | Failure> {
     const over = new AbortController();
-    const late = new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
-    const timer = setTimeout(() => over.abort(late), REPLY_TIMEOUT_MS);
+    const late = (): Error => new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
+    const timer = setTimeout(() => over.abort(late()), REPLY_TIMEOUT_MS);
     const either = AbortSignal.any([signal, over.signal]);
     const startedAt = performance.now();
     let failure: Failure | undefined;

@@ -21,7 +21,12 @@ async function isOverCap(db: Database, { voter, model_a, model_b }: BattleRow): 
   return cast >= (await readSettings(db)).votes_per_voter_and_pair;
 }
 
-async function count(db: Database, battle: BattleRow, winner: Winner, step: number): Promise<void> {
+async function count(
+  db: Database,
+  battle: BattleRow,
+  vote: { id: number; winner: Winner; step: number },
+): Promise<void> {
+  const { id: last_vote, winner, step } = vote;
   const { model_a: a, model_b: b } = battle;
   const [wins, losses] = [Number(winner === "a"), Number(winner === "b")];
   const score: Score = { wins, ties: 1 - wins - losses, losses };
@@ -29,8 +34,10 @@ async function count(db: Database, battle: BattleRow, winner: Winner, step: numb
     a < b ? { a, b, length_step: step, ...score } : { a: b, b: a, length_step: -step || 0, ...reversed(score) };
   await db
     .insertInto("tallies")
-    .values(tally)
-    .onConflict((conflict) => conflict.columns(["a", "b", "length_step"]).doUpdateSet(plusScore("tallies", tally)))
+    .values({ ...tally, last_vote })
+    .onConflict((conflict) =>
+      conflict.columns(["a", "b", "length_step"]).doUpdateSet({ ...plusScore("tallies", tally), last_vote }),
+    )
     .execute();
   if (battle.tries_a) await addToTrial(db, a, battle.voter as string, score);
   if (battle.tries_b) await addToTrial(db, b, battle.voter as string, reversed(score));
@@ -59,7 +66,7 @@ export async function castVote(
     const ignored: IgnoredBecause | null =
       owned.length === 1 ? "own_model" : (await isOverCap(transaction, battle)) ? "voter_cap" : null;
     const lengths = { chars_a: a.text.length, chars_b: b.text.length };
-    await transaction
+    const stored = await transaction
       .insertInto("votes")
       .values({
         battle_id: id,
@@ -71,8 +78,11 @@ export async function castVote(
         ...lengths,
         created_at: Date.now(),
       })
-      .execute();
-    if (!ignored) await count(transaction, battle, winner, lengthStep(lengths.chars_a, lengths.chars_b));
+      .returning("id")
+      .executeTakeFirstOrThrow();
+    if (!ignored) {
+      await count(transaction, battle, { ...stored, winner, step: lengthStep(lengths.chars_a, lengths.chars_b) });
+    }
     return { winner, ignored };
   });
   if (!vote) throw new PaddockError("not_found", "That battle has just been erased. Start another.");

@@ -1,4 +1,4 @@
-import { type Cell, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
+import { against, type Cell, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
 import { type Belief, DEFAULT_PRIOR, PROVISIONAL_VOTES } from "./ratings.js";
 import { type Tally, votesIn } from "./tally.js";
 
@@ -37,21 +37,17 @@ export function fitFactors(
     wins,
     ties,
     losses,
-    terms: FACTORS.flatMap((factor): Cell["terms"] => {
-      const [first, second] = [indexOf(factor, levelOf(a, factor)), indexOf(factor, levelOf(b, factor))];
-      return first === second
-        ? []
-        : [
-            [first, 1],
-            [second, -1],
-          ];
-    }),
+    terms: FACTORS.flatMap((factor) =>
+      against(indexOf(factor, levelOf(a, factor)), indexOf(factor, levelOf(b, factor))),
+    ),
   }));
   const design = { cells, parameters: levels.weights.length + levels.settings.length, prior: DEFAULT_PRIOR };
   const fit = fitLogistic(design);
   const robust = withPriorDoubt(sandwich(design, fit), fit, design.prior);
   const votesOn = Array<number>(design.parameters).fill(0);
-  for (const cell of cells) for (const [index] of cell.terms) votesOn[index] = (votesOn[index] ?? 0) + votesIn(cell);
+  for (const cell of cells) {
+    for (const { parameter: index } of cell.terms) votesOn[index] = (votesOn[index] ?? 0) + votesIn(cell);
+  }
 
   const effectsOf = (factor: Factor): Effects => {
     const indexes = levels[factor].map((level) => indexOf(factor, level));

@@ -1,4 +1,4 @@
-import { type Cell, fitLogistic } from "./logistic.js";
+import { against, type Cell, fitLogistic } from "./logistic.js";
 import { DEFAULT_PRIOR, MEAN_RATING, POINTS_PER_LOGIT } from "./ratings.js";
 import type { Tally } from "./tally.js";
 
@@ -30,11 +30,7 @@ export function controlForLength(tallies: readonly LengthTally[]): LengthControl
     wins,
     ties,
     losses,
-    terms: [
-      [0, step / STEPS],
-      [indexOf(a), 1],
-      [indexOf(b), -1],
-    ],
+    terms: [{ parameter: 0, value: step / STEPS }, ...against(indexOf(a), indexOf(b))],
   }));
   const design = { cells, parameters: indexes.size + 1, prior: DEFAULT_PRIOR };
   const fit = fitLogistic(design);

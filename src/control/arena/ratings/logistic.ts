@@ -7,8 +7,17 @@ const TOLERANCE = 1e-10;
 
 /** Votes that share one sparse row of the design: the log-odds of a win are the sum of `value` times each parameter. */
 export interface Cell extends Score {
-  terms: (readonly [parameter: number, value: number])[];
+  terms: { parameter: number; value: number }[];
 }
+
+/** The terms of one strength minus another. */
+export const against = (first: number, second: number): Cell["terms"] =>
+  first === second
+    ? []
+    : [
+        { parameter: first, value: 1 },
+        { parameter: second, value: -1 },
+      ];
 
 export interface Design {
   cells: readonly Cell[];
@@ -30,15 +39,15 @@ const softplus = (x: number): number => Math.max(x, 0) + Math.log1p(Math.exp(-Ma
 
 function logOddsOf({ terms }: Cell, estimates: readonly number[]): number {
   let sum = 0;
-  for (const [parameter, value] of terms) sum += value * (estimates[parameter] as number);
+  for (const { parameter, value } of terms) sum += value * (estimates[parameter] as number);
   return sum;
 }
 
 const residualOf = (cell: Cell, p: number): number => cell.wins + cell.ties / 2 - votesIn(cell) * p;
 
 function addOuterProduct(sum: Matrix, terms: Cell["terms"], weight: number): void {
-  for (const [row, x] of terms) {
-    for (const [column, y] of terms) sum.set(row, column, sum.get(row, column) + weight * (x * y));
+  for (const { parameter: row, value: x } of terms) {
+    for (const { parameter: column, value: y } of terms) sum.set(row, column, sum.get(row, column) + weight * (x * y));
   }
 }
 
@@ -57,13 +66,15 @@ function derivatives(design: Design, estimates: readonly number[]): { gradient: 
   const curvature = Matrix.eye(parameters, parameters, prior);
   for (const cell of cells) {
     const p = sigmoid(logOddsOf(cell, estimates));
-    for (const [row, value] of cell.terms) gradient.set(row, 0, gradient.get(row, 0) + value * residualOf(cell, p));
+    for (const { parameter: row, value } of cell.terms) {
+      gradient.set(row, 0, gradient.get(row, 0) + value * residualOf(cell, p));
+    }
     addOuterProduct(curvature, cell.terms, votesIn(cell) * p * (1 - p));
   }
   for (const group of prior === 0 ? centred : []) {
     addOuterProduct(
       curvature,
-      group.map((parameter) => [parameter, 1]),
+      group.map((parameter) => ({ parameter, value: 1 })),
       1 / group.length,
     );
   }
@@ -104,9 +115,13 @@ export function sandwich(design: Design, fit: Fit, clusters?: readonly (readonly
     const sums = new Map<number, number>();
     for (const cell of cells) {
       const residual = residualOf(cell, chanceOf(cell));
-      for (const [parameter, value] of cell.terms) sums.set(parameter, (sums.get(parameter) ?? 0) + value * residual);
+      for (const { parameter, value } of cell.terms) sums.set(parameter, (sums.get(parameter) ?? 0) + value * residual);
     }
-    addOuterProduct(scatter, [...sums], 1);
+    addOuterProduct(
+      scatter,
+      [...sums].map(([parameter, value]) => ({ parameter, value })),
+      1,
+    );
   }
   return fit.inverseCurvature.mmul(scatter).mmul(fit.inverseCurvature);
 }

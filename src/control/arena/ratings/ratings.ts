@@ -1,7 +1,7 @@
 import type { Matrix } from "ml-matrix";
 import { connectedGroups, requireFiniteRatings } from "./groups.js";
-import { type Cell, type Design, type Fit, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
-import { added, headToHead, NO_SCORE, type Score, type Tally, votesIn } from "./tally.js";
+import { against, type Cell, type Design, type Fit, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
+import { added, byPair, headToHead, NO_SCORE, type Score, type Tally, votesIn } from "./tally.js";
 
 /** A spread of about 350 points. Without it, an unbeaten model's rating is infinite. */
 export const DEFAULT_PRIOR = 0.25;
@@ -33,6 +33,7 @@ export interface Belief {
 
 /** A Bradley-Terry fit of some votes. */
 export class Ratings {
+  readonly pairs: readonly Tally[];
   /** Each model's score against each opponent. */
   readonly records: ReadonlyMap<string, ReadonlyMap<string, Score>>;
   private readonly indexes: ReadonlyMap<string, number>;
@@ -42,14 +43,13 @@ export class Ratings {
   private scatter?: Matrix;
 
   constructor(tallies: readonly Tally[], prior: number = DEFAULT_PRIOR) {
-    this.records = headToHead(tallies);
+    this.pairs = byPair(tallies);
+    this.records = headToHead(this.pairs);
     this.indexes = new Map([...this.records.keys()].map((model, index) => [model, index]));
     this.groups = connectedGroups(this.records);
     if (prior === 0) for (const group of this.groups) requireFiniteRatings(this.records, group);
     this.design = {
-      cells: [...this.records].flatMap(([a, record]) =>
-        [...record].flatMap(([b, score]) => (a < b ? [this.cellOf({ a, b, ...score })] : [])),
-      ),
+      cells: this.pairs.map((pair) => this.cellOf(pair)),
       parameters: this.indexes.size,
       prior,
       centred: this.groups.map((group) => group.map((model) => this.indexOf(model))),
@@ -126,14 +126,6 @@ export class Ratings {
   }
 
   private cellOf({ a, b, wins, ties, losses }: Tally): Cell {
-    return {
-      wins,
-      ties,
-      losses,
-      terms: [
-        [this.indexOf(a), 1],
-        [this.indexOf(b), -1],
-      ],
-    };
+    return { wins, ties, losses, terms: against(this.indexOf(a), this.indexOf(b)) };
   }
 }

@@ -20,16 +20,33 @@ export function added(first: Score, second: Score): Score {
   return { wins: first.wins + second.wins, ties: first.ties + second.ties, losses: first.losses + second.losses };
 }
 
-/** Each model's score against each of its opponents. */
-export function headToHead(tallies: readonly Tally[]): Map<string, Map<string, Score>> {
-  const records = new Map<string, Map<string, Score>>();
-  const add = (model: string, opponent: string, score: Score): void => {
-    const record = records.get(model) ?? new Map<string, Score>();
-    records.set(model, record.set(opponent, added(record.get(opponent) ?? NO_SCORE, score)));
-  };
+/** One tally for each pair, whose `a` sorts first. */
+export function byPair(tallies: readonly Tally[]): Tally[] {
+  const pairs = new Map<string, Map<string, Tally>>();
   for (const tally of tallies) {
-    add(tally.a, tally.b, tally);
-    add(tally.b, tally.a, reversed(tally));
+    const { a, b, wins, ties, losses } = tally.a < tally.b ? tally : { a: tally.b, b: tally.a, ...reversed(tally) };
+    const opponents = pairs.get(a) ?? new Map<string, Tally>();
+    pairs.set(a, opponents);
+    const sum = opponents.get(b);
+    opponents.set(b, {
+      a,
+      b,
+      wins: wins + (sum?.wins ?? 0),
+      ties: ties + (sum?.ties ?? 0),
+      losses: losses + (sum?.losses ?? 0),
+    });
+  }
+  return [...pairs.values()].flatMap((opponents) => [...opponents.values()]);
+}
+
+/** Each model's score against each of its opponents, from one tally for each pair. */
+export function headToHead(pairs: readonly Tally[]): Map<string, Map<string, Score>> {
+  const records = new Map<string, Map<string, Score>>();
+  const note = (model: string, opponent: string, score: Score): void =>
+    void records.set(model, (records.get(model) ?? new Map<string, Score>()).set(opponent, score));
+  for (const pair of pairs) {
+    note(pair.a, pair.b, pair);
+    note(pair.b, pair.a, reversed(pair));
   }
   return records;
 }

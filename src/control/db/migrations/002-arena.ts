@@ -86,6 +86,7 @@ async function createVotes(schema: SchemaModule): Promise<void> {
     .addColumn("a", "text", required)
     .addColumn("b", "text", required)
     .addColumn("length_step", "integer", required)
+    .addColumn("last_vote", "integer", required)
     .addPrimaryKeyConstraint("tallies_key", ["a", "b", "length_step"])
     .execute();
   await scored(schema.createTable("trials"))
@@ -165,6 +166,7 @@ export async function up({ schema }: Kysely<unknown>): Promise<void> {
     ["battles", "voter", "created_at"],
     ["battles", "created_at"],
     ["votes", "voter", "model_a", "model_b"],
+    ["tallies", "last_vote"],
     ["conversations", "user_key"],
     ["conversations", "endpoint"],
     ["completions", "conversation_id", "position"],
