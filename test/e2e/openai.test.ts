@@ -257,3 +257,11 @@ describe("guards", () => {
     expect(response.resume().statusCode).toBe(status);
   });
 });
+
+test.each([
+  [1, 200],
+  [5 << 20, 413],
+])("a body of unknown length with %i spaces in it gets a %i", async (spaces, status) => {
+  const body = new Blob(['{"prompt": "Hi",', " ".repeat(spaces), '"max_tokens": 1}']).stream();
+  expect((await fetch(`${server.url}/v1/completions`, { method: "POST", body, duplex: "half" })).status).toBe(status);
+});

@@ -14,17 +14,29 @@ export const CHAT = {
 };
 
 /** A user's view of a running server. */
-export function apiAt(url) {
+export function apiAt(url, key) {
   const api = {
     url,
-    openai: new OpenAI({ baseURL: `${url}/v1`, apiKey: "none", maxRetries: 0 }),
+    openai: new OpenAI({ baseURL: `${url}/v1`, apiKey: key ?? "none", maxRetries: 0 }),
     async call(path, body, init) {
       const response = await fetch(url + path, {
         ...(body && { method: "POST", body: JSON.stringify(body) }),
+        ...(key && { headers: { authorization: `Bearer ${key}` } }),
         ...init,
       });
       return { status: response.status, headers: response.headers, body: await response.json() };
     },
+    /** The same server, as another caller. */
+    as: (other) => apiAt(url, other),
+    /** The body of a request that must succeed. */
+    async ok(path, body, method) {
+      const response = await api.call(path, body, method && { method });
+      expect(response, path).toMatchObject({ status: 200 });
+      return response.body;
+    },
+    /** One caller for each new invite. */
+    guests: async (request) =>
+      (await api.ok("/v1/invites", request)).data.map((invite) => ({ ...api.as(invite.token), invite })),
     info: async (id) => (await api.call(`/models/${id}`)).body,
     async start(submission) {
       const { status, body } = await api.call("/models/submit", submission);

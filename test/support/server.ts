@@ -8,7 +8,7 @@ import { startHub } from "./hub.js";
 export const silentLog = pino({ level: "silent" });
 
 /** A whole server in this process, with real workers and jobs. Its hub is empty unless one is given. */
-export async function startPaddock({ hub, data = scratch(), runtime, preload } = {}) {
+export async function startPaddock({ hub, data = scratch(), runtime, ...options } = {}) {
   const server = await startServer({
     address: { host: "127.0.0.1", port: 0, isPublic: false },
     dataFolder: data,
@@ -16,7 +16,7 @@ export async function startPaddock({ hub, data = scratch(), runtime, preload } =
     runtime: new LocalRuntime({ log: silentLog, threads: THREADS, ...runtime }),
     log: pino({ level: "error" }),
     firstRetryMs: 10,
-    preload,
+    ...options,
   });
   let closing;
   const close = () => (closing ??= server.close());

@@ -19,7 +19,11 @@ export interface Columns {
 }
 
 /** "Model A", "model_a" and "MODEL-A" are one word. */
-export const wordOf = (text: string): string => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+export const wordOf = (text: string): string =>
+  text
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, "");
 
 function columnsIn(headings: string[]): Pick<Columns, "a" | "b" | "winner" | "counted"> | undefined {
   const find = (...words: string[]): number[] | undefined => {

@@ -1,3 +1,4 @@
+import { stripVTControlCharacters } from "node:util";
 import type { Score, Tally } from "../../control/arena/ratings/tally.js";
 import { type Columns, wordOf } from "./columns.js";
 
@@ -13,17 +14,18 @@ const RESULTS = new Map([
   ...spelledAs("losses", "right", "modelb", "b"),
   ...spelledAs("ties", "tie", "draw", "tiebothbad", "bothbad", "bothgood"),
 ]);
-const FLAGGED_RESULTS = ["wins", "losses", "ties"] as const;
+/** In the order of the three winner columns. */
+const SCORES = ["wins", "losses", "ties"] as const;
 const isFalse = (cell: string): boolean => /^\s*(0([.,]0*)?|false|no)\s*$/i.test(cell);
 const isTrue = (cell: string): boolean => /^\s*(1([.,]0*)?|true|yes)\s*$/i.test(cell);
 
-/** Without stray spaces, or the apostrophe that keeps a name from being a formula in an export. */
+/** Without stray spaces and unseen characters, or the apostrophe that keeps a name from being a formula in an export. */
 const tidied = (cell: string): string =>
-  cell
+  stripVTControlCharacters(cell)
     .normalize()
-    .replace(/\s+/g, " ")
+    .replace(/[\s\p{Cc}\u200b]+/gu, " ")
     .trim()
-    .replace(/^'(?='*[=+@-])/, "");
+    .replace(/^'(?=[=+@-])/, "");
 
 /** What a cell may mean. */
 interface Reading {
@@ -37,7 +39,9 @@ interface Reading {
 export class VoteCounter {
   private readonly names: string[] = [];
   private readonly indexes = new Map<string, number>();
-  private readonly voters = new Map<string, Map<number, Tally>>();
+  /** A slot for each ordered pair and result. */
+  private readonly counts = new Uint32Array(MAX_MODELS ** 2 * SCORES.length);
+  private readonly voters = new Map<string, Map<number, number>>();
   private readonly respelled = new Set<string>();
   private readonly skipped = { uncounted: 0, againstItself: 0 };
   /** Millions of rows repeat a few spellings. */
@@ -67,19 +71,21 @@ export class VoteCounter {
     const b = (second.model ??= this.addModel(second));
     if (a === b) return void this.skipped.againstItself++;
 
-    const voter = this.voterColumn < 0 ? "" : (row[this.voterColumn] ?? "").trim();
-    const tallies = this.voters.get(voter) ?? new Map<number, Tally>();
-    const pair = a * MAX_MODELS + b;
-    let tally = tallies.get(pair);
-    if (!tally) {
-      tally = { a: this.names[a] as string, b: this.names[b] as string, wins: 0, ties: 0, losses: 0 };
-      this.voters.set(voter, tallies.set(pair, tally));
-    }
-    tally[result]++;
+    const slot = (a * MAX_MODELS + b) * SCORES.length + SCORES.indexOf(result);
+    this.counts[slot] = (this.counts[slot] as number) + 1;
+    if (this.voterColumn < 0) return;
+    const voter = (row[this.voterColumn] ?? "").trim();
+    const own = this.voters.get(voter) ?? new Map<number, number>();
+    this.voters.set(voter, own.set(slot, (own.get(slot) ?? 0) + 1));
   }
 
   byVoter(): Tally[][] {
-    return [...this.voters.values()].map((tallies) => [...tallies.values()]);
+    if (this.voterColumn >= 0) {
+      return [...this.voters.values()].map((own) => [...own].map(([slot, count]) => this.tallyIn(slot, count)));
+    }
+    const tallies: Tally[] = [];
+    this.counts.forEach((count, slot) => count > 0 && tallies.push(this.tallyIn(slot, count)));
+    return tallies.length > 0 ? [tallies] : [];
   }
 
   /** What was not taken as it stood. */
@@ -90,6 +96,14 @@ export class VoteCounter {
       ...(uncounted > 0 ? [`Votes left out because they are marked as not counted: ${uncounted}.`] : []),
       ...(againstItself > 0 ? [`Votes left out because they set a model against itself: ${againstItself}.`] : []),
     ];
+  }
+
+  private tallyIn(slot: number, count: number): Tally {
+    const pair = Math.floor(slot / SCORES.length);
+    const [a, b] = [this.names[Math.floor(pair / MAX_MODELS)], this.names[pair % MAX_MODELS]] as [string, string];
+    const tally = { a, b, wins: 0, ties: 0, losses: 0 };
+    tally[SCORES[slot % SCORES.length] as keyof Score] = count;
+    return tally;
   }
 
   private read(cell = ""): Reading {
@@ -107,7 +121,7 @@ export class VoteCounter {
     const { winner, headings, a, b } = this.columns;
     const isHeader = (): boolean => wordOf(first.name) === headings[a] && wordOf(second.name) === headings[b];
     if (Array.isArray(winner)) {
-      const [result, other] = FLAGGED_RESULTS.filter((_, index) => isTrue(row[winner[index] as number] ?? ""));
+      const [result, other] = SCORES.filter((_, index) => isTrue(row[winner[index] as number] ?? ""));
       if ((result && !other) || isHeader()) return result;
       throw new Error("must have a 1 in exactly one of its three winner columns");
     }

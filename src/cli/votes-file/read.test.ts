@@ -16,8 +16,14 @@ async function read(content) {
 test.each([
   ["LLMFAO's", "id,model_x,model_y,winner,left,right\n0,7,8,left,x,y\n0,8,7,right,y,x\n1,7,8,tie,x,y\n"],
   ["FastChat's", "model_a,model_b,winner\nx,y,model_a\ny,x,model_b\nx,y,tie (bothbad)"],
-  ["three flags", "model_a,model_b,winner_model_a,winner_model_b,winner_tie\nx,y,1,0,0\ny,x,0.0,1.0,0.0\nx,y,FALSE,FALSE,TRUE"],
-  ["Excel's", '\uFEFFsep=;\r\n"Votes; May"\r\n\r\nModel A;Model B;WINNER;\r\n x ;y;Model A;\r\n;;;\r\ny;x;B;\r\nx;y;Draw;\r\n'],
+  [
+    "three flags",
+    "model_a,model_b,winner_model_a,winner_model_b,winner_tie\nx,y,1,0,0\ny,x,0.0,1.0,0.0\nx,y,FALSE,FALSE,TRUE",
+  ],
+  [
+    "Excel's",
+    '\uFEFFsep=;\r\n"Votes; May"\r\n\r\nModel A;Model B;WINNER;\r\n x ;y;Model A;\r\n;;;\r\ny;x;B;\r\nx;y;Draw;\r\n',
+  ],
   ["tabs and old line ends", "left\tright\twinner\rx\ty\tx\ry\tx\tX\rx\ty\ttie"],
   ["two joined files", "left,right,winner\r\nx,y,left\r\nleft,right,winner\ny,x,right\nx,y,tie\n"],
 ])("%s file", async (_, content) => {
@@ -27,7 +33,11 @@ test.each([
 test("what is merged or left out is said", async () => {
   expect(await read("left,right,winner,counted\n'=x,Y,left,true\n=x,y,left,\nY,Y,tie,true\n=x,Y,right,FALSE")).toEqual({
     pairs: [{ a: "=x", b: "Y", wins: 2, ties: 0, losses: 0 }],
-    notes: [expect.stringMatching(/^Took "y" to be "Y"/), expect.stringMatching(/not counted: 1/), expect.stringMatching(/against itself: 1/)],
+    notes: [
+      expect.stringMatching(/^Took "y" to be "Y"/),
+      expect.stringMatching(/not counted: 1/),
+      expect.stringMatching(/against itself: 1/),
+    ],
   });
 });
 
@@ -46,21 +56,41 @@ test.each([
   [`${HEADER}x,y,tie\n"x,y,left\nx,y,left\n`, /row 3 has a quote that is not closed/],
   [`${HEADER}"${"x,y,left\n".repeat(2e6)}`, /row 2 is longer than/],
   [Buffer.from(`\uFEFF${HEADER}`, "utf16le"), /not UTF-8 text\. Save it as/],
-  [HEADER + Array.from({ length: 1000 }, (_, index) => `x,m${index},tie`).join("\n"), /row 1001 brings the models to over 1000/],
+  [
+    HEADER + Array.from({ length: 1000 }, (_, index) => `x,m${index},tie`).join("\n"),
+    /row 1001 brings the models to over 1000/,
+  ],
 ])("a bad file is refused with the cause (%#)", (content, message) => expect(read(content)).rejects.toThrow(message));
 
 test("rows and letters that straddle the pieces of a large file are read whole", async () => {
-  expect((await read(HEADER + '"é\r\né",ü,left\r\n'.repeat(200_000))).pairs).toEqual([{ a: "é é", b: "ü", wins: 200_000, ties: 0, losses: 0 }]);
+  expect((await read(HEADER + '"é\r\né",ü,left\r\n'.repeat(200_000))).pairs).toEqual([
+    { a: "é é", b: "ü", wins: 200_000, ties: 0, losses: 0 },
+  ]);
 });
 
 test("any names, separator and line end give the votes that were written", async () => {
   const name = fc.string({ unit: fc.constantFrom("m", "é", ",", ";", '"', "|", "😀"), minLength: 1, maxLength: 4 });
-  const votes = fc.array(fc.tuple(name, name, fc.constantFrom("left", "tie", "right")).filter(([a, b]) => a !== b), { minLength: 1 });
+  const votes = fc.array(
+    fc.tuple(name, name, fc.constantFrom("left", "tie", "right")).filter(([a, b]) => a !== b),
+    { minLength: 1 },
+  );
   await fc.assert(
-    fc.asyncProperty(votes, fc.constantFrom(",", ";", "\t"), fc.constantFrom("\n", "\r\n", "\r"), async (rows, separator, end) => {
-      const line = (cells) => cells.map((cell) => (/[",;]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell)).join(separator);
-      const tallies = rows.map(([a, b, winner]) => ({ a, b, wins: +(winner === "left"), ties: +(winner === "tie"), losses: +(winner === "right") }));
-      expect((await read([["left", "right", "winner"], ...rows].map(line).join(end))).pairs).toEqual(byPair(tallies));
-    }),
+    fc.asyncProperty(
+      votes,
+      fc.constantFrom(",", ";", "\t"),
+      fc.constantFrom("\n", "\r\n", "\r"),
+      async (rows, separator, end) => {
+        const line = (cells) =>
+          cells.map((cell) => (/[",;]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell)).join(separator);
+        const tallies = rows.map(([a, b, winner]) => ({
+          a,
+          b,
+          wins: +(winner === "left"),
+          ties: +(winner === "tie"),
+          losses: +(winner === "right"),
+        }));
+        expect((await read([["left", "right", "winner"], ...rows].map(line).join(end))).pairs).toEqual(byPair(tallies));
+      },
+    ),
   );
 });

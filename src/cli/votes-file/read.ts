@@ -6,7 +6,10 @@ import type { Tally } from "../../control/arena/ratings/tally.js";
 import { type Columns, findColumns, wordOf } from "./columns.js";
 import { VoteCounter } from "./counter.js";
 
-const CHUNK_BYTES = 1 << 20;
+/** The header must be in the first piece. */
+const PIECE_CHARS = 256 << 10;
+/** Few enough rows to stay in the processor's cache. */
+const PARSED_CHARS = 32 << 10;
 /** Rows that hold both conversations reach a few hundred kilobytes. An unclosed quote has no end. */
 const MAX_ROW_CHARS = 8 << 20;
 
@@ -20,9 +23,9 @@ export interface VotesFile {
 async function* textOf(path: string): AsyncGenerator<string, void> {
   const decoder = new TextDecoder("utf-8", { fatal: true });
   let text = "";
-  for await (const bytes of createReadStream(path, { highWaterMark: CHUNK_BYTES })) {
+  for await (const bytes of createReadStream(path, { highWaterMark: PIECE_CHARS })) {
     text += decoder.decode(bytes as Buffer, { stream: true });
-    if (text.length < CHUNK_BYTES / 4) continue;
+    if (text.length < PIECE_CHARS) continue;
     // A last \r may be half of a line end.
     const end = text.endsWith("\r") ? -1 : text.length;
     yield text.slice(0, end).replace(/\r\n?/g, "\n");
@@ -36,10 +39,14 @@ function countRows(pieces: AsyncIterable<string>, columns: Columns, counter: Vot
   let unfinishedChars = 0;
   async function* bounded(): AsyncGenerator<string> {
     for await (const piece of pieces) {
-      if ((unfinishedChars += piece.length) > MAX_ROW_CHARS) {
-        throw new Error(`row ${row + 1} is longer than ${MAX_ROW_CHARS} characters. Close its quotes, or shorten it`);
+      for (let at = 0; at < piece.length;) {
+        // The parser starts an unfinished row again each time, so a long one is fed in growing steps.
+        const part = piece.slice(at, (at += Math.max(PARSED_CHARS, unfinishedChars)));
+        if ((unfinishedChars += part.length) > MAX_ROW_CHARS) {
+          throw new Error(`row ${row + 1} is longer than ${MAX_ROW_CHARS} characters. Close its quotes, or shorten it`);
+        }
+        yield part;
       }
-      yield piece;
     }
   }
   return new Promise((resolve, reject) => {

@@ -5,22 +5,45 @@ import { DEFAULT_SETTINGS } from "./settings.js";
 import { yardsticks } from "./trials.js";
 
 const deployed = ["old", "b", "c", "d"];
-const ratings = new Ratings([["b", 9], ["c", 7], ["d", 5]].map(([a, wins]) => ({ a, b: "old", wins, ties: 0, losses: 1 })));
+const ratings = new Ratings(
+  [
+    ["b", 9],
+    ["c", 7],
+    ["d", 5],
+  ].map(([a, wins]) => ({ a, b: "old", wins, ties: 0, losses: 1 })),
+);
 const lost = (losses, more) => ({ wins: 0, ties: 0, losses, voters: 3, ...more });
 function rule(trials, settings, endpoints = {}) {
-  const state = { deployed, ratings, trials: new Map(Object.entries(trials)), endpoints: new Map(Object.entries(endpoints)) };
+  const state = {
+    deployed,
+    ratings,
+    trials: new Map(Object.entries(trials)),
+    endpoints: new Map(Object.entries(endpoints)),
+  };
   return ruleOnPool({ ...state, settings: { ...DEFAULT_SETTINGS, ...settings } });
 }
 
 test.each([
-  [{ d: lost(8) }, {}, {}, "evidence", /^evidence that it is worse: 0 won, 0 tied and 8 lost .* e-value of 22\.3 where 20 retires$/],
+  [
+    { d: lost(8) },
+    {},
+    {},
+    "evidence",
+    /^evidence that it is worse: 0 won, 0 tied and 8 lost .* e-value of 22\.3 where 20 retires$/,
+  ],
   [{ d: lost(7) }, {}, {}, null, /^too little evidence/],
   [{ d: lost(8) }, { tolerated_deficit: 50 }, {}, null, /^too little evidence/],
   [{ d: lost(50, { voters: 2 }) }, {}, {}, null, /^retirement takes 3 voters, despite/],
   [{ d: lost(50) }, {}, { d: "app" }, null, /^it serves the endpoint app/],
   [{ old: lost(50) }, {}, {}, null, /^it is the baseline/],
   [{ old: lost(50) }, { baseline: "b" }, {}, "evidence", /^evidence/],
-  [{ d: lost(50, { wins: 50 }) }, { vote_budget: 100 }, {}, "vote_budget", /budget of 100 .* no proof that it is worse/],
+  [
+    { d: lost(50, { wins: 50 }) },
+    { vote_budget: 100 },
+    {},
+    "vote_budget",
+    /budget of 100 .* no proof that it is worse/,
+  ],
   [{ b: lost(50, { wins: 50 }) }, { vote_budget: 100 }, {}, null, /^too little evidence/],
 ])("%j under %j", (trials, settings, endpoints, expected, reason) => {
   const ruling = rule(trials, settings, endpoints).find(({ model }) => model in trials);
@@ -29,7 +52,12 @@ test.each([
 
 test("the worst go first, and the pool keeps its minimum", () => {
   const rulings = rule({ b: lost(10), c: lost(30), d: lost(20) });
-  expect(rulings.map(({ model, rule }) => [model, rule])).toEqual([["c", "evidence"], ["d", "evidence"], ["b", null], ["old", null]]);
+  expect(rulings.map(({ model, rule }) => [model, rule])).toEqual([
+    ["c", "evidence"],
+    ["d", "evidence"],
+    ["b", null],
+    ["old", null],
+  ]);
   expect(rulings[2].reason).toMatch(/^the pool keeps 2 models/);
 });
 

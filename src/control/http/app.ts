@@ -17,7 +17,7 @@ import { battleRoutes } from "./paddock/battles.js";
 import { endpointRoutes } from "./paddock/endpoints.js";
 import { feedbackRoutes } from "./paddock/feedback.js";
 import { uploadRoutes } from "./paddock/uploads.js";
-import { limitBody, MAX_BODY_BYTES } from "./requests.js";
+
 import type { Services } from "./services.js";
 
 export interface AppOptions extends IdentifyOptions {
@@ -25,42 +25,39 @@ export interface AppOptions extends IdentifyOptions {
 }
 
 export function createApp(services: Services, options: AppOptions): Hono {
-  return (
-    new Hono()
-      .get("/healthz", (context) => context.json({ status: "ok" }))
-      .get("/readyz", async (context) => {
-        const reason = await options.whyNotReady();
-        return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
-      })
-      .route("/", inviteLinkRoute(services))
-      .use(identify(services, options))
-      // These have larger limits of their own.
-      .route("/v1", uploadRoutes(services))
-      .use(limitBody(MAX_BODY_BYTES))
-      .route("/v1", modelRoutes(services))
-      .route("/v1", chatRoutes(services))
-      .route("/v1", completionRoutes(services))
-      .route("/v1", accountRoutes(services))
-      .route("/v1", feedbackRoutes(services))
-      .route("/v1/arena", arenaRoutes(services))
-      .route("/v1/battles", battleRoutes(services))
-      .route("/v1/endpoints", endpointRoutes(services))
-      .route("/competitions", competitionRoutes(services))
-      .route("/", chaiverseChatRoutes(services))
-      .route("/", chaiverseFeedbackRoutes(services))
-      .route("/", chaiverseLeaderboardRoutes(services))
-      .route("/", submissionRoutes(services))
-      .notFound((context) => {
-        const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
-        return errorResponse(context, { code: "not_found", message });
-      })
-      .onError((error, context) => {
-        const failure = toFailure(error);
-        if (failure.code === "internal" && !context.req.raw.signal.aborted) {
-          // The route, since a path may hold an invite's token.
-          services.log.error({ err: error, route: routePath(context) }, "A request failed");
-        }
-        return errorResponse(context, failure);
-      })
-  );
+  return new Hono()
+    .get("/healthz", (context) => context.json({ status: "ok" }))
+    .get("/readyz", async (context) => {
+      const reason = await options.whyNotReady();
+      return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
+    })
+    .route("/", inviteLinkRoute(services))
+    .use(identify(services, options))
+
+    .route("/v1", modelRoutes(services))
+    .route("/v1", chatRoutes(services))
+    .route("/v1", completionRoutes(services))
+    .route("/v1", accountRoutes(services))
+    .route("/v1", feedbackRoutes(services))
+    .route("/v1", uploadRoutes(services))
+    .route("/v1/arena", arenaRoutes(services))
+    .route("/v1/battles", battleRoutes(services))
+    .route("/v1/endpoints", endpointRoutes(services))
+    .route("/competitions", competitionRoutes(services))
+    .route("/", chaiverseChatRoutes(services))
+    .route("/", chaiverseFeedbackRoutes(services))
+    .route("/", chaiverseLeaderboardRoutes(services))
+    .route("/", submissionRoutes(services))
+    .notFound((context) => {
+      const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
+      return errorResponse(context, { code: "not_found", message });
+    })
+    .onError((error, context) => {
+      const failure = toFailure(error);
+      if (failure.code === "internal" && !context.req.raw.signal.aborted) {
+        // The route, since a path may hold an invite's token.
+        services.log.error({ err: error, route: routePath(context) }, "A request failed");
+      }
+      return errorResponse(context, failure);
+    });
 }

@@ -1,5 +1,5 @@
-import type { Context, MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
+import type { Context } from "hono";
+
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../common/errors.js";
 import { isRecord } from "../../common/text.js";
@@ -8,7 +8,7 @@ import { defined } from "../../common/validation.js";
 import type { Ask } from "../serving/plan.js";
 
 /** A million tokens of English. */
-export const MAX_BODY_BYTES = 4 << 20;
+const MAX_BODY_BYTES = 4 << 20;
 
 /** Apps number their users as often as they name them. */
 const label = z
@@ -37,18 +37,30 @@ export function extensionsOf(body: ExtensionFields): Pick<Ask, "seed" | "ignoreE
   });
 }
 
-export function limitBody(maxSize: number): MiddlewareHandler {
-  const onError = (): never => {
+/** Hono's own limit fails on a body of unknown length, unless its server may replace the global `Request`. */
+export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer> {
+  function requireWithin(bytes: number): void {
+    if (bytes <= maxBytes) return;
     throw new PaddockError(
       "request_too_large",
-      `The request body is larger than the limit of ${maxSize} bytes. Send less.`,
+      `The request body is larger than the limit of ${maxBytes} bytes. Send less.`,
     );
-  };
-  return bodyLimit({ maxSize, onError });
+  }
+  requireWithin(Number(req.header("content-length") ?? 0));
+  if (req.header("transfer-encoding") === undefined) return Buffer.from(await req.arrayBuffer());
+  const pieces: Uint8Array[] = [];
+  let bytes = 0;
+  // Cancelling would close the connection before the refusal is sent.
+  for await (const piece of (req.raw.body?.values({ preventCancel: true }) ?? []) as AsyncIterable<Uint8Array>) {
+    requireWithin((bytes += piece.length));
+    pieces.push(piece);
+  }
+  return Buffer.concat(pieces);
 }
 
-export async function jsonBody({ req }: Context): Promise<Record<string, unknown>> {
-  const text = await req.text();
+/** No body is an empty object. */
+export async function jsonBody(context: Context, maxBytes: number = MAX_BODY_BYTES): Promise<Record<string, unknown>> {
+  const text = new TextDecoder().decode(await bodyOf(context, maxBytes)) || "{}";
   let body: unknown;
   try {
     body = JSON.parse(text);
@@ -59,9 +71,4 @@ export async function jsonBody({ req }: Context): Promise<Record<string, unknown
   }
   if (isRecord(body)) return body;
   throw new PaddockError("invalid_request", "The request body must be a JSON object.");
-}
-
-/** For a route whose fields all have defaults. */
-export async function optionalJsonBody(context: Context): Promise<Record<string, unknown>> {
-  return (await context.req.text()) === "" ? {} : jsonBody(context);
 }

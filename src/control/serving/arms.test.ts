@@ -6,8 +6,15 @@ const USERS = Array.from({ length: 4000 }, (_, index) => `user-${index}`);
 const armOf = (arms, user) => armsInOrder("app", arms, user)[0];
 
 test("users split by weight", () => {
-  const arms = toArms([["a", 7], ["b", 2], ["c", 1], ["d", 0]]);
-  const shares = ["a", "b", "c", "d"].map((model) => USERS.filter((user) => armOf(arms, user) === model).length / USERS.length);
+  const arms = toArms([
+    ["a", 7],
+    ["b", 2],
+    ["c", 1],
+    ["d", 0],
+  ]);
+  const shares = ["a", "b", "c", "d"].map(
+    (model) => USERS.filter((user) => armOf(arms, user) === model).length / USERS.length,
+  );
   for (const [index, share] of [0.7, 0.2, 0.1, 0].entries()) expect(Math.abs(shares[index] - share)).toBeLessThan(0.02);
 });
 

@@ -8,7 +8,8 @@ import { conversationWith, greetingsOf } from "./persona.js";
 import { parseSavedChat } from "./saved-chat.js";
 
 const png = (name) => readFileSync(fixture(`arena/${name}.png`));
-const read = (file) => parseCard(cardJsonIn(Buffer.from(typeof file === "object" && !Buffer.isBuffer(file) ? JSON.stringify(file) : file)));
+const read = (file) =>
+  parseCard(cardJsonIn(Buffer.from(typeof file === "object" && !Buffer.isBuffer(file) ? JSON.stringify(file) : file)));
 const said = (...texts) => texts.map((content) => ({ role: "user", content }));
 
 function readsOrRefuses(parse) {
@@ -20,14 +21,30 @@ function readsOrRefuses(parse) {
 }
 
 describe("cards", () => {
-  test.each([["v2", "From V2"], ["v2-and-v3", "From V3"], ["compressed", "From V2"], ["international", "From V2"]])("%s.png", (name, description) => {
+  test.each([
+    ["v2", "From V2"],
+    ["v2-and-v3", "From V3"],
+    ["compressed", "From V2"],
+    ["international", "From V2"],
+  ])("%s.png", (name, description) => {
     expect(read(png(name))).toMatchObject({ name: "Zoë", description, first_mes: "Hi, {{user}} 🌙" });
   });
 
   test.each([
     { name: "Mira", description: "A pilot.", first_mes: "Hi", personality: "", scenario: null },
     { char_name: "Mira", char_persona: "A pilot.", char_greeting: "Hi" },
-    { name: "Old", description: "Old", spec: "chara_card_v2", data: { name: "Mira", description: "A pilot.", alternate_greetings: ["", "Hi"], character_book: null, extensions: [] } },
+    {
+      name: "Old",
+      description: "Old",
+      spec: "chara_card_v2",
+      data: {
+        name: "Mira",
+        description: "A pilot.",
+        alternate_greetings: ["", "Hi"],
+        character_book: null,
+        extensions: [],
+      },
+    },
     '\uFEFF{\r\n"Name": " Mira ", "Description": "A pilot.\\r\\n", "first_mes": "Hi"}\r\n',
   ])("%j", (file) => {
     const card = read(file);
@@ -43,7 +60,10 @@ describe("cards", () => {
     [[{ name: "a", description: "" }], /a list, not one card/],
     [{ name: "World", entries: {} }, /a lorebook, not a card/],
     [{ temperature: 1 }, /not a character card/],
-    [{ name: "a", description: 7, character_book: { entries: [{ enabled: "yes" }] } }, /description: expected string.*character_book\.entries\.0\.enabled/],
+    [
+      { name: "a", description: 7, character_book: { entries: [{ enabled: "yes" }] } },
+      /description: expected string.*character_book\.entries\.0\.enabled/,
+    ],
     [{ name: "a", description: "x".repeat(5e6) }, /over the limit of 4194304/],
   ])("a bad file is refused with the cause (%#)", (file, message) => expect(() => read(file)).toThrow(message));
 
@@ -58,10 +78,22 @@ describe("cards", () => {
       { numRuns: 500 },
     );
     const fields = (keys, value) => fc.dictionary(fc.constantFrom(...keys), value);
-    const entry = fields(["keys", "secondary_keys", "content", "position", "use_regex"], fc.oneof(fc.jsonValue(), fc.constant([{ toString: 1 }])));
+    const entry = fields(
+      ["keys", "secondary_keys", "content", "position", "use_regex"],
+      fc.oneof(fc.jsonValue(), fc.constant([{ toString: 1 }])),
+    );
     fc.assert(
-      fc.property(fields(["extensions", "nickname", "alternate_greetings"], fc.jsonValue()), fc.array(entry), (more, entries) =>
-        readsOrRefuses(() => conversationWith(read({ name: "a", description: "", character_book: { entries }, ...more }), "You", said("a"))),
+      fc.property(
+        fields(["extensions", "nickname", "alternate_greetings"], fc.jsonValue()),
+        fc.array(entry),
+        (more, entries) =>
+          readsOrRefuses(() =>
+            conversationWith(
+              read({ name: "a", description: "", character_book: { entries }, ...more }),
+              "You",
+              said("a"),
+            ),
+          ),
       ),
     );
   });
@@ -90,7 +122,8 @@ describe("cards", () => {
 });
 
 describe("lorebooks", () => {
-  const memory = (book, ...texts) => conversationWith(read({ name: "a", description: "D", character_book: book }), "You", said(...texts)).memory;
+  const memory = (book, ...texts) =>
+    conversationWith(read({ name: "a", description: "D", character_book: book }), "You", said(...texts)).memory;
 
   test.each([
     [{ keys: ["dragon"] }, "A DRAGON!", true],
@@ -122,20 +155,51 @@ describe("lorebooks", () => {
   });
 
   test("a pattern that never ends is stopped", () => {
-    expect(() => memory({ entries: [{ keys: ["/(a+)+$/"], content: "L" }] }, `${"a".repeat(50)}!`)).toThrow(/took over 1000 ms/);
+    expect(() => memory({ entries: [{ keys: ["/(a+)+$/"], content: "L" }] }, `${"a".repeat(50)}!`)).toThrow(
+      /took over 1000 ms/,
+    );
   });
 });
 
 describe("saved chats", () => {
-  const parse = (lines, end = "\n") => parseSavedChat(Buffer.from(lines.map((line) => (typeof line === "string" ? line : JSON.stringify(line))).join(end)));
-  const [bot, user] = [{ name: "Mira", is_user: false, mes: "Hi", swipes: ["Yo", "Hi"] }, { name: "Sam", is_user: true, mes: "Hello" }];
+  const parse = (lines, end = "\n") =>
+    parseSavedChat(
+      Buffer.from(lines.map((line) => (typeof line === "string" ? line : JSON.stringify(line))).join(end)),
+    );
+  const [bot, user] = [
+    { name: "Mira", is_user: false, mes: "Hi", swipes: ["Yo", "Hi"] },
+    { name: "Sam", is_user: true, mes: "Hello" },
+  ];
 
   test.each([
     [[{ user_name: "Sam", character_name: "Mira" }, bot, user]],
-    [[{ user_name: "unused", character_name: "unused", chat_metadata: {} }, bot, "", { ...bot, is_system: true }, user, ""], "\r\n"],
-    [[{ ...bot, mes: { message: "Hi" } }, { ...user, is_user: "true" }], "\r"],
+    [
+      [
+        { user_name: "unused", character_name: "unused", chat_metadata: {} },
+        bot,
+        "",
+        { ...bot, is_system: true },
+        user,
+        "",
+      ],
+      "\r\n",
+    ],
+    [
+      [
+        { ...bot, mes: { message: "Hi" } },
+        { ...user, is_user: "true" },
+      ],
+      "\r",
+    ],
   ])("%j", (lines, end) => {
-    expect(parse(lines, end)).toEqual({ botName: "Mira", userName: "Sam", messages: [{ role: "assistant", content: "Hi" }, { role: "user", content: "Hello" }] });
+    expect(parse(lines, end)).toEqual({
+      botName: "Mira",
+      userName: "Sam",
+      messages: [
+        { role: "assistant", content: "Hi" },
+        { role: "user", content: "Hello" },
+      ],
+    });
   });
 
   test.each([
@@ -147,7 +211,14 @@ describe("saved chats", () => {
   ])("a bad chat is refused with the cause (%#)", (lines, message) => expect(() => parse(lines)).toThrow(message));
 
   test("any text comes through as it was", () => {
-    const text = fc.string({ unit: fc.constantFrom("a", "\n", '"', "\\", "\u2028", "😀", "{{user}}") }).map((middle) => `<${middle}>`);
-    fc.assert(fc.property(fc.array(text, { minLength: 1 }), (texts) => void expect(parse(texts.map((mes) => ({ ...user, mes }))).messages).toEqual(said(...texts))));
+    const text = fc
+      .string({ unit: fc.constantFrom("a", "\n", '"', "\\", "\u2028", "😀", "{{user}}") })
+      .map((middle) => `<${middle}>`);
+    fc.assert(
+      fc.property(
+        fc.array(text, { minLength: 1 }),
+        (texts) => void expect(parse(texts.map((mes) => ({ ...user, mes }))).messages).toEqual(said(...texts)),
+      ),
+    );
   });
 });

@@ -28,7 +28,8 @@ async function arenaOf(ids, settings = {}) {
   const arena = createArena({
     db,
     random: seeded(1),
-    pool: async ({ ids, statuses } = {}) => entrants.filter(({ id, status }) => (ids?.includes(id) ?? true) && (statuses?.includes(status) ?? true)),
+    pool: async ({ ids, statuses } = {}) =>
+      entrants.filter(({ id, status }) => (ids?.includes(id) ?? true) && (statuses?.includes(status) ?? true)),
     async reply(model, conversation) {
       asked.push({ model, conversation });
       if (dead.has(model)) throw new PaddockError("worker_failed", "It crashed.");
@@ -51,12 +52,17 @@ async function arenaOf(ids, settings = {}) {
 const pairIn = ({ replies }) => [replies.a, replies.b].sort().join("");
 
 test("in any interleaving of votes, each battle counts once, for the first", async () => {
-  const attempts = fc.array(fc.tuple(fc.nat(3), fc.constantFrom("a", "b", "tie", "both_bad")), { minLength: 1, maxLength: 12 });
+  const attempts = fc.array(fc.tuple(fc.nat(3), fc.constantFrom("a", "b", "tie", "both_bad")), {
+    minLength: 1,
+    maxLength: 12,
+  });
   await fc.assert(
     fc.asyncProperty(attempts, async (votes) => {
       const arena = await arenaOf(["x", "y"]);
       const battles = [await arena.start(), await arena.start(), await arena.start(), await arena.start()];
-      const results = await Promise.allSettled(votes.map(([index, winner]) => arena.vote(battles[index].id, winner, SAM)));
+      const results = await Promise.allSettled(
+        votes.map(([index, winner]) => arena.vote(battles[index].id, winner, SAM)),
+      );
       const score = { wins: 0, ties: 0, losses: 0 };
       for (const [index, { id, replies }] of battles.entries()) {
         const winner = (await arena.battles.get(id, SAM)).result?.winner;
@@ -94,14 +100,22 @@ test("sides are even, and a battle belongs to its voter", async () => {
 test("pairing favours close and unknown pairs", () => {
   const ratings = new Ratings([{ a: "a", b: "b", wins: 50, ties: 0, losses: 50 }]);
   const random = seeded(1);
-  const share = (uniform) => Array.from({ length: 3000 }, () => drawPair(pairsOf(["a", "b", "new"]), ratings, uniform, random)).filter(([, b]) => b === "b").length / 3000;
+  const share = (uniform) =>
+    Array.from({ length: 3000 }, () => drawPair(pairsOf(["a", "b", "new"]), ratings, uniform, random)).filter(
+      ([, b]) => b === "b",
+    ).length / 3000;
   expect([share(0.2), share(1)]).toEqual([expect.closeTo(0.07, 1), expect.closeTo(0.33, 1)]);
 });
 
 test("an owner's vote on their own model, and votes past the cap, are kept but not counted", async () => {
   const arena = await arenaOf(["x", "y"], { votes_per_voter_and_pair: 2, battles_per_voter_and_day: 3 });
   const cast = async (who) => (await arena.vote((await arena.start(who)).id, "a", who)).result.ignored_because;
-  expect([await cast(voter("owner-x")), await cast(SAM), await cast(SAM), await cast(SAM)]).toEqual(["own_model", null, null, "voter_cap"]);
+  expect([await cast(voter("owner-x")), await cast(SAM), await cast(SAM), await cast(SAM)]).toEqual([
+    "own_model",
+    null,
+    null,
+    "voter_cap",
+  ]);
   await expect(arena.start()).rejects.toThrow(/3 battles in a day/);
   arena.entrants[1].owner = "owner-x";
   expect(await cast(voter("owner-x"))).toBe(null);
@@ -115,21 +129,35 @@ test("a battle with a failed side is void, and the model sits out", async () => 
   const [{ id }, ...others] = await arena.db.selectFrom("battles").select("id").where("state", "=", "void").execute();
   expect(others).toEqual([]);
   await expect(arena.vote(id, "a", SAM)).rejects.toThrow(/is void/);
-  await expect(arena.start(voter("sam", { models: ["x", "z"] }))).rejects.toThrow("The battle is void. z failed. It crashed.");
+  await expect(arena.start(voter("sam", { models: ["x", "z"] }))).rejects.toThrow(
+    "The battle is void. z failed. It crashed.",
+  );
   await expect(arena.start(voter("g", { role: "guest", models: ["x", "z"] }))).rejects.toThrow(/void\. A model failed/);
 });
 
 test("a voter carries on from the reply that they chose, with the lore that it calls up", async () => {
   const arena = await arenaOf(["x", "y"]);
-  const card = { name: "Mira", description: "D", first_mes: "Hi", alternate_greetings: ["Yo {{user}}"], character_book: { entries: [{ keys: ["moon"], content: "LORE" }] } };
+  const card = {
+    name: "Mira",
+    description: "D",
+    first_mes: "Hi",
+    alternate_greetings: ["Yo {{user}}"],
+    character_book: { entries: [{ keys: ["moon"], content: "LORE" }] },
+  };
   const { id: character } = await arena.characters.add(Buffer.from(JSON.stringify(card)), SAM);
-  await expect(arena.battles.start({ character, message: "Mine?" }, voter("eve"), NEVER)).rejects.toThrow(/None of the characters/);
+  await expect(arena.battles.start({ character, message: "Mine?" }, voter("eve"), NEVER)).rejects.toThrow(
+    /None of the characters/,
+  );
   const first = await arena.battles.start({ character, message: "One", userName: "Sam", greeting: 1 }, SAM, NEVER);
   const carryOn = () => arena.battles.carryOn(first.id, { message: "The moon" }, SAM, NEVER);
   await expect(carryOn()).rejects.toThrow(/Vote on this battle/);
   await arena.vote(first.id, "b", SAM);
   const second = await carryOn();
-  expect([first.persona, second.persona, second.messages.map(({ content }) => content)]).toEqual(["D", "D\nLORE", ["Yo Sam", "One", first.replies.b, "The moon"]]);
+  expect([first.persona, second.persona, second.messages.map(({ content }) => content)]).toEqual([
+    "D",
+    "D\nLORE",
+    ["Yo Sam", "One", first.replies.b, "The moon"],
+  ]);
   expect(arena.asked.at(-1).conversation).toEqual(arena.asked.at(-2).conversation);
 });
 
@@ -147,8 +175,14 @@ test("prepared battles wait for their models, go to one voter each, and are made
   expect((await arena.preparation.status()).queued).toBeGreaterThan(0);
   await arena.work();
   const asked = arena.asked.length;
-  const dealt = await Promise.all(Array.from({ length: 12 }, (_, index) => arena.battles.next(voter(`v${index}`), NEVER)));
-  expect([new Set(dealt.map(({ id }) => id)).size, new Set(dealt.map(pairIn)), arena.asked.length]).toEqual([12, new Set(["xy"]), asked]);
+  const dealt = await Promise.all(
+    Array.from({ length: 12 }, (_, index) => arena.battles.next(voter(`v${index}`), NEVER)),
+  );
+  expect([new Set(dealt.map(({ id }) => id)).size, new Set(dealt.map(pairIn)), arena.asked.length]).toEqual([
+    12,
+    new Set(["xy"]),
+    asked,
+  ]);
   expect(await arena.battles.next(voter("v3"), NEVER)).toEqual(dealt[3]);
   await arena.battles.next(SAM, NEVER);
   expect(arena.asked).toHaveLength(asked + 2);
@@ -157,12 +191,16 @@ test("prepared battles wait for their models, go to one voter each, and are made
 test("a saved chat gives battles that end at the user's turns, under its card's persona", async () => {
   const arena = await arenaOf(["x", "y"]);
   await arena.characters.add(Buffer.from('{"name": "Mira", "description": "A pilot."}'), ADMIN);
-  const lines = ["1", "2", "3", "4", "5"].map((mes, index) => JSON.stringify({ name: index % 2 ? "Sam" : "mira", is_user: index % 2 === 1, mes }));
+  const lines = ["1", "2", "3", "4", "5"].map((mes, index) =>
+    JSON.stringify({ name: index % 2 ? "Sam" : "mira", is_user: index % 2 === 1, mes }),
+  );
   const chat = await arena.chats.add(Buffer.from(lines.join("\n")), undefined, ADMIN);
   await expect(arena.order(8, { chats: [chat.id, "nope"] })).rejects.toThrow(/None of the chats has the id "nope"/);
   await arena.order(8, { chats: [chat.id] });
   expect(await arena.work()).toMatchObject({ ready: 8 });
-  const scenes = arena.asked.map(({ conversation: { memory, userName, messages } }) => [memory, userName, ...messages.map(({ content }) => content)].join(" "));
+  const scenes = arena.asked.map(({ conversation: { memory, userName, messages } }) =>
+    [memory, userName, ...messages.map(({ content }) => content)].join(" "),
+  );
   expect(new Set(scenes)).toEqual(new Set(["A pilot. Sam 1 2", "A pilot. Sam 1 2 3 4"]));
 });
 

@@ -22,9 +22,23 @@ beforeEach(async () => {
 
 /** Records the reply to a conversation's `turn`th message. */
 async function reply({ user, opening = "Hi", turn = 1, text = "Fine", endpoint }) {
-  const later = Array(turn - 1).fill([{ role: "assistant", content: "one two" }, { role: "user", content: "More" }]);
-  const conversation = { botName: "Bot", userName: "You", messages: [{ role: "user", content: opening }, ...later.flat()] };
-  const served = { id: `reply-${1000 + replies++}`, account: APP.name, speaker: speakerOf(conversation, user), model: "m", endpoint, conversation };
+  const later = Array(turn - 1).fill([
+    { role: "assistant", content: "one two" },
+    { role: "user", content: "More" },
+  ]);
+  const conversation = {
+    botName: "Bot",
+    userName: "You",
+    messages: [{ role: "user", content: opening }, ...later.flat()],
+  };
+  const served = {
+    id: `reply-${1000 + replies++}`,
+    account: APP.name,
+    speaker: speakerOf(conversation, user),
+    model: "m",
+    endpoint,
+    conversation,
+  };
   await recordReply(db, served);
   await recordText(db, served, text);
   return served.id;
@@ -34,7 +48,10 @@ const measured = async (endpoint) => (await new EngagementMeter(db).byModel(endp
 async function pairs() {
   let text = "";
   for await (const line of preferencePairs(db, "text")) text += line;
-  return text.split("\n").filter(Boolean).map((line) => JSON.parse(line));
+  return text
+    .split("\n")
+    .filter(Boolean)
+    .map((line) => JSON.parse(line));
 }
 
 test("conversation length is clustered by user as statsmodels does it, and leaves out chats of over 100 messages", async () => {
@@ -47,14 +64,20 @@ test("conversation length is clustered by user as statsmodels does it, and leave
   expect(await measured()).toMatchObject({
     users: 7,
     conversations: 12,
-    conversation_length: { value: expect.closeTo(mean, 9), standard_error: expect.closeTo(error, 9), interval: interval.map((end) => expect.closeTo(end, 1)) },
+    conversation_length: {
+      value: expect.closeTo(mean, 9),
+      standard_error: expect.closeTo(error, 9),
+      interval: interval.map((end) => expect.closeTo(end, 1)),
+    },
     // No retries at all is not certainty that there will be none.
     retry_rate: { value: 0, interval: [expect.closeTo(0, 9), expect.toSatisfy((high) => high > 0.3)] },
   });
 });
 
 test("the thumbs-up ratio takes each user's first rating, and repeated feedback counts once", async () => {
-  for (const user of ["a", "b", "c"]) await give(await reply({ user }), user === "a" ? "double_thumbs_up" : "thumbs_up");
+  for (const user of ["a", "b", "c"]) {
+    await give(await reply({ user }), user === "a" ? "double_thumbs_up" : "thumbs_up");
+  }
   const corrected = await reply({ user: "d" });
   await Promise.all(["thumbs_up", "thumbs_down", "thumbs_down", "retry", "retry"].map((kind) => give(corrected, kind)));
   await give(await reply({ user: "a", turn: 2 }), "thumbs_down");
@@ -62,15 +85,31 @@ test("the thumbs-up ratio takes each user's first rating, and repeated feedback 
     double_thumbs_up: 1,
     thumbs_up: 2,
     thumbs_down: 2,
-    thumbs_up_ratio: { value: 0.75, standard_error: Math.sqrt(3 / 64), interval: EXPECTED.wilson3of4.map((end) => expect.closeTo(end, 4)) },
+    thumbs_up_ratio: {
+      value: 0.75,
+      standard_error: Math.sqrt(3 / 64),
+      interval: EXPECTED.wilson3of4.map((end) => expect.closeTo(end, 4)),
+    },
     retry_rate: { value: 0.2, interval: null },
   });
-  await expect(give(corrected, "retry", { name: "other", role: "developer" })).rejects.toThrow(/no reply with that completion_id/);
+  await expect(give(corrected, "retry", { name: "other", role: "developer" })).rejects.toThrow(
+    /no reply with that completion_id/,
+  );
 });
 
 test("repetition is a mean over chats of the mean similarity of neighbours", async () => {
-  expect([similarity("The cat, the HAT!", "the hat"), similarity("", "?!"), similarity("", "a")]).toEqual([2 / 3, 1, 0]);
-  for (const [turn, text] of [[1, "ignored"], [2, "One, two."], [3, "three"]]) await reply({ user: "a", turn, text });
+  expect([similarity("The cat, the HAT!", "the hat"), similarity("", "?!"), similarity("", "a")]).toEqual([
+    2 / 3,
+    1,
+    0,
+  ]);
+  for (const [turn, text] of [
+    [1, "ignored"],
+    [2, "One, two."],
+    [3, "three"],
+  ]) {
+    await reply({ user: "a", turn, text });
+  }
   await reply({ user: "b", turn: 2, text: "one two" });
   await reply({ user: "c" });
   expect((await measured()).repetition.value).toBe(0.75);
@@ -83,7 +122,11 @@ test("text is kept only where an endpoint opts in, and only until it expires, op
   }
   await retryOnce("a", { name: "quiet", retentionDays: null });
   expect(JSON.stringify(await db.selectFrom("completions").selectAll().execute())).not.toMatch(/Dull|Hi/);
-  for (const erase of [() => eraseExpired(db, Date.now() + 3 * DAY_MS), () => applyRetention(db, "live", null), () => eraseUser(db, "b", APP)]) {
+  for (const erase of [
+    () => eraseExpired(db, Date.now() + 3 * DAY_MS),
+    () => applyRetention(db, "live", null),
+    () => eraseUser(db, "b", APP),
+  ]) {
     await retryOnce("b", STORING);
     await eraseExpired(db, Date.now() + DAY_MS);
     await eraseUser(db, "b", { name: "other", role: "user" });

@@ -15,7 +15,7 @@ import {
 } from "../../arena/competitions.js";
 import { allow, callerOf, secretIn } from "../identify.js";
 import { idsOf } from "../names.js";
-import { jsonBody, limitBody } from "../requests.js";
+import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
 const ROUND_ROBIN = "submission_closed_feedback_round_robin";
@@ -69,18 +69,21 @@ export function competitionRoutes(services: Services): Hono {
       // The old client takes the last as its default, so there must be one.
       return context.json((all.length > 0 ? all : [parseCompetition({ competition_id: "default" })]).map(oldShape));
     })
-    .post("/", allow("admin"), limitBody(MAX_COMPETITION_BYTES), async (context) => {
-      const competition = await checked(await jsonBody(context));
+    .post("/", allow("admin"), async (context) => {
+      const competition = await checked(await jsonBody(context, MAX_COMPETITION_BYTES));
       await addCompetition(db, competition);
       return context.json(newShape(competition));
     })
     .get("/:id", allow("user"), async (context) =>
       context.json(newShape(await requireCompetition(db, context.req.param("id")))),
     )
-    .put("/:id", allow("admin"), limitBody(MAX_COMPETITION_BYTES), async (context) => {
+    .put("/:id", allow("admin"), async (context) => {
       const id = context.req.param("id");
       // What is left out stays, so that a change of dates does not drop the entries.
-      const after = await checked({ ...newShape(await requireCompetition(db, id)), ...(await jsonBody(context)) });
+      const after = await checked({
+        ...newShape(await requireCompetition(db, id)),
+        ...(await jsonBody(context, MAX_COMPETITION_BYTES)),
+      });
       return context.json(newShape(await changeCompetition(db, id, () => after)));
     })
     .on(["POST", "DELETE"], "/:id/enrolled_submission_ids/:submission", allow("developer"), async (context) => {

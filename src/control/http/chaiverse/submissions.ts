@@ -6,7 +6,7 @@ import { listSubmissions } from "../../submissions/entrants.js";
 import type { AnySettings } from "../../submissions/record.js";
 import { parseSubmission } from "../../submissions/settings.js";
 import { allow, callerOf } from "../identify.js";
-import { jsonBody, limitBody } from "../requests.js";
+import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 import { modelInfo, publicInfo } from "./model-info.js";
 
@@ -65,8 +65,8 @@ export function submissionRoutes(services: Services): Hono {
     })
     .get("/models/search", allow("user"), (context) => search(services, context));
   for (const [route, parse] of Object.entries(PARSERS)) {
-    routes.post(`/models/${route}`, allow("developer"), limitBody(MAX_SUBMISSION_BYTES), async (context) => {
-      const { settings, hubToken } = parse(await jsonBody(context));
+    routes.post(`/models/${route}`, allow("developer"), async (context) => {
+      const { settings, hubToken } = parse(await jsonBody(context, MAX_SUBMISSION_BYTES));
       return context.json({ submission_id: await submissions.submit(settings, hubToken, callerOf(context)) });
     });
   }

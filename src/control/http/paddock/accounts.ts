@@ -5,7 +5,7 @@ import { integerIn, numberIn, validate } from "../../../common/validation.js";
 import type { InviteInfo } from "../../accounts/invites.js";
 import { allow, callerOf } from "../identify.js";
 import { modelListSchema, rivalsIn } from "../names.js";
-import { jsonBody, optionalJsonBody } from "../requests.js";
+import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
 const DEFAULT_INVITE_HOURS = 7 * 24;
@@ -30,7 +30,7 @@ export function accountRoutes(services: Services): Hono {
     .delete("/keys/:id", allow("admin"), async (context) => context.json(await keys.revoke(context.req.param("id"))))
     .get("/invites", allow("admin"), async (context) => context.json({ data: await invites.list() }))
     .post("/invites", allow("admin"), async (context) => {
-      const body = validate(invitesSchema, await optionalJsonBody(context), "invite request");
+      const body = validate(invitesSchema, await jsonBody(context), "invite request");
       const models = await rivalsIn(services, body.models);
       const origin = services.publicUrl(new URL(context.req.url));
       const data: NewInvite[] = [];

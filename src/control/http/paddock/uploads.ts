@@ -3,17 +3,17 @@ import { PaddockError } from "../../../common/errors.js";
 import { MAX_CARD_FILE_BYTES } from "../../../common/prompt/cards/card.js";
 import { MAX_CHAT_FILE_BYTES } from "../../../common/prompt/cards/saved-chat.js";
 import { allow, callerOf } from "../identify.js";
-import { limitBody } from "../requests.js";
+import { bodyOf } from "../requests.js";
 import type { Services } from "../services.js";
 
-async function fileIn({ req }: Context): Promise<Buffer> {
-  if (req.header("content-type")?.startsWith("multipart/")) {
+function fileIn(context: Context, maxBytes: number): Promise<Buffer> {
+  if (context.req.header("content-type")?.startsWith("multipart/")) {
     throw new PaddockError(
       "invalid_request",
       "Send the file itself as the body, not a form: curl --data-binary @FILE.",
     );
   }
-  return Buffer.from(await req.arrayBuffer());
+  return bodyOf(context, maxBytes);
 }
 
 export function uploadRoutes(services: Services): Hono {
@@ -21,8 +21,8 @@ export function uploadRoutes(services: Services): Hono {
     .get("/characters", allow("guest"), async (context) =>
       context.json({ data: await services.arena.characters.list(callerOf(context)) }),
     )
-    .post("/characters", allow("user"), limitBody(MAX_CARD_FILE_BYTES), async (context) =>
-      context.json(await services.arena.characters.add(await fileIn(context), callerOf(context))),
+    .post("/characters", allow("user"), async (context) =>
+      context.json(await services.arena.characters.add(await fileIn(context, MAX_CARD_FILE_BYTES), callerOf(context))),
     )
     .get("/characters/:id", allow("guest"), async (context) => {
       const json = await services.arena.characters.json(context.req.param("id"), callerOf(context));
@@ -31,9 +31,13 @@ export function uploadRoutes(services: Services): Hono {
     .get("/chats", allow("developer"), async (context) =>
       context.json({ data: await services.arena.chats.list(callerOf(context)) }),
     )
-    .post("/chats", allow("developer"), limitBody(MAX_CHAT_FILE_BYTES), async (context) =>
+    .post("/chats", allow("developer"), async (context) =>
       context.json(
-        await services.arena.chats.add(await fileIn(context), context.req.query("character"), callerOf(context)),
+        await services.arena.chats.add(
+          await fileIn(context, MAX_CHAT_FILE_BYTES),
+          context.req.query("character"),
+          callerOf(context),
+        ),
       ),
     );
   for (const [kind, role] of [

@@ -1,0 +1,212 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, expect, test } from "vitest";
+import { createApp } from "../../src/control/http/app.js";
+import { fixture, scratch } from "../support/fixtures.js";
+import { startHub } from "../support/hub.js";
+import { startPaddock } from "../support/server.js";
+
+const ROLES = ["anonymous", "guest", "user", "developer", "admin"];
+/** The least role that may call each route. */
+const ROUTES = {
+  anonymous: ["GET /healthz", "GET /readyz", "GET /invite/:token", "GET /competitions"],
+  guest: [
+    "GET /v1/account",
+    "GET /v1/characters",
+    "GET /v1/characters/:id",
+    "POST /v1/battles",
+    "POST /v1/battles/next",
+    "GET /v1/battles/:id",
+    "POST /v1/battles/:id/vote",
+    "POST /v1/battles/:id/continue",
+    "GET /v1/arena/leaderboard",
+    "GET /v1/arena/head-to-head",
+    "DELETE /v1/voters/:voter",
+  ],
+  user: [
+    "GET /v1/models",
+    "GET /v1/models/:name{.+}",
+    "POST /v1/chat/completions",
+    "POST /v1/completions",
+    "POST /v1/feedback",
+    "DELETE /v1/users/:user{.+}",
+    "POST /v1/characters",
+    "DELETE /v1/characters/:id",
+    "POST /models/:id{.+}/chat",
+    "POST /endpoints/:name/chat",
+    "POST /endpoints/:name/score",
+    "GET /models/search",
+    "GET /models/:id{.+}",
+    "GET /leaderboard",
+    "GET /latest_leaderboard",
+    "GET /leaderboards",
+    "GET /competitions/:id",
+  ],
+  developer: [
+    "GET /models/",
+    ...["", "_blend", "_reward_blend", "_routed_blend", "_function"].map((kind) => `POST /models/submit${kind}`),
+    ...["deactivate", "redeploy", "teardown"].flatMap((action) => [
+      `GET /models/:id/${action}`,
+      `POST /models/:id/${action}`,
+    ]),
+    "GET /feedback/:id{.+}",
+    "GET /v1/chats",
+    "POST /v1/chats",
+    "DELETE /v1/chats/:id",
+    "GET /v1/arena/prepared",
+    "POST /v1/arena/prepared",
+    "GET /v1/arena/settings",
+    "GET /v1/endpoints",
+    "GET /v1/endpoints/:name",
+    "POST /competitions/:id/enrolled_submission_ids/:submission",
+    "DELETE /competitions/:id/enrolled_submission_ids/:submission",
+  ],
+  admin: [
+    "GET /v1/keys",
+    "POST /v1/keys",
+    "DELETE /v1/keys/:id",
+    "GET /v1/invites",
+    "POST /v1/invites",
+    "DELETE /v1/invites/:id",
+    "DELETE /v1/arena/prepared",
+    "PATCH /v1/arena/settings",
+    "GET /v1/arena/votes.csv",
+    "GET /v1/arena/pairs.jsonl",
+    "PATCH /v1/endpoints/:name",
+    "DELETE /v1/endpoints/:name",
+    "POST /v1/endpoints/:name/promote",
+    "POST /v1/endpoints/:name/rollback",
+    "POST /auto_deactivate",
+    "POST /competitions",
+    "PUT /competitions/:id",
+  ],
+};
+
+let hub, server, admin;
+const keys = {};
+const names = {};
+const account = async (name, role, quota) => server.as((await admin.ok("/v1/keys", { name, role, quota })).key);
+const refusal = async (request) => {
+  const { status, body } = await request;
+  return `${status} ${body.error?.message}`;
+};
+
+beforeAll(async () => {
+  hub = await startHub();
+  hub.add("a/llama", fixture("tiny-llama"));
+  hub.add("a/gated", fixture("tiny-gpt2"), "hf_servers_own");
+  server = await startPaddock({ hub: { ...hub.access, token: "hf_servers_own" } });
+  expect(await refusal(server.call("/v1/keys", { name: "dev", role: "developer" }))).toMatch(
+    /^400 The first key .* must be an admin's/,
+  );
+  keys.admin = (await server.ok("/v1/keys", { name: "Ops", role: "admin" })).key;
+  admin = server.as(keys.admin);
+  for (const role of ["user", "developer"]) keys[role] = (await admin.ok("/v1/keys", { name: role, role })).key;
+  const [{ invite }] = await admin.guests({});
+  keys.guest = invite.token;
+  Object.assign(names, { guest: invite.id, user: "user", developer: "developer" });
+});
+
+test("the table lists every route", () => {
+  const routes = createApp({}, {}).routes.filter(({ method }) => method !== "ALL");
+  expect([...new Set(routes.map(({ method, path }) => `${method} ${path}`))].sort()).toEqual(
+    Object.values(ROUTES).flat().sort(),
+  );
+});
+
+test.each(ROLES)("every route answers a caller who is %s as the table says", async (role) => {
+  const [actual, expected] = [{}, {}];
+  for (const [least, routes] of Object.entries(ROUTES)) {
+    for (const route of routes) {
+      const [method, pattern] = route.split(" ");
+      const path = pattern
+        .replace(":token", keys.guest)
+        .replace(":voter", names[role])
+        .replace(/:\w+(\{.*?\})?/g, "x");
+      const headers = keys[role] && { authorization: `Bearer ${keys[role]}` };
+      const response = await fetch(server.url + path, { method, headers, body: method === "GET" ? undefined : "{}" });
+      const isMissing = /There is no route/.test(await response.text());
+      actual[route] = [401, 403, 500].includes(response.status) || isMissing ? response.status : "let in";
+      expected[route] = ROLES.indexOf(role) >= ROLES.indexOf(least) ? "let in" : role === "anonymous" ? 401 : 403;
+    }
+  }
+  expect(actual).toEqual(expected);
+});
+
+test("a key comes in any of the clients' headers, from any page, and is stored only as a hash", async () => {
+  const nameWith = async (headers) => (await server.call("/v1/account", undefined, { headers })).body.name;
+  expect([
+    await nameWith({ authorization: `bearer ${keys.user}`, origin: "https://other.example" }),
+    await nameWith({ authorization: "Bearer None", developer_key: keys.developer }),
+    await nameWith({ "x-api-key": keys.admin }),
+  ]).toEqual(["user", "developer", "ops"]);
+  expect(await refusal(server.as("None").call("/v1/account"))).toMatch(/^401 This server needs a key/);
+  await expect(server.as("CR_0").openai.models.list()).rejects.toMatchObject({ status: 401, code: "invalid_api_key" });
+  const stored = readdirSync(server.data)
+    .filter((file) => file.startsWith("paddock.db"))
+    .map((file) => readFileSync(join(server.data, file), "latin1"));
+  const everything = stored.join() + JSON.stringify([await admin.ok("/v1/keys"), await admin.ok("/v1/invites")]);
+  for (const secret of Object.values(keys)) expect(everything).not.toContain(secret.slice(-32));
+});
+
+test("keys and invites stop working when revoked or expired, and the last admin key stays", async () => {
+  const { id, key } = await admin.ok("/v1/keys", { name: "temp", role: "user" });
+  await admin.ok(`/v1/keys/${id}`, undefined, "DELETE");
+  expect(await refusal(server.as(key).call("/v1/models"))).toMatch(/^401 That key has been revoked/);
+  const [last] = (await admin.ok("/v1/keys")).data;
+  expect(await refusal(admin.call(`/v1/keys/${last.id}`, undefined, { method: "DELETE" }))).toMatch(
+    /^409 .* last admin key/,
+  );
+
+  const [[revoked], [brief]] = [await admin.guests({}), await admin.guests({ expires_in_hours: 0.0001 })];
+  expect(await (await fetch(revoked.invite.url)).json()).toMatchObject({ id: revoked.invite.id, state: "valid" });
+  await admin.ok(`/v1/invites/${revoked.invite.id}`, undefined, "DELETE");
+  expect(await refusal(revoked.call("/v1/characters"))).toMatch(/^401 This invite has been revoked/);
+  await expect.poll(() => refusal(brief.call("/v1/characters"))).toMatch(/^401 This invite expired/);
+});
+
+test("a developer has a quota, manages only their own, and gets neither the server's folders nor its token", async () => {
+  const [ann, bob] = [await account("ann", "developer", 1), await account("bob", "developer")];
+  for (const local of [
+    { model_repo: fixture("tiny-llama") },
+    { model_repo: "a/llama", reward_repo: fixture("tiny-reward-1") },
+  ]) {
+    expect(await refusal(ann.call("/models/submit", local))).toMatch(/^403 Only an admin may submit a folder/);
+  }
+  expect((await ann.submit({ model_repo: "a/gated" })).error.code).toBe("source_access_denied");
+
+  const both = await Promise.all([1, 2].map(() => refusal(ann.call("/models/submit", { model_repo: "a/llama" }))));
+  expect(both.sort()).toEqual([
+    "200 undefined",
+    expect.stringMatching(/^429 ann may have 1 active submissions, and has 1: a-llama_v1/),
+  ]);
+  expect(await ann.settled("a-llama_v1")).toMatchObject({ status: "deployed", developer_uid: "ann" });
+  expect(hub.requests.filter(({ authorization }) => authorization)).toEqual([]);
+
+  for (const path of ["/models/a-llama_v1/teardown", "/models/a-llama_v1/deactivate", "/feedback/a-llama_v1"]) {
+    expect(await refusal(bob.call(path))).toMatch(/^403 a-llama_v1 belongs to ann/);
+  }
+  expect([await bob.ok("/models/"), (await bob.info("a-llama_v1")).logs]).toEqual([{}, []]);
+  expect(await refusal(bob.call("/v1/voters/ann", undefined, { method: "DELETE" }))).toMatch(/^403/);
+
+  await ann.ok("/models/a-llama_v1/deactivate");
+  await ann.start({ model_repo: "a/llama" });
+  expect(await refusal(ann.call("/models/a-llama_v1/redeploy"))).toMatch(/^429/);
+});
+
+test("an address beyond loopback needs keys, and links then begin with the public URL", async () => {
+  // Only marked as public: the test listens on loopback.
+  const [data, address] = [scratch(), { host: "127.0.0.1", port: 0, isPublic: true }];
+  await expect(startPaddock({ data, address })).rejects.toThrow(
+    /paddock keys create.*LOCALAI_ALLOW_INSECURE_PUBLIC_BIND/,
+  );
+  const insecure = await startPaddock({ data, address, allowInsecure: true });
+  const { key } = await insecure.ok("/v1/keys", { name: "ops", role: "admin" });
+  await insecure.close();
+  const [{ invite }] = await (
+    await startPaddock({ data, address, publicUrl: "https://arena.example" })
+  )
+    .as(key)
+    .guests({});
+  expect(invite.url).toBe(`https://arena.example/invite/${invite.token}`);
+});
