@@ -12,6 +12,7 @@ const offline = {
 const models = {
   name: "models",
   include: ["test/models/*.test.ts"],
+  fileParallelism: false,
   env: { THREADS: String(Math.min(4, availableParallelism())) },
   testTimeout: 600_000,
   hookTimeout: 900_000,

@@ -5,7 +5,11 @@ import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";
 
-const percent = (share: number | null): string => (share === null ? "" : `${Math.round(100 * share)}%`);
+function percent(chance: number | null): string {
+  if (chance === null) return "";
+  return chance > 0.99 ? ">99%" : chance < 0.01 ? "<1%" : `${Math.round(100 * chance)}%`;
+}
+
 const plusMinus = (value: number, error: number): string => `${Math.round(value)} ± ${Math.round(1.96 * error)}`;
 
 function cellsOf(row: BoardRow): (string | number)[] {

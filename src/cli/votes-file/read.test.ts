@@ -89,7 +89,8 @@ test("any names, separator and line end give the votes that were written", async
           ties: +(winner === "tie"),
           losses: +(winner === "right"),
         }));
-        expect((await read([["left", "right", "winner"], ...rows].map(line).join(end))).pairs).toEqual(byPair(tallies));
+        const { pairs } = await read([["left", "right", "winner"], ...rows].map(line).join(end));
+        expect(new Set(pairs)).toEqual(new Set(byPair(tallies)));
       },
     ),
   );

@@ -40,11 +40,17 @@ function verdictOf(contest: Contest, what: string): Verdict {
   };
 }
 
-function factorFinding(effects: Effects | undefined, what: string): FactorFinding | null {
+function factorFinding(effects: Effects | undefined, what: string, deployed: readonly string[]): FactorFinding | null {
   if (!effects) return null;
   const contest = judgeContest(effects.levels, effects.belief, effects.votes);
+  const verdict = verdictOf(contest, what);
+  const gone = contest.contenders.flatMap(({ name, gap, margin }) =>
+    gap <= margin && !deployed.includes(name) ? [name] : [],
+  );
+  const caveat =
+    verdict.state === "open" && gone.length > 0 ? ` That takes redeploying a model with ${listSome(gone)}.` : "";
   return {
-    verdict: verdictOf(contest, what),
+    verdict: { ...verdict, text: verdict.text + caveat },
     levels: contest.contenders.map(({ name, points, standardError, probabilityBest }) => ({
       name,
       effect: points,
@@ -69,7 +75,7 @@ function levelsOf(entrants: readonly Entrant[]): Map<string, Levels> {
   );
 }
 
-function judgeModels({ ratings }: Snapshot, models: readonly string[]): Omit<Findings, "effects"> {
+function judgeModels({ ratings }: Snapshot, models: readonly string[], what: string): Omit<Findings, "effects"> {
   const rated = models.filter((model) => ratings.records.has(model));
   const unrated = models.filter((model) => !ratings.records.has(model));
   const more = VOTES_FOR_A_NEWCOMER * Math.min(unrated.length, models.length - 1);
@@ -88,7 +94,7 @@ function judgeModels({ ratings }: Snapshot, models: readonly string[]): Omit<Fin
     0,
   );
   const contest = judgeContest(rated, ratings.beliefAbout(rated), votes);
-  const verdict = verdictOf(contest, unrated.length > 0 ? "models with votes" : "models");
+  const verdict = verdictOf(contest, unrated.length > 0 ? `${what} with votes` : what);
   return {
     verdict:
       unrated.length === 0
@@ -105,9 +111,17 @@ function judgeModels({ ratings }: Snapshot, models: readonly string[]): Omit<Fin
 
 /** The verdict is among `contenders`. The effects draw on the votes of all `entrants`, retired ones too. */
 export function findingsFor(snapshot: Snapshot, entrants: readonly Entrant[], contenders: readonly string[]): Findings {
-  const { weights, settings } = fitFactors(snapshot.ratings.pairs, levelsOf(entrants));
+  const leftOut = entrants.some(({ id }) => snapshot.ratings.records.has(id) && !contenders.includes(id));
+  const levels = levelsOf(entrants);
+  const effects = fitFactors(snapshot.ratings.pairs, levels);
+  const finding = (factor: Factor, what: string): FactorFinding | null =>
+    factorFinding(
+      effects[factor],
+      what,
+      entrants.flatMap(({ id, status }) => (status === "deployed" && levels.get(id)?.[factor]) || []),
+    );
   return {
-    ...judgeModels(snapshot, contenders),
-    effects: { weights: factorFinding(weights, "sets of weights"), settings: factorFinding(settings, "settings") },
+    ...judgeModels(snapshot, contenders, leftOut ? "deployed models" : "models"),
+    effects: { weights: finding("weights", "sets of weights"), settings: finding("settings", "settings") },
   };
 }

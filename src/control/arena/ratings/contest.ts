@@ -4,7 +4,8 @@ import { type Belief, POINTS_PER_LOGIT, Z_95 } from "./ratings.js";
 
 /** A draw takes time with the square of the contenders. 10,000 give a probability to within a percentage point. */
 const drawsFor = (contenders: number): number => (contenders > 50 ? 1000 : 10_000);
-const DECISIVE_PROBABILITY = 0.95;
+/** Between two, this is where the 95% interval of their gap leaves out zero. */
+const DECISIVE_PROBABILITY = 0.975;
 /** 54 wins to 46. Telling a smaller gap from none takes hundreds of votes a pair, and changes little. */
 export const SMALLEST_USEFUL_POINTS = 30;
 const FEWEST_MORE_VOTES = 10;
@@ -77,11 +78,11 @@ export function judgeContest(names: readonly string[], belief: Belief, votes: nu
     .sort((a, b) => a.gap - b.gap);
 
   if ((probabilities[top] as number) >= DECISIVE_PROBABILITY) return { contenders, state: "decided", moreVotes: null };
-  // A margin shrinks with the square root of the votes.
+  // A margin shrinks with the square root of the votes. A fifth is added, so as to land past the line and not on it.
   const growth = Math.max(
     ...contenders.map(({ gap, margin }) => (margin / Math.max(gap, SMALLEST_USEFUL_POINTS)) ** 2),
   );
   if (growth <= 1) return { contenders, state: "level", moreVotes: null };
-  const moreVotes = Math.max(FEWEST_MORE_VOTES, Number(Math.ceil(votes * (growth - 1)).toPrecision(2)));
+  const moreVotes = Math.max(FEWEST_MORE_VOTES, Number(Math.ceil(votes * (1.2 * growth - 1)).toPrecision(2)));
   return { contenders, state: "open", moreVotes };
 }

@@ -1,6 +1,7 @@
+import { connectedGroups } from "./groups.js";
 import { against, type Cell, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
 import { type Belief, DEFAULT_PRIOR, PROVISIONAL_VOTES } from "./ratings.js";
-import { type Tally, votesIn } from "./tally.js";
+import { headToHead, NO_SCORE, type Tally, votesIn } from "./tally.js";
 
 export const FACTORS = ["weights", "settings"] as const;
 export type Factor = (typeof FACTORS)[number];
@@ -15,6 +16,16 @@ export interface Effects {
   votes: number;
 }
 
+/** Models with votes that shared weights or settings link. Between two families, no vote can tell the factors apart. */
+function largestFamily(tallies: readonly Tally[], models: ReadonlyMap<string, Levels>): Set<string> {
+  const voted = new Set(tallies.flatMap(({ a, b }) => [a, b]));
+  const links = [...models].flatMap(([model, levels]) =>
+    voted.has(model) ? FACTORS.map((factor) => ({ a: model, b: `${factor} ${levels[factor]}`, ...NO_SCORE })) : [],
+  );
+  const families = connectedGroups(headToHead(links)).map((group) => group.filter((node) => models.has(node)));
+  return new Set(families.sort((a, b) => b.length - a.length)[0]);
+}
+
 /**
  * Takes each model's strength to be its weights' plus its settings'. Every vote then bears on far fewer unknowns. A
  * factor is left out unless it varies and some level of it is shared, since it would only repeat the ratings.
@@ -23,7 +34,8 @@ export function fitFactors(
   tallies: readonly Tally[],
   models: ReadonlyMap<string, Levels>,
 ): Partial<Record<Factor, Effects>> {
-  const used = tallies.filter(({ a, b }) => models.has(a) && models.has(b));
+  const family = largestFamily(tallies, models);
+  const used = tallies.filter(({ a, b }) => family.has(a) && family.has(b));
   const voted = [...new Set(used.flatMap(({ a, b }) => [a, b]))].sort();
   const levelOf = (model: string, factor: Factor): string => (models.get(model) as Levels)[factor];
   const levelsOf = (factor: Factor): string[] => [...new Set(voted.map((model) => levelOf(model, factor)))];

@@ -181,6 +181,6 @@ describe("verdicts", () => {
       withTwin,
       [],
     );
-    expect([effects.weights.verdict.state, effects.settings.verdict.state]).toEqual(["open", "open"]);
+    expect(effects).toEqual({ weights: null, settings: null });
   });
 });

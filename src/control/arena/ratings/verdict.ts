@@ -2,7 +2,7 @@ import { listSome } from "../../../common/errors.js";
 import { type Contender, type Contest, SMALLEST_USEFUL_POINTS } from "./contest.js";
 
 const percent = (probability: number): string =>
-  probability > 0.99 ? "over 99%" : `${Math.floor(100 * probability)}%`;
+  probability > 0.99 ? "over 99%" : `${Math.round(100 * probability)}%`;
 const names = (contenders: readonly Contender[]): string => listSome(contenders.map(({ name }) => name));
 
 /** What is decided, and what the rest needs. `what` is a plural, such as "models". */
