@@ -84,7 +84,8 @@ export class VoteCounter {
       return [...this.voters.values()].map((own) => [...own].map(([slot, count]) => this.tallyIn(slot, count)));
     }
     const tallies: Tally[] = [];
-    this.counts.forEach((count, slot) => count > 0 && tallies.push(this.tallyIn(slot, count)));
+    const used = this.counts.subarray(0, this.names.length * MAX_MODELS * SCORES.length);
+    used.forEach((count, slot) => count > 0 && tallies.push(this.tallyIn(slot, count)));
     return tallies.length > 0 ? [tallies] : [];
   }
 
