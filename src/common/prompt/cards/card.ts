@@ -1,3 +1,4 @@
+import JSON5 from "json5";
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors.js";
 import { decodeText, isRecord } from "../../text.js";
@@ -62,14 +63,9 @@ function withUsualNames(fields: Record<string, unknown>): Record<string, unknown
   return Object.fromEntries([...older, ...entries]) as Record<string, unknown>;
 }
 
-/** Reads V1, V2 and V3. Where V1's fields are repeated beside `data`, `data` wins. */
+/** Takes what `cardJsonIn` gives. Reads V1, V2 and V3. Where V1's fields are repeated beside `data`, `data` wins. */
 export function parseCard(json: string): Card {
-  let parsed: unknown;
-  try {
-    parsed = JSON.parse(json);
-  } catch (error) {
-    throw refuse(`The card is not valid JSON (${rootCause(error)}). Correct it, or export it again.`);
-  }
+  const parsed: unknown = JSON.parse(json);
   if (Array.isArray(parsed)) throw refuse("The file holds a list, not one card. Save each card in a file of its own.");
   const top = withUsualNames(isRecord(parsed) ? parsed : {});
   const fields = isRecord(top.data) ? withUsualNames(top.data) : top;
@@ -80,7 +76,7 @@ export function parseCard(json: string): Card {
   return validate(cardSchema, fields, "character card");
 }
 
-/** The card's JSON as its author wrote it, from a PNG or JSON file. */
+/** The card's JSON with every key that it has, from a PNG or JSON file. */
 export function cardJsonIn(file: Buffer): string {
   if (["\xff\xd8\xff", "GIF8", "RIFF", "PK"].some((magic) => file.toString("latin1", 0, 4).startsWith(magic))) {
     throw refuse("This is a JPEG, GIF, WebP or CHARX file. Export the card as PNG or JSON.");
@@ -99,5 +95,11 @@ export function cardJsonIn(file: Buffer): string {
       `The card's JSON has ${bytes.length} bytes, over the limit of ${MAX_CARD_JSON_BYTES}. Export it without its pictures.`,
     );
   }
-  return decodeText(bytes, "The card");
+  const source = decodeText(bytes, "The card");
+  try {
+    // JSON5, for the comments and last commas that editing by hand leaves.
+    return JSON.stringify(JSON5.parse(source));
+  } catch (error) {
+    throw refuse(`The card is not valid JSON (${rootCause(error)}). Correct it, or export it again.`);
+  }
 }

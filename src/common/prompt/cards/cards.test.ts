@@ -45,7 +45,7 @@ describe("cards", () => {
         extensions: [],
       },
     },
-    '\uFEFF{\r\n"Name": " Mira ", "Description": "A pilot.\\r\\n", "first_mes": "Hi"}\r\n',
+    '\uFEFF{\r\n"Name": " Mira ", "Description": "A pilot.\\r\\n", "first_mes": "Hi", // Mine\r\n}',
   ])("%j", (file) => {
     const card = read(file);
     expect([card.name, card.description, greetingsOf(card)]).toEqual(["Mira", "A pilot.", ["Hi"]]);
@@ -56,7 +56,8 @@ describe("cards", () => {
     [png("v2").subarray(0, 90), /cut short/],
     [Buffer.from("RIFF0000WEBP"), /Export the card as PNG or JSON/],
     [Buffer.from('\uFEFF{"name": "a"}', "utf16le"), /not UTF-8/],
-    ['{"name": "a",}', /not valid JSON/],
+    ['{"name": "a" "b"}', /not valid JSON .*1:14/],
+    [`{"name": "a", "scenario": "", "x": ${"[".repeat(1e5)}${"]".repeat(1e5)}}`, /not valid JSON/],
     [[{ name: "a", description: "" }], /a list, not one card/],
     [{ name: "World", entries: {} }, /a lorebook, not a card/],
     [{ temperature: 1 }, /not a character card/],
@@ -149,7 +150,7 @@ describe("lorebooks", () => {
       { keys: ["two"], content: "TWO", insertion_order: 1 },
       { keys: ["old"], content: "OLD", position: "before_char", priority: 9 },
     ];
-    expect(memory({ entries, scan_depth: 1 }, "old", "one")).toBe("D\ncalls two");
+    expect(memory({ entries, scan_depth: "1" }, "old", "one")).toBe("D\ncalls two");
     expect(memory({ entries, recursive_scanning: true }, "old", "one")).toBe("OLD\nD\nTWO\ncalls two");
     expect(memory({ entries, recursive_scanning: true, token_budget: 3 }, "old", "one")).toBe("OLD\nD\ncalls two");
   });

@@ -21,7 +21,9 @@ const keys = z
   .optional()
   .transform((values) => (values ?? []).filter(Boolean));
 const flag = z.boolean().nullish();
-const number = z.number().nullish();
+const number = z
+  .union([z.number(), z.string().trim().min(1).transform(Number).pipe(z.number())], "must be a number")
+  .nullish();
 
 const entrySchema = z.object({
   keys,

@@ -33,7 +33,7 @@ const BUILT_IN: readonly CharacterInfo[] = [...BUILT_IN_CARDS].map(([id, json]) 
   shared: true,
 }));
 
-/** The built-in characters and the uploaded ones. A card is stored as its author wrote it. */
+/** The built-in characters and the uploaded ones. A card is stored whole, with the keys that paddock does not know. */
 export class Characters {
   private readonly uploads: Uploads<Summary>;
 
