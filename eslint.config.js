@@ -1,12 +1,13 @@
 import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
+import reactHooks from "eslint-plugin-react-hooks";
 import globals from "globals";
 import tseslint from "typescript-eslint";
 
 // Top to bottom: a folder may import only from those after it.
 const LAYERS = {
   control: ["http", "submissions", "arena", "serving", "catalog", "backends", "runtimes", "accounts", "db"],
-  compute: ["worker", "job", "engine", "convert", "llama"],
+  compute: ["job", "worker", "engine", "convert", "llama"],
   common: ["protocol", "prompt", "reply", "checkpoint", "hub", "blobs"],
 };
 const FORBIDDEN_GROUPS = {
@@ -45,9 +46,9 @@ export default defineConfig(
   { ignores: ["dist", ".cache"] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { curly: ["error", "multi-line"] } },
-  { files: ["**/*.ts"], extends: [tseslint.configs.recommended] },
+  { files: ["**/*.{ts,tsx}"], extends: [tseslint.configs.recommended] },
   {
-    files: ["src/**/*.ts", "bench/**/*.ts"],
+    files: ["src/**/*.ts", "bench/**/*.ts", "web/**/*.{ts,tsx}"],
     ignores: TESTS,
     extends: [tseslint.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
@@ -55,4 +56,17 @@ export default defineConfig(
   },
   restrict("src/cli/**", [folders(["compute"], "compute runs only in child processes."), NATIVE, DATABASE]),
   importRules,
+  {
+    files: ["web/**/*.{ts,tsx}"],
+    ignores: TESTS,
+    plugins: { "react-hooks": reactHooks },
+    rules: {
+      "react-hooks/rules-of-hooks": "error",
+      "react-hooks/exhaustive-deps": "error",
+      "@typescript-eslint/no-restricted-imports": [
+        "error",
+        { patterns: [{ regex: "/src/", allowTypeImports: true, message: "The console uses only the API." }] },
+      ],
+    },
+  },
 );

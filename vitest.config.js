@@ -4,7 +4,7 @@ import { defineConfig } from "vitest/config";
 // Compute threads spin while they wait, so there must never be more of them than cores.
 const offline = {
   name: "offline",
-  include: ["{src,bench,test/e2e}/**/*.test.ts"],
+  include: ["{src,web,bench,test/e2e}/**/*.test.ts"],
   env: { THREADS: "1" },
   testTimeout: 120_000,
   hookTimeout: 120_000,
@@ -18,11 +18,18 @@ const models = {
   hookTimeout: 900_000,
 };
 
+const browser = {
+  ...models,
+  name: "browser",
+  include: ["test/browser/*.test.ts"],
+  env: { THREADS: String(Math.max(1, Math.min(4, availableParallelism() - 1))) },
+};
+
 export default defineConfig({
   test: {
     setupFiles: ["test/support/setup.ts"],
     maxWorkers: availableParallelism(),
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    projects: [offline, models].map((test) => ({ extends: true, test })),
+    projects: [offline, models, browser].map((test) => ({ extends: true, test })),
   },
 });

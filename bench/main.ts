@@ -4,6 +4,7 @@ import { parseCount, sourceName } from "../src/cli/options.js";
 import { printColumns, printJson } from "../src/cli/terminal.js";
 import { toFailure } from "../src/common/errors.js";
 import { benchmarkCoverage, benchmarkPairing, benchmarkRetirement } from "./arena.js";
+import { benchmarkConsole } from "./console.js";
 import { benchmarkRatings } from "./ratings.js";
 import { benchmarkReplies } from "./reply.js";
 
@@ -64,6 +65,10 @@ simulation(
 ).option("--votes <count>", "the most votes in a run", parseCount, 1000);
 simulation(benchmark("coverage", "simulate how often an interval holds the true rating", benchmarkCoverage), 200);
 simulation(benchmark("pairing", "simulate the votes that adaptive pairing saves over uniform", benchmarkPairing), 30);
+
+benchmark("console", "find the browser's longest task on a long board and a long log", benchmarkConsole)
+  .option("--submissions <count>", "", parseCount, 5000)
+  .option("--log-lines <count>", "", parseCount, 50_000);
 
 await program.parseAsync().catch((error: unknown) => {
   console.error(toFailure(error).message);

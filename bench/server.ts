@@ -9,9 +9,13 @@ import { Client } from "../src/cli/client.js";
 
 export const BIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 
-/** Runs `use` against a `paddock serve` of its own, with an empty data folder. */
-export async function withServer<T>(use: (client: Client, pid: number) => Promise<T>): Promise<T> {
+/** Runs `use` against a `paddock serve` of its own, with a new data folder. */
+export async function withServer<T>(
+  use: (client: Client, pid: number) => Promise<T>,
+  fill?: (data: string) => Promise<void>,
+): Promise<T> {
   const data = await mkdtemp(join(tmpdir(), "paddock-bench-"));
+  await fill?.(data);
   const server = spawn(process.execPath, [BIN, "serve", "--address", "127.0.0.1:0", "--data", data], {
     stdio: ["ignore", "pipe", "inherit"],
   });

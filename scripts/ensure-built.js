@@ -15,7 +15,11 @@ function npm(command, purpose) {
 if (changedAt("node_modules/.package-lock.json") < changedAt("package-lock.json")) {
   npm("ci --include=dev", "Installing dependencies. This can take a few minutes, once.");
 }
-const sources = readdirSync("src", { recursive: true }).filter((name) => /(?<!\.test)\.ts$/.test(name));
-if (sources.some((name) => changedAt(join("src", name)) > changedAt("dist/.built"))) {
+const sources = ["src", "web"].flatMap((folder) =>
+  readdirSync(folder, { recursive: true }).map((name) => join(folder, name)),
+);
+if (
+  sources.some((path) => /(?<!\.test)\.(tsx?|css|html|svg)$/.test(path) && changedAt(path) > changedAt("dist/.built"))
+) {
   npm("run --silent build", "Building paddock.");
 }

@@ -15,12 +15,17 @@ export async function fileSize(path: string): Promise<number | undefined> {
   }
 }
 
-export async function requireDiskSpace(folder: string, neededBytes: number): Promise<void> {
+export async function freeBytes(folder: string): Promise<number> {
   const { bavail, bsize } = await statfs(folder);
-  if (neededBytes + HEADROOM_BYTES <= bavail * bsize) return;
+  return bavail * bsize;
+}
+
+export async function requireDiskSpace(folder: string, neededBytes: number): Promise<void> {
+  const free = await freeBytes(folder);
+  if (neededBytes + HEADROOM_BYTES <= free) return;
   throw new PaddockError(
     "disk_full",
     `Not enough disk space in ${folder}: ${prettyBytes(neededBytes + HEADROOM_BYTES)} is needed and ` +
-      `${prettyBytes(bavail * bsize)} is free. Free some space, tear down unused submissions or use a larger disk.`,
+      `${prettyBytes(free)} is free. Free some space, tear down unused submissions or use a larger disk.`,
   );
 }

@@ -43,6 +43,22 @@ export class PaddockError extends Error implements Failure {
   }
 }
 
+/** What is wrong with one key of an input. `field` is its dotted path. */
+export interface Problem {
+  field: string;
+  message: string;
+}
+
+export class InvalidInput extends PaddockError {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    readonly problems: Problem[],
+  ) {
+    super(code, message);
+  }
+}
+
 const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
   "hub_unavailable",
   "worker_failed",

@@ -1,6 +1,6 @@
 import { inspect } from "node:util";
 import { z } from "zod";
-import { type ErrorCode, PaddockError } from "./errors.js";
+import { type ErrorCode, InvalidInput, type Problem } from "./errors.js";
 
 /** More problems than this in one input have a common cause, and listing them would bury it. */
 const MAX_PROBLEMS = 20;
@@ -10,21 +10,23 @@ function show(value: unknown): string {
   return inspect(value, { depth: 1, maxArrayLength: 4, maxStringLength: 60, breakLength: Infinity }).slice(0, 120);
 }
 
-function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): string[] {
+function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): Problem[] {
   const path = [...parent, ...issue.path];
   const name = (...more: string[]): string => [...path.map(String), ...more].join(".") || "the input";
   if (issue.code === "unrecognized_keys") {
-    return issue.keys.map((key) => `${name(key.slice(0, 60))} is not a known key`);
+    return issue.keys
+      .map((key) => name(key.slice(0, 60)))
+      .map((field) => ({ field, message: `${field} is not a known key` }));
   }
   if (issue.code === "invalid_union") {
     // A branch that failed below its top level is the one that was meant, and says more than the union can.
     const meant = issue.errors.find((branch) => branch.every((inner) => inner.path.length > 0 || "keys" in inner));
     if (meant) return meant.flatMap((inner) => describe(inner, path));
   }
-  if (issue.input === undefined) return [`${name()} is required`];
+  if (issue.input === undefined) return [{ field: name(), message: `${name()} is required` }];
   const hidden = path.length === 0 || SECRET_KEY.test(String(path.at(-1)));
   const given = hidden ? "" : ` (got ${show(issue.input)})`;
-  return [`${name()}: ${issue.message.replace(/^Invalid input: /, "")}${given}`];
+  return [{ field: name(), message: `${name()}: ${issue.message.replace(/^Invalid input: /, "")}${given}` }];
 }
 
 /** Parses `input`, or throws one error that names every bad key, its rule and the value given. */
@@ -36,8 +38,9 @@ export function validate<T>(
 ): T {
   const result = schema.safeParse(input, { reportInput: true });
   if (result.success) return result.data;
-  const problems = new Set(result.error.issues.slice(0, MAX_PROBLEMS).flatMap((issue) => describe(issue)));
-  throw new PaddockError(code, `Invalid ${what}: ${[...problems].slice(0, MAX_PROBLEMS).join("; ")}.`);
+  const all = result.error.issues.slice(0, MAX_PROBLEMS).flatMap((issue) => describe(issue));
+  const problems = [...new Map(all.map((problem) => [problem.message, problem])).values()].slice(0, MAX_PROBLEMS);
+  throw new InvalidInput(code, `Invalid ${what}: ${problems.map(({ message }) => message).join("; ")}.`, problems);
 }
 
 /** Drops null and undefined entries, so that spreading the result keeps what it does not set. */

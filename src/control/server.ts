@@ -19,6 +19,7 @@ import { guessPublicUrl } from "./http/public-url.js";
 import type { Runtime } from "./runtimes/runtime.js";
 import { Endpoints } from "./serving/endpoints.js";
 import { chatReply } from "./serving/model-reply.js";
+import { Drafts } from "./submissions/drafts.js";
 import { poolOf } from "./submissions/entrants.js";
 import { reconcile } from "./submissions/reconciler.js";
 import { Retirer } from "./submissions/retirer.js";
@@ -135,6 +136,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       invites: new Invites(db),
       endpoints: new Endpoints(services),
       submissions,
+      drafts: new Drafts(services),
       arena,
       retirer,
       battleQueue,

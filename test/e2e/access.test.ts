@@ -9,11 +9,12 @@ import { startPaddock } from "../support/server.js";
 const ROLES = ["anonymous", "guest", "user", "developer", "admin"];
 /** The least role that may call each route. */
 const ROUTES = {
-  anonymous: ["GET /healthz", "GET /readyz", "GET /invite/:token", "GET /competitions"],
+  anonymous: ["GET /", "GET /assets/:file", "GET /healthz", "GET /readyz", "GET /invite/:token", "GET /competitions"],
   guest: [
     "GET /v1/account",
     "GET /v1/characters",
     "GET /v1/characters/:id",
+    "GET /v1/characters/:id/opening",
     "POST /v1/battles",
     "POST /v1/battles/next",
     "GET /v1/battles/:id",
@@ -44,6 +45,10 @@ const ROUTES = {
   ],
   developer: [
     "GET /models/",
+    "GET /v1/defaults",
+    "POST /v1/inspect",
+    "POST /v1/preview",
+    "GET /v1/submissions/:id/log",
     ...["", "_blend", "_reward_blend", "_routed_blend", "_function"].map((kind) => `POST /models/submit${kind}`),
     ...["deactivate", "redeploy", "teardown"].flatMap((action) => [
       `GET /models/:id/${action}`,
@@ -62,6 +67,7 @@ const ROUTES = {
     "DELETE /competitions/:id/enrolled_submission_ids/:submission",
   ],
   admin: [
+    "GET /v1/system",
     "GET /v1/keys",
     "POST /v1/keys",
     "DELETE /v1/keys/:id",

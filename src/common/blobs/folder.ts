@@ -1,4 +1,4 @@
-import { mkdir, rename, rm } from "node:fs/promises";
+import { mkdir, readdir, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { fileSize } from "../disk.js";
 
@@ -7,7 +7,7 @@ export class BlobFolder {
   private constructor(readonly root: string) {}
 
   static async open(root: string): Promise<BlobFolder> {
-    await mkdir(join(root, "artifacts"), { recursive: true });
+    for (const name of ["artifacts", "vocabularies"]) await mkdir(join(root, name), { recursive: true });
     return new BlobFolder(root);
   }
 
@@ -17,6 +17,19 @@ export class BlobFolder {
 
   scratchFolder(key: string): string {
     return join(this.root, "builds", key);
+  }
+
+  vocabularyPath(key: string): string {
+    return join(this.root, "vocabularies", `${key}.gguf`);
+  }
+
+  /** They only speed up the next preview of a prompt. */
+  async removeVocabularies(madeBefore: number): Promise<void> {
+    const folder = join(this.root, "vocabularies");
+    for (const name of await readdir(folder)) {
+      const made = await stat(join(folder, name)).catch(() => undefined);
+      if (made && made.mtimeMs < madeBefore) await rm(join(folder, name), { force: true });
+    }
   }
 
   size(key: string): Promise<number | undefined> {

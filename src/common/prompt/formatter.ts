@@ -26,7 +26,7 @@ export const PYGMALION: Templates = {
 };
 const BARE: Templates = { ...PYGMALION, memory_template: "", prompt_template: "", response_template: "" };
 
-const PRESETS = {
+export const PRESETS = {
   pygmalion: PYGMALION,
   vicuna: {
     ...PYGMALION,

@@ -2,7 +2,7 @@ import type { ModelSummary } from "../checkpoint/plan.js";
 import type { Quantization } from "../checkpoint/quantization.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
-import type { Failed } from "./worker.js";
+import type { Accepted, Failed, GenerateRequest } from "./worker.js";
 
 export interface InspectSpec {
   source: Source;
@@ -18,6 +18,13 @@ export interface BuildSpec extends InspectSpec {
   threads: number;
 }
 
+export interface PreviewSpec extends InspectSpec {
+  /** A GGUF file with the tokenizer alone. It is written if it is not there. */
+  vocabularyPath: string;
+  contextTokens: number;
+  request: GenerateRequest;
+}
+
 export interface BuiltFile {
   bytes: number;
   sha256: string;
@@ -25,6 +32,7 @@ export interface BuiltFile {
 
 export interface Jobs {
   inspect: { spec: InspectSpec; result: ModelSummary };
+  preview: { spec: PreviewSpec; result: Accepted };
   build: { spec: BuildSpec; result: BuiltFile };
 }
 

@@ -1,4 +1,4 @@
-// The job program: runs one inspection or build, and reports on stdout.
+// The job program: runs one inspection, preview or build, and reports on stdout.
 import { planConversion } from "../../common/checkpoint/plan.js";
 import { toFailure } from "../../common/errors.js";
 import { sourceReader } from "../../common/hub/source.js";
@@ -9,7 +9,8 @@ type Result = Jobs[keyof Jobs]["result"];
 
 async function run({ kind, spec }: JobStart): Promise<Result> {
   if (kind === "inspect") return (await planConversion(sourceReader(spec.source, spec.access))).summary;
-  // Imported here because it loads libllama, which an inspection does not need.
+  // Imported here because they load libllama, which an inspection does not need.
+  if (kind === "preview") return (await import("./preview.js")).preview(spec);
   const { build } = await import("./build.js");
   return build(spec, tellParent);
 }

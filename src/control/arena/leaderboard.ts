@@ -28,6 +28,10 @@ export interface BoardRow extends Score {
   name: string;
   owner: string;
   status: SubmissionStatus;
+  submitted_at: string;
+  parameters: number | null;
+  /** The median of its stress check. */
+  latency_seconds: number | null;
   weights: string | null;
   settings: string | null;
   rank: number | null;
@@ -84,28 +88,33 @@ export class Leaderboard {
     const { verdict, effects, probabilityBest } = this.findings(snapshot, entrants);
     const rated = new Map(snapshot.table.map((row, order) => [row.model, { ...row, order }]));
     const { ratings: controlled, doubling } = snapshot.lengthControl;
-    const rows = entrants.map(({ id, name, owner, status, recipe, retirement }): BoardRow => {
-      const row = rated.get(id);
-      return {
-        model: id,
-        name,
-        owner,
-        status,
-        weights: recipe?.weights ?? null,
-        settings: recipe?.settings ?? null,
-        rank: row?.rank ?? null,
-        group: row?.group ?? null,
-        rating: row?.rating ?? null,
-        standard_error: row?.standardError ?? null,
-        interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
-        provisional: row?.provisional ?? true,
-        probability_best: probabilityBest.get(id) ?? null,
-        length_controlled_rating: controlled.get(id) ?? null,
-        ...snapshot.ratings.scoreOf(id),
-        engagement: engagement.get(id) ?? NO_ENGAGEMENT,
-        retirement: retirementInfo(retirement),
-      };
-    });
+    const rows = entrants.map(
+      ({ id, name, owner, status, recipe, retirement, createdAt, parameters, latencySeconds }): BoardRow => {
+        const row = rated.get(id);
+        return {
+          model: id,
+          name,
+          owner,
+          status,
+          submitted_at: timestamp(createdAt),
+          parameters: parameters ?? null,
+          latency_seconds: latencySeconds ?? null,
+          weights: recipe?.weights ?? null,
+          settings: recipe?.settings ?? null,
+          rank: row?.rank ?? null,
+          group: row?.group ?? null,
+          rating: row?.rating ?? null,
+          standard_error: row?.standardError ?? null,
+          interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
+          provisional: row?.provisional ?? true,
+          probability_best: probabilityBest.get(id) ?? null,
+          length_controlled_rating: controlled.get(id) ?? null,
+          ...snapshot.ratings.scoreOf(id),
+          engagement: engagement.get(id) ?? NO_ENGAGEMENT,
+          retirement: retirementInfo(retirement),
+        };
+      },
+    );
     const orderOf = ({ model }: BoardRow): number => rated.get(model)?.order ?? rated.size;
     const listed = new Set(entrants.map(({ id }) => id));
     const deployed = everyone.flatMap(({ id, status }) => (status === "deployed" ? [id] : []));

@@ -14,7 +14,11 @@ export interface Entrant {
   name: string;
   owner: string;
   status: SubmissionStatus;
+  createdAt: number;
   retirement?: Retirement;
+  /** The stress check's median. */
+  latencySeconds?: number;
+  parameters?: number;
   /** Absent for a blend, and until it has been inspected. Equal settings have equal labels. */
   recipe?: { artifact: string; weights: string; settings: string };
 }

@@ -21,7 +21,7 @@ export class Snapshot {
     return (this.controlled ??= controlForLength(this.tallies));
   }
 
-  /** A fit holds up the server, so a large board may trail its votes by about ten times what a fit takes. */
+  /** A fit holds up the server, so a large board may trail its votes by several times what a fit takes. */
   get reusableMs(): number {
     const ms = this.tallies.length / 20 + this.ratings.records.size ** 3 / 2000;
     return ms < 100 ? 0 : ms;

@@ -115,3 +115,30 @@ export function buildLogsAfter(
     .orderBy("id")
     .execute();
 }
+
+export interface ArtifactUse {
+  id: string;
+  source: string;
+  quantization: Quantization;
+  state: Tables["artifacts"]["state"];
+  bytes: number | null;
+  /** The models that keep it on disk. */
+  models: string[];
+}
+
+export async function listArtifacts(db: Database): Promise<ArtifactUse[]> {
+  const rows = await db
+    .selectFrom("artifacts")
+    .select(["id", "state", "bytes", "inputs"])
+    .orderBy("bytes", "desc")
+    .execute();
+  const artifacts = new Map<string, ArtifactUse>();
+  for (const { inputs, ...row } of rows) {
+    const { source, quantization } = JSON.parse(inputs) as ArtifactInputs;
+    artifacts.set(row.id, { ...row, source: source.name, quantization, models: [] });
+  }
+  for (const use of await db.selectFrom("uses").selectAll().execute()) {
+    artifacts.get(use.artifact_id)?.models.push(use.model_name);
+  }
+  return [...artifacts.values()];
+}

@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import type { BlobFolder } from "../../common/blobs/folder.js";
+import { HOUR_MS } from "../../common/time.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import { REVOKED } from "../db/leases.js";
 import type { Database } from "../db/schema.js";
@@ -26,6 +27,7 @@ export class Collector {
       const wanted = (await models.active()).flatMap(workersUsedBy);
       await runtime.retain(new Set(wanted.map((worker) => worker.key)));
       await this.deleteUnused();
+      await this.services.blobs.removeVocabularies(Date.now() - HOUR_MS);
     });
   }
 

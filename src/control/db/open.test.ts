@@ -58,6 +58,7 @@ test("submissions from before the arena are entered in it", async () => {
       name: "a-b_v1",
       owner: "admin",
       status: "deployed",
+      createdAt: 1,
       recipe: { artifact: "f71b", weights: "a/b Q8_0", settings: "top_k 5" },
     },
   ]);

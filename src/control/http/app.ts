@@ -1,11 +1,12 @@
 import { Hono } from "hono";
 import { routePath } from "hono/route";
-import { toFailure } from "../../common/errors.js";
+import { InvalidInput, toFailure } from "../../common/errors.js";
 import { chaiverseChatRoutes } from "./chaiverse/chat.js";
 import { competitionRoutes } from "./chaiverse/competitions.js";
 import { chaiverseFeedbackRoutes } from "./chaiverse/feedback.js";
 import { chaiverseLeaderboardRoutes } from "./chaiverse/leaderboards.js";
 import { submissionRoutes } from "./chaiverse/submissions.js";
+import { consoleRoutes } from "./console.js";
 import { errorResponse } from "./errors.js";
 import { identify, type IdentifyOptions } from "./identify.js";
 import { chatRoutes } from "./openai/chat.js";
@@ -14,8 +15,10 @@ import { modelRoutes } from "./openai/models.js";
 import { accountRoutes, inviteLinkRoute } from "./paddock/accounts.js";
 import { arenaRoutes } from "./paddock/arena.js";
 import { battleRoutes } from "./paddock/battles.js";
+import { draftRoutes } from "./paddock/drafts.js";
 import { endpointRoutes } from "./paddock/endpoints.js";
 import { feedbackRoutes } from "./paddock/feedback.js";
+import { monitorRoutes } from "./paddock/monitor.js";
 import { uploadRoutes } from "./paddock/uploads.js";
 
 import type { Services } from "./services.js";
@@ -31,6 +34,7 @@ export function createApp(services: Services, options: AppOptions): Hono {
       const reason = await options.whyNotReady();
       return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
     })
+    .route("/", consoleRoutes())
     .route("/", inviteLinkRoute(services))
     .use(identify(services, options))
 
@@ -39,6 +43,8 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .route("/v1", completionRoutes(services))
     .route("/v1", accountRoutes(services))
     .route("/v1", feedbackRoutes(services))
+    .route("/v1", draftRoutes(services))
+    .route("/v1", monitorRoutes(services))
     .route("/v1", uploadRoutes(services))
     .route("/v1/arena", arenaRoutes(services))
     .route("/v1/battles", battleRoutes(services))
@@ -58,6 +64,6 @@ export function createApp(services: Services, options: AppOptions): Hono {
         // The route, since a path may hold an invite's token.
         services.log.error({ err: error, route: routePath(context) }, "A request failed");
       }
-      return errorResponse(context, failure);
+      return errorResponse(context, failure, error instanceof InvalidInput ? error.problems : undefined);
     });
 }

@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { ErrorCode, Failure } from "../../common/errors.js";
+import type { ErrorCode, Failure, Problem } from "../../common/errors.js";
 
 const STATUSES: Record<ErrorCode, number> = {
   invalid_request: 400,
@@ -30,14 +30,20 @@ const STATUSES: Record<ErrorCode, number> = {
 };
 
 /** OpenAI's shape, which every route shares: Chaiverse's client reads no particular one. */
-export function errorBody({ code, message }: Failure): object {
+export function errorBody({ code, message }: Failure, problems?: Problem[]): object {
   return {
-    error: { message, type: STATUSES[code] < 500 ? "invalid_request_error" : "server_error", param: null, code },
+    error: {
+      message,
+      type: STATUSES[code] < 500 ? "invalid_request_error" : "server_error",
+      param: null,
+      code,
+      problems,
+    },
   };
 }
 
-export function errorResponse(context: Context, failure: Failure): Response {
+export function errorResponse(context: Context, failure: Failure, problems?: Problem[]): Response {
   if (failure.code === "overloaded" || failure.code === "model_not_ready") context.header("retry-after", "2");
   if (failure.code === "invalid_api_key") context.header("www-authenticate", "Bearer");
-  return context.json(errorBody(failure), STATUSES[failure.code] as ContentfulStatusCode);
+  return context.json(errorBody(failure, problems), STATUSES[failure.code] as ContentfulStatusCode);
 }

@@ -1,10 +1,33 @@
-import type { Accepted } from "../../common/protocol/worker.js";
+import type { Truncation } from "../../common/prompt/truncation.js";
+import type { Accepted, FinishReason } from "../../common/protocol/worker.js";
 import type { ReplySummary } from "../serving/reply.js";
+import type { Selection } from "../serving/select.js";
+import type { ExtensionFields } from "./requests.js";
 
 export interface Finished {
   accepted: Accepted;
   summary: ReplySummary;
   member?: string;
+}
+
+export interface TruncationInfo {
+  dropped_messages: number;
+  shortened: Truncation["shortened"];
+}
+
+/** paddock's own fields, the same in every dialect. */
+export interface ReplyDetails {
+  member?: string;
+  prompt?: string;
+  truncation?: TruncationInfo;
+  timings: Record<"queue_ms" | "prefill_ms" | "decode_ms" | "reward_ms", number>;
+  scorer?: Selection["scorer"];
+  reward_input?: string;
+  candidates?: { text: string; score: number; finish_reason: FinishReason; member?: string }[];
+}
+
+export function truncationOf(truncation: Truncation | undefined): TruncationInfo | undefined {
+  return truncation && { dropped_messages: truncation.droppedMessages, shortened: truncation.shortened };
 }
 
 const total = (replies: readonly Finished[], count: (reply: Finished) => number): number =>
@@ -22,15 +45,16 @@ export function usageOf(replies: readonly Finished[]): object {
   };
 }
 
-/** paddock's own fields, the same in every dialect. Times add up over a request's prompts, and lists are joined. */
-export function detailsOf(replies: readonly Finished[], withCandidates: boolean | undefined): object {
+/** Times add up over a request's prompts, and lists are joined. */
+export function detailsOf(replies: readonly Finished[], wanted: ExtensionFields): ReplyDetails {
   const milliseconds = (time: (summary: ReplySummary) => number): number =>
     Math.round(10 * total(replies, ({ summary }) => time(summary))) / 10;
   const truncation = replies.find(({ accepted }) => accepted.truncation)?.accepted.truncation;
-  const selections = withCandidates ? replies.flatMap(({ summary }) => summary.selection ?? []) : undefined;
+  const selections = wanted.return_candidates ? replies.flatMap(({ summary }) => summary.selection ?? []) : undefined;
   return {
     member: replies[0]?.member,
-    truncation: truncation && { dropped_messages: truncation.droppedMessages, shortened: truncation.shortened },
+    prompt: wanted.return_prompt ? replies[0]?.accepted.prompt : undefined,
+    truncation: truncationOf(truncation),
     timings: {
       queue_ms: milliseconds((summary) => summary.queueMs),
       prefill_ms: milliseconds((summary) => summary.prefillMs),

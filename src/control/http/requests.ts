@@ -22,6 +22,7 @@ export const extensionFields = {
   seed: z.number().refine(Number.isInteger, "must be an integer").nullish(),
   ignore_eos: z.boolean().nullish(),
   return_candidates: z.boolean().nullish(),
+  return_prompt: z.boolean().nullish(),
   user: label,
   conversation_id: label,
 };

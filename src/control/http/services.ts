@@ -1,4 +1,5 @@
 import type { Logger } from "pino";
+import type { BlobFolder } from "../../common/blobs/folder.js";
 import type { Invites } from "../accounts/invites.js";
 import type { Keys } from "../accounts/keys.js";
 import type { Arena } from "../arena/arena.js";
@@ -6,7 +7,9 @@ import type { WorkerClient } from "../backends/worker/client.js";
 import type { Models } from "../catalog/models.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database } from "../db/schema.js";
+import type { Runtime } from "../runtimes/runtime.js";
 import type { Endpoints } from "../serving/endpoints.js";
+import type { Drafts } from "../submissions/drafts.js";
 import type { Retirer } from "../submissions/retirer.js";
 import type { Submissions } from "../submissions/submissions.js";
 
@@ -19,6 +22,9 @@ export interface Services {
   models: Models;
   endpoints: Endpoints;
   submissions: Submissions;
+  drafts: Drafts;
+  blobs: BlobFolder;
+  runtime: Runtime;
   workers: WorkerClient;
   arena: Arena;
   retirer: Retirer;

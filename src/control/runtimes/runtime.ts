@@ -21,6 +21,14 @@ export interface WorkerHandle {
   causeOfDeath(): Promise<string | undefined>;
 }
 
+export interface WorkerStatus {
+  label: string;
+  state: "loading" | "ready" | "stopping";
+  /** Running or waiting. */
+  requests: number;
+  memoryBytes: number;
+}
+
 export interface JobOptions {
   signal?: AbortSignal;
   onReport?: (report: JobReport) => void;
@@ -37,12 +45,16 @@ export interface Runtime {
   /** The most memory that workers may reserve together. */
   readonly capacityBytes: number;
   readonly threads: number;
+  /** What computes, in words. */
+  readonly device: string;
   /** Settles only once the job's process is gone. */
   readonly runJob: RunJob;
   /** Loads the worker if need be. */
   acquire(spec: WorkerSpec, signal: AbortSignal): Promise<WorkerHandle>;
   /** A worker's state and last output, in words. */
   describe(key: string): string;
+  /** The workers that are loaded now. */
+  loaded(): WorkerStatus[];
   /** Stops every other worker: now if it is idle, else when its requests end. */
   retain(keys: ReadonlySet<string>): Promise<void>;
   close(): Promise<void>;

@@ -50,8 +50,17 @@ function describeSettings(settings: Settings): string {
   return [...params.sort(), ...others].join(", ") || "default settings";
 }
 
-function entrantOf({ id, developer, status, retirement, settings, recipe }: Listed): Entrant {
-  const entrant = { id, name: settings.model_name ?? id, owner: developer, status, retirement };
+function entrantOf({ id, developer, status, retirement, settings, recipe, createdAt, findings }: Listed): Entrant {
+  const entrant = {
+    id,
+    name: settings.model_name ?? id,
+    owner: developer,
+    status,
+    retirement,
+    createdAt,
+    latencySeconds: findings.stressCheck?.percentiles[50],
+    parameters: recipe?.generator.parameters,
+  };
   if (!recipe || isBlend(settings)) return entrant;
   const { artifact, source, quantization } = recipe.generator;
   return {

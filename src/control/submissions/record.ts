@@ -85,13 +85,13 @@ export async function appendLog(db: Database, id: string, line: Omit<LogLine, "c
     .execute();
 }
 
-export function readLog(db: Database, id: string): Promise<LogLine[]> {
-  return db
+export function readLog(db: Database, id: string, page?: { after: number; limit: number }): Promise<LogLine[]> {
+  const lines = db
     .selectFrom("submission_logs")
     .select(["created_at as createdAt", "level", "stage", "entry"])
     .where("submission_id", "=", id)
-    .orderBy("id")
-    .execute();
+    .orderBy("id");
+  return (page ? lines.limit(page.limit).offset(page.after) : lines).execute();
 }
 
 const MODEL_STATES: Record<SubmissionStatus, ModelState> = {

@@ -93,7 +93,7 @@ export class Submissions {
     throw await this.services.models.notFound(name);
   }
 
-  async details(name: string): Promise<SubmissionDetails> {
+  async details(name: string, { withLog = true } = {}): Promise<SubmissionDetails> {
     const { db, models } = this.services;
     const submission = await this.require(name);
     const model = await models.get(submission.id);
@@ -102,7 +102,7 @@ export class Submissions {
       ? await buildStatuses(db, artifactsUsedBy(model.members.map(({ recipe }) => recipe)))
       : [];
     const progress = builds.find((build) => build.progress)?.progress;
-    return { ...submission, model, progress, log: await readLog(db, submission.id) };
+    return { ...submission, model, progress, log: withLog ? await readLog(db, submission.id) : [] };
   }
 
   /** The caller's own or, for an admin, everyone's. Oldest first. */

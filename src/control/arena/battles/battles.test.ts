@@ -23,7 +23,7 @@ async function arenaOf(ids, settings = {}) {
   const db = await openScratchDatabase();
   onTestFinished(() => db.destroy());
   await changeSettings(db, settings);
-  const entrants = ids.map((id) => ({ id, name: id, owner: `owner-${id}`, status: "deployed" }));
+  const entrants = ids.map((id) => ({ id, name: id, owner: `owner-${id}`, status: "deployed", createdAt: 0 }));
   const [dead, asked] = [new Set(), []];
   const arena = createArena({
     db,

@@ -2,6 +2,7 @@ import { type Failure, PaddockError } from "../../../common/errors.js";
 import { DAY_MS } from "../../../common/time.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
 import type { Database } from "../../db/schema.js";
+import type { Pool } from "../pool.js";
 import { readSettings } from "../settings.js";
 import type { Pair } from "./pairing.js";
 import {
@@ -23,6 +24,7 @@ const MAX_BATTLES_AT_ONCE = 4;
 
 export interface BattleServices {
   db: Database;
+  pool: Pool;
   referee: Referee;
   scenes: Scenes;
 }
@@ -34,8 +36,9 @@ export class Battles {
   constructor(private readonly services: BattleServices) {}
 
   async get(id: string, voter: Caller): Promise<BattleView> {
-    const { db } = this.services;
-    return viewOf(await requireBattle(db, id, voter), await voteOn(db, id));
+    const { db, pool } = this.services;
+    const row = await requireBattle(db, id, voter);
+    return viewOf(row, await voteOn(db, id), await pool({ ids: [row.model_a, row.model_b] }));
   }
 
   start(opening: Opening, voter: Caller, signal: AbortSignal): Promise<BattleView> {

@@ -4,8 +4,10 @@ import type { Conversation, Message } from "../../../common/prompt/conversation.
 import type { Caller } from "../../accounts/caller.js";
 import type { IgnoredBecause, Winner } from "../../db/arena-schema.js";
 import type { Database, Tables } from "../../db/schema.js";
+import type { Entrant } from "../pool.js";
 
 export type BattleRow = Selectable<Tables["battles"]>;
+type Vote = Pick<Tables["votes"], "winner" | "ignored">;
 export type Side = "a" | "b";
 
 /** What both sides are asked to continue. */
@@ -39,17 +41,22 @@ export interface BattleView {
     winner: Winner;
     counted: boolean;
     ignored_because: IgnoredBecause | null;
-    sides: Record<Side, { model: string; member: string | null; milliseconds: number }>;
+    sides: Record<Side, { model: string; name: string; member: string | null; milliseconds: number }>;
   };
 }
 
-export function viewOf(row: BattleRow, vote?: Pick<Tables["votes"], "winner" | "ignored">): BattleView {
+export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[] = []): BattleView {
   const { character, conversation } = sceneOf(row);
   const { a, b } = repliesOf(row);
   const reveal = (
     model: string,
     { member, milliseconds }: BattleReply,
-  ): NonNullable<BattleView["result"]>["sides"][Side] => ({ model, member: member ?? null, milliseconds });
+  ): NonNullable<BattleView["result"]>["sides"][Side] => ({
+    model,
+    name: entrants.find(({ id }) => id === model)?.name ?? model,
+    member: member ?? null,
+    milliseconds,
+  });
   return {
     id: row.id,
     character: character ?? null,
@@ -86,6 +93,6 @@ export async function requireBattle(db: Database, id: string, voter: Caller): Pr
   return row;
 }
 
-export function voteOn(db: Database, battle: string): Promise<Pick<Tables["votes"], "winner" | "ignored"> | undefined> {
+export function voteOn(db: Database, battle: string): Promise<Vote | undefined> {
   return db.selectFrom("votes").select(["winner", "ignored"]).where("battle_id", "=", battle).executeTakeFirst();
 }

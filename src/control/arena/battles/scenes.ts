@@ -22,6 +22,10 @@ export interface Opening {
 /** Makes a new scene at each call. */
 export type SceneSource = () => Scene;
 
+function greeted(card: Card, userName: string, greeting: string | undefined): Message[] {
+  return greeting ? [{ role: "assistant", content: expandMacros(greeting, card, userName) }] : [];
+}
+
 function opening(
   character: string,
   card: Card,
@@ -29,10 +33,13 @@ function opening(
   greeting: string | undefined,
   message: string,
 ): Scene {
-  const messages: Message[] = [{ role: "user", content: message }];
-  if (greeting) messages.unshift({ role: "assistant", content: expandMacros(greeting, card, userName) });
+  const messages: Message[] = [...greeted(card, userName, greeting), { role: "user", content: message }];
   return { character, conversation: conversationWith(card, userName, messages) };
 }
+
+/** What a voter sees before their first message. */
+export const firstTurnOf = (card: Card): Conversation =>
+  conversationWith(card, USER_NAME, greeted(card, USER_NAME, greetingsOf(card)[0]));
 
 /** Builds what a battle's two sides are asked to continue. */
 export class Scenes {

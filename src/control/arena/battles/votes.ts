@@ -52,7 +52,8 @@ export async function castVote(
 ): Promise<BattleView> {
   const battle = await requireBattle(db, id, voter);
   const { model_a, model_b } = battle;
-  const owned = (await pool({ ids: [model_a, model_b] })).filter(({ owner }) => owner === voter.name);
+  const entrants = await pool({ ids: [model_a, model_b] });
+  const owned = entrants.filter(({ owner }) => owner === voter.name);
   const { a, b } = repliesOf(battle);
   const vote = await db.transaction().execute(async (transaction) => {
     const first = await transaction
@@ -92,5 +93,5 @@ export async function castVote(
       `You voted "${vote.winner}" on this battle, and a vote is final once the names are shown.`,
     );
   }
-  return viewOf(battle, vote);
+  return viewOf(battle, vote, entrants);
 }

@@ -17,7 +17,7 @@ import type { Services } from "../services.js";
 
 const name = z.string().max(MAX_NAME_CHARS);
 
-const chatSchema = z.object({
+export const chatSchema = z.object({
   memory: z.string().nullish(),
   prompt: z.string().nullish(),
   bot_name: name,
@@ -33,7 +33,7 @@ const scoreSchema = z.object({
   responses: boundedArray(z.string(), 1, MAX_CANDIDATES),
 });
 
-function toAsk(body: z.infer<typeof chatSchema>): Ask {
+export function toAsk(body: z.infer<typeof chatSchema>): Ask {
   const messages = body.chat_history.map(({ sender, message }): Message => ({
     role: sender === body.bot_name ? "assistant" : "user",
     content: message,
@@ -64,7 +64,7 @@ async function chat(services: Services, context: Context, name: string): Promise
   });
   const reply = await wholeReply(replies[0] as Reply).finally(close);
   return context.json({
-    ...detailsOf([reply], ask.withCandidates),
+    ...detailsOf([reply], body),
     model_input: reply.accepted.prompt,
     reward_input: reply.summary.selection?.rewardInput ?? null,
     model_output: reply.choices[0]?.text,

@@ -7,7 +7,7 @@ import { retirementInfo, type RetirementInfo } from "../../arena/leaderboard.js"
 import { defaultParams, type GenerationParams } from "../../catalog/generation-params.js";
 import { type ModelKind, shortName } from "../../catalog/models.js";
 import type { StageName, SubmissionStatus } from "../../db/schema.js";
-import { isBlend, kindOf } from "../../submissions/record.js";
+import { type AnySettings, isBlend, kindOf, type LogLine } from "../../submissions/record.js";
 import type { SubmissionDetails } from "../../submissions/submissions.js";
 
 /** The body of `GET /models/{id}`. What inspection has yet to find out is null, as is what a blend has no one value for. */
@@ -35,11 +35,24 @@ export interface ModelInfo {
   reward_repo: string | null;
   reward_quantization: string | null;
   reward_formatter: Formatter | FormatterChoice | null;
+  /** As they were submitted, without the token. */
+  settings: AnySettings | null;
   safety_score: number | null;
   progress: { step: Progress["step"]; done_bytes: number; total_bytes: number; bytes_per_second: number } | null;
   stage_seconds: Partial<Record<StageName, number>>;
   stress_check: { requests: number; failed: number; mean_seconds: number; percentiles: Record<string, number> } | null;
   logs: { timestamp: string; level: LogLevel; entry: string; line_number: number; path: string }[];
+}
+
+/** `before` is how many lines came earlier. */
+export function logEntries(lines: readonly LogLine[], before: number): ModelInfo["logs"] {
+  return lines.map(({ createdAt, level, entry, stage }, index) => ({
+    timestamp: timestamp(createdAt),
+    level,
+    entry,
+    line_number: before + index + 1,
+    path: stage ?? "status",
+  }));
 }
 
 export function modelInfo(details: SubmissionDetails): ModelInfo {
@@ -78,6 +91,7 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     reward_repo: settings.reward_repo ?? null,
     reward_quantization: reward?.quantization ?? settings.reward_quantization ?? null,
     reward_formatter: reward?.formatter ?? settings.reward_formatter ?? null,
+    settings,
     safety_score: null,
     progress: progress
       ? {
@@ -96,13 +110,7 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
           percentiles: check.percentiles,
         }
       : null,
-    logs: details.log.map(({ createdAt, level, entry, stage }, index) => ({
-      timestamp: timestamp(createdAt),
-      level,
-      entry,
-      line_number: index + 1,
-      path: stage ?? "status",
-    })),
+    logs: logEntries(details.log, 0),
   };
 }
 
@@ -114,6 +122,7 @@ export function publicInfo(info: ModelInfo): ModelInfo {
     model_repo: model && shortName(model),
     reward_repo: reward && shortName(reward),
     error: error && { code: error.code, message: "Its owner can read why." },
+    settings: null,
     logs: [],
   };
 }

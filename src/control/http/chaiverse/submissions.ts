@@ -11,7 +11,7 @@ import type { Services } from "../services.js";
 import { modelInfo, publicInfo } from "./model-info.js";
 
 /** Room for the longest templates and stop words. It is stored, and read at every poll. */
-const MAX_SUBMISSION_BYTES = 256 << 10;
+export const MAX_SUBMISSION_BYTES = 256 << 10;
 
 const PARSERS: Record<string, (body: Record<string, unknown>) => { settings: AnySettings; hubToken: string | null }> = {
   submit: parseSubmission,
@@ -89,7 +89,11 @@ export function submissionRoutes(services: Services): Hono {
     });
   }
   return routes.get("/models/:id{.+}", allow("user"), async (context) => {
-    const info = modelInfo(await submissions.details(context.req.param("id")));
+    const info = modelInfo(
+      await submissions.details(context.req.param("id"), {
+        withLog: context.req.query("logs")?.toLowerCase() !== "false",
+      }),
+    );
     return context.json(mayManage(callerOf(context), info.developer_uid) ? info : publicInfo(info));
   });
 }

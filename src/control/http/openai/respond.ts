@@ -35,7 +35,6 @@ export async function respond(
   });
   const head = { id, created: Math.floor(Date.now() / 1000), model };
   const perPrompt = body.n ?? 1;
-  const withCandidates = body.return_candidates ?? false;
 
   if (!body.stream) {
     const whole = await Promise.all(replies.map(wholeReply)).finally(close);
@@ -45,7 +44,7 @@ export async function respond(
       object: writer.object,
       choices,
       usage: usageOf(whole),
-      ...detailsOf(whole, withCandidates),
+      ...detailsOf(whole, body),
     });
   }
 
@@ -67,7 +66,7 @@ export async function respond(
           else for (const choice of choices.choicesFor(event)) await chunk([choice]);
         }
       }
-      await chunk(closing, detailsOf(finished, withCandidates));
+      await chunk(closing, detailsOf(finished, body));
       if (body.stream_options?.include_usage) await chunk([], { usage: usageOf(finished) });
       await stream.writeSSE({ data: "[DONE]" });
     } catch (error) {

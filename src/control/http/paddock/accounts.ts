@@ -22,8 +22,8 @@ export function accountRoutes(services: Services): Hono {
   const { keys, invites } = services;
   return new Hono()
     .get("/account", allow("guest"), (context) => {
-      const { name, role, quota = null, models = null } = callerOf(context);
-      return context.json({ name, role, quota, models });
+      const { name, role, quota = null } = callerOf(context);
+      return context.json({ name, role, quota });
     })
     .get("/keys", allow("admin"), async (context) => context.json({ data: await keys.list() }))
     .post("/keys", allow("admin"), async (context) => context.json(await keys.create(await jsonBody(context))))
@@ -51,8 +51,12 @@ export function accountRoutes(services: Services): Hono {
 /** The link is its own key, and may be opened from any page. Opening it uses nothing up, since chat apps preview links. */
 export function inviteLinkRoute({ invites }: Services): Hono {
   return new Hono().get("/invite/:token", async (context) => {
+    // The console takes the token from the fragment, and says itself what is wrong with it.
+    if (context.req.header("accept")?.includes("text/html")) {
+      return context.redirect(`../#/invite/${encodeURIComponent(context.req.param("token"))}`);
+    }
     const invite = await invites.requireValid(context.req.param("token"));
-    const usage = `To vote, run "paddock vote" with this link, or send its last part as a Bearer key to POST /v1/battles/next.`;
+    const usage = `To vote, open this link in a browser, run "paddock vote" with it, or send its last part as a Bearer key to POST /v1/battles/next.`;
     return context.json({ ...invite, usage }, 200, { "cache-control": "no-store" });
   });
 }

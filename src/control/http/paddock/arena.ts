@@ -1,5 +1,6 @@
 import { ReadableStream } from "node:stream/web";
 import { type Context, Hono } from "hono";
+import { compress } from "hono/compress";
 import { z } from "zod";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
 import { MAX_PREPARED } from "../../arena/battles/preparation.js";
@@ -35,7 +36,7 @@ export function arenaRoutes(services: Services): Hono {
     return callerOf(context).models ?? (names && idsOf(services, names));
   }
   return new Hono()
-    .get("/leaderboard", allow("guest"), async (context) =>
+    .get("/leaderboard", allow("guest"), compress(), async (context) =>
       context.json(await arena.leaderboard.board(await scopeOf(context))),
     )
     .get("/head-to-head", allow("guest"), async (context) =>

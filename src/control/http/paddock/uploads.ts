@@ -2,6 +2,7 @@ import { type Context, Hono } from "hono";
 import { PaddockError } from "../../../common/errors.js";
 import { MAX_CARD_FILE_BYTES } from "../../../common/prompt/cards/card.js";
 import { MAX_CHAT_FILE_BYTES } from "../../../common/prompt/cards/saved-chat.js";
+import { firstTurnOf } from "../../arena/battles/scenes.js";
 import { allow, callerOf } from "../identify.js";
 import { bodyOf } from "../requests.js";
 import type { Services } from "../services.js";
@@ -27,6 +28,12 @@ export function uploadRoutes(services: Services): Hono {
     .get("/characters/:id", allow("guest"), async (context) => {
       const json = await services.arena.characters.json(context.req.param("id"), callerOf(context));
       return context.body(json, 200, { "content-type": "application/json" });
+    })
+    .get("/characters/:id/opening", allow("guest"), async (context) => {
+      const { botName, memory, messages } = firstTurnOf(
+        await services.arena.characters.card(context.req.param("id"), callerOf(context)),
+      );
+      return context.json({ bot_name: botName, persona: memory, messages });
     })
     .get("/chats", allow("developer"), async (context) =>
       context.json({ data: await services.arena.chats.list(callerOf(context)) }),

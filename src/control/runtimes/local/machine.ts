@@ -1,4 +1,6 @@
-import { availableParallelism, freemem, totalmem } from "node:os";
+import { availableParallelism, cpus, freemem, totalmem } from "node:os";
+
+export const cpuName = (): string => `CPU: ${cpus()[0]?.model.trim() ?? process.arch}`;
 
 export function memoryCapacityBytes(): number {
   return Math.min(totalmem(), process.constrainedMemory() || Infinity);

@@ -3,12 +3,12 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
 import prettyBytes from "pretty-bytes";
 import { PaddockError } from "../../../common/errors.js";
-import type { Runtime, WorkerHandle, WorkerSpec } from "../runtime.js";
+import type { Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
 import { programPath } from "./child.js";
 import { ComputeTurns } from "./compute-turns.js";
 import { CrashHistory } from "./crash-history.js";
 import { runLocalJob } from "./job.js";
-import { availableMemoryBytes, defaultThreads, memoryCapacityBytes } from "./machine.js";
+import { availableMemoryBytes, cpuName, defaultThreads, memoryCapacityBytes } from "./machine.js";
 import { WorkerProcess } from "./worker-process.js";
 
 /** How long a request waits for busy workers to give up their memory. */
@@ -40,6 +40,7 @@ function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> 
 export class LocalRuntime implements Runtime {
   readonly capacityBytes: number;
   readonly threads: number;
+  readonly device = cpuName();
   readonly runJob = runLocalJob;
   /** A worker stays here until its process is gone, so its memory stays counted and it gets no twin. */
   private readonly workers = new Map<string, WorkerProcess>();
@@ -85,6 +86,15 @@ export class LocalRuntime implements Runtime {
     }
     const cause = this.crashes.lastCause(key);
     return cause ? `not running; it last ${cause}` : "not running";
+  }
+
+  loaded(): WorkerStatus[] {
+    return [...this.workers.values()].map(({ spec, state, users }) => ({
+      label: spec.label,
+      state,
+      requests: users,
+      memoryBytes: spec.memoryBytes,
+    }));
   }
 
   async retain(keys: ReadonlySet<string>): Promise<void> {

@@ -1,0 +1,32 @@
+import { existsSync } from "node:fs";
+import { rename, writeFile } from "node:fs/promises";
+
+import { planConversion } from "../../common/checkpoint/plan.js";
+import { sourceReader } from "../../common/hub/source.js";
+import type { PreviewSpec } from "../../common/protocol/job.js";
+import type { Accepted } from "../../common/protocol/worker.js";
+import { layOutGguf } from "../convert/gguf-header.js";
+import { Model } from "../llama/model.js";
+import { Vocabulary } from "../llama/vocabulary.js";
+import { Prompter } from "../worker/prompter.js";
+import { prepareGeneration } from "../worker/tasks.js";
+
+/** The prompt that a worker would accept, from a GGUF file that holds the tokenizer and no weights. */
+export async function preview({
+  source,
+  access,
+  vocabularyPath,
+  contextTokens,
+  request,
+}: PreviewSpec): Promise<Accepted> {
+  if (!existsSync(vocabularyPath)) {
+    const { metadata } = await planConversion(sourceReader(source, access));
+    const partialPath = `${vocabularyPath}.${process.pid}.partial`;
+
+    await writeFile(partialPath, layOutGguf(metadata, []).header);
+    await rename(partialPath, vocabularyPath);
+  }
+  const model = Model.load(vocabularyPath, { vocab_only: true });
+  const prompter = new Prompter(new Vocabulary(model), contextTokens, model.metadata("tokenizer.chat_template"));
+  return prepareGeneration(prompter, request).accepted;
+}

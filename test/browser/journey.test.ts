@@ -1,0 +1,302 @@
+// One evening with the console, in order: a real browser, a real server, and SmolLM2 from the hub.
+import { beforeAll, expect, test } from "vitest";
+import { seededRewardFolder } from "../../bench/models.js";
+import { button, link, PHONE, pressByKeyboard, review, see, visit } from "../support/browser.js";
+import { fixture, scratch, variant } from "../support/fixtures.js";
+import { serve } from "../support/processes.js";
+
+const SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct";
+const [STEADY, WILD, JUDGED] = [1, 2, 3].map((version) => `huggingfacetb-smollm2-135m-instruct_v${version}`);
+let server, admin, page, guest;
+
+const open = (name) => pressByKeyboard(page, link(page.getByRole("navigation"), name));
+const press = (name, scope = page) => pressByKeyboard(page, button(scope, name));
+const dialog = () => page.getByRole("dialog");
+const status = (name) => see(page.locator(".lead"), new RegExp(`^${name}$`));
+
+beforeAll(async () => {
+  server = await serve(["--data", scratch()]);
+  page = await visit(server.url);
+});
+
+test.each([
+  ["Leaderboard", "Find out which model people prefer"],
+  ["Arena", "There is nothing to vote on yet"],
+  ["Chat", "No model is deployed"],
+  ["Endpoints", "Nothing is live yet"],
+  ["System", "There are none, so every caller"],
+  ["Submit", "Name a repository that works"],
+])("%s says what to do when it is empty", async (name, text) => {
+  await open(name);
+  await see(page, text);
+  await review(page, `${name.toLowerCase()}-empty`);
+});
+
+test("a repository is inspected as it is typed, and its preview is the prompt that it is then sent", async () => {
+  await page.getByLabel("Repository", { exact: true }).fill(`https://huggingface.co/${SMOLLM}`);
+  await see(page, "It will work: a LlamaForCausalLM");
+  await see(page.getByRole("group", { name: "Prompt" }), "<|im_start|>system");
+
+  await press("Paste settings");
+  await dialog()
+    .getByLabel("Settings")
+    .fill(
+      `celo_rating: 1180.5\nmodel_name: Steady\ngeneration_params: {'temperature': 0.4, 'top_p': 7, 'stopping_words': ['\\n'], 'max_output_tokens': 24}\n` +
+        `formatter: {'bot_template': '{bot_name} says: {mesage}\\n', 'truncate_by_message': False}`,
+    );
+  await press("Fill in the form");
+  await see(page, "not settings: celo_rating");
+  const beside = (label) => page.locator(".field", { has: page.getByLabel(label, { exact: true }) }).getByRole("alert");
+  await see(beside("Top p"), "must be a number above 0 and at most 1 (got 7)");
+  await see(beside("Bot template"), "uses {mesage}");
+  await review(page, "submit-errors");
+
+  await page.getByLabel("Top p").fill("0.9");
+  await page.getByLabel("Bot template").fill("{bot_name} says: {message}\\n");
+  await see(page.getByRole("group", { name: "Prompt" }), "Ada says: Shut that door");
+  await page.reload();
+  await see(page, "of 512 tokens");
+  await review(page, "submit-full");
+  await page.getByLabel("Preset").selectOption("auto");
+  const answered = await page.waitForResponse((response) => response.url().endsWith("/preview"));
+  await see(page.getByRole("group", { name: "Prompt" }), "<|im_start|>system");
+  const shown = [
+    await page.getByRole("group", { name: "Prompt" }).textContent(),
+    Number(await page.locator(".preview strong").textContent()),
+  ];
+
+  await press("Submit");
+  await see(page, /^(Downloading|Converting): [\d.]+ .?B of/);
+  if (process.env.SCREENSHOTS) await review(page, "submission-pending");
+  await status("deployed");
+  await see(page.getByRole("log"), "status is now deployed");
+  const sent = await server.ok(`/models/${STEADY}/chat`, answered.request().postDataJSON().chat);
+  expect(shown).toEqual([sent.model_input, sent.usage.prompt_tokens]);
+});
+
+test("it is resubmitted with changes", async () => {
+  await pressByKeyboard(page, link(page, "Resubmit with changes"));
+  expect(await page.getByLabel("Temperature").inputValue()).toBe("0.4");
+  await page.getByLabel("Display name").fill("Wild");
+  await page.getByLabel("Temperature").fill("3");
+  await press("Submit");
+  await status("deployed");
+  expect(await server.info(WILD)).toMatchObject({
+    model_name: "Wild",
+    generation_params: { temperature: 3, top_p: 0.9 },
+  });
+});
+
+test("a failure is explained in the form, and first on its page", async () => {
+  const broken = variant("tiny-llama", {
+    "config.json": (config) =>
+      Object.assign(config, { model_type: "t5", architectures: ["T5ForConditionalGeneration"] }),
+  });
+  await open("Submit");
+  await press("Clear");
+  await page.getByLabel("Repository", { exact: true }).fill(broken);
+  await see(page.getByRole("alert"), /T5ForConditionalGeneration/);
+  await press("Submit");
+  await status("failed");
+  const { error } = await server.info("tiny-llama_v1");
+  const first = page.locator(".page > section").first();
+  expect((await first.locator("p").allTextContents()).join(" ")).toBe(error.message);
+  await review(page, "submission-failed");
+  await press("Tear down");
+  await press("Tear down", dialog());
+  await status("torn down");
+});
+
+test("a chat streams, stops, retries and takes thumbs, and shows what is behind a reply", async () => {
+  await server.deploy({
+    model_repo: SMOLLM,
+    model_name: "Best of four",
+    reward_repo: await seededRewardFolder("distilbert/distilgpt2"),
+    generation_params: { temperature: 0.8, max_output_tokens: 24 },
+  });
+  const say = async (text) => {
+    await page.getByLabel("Write a message").fill(text);
+    await page.keyboard.press("Enter");
+  };
+  await page.goto(`${server.url}/#/chat/${STEADY}`);
+  await say("Write a very long story about a lighthouse, with ten chapters.");
+  await see(page.locator(".turn:not(.mine) .bubble"), /\w+ \w+/);
+  await press("Stop");
+  await button(page, "Retry").waitFor();
+  await see(page, "The exact prompt, what was truncated");
+
+  await page.getByLabel("Model").selectOption(JUDGED);
+  await page.getByText("Persona and limits").click();
+  await page.getByLabel("Reply tokens").fill("20");
+  await page.getByLabel("Prompt tokens").fill("70");
+  await page.getByText("Persona and limits").click();
+  await say("Why is the sea salty?");
+  await press("Retry");
+  await press("Good");
+  await page.getByRole("button", { name: "Good", pressed: true }).waitFor();
+  await say("And why is the sky blue? Tell me in one short line.");
+  await see(page, /Left out to fit: \d old message/);
+  const texts = await page.locator(".candidates .text").allTextContents();
+  expect([texts.length, texts[0]]).toEqual([4, await page.locator(".bubble").last().textContent()]);
+  const { engagement } = (await server.ok(`/v1/arena/leaderboard?model=${JUDGED}`)).models[0];
+  expect(engagement).toMatchObject({ thumbs_up: 1, conversations: 1, retry_rate: { value: 1 / 3 } });
+  await page.reload();
+  await see(page, "Why is the sea salty?");
+  await review(page, "chat-full");
+});
+
+test("the first key locks the server, and an invite is made", async () => {
+  await open("System");
+  await press("Create a key");
+  await dialog().getByLabel("Name").fill("ops");
+  await press("Create", dialog());
+  admin = server.as(await page.getByLabel("The new key").inputValue());
+  await see(page.getByRole("banner"), "ops");
+  await press("Invite voters");
+  await review(page, "system-dialog");
+  await press("Make the links");
+  const url = await page.getByLabel(/^Link of/).inputValue();
+  await see(page, `${SMOLLM} (Q8_0)`);
+  await review(page, "system-full");
+
+  const stranger = await visit(`${server.url}/#/system`);
+  await stranger.getByLabel("Key").fill("CR_wrong");
+  await stranger.keyboard.press("Enter");
+  await see(stranger, "does not know that key");
+  await review(stranger, "sign-in");
+  await stranger.close();
+
+  await admin.ok("/v1/arena/prepared", { count: 12 });
+  await expect
+    .poll(async () => (await admin.ok("/v1/arena/prepared")).ready, { timeout: 300_000, interval: 500 })
+    .toBe(12);
+  guest = await visit(`${server.url}/healthz`, PHONE);
+  guest.received = [];
+  guest.on(
+    "response",
+    (response) =>
+      /\/v1\/|\/invite\//.test(response.url()) &&
+      guest.received.push(
+        response
+          .text()
+          .catch(() => "")
+          .then((body) => JSON.stringify(response.headers()) + body),
+      ),
+  );
+  await guest.goto(url);
+});
+
+test("a guest votes on a phone, blind, and the board changes", async () => {
+  await open("Leaderboard");
+  await see(page, "ranked by 0 blind votes");
+  await button(guest, /Choose A/).waitFor();
+  expect(guest.url()).not.toContain("invite_");
+  await review(guest, "arena-blind");
+  const replies = await guest.locator(".words").allTextContents();
+  await guest.reload();
+  await button(guest, /Choose A/).waitFor();
+  expect(await guest.locator(".words").allTextContents()).toEqual(replies);
+  const received = (await Promise.all(guest.received)).join();
+  expect(received).toContain('"replies"');
+  expect(received).not.toMatch(/_v\d|SmolLM2-|"(Steady|Wild|Best of four)"|milliseconds|_ms"|timing/);
+
+  await button(guest, /Choose B/).tap();
+  await see(guest, "You chose B.");
+  await see(guest, /^(Steady|Wild|Best of four)$/);
+  await review(guest, "arena-voted");
+  await see(page, "ranked by 1 blind vote");
+
+  // The rest by keyboard, preferring real words.
+  const oddness = (text) => new Set(text.match(/[^a-z ,.]/g)).size;
+  for (let votes = 1; votes < 12; votes++) {
+    await guest.keyboard.press("Enter");
+    await button(guest, /Choose A/).waitFor();
+    const [a, b] = (await guest.locator(".words").allTextContents()).map(oddness);
+    await guest.keyboard.press(a === b ? "t" : a < b ? "a" : "b");
+    await button(guest, "Next battle").waitFor();
+  }
+  await see(page, "ranked by 12 blind votes");
+  await see(page, "Head to head");
+  await review(page, "leaderboard-full");
+
+  await press("Model");
+  await page.getByLabel("Status").selectOption("deployed");
+  await page.reload();
+  const names = page.getByRole("table", { name: "Ratings" }).getByRole("link");
+  await expect.poll(() => names.allTextContents()).toEqual(["Best of four", "Steady", "Wild"]);
+  await pressByKeyboard(page, link(page, "Steady"));
+  await see(page, "Win rate");
+  await review(page, "submission-full");
+});
+
+test("a voter uploads a card, chats, and carries on from the reply that they chose", async () => {
+  await guest.goto(`${server.url}/#/arena/characters`);
+  await see(guest, "Ada Marsh");
+  await page.goto(`${server.url}/#/arena/characters`);
+  await page.locator("input[type=file]").setInputFiles(fixture("arena/plain-picture.png"));
+  await see(page, "This picture holds no character card");
+  await review(page, "arena-characters");
+  await page.locator("input[type=file]").setInputFiles(fixture("arena/v2.png"));
+  await see(page, "Hi, You 🌙");
+  await review(page, "arena-opening");
+  await page.getByLabel("Write to Zoë").fill("Where are we?");
+  await page.keyboard.press("Enter");
+  await press(/Choose B/);
+  await see(page, "You chose B.");
+  const chosen = await page.locator(".chosen .words").textContent();
+  await page.keyboard.type("Tell me about that.");
+  await page.keyboard.press("Enter");
+  await button(page, /Choose B/).waitFor();
+  expect(await page.locator(".bubble").allTextContents()).toEqual([
+    "Hi, You 🌙",
+    "Where are we?",
+    chosen.replace("It said nothing.", ""),
+    "Tell me about that.",
+  ]);
+
+  await admin.ok(`/v1/invites/${(await admin.ok("/v1/invites")).data[0].id}`, undefined, "DELETE");
+  await see(guest, "This invite has been revoked");
+  await review(guest, "invite-ended");
+  await guest.close();
+});
+
+test("a model is promoted, another is tried beside it, and that is rolled back", async () => {
+  await page.goto(`${server.url}/#/submissions/${STEADY}`);
+  await press("Promote");
+  await dialog().getByLabel("Endpoint").fill("app");
+  await press("Promote", dialog());
+  await see(page, "No conversations are stored");
+  await press("Promote");
+  await dialog().getByLabel("Model").selectOption(WILD);
+  await dialog().getByLabel("Share of users").fill("40");
+  await press("Promote", dialog());
+  await see(page, "60%");
+
+  for (let user = 0; user < 24; user++) {
+    const messages = Array.from({ length: 1 + 2 * (user % 3) }, (_, turn) => ({
+      role: turn % 2 ? "assistant" : "user",
+      content: "Hi",
+    }));
+    const { id, model } = await admin.ok("/v1/chat/completions", { model: "app", user, messages, max_tokens: 1 });
+    await admin.ok("/v1/feedback", {
+      completion_id: id,
+      kind: user % 5 === 0 ? "retry" : (model === STEADY) === user % 4 > 0 ? "thumbs_up" : "thumbs_down",
+    });
+  }
+  await page.reload();
+  await see(page, /\d+% to \d+%/);
+  await review(page, "endpoints-full");
+  await press("Roll back");
+  await press("Roll back", dialog());
+  await see(page, /^100%$/);
+  await expect
+    .poll(async () => (await admin.ok("/v1/endpoints/app")).arms.map(({ weight }) => weight))
+    .toEqual([100, 0]);
+
+  await page.goto(`${server.url}/#/submissions/${WILD}`);
+  await press("Deactivate");
+  await status("inactive");
+  await press("Redeploy");
+  await status("deployed");
+  expect(page.faults).toEqual([]);
+});

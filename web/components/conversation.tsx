@@ -1,0 +1,79 @@
+import { type ReactNode, useState } from "react";
+import { Form } from "./field.js";
+
+/** A model's or a user's words are only ever text. */
+export function Bubble({
+  speaker,
+  mine,
+  children,
+  footer,
+}: {
+  speaker: string;
+  mine: boolean;
+  children: ReactNode;
+  footer?: ReactNode;
+}): ReactNode {
+  return (
+    <li className={mine ? "turn mine" : "turn"}>
+      <span className="speaker">{speaker}</span>
+      <div className="bubble" dir="auto">
+        {children}
+      </div>
+      {footer}
+    </li>
+  );
+}
+
+interface ComposerProps {
+  label: string;
+  busy: boolean;
+  autoFocus?: boolean;
+  /** The text comes back if this rejects. */
+  onSend: (text: string) => Promise<unknown>;
+  onStop?: () => void;
+}
+
+export function Composer({ label, busy, autoFocus, onSend, onStop }: ComposerProps): ReactNode {
+  const [text, setText] = useState("");
+  function send(): void {
+    if (busy || text.trim() === "") return;
+    setText("");
+    onSend(text.trim()).catch(() => setText((typed) => typed || text));
+  }
+  return (
+    <Form className="composer" onSubmit={send}>
+      <textarea
+        rows={1}
+        aria-label={label}
+        placeholder={label}
+        autoFocus={autoFocus}
+        value={text}
+        onChange={(event) => setText(event.target.value)}
+        onKeyDown={(event) => {
+          if (event.key !== "Enter" || event.shiftKey || event.nativeEvent.isComposing) return;
+          event.preventDefault();
+          send();
+        }}
+      />
+      {busy && onStop ? (
+        <button key="stop" type="button" onClick={onStop}>
+          Stop
+        </button>
+      ) : (
+        <button aria-disabled={busy}>Send</button>
+      )}
+    </Form>
+  );
+}
+
+export function Avatar({ name }: { name: string }): ReactNode {
+  const hue = [...name].reduce((sum, letter) => (sum * 31 + (letter.codePointAt(0) ?? 0)) % 360, 7);
+  // Two letters, so that it is not taken for reply A or B.
+  const [first = [], ...others] = name.split(/\s+/).map((word) => [...word]);
+  const initials = (first[0] ?? "") + (others.at(-1)?.[0] ?? first[1] ?? "");
+  return (
+    <span className="avatar" aria-hidden="true" style={{ "--hue": hue } as React.CSSProperties}>
+      {initials}
+    </span>
+  );
+}

@@ -1,0 +1,107 @@
+import { type ComponentProps, type ReactNode, useId } from "react";
+
+interface Labelled {
+  label: string;
+  hint?: ReactNode;
+  error?: string;
+}
+
+type Control = Pick<ComponentProps<"input">, "id" | "aria-describedby" | "aria-invalid">;
+type Value = { value: string; onValue: (value: string) => void };
+
+function Field({ label, hint, error, children }: Labelled & { children: (control: Control) => ReactNode }): ReactNode {
+  const id = useId();
+  const below = error ?? hint;
+  return (
+    <div className="field">
+      <label htmlFor={id}>{label}</label>
+      {children({ id, "aria-describedby": below ? `${id}-below` : undefined, "aria-invalid": error !== undefined })}
+      {below && (
+        <p
+          id={`${id}-below`}
+          role={error === undefined ? undefined : "alert"}
+          className={error === undefined ? "hint" : "hint bad"}
+        >
+          {below}
+        </p>
+      )}
+    </div>
+  );
+}
+
+const VERBATIM = { autoComplete: "off", autoCapitalize: "off", spellCheck: false };
+
+export function TextField({
+  label,
+  hint,
+  error,
+  onValue,
+  ...input
+}: Labelled & Value & ComponentProps<"input">): ReactNode {
+  return (
+    <Field {...{ label, hint, error }}>
+      {(control) => <input {...VERBATIM} {...input} {...control} onChange={(event) => onValue(event.target.value)} />}
+    </Field>
+  );
+}
+
+export function AreaField({
+  label,
+  hint,
+  error,
+  onValue,
+  ...area
+}: Labelled & Value & ComponentProps<"textarea">): ReactNode {
+  return (
+    <Field {...{ label, hint, error }}>
+      {(control) => <textarea {...VERBATIM} {...area} {...control} onChange={(event) => onValue(event.target.value)} />}
+    </Field>
+  );
+}
+
+/** An option is its value, or its value and its label. */
+export function SelectField({
+  label,
+  hint,
+  error,
+  value,
+  onValue,
+  options,
+}: Labelled & Value & { options: (string | readonly [string, string])[] }): ReactNode {
+  return (
+    <Field {...{ label, hint, error }}>
+      {(control) => (
+        <select {...control} value={value} onChange={(event) => onValue(event.target.value)}>
+          {options
+            .map((option) => (typeof option === "string" ? [option, option] : option))
+            .map(([name, text]) => (
+              <option key={name} value={name}>
+                {text}
+              </option>
+            ))}
+        </select>
+      )}
+    </Field>
+  );
+}
+
+export function Form({
+  onSubmit,
+  ...form
+}: Omit<ComponentProps<"form">, "onSubmit"> & { onSubmit: () => void }): ReactNode {
+  return (
+    <form
+      {...form}
+      onSubmit={(event) => {
+        event.preventDefault();
+        onSubmit();
+      }}
+    />
+  );
+}
+
+/** For a number as people type it. Text that is none goes to the server as it is, which says what it takes. */
+export function typedNumber(text: string): number | string | undefined {
+  if (text.trim() === "") return undefined;
+  return Number.isFinite(Number(text)) ? Number(text) : text;
+}

@@ -1,0 +1,36 @@
+import type { ReactNode } from "react";
+import { count } from "../lib/format.js";
+import type { TruncationInfo } from "../lib/types.js";
+
+const PARTS = {
+  memory: "the end of the persona",
+  prompt: "the start of the example",
+  message: "the start of the last message",
+};
+
+/** Line ends are drawn by the style sheet, so that what is copied is the prompt itself. */
+export function PromptText({ label, text }: { label: string; text: string }): ReactNode {
+  const lines = text.split("\n");
+  return (
+    <pre className="prompt" tabIndex={0} role="group" aria-label={label}>
+      {lines.map((line, index) => (
+        <span key={index}>
+          {line}
+          {index < lines.length - 1 && (
+            <>
+              <span className="line-end" aria-hidden="true" />
+              {"\n"}
+            </>
+          )}
+        </span>
+      ))}
+    </pre>
+  );
+}
+
+export function Truncated({ truncation }: { truncation: TruncationInfo | undefined }): ReactNode {
+  if (!truncation) return <p className="muted small">Nothing was truncated.</p>;
+  const { dropped_messages: dropped, shortened } = truncation;
+  const parts = [...(dropped > 0 ? [count(dropped, "old message")] : []), ...shortened.map((part) => PARTS[part])];
+  return <p className="note warn">Left out to fit: {new Intl.ListFormat("en").format(parts)}.</p>;
+}

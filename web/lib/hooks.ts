@@ -1,0 +1,104 @@
+import { useEffect, useState } from "react";
+import useSWR, { type SWRResponse } from "swr";
+import { type ApiError, call, request, toApiError } from "./api.js";
+
+const RETRY_MS = 2000;
+const TYPING_PAUSE_MS = 350;
+
+const lastRead = new Map<string, { text: string; value: unknown }>();
+
+/** An unchanged body gives the same object, so that polling a large one parses and draws nothing. */
+async function read<T>(path: string): Promise<T> {
+  try {
+    const text = await (await request(path)).text();
+    if (lastRead.get(path)?.text !== text) lastRead.set(path, { text, value: JSON.parse(text) });
+    return lastRead.get(path)?.value as T;
+  } catch (error) {
+    throw toApiError(error);
+  }
+}
+
+/** Keeps a GET fresh, and goes on after a lost connection. */
+export function useResource<T>(
+  path: string | null,
+  refreshMs: number | ((latest: T | undefined) => number) = 0,
+): SWRResponse<T, ApiError> {
+  return useSWR<T, ApiError>(path, read, {
+    refreshInterval: refreshMs,
+    refreshWhenOffline: true,
+    dedupingInterval: 200,
+    compare: Object.is,
+    onErrorRetry(error, _key, _config, retry) {
+      if (error.code === "unreachable") setTimeout(() => void retry(), RETRY_MS);
+    },
+  });
+}
+
+export interface Action {
+  busy: boolean;
+  error?: ApiError;
+  /** Does nothing while it is busy. */
+  run: (work: () => Promise<unknown>) => void;
+}
+
+export function useAction(): Action {
+  const [state, setState] = useState<Omit<Action, "run">>({ busy: false });
+  function run(work: () => Promise<unknown>): void {
+    if (state.busy) return;
+    setState({ busy: true });
+    work().then(
+      () => setState({ busy: false }),
+      (error: unknown) => setState({ busy: false, error: toApiError(error) }),
+    );
+  }
+  return { ...state, run };
+}
+
+export interface Answer<T> {
+  data?: T;
+  error?: ApiError;
+  /** `data` and `error` are for an earlier body. */
+  stale: boolean;
+}
+
+/** POSTs `body` whenever typing pauses, and cancels the request before. */
+export function useLiveAnswer<T>(path: string, body: object | undefined): Answer<T> {
+  const json = JSON.stringify(body) as string | undefined;
+  const [answer, setAnswer] = useState<Omit<Answer<T>, "stale"> & { json?: string }>({});
+  useEffect(() => {
+    if (json === undefined) return undefined;
+    const changed = new AbortController();
+    function settle({ data, error }: Omit<Answer<T>, "stale">): void {
+      // A half-typed field keeps the last data in view, so that the page does not jump.
+      if (!changed.signal.aborted) {
+        setAnswer((before) => ({ data: error?.problems.length ? before.data : data, error, json }));
+      }
+    }
+    const timer = setTimeout(() => {
+      call<T>(path, { body: JSON.parse(json) as object, signal: changed.signal }).then(
+        (data) => settle({ data }),
+        (error: unknown) => settle({ error: toApiError(error) }),
+      );
+    }, TYPING_PAUSE_MS);
+    return () => {
+      clearTimeout(timer);
+      changed.abort();
+    };
+  }, [path, json]);
+  return json === undefined ? { stale: false } : { ...answer, stale: answer.json !== json };
+}
+
+/** State that survives a reload of this tab. `key` must not change while the component lives. */
+export function useTabState<T>(key: string, initial: T): [T, React.Dispatch<React.SetStateAction<T>>] {
+  const [value, setValue] = useState<T>(
+    () => (JSON.parse(sessionStorage.getItem(key) ?? "null") as T | null) ?? initial,
+  );
+  useEffect(() => {
+    try {
+      sessionStorage.setItem(key, JSON.stringify(value));
+    } catch {
+      // The tab's storage is full. The page goes on without it.
+    }
+  }, [key, value]);
+  return [value, setValue];
+}

@@ -1,0 +1,73 @@
+import { type ReactNode, useRef } from "react";
+import { Avatar } from "../../components/conversation.js";
+import { Awaited, ErrorNote, Page } from "../../components/page.js";
+import { ApiError, call, path } from "../../lib/api.js";
+import { bytes } from "../../lib/format.js";
+import { useAction, useResource } from "../../lib/hooks.js";
+import { go } from "../../lib/route.js";
+import { hasRole, useAccount } from "../../lib/session.js";
+import type { CharacterInfo, List } from "../../lib/types.js";
+
+/** The server's limit. A browser reports a refusal in mid-upload as a lost connection. */
+const MAX_FILE_BYTES = 32 << 20;
+
+const linkTo = (id: string): string => path`#/arena/characters/${id}`;
+
+async function upload(file: File): Promise<void> {
+  if (file.size > MAX_FILE_BYTES) {
+    throw new ApiError(
+      "request_too_large",
+      `That file has ${bytes(file.size)}, and the limit is ${bytes(MAX_FILE_BYTES)}. Export the card as JSON.`,
+    );
+  }
+  go(linkTo((await call<CharacterInfo>("v1/characters", { body: file })).id));
+}
+
+export function CharacterPicker(): ReactNode {
+  const { data, error } = useResource<List<CharacterInfo>>("v1/characters");
+  const picker = useRef<HTMLInputElement>(null);
+  const action = useAction();
+  const actions = (
+    <>
+      <a className="button" href="#/arena">
+        Just vote
+      </a>
+      {hasRole(useAccount(), "user") && (
+        <button aria-disabled={action.busy} onClick={() => picker.current?.click()}>
+          Upload a card
+        </button>
+      )}
+    </>
+  );
+  return (
+    <Page title="Pick a character" lead="Chat with them, and choose the better reply at every turn." actions={actions}>
+      <input
+        ref={picker}
+        hidden
+        type="file"
+        accept=".png,.json"
+        onChange={({ target }) => {
+          const [file] = target.files ?? [];
+          if (file) action.run(() => upload(file));
+          target.value = "";
+        }}
+      />
+      <ErrorNote error={action.error} />
+      {!data ? (
+        <Awaited error={error} />
+      ) : (
+        <ul className="characters">
+          {data.data.map(({ id, name, blurb }) => (
+            <li key={id}>
+              <a className="card" href={linkTo(id)}>
+                <Avatar name={name} />
+                <strong>{name}</strong>
+                <span className="muted small">{blurb}</span>
+              </a>
+            </li>
+          ))}
+        </ul>
+      )}
+    </Page>
+  );
+}

@@ -1,0 +1,80 @@
+import { type ReactNode, useEffect, useRef } from "react";
+import { duration } from "../../lib/format.js";
+import type { BattleView, Winner } from "../../lib/types.js";
+
+const KEYS: Partial<Record<string, Winner>> = { a: "a", 1: "a", b: "b", 2: "b", t: "tie", n: "both_bad" };
+const SAID: Record<Winner, string> = {
+  a: "You chose A.",
+  b: "You chose B.",
+  tie: "You called it a tie.",
+  both_bad: "You liked neither.",
+};
+const NOT_COUNTED = {
+  own_model: "It is not counted, since one of the two is yours.",
+  voter_cap: "It is not counted, since you have voted on this pair enough.",
+};
+
+export function Choice({
+  battle: { replies, result },
+  onVote,
+}: {
+  battle: BattleView;
+  onVote: (winner: Winner) => void;
+}): ReactNode {
+  const group = useRef<HTMLDivElement>(null);
+  // Focus goes to the group, not to a reply, so that a second press of Enter casts no vote.
+  useEffect(() => group.current?.focus({ preventScroll: true }), []);
+  useEffect(() => {
+    if (result) return undefined;
+    function onKey(event: KeyboardEvent): void {
+      const winner = KEYS[event.key.toLowerCase()];
+      if (winner && !(event.repeat || event.ctrlKey || event.metaKey || event.altKey)) onVote(winner);
+    }
+    addEventListener("keydown", onKey);
+    return () => removeEventListener("keydown", onKey);
+  }, [result, onVote]);
+
+  return (
+    <div ref={group} className="choice" role="group" aria-label="The two replies" tabIndex={-1}>
+      {(["a", "b"] as const).map((side) => (
+        <button
+          key={side}
+          className={result?.winner === side ? "reply chosen" : "reply"}
+          aria-disabled={result !== null}
+          tabIndex={result ? -1 : undefined}
+          aria-keyshortcuts={side}
+          onClick={() => result ?? onVote(side)}
+        >
+          <span className="letter">{side.toUpperCase()}</span>
+          <span className="words" dir="auto">
+            {replies[side] || <em className="muted">It said nothing.</em>}
+          </span>
+          {result ? (
+            <span className="author">
+              <strong>{result.sides[side].name}</strong>{" "}
+              <span className="muted figure">{duration(result.sides[side].milliseconds / 1000)}</span>
+            </span>
+          ) : (
+            <span className="author invite">Choose {side.toUpperCase()}</span>
+          )}
+        </button>
+      ))}
+      <div className="other-votes" role="status">
+        {result ? (
+          <p>
+            {SAID[result.winner]} {result.ignored_because && NOT_COUNTED[result.ignored_because]}
+          </p>
+        ) : (
+          <>
+            <button aria-keyshortcuts="t" onClick={() => onVote("tie")}>
+              About the same <kbd aria-hidden="true">T</kbd>
+            </button>
+            <button aria-keyshortcuts="n" onClick={() => onVote("both_bad")}>
+              Neither is good <kbd aria-hidden="true">N</kbd>
+            </button>
+          </>
+        )}
+      </div>
+    </div>
+  );
+}

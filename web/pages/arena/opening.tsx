@@ -1,0 +1,42 @@
+import { type ReactNode, useState } from "react";
+import { Composer } from "../../components/conversation.js";
+import { Awaited, ErrorNote, Loading, Page } from "../../components/page.js";
+import { call, path } from "../../lib/api.js";
+import { useAction, useResource } from "../../lib/hooks.js";
+import { go } from "../../lib/route.js";
+import type { BattleView } from "../../lib/types.js";
+import { Scene } from "./scene.js";
+
+export function Opening({ character }: { character: string }): ReactNode {
+  const { data: scene, error } = useResource<Pick<BattleView, "bot_name" | "persona" | "messages">>(
+    path`v1/characters/${character}/opening`,
+  );
+  const [sent, setSent] = useState("");
+  const action = useAction();
+  function send(message: string): Promise<void> {
+    setSent(message);
+    const started = call<BattleView>("v1/battles", { body: { character, message } }).then(({ id }) =>
+      go(path`#/arena/${id}?chat`, { replace: true }),
+    );
+    action.run(() => started);
+    return started;
+  }
+  return (
+    <Page title="Say something" lead="Two hidden models will answer, and you choose the better reply." narrow>
+      {!scene ? (
+        <Awaited error={error} />
+      ) : (
+        <>
+          <Scene
+            botName={scene.bot_name}
+            persona={scene.persona}
+            messages={action.busy ? [...scene.messages, { role: "user", content: sent }] : scene.messages}
+          />
+          {action.busy && <Loading>Two models are writing their replies…</Loading>}
+          <ErrorNote error={action.error} />
+          <Composer label={`Write to ${scene.bot_name}`} busy={action.busy} autoFocus onSend={send} />
+        </>
+      )}
+    </Page>
+  );
+}

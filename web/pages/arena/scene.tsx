@@ -1,0 +1,57 @@
+import type { ReactNode } from "react";
+import { Avatar, Bubble } from "../../components/conversation.js";
+import type { BattleView } from "../../lib/types.js";
+
+/** Enough to judge a reply by, with the replies still in view on a phone. */
+const RECENT_MESSAGES = 4;
+
+type Messages = BattleView["messages"];
+
+function Turns({ messages, botName }: { messages: Messages; botName: string }): ReactNode {
+  return (
+    <ol className="turns">
+      {messages.map(({ role, content }, index) => (
+        <Bubble key={index} mine={role === "user"} speaker={role === "user" ? "You" : botName}>
+          {content}
+        </Bubble>
+      ))}
+    </ol>
+  );
+}
+
+export function Scene({
+  botName,
+  persona,
+  messages,
+}: {
+  botName: string;
+  persona: string;
+  messages: Messages;
+}): ReactNode {
+  const earlier = messages.slice(0, -RECENT_MESSAGES);
+  return (
+    <section className="card" aria-label={`A chat with ${botName}`}>
+      <div className="persona">
+        <Avatar name={botName} />
+        {persona ? (
+          <details>
+            <summary>
+              <strong>{botName}</strong>
+              <span className="muted small clip">{persona.slice(0, 300)}</span>
+            </summary>
+            <p className="small text">{persona}</p>
+          </details>
+        ) : (
+          <strong>{botName}</strong>
+        )}
+      </div>
+      {earlier.length > 0 && (
+        <details>
+          <summary className="small">Earlier messages ({earlier.length})</summary>
+          <Turns messages={earlier} botName={botName} />
+        </details>
+      )}
+      <Turns messages={messages.slice(-RECENT_MESSAGES)} botName={botName} />
+    </section>
+  );
+}

@@ -1,0 +1,57 @@
+import type { ReactNode } from "react";
+import { Bar, Interval, rangeOver } from "../../components/interval.js";
+import { Table } from "../../components/table.js";
+import { count, NONE, percent } from "../../lib/format.js";
+import { submissionLink } from "../../lib/route.js";
+import type { EndpointInfo } from "../../lib/types.js";
+
+type Arm = EndpointInfo["arms"][number];
+
+const METRICS = [
+  ["thumbs_up_ratio", "Thumbs up", percent],
+  ["retry_rate", "Retries", percent],
+  ["conversation_length", "Turns in a chat", (turns: number) => turns.toFixed(1)],
+] as const;
+
+export const weightOf = ({ weight }: { weight: number }): string => String(Number(weight.toPrecision(3)));
+
+export function Arms({ arms }: { arms: Arm[] }): ReactNode {
+  const result = (arm: Arm, [key, , show]: (typeof METRICS)[number]): ReactNode => {
+    const estimate = arm[key];
+    if (!estimate) return NONE;
+    const domain = rangeOver([
+      [0, 0],
+      ...arms.flatMap(({ [key]: each }) => (each ? [each.interval ?? ([each.value, each.value] as const)] : [])),
+    ]);
+    return (
+      <div className="estimate">
+        <span>
+          <strong>{show(estimate.value)}</strong>{" "}
+          <span className="muted small">
+            {estimate.interval ? estimate.interval.map((end) => show(end)).join(" to ") : "few users"}
+          </span>
+        </span>
+        <Interval value={estimate.value} interval={estimate.interval} domain={domain} muted={arm.weight === 0} />
+      </div>
+    );
+  };
+  return (
+    <Table
+      headings={["Model", "Share of users", ...METRICS.map(([, label]) => label)]}
+      rows={arms.map((arm) => [
+        arm.model,
+        <>
+          <a href={submissionLink(arm.model)}>{arm.model}</a>
+          <div className="muted small">
+            {count(arm.users, "user")}, {count(arm.replies, "reply", "replies")}
+          </div>
+        </>,
+        <div className="estimate">
+          <strong>{weightOf(arm)}%</strong>
+          <Bar label={`Share of ${arm.model}`} value={arm.weight} max={100} />
+        </div>,
+        ...METRICS.map((metric) => result(arm, metric)),
+      ])}
+    />
+  );
+}

@@ -1,0 +1,73 @@
+import { type ReactNode, useState } from "react";
+import { DialogButton } from "../../components/dialog.js";
+import { TextField, typedNumber } from "../../components/field.js";
+import { PromoteButton } from "../../components/promote.js";
+import { call, path, type RequestOptions } from "../../lib/api.js";
+import type { EndpointInfo } from "../../lib/types.js";
+import { weightOf } from "./arms.js";
+
+export function Controls({
+  endpoint,
+  onChange,
+}: {
+  endpoint: EndpointInfo;
+  onChange: () => Promise<unknown>;
+}): ReactNode {
+  const { name, arms, previous } = endpoint;
+  const [weights, setWeights] = useState<Record<string, string>>({});
+  const [days, setDays] = useState("");
+  const send = (suffix: string, options: RequestOptions): Promise<unknown> =>
+    call(path`v1/endpoints/${name}` + suffix, options).then(() => onChange());
+  function reset(): void {
+    setWeights(Object.fromEntries(arms.map((arm) => [arm.model, weightOf(arm)])));
+    setDays(String(endpoint.retention_days ?? ""));
+  }
+  function save(): Promise<unknown> {
+    const isChanged = arms.some((arm) => weights[arm.model] !== weightOf(arm));
+    const typed = Object.fromEntries(Object.entries(weights).map(([model, text]) => [model, typedNumber(text) ?? 0]));
+    return send("", {
+      method: "PATCH",
+      body: { weights: isChanged ? typed : undefined, retention_days: typedNumber(days) ?? null },
+    });
+  }
+  return (
+    <>
+      <PromoteButton label="Promote" endpoint={name} onDone={onChange} />
+      {previous && (
+        <DialogButton
+          label="Roll back"
+          title={`Roll back ${name}?`}
+          onConfirm={() => send("/rollback", { method: "POST" })}
+        >
+          <p>It will send {previous.map((arm) => `${weightOf(arm)}% to ${arm.model}`).join(", ")}.</p>
+        </DialogButton>
+      )}
+      <DialogButton label="Edit" title={`Edit ${name}`} confirm="Save" onOpen={reset} onConfirm={save}>
+        {Object.entries(weights).map(([model, text]) => (
+          <TextField
+            key={model}
+            label={`Weight of ${model}`}
+            inputMode="decimal"
+            value={text}
+            onValue={(typed) => setWeights({ ...weights, [model]: typed })}
+          />
+        ))}
+        <TextField
+          label="Days to store conversations"
+          inputMode="decimal"
+          hint="Empty stores none, and erases those that it has."
+          value={days}
+          onValue={setDays}
+        />
+      </DialogButton>
+      <DialogButton
+        label="Remove"
+        title={`Remove ${name}?`}
+        tone="danger"
+        onConfirm={() => send("", { method: "DELETE" })}
+      >
+        <p>Apps that call it will get a 404. Its models stay deployed.</p>
+      </DialogButton>
+    </>
+  );
+}

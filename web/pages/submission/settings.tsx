@@ -1,0 +1,62 @@
+import type { ReactNode } from "react";
+import { Card, Facts } from "../../components/page.js";
+import { compact } from "../../lib/format.js";
+import { submissionLink } from "../../lib/route.js";
+import type { ModelInfo } from "../../lib/types.js";
+
+const asCode = (values: object): Record<string, ReactNode> =>
+  Object.fromEntries(Object.entries(values).map(([key, value]) => [key, <code>{JSON.stringify(value)}</code>]));
+
+function Formatter({ title, formatter }: { title: string; formatter: ModelInfo["formatter"] }): ReactNode {
+  return (
+    formatter && (
+      <Card title={title}>
+        {typeof formatter === "object" ? (
+          <Facts facts={asCode(formatter)} />
+        ) : (
+          <p>{formatter === "auto" ? "The model's own chat template." : formatter}</p>
+        )}
+      </Card>
+    )
+  );
+}
+
+export function Settings({ info }: { info: ModelInfo }): ReactNode {
+  return (
+    <div className="columns">
+      <Card title="Model">
+        <Facts
+          facts={{
+            Id: info.submission_id,
+            Kind: info.submission_type.replace("_", " "),
+            Repository: info.model_repo,
+            Members: info.submissions?.map((id, index) => (
+              <div key={index}>
+                <a href={submissionLink(id)}>{id}</a>
+              </div>
+            )),
+            Commit: info.model_commit && <code title={info.model_commit}>{info.model_commit.slice(0, 12)}</code>,
+            Architecture: info.model_architecture,
+            Parameters: info.model_num_parameters && compact(info.model_num_parameters),
+            Quantization: info.quantization,
+            Context: info.context_tokens && `${info.context_tokens.toLocaleString("en")} tokens`,
+            "Reward model": info.reward_repo ?? "None",
+            "Its quantization": info.reward_quantization,
+          }}
+        />
+      </Card>
+      {info.generation_params && (
+        <Card title="Sampling">
+          <Facts facts={asCode(info.generation_params)} />
+        </Card>
+      )}
+      <Formatter title="Formatter" formatter={info.formatter} />
+      <Formatter title="Reward formatter" formatter={info.reward_formatter} />
+      {info.members?.map(({ submission_id: id, generation_params, formatter }, index) => (
+        <Card key={index} title={`Member ${index + 1}: ${id}`}>
+          <Facts facts={asCode({ ...generation_params, ...(formatter === "auto" ? { formatter } : formatter) })} />
+        </Card>
+      ))}
+    </div>
+  );
+}

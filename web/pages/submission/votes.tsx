@@ -1,0 +1,49 @@
+import type { ReactNode } from "react";
+import { Card, Stats } from "../../components/page.js";
+import { Table } from "../../components/table.js";
+import { path } from "../../lib/api.js";
+import { percent, winRate } from "../../lib/format.js";
+import { useResource } from "../../lib/hooks.js";
+import { submissionLink } from "../../lib/route.js";
+import type { Board, List, ModelInfo, Tally } from "../../lib/types.js";
+import { recordsOf } from "../leaderboard/head-to-head.js";
+
+const REFRESH_MS = 10_000;
+const MAX_OPPONENTS = 8;
+
+export function Votes({ info: { submission_id: id, status } }: { info: ModelInfo }): ReactNode {
+  const row = useResource<Board>(path`v1/arena/leaderboard?model=${id}`, REFRESH_MS).data?.models[0];
+  const tallies =
+    useResource<List<Tally>>(row?.rating == null ? null : "v1/arena/head-to-head", REFRESH_MS).data?.data ?? [];
+  if (row?.rating == null || !row.interval) {
+    return (
+      status === "deployed" && (
+        <Card title="Votes">
+          <p className="placeholder">
+            No votes yet. <a href="#/arena">Vote in the arena</a>
+          </p>
+        </Card>
+      )
+    );
+  }
+  const played = ({ wins, ties, losses }: Tally): number => wins + ties + losses;
+  const records = recordsOf(id, tallies)
+    .sort((a, b) => played(b) - played(a))
+    .slice(0, MAX_OPPONENTS);
+  return (
+    <Card title="Votes" note={row.provisional && "Provisional: it has under 30."}>
+      <Stats
+        stats={{
+          Rating: `${Math.round(row.rating)} ± ${Math.round(row.interval[1] - row.rating)}`,
+          Rank: row.rank,
+          "Win rate": percent(winRate(row)),
+          "At equal length": Math.round(row.length_controlled_rating ?? row.rating),
+        }}
+      />
+      <Table
+        headings={["Against", "Won", "Tied", "Lost"]}
+        rows={records.map(({ b, wins, ties, losses }) => [b, <a href={submissionLink(b)}>{b}</a>, wins, ties, losses])}
+      />
+    </Card>
+  );
+}

@@ -1,0 +1,100 @@
+import JSON5 from "json5";
+import { typedNumber } from "../../components/field.js";
+import type { TemplateName } from "../../lib/types.js";
+
+export const TEMPLATE_NAMES: TemplateName[] = [
+  "memory_template",
+  "prompt_template",
+  "bot_template",
+  "user_template",
+  "response_template",
+];
+const TEXT_FIELDS = ["model_repo", "model_name", "quantization", "reward_repo", "reward_quantization"] as const;
+
+/** A submission as it is typed. An empty field is left to the server's default. */
+export interface Draft extends Record<(typeof TEXT_FIELDS)[number], string> {
+  params: Record<string, string>;
+  /** Empty, "auto", a preset's name, or "custom" for `templates`. */
+  formatter: string;
+  templates: Partial<Record<string, string>>;
+  /** A name, or the JSON of pasted templates. */
+  reward_formatter: string;
+}
+
+export const EMPTY_DRAFT: Draft = {
+  model_repo: "",
+  model_name: "",
+  quantization: "",
+  reward_repo: "",
+  reward_quantization: "",
+  params: {},
+  formatter: "",
+  templates: {},
+  reward_formatter: "",
+};
+
+const ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t", "\\": "\\\\" };
+
+/** A template's line ends decide what a model writes, so they are typed where they can be seen. */
+export const escaped = (template: string): string =>
+  template.replace(/[\n\r\t\\]/g, (letter) => ESCAPES[letter] as string);
+export const unescaped = (text: string): string =>
+  text.replace(/\\[nrt\\]/g, (pair) => Object.keys(ESCAPES).find((letter) => ESCAPES[letter] === pair) as string);
+
+const shown = (value: unknown): string =>
+  value == null ? "" : typeof value === "string" ? value : JSON.stringify(value);
+const repositoryIn = (text: string): string =>
+  text.trim().replace(/^(https?:\/\/)?(huggingface|hf)\.co\/([^/]+\/[^/?#]+)(\/tree\/main)?\/?$/, "$3");
+
+function listIn(text: string): unknown {
+  try {
+    return text.trim() === "" ? undefined : JSON5.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Lays a submission's settings over a draft. */
+export function withSettings(draft: Draft, settings: Record<string, unknown>): Draft {
+  const next = { ...draft };
+  for (const key of [...TEXT_FIELDS, "reward_formatter"] as const) {
+    if (key in settings) next[key] = shown(settings[key]);
+  }
+  const { generation_params: params, formatter } = settings;
+  if (params !== undefined) {
+    next.params = Object.fromEntries(Object.entries(params ?? {}).map(([key, value]) => [key, shown(value)]));
+  }
+  if (typeof formatter === "object" && formatter !== null) {
+    const templates = Object.entries(formatter).filter(([key]) => key !== "truncate_by_message");
+    return {
+      ...next,
+      formatter: "custom",
+      templates: Object.fromEntries(templates.map(([key, value]) => [key, escaped(shown(value))])),
+    };
+  }
+  return formatter === undefined ? next : { ...next, formatter: shown(formatter).toLowerCase() };
+}
+
+export function submissionOf(draft: Draft, token: string): Record<string, unknown> {
+  const params = Object.entries(draft.params).map(([key, text]) => [
+    key,
+    key === "stopping_words" ? listIn(text) : typedNumber(text),
+  ]);
+  const templates = Object.entries(draft.templates).map(([key, text]) => [key, unescaped(text ?? "")]);
+  const fields = {
+    model_repo: repositoryIn(draft.model_repo),
+    model_name: draft.model_name.trim(),
+    quantization: draft.quantization,
+    generation_params: Object.fromEntries(params) as object,
+    formatter: draft.formatter === "custom" ? (Object.fromEntries(templates) as object) : draft.formatter,
+    hf_token: token.trim(),
+    ...(draft.reward_repo.trim() && {
+      reward_repo: repositoryIn(draft.reward_repo),
+      reward_quantization: draft.reward_quantization,
+      reward_formatter: draft.reward_formatter.startsWith("{")
+        ? listIn(draft.reward_formatter)
+        : draft.reward_formatter,
+    }),
+  };
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== ""));
+}

@@ -1,0 +1,52 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { EMPTY_DRAFT, submissionOf, withSettings } from "./draft.js";
+import { readPasted } from "./pasted-settings.js";
+
+const PARAMS = ["temperature", "stopping_words"];
+const generation_params = { temperature: 0.9, stopping_words: ["\n", "True (#1)"] };
+const formatter = { memory_template: "{bot_name}'s Persona: {memory}\n####\n", truncate_by_message: false };
+const PYTHON_PARAMS = String.raw`{'temperature': 0.9, 'stopping_words': ('\n', 'True (#1)')}`;
+const PYTHON_FORMATTER = String.raw`{'memory_template': "{bot_name}'s Persona: {memory}\n####\n", 'truncate_by_message': False}`;
+
+test.each([
+  [JSON.stringify({ model_repo: "a/b", generation_params, formatter }, null, 2), []],
+  [
+    `\`\`\`python\r\nsubmission = {\r\n  'model_repo': 'a/b',  # it's mine\r\n  'generation_params': ${PYTHON_PARAMS},\r\n  'formatter': ${PYTHON_FORMATTER},\r\n}\r\n\`\`\``,
+    [],
+  ],
+  [
+    `Submission\n\nstatus: deployed\nModel_Repo: a/b\ngpu_counts: {unreadable\n\ngeneration_params: ${PYTHON_PARAMS}\nformatter: ${PYTHON_FORMATTER}\nResubmit model\nRunning pipeline stage\n`,
+    ["status", "gpu_counts"],
+  ],
+])("%j", (text, ignored) =>
+  expect(readPasted(text, PARAMS)).toEqual({ settings: { model_repo: "a/b", generation_params, formatter }, ignored }),
+);
+
+test("one dict alone finds its place", () => {
+  expect(readPasted(PYTHON_PARAMS, PARAMS).settings).toEqual({ generation_params });
+  expect(readPasted(PYTHON_FORMATTER, PARAMS)).toEqual({
+    settings: { formatter: { memory_template: formatter.memory_template } },
+    ignored: ["truncate_by_message"],
+  });
+});
+
+test.each([
+  ["{'temperature': 0.9", /invalid end of input/],
+  ["formatter: {'a' 1}", /in formatter, invalid character/],
+  ["generation_params:\n  temperature: 1", /generation_params must be a dict/],
+  ["hello", /neither a dict nor lines/],
+  ["{'colour': 1}", /holds no setting/],
+])("%j is refused with the cause", (text, message) => expect(() => readPasted(text, PARAMS)).toThrow(message));
+
+test("any template and stop word goes through the form unchanged", () => {
+  const text = fc.string({ unit: fc.constantFrom("\\", "n", "\n", "\t", "\r", "'", '"', "#", "(", " ", "None", "é") });
+  fc.assert(
+    fc.property(text, fc.array(text), (bot_template, stopping_words) => {
+      const settings = { model_repo: "a/b", formatter: { bot_template }, generation_params: { stopping_words } };
+      expect(
+        submissionOf(withSettings(EMPTY_DRAFT, readPasted(JSON.stringify(settings), PARAMS).settings), ""),
+      ).toEqual(settings);
+    }),
+  );
+});

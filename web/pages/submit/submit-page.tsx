@@ -1,0 +1,120 @@
+import { type ReactNode, useState } from "react";
+import { Form } from "../../components/field.js";
+import { Awaited, ErrorNote, Page } from "../../components/page.js";
+import { call, path } from "../../lib/api.js";
+import { useAction, useLiveAnswer, useResource, useTabState } from "../../lib/hooks.js";
+import { go, type Route, submissionLink } from "../../lib/route.js";
+import type { Defaults, InspectionInfo, ModelInfo } from "../../lib/types.js";
+import { type Draft, EMPTY_DRAFT, submissionOf, withSettings } from "./draft.js";
+import { fieldErrors } from "./field-errors.js";
+import { FormatterSection } from "./formatter-section.js";
+import { PasteButton } from "./paste-button.js";
+import { Preview } from "./preview.js";
+import { ModelSection, RewardSection, SamplingSection } from "./sections.js";
+
+function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }): ReactNode {
+  const storageKey = `draft ${from?.submission_id ?? ""}`;
+  const [draft, setDraft] = useTabState(storageKey, withSettings(EMPTY_DRAFT, from?.settings ?? {}));
+  // The token is not kept with the draft.
+  const [token, setToken] = useState("");
+  const [ignored, setIgnored] = useState<string[]>([]);
+  const [sent, setSent] = useState("");
+  const action = useAction();
+
+  const submission = submissionOf(draft, token);
+  const isNamed = /\/./.test(draft.model_repo);
+  const inspection = useLiveAnswer<InspectionInfo>(
+    "v1/inspect",
+    isNamed ? { ...submission, model_name: undefined } : undefined,
+  );
+  const refusal = sent === JSON.stringify(submission) ? action.error : undefined;
+  const errors = fieldErrors(
+    refusal ?? (inspection.stale ? undefined : (inspection.error ?? inspection.data?.problem)),
+    submission,
+  );
+  const section = {
+    draft,
+    defaults,
+    errors,
+    inspection,
+    change: (changes: Partial<Draft>) => setDraft({ ...draft, ...changes }),
+  };
+
+  function submit(): void {
+    setSent(JSON.stringify(submission));
+    action.run(async () => {
+      const { submission_id: id } = await call<{ submission_id: string }>("models/submit", { body: submission });
+      go(submissionLink(id));
+    });
+  }
+  function paste(settings: Record<string, unknown>, left: string[]): void {
+    setDraft(withSettings(draft, settings));
+    const given = settings.hf_token ?? settings.hf_auth_token;
+    if (typeof given === "string") setToken(given);
+    setIgnored(left);
+  }
+
+  return (
+    <Page
+      title="Submit a model"
+      lead={
+        from
+          ? `With the settings of ${from.submission_id}`
+          : "paddock downloads, converts, deploys and checks it, then enters it in the arena."
+      }
+      actions={
+        <>
+          <button className="quiet" onClick={() => setDraft(EMPTY_DRAFT)}>
+            Clear
+          </button>
+          <PasteButton paramNames={Object.keys(defaults.generation_params)} onPaste={paste} />
+        </>
+      }
+    >
+      {ignored.length > 0 && (
+        <p role="status" className="note warn">
+          Left out, since they are not settings: {ignored.join(", ")}.
+        </p>
+      )}
+      <Form className="submit" onSubmit={submit}>
+        <ModelSection {...section} token={token} onToken={setToken} />
+        <FormatterSection {...section} />
+        <Preview
+          submission={
+            inspection.data && !inspection.data.problem ? { ...submission, model_name: undefined } : undefined
+          }
+        />
+        <SamplingSection {...section} />
+        <RewardSection {...section} />
+        <div className="stack">
+          <ErrorNote
+            error={
+              errors[""]
+                ? { message: errors[""] }
+                : refusal && { message: "It was not submitted. Correct the fields that are marked." }
+            }
+          />
+          <div className="buttons">
+            <button className="primary large" aria-disabled={action.busy}>
+              Submit
+            </button>
+          </div>
+        </div>
+      </Form>
+    </Page>
+  );
+}
+
+export function SubmitPage({ route }: { route: Route }): ReactNode {
+  const id = route.query.get("from");
+  const defaults = useResource<Defaults>("v1/defaults");
+  const from = useResource<ModelInfo>(id && path`models/${id}?logs=false`);
+  if (!defaults.data || (id && !from.data)) {
+    return (
+      <Page title="Submit a model">
+        <Awaited error={defaults.error ?? from.error} />
+      </Page>
+    );
+  }
+  return <SubmitForm key={id} defaults={defaults.data} from={from.data} />;
+}

@@ -1,0 +1,112 @@
+import { type ReactNode, useEffect, useState } from "react";
+import { DialogButton } from "../../components/dialog.js";
+import { SelectField, TextField, typedNumber } from "../../components/field.js";
+import { Card, Status } from "../../components/page.js";
+import { Table } from "../../components/table.js";
+import { call, path } from "../../lib/api.js";
+import { date, NONE } from "../../lib/format.js";
+import { useResource } from "../../lib/hooks.js";
+import { signIn } from "../../lib/session.js";
+import { Store, useStore } from "../../lib/store.js";
+import type { KeyInfo, List } from "../../lib/types.js";
+import { Secret } from "./secret.js";
+
+type NewKey = KeyInfo & { key: string };
+
+const ROLES = [
+  ["admin", "Admin: everything"],
+  ["developer", "Developer: submits models"],
+  ["user", "User: chats and votes"],
+] as const;
+
+/** Outside the component, since signing in with the first key mounts the page anew. */
+const freshKey = new Store<NewKey | undefined>(undefined);
+const forgetFreshKey = (): void => freshKey.set(undefined);
+
+export function Keys(): ReactNode {
+  const { data, mutate } = useResource<List<KeyInfo>>("v1/keys");
+  const [form, setForm] = useState({ name: "", role: "user", quota: "" });
+  const fresh = useStore(freshKey);
+  useEffect(() => addEventListener("hashchange", forgetFreshKey, { once: true }), []);
+  const isFirst = data?.data.length === 0;
+  const role = isFirst ? "admin" : form.role;
+  async function create(): Promise<void> {
+    const created = await call<NewKey>("v1/keys", {
+      body: { name: form.name, role, quota: role === "developer" ? typedNumber(form.quota) : undefined },
+    });
+    freshKey.set(created);
+    if (isFirst) signIn(created.key);
+    else await mutate();
+  }
+  const button = (
+    <DialogButton label="Create a key" title="Create a key" confirm="Create" onConfirm={create}>
+      {isFirst && (
+        <p className="note warn">
+          The first key is an admin's. From then on every request needs a key, and this browser signs in with that one.
+        </p>
+      )}
+      <TextField
+        label="Name"
+        required
+        hint="Keys with one name are one account."
+        value={form.name}
+        onValue={(name) => setForm({ ...form, name })}
+      />
+      {!isFirst && (
+        <SelectField
+          label="Role"
+          value={role}
+          onValue={(value) => setForm({ ...form, role: value })}
+          options={[...ROLES]}
+        />
+      )}
+      {role === "developer" && (
+        <TextField
+          label="Most active submissions"
+          inputMode="numeric"
+          placeholder="8"
+          value={form.quota}
+          onValue={(quota) => setForm({ ...form, quota })}
+        />
+      )}
+    </DialogButton>
+  );
+  return (
+    <Card title="Keys" note="Only their hashes are stored." actions={button}>
+      {fresh && (
+        <>
+          <p role="status" className="note good">
+            This is the key for {fresh.name}. Save it: it is shown only now.
+          </p>
+          <Secret label="The new key" value={fresh.key} />
+        </>
+      )}
+      {isFirst ? (
+        <p className="placeholder">There are none, so every caller on this machine is an admin.</p>
+      ) : (
+        <Table
+          headings={["Name", "Role", "Quota", "Created", ""]}
+          rows={(data?.data ?? []).map(({ id, name, role, quota, created_at, revoked_at }) => [
+            id,
+            name,
+            role,
+            quota ?? NONE,
+            date(created_at),
+            revoked_at ? (
+              <Status status="revoked" />
+            ) : (
+              <DialogButton
+                label="Revoke"
+                title={`Revoke this key of ${name}?`}
+                tone="danger"
+                onConfirm={() => call(path`v1/keys/${id}`, { method: "DELETE" }).then(() => mutate())}
+              >
+                <p>Requests that carry it are refused from now on.</p>
+              </DialogButton>
+            ),
+          ])}
+        />
+      )}
+    </Card>
+  );
+}

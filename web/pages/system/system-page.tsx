@@ -1,0 +1,95 @@
+import type { ReactNode } from "react";
+import { Bar } from "../../components/interval.js";
+import { Awaited, Card, Page, Stats, Status } from "../../components/page.js";
+import { Table } from "../../components/table.js";
+import { bytes, count, NONE } from "../../lib/format.js";
+import { useResource } from "../../lib/hooks.js";
+import { submissionLink } from "../../lib/route.js";
+import type { SystemInfo } from "../../lib/types.js";
+import { Invites } from "./invites.js";
+import { Keys } from "./keys.js";
+
+const MAX_NAMED = 3;
+
+function Machine({
+  system: { memory, disk, queues, workers, artifacts, ready_battles: ready },
+}: {
+  system: SystemInfo;
+}): ReactNode {
+  return (
+    <>
+      <Card title="Queues" note={`${count(ready, "prepared battle")} can be voted on now.`}>
+        <Stats
+          stats={{
+            Requests: queues.requests,
+            Submissions: queues.submissions,
+            Builds: queues.builds,
+            "Battles to prepare": queues.battles,
+          }}
+        />
+      </Card>
+
+      <Card
+        title="Loaded workers"
+        note={`${bytes(memory.reserved_bytes)} of ${bytes(memory.capacity_bytes)} of memory is reserved.`}
+      >
+        <Bar label="Memory reserved" value={memory.reserved_bytes} max={memory.capacity_bytes} />
+        {workers.length === 0 ? (
+          <p className="placeholder">None. A model loads at its first request.</p>
+        ) : (
+          <Table
+            headings={["Model", "State", "Requests", "Memory"]}
+            rows={workers.map(({ label, state, requests, memory_bytes: size }, index) => [
+              String(index),
+              label,
+              <Status status={state} />,
+              requests,
+              bytes(size),
+            ])}
+          />
+        )}
+      </Card>
+      <Card
+        title="Artifacts on disk"
+        note={`They take ${bytes(disk.used_bytes)}, and ${bytes(disk.free_bytes)} is free.`}
+      >
+        <Bar label="Disk used" value={disk.used_bytes} max={disk.used_bytes + disk.free_bytes} />
+        {artifacts.length === 0 ? (
+          <p className="placeholder">None. Each submitted model is converted once.</p>
+        ) : (
+          <Table
+            headings={["Source", "Size", "Kept by"]}
+            rows={artifacts.map(({ id, source, quantization, state, bytes: size, models }) => [
+              id,
+              `${source} (${quantization})`,
+              size === null ? <Status status={state} /> : bytes(size),
+              models.length === 0 ? (
+                NONE
+              ) : (
+                <>
+                  {models.slice(0, MAX_NAMED).map((model) => (
+                    <div key={model}>
+                      <a href={submissionLink(model)}>{model}</a>
+                    </div>
+                  ))}
+                  {models.length > MAX_NAMED && `and ${models.length - MAX_NAMED} more`}
+                </>
+              ),
+            ])}
+          />
+        )}
+      </Card>
+    </>
+  );
+}
+
+export function SystemPage(): ReactNode {
+  const { data: system, error } = useResource<SystemInfo>("v1/system", 2000);
+  return (
+    <Page title="System" lead={system && `${system.device} · ${count(system.threads, "compute thread")}`}>
+      {system ? <Machine system={system} /> : <Awaited error={error} />}
+      <Invites />
+      <Keys />
+    </Page>
+  );
+}
