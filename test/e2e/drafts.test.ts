@@ -12,7 +12,7 @@ beforeAll(async () => {
   hub = await startHub();
   hub.add("a/llama", fixture("tiny-llama"));
   hub.add("a/gated", fixture("tiny-gpt2"), "hf_secret");
-  server = await startPaddock({ hub });
+  server = await startPaddock({ hub: hub.access });
 });
 
 test("an inspection says what would fail, and moves no weights", async () => {

@@ -67,6 +67,7 @@ async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<
 async function serve(models: string[], options: ServeOptions): Promise<void> {
   const server = await start(models, options);
   console.log(`paddock is listening on ${server.url}, with its data in ${resolve(options.data)}`);
+  console.log("Open that address in a browser for the console.");
   if (models.length === 0) console.log(`Add a model with: paddock submit owner/name --url ${server.url}`);
   const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
   try {

@@ -149,7 +149,8 @@ export function Battles({ id, isOwnChat }: { id: string | undefined; isOwnChat: 
       )}
       <ErrorNote error={action.error} />
       {result && (
-        <div className="after-vote">
+        // Hidden while it waits: what is typed ahead would land on the next battle as votes.
+        <div className="after-vote" hidden={sending !== undefined}>
           <button
             className="primary large"
             autoFocus={!isOwnChat}

@@ -34,7 +34,9 @@ export function Opening({ character }: { character: string }): ReactNode {
           />
           {action.busy && <Loading>Two models are writing their replies…</Loading>}
           <ErrorNote error={action.error} />
-          <Composer label={`Write to ${scene.bot_name}`} busy={action.busy} autoFocus onSend={send} />
+          <div hidden={action.busy}>
+            <Composer label={`Write to ${scene.bot_name}`} busy={action.busy} autoFocus onSend={send} />
+          </div>
         </>
       )}
     </Page>

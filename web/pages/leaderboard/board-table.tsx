@@ -44,7 +44,16 @@ const Cells = memo(function Cells({
         <span className="muted small about" title={about}>
           {about}
         </span>
-        {row.retirement && <span className="small reason">Retired due to {row.retirement.reason}.</span>}
+        {row.retirement && (
+          <details className="small reason">
+            <summary>
+              {row.retirement.rule === "evidence"
+                ? "Retired: votes showed it to be worse"
+                : "Retired: its vote budget was spent"}
+            </summary>
+            That is due to {row.retirement.reason}.
+          </details>
+        )}
       </div>
       <div role="cell" className="rating">
         {rating === null || interval === null ? (
