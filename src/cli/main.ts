@@ -1,68 +1,7 @@
 #!/usr/bin/env node
-import { createRequire } from "node:module";
-import { Command } from "commander";
 import { toFailure } from "../common/errors.js";
-import { arenaCommand } from "./commands/arena.js";
-import { blendCommand } from "./commands/blend.js";
-import { charactersCommand, chatsCommand } from "./commands/characters.js";
-import { chatCommand } from "./commands/chat.js";
-import { compareCommand } from "./commands/compare.js";
-import { convertCommand } from "./commands/convert.js";
-import { endpointsCommand, promoteCommand, rollbackCommand } from "./commands/endpoints.js";
-import { exportCommand } from "./commands/export.js";
-import { forgetCommand } from "./commands/forget.js";
-import { invitesCommand } from "./commands/invites.js";
-import { keysCommand } from "./commands/keys.js";
-import { leaderboardCommand } from "./commands/leaderboard.js";
-import { lifecycleCommands } from "./commands/lifecycle.js";
-import { listCommand } from "./commands/list.js";
-import { logsCommand } from "./commands/logs.js";
-import { prepareCommand } from "./commands/prepare.js";
-import { rateCommand } from "./commands/rate.js";
-import { retireCommand } from "./commands/retire.js";
-import { serveCommand } from "./commands/serve.js";
-import { showCommand } from "./commands/show.js";
-import { submitCommand } from "./commands/submit.js";
-import { voteCommand } from "./commands/vote.js";
+import { program } from "./program.js";
 import { printable } from "./terminal.js";
-
-const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
-const program = new Command("paddock")
-  .description("Take a chat model from a Hugging Face repository to a checked, served endpoint.")
-  .version(version)
-  .addHelpText("after", "\nExample:\n  paddock serve HuggingFaceTB/SmolLM2-135M-Instruct");
-const GROUPS = {
-  "Models:": [
-    serveCommand,
-    submitCommand,
-    blendCommand,
-    listCommand,
-    showCommand,
-    logsCommand,
-    chatCommand,
-    ...lifecycleCommands,
-    convertCommand,
-  ],
-  "The arena:": [
-    compareCommand,
-    voteCommand,
-    leaderboardCommand,
-    prepareCommand,
-    charactersCommand,
-    chatsCommand,
-    retireCommand,
-    arenaCommand,
-    exportCommand,
-    rateCommand,
-  ],
-  "Live traffic:": [promoteCommand, rollbackCommand, endpointsCommand, forgetCommand],
-  "Access:": [keysCommand, invitesCommand],
-};
-for (const [heading, commands] of Object.entries(GROUPS)) {
-  for (const command of commands) {
-    program.addCommand(command.helpGroup(heading).showHelpAfterError("(add --help for usage)"));
-  }
-}
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on("error", () => process.exit());

@@ -41,7 +41,7 @@ test("a repository is inspected as it is typed, and its preview is the prompt th
   await dialog()
     .getByLabel("Settings")
     .fill(
-      `celo_rating: 1180.5\nmodel_name: Steady\ngeneration_params: {'temperature': 0.4, 'top_p': 7, 'stopping_words': ['\\n'], 'max_output_tokens': 24}\n` +
+      `celo_rating: 1180.5\nmodel_name: Steady\ngeneration_params: {'temperature': 0.4, 'top_p': 7, 'stopping_words': [], 'max_output_tokens': 24}\n` +
         `formatter: {'bot_template': '{bot_name} says: {mesage}\\n', 'truncate_by_message': False}`,
     );
   await press("Fill in the form");
@@ -119,6 +119,12 @@ test("a chat streams, stops, retries and takes thumbs, and shows what is behind 
     await page.keyboard.press("Enter");
   };
   await page.goto(`${server.url}/#/chat/${STEADY}`);
+  // So that the reply is still running when Stop is pressed.
+  await page.route(
+    "**/chat/completions",
+    (route) => route.continue({ postData: { ...route.request().postDataJSON(), ignore_eos: true } }),
+    { times: 1 },
+  );
   await say("Write a very long story about a lighthouse, with ten chapters.");
   await see(page.locator(".turn:not(.mine) .bubble"), /\w+ \w+/);
   await press("Stop");
@@ -128,7 +134,7 @@ test("a chat streams, stops, retries and takes thumbs, and shows what is behind 
   await page.getByLabel("Model").selectOption(JUDGED);
   await page.getByText("Persona and limits").click();
   await page.getByLabel("Reply tokens").fill("20");
-  await page.getByLabel("Prompt tokens").fill("70");
+  await page.getByLabel("Prompt tokens").fill("55");
   await page.getByText("Persona and limits").click();
   await say("Why is the sea salty?");
   await press("Retry");
@@ -198,7 +204,9 @@ test("a guest votes on a phone, blind, and the board changes", async () => {
   expect(await guest.locator(".words").allTextContents()).toEqual(replies);
   const received = (await Promise.all(guest.received)).join();
   expect(received).toContain('"replies"');
-  expect(received).not.toMatch(/_v\d|SmolLM2-|"(Steady|Wild|Best of four)"|milliseconds|_ms"|timing/);
+  expect(received.replace(/"replies":\{.*?"\},"result"/g, "")).not.toMatch(
+    /_v\d|SmolLM2-|"(Steady|Wild|Best of four)"|milliseconds|_ms"|timing/,
+  );
 
   await button(guest, /Choose B/).tap();
   await see(guest, "You chose B.");

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
+import { program } from "../../src/cli/program.js";
 import { fixture, scratch, until } from "../support/fixtures.js";
 import { serveOnLoopback, startHub } from "../support/hub.js";
 import { childrenOf, isRunning, launch, paddock, serve } from "../support/processes.js";
@@ -30,7 +31,13 @@ test("every command has help with an example", async () => {
       "compare vote leaderboard prepare characters chats retire arena export rate " +
       "promote rollback endpoints forget keys invites",
   );
-  for (const name of names) expect((await run([name, "--help"])).stdout).toContain(`Example:\n  paddock ${name}`);
+  for (const top of program.commands) {
+    for (const command of [top, ...top.commands]) {
+      let help = "";
+      command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+      expect(help).toContain(`Example:\n  paddock ${command === top ? "" : `${top.name()} `}${command.name()}`);
+    }
+  }
 });
 
 test("serve shows progress and percentiles, and prints a request that works", async () => {
