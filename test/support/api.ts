@@ -1,6 +1,6 @@
 import OpenAI from "openai";
 import { expect } from "vitest";
-import { until } from "./fixtures.js";
+import { until, watched } from "./fixtures.js";
 
 export const CHAT = {
   memory: "A lighthouse keeper.",
@@ -19,12 +19,17 @@ export function apiAt(url, key) {
     url,
     openai: new OpenAI({ baseURL: `${url}/v1`, apiKey: key ?? "none", maxRetries: 0 }),
     async call(path, body, init) {
-      const response = await fetch(url + path, {
+      const sent = fetch(url + path, {
         ...(body && { method: "POST", body: JSON.stringify(body) }),
         ...(key && { headers: { authorization: `Bearer ${key}` } }),
         ...init,
       });
-      return { status: response.status, headers: response.headers, body: await response.json() };
+      const read = async (response) => ({
+        status: response.status,
+        headers: response.headers,
+        body: await response.json(),
+      });
+      return watched(sent.then(read), () => path);
     },
     /** The same server, as another caller. */
     as: (other) => apiAt(url, other),

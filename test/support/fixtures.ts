@@ -26,6 +26,12 @@ export function atEnd(cleanUp) {
 
 export const until = (condition, timeout = 30_000) => vi.waitUntil(condition, { timeout, interval: 20 });
 
+/** A test that times out does not say what it was waiting for, so this does. */
+export function watched(promise, describe) {
+  const timer = setTimeout(() => console.error(`After a minute, still waiting for ${describe()}`), 60_000).unref();
+  return promise.finally(() => clearTimeout(timer));
+}
+
 export function scratch() {
   const folder = mkdtempSync(join(tmpdir(), "paddock-"));
   atEnd(() => rmSync(folder, { recursive: true, force: true }));

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
 import { apiAt } from "./api.js";
-import { atEnd, until } from "./fixtures.js";
+import { atEnd, until, watched } from "./fixtures.js";
 
 const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
@@ -23,7 +23,10 @@ export function launch(args, { env, cwd, program = [process.execPath, BIN] } = {
 export async function paddock(args, options) {
   const run = launch(args, options);
   run.child.stdin.end(options?.input);
-  const code = await run.exited;
+  const code = await watched(
+    run.exited,
+    () => `paddock ${args.join(" ")}, which has printed:\n${run.stdout}${run.stderr}`,
+  );
   return { code, stdout: run.stdout, stderr: run.stderr };
 }
 
