@@ -4,6 +4,7 @@ import { buffer } from "node:stream/consumers";
 import JSON5 from "json5";
 import { parse } from "yaml";
 import { PaddockError, rootCause } from "../common/errors.js";
+import { isRecord } from "../common/text.js";
 import { sourceName } from "./options.js";
 
 /** Settings with long templates reach a few kilobytes. */
@@ -17,7 +18,7 @@ export async function readSettingsFile(path: string): Promise<Record<string, unk
     if (bytes.length > MAX_SETTINGS_BYTES) throw new Error(`it is larger than ${MAX_SETTINGS_BYTES} bytes`);
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
     settings = /\.json$/i.test(path) ? JSON5.parse(text) : parse(text, { merge: true });
-    if (typeof settings !== "object" || settings === null || Array.isArray(settings)) {
+    if (!isRecord(settings)) {
       throw new Error("it holds no keys and values");
     }
   } catch (error) {

@@ -30,12 +30,12 @@ export interface Model {
 /** As it is stored: one recipe, or a blend of several. */
 export type Definition = Recipe | { kind: Exclude<ModelKind, "basic">; members: Omit<Member, "workers">[] };
 
-export function recipesOf(definition: Definition): Recipe[] {
-  return "members" in definition ? definition.members.map(({ recipe }) => recipe) : [definition];
+export function recipesOf(model: Definition | Model): Recipe[] {
+  return "members" in model ? model.members.map(({ recipe }) => recipe) : [model];
 }
 
-export function artifactsUsedBy(recipes: readonly Recipe[]): string[] {
-  return [...new Set(recipes.flatMap(artifactsOf))];
+export function artifactsUsedBy(model: Definition | Model): string[] {
+  return [...new Set(recipesOf(model).flatMap(artifactsOf))];
 }
 
 export function workersUsedBy({ members }: Model): WorkerSpec[] {
@@ -61,7 +61,7 @@ export async function addModel(db: Database, name: string, definition: Definitio
     .execute();
   await db
     .insertInto("uses")
-    .values(artifactsUsedBy(recipesOf(definition)).map((artifact) => ({ model_name: name, artifact_id: artifact })))
+    .values(artifactsUsedBy(definition).map((artifact) => ({ model_name: name, artifact_id: artifact })))
     .execute();
 }
 

@@ -98,9 +98,7 @@ export class Submissions {
     const submission = await this.require(name);
     const model = await models.get(submission.id);
     const isBuilding = model && submission.status === "pending" && submission.stage === "build";
-    const builds = isBuilding
-      ? await buildStatuses(db, artifactsUsedBy(model.members.map(({ recipe }) => recipe)))
-      : [];
+    const builds = isBuilding ? await buildStatuses(db, artifactsUsedBy(model)) : [];
     const progress = builds.find((build) => build.progress)?.progress;
     return { ...submission, model, progress, log: withLog ? await readLog(db, submission.id) : [] };
   }
@@ -212,8 +210,8 @@ export class Submissions {
   /** Its files are still there and, if it came from a folder, that has not changed. */
   private async isCurrent({ id, findings }: Submission, source: string): Promise<boolean> {
     const { db, blobs, hub, models } = this.services;
-    const members = (await models.get(id))?.members ?? [];
-    for (const artifact of artifactsUsedBy(members.map(({ recipe }) => recipe))) {
+    const model = await models.get(id);
+    for (const artifact of model ? artifactsUsedBy(model) : []) {
       if (!(await isBuilt(db, blobs, artifact))) return false;
     }
     const folder = isAbsolute(source) ? await resolveSource(source, hub).catch(() => undefined) : undefined;

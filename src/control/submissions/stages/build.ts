@@ -5,7 +5,7 @@ import { modelOf, type Outcome, type StageContext } from "../stage.js";
 /** Waits for the recipe's builds, which other submissions may share, and copies what they log. */
 export async function build(context: StageContext): Promise<Outcome> {
   const { db, log, submission } = context;
-  const keys = artifactsUsedBy((await modelOf(context)).members.map(({ recipe }) => recipe));
+  const keys = artifactsUsedBy(await modelOf(context));
   // The states are read first, so that a build that has ended has all its lines copied.
   const builds = await buildStatuses(db, keys);
   let { buildLogId = 0 } = submission.findings;

@@ -69,19 +69,19 @@ export async function inspect(context: StageContext): Promise<Outcome> {
   const definition: Definition = isBlend(settings)
     ? await blendDefinition(context, settings, reward)
     : recipeFromSettings(settings, { generator: generator as WantedArtifact, reward });
-  const recipes = recipesOf(definition);
+
   for (const wanted of artifacts) {
     if (await isBuilt(db, blobs, artifactKey(wanted))) {
       await log("INFO", `Reusing the ${wanted.quantization} build of ${wanted.source.name}`);
     }
   }
   await requireDisk(context, artifacts);
-  for (const recipe of recipes) {
+  for (const recipe of recipesOf(definition)) {
     requireMemory(context, recipe);
     for (const entry of basic ? describeChoices(basic, recipe) : []) await log("WARNING", entry);
   }
 
-  const keys = artifactsUsedBy(recipes);
+  const keys = artifactsUsedBy(definition);
   const earlierLines = await buildLogsAfter(db, keys, 0);
   return {
     kind: "done",
