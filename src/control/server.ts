@@ -91,10 +91,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     db,
     pool: poolOf(db),
     random: Math.random,
-    reply: (name, conversation, signal) => chatReply(services, name, conversation, signal),
+    reply: (...request) => chatReply(services, ...request),
   });
   const retirer = new Retirer(db, arena);
-  // One at a time, to leave the machine to people who are waiting.
+  // One at a time: more would only slow each other.
   const battleQueue = new LeasedLoop({
     db,
     log,

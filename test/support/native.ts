@@ -8,13 +8,15 @@ import { Vocabulary } from "../../src/compute/llama/vocabulary.js";
 import { Prompter } from "../../src/compute/worker/prompter.js";
 import { atEnd, scratch, THREADS } from "./fixtures.js";
 
+export const atOnce = async (step) => step();
+
 export async function planFolder(folder) {
   return planConversion(folderReader(await resolveSource(folder, {}), folder));
 }
 
 export async function convertFolder(folder, quantization = "F32") {
   const outputPath = join(scratch(), "model.gguf");
-  await convert({ plan: await planFolder(folder), folder, quantization, outputPath, threads: 2 });
+  await convert({ plan: await planFolder(folder), folder, quantization, outputPath, threads: 2, inTurn: atOnce });
   return outputPath;
 }
 
@@ -85,6 +87,6 @@ export function scriptedWork(prompt, scripts, branchOutput = "logits") {
 export function runToEnd(engine, work) {
   let result;
   engine.add(work, { done: (stats) => (result = stats), failed: (failure) => (result = { failure }) });
-  while (engine.busy) engine.step();
+  while (engine.priority) engine.step();
   return result;
 }

@@ -2,6 +2,7 @@ import type { ModelSummary } from "../checkpoint/plan.js";
 import type { Quantization } from "../checkpoint/quantization.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
+import type { TurnRequest } from "./turns.js";
 import type { Accepted, Failed, GenerateRequest } from "./worker.js";
 
 export interface InspectSpec {
@@ -50,4 +51,4 @@ export type LogLevel = "INFO" | "WARNING" | "ERROR";
 
 export type JobReport = { type: "log"; level: LogLevel; entry: string } | { type: "progress"; progress: Progress };
 
-export type JobEvent<Result> = JobReport | { type: "result"; result: Result } | Failed;
+export type JobEvent<Result> = JobReport | { type: "result"; result: Result } | Failed | TurnRequest;

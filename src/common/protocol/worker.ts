@@ -2,6 +2,7 @@ import type { Failure } from "../errors.js";
 import type { Conversation } from "../prompt/conversation.js";
 import type { Formatter } from "../prompt/formatter.js";
 import type { Budget, Truncation } from "../prompt/truncation.js";
+import type { Priority } from "./turns.js";
 
 /** A worker serves `POST /<version>/generate` and `/<version>/score`, answering with one JSON event a line. */
 export const PROTOCOL_VERSION = "v1";
@@ -24,10 +25,6 @@ export interface WorkerStart extends LoadOptions {
 
 export type Failed = { type: "failed"; failure: Failure };
 export type WorkerStarted = { type: "ready"; port: number } | Failed;
-
-/** After that, the same pipes pass the turn to compute. A worker keeps the turn, even when idle, until it is recalled. */
-export type TurnRequest = { type: "turn_wanted" | "turn_returned" };
-export type TurnOrder = { type: "turn_granted" | "turn_recalled" };
 
 export type PromptInput =
   | { kind: "chat"; conversation: Conversation; formatter: Formatter }
@@ -61,6 +58,7 @@ export interface GenerateRequest {
   logprobs?: number;
   /** Report them for the prompt too. */
   promptLogprobs?: boolean;
+  priority: Priority;
 }
 
 export interface TokenLogprob {
@@ -105,6 +103,7 @@ export interface ScoreRequest {
   window: Budget;
   /** The longest reply that was allowed. Cutting the context for it, not for these replies, keeps the cut stable. */
   maxReplyTokens?: number;
+  priority: Priority;
 }
 
 export type ScoringEvent = { type: "scores"; scores: number[] };

@@ -3,6 +3,7 @@ import { type GgufMetadata, PADDOCK_KEYS, storedBytes, text, u32 } from "../../c
 import type { ConversionPlan } from "../../common/checkpoint/plan.js";
 import { FILE_TYPE_IDS, type Quantization } from "../../common/checkpoint/quantization.js";
 import { elementCount } from "../../common/checkpoint/safetensors.js";
+import type { InTurn } from "../turn.js";
 import { type Block, BlockConverter, columnsOf } from "./block-converter.js";
 import { layOutGguf } from "./gguf-header.js";
 import { independentRows } from "./transforms.js";
@@ -18,6 +19,7 @@ export interface Conversion {
   quantization: Quantization;
   outputPath: string;
   threads: number;
+  inTurn: InTurn;
   onWritten?: (bytes: number) => void;
 }
 
@@ -69,7 +71,7 @@ export async function convert(conversion: Conversion): Promise<void> {
     const lanes = Array.from({ length: conversion.threads }, async () => {
       const converter = new BlockConverter(conversion.folder);
       for (const block of blocks) {
-        const bytes = await converter.convert(block);
+        const bytes = await conversion.inTurn(() => converter.convert(block));
         await writeAt(output, bytes, block.fileOffset);
         conversion.onWritten?.(bytes.length);
       }

@@ -50,7 +50,7 @@ function* prefillRows(job: Job): Generator<PlannedRow> {
 }
 
 /** Chooses the next batch, and changes nothing: running replies first, then prompts, oldest first. */
-export function planBatch(running: readonly Job[], limits: ContextLimits): Batch {
+export function planBatch(running: readonly Job[], limits: ContextLimits, briefly: boolean): Batch {
   const ready = running.filter((job) => job.prefilled);
   const lastTokens = (jobs: Job[]): PlannedRow[] =>
     jobs
@@ -66,7 +66,10 @@ export function planBatch(running: readonly Job[], limits: ContextLimits): Batch
   if (scorable.length > 0) return { rows: scorable, output: "hidden" };
 
   const rows = lastTokens(ready.filter((job) => job.work.branchOutput === "logits"));
-  const maxRows = Math.min(limits.batchTokens, rows.length > 0 ? rows.length + PREFILL_CHUNK_TOKENS : Infinity);
+  const maxRows = Math.min(
+    limits.batchTokens,
+    rows.length > 0 || briefly ? rows.length + PREFILL_CHUNK_TOKENS : Infinity,
+  );
   let outputs = rows.length;
   for (const job of running) {
     for (const row of prefillRows(job)) {

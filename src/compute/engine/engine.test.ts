@@ -90,7 +90,7 @@ describe("on a stand-in pool", () => {
         const cache = new PrefixCache(cacheSize);
         const engine = new Engine(context, cache, 2);
         const runs = jobs.map((job) => ({ ...job, work: scriptedWork(job.prompt, job.scripts, job.output), ends: [] }));
-        for (let step = 0; step <= 60 || engine.busy; step++) {
+        for (let step = 0; step <= 60 || engine.priority; step++) {
           for (const run of runs) {
             const listener = { done: () => run.ends.push("done"), failed: (failure) => run.ends.push(failure) };
             if (run.arrivesAt === step) run.cancel = engine.add(run.work, listener);
@@ -99,7 +99,7 @@ describe("on a stand-in pool", () => {
               if (run.ends.length === 0) run.ends.push("cancelled");
             }
           }
-          const [wasBusy, batches] = [engine.busy, context.batches.length];
+          const [wasBusy, batches] = [engine.priority, context.batches.length];
           engine.step();
           if (wasBusy && context.batches.length === batches) throw new Error(`Step ${step} computed nothing`);
           if (cache.bytes > cacheSize || step > 20_000) {
@@ -142,6 +142,27 @@ describe("on a stand-in pool", () => {
     for (let step = 0; step < 10; step++) engine.step();
     expect(running.branches[0].tokens).toHaveLength(11);
     expect(context.batches.slice(1).map((rows) => rows.length)).toEqual(Array(10).fill(1 + PREFILL_CHUNK_TOKENS));
+  });
+
+  test("while another process waits, a prompt goes in chunks even alone", () => {
+    const context = new FakeContext(ROOMY);
+    const engine = new Engine(context, new PrefixCache(0));
+    engine.add(scriptedWork(range(1000), [[1]]), ignore);
+    for (const briefly of [false, true]) engine.step(briefly);
+    expect(context.batches.map((rows) => rows.length)).toEqual([256, PREFILL_CHUNK_TOKENS]);
+  });
+
+  test("a request overtakes background work, which still moves", () => {
+    const engine = new Engine(new FakeContext({ ...ROOMY, sequences: 5 }), new PrefixCache(0));
+    const [running, waiting, blocker, request] = range(4).map((job) => scriptedWork([job], [range(100)]));
+    engine.add(running, ignore, "background");
+    const unblock = engine.add(blocker, ignore, "background");
+    engine.add(waiting, ignore, "background");
+    engine.step();
+    engine.add(request, ignore);
+    unblock();
+    for (let step = 0; step < 32; step++) engine.step();
+    expect([request, running, waiting].map(({ branches }) => branches[0].tokens.length)).toEqual([32, 3, 0]);
   });
 
   test("a fault in one job fails only that job", () => {
@@ -199,7 +220,7 @@ describe.each(["tiny-llama", "tiny-gpt2"])("on libllama, with %s as F16", (name)
       ),
     );
     for (const work of works) engine.add(work, ignore);
-    while (engine.busy) engine.step();
+    while (engine.priority) engine.step();
     for (const work of works) {
       expect(work.branches.every((branch) => branch.finished)).toBe(true);
       expect(errorOf(work)).toBeLessThan(F16_NOISE);

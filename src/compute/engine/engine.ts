@@ -1,16 +1,21 @@
 import { toFailure } from "../../common/errors.js";
+import { mostUrgent, type Priority } from "../../common/protocol/turns.js";
 import type { SequenceContext } from "../llama/context.js";
-import { planBatch, type PlannedRow } from "./batch-plan.js";
+import { type Batch, planBatch, type PlannedRow } from "./batch-plan.js";
 import { Job } from "./job.js";
 import { Parking } from "./parking.js";
 import type { PrefixCache } from "./prefix-cache.js";
 import { Scheduler } from "./scheduler.js";
 import type { Work, WorkListener } from "./work.js";
 
+/** Lesser work joins one step in this many, so that it moves even while people keep a worker busy. */
+const SHARED_STEP_INTERVAL = 16;
+
 /** Continuous batching over one context. Each step schedules, plans, decodes, and only then commits. */
 export class Engine {
   private readonly scheduler: Scheduler;
   private readonly parking: Parking;
+  private steps = 0;
 
   constructor(
     private readonly context: SequenceContext,
@@ -25,20 +30,22 @@ export class Engine {
     );
   }
 
-  get busy(): boolean {
-    return this.scheduler.running.length + this.scheduler.waiting.length > 0;
+  /** Of the most urgent work; undefined when there is none. */
+  get priority(): Priority | undefined {
+    return mostUrgent([...this.scheduler.running, ...this.scheduler.waiting].map((job) => job.priority));
   }
 
   /** Returns a function that cancels the work. After that, the listener hears nothing. */
-  add(work: Work, listener: WorkListener): () => void {
-    const job = new Job(work, listener);
-    this.scheduler.waiting.push(job);
+  add(work: Work, listener: WorkListener, priority: Priority = "request"): () => void {
+    const job = new Job(work, listener, priority);
+    this.scheduler.add(job);
     return () => this.retire(job);
   }
 
-  step(): void {
+  /** `briefly`: another process is waiting, so a prompt goes one chunk at a time. */
+  step(briefly = false): void {
     this.scheduler.schedule();
-    const { rows, output } = planBatch(this.scheduler.running, this.context.limits);
+    const { rows, output } = this.plan(briefly);
     if (rows.length === 0) return;
     for (const { job, lane, position } of rows) {
       if (lane && position === job.work.prompt.length) this.context.share(job.sequence, lane.sequence);
@@ -62,6 +69,15 @@ export class Engine {
       }
     });
     for (const job of jobs) this.settle(job);
+  }
+
+  private plan(briefly: boolean): Batch {
+    const { running } = this.scheduler;
+    const first = mostUrgent(running.map((job) => job.priority));
+    const urgent = running.filter((job) => job.priority === first);
+    const plan = (jobs: readonly Job[]): Batch => planBatch(jobs, this.context.limits, briefly || first !== "request");
+    const batch = ++this.steps % SHARED_STEP_INTERVAL === 0 ? undefined : plan(urgent);
+    return batch?.rows.length ? batch : plan(running);
   }
 
   private start(job: Job): void {

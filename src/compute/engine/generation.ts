@@ -12,7 +12,7 @@ import { largest, logSumExp } from "./logits.js";
 import { Sampler } from "./sampler.js";
 import type { Branch, Work } from "./work.js";
 
-export interface GenerationTask extends Omit<GenerateRequest, "input" | "inputBudget"> {
+export interface GenerationTask extends Omit<GenerateRequest, "input" | "inputBudget" | "priority"> {
   prompt: number[];
   maxOutputTokens: number;
   dropLeadingSpaces: boolean;

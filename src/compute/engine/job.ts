@@ -1,3 +1,4 @@
+import type { Priority } from "../../common/protocol/turns.js";
 import type { Parked } from "./prefix-cache.js";
 import type { Branch, Work, WorkListener } from "./work.js";
 
@@ -29,6 +30,7 @@ export class Job {
   constructor(
     readonly work: Work,
     readonly listener: WorkListener,
+    readonly priority: Priority,
   ) {
     this.queued = [...work.branches];
     this.promptLogitsFrom = work.promptLogitsFrom;

@@ -1,3 +1,4 @@
+import { outranks } from "../../common/protocol/turns.js";
 import type { Job, Lane } from "./job.js";
 import type { Branch } from "./work.js";
 
@@ -33,6 +34,12 @@ export class Scheduler {
   ) {
     this.freeCells = pool.cells;
     this.freeSequences = Array.from({ length: pool.sequences }, (_, index) => pool.sequences - 1 - index);
+  }
+
+  /** Behind its equals, and before all that is less urgent. */
+  add(job: Job): void {
+    const lesser = this.waiting.findIndex(({ priority }) => outranks(job.priority, priority));
+    this.waiting.splice(lesser < 0 ? this.waiting.length : lesser, 0, job);
   }
 
   /** Afterwards every lane has a cell for each of its tokens. */

@@ -11,6 +11,7 @@ import { folderReader, resolveSource, type Source, sourceDigest } from "../../co
 import type { BuildSpec, BuiltFile, JobReport } from "../../common/protocol/job.js";
 import { convert } from "../convert/convert.js";
 import { Model } from "../llama/model.js";
+import type { InTurn } from "../turn.js";
 import { ProgressMeter } from "./progress-meter.js";
 
 type Report = (report: JobReport) => void;
@@ -51,7 +52,7 @@ async function requireUnchanged({ source, access }: BuildSpec): Promise<void> {
 }
 
 /** Downloads, converts and test-loads one model. It can run again after being killed at any point. */
-export async function build(spec: BuildSpec, report: Report): Promise<BuiltFile> {
+export async function build(spec: BuildSpec, report: Report, inTurn: InTurn): Promise<BuiltFile> {
   const { source, quantization, outputPath, threads } = spec;
   const partialPath = `${outputPath}.partial`;
   await mkdir(dirname(outputPath), { recursive: true });
@@ -70,6 +71,7 @@ export async function build(spec: BuildSpec, report: Report): Promise<BuiltFile>
       folder,
       quantization,
       threads,
+      inTurn,
       outputPath: partialPath,
       onWritten: (bytes) => meter.add(bytes),
     });

@@ -2,7 +2,8 @@ import { once } from "node:events";
 import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { PaddockError } from "../../common/errors.js";
-import type { TurnOrder, TurnRequest, WorkerStart } from "../../common/protocol/worker.js";
+import type { TurnOrder, TurnRequest } from "../../common/protocol/turns.js";
+import type { WorkerStart } from "../../common/protocol/worker.js";
 import type { EngineLoaded, FromEngine, Task, TaskEvent, ToEngine } from "./engine-messages.js";
 
 /** Running and waiting together. Past this, a caller is better served by a quick refusal than by the wait. */

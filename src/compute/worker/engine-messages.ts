@@ -1,15 +1,11 @@
-import type {
-  Done,
-  Failed,
-  GenerationEvent,
-  ScoringEvent,
-  TurnOrder,
-  TurnRequest,
-} from "../../common/protocol/worker.js";
+import type { Done, Failed, GenerationEvent, ScoringEvent } from "../../common/protocol/worker.js";
+import type { Priority, TurnOrder, TurnRequest } from "../../common/protocol/turns.js";
 import type { GenerationTask } from "../engine/generation.js";
 import type { ScoringTask } from "../engine/scoring.js";
 
-export type Task = ({ kind: "generate" } & GenerationTask) | ({ kind: "score" } & ScoringTask);
+export type Task = { priority: Priority } & (
+  ({ kind: "generate" } & GenerationTask) | ({ kind: "score" } & ScoringTask)
+);
 export type TaskEvent = GenerationEvent | ScoringEvent | Done | Failed;
 
 /** The engine thread's first message. */

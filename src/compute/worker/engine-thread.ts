@@ -9,6 +9,7 @@ import { rewardHeadOf, scoring } from "../engine/scoring.js";
 import { LlamaContext } from "../llama/context.js";
 import { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
+import { Turn } from "../turn.js";
 import type { EngineLoaded, FromEngine, Task, TaskEvent, ToEngine } from "./engine-messages.js";
 import { StepLoop } from "./step-loop.js";
 
@@ -28,20 +29,25 @@ function serve(port: MessagePort, model: Model, start: WorkerStart): void {
   const vocabulary = new Vocabulary(model);
   const head = rewardHeadOf(model);
   const cancels = new Map<number, () => void>();
-  const loop = new StepLoop(engine, (request) => port.postMessage(request satisfies FromEngine));
+  const turn = new Turn((request) => port.postMessage(request satisfies FromEngine));
+  const loop = new StepLoop(engine, turn);
 
   function add(id: number, task: Task): void {
     const emit = (event: TaskEvent): void => port.postMessage({ id, event } satisfies FromEngine);
     const work = task.kind === "generate" ? generation(task, vocabulary, emit) : scoring(task, head, emit);
-    const cancel = engine.add(work, {
-      done: (stats) => emit({ type: "done", stats }),
-      failed: (failure) => emit({ type: "failed", failure }),
-    });
+    const cancel = engine.add(
+      work,
+      {
+        done: (stats) => emit({ type: "done", stats }),
+        failed: (failure) => emit({ type: "failed", failure }),
+      },
+      task.priority,
+    );
     cancels.set(id, cancel);
   }
 
   port.on("message", (message: ToEngine) => {
-    if ("type" in message) loop.obey(message);
+    if ("type" in message) turn.obey(message);
     else if (message.task) add(message.id, message.task);
     else {
       cancels.get(message.id)?.();

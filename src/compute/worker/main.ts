@@ -2,7 +2,8 @@
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { toFailure } from "../../common/errors.js";
-import type { TurnOrder, WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
+import type { TurnOrder } from "../../common/protocol/turns.js";
+import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
 import { rewardHeadOf } from "../engine/scoring.js";
 import { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";

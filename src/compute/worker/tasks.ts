@@ -55,7 +55,7 @@ export function prepareGeneration(
 
 export function prepareScoring(
   prompter: Prompter,
-  { context, replies, window, maxReplyTokens }: ScoreRequest,
+  { context, replies, window, maxReplyTokens, priority }: ScoreRequest,
 ): PreparedTask {
   const { vocabulary } = prompter;
   const trailing = vocabulary.trailingToken === undefined ? [] : [vocabulary.trailingToken];
@@ -75,5 +75,5 @@ export function prepareScoring(
   if (texts.some((text) => text.length === 0)) {
     throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
   }
-  return { accepted: accept(shared), task: { kind: "score", texts } };
+  return { accepted: accept(shared), task: { kind: "score", texts, priority } };
 }

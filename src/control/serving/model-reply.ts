@@ -1,5 +1,6 @@
 import { digestOf } from "../../common/digest.js";
 import type { Conversation } from "../../common/prompt/conversation.js";
+import type { Priority } from "../../common/protocol/turns.js";
 import type { WorkerClient } from "../backends/worker/client.js";
 import type { Member, Model, Models } from "../catalog/models.js";
 import { firstThatAnswers } from "./failover.js";
@@ -84,10 +85,11 @@ export async function chatReply(
   name: string,
   conversation: Conversation,
   signal: AbortSignal,
+  priority: Priority,
 ): Promise<{ text: string; member?: string }> {
   const model = await models.findServing(name);
   if (!model) throw await models.notFound(name);
-  const ask: Ask = { input: { kind: "chat", conversation }, params: {}, limits: "defaults" };
+  const ask: Ask = { input: { kind: "chat", conversation }, params: {}, limits: "defaults", priority };
   const { choices, member } = await wholeReply(await startReply(workers, model, ask, signal));
   return { text: choices[0]?.text ?? "", member };
 }

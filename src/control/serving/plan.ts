@@ -1,6 +1,7 @@
 import { PaddockError } from "../../common/errors.js";
 import type { Conversation } from "../../common/prompt/conversation.js";
 import { type FormatterChoice, resolveFormatter } from "../../common/prompt/formatter.js";
+import type { Priority } from "../../common/protocol/turns.js";
 import type { GenerateRequest, PromptInput } from "../../common/protocol/worker.js";
 import { defined } from "../../common/validation.js";
 import type { GenerationParams, GivenParams } from "../catalog/generation-params.js";
@@ -24,6 +25,8 @@ export interface Ask extends Pick<GenerateRequest, "ignoreEos" | "logprobs" | "p
   withCandidates?: boolean;
   /** The text is wanted as it comes. */
   stream?: boolean;
+  /** Without it, a person is waiting. */
+  priority?: Priority;
 }
 
 export interface ReplyPlan {
@@ -68,6 +71,7 @@ export function planReply(member: Member, ask: Ask): ReplyPlan {
     ignoreEos: ask.ignoreEos,
     logprobs: ask.logprobs ?? (scorer === "likelihood" ? 0 : undefined),
     promptLogprobs: ask.promptLogprobs,
+    priority: ask.priority ?? "request",
     sampling: {
       temperature: params.temperature,
       topK: params.top_k,

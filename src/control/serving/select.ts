@@ -36,6 +36,7 @@ export async function scoreReplies(
     replies,
     window: { tokens: params.reward_max_token_input, step: params.truncation_step },
     maxReplyTokens: request.maxOutputTokens,
+    priority: request.priority,
   };
   let rewardInput: string | undefined;
   let scores: number[] = [];

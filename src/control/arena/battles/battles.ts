@@ -107,7 +107,7 @@ export class Battles {
   private async live(scene: Scene, voter: Caller, prepared: 0 | 1, signal: AbortSignal): Promise<BattleView> {
     const { db, referee } = this.services;
     for (let attempt = 1; ; attempt++) {
-      const staged = await referee.stage(scene, voter.models, signal);
+      const staged = await referee.stage(scene, voter.models, signal, "request");
       const row = await db
         .insertInto("battles")
         .values({ ...staged, state: staged.failure ? "void" : "shown", voter: voter.name, prepared })

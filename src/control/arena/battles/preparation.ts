@@ -130,7 +130,7 @@ export class Preparation {
         .execute();
       return;
     }
-    const staged = deployed < 2 ? undefined : await referee.stage(sceneOf(row), scope, lease.signal);
+    const staged = deployed < 2 ? undefined : await referee.stage(sceneOf(row), scope, lease.signal, "background");
     await lease.write(async (transaction) => {
       if (staged) {
         await transaction

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Insertable } from "kysely";
 import { type Failure, listSome, PaddockError, toFailure } from "../../../common/errors.js";
 import type { Conversation } from "../../../common/prompt/conversation.js";
+import type { Priority } from "../../../common/protocol/turns.js";
 import type { Database, Tables } from "../../db/schema.js";
 import { routedModels } from "../competitions.js";
 import type { Pool } from "../pool.js";
@@ -23,7 +24,12 @@ export interface RefereeServices {
   pool: Pool;
   standings: Standings;
   random: Random;
-  reply: (model: string, conversation: Conversation, signal: AbortSignal) => Promise<Omit<BattleReply, "milliseconds">>;
+  reply: (
+    model: string,
+    conversation: Conversation,
+    signal: AbortSignal,
+    priority: Priority,
+  ) => Promise<Omit<BattleReply, "milliseconds">>;
 }
 
 /** What a draw needs, as it stands now. */
@@ -55,7 +61,12 @@ export class Referee {
   }
 
   /** The row to store: ready, or void with its failure. */
-  async stage(scene: Scene, scope: readonly string[] | undefined, signal: AbortSignal): Promise<Staged> {
+  async stage(
+    scene: Scene,
+    scope: readonly string[] | undefined,
+    signal: AbortSignal,
+    priority: Priority,
+  ): Promise<Staged> {
     const { db, random } = this.services;
     const field = await this.field(scope);
     if (field.models.length < 2) {
@@ -69,7 +80,7 @@ export class Referee {
     const rested = this.rested(enrolled ?? field.models);
     const [first, second] = field.draw(pairsOf(rested.length >= 2 ? rested : (enrolled ?? field.models)));
     const pair: Pair = random() < 0.5 ? [first, second] : [second, first];
-    const outcome = await this.duel(pair, scene.conversation, signal);
+    const outcome = await this.duel(pair, scene.conversation, signal, priority);
     return {
       id: randomUUID(),
       scene: JSON.stringify(scene),
@@ -92,6 +103,7 @@ export class Referee {
     pair: Pair,
     conversation: Conversation,
     signal: AbortSignal,
+    priority: Priority,
   ): Promise<Record<"a" | "b", BattleReply> | Failure> {
     const over = new AbortController();
     const late = (): Error => new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
@@ -102,7 +114,7 @@ export class Referee {
     const [a, b] = await Promise.all(
       pair.map(async (model) => {
         try {
-          const { text, member } = await this.services.reply(model, conversation, either);
+          const { text, member } = await this.services.reply(model, conversation, either, priority);
           return { text: text.trim(), member, milliseconds: Math.round(performance.now() - startedAt) };
         } catch (error) {
           if (failure || signal.aborted) return undefined;

@@ -1,12 +1,15 @@
 import { PaddockError } from "../../../common/errors.js";
 import type { JobEvent, Jobs } from "../../../common/protocol/job.js";
+import { isTurnRequest } from "../../../common/protocol/turns.js";
 import type { JobOptions } from "../runtime.js";
 import { Child, programPath } from "./child.js";
+import { ComputeTurns } from "./compute-turns.js";
 
 export async function runLocalJob<Kind extends keyof Jobs>(
   kind: Kind,
   spec: Jobs[Kind]["spec"],
   { signal, onReport }: JobOptions,
+  turns: ComputeTurns = new ComputeTurns(),
 ): Promise<Jobs[Kind]["result"]> {
   signal?.throwIfAborted();
   const threads = "threads" in spec ? spec.threads : undefined;
@@ -17,12 +20,14 @@ export async function runLocalJob<Kind extends keyof Jobs>(
     for await (const event of child.events) {
       if (event.type === "result") return event.result;
       if (event.type === "failed") throw PaddockError.from(event.failure);
-      onReport?.(event);
+      if (isTurnRequest(event)) turns.hear(child, event);
+      else onReport?.(event);
     }
     signal?.throwIfAborted();
     throw new PaddockError("worker_failed", `The ${kind} job for ${spec.source.name} ${await child.ended}. Try again.`);
   } finally {
     signal?.removeEventListener("abort", kill);
     await child.kill();
+    turns.leave(child);
   }
 }

@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
 import prettyBytes from "pretty-bytes";
 import { PaddockError } from "../../../common/errors.js";
-import type { Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
+import type { RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
 import { programPath } from "./child.js";
 import { ComputeTurns } from "./compute-turns.js";
 import { CrashHistory } from "./crash-history.js";
@@ -41,7 +41,7 @@ export class LocalRuntime implements Runtime {
   readonly capacityBytes: number;
   readonly threads: number;
   readonly device = cpuName();
-  readonly runJob = runLocalJob;
+  readonly runJob: RunJob = (kind, spec, options) => runLocalJob(kind, spec, options, this.turns);
   /** A worker stays here until its process is gone, so its memory stays counted and it gets no twin. */
   private readonly workers = new Map<string, WorkerProcess>();
   private readonly turns = new ComputeTurns();

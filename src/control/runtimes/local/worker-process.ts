@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { PaddockError } from "../../../common/errors.js";
-import type { TurnRequest, WorkerStart, WorkerStarted } from "../../../common/protocol/worker.js";
+import { isTurnRequest, type TurnRequest } from "../../../common/protocol/turns.js";
+import type { WorkerStart, WorkerStarted } from "../../../common/protocol/worker.js";
 import type { WorkerSpec } from "../runtime.js";
 import { Child } from "./child.js";
 import type { ComputeTurns } from "./compute-turns.js";
@@ -40,10 +41,7 @@ export class WorkerProcess {
 
   private async takeTurns(turns: ComputeTurns): Promise<void> {
     try {
-      for await (const { type } of this.child.events) {
-        if (type === "turn_wanted") turns.want(this.child);
-        else turns.leave(this.child);
-      }
+      for await (const event of this.child.events) if (isTurnRequest(event)) turns.hear(this.child, event);
     } finally {
       turns.leave(this.child);
     }

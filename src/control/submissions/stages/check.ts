@@ -36,7 +36,7 @@ async function tryChat(
       ...model.members.map(({ recipe }) => recipe.params.max_output_tokens),
     ),
   };
-  const ask: Ask = { input: { kind: "chat", conversation }, params, limits: "defaults" };
+  const ask: Ask = { input: { kind: "chat", conversation }, params, limits: "defaults", priority: "check" };
   try {
     const reply = await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout]));
     return (await wholeReply(reply)).summary;
