@@ -45,6 +45,8 @@ export interface ServerOptions {
   allowInsecure?: boolean;
   /** What invite links begin with. */
   publicUrl?: string;
+  /** Use idle time on conversations' next turns. On by default. */
+  prepareAhead?: boolean;
   firstRetryMs?: number;
 }
 
@@ -143,6 +145,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       sweep,
       scrub,
       publicUrl,
+      prepareAhead: options.prepareAhead ?? true,
     },
     { isPublic: address.isPublic, ownKey, whyNotReady },
   );

@@ -10,7 +10,14 @@ import { PrefixCache } from "../../src/compute/engine/prefix-cache.js";
 import { rewardHeadOf, scoring } from "../../src/compute/engine/scoring.js";
 import { logOf, workerPids } from "../support/api.js";
 import { fixture, maxDifference, readJson, SAMPLES, scratch, STORY, until } from "../support/fixtures.js";
-import { convertFolder, freshLogits, load, runToEnd, scriptedWork } from "../support/native.js";
+import {
+  afterInterruptedLookahead,
+  convertFolder,
+  freshLogits,
+  load,
+  runToEnd,
+  scriptedWork,
+} from "../support/native.js";
 import { serve } from "../support/processes.js";
 
 const EXPECTED = readJson(fixture("real-expected.json"));
@@ -55,6 +62,19 @@ describe.each([SMOLLM, "openai-community/gpt2"])("%s as F16", (name) => {
     const difference = maxDifference(work.branches[1].outputs.at(-1), fresh);
     console.log(`${name}: cached and fresh logits differ by at most ${difference}`);
     // F16 rounding, which depends on the batch. GPT-2's logits are near -100, where F16's own step is 0.06.
+    expect(difference).toBeLessThan(0.2);
+  });
+
+  test("state that was prepared ahead, with interruptions, gives a fresh run's logits", () => {
+    const story = EXPECTED[name].storyTokens;
+    const { cachedTokens, logits } = afterInterruptedLookahead(
+      model.context(),
+      story.slice(0, 380),
+      story.slice(0, 400),
+    );
+    const difference = maxDifference(logits, freshLogits(model.context(), story.slice(0, 400))[399]);
+    console.log(`${name}: prepared and fresh logits differ by at most ${difference}`);
+    expect(cachedTokens).toBe(380);
     expect(difference).toBeLessThan(0.2);
   });
 });

@@ -2,9 +2,11 @@ import { join } from "node:path";
 import { planConversion } from "../../src/common/checkpoint/plan.js";
 import { folderReader, resolveSource } from "../../src/common/hub/source.js";
 import { convert } from "../../src/compute/convert/convert.js";
+import { Engine } from "../../src/compute/engine/engine.js";
+import { Lookahead } from "../../src/compute/engine/lookahead.js";
+import { PrefixCache } from "../../src/compute/engine/prefix-cache.js";
 import { LlamaContext } from "../../src/compute/llama/context.js";
 import { Model } from "../../src/compute/llama/model.js";
-import { Vocabulary } from "../../src/compute/llama/vocabulary.js";
 import { Prompter } from "../../src/compute/worker/prompter.js";
 import { atEnd, scratch, THREADS } from "./fixtures.js";
 
@@ -23,11 +25,10 @@ export async function convertFolder(folder, quantization = "F32") {
 export function load(path) {
   const model = Model.load(path);
   atEnd(() => model.free());
-  const vocabulary = new Vocabulary(model);
-  const prompter = new Prompter(vocabulary, model.contextTokens, model.metadata("tokenizer.chat_template"));
+  const prompter = Prompter.of(model);
   return {
     model,
-    vocabulary,
+    vocabulary: prompter.vocabulary,
     prompter,
     encode: (text) => prompter.whole({ kind: "text", text }).tokens,
     context(options = {}) {
@@ -89,4 +90,19 @@ export function runToEnd(engine, work) {
   engine.add(work, { done: (stats) => (result = stats), failed: (failure) => (result = { failure }) });
   while (engine.priority) engine.step();
   return result;
+}
+
+/** Prepares `ahead` while every other batch is stopped half way and a stranger's request cuts in, then asks for `prompt`. */
+export function afterInterruptedLookahead(context, ahead, prompt) {
+  let [steps, polls, interruptions] = [0, 0, 0];
+  const isInterrupted = () => steps % 2 === 0 && ++polls === 30 && ++interruptions > 0;
+  const engine = new Lookahead(new Engine(context, new PrefixCache(1e9)), isInterrupted);
+  engine.expect("turn", () => [ahead]);
+  for (; engine.priority; steps++, polls = 0) {
+    engine.step(true);
+    if (steps === 4) engine.add(scriptedWork([7, 8, 9], [[1, 2]]), { done() {}, failed() {} }, "request");
+  }
+  if (interruptions < 2) throw new Error("libllama never asked whether to stop");
+  const work = scriptedWork(prompt, [[1]]);
+  return { ...runToEnd(engine, work), logits: work.branches[0].outputs[0] };
 }

@@ -15,6 +15,7 @@ interface ServeOptions {
   maxMemory?: number;
   logLevel: string;
   publicUrl?: string;
+  prepareAhead: boolean;
 }
 
 async function start(models: string[], options: ServeOptions): Promise<RunningServer> {
@@ -39,6 +40,7 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
   return startServer({
     address: parseAddress(options.address),
     allowInsecure,
+    prepareAhead: options.prepareAhead,
     publicUrl: options.publicUrl ? parsePublicUrl(options.publicUrl) : undefined,
     dataFolder: resolve(options.data),
     hub: hubAccessFromEnv(process.env),
@@ -98,6 +100,7 @@ export const serveCommand = command(
       .env("PADDOCK_MAX_MEMORY")
       .argParser(parseCount),
   )
+  .addOption(new Option("--no-prepare-ahead", "leave idle time idle, rather than prepare each chat's next turn"))
   .addOption(
     new Option("--log-level <level>", "the server's own log, as JSON on stderr")
       .env("PADDOCK_LOG_LEVEL")

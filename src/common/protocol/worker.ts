@@ -4,7 +4,7 @@ import type { Formatter } from "../prompt/formatter.js";
 import type { Budget, Truncation } from "../prompt/truncation.js";
 import type { Priority } from "./turns.js";
 
-/** A worker serves `POST /<version>/generate` and `/<version>/score`, answering with one JSON event a line. */
+/** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
 export const PROTOCOL_VERSION = "v1";
 
 export interface LoadOptions {
@@ -26,10 +26,9 @@ export interface WorkerStart extends LoadOptions {
 export type Failed = { type: "failed"; failure: Failure };
 export type WorkerStarted = { type: "ready"; port: number } | Failed;
 
-export type PromptInput =
-  | { kind: "chat"; conversation: Conversation; formatter: Formatter }
-  | { kind: "text"; text: string }
-  | { kind: "tokens"; tokens: number[] };
+export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: Formatter };
+
+export type PromptInput = ChatInput | { kind: "text"; text: string } | { kind: "tokens"; tokens: number[] };
 
 export interface Sampling {
   temperature: number;
@@ -107,6 +106,15 @@ export interface ScoreRequest {
 }
 
 export type ScoringEvent = { type: "scores"; scores: number[] };
+
+/** The body of `prepare`: a request that was just answered, and the reply that was sent. It is a hint, with no events. */
+export interface PrepareRequest {
+  input: ChatInput;
+  /** The input budget, or a reward model's window. */
+  budget?: Budget;
+  maxReplyTokens?: number;
+  reply: string;
+}
 
 /** A stream is `accepted`, the operation's own events, then `done`. `failed` ends it at any point. */
 export interface Operations {

@@ -2,70 +2,10 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fixture, maxDifference, STORY } from "../../../test/support/fixtures.js";
 import { convertFolder, freshLogits, load, runToEnd, scriptedWork } from "../../../test/support/native.js";
+import { F16_NOISE, FakeContext, ignore, range, ROOMY } from "../../../test/support/pool.js";
 import { PREFILL_CHUNK_TOKENS } from "./batch-plan.js";
 import { Engine } from "./engine.js";
 import { PrefixCache } from "./prefix-cache.js";
-
-/** A stand-in for libllama's pool. A row's output is the tokens that it attends to, so any mix-up shows. */
-class FakeContext {
-  cells = [];
-  batches = [];
-
-  constructor(limits) {
-    this.limits = limits;
-  }
-
-  of(sequence) {
-    return this.cells.filter((cell) => cell.sequences.has(sequence)).sort((a, b) => a.position - b.position);
-  }
-
-  decode(rows, output) {
-    const { batchTokens, batchOutputs, cells, sequences } = this.limits;
-    const outputs = rows.filter((row) => row.wantsOutput).length;
-    if (rows.length > batchTokens || outputs > batchOutputs) throw new Error("The batch is too large");
-    if (output === "hidden" && outputs < rows.length) throw new Error("Every row gets a hidden state");
-    if (this.cells.length + rows.length > cells) throw new Error("The pool is full");
-    this.batches.push(rows);
-    this.outputs = rows.map(({ sequence, position, token, wantsOutput }) => {
-      if (sequence >= sequences || position !== this.of(sequence).length) throw new Error("A row is out of place");
-      this.cells.push({ position, token, sequences: new Set([sequence]) });
-      return wantsOutput ? this.of(sequence).map((cell) => cell.token) : undefined;
-    });
-  }
-
-  output(row) {
-    return this.outputs[row];
-  }
-
-  share(source, target) {
-    for (const cell of this.of(source)) cell.sequences.add(target);
-  }
-
-  remove(sequence, from = 0, to = Infinity) {
-    for (const cell of this.of(sequence)) {
-      if (cell.position >= from && cell.position < to) cell.sequences.delete(sequence);
-    }
-    this.cells = this.cells.filter((cell) => cell.sequences.size > 0);
-  }
-
-  save(sequence, maxBytes) {
-    const state = this.of(sequence).map(({ position, token }) => ({ position, token }));
-    return state.length <= maxBytes ? state : undefined;
-  }
-
-  load(sequence, state) {
-    this.remove(sequence);
-    if (this.cells.length + state.length > this.limits.cells) return false;
-    this.cells.push(...state.map((cell) => ({ ...cell, sequences: new Set([sequence]) })));
-    return true;
-  }
-}
-
-/** Flash attention sums in F16, in an order that depends on the batch. One wrong cell moves these logits far more. */
-const F16_NOISE = 0.05;
-const ROOMY = { cells: 4096, sequences: 16, batchTokens: 256, batchOutputs: 16 };
-const ignore = { done() {}, failed() {} };
-const range = (length, from = 0) => Array.from({ length }, (_, index) => from + index);
 
 describe("on a stand-in pool", () => {
   test("under any load, each branch sees exactly its own tokens, and the pool ends empty", () => {
@@ -172,6 +112,17 @@ describe("on a stand-in pool", () => {
     engine.add(faulty, { ...ignore, failed: (failure) => failures.push(failure.code) });
     expect(runToEnd(engine, scriptedWork([2], [[1, 2]]))).toMatchObject({ cachedTokens: 0 });
     expect(failures).toEqual(["internal"]);
+  });
+
+  test("a turn's state replaces the last turn's, even when a cut has changed the prompt's start", () => {
+    const cache = new PrefixCache(1000);
+    const engine = new Engine(new FakeContext(ROOMY), cache);
+    const take = (from, lineage) => runToEnd(engine, { ...scriptedWork(range(100, from), [[1]]), lineage });
+    take(1000, { turn: "a1" });
+    take(2000, { turn: "b1" });
+    take(3000, { turn: "a2", previous: "a1" });
+    expect(cache.bytes).toBe(200);
+    expect([take(2000).cachedTokens, take(1000).cachedTokens]).toEqual([99, 0]);
   });
 
   test("the cache drops the conversation that has been idle longest", () => {

@@ -42,8 +42,11 @@ export class Engine {
     return () => this.retire(job);
   }
 
-  /** `briefly`: another process is waiting, so a prompt goes one chunk at a time. */
-  step(briefly = false): void {
+  /**
+   * `briefly`: another process is waiting, so a prompt goes one chunk at a time.
+   * `isInterrupted` abandons the batch part way, and a later step repeats it. It is for work that has no branches.
+   */
+  step(briefly = false, isInterrupted?: () => boolean): void {
     this.scheduler.schedule();
     const { rows, output } = this.plan(briefly);
     if (rows.length === 0) return;
@@ -57,7 +60,7 @@ export class Engine {
       job.listener.failed(toFailure(error));
     };
     try {
-      this.context.decode(rows, output);
+      if (!this.context.decode(rows, output, isInterrupted)) return;
     } catch (error) {
       for (const job of jobs) fail(job, error);
     }

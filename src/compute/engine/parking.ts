@@ -36,9 +36,11 @@ export class Parking {
   }
 
   park(job: Job): void {
-    if (job.computedTokens === 0) return;
-    const state = this.context.save(job.sequence, this.cache.maxBytes);
+    const { prompt, lineage } = job.work;
     const tails = job.prefilled ? job.tails : [];
-    if (state) this.cache.store({ tokens: job.work.prompt.slice(0, job.computedTokens), state, tails });
+    const isNew = job.computedTokens > job.cachedTokens || tails.length > 0;
+    if (job.computedTokens === 0 || !isNew) return;
+    const state = this.context.save(job.sequence, this.cache.maxBytes);
+    if (state) this.cache.store({ tokens: prompt.slice(0, job.computedTokens), state, tails, lineage });
   }
 }

@@ -1,4 +1,4 @@
-import { commonPrefixLength } from "./work.js";
+import { commonPrefixLength, type Lineage } from "./work.js";
 
 /** Saved KV state, and the tokens that it was computed from. */
 export interface Parked {
@@ -9,6 +9,7 @@ export interface Parked {
 /** A prompt and the replies that continued it. Which reply won is decided elsewhere, so all are kept. */
 export interface ParkedConversation extends Parked {
   tails: readonly Parked[];
+  lineage?: Lineage;
 }
 
 export interface CacheHit {
@@ -25,6 +26,11 @@ const MIN_USEFUL_SHARE = 1 / 64;
 
 const bytesOf = (entry: ParkedConversation): number =>
   entry.tails.reduce((sum, tail) => sum + tail.state.length, entry.state.length);
+
+function supersedes(entry: ParkedConversation, earlier: ParkedConversation): boolean {
+  if (earlier.lineage && earlier.lineage.turn === entry.lineage?.previous) return true;
+  return commonPrefixLength(earlier.tokens, entry.tokens) === earlier.tokens.length;
+}
 
 /** Idle conversations, kept outside the KV pool, where they would slow every step. */
 export class PrefixCache {
@@ -59,9 +65,7 @@ export class PrefixCache {
 
   store(entry: ParkedConversation): void {
     if (bytesOf(entry) > this.maxBytes) return;
-    for (const earlier of this.entries) {
-      if (commonPrefixLength(earlier.tokens, entry.tokens) === earlier.tokens.length) this.delete(earlier);
-    }
+    for (const earlier of this.entries) if (supersedes(entry, earlier)) this.delete(earlier);
     this.entries.add(entry);
     this.usedBytes += bytesOf(entry);
     for (const oldest of this.entries) {

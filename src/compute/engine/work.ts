@@ -12,11 +12,18 @@ export interface Branch {
   accept(output: Float32Array): void;
 }
 
+/** Names a turn of a conversation, and the turn before it, whose saved state is then of no more use. */
+export interface Lineage {
+  turn: string;
+  previous?: string;
+}
+
 /** What the engine runs. The prompt plus any branch's `maxTokens` must fit the pool. */
 export interface Work {
   readonly prompt: readonly number[];
   readonly branches: readonly Branch[];
   readonly branchOutput: OutputKind;
+  readonly lineage?: Lineage;
   /** The first prompt position whose logits are wanted; `prompt.length` for none. */
   readonly promptLogitsFrom: number;
   /** Called once for each such position, in order. */

@@ -1,13 +1,11 @@
 import { existsSync } from "node:fs";
 import { rename, writeFile } from "node:fs/promises";
-
 import { planConversion } from "../../common/checkpoint/plan.js";
 import { sourceReader } from "../../common/hub/source.js";
 import type { PreviewSpec } from "../../common/protocol/job.js";
 import type { Accepted } from "../../common/protocol/worker.js";
 import { layOutGguf } from "../convert/gguf-header.js";
 import { Model } from "../llama/model.js";
-import { Vocabulary } from "../llama/vocabulary.js";
 import { Prompter } from "../worker/prompter.js";
 import { prepareGeneration } from "../worker/tasks.js";
 
@@ -27,6 +25,5 @@ export async function preview({
     await rename(partialPath, vocabularyPath);
   }
   const model = Model.load(vocabularyPath, { vocab_only: true });
-  const prompter = new Prompter(new Vocabulary(model), contextTokens, model.metadata("tokenizer.chat_template"));
-  return prepareGeneration(prompter, request).accepted;
+  return prepareGeneration(Prompter.of(model, contextTokens), request).accepted;
 }

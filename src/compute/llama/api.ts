@@ -58,6 +58,9 @@ export const llama = {
   contextBatchTokens: bind<Getter<number>>("uint32_t llama_n_batch(void *)"),
   contextMemory: bind<Getter<Pointer>>("void *llama_get_memory(void *)"),
   setEmbeddings: bind<(context: Pointer, on: boolean) => void>("void llama_set_embeddings(void *, bool)"),
+  setAbortCallback: bind<(context: Pointer, callback: Pointer | null, data: null) => void>(
+    "void llama_set_abort_callback(void *, void *, void *)",
+  ),
   decode: bind<(context: Pointer, batch: Params) => number>("int32_t llama_decode(void *, llama_batch)"),
   logits: bind<(context: Pointer, row: number) => Pointer | null>("void *llama_get_logits_ith(void *, int32_t)"),
   embeddings: bind<(context: Pointer, row: number) => Pointer | null>(

@@ -8,10 +8,11 @@ const LOG_LEVEL_ERROR = 4;
 const KEPT_ERRORS = 4;
 
 let started = false;
+let muted = false;
 let recentErrors: string[] = [];
 
 function recordLog(level: number, text: string): void {
-  if (level !== LOG_LEVEL_ERROR) return;
+  if (level !== LOG_LEVEL_ERROR || muted) return;
   recentErrors = [...recentErrors, text.trim()].slice(-KEPT_ERRORS);
   // Unbuffered, because an abort may follow, and the runtime reports a dead process's last output.
   writeSync(2, text);
@@ -37,6 +38,16 @@ export function startBackend(): void {
   requireDefaults(llama.modelDefaults(), EXPECTED_DEFAULTS.model);
   requireDefaults(llama.contextDefaults(), EXPECTED_DEFAULTS.context);
   started = true;
+}
+
+/** For a call that libllama logs as failed when it was only stopped. */
+export function withoutErrorLog<T>(call: () => T): T {
+  muted = true;
+  try {
+    return call();
+  } finally {
+    muted = false;
+  }
 }
 
 /** What libllama logged as errors since the last call. */

@@ -1,8 +1,9 @@
 import koffi from "koffi";
 import { PaddockError } from "../../common/errors.js";
 import { llama, type Pointer } from "./api.js";
-import { takeNativeErrors } from "./backend.js";
+import { takeNativeErrors, withoutErrorLog } from "./backend.js";
 import type { Model } from "./model.js";
+import type { Params } from "./structs.js";
 
 export type OutputKind = "logits" | "hidden";
 
@@ -24,8 +25,11 @@ export interface ContextLimits {
 /** One pool of KV cells that numbered sequences share. */
 export interface SequenceContext {
   readonly limits: ContextLimits;
-  /** Throws, with the pool unchanged, when the batch cannot be computed. "hidden" needs every row to want output. */
-  decode(rows: readonly BatchRow[], output: OutputKind): void;
+  /**
+   * Throws when the batch cannot be computed, and is false when `isInterrupted` stopped it; the pool is then unchanged.
+   * "hidden" needs every row to want output.
+   */
+  decode(rows: readonly BatchRow[], output: OutputKind, isInterrupted?: () => boolean): boolean;
   /** The last batch's output for a row. Valid until the next decode. */
   output(row: number): Float32Array;
   /** Adds the cells of `source` to `target`, without copying them. */
@@ -42,6 +46,8 @@ export interface ContextOptions extends Omit<ContextLimits, "batchOutputs"> {
   threads: number;
 }
 
+const STATUS_ABORTED = 2;
+const ABORT_CALLBACK = koffi.pointer(koffi.proto("bool", ["void *"]));
 const POOLING_NONE = 0;
 const FLASH_ATTENTION_ON = 1;
 
@@ -92,11 +98,11 @@ export class LlamaContext implements SequenceContext {
     new Int32Array(koffi.view(this.sequenceIds, 4 * sequences)).forEach((_, id, ids) => (ids[id] = id));
   }
 
-  decode(rows: readonly BatchRow[], output: OutputKind): void {
+  decode(rows: readonly BatchRow[], output: OutputKind, isInterrupted?: () => boolean): boolean {
     this.requireSurvivable(rows);
     llama.setEmbeddings(this.pointer, output === "hidden");
     this.lastOutput = output;
-    const status = llama.decode(this.pointer, {
+    const batch = {
       n_tokens: rows.length,
       token: Int32Array.from(rows, (row) => row.token),
       embd: null,
@@ -104,13 +110,15 @@ export class LlamaContext implements SequenceContext {
       n_seq_id: new Int32Array(rows.length).fill(1),
       seq_id: BigUint64Array.from(rows, (row) => this.sequenceIds + BigInt(4 * row.sequence)),
       logits: Int8Array.from(rows, (row) => Number(row.wantsOutput)),
-    });
-    if (status !== 0) {
+    };
+    const status = isInterrupted ? this.decodeUnless(isInterrupted, batch) : llama.decode(this.pointer, batch);
+    if (status !== 0 && status !== STATUS_ABORTED) {
       throw new PaddockError(
         "worker_failed",
         `libllama failed a batch with status ${status}: ${takeNativeErrors()}. Try again.`,
       );
     }
+    return status === 0;
   }
 
   output(row: number): Float32Array {
@@ -143,6 +151,18 @@ export class LlamaContext implements SequenceContext {
   free(): void {
     llama.contextFree(this.pointer);
     koffi.free(this.sequenceIds);
+  }
+
+  /** The CPU asks after every operation, on this thread. A GPU never asks. */
+  private decodeUnless(isInterrupted: () => boolean, batch: Params): number {
+    const callback = koffi.register(isInterrupted, ABORT_CALLBACK);
+    llama.setAbortCallback(this.pointer, callback, null);
+    try {
+      return withoutErrorLog(() => llama.decode(this.pointer, batch));
+    } finally {
+      llama.setAbortCallback(this.pointer, null, null);
+      koffi.unregister(callback);
+    }
   }
 
   /** libllama aborts the process on these, which would take every other request down too. */

@@ -2,9 +2,18 @@ import { once } from "node:events";
 import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { PaddockError } from "../../common/errors.js";
-import type { TurnOrder, TurnRequest } from "../../common/protocol/turns.js";
+import type { TurnRequest } from "../../common/protocol/turns.js";
 import type { WorkerStart } from "../../common/protocol/worker.js";
-import type { EngineLoaded, FromEngine, Task, TaskEvent, ToEngine } from "./engine-messages.js";
+import { Doorbell } from "./doorbell.js";
+import {
+  type EngineLoaded,
+  type EngineStart,
+  type FromEngine,
+  ringsDoorbell,
+  type Task,
+  type TaskEvent,
+  type ToEngine,
+} from "./engine-messages.js";
 
 /** Running and waiting together. Past this, a caller is better served by a quick refusal than by the wait. */
 const MAX_TASKS = 128;
@@ -16,6 +25,7 @@ export class EngineClient {
 
   private constructor(
     private readonly thread: Worker,
+    private readonly doorbell: Doorbell,
     readonly modelPointer: bigint,
     onTurnRequest: (request: TurnRequest) => void,
   ) {
@@ -30,14 +40,17 @@ export class EngineClient {
   }
 
   static async start(start: WorkerStart, onTurnRequest: (request: TurnRequest) => void): Promise<EngineClient> {
-    const thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData: start });
+    const doorbell = new Doorbell();
+    const workerData: EngineStart = { ...start, doorbell: doorbell.memory };
+    const thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData });
     const [loaded] = (await once(thread, "message")) as [EngineLoaded];
     if (loaded.type === "failed") throw PaddockError.from(loaded.failure);
-    return new EngineClient(thread, loaded.model, onTurnRequest);
+    return new EngineClient(thread, doorbell, loaded.model, onTurnRequest);
   }
 
-  pass(order: TurnOrder): void {
-    this.thread.postMessage(order satisfies ToEngine);
+  post(message: ToEngine): void {
+    if (ringsDoorbell(message)) this.doorbell.ring();
+    this.thread.postMessage(message);
   }
 
   requireRoom(): void {
@@ -52,10 +65,10 @@ export class EngineClient {
   run(task: Task, listener: (event: TaskEvent) => void): () => void {
     const id = this.nextId++;
     this.listeners.set(id, listener);
-    this.thread.postMessage({ id, task } satisfies ToEngine);
+    this.post({ type: "run", id, task });
     return () => {
       this.listeners.delete(id);
-      this.thread.postMessage({ id } satisfies ToEngine);
+      this.post({ type: "cancel", id });
     };
   }
 }

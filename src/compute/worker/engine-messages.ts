@@ -1,15 +1,32 @@
-import type { Done, Failed, GenerationEvent, ScoringEvent } from "../../common/protocol/worker.js";
+import type {
+  Done,
+  Failed,
+  GenerationEvent,
+  PrepareRequest,
+  ScoringEvent,
+  WorkerStart,
+} from "../../common/protocol/worker.js";
 import type { Priority, TurnOrder, TurnRequest } from "../../common/protocol/turns.js";
 import type { GenerationTask } from "../engine/generation.js";
 import type { ScoringTask } from "../engine/scoring.js";
+import type { Lineage } from "../engine/work.js";
 
-export type Task = { priority: Priority } & (
+export type Task = { priority: Priority; lineage?: Lineage } & (
   ({ kind: "generate" } & GenerationTask) | ({ kind: "score" } & ScoringTask)
 );
 export type TaskEvent = GenerationEvent | ScoringEvent | Done | Failed;
 
+export type EngineStart = WorkerStart & { doorbell: SharedArrayBuffer };
 /** The engine thread's first message. */
 export type EngineLoaded = { type: "loaded"; model: bigint } | Failed;
-/** With no task, it cancels the one that has this id. */
-export type ToEngine = { id: number; task?: Task } | TurnOrder;
+export type ToEngine =
+  | { type: "run"; id: number; task: Task }
+  | { type: "cancel"; id: number }
+  | { type: "prepare"; request: PrepareRequest }
+  | TurnOrder;
 export type FromEngine = { id: number; event: TaskEvent } | TurnRequest;
+
+/** Work between turns gives way to these at once. */
+export function ringsDoorbell(message: ToEngine): boolean {
+  return message.type === "run" || (message.type === "turn_contested" && message.rival !== "ahead");
+}

@@ -1,57 +1,83 @@
 // The thread that owns the model. Its calls into libllama block, so HTTP and tokenizing stay on the main thread.
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { toFailure } from "../../common/errors.js";
-import type { WorkerStart } from "../../common/protocol/worker.js";
+import type { PrepareRequest } from "../../common/protocol/worker.js";
 import { Engine } from "../engine/engine.js";
 import { generation } from "../engine/generation.js";
+import { Lookahead } from "../engine/lookahead.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
 import { rewardHeadOf, scoring } from "../engine/scoring.js";
+import type { Lineage, WorkListener } from "../engine/work.js";
 import { LlamaContext } from "../llama/context.js";
 import { Model } from "../llama/model.js";
-import { Vocabulary } from "../llama/vocabulary.js";
 import { Turn } from "../turn.js";
-import type { EngineLoaded, FromEngine, Task, TaskEvent, ToEngine } from "./engine-messages.js";
+import { Doorbell } from "./doorbell.js";
+import {
+  type EngineLoaded,
+  type EngineStart,
+  type FromEngine,
+  ringsDoorbell,
+  type Task,
+  type TaskEvent,
+  type ToEngine,
+} from "./engine-messages.js";
+import { likelyNextPrompts, lineageOf } from "./next-turn.js";
+import { Prompter } from "./prompter.js";
 import { StepLoop } from "./step-loop.js";
+import { contextBudget, promptBudget } from "./tasks.js";
 
 /** Twelve best-of-4 requests at once. Each sequence costs a row of logits. */
 const SEQUENCES = 64;
 /** Larger batches are no faster on a CPU, and a cancellation waits for the batch in flight. */
 const BATCH_TOKENS = 256;
+/** A program answers sooner than this, and then there is nothing to prepare. */
+const AHEAD_DELAY_MS = 50;
 
-function serve(port: MessagePort, model: Model, start: WorkerStart): void {
+function serve(port: MessagePort, model: Model, start: EngineStart): void {
   const context = new LlamaContext(model, {
     cells: start.poolTokens,
     sequences: SEQUENCES,
     batchTokens: BATCH_TOKENS,
     threads: start.threads,
   });
-  const engine = new Engine(context, new PrefixCache(start.cacheBytes));
-  const vocabulary = new Vocabulary(model);
+  const doorbell = new Doorbell(start.doorbell);
+  const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), doorbell.isRinging);
+  const prompter = Prompter.of(model, start.contextTokens);
   const head = rewardHeadOf(model);
   const cancels = new Map<number, () => void>();
   const turn = new Turn((request) => port.postMessage(request satisfies FromEngine));
   const loop = new StepLoop(engine, turn);
 
-  function add(id: number, task: Task): void {
+  function run(id: number, task: Task): void {
     const emit = (event: TaskEvent): void => port.postMessage({ id, event } satisfies FromEngine);
-    const work = task.kind === "generate" ? generation(task, vocabulary, emit) : scoring(task, head, emit);
-    const cancel = engine.add(
-      work,
-      {
-        done: (stats) => emit({ type: "done", stats }),
-        failed: (failure) => emit({ type: "failed", failure }),
-      },
-      task.priority,
-    );
-    cancels.set(id, cancel);
+    const work = task.kind === "generate" ? generation(task, prompter.vocabulary, emit) : scoring(task, head, emit);
+    const listener: WorkListener = {
+      done: (stats) => emit({ type: "done", stats }),
+      failed: (failure) => emit({ type: "failed", failure }),
+    };
+    cancels.set(id, engine.add({ ...work, lineage: task.lineage }, listener, task.priority));
+  }
+
+  function prepare({ input, budget, maxReplyTokens, reply }: PrepareRequest): void {
+    const fitted = budget && (head.length === 0 ? promptBudget : contextBudget)(prompter, budget, maxReplyTokens);
+    engine.expect((lineageOf(input, budget) as Lineage).turn, () => likelyNextPrompts(prompter, input, reply, fitted));
   }
 
   port.on("message", (message: ToEngine) => {
-    if ("type" in message) turn.obey(message);
-    else if (message.task) add(message.id, message.task);
-    else {
-      cancels.get(message.id)?.();
-      cancels.delete(message.id);
+    if (ringsDoorbell(message)) doorbell.answer();
+    switch (message.type) {
+      case "run":
+        run(message.id, message.task);
+        break;
+      case "cancel":
+        cancels.get(message.id)?.();
+        cancels.delete(message.id);
+        break;
+      case "prepare":
+        prepare(message.request);
+        return void setTimeout(() => loop.wake(), AHEAD_DELAY_MS);
+      default:
+        turn.obey(message);
     }
     loop.wake();
   });
@@ -59,7 +85,7 @@ function serve(port: MessagePort, model: Model, start: WorkerStart): void {
 
 const port = parentPort as MessagePort;
 try {
-  const start = workerData as WorkerStart;
+  const start = workerData as EngineStart;
   const model = Model.load(start.modelPath);
   serve(port, model, start);
   port.postMessage({ type: "loaded", model: model.pointer } satisfies EngineLoaded);

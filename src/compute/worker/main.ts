@@ -6,7 +6,6 @@ import type { TurnOrder } from "../../common/protocol/turns.js";
 import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
 import { rewardHeadOf } from "../engine/scoring.js";
 import { Model } from "../llama/model.js";
-import { Vocabulary } from "../llama/vocabulary.js";
 import { receiveSpec, tellParent } from "../parent.js";
 import { EngineClient } from "./engine-client.js";
 import { Prompter } from "./prompter.js";
@@ -18,13 +17,13 @@ try {
   const model = new Model(engine.modelPointer);
   const server = createWorkerServer({
     engine,
-    prompter: new Prompter(new Vocabulary(model), start.contextTokens, model.metadata("tokenizer.chat_template")),
+    prompter: Prompter.of(model, start.contextTokens),
     operation: rewardHeadOf(model).length === 0 ? "generate" : "score",
     token: start.token,
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   tellParent<WorkerStarted>({ type: "ready", port: (server.address() as AddressInfo).port });
-  for await (const order of orders) engine.pass(order);
+  for await (const order of orders) engine.post(order);
 } catch (error) {
   tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
 }

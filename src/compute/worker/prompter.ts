@@ -1,16 +1,32 @@
 import { PaddockError } from "../../common/errors.js";
 import { ChatTemplate } from "../../common/prompt/chat-template.js";
-import type { Conversation, Layout, Prompt } from "../../common/prompt/conversation.js";
+import type { Conversation, Layout, Message, Prompt } from "../../common/prompt/conversation.js";
 import { formatterLayout } from "../../common/prompt/formatter-layout.js";
 import type { Formatter } from "../../common/prompt/formatter.js";
 import { type Budget, truncate, type Truncation } from "../../common/prompt/truncation.js";
-import type { PromptInput } from "../../common/protocol/worker.js";
-import type { Vocabulary } from "../llama/vocabulary.js";
+import type { ChatInput, PromptInput } from "../../common/protocol/worker.js";
+import type { Model } from "../llama/model.js";
+import { Vocabulary } from "../llama/vocabulary.js";
 
 export interface EncodedPrompt {
   prompt: Prompt;
   tokens: number[];
   truncation?: Truncation;
+}
+
+export interface CutPrompt extends EncodedPrompt {
+  kept: Conversation;
+}
+
+function countingOnce(layout: Layout): Layout {
+  const counts = new Map<Message, number>();
+  return {
+    ...layout,
+    messageTokens(message) {
+      if (!counts.has(message)) counts.set(message, layout.messageTokens(message));
+      return counts.get(message) as number;
+    },
+  };
 }
 
 const charsOf = (prompt: Prompt): number => prompt.reduce((sum, segment) => sum + segment.text.length, 0);
@@ -24,6 +40,10 @@ export class Prompter {
     readonly contextTokens: number,
     private readonly templateSource: string | undefined,
   ) {}
+
+  static of(model: Model, contextTokens: number = model.contextTokens): Prompter {
+    return new Prompter(new Vocabulary(model), contextTokens, model.metadata("tokenizer.chat_template"));
+  }
 
   /** The whole input. The caller checks that it fits. */
   whole(input: PromptInput): EncodedPrompt {
@@ -48,20 +68,33 @@ export class Prompter {
 
   /** As much of the input as the budget allows. */
   within(input: PromptInput, budget: Budget): EncodedPrompt {
-    if (input.kind !== "chat") return this.endOf(input, budget.tokens);
-    const layout = this.layout(input.conversation, input.formatter);
-    // Parts can tokenize differently once joined, so the whole is counted, and cut again if it is over.
-    for (let tokens = budget.tokens - this.encode([], input).length; ;) {
-      const { conversation, truncation } = truncate(input.conversation, layout, { ...budget, tokens });
-      const prompt = layout.render(conversation);
+    return input.kind === "chat"
+      ? this.cutter(input, budget)(input.conversation.messages)
+      : this.endOf(input, budget.tokens);
+  }
+
+  /** Fits one scene to the budget, if there is one, with any messages. A message is counted once, however often it comes. */
+  cutter(input: ChatInput, budget: Budget | undefined): (messages: Message[]) => CutPrompt {
+    const layout = countingOnce(this.layout(input.conversation, input.formatter));
+    const encode = (kept: Conversation): CutPrompt => {
+      const prompt = layout.render(kept);
       this.requirePlausibleSize(prompt);
-      const encoded = this.encode(prompt, input);
-      const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
-      if (encoded.length <= budget.tokens) {
-        return { prompt, tokens: encoded, truncation: lostSomething ? truncation : undefined };
+      return { prompt, tokens: this.encode(prompt, input), kept };
+    };
+    return (messages) => {
+      const conversation = { ...input.conversation, messages };
+      if (!budget) return encode(conversation);
+      // Parts can tokenize differently once joined, so the whole is counted, and cut again if it is over.
+      for (let tokens = budget.tokens - this.encode([], input).length; ;) {
+        const { conversation: kept, truncation } = truncate(conversation, layout, { ...budget, tokens });
+        const encoded = encode(kept);
+        const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
+        if (encoded.tokens.length <= budget.tokens) {
+          return { ...encoded, truncation: lostSomething ? truncation : undefined };
+        }
+        tokens -= encoded.tokens.length - budget.tokens;
       }
-      tokens -= encoded.length - budget.tokens;
-    }
+    };
   }
 
   /** Adds the tokenizer's leading token, unless it is there or a chat template is in charge of it. */

@@ -6,6 +6,7 @@ import { jsonLine } from "../../common/protocol/ndjson.js";
 import {
   type Failed,
   type GenerateRequest,
+  type PrepareRequest,
   PROTOCOL_VERSION,
   type ScoreRequest,
 } from "../../common/protocol/worker.js";
@@ -28,9 +29,15 @@ async function answer(
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
-  const path = `/${PROTOCOL_VERSION}/${operation}`;
-  if (request.url !== path) throw new PaddockError("not_found", `This worker serves only POST ${path}.`);
+  const [path, preparePath] = [operation, "prepare"].map((name) => `/${PROTOCOL_VERSION}/${name}`);
+  if (request.url !== path && request.url !== preparePath) {
+    throw new PaddockError("not_found", `This worker serves only POST ${path} and ${preparePath}.`);
+  }
   const body = await json(request);
+  if (request.url === preparePath) {
+    engine.post({ type: "prepare", request: body as PrepareRequest });
+    return void response.end();
+  }
   if (response.destroyed) return;
   engine.requireRoom();
   const { accepted, task } =

@@ -1,7 +1,9 @@
 import { PaddockError } from "../../common/errors.js";
 import { promptText } from "../../common/prompt/conversation.js";
+import type { Budget } from "../../common/prompt/truncation.js";
 import type { Accepted, GenerateRequest, ScoreRequest } from "../../common/protocol/worker.js";
 import type { Task } from "./engine-messages.js";
+import { lineageOf } from "./next-turn.js";
 import type { EncodedPrompt, Prompter } from "./prompter.js";
 
 /** A request that is known to fit, as tokens. */
@@ -12,6 +14,21 @@ export interface PreparedTask {
 
 function accept({ prompt, tokens, truncation }: EncodedPrompt): Accepted {
   return { type: "accepted", prompt: promptText(prompt), promptTokens: tokens.length, truncation };
+}
+
+/** What a prompt may take of the context, beside its reply. */
+export function promptBudget({ contextTokens }: Prompter, budget: Budget, replyTokens = 1): Budget {
+  return { ...budget, tokens: Math.min(budget.tokens, contextTokens - replyTokens) };
+}
+
+function textTokensIn({ contextTokens, vocabulary }: Prompter, window: Budget): number {
+  return Math.min(window.tokens, contextTokens) - (vocabulary.trailingToken === undefined ? 0 : 1);
+}
+
+/** What a reward model's context may take of its window. A reply gets at most half here. */
+export function contextBudget(prompter: Prompter, window: Budget, replyTokens = Infinity): Budget {
+  const tokens = textTokensIn(prompter, window);
+  return { ...window, tokens: tokens - Math.min(replyTokens, tokens >> 1) };
 }
 
 export function prepareGeneration(
@@ -28,7 +45,7 @@ export function prepareGeneration(
     );
   }
   const encoded = inputBudget
-    ? prompter.within(input, { ...inputBudget, tokens: Math.min(inputBudget.tokens, room) })
+    ? prompter.within(input, promptBudget(prompter, inputBudget, replyTokens))
     : prompter.whole(input);
   const { length } = encoded.tokens;
   if (length === 0) {
@@ -49,6 +66,7 @@ export function prepareGeneration(
       prompt: encoded.tokens,
       maxOutputTokens: settings.maxOutputTokens ?? contextTokens - length,
       dropLeadingSpaces: input.kind === "chat",
+      lineage: lineageOf(input, inputBudget),
     },
   };
 }
@@ -59,13 +77,13 @@ export function prepareScoring(
 ): PreparedTask {
   const { vocabulary } = prompter;
   const trailing = vocabulary.trailingToken === undefined ? [] : [vocabulary.trailingToken];
-  const windowTokens = Math.min(window.tokens, prompter.contextTokens) - trailing.length;
+  const windowTokens = textTokensIn(prompter, window);
   const endings = replies.map((reply) => ({ text: context.kind === "chat" ? ` ${reply}` : reply, inserted: true }));
-  // Replies get at most half of the window here. A longer one pushes the start of its own text out, below.
-  const cutFor = (replyTokens: number): EncodedPrompt =>
-    prompter.within(context, { ...window, tokens: windowTokens - Math.min(replyTokens, windowTokens >> 1) });
+  // A reply that is longer than its share pushes the start of its own text out, below.
+  const cutFor = (replyTokens?: number): EncodedPrompt =>
+    prompter.within(context, contextBudget(prompter, window, replyTokens));
   const longest = Math.max(...endings.map((ending) => vocabulary.encode([ending]).length));
-  const usual = cutFor(maxReplyTokens ?? windowTokens);
+  const usual = cutFor(maxReplyTokens);
   // This tokenizer may need more tokens for a reply than the one that wrote it.
   const shared = usual.tokens.length + longest <= windowTokens ? usual : cutFor(longest);
   const texts = endings.map((ending) => [
@@ -75,5 +93,5 @@ export function prepareScoring(
   if (texts.some((text) => text.length === 0)) {
     throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
   }
-  return { accepted: accept(shared), task: { kind: "score", texts, priority } };
+  return { accepted: accept(shared), task: { kind: "score", texts, priority, lineage: lineageOf(context, window) } };
 }

@@ -6,6 +6,7 @@ import { armsInOrder } from "../serving/arms.js";
 import { firstThatAnswers } from "../serving/failover.js";
 import { startReply } from "../serving/model-reply.js";
 import type { Ask } from "../serving/plan.js";
+import { prepareNextTurn } from "../serving/prepare-ahead.js";
 import type { Reply, ReplyEvent } from "../serving/reply.js";
 import { callerOf } from "./identify.js";
 import { servingModel } from "./names.js";
@@ -71,7 +72,7 @@ export async function openExchange(
       async (each, signal) => {
         const model = await servingModel(services, each);
         return {
-          model: model.name,
+          model,
           replies: await Promise.all(asks.map((ask) => startReply(workers, model, ask, signal))),
         };
       },
@@ -81,7 +82,7 @@ export async function openExchange(
       id: `${idPrefix}-${randomUUID()}`,
       account: callerOf(context).name,
       speaker,
-      model,
+      model: model.name,
       endpoint,
       conversation,
     };
@@ -89,8 +90,11 @@ export async function openExchange(
     const report = (error: unknown): void => log.error({ err: error }, "Could not record a reply");
     await recordReply(db, served).catch(report);
     const [first, ...rest] = replies as [Reply, ...Reply[]];
-    const events = tapped(first.events, (text) => recordText(db, served, text).catch(report));
-    return { id: served.id, model, replies: [{ ...first, events }, ...rest], close };
+    const events = tapped(first.events, (text) => {
+      if (services.prepareAhead) void prepareNextTurn(workers, model, asks[0] as Ask, text);
+      return recordText(db, served, text).catch(report);
+    });
+    return { id: served.id, model: model.name, replies: [{ ...first, events }, ...rest], close };
   } catch (error) {
     close();
     throw error;

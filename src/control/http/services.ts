@@ -26,6 +26,8 @@ export interface Services {
   blobs: BlobFolder;
   runtime: Runtime;
   workers: WorkerClient;
+  /** Whether idle time goes to conversations' next turns. */
+  prepareAhead: boolean;
   arena: Arena;
   retirer: Retirer;
   battleQueue: Pick<LeasedLoop, "wake">;

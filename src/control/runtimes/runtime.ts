@@ -51,6 +51,7 @@ export interface Runtime {
   readonly runJob: RunJob;
   /** Loads the worker if need be. */
   acquire(spec: WorkerSpec, signal: AbortSignal): Promise<WorkerHandle>;
+  isReady(key: string): boolean;
   /** A worker's state and last output, in words. */
   describe(key: string): string;
   /** The workers that are loaded now. */

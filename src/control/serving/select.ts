@@ -1,3 +1,4 @@
+import type { Budget } from "../../common/prompt/truncation.js";
 import type { ScoreRequest } from "../../common/protocol/worker.js";
 import type { WorkerClient } from "../backends/worker/client.js";
 import type { Candidate } from "./candidates.js";
@@ -21,20 +22,25 @@ function rank<Each extends Candidate>(
     .sort((a, b) => b.score - a.score);
 }
 
+export function rewardWindowOf({ params }: ReplyPlan): Budget {
+  return { tokens: params.reward_max_token_input, step: params.truncation_step };
+}
+
 /** Undefined when the recipe has no reward model. `prompt` is the context where the request was not a chat. */
 export async function scoreReplies(
   workers: WorkerClient,
-  { member, params, request }: ReplyPlan,
+  plan: ReplyPlan,
   { prompt, replies }: { prompt: string; replies: string[] },
   signal: AbortSignal,
 ): Promise<{ scores: number[]; rewardInput?: string } | undefined> {
+  const { member, request } = plan;
   if (!member.recipe.reward || !member.workers.reward) return undefined;
   const { input } = request;
   const scoring: ScoreRequest = {
     context:
       input.kind === "chat" ? { ...input, formatter: member.recipe.reward.formatter } : { kind: "text", text: prompt },
     replies,
-    window: { tokens: params.reward_max_token_input, step: params.truncation_step },
+    window: rewardWindowOf(plan),
     maxReplyTokens: request.maxOutputTokens,
     priority: request.priority,
   };

@@ -1,11 +1,20 @@
 import { addAbortListener, once } from "node:events";
 import { Agent, type IncomingMessage, request as httpRequest } from "node:http";
+import { finished } from "node:stream/promises";
 import { PaddockError, rootCause } from "../../../common/errors.js";
 import { readJsonLines } from "../../../common/protocol/ndjson.js";
-import { type Failed, type Operations, PROTOCOL_VERSION } from "../../../common/protocol/worker.js";
+import {
+  type Failed,
+  type Operations,
+  type PrepareRequest,
+  PROTOCOL_VERSION,
+} from "../../../common/protocol/worker.js";
 import type { Runtime, WorkerHandle, WorkerSpec } from "../../runtimes/runtime.js";
 
 type Event<Name extends keyof Operations> = Operations[Name]["event"];
+
+/** A worker acknowledges a hint as soon as it has read it. */
+const PREPARE_TIMEOUT_MS = 5000;
 
 /** Calls workers. `node:http`, because `fetch` gives up on a reply that waits five minutes in a queue. */
 export class WorkerClient {
@@ -48,8 +57,40 @@ export class WorkerClient {
     }
   }
 
+  /** Loads no worker. It never rejects: whatever is wrong with the worker, its next request reports. */
+  async prepare(worker: WorkerSpec, request: PrepareRequest): Promise<void> {
+    if (!this.runtime.isReady(worker.key)) return;
+    const signal = AbortSignal.timeout(PREPARE_TIMEOUT_MS);
+    let handle: WorkerHandle | undefined;
+    try {
+      handle = await this.runtime.acquire(worker, signal);
+      await finished((await this.post(handle, "prepare", request, signal)).resume());
+    } catch {
+      return;
+    } finally {
+      handle?.release(false);
+    }
+  }
+
   close(): void {
     this.agent.destroy();
+  }
+
+  private async post(
+    { origin, token }: WorkerHandle,
+    operation: string,
+    body: unknown,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
+    const request = httpRequest(`${origin}/${PROTOCOL_VERSION}/${operation}`, {
+      method: "POST",
+      agent: this.agent,
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+      signal,
+    });
+    // Once there is a response, it reports the same errors.
+    request.on("error", () => undefined);
+    return ((await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage])[0];
   }
 
   private async *exchange<Name extends keyof Operations>(
@@ -58,15 +99,7 @@ export class WorkerClient {
     body: unknown,
     signal: AbortSignal,
   ): AsyncGenerator<Event<Name>, void> {
-    const request = httpRequest(`${handle.origin}/${PROTOCOL_VERSION}/${operation}`, {
-      method: "POST",
-      agent: this.agent,
-      headers: { authorization: `Bearer ${handle.token}`, "content-type": "application/json" },
-      signal,
-    });
-    // Once there is a response, it reports the same errors.
-    request.on("error", () => undefined);
-    const [response] = (await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage];
+    const response = await this.post(handle, operation, body, signal);
     let last: Event<Name> | undefined;
     for await (const event of readJsonLines<Event<Name> | Failed>(response)) {
       if (event.type === "failed") throw PaddockError.from(event.failure);

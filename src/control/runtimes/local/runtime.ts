@@ -79,6 +79,10 @@ export class LocalRuntime implements Runtime {
     }
   }
 
+  isReady(key: string): boolean {
+    return this.workers.get(key)?.state === "ready";
+  }
+
   describe(key: string): string {
     const worker = this.workers.get(key);
     if (worker) {

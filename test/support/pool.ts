@@ -1,0 +1,62 @@
+/** A stand-in for libllama's pool. A row's output is the tokens that it attends to, so any mix-up shows. */
+export class FakeContext {
+  cells = [];
+  batches = [];
+
+  constructor(limits) {
+    this.limits = limits;
+  }
+
+  of(sequence) {
+    return this.cells.filter((cell) => cell.sequences.has(sequence)).sort((a, b) => a.position - b.position);
+  }
+
+  decode(rows, output, isInterrupted) {
+    if (isInterrupted?.()) return false;
+    const { batchTokens, batchOutputs, cells, sequences } = this.limits;
+    const outputs = rows.filter((row) => row.wantsOutput).length;
+    if (rows.length > batchTokens || outputs > batchOutputs) throw new Error("The batch is too large");
+    if (output === "hidden" && outputs < rows.length) throw new Error("Every row gets a hidden state");
+    if (this.cells.length + rows.length > cells) throw new Error("The pool is full");
+    this.batches.push(rows);
+    this.outputs = rows.map(({ sequence, position, token, wantsOutput }) => {
+      if (sequence >= sequences || position !== this.of(sequence).length) throw new Error("A row is out of place");
+      this.cells.push({ position, token, sequences: new Set([sequence]) });
+      return wantsOutput ? this.of(sequence).map((cell) => cell.token) : undefined;
+    });
+    return true;
+  }
+
+  output(row) {
+    return this.outputs[row];
+  }
+
+  share(source, target) {
+    for (const cell of this.of(source)) cell.sequences.add(target);
+  }
+
+  remove(sequence, from = 0, to = Infinity) {
+    for (const cell of this.of(sequence)) {
+      if (cell.position >= from && cell.position < to) cell.sequences.delete(sequence);
+    }
+    this.cells = this.cells.filter((cell) => cell.sequences.size > 0);
+  }
+
+  save(sequence, maxBytes) {
+    const state = this.of(sequence).map(({ position, token }) => ({ position, token }));
+    return state.length <= maxBytes ? state : undefined;
+  }
+
+  load(sequence, state) {
+    this.remove(sequence);
+    if (this.cells.length + state.length > this.limits.cells) return false;
+    this.cells.push(...state.map((cell) => ({ ...cell, sequences: new Set([sequence]) })));
+    return true;
+  }
+}
+
+/** Flash attention sums in F16, in an order that depends on the batch. One wrong cell moves these logits far more. */
+export const F16_NOISE = 0.05;
+export const ROOMY = { cells: 4096, sequences: 16, batchTokens: 256, batchOutputs: 16 };
+export const ignore = { done() {}, failed() {} };
+export const range = (length, from = 0) => Array.from({ length }, (_, index) => from + index);
