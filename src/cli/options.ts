@@ -1,7 +1,9 @@
 import { statSync } from "node:fs";
-import { resolve } from "node:path";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
+import { BACKENDS } from "../common/protocol/devices.js";
 import { HOUR_MS } from "../common/time.js";
 
 export interface ClientOptions {
@@ -52,8 +54,19 @@ function parseHours(text: string): number {
 export const expiresOption = (): Option =>
   new Option("--expires <time>", "how long the links work (default: 7d)").argParser(parseHours);
 
-export const threadsOption = (): Option =>
-  new Option("--threads <count>", "compute threads (default: one for each core)").env("THREADS").argParser(parseCount);
+export const dataOption = (): Option =>
+  new Option("--data <folder>", "where to keep models and records")
+    .env("PADDOCK_DATA")
+    .default(join(homedir(), ".paddock"), "~/.paddock");
+
+export const deviceOption = (): Option =>
+  new Option("--device <backend>", "what computes; auto takes a GPU whose package is installed")
+    .env("PADDOCK_DEVICE")
+    .choices(["auto", ...BACKENDS])
+    .default("auto");
+
+export const threadsOption = (otherwise: string): Option =>
+  new Option("--threads <count>", `compute threads (default: ${otherwise})`).env("THREADS").argParser(parseCount);
 
 /** A folder becomes its absolute path, and a link to a model's page its `owner/name`. Anything else stays as it is. */
 export function sourceName(typed: string, base: string = process.cwd()): string {

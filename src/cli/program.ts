@@ -7,6 +7,7 @@ import { charactersCommand, chatsCommand } from "./commands/characters.js";
 import { chatCommand } from "./commands/chat.js";
 import { compareCommand } from "./commands/compare.js";
 import { convertCommand } from "./commands/convert.js";
+import { doctorCommand } from "./commands/doctor.js";
 import { endpointsCommand, promoteCommand, rollbackCommand } from "./commands/endpoints.js";
 import { exportCommand } from "./commands/export.js";
 import { forgetCommand } from "./commands/forget.js";
@@ -40,6 +41,7 @@ const GROUPS = {
     chatCommand,
     ...lifecycleCommands,
     convertCommand,
+    doctorCommand,
   ],
   "The arena:": [
     compareCommand,

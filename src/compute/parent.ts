@@ -1,4 +1,5 @@
 import { jsonLine, readJsonLines } from "../common/protocol/ndjson.js";
+import type { TurnOrder } from "../common/protocol/turns.js";
 
 /** An ordinary exit would wait for native calls in flight, which can take minutes. */
 function exitAtOnce(): void {
@@ -6,13 +7,20 @@ function exitAtOnce(): void {
 }
 
 /** Reads this process's spec from stdin, and from then on ends the process when the parent closes that pipe or dies. */
-export async function receiveSpec<Spec, Order = never>(): Promise<{ spec: Spec; orders: AsyncIterable<Order> }> {
+export async function receiveSpec<Spec>(): Promise<{
+  spec: Spec;
+  onOrder: (obey: (order: TurnOrder) => void) => void;
+}> {
   // Ctrl-C reaches the whole process group. The parent decides what it means.
   process.on("SIGINT", () => undefined);
   process.stdout.on("error", exitAtOnce);
   process.stdin.on("close", exitAtOnce);
   const lines = readJsonLines(process.stdin);
-  return { spec: (await lines.next()).value as Spec, orders: lines as AsyncIterable<Order> };
+  const spec = (await lines.next()).value as Spec;
+  async function follow(obey: (order: TurnOrder) => void): Promise<void> {
+    for await (const order of lines) obey(order as TurnOrder);
+  }
+  return { spec, onOrder: (obey) => void follow(obey) };
 }
 
 export function tellParent<Event>(event: Event): void {

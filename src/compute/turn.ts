@@ -65,8 +65,12 @@ export class TurnGate {
     private readonly priority: Priority,
   ) {}
 
-  /** Call after each order. */
-  wake(): void {
+  readonly obey = (order: TurnOrder): void => {
+    this.turn.obey(order);
+    this.wake();
+  };
+
+  private wake(): void {
     if (this.running + this.waiting === 0) this.turn.claim(undefined);
     this.changes.emit("change");
   }

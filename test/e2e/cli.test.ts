@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { program } from "../../src/cli/program.js";
@@ -27,7 +28,7 @@ beforeAll(async () => {
 test("every command has help with an example", async () => {
   const names = [...(await run(["--help"])).stdout.matchAll(/^ {2}(?!help|paddock)(\w+) /gm)].map(([, name]) => name);
   expect(names.join(" ")).toBe(
-    "serve submit blend list show logs chat deactivate redeploy teardown convert " +
+    "serve submit blend list show logs chat deactivate redeploy teardown convert doctor " +
       "compare vote leaderboard prepare characters chats retire arena export rate " +
       "promote rollback endpoints forget keys invites",
   );
@@ -46,6 +47,31 @@ test("serve shows progress and percentiles, and prints a request that works", as
   );
   const [, path, body] = /curl http:\S+?(\/v1\S+).* -d '(.*?)'/s.exec(server.stdout);
   expect((await server.call(path, JSON.parse(body))).body.choices).toHaveLength(1);
+});
+
+test("doctor shows the machine and each model's tuning, which later loads reuse until it is reset", async () => {
+  const { cpu, memory, device, tunings } = await json("doctor", "--device", "cpu");
+  expect([cpu.threads, memory.capacity_bytes > 1e9, device.backend]).toEqual([availableParallelism(), true, "cpu"]);
+  expect(cpu.features).toContain(process.arch === "x64" ? "SSE3" : "NEON");
+  expect(tunings).toMatchObject([{ model: "a/llama (Q8_0)", decode_threads: 1, prefill_threads: 1 }]);
+
+  const folder = join(env.PADDOCK_DATA, "tuning");
+  const file = join(
+    folder,
+    readdirSync(folder, { recursive: true }).find((name) => name.endsWith(".json")),
+  );
+  const reload = async () => {
+    for (const action of ["deactivate", "redeploy"]) await server.ok(`/models/a-llama_v1/${action}`);
+    expect((await server.settled("a-llama_v1")).status).toBe("deployed");
+  };
+  const marked = readFileSync(file, "utf8").replace(/"batchTokens":\d+/, '"batchTokens":77');
+  writeFileSync(file, marked);
+  await reload();
+  expect((await run(["doctor"])).stdout).toMatch(/a\/llama \(Q8_0\) .* 77 /);
+  writeFileSync(file, marked.slice(0, 20));
+  await reload();
+  expect(JSON.parse(readFileSync(file, "utf8")).model).toBe("a/llama (Q8_0)");
+  expect((await json("doctor", "--reset-tuning")).tunings).toEqual([]);
 });
 
 test("submit takes a settings file, flags that override it, and the shell's token", async () => {

@@ -36,7 +36,10 @@ export function load(path) {
         cells: 1024,
         sequences: 16,
         batchTokens: 256,
-        threads: THREADS,
+        chunkTokens: 64,
+        flashAttention: true,
+        decodeThreads: THREADS,
+        prefillThreads: THREADS,
         ...options,
       });
       atEnd(() => context.free());

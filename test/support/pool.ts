@@ -57,6 +57,6 @@ export class FakeContext {
 
 /** Flash attention sums in F16, in an order that depends on the batch. One wrong cell moves these logits far more. */
 export const F16_NOISE = 0.05;
-export const ROOMY = { cells: 4096, sequences: 16, batchTokens: 256, batchOutputs: 16 };
+export const ROOMY = { cells: 4096, sequences: 16, batchTokens: 256, chunkTokens: 64, batchOutputs: 16 };
 export const ignore = { done() {}, failed() {} };
 export const range = (length, from = 0) => Array.from({ length }, (_, index) => from + index);

@@ -4,5 +4,7 @@ process.stdin.once("data", (line) => {
   const { modelPath } = JSON.parse(line);
   console.error("loading tensors");
   if (modelPath === "crash") process.exit(3);
-  if (modelPath !== "hang") console.log(JSON.stringify({ type: "ready", port: 1 }));
+  if (modelPath !== "hang") {
+    console.log(JSON.stringify({ type: "ready", port: 1, loaded: { placement: {}, tuning: {} } }));
+  }
 });

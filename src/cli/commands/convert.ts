@@ -91,6 +91,6 @@ export const convertCommand = command(
   .requiredOption("--out <file>", "the file to write")
   .option("--quant <type>", `${QUANTIZATIONS.join(", ")} (default: Q8_0 under 3B parameters, else Q4_K_M)`)
   .option("--force", "replace the file if it exists")
-  .addOption(threadsOption())
+  .addOption(threadsOption("one for each core"))
   .option("--json", "print only JSON on stdout")
   .action(convert);

@@ -1,17 +1,22 @@
 import { once } from "node:events";
-import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { Option } from "commander";
+import type { Backend } from "../../common/protocol/devices.js";
+import { chooseDevice } from "../../control/runtimes/local/device.js";
+import { Tunings } from "../../control/runtimes/local/tunings.js";
 import type { RunningServer } from "../../control/server.js";
 import { Client } from "../client.js";
 import { follow, requireDeployed, sampleRequest } from "../follow.js";
-import { command, parseCount, sourceName, threadsOption } from "../options.js";
+import { command, dataOption, deviceOption, parseCount, sourceName, threadsOption } from "../options.js";
 import { printable } from "../terminal.js";
 
 interface ServeOptions {
   address: string;
   data: string;
+  device: Backend | "auto";
   threads?: number;
+  flashAttention: "auto" | "on" | "off";
+  cacheMemory?: number;
   maxMemory?: number;
   logLevel: string;
   publicUrl?: string;
@@ -37,6 +42,9 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
   ]);
   const log = pino({ level: options.logLevel, base: undefined }, destination(2));
   const allowInsecure = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
+  const device = await chooseDevice(options.device);
+  for (const problem of device.problems) console.error(printable(problem));
+  if (device.problems.length > 0 || device.backend !== "cpu") console.error(printable(`Computing on ${device.name}`));
   return startServer({
     address: parseAddress(options.address),
     allowInsecure,
@@ -46,7 +54,11 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     hub: hubAccessFromEnv(process.env),
     runtime: new LocalRuntime({
       log,
+      device,
+      tunings: new Tunings(resolve(options.data)),
       threads: options.threads,
+      flashAttention: options.flashAttention === "auto" ? undefined : options.flashAttention === "on",
+      cacheBytes: options.cacheMemory && options.cacheMemory * 1e6,
       maxMemoryBytes: options.maxMemory && options.maxMemory * 1e6,
     }),
     log,
@@ -86,15 +98,26 @@ export const serveCommand = command(
 )
   .argument("[model...]", "a Hugging Face repository or a folder")
   .addOption(new Option("--address <host:port>", "where to listen").env("ADDRESS").default("127.0.0.1:8080"))
-  .addOption(
-    new Option("--data <folder>", "where to keep models and records")
-      .env("PADDOCK_DATA")
-      .default(join(homedir(), ".paddock"), "~/.paddock"),
-  )
+  .addOption(dataOption())
   .addOption(
     new Option("--public-url <url>", "where other people reach it, for invite links").env("PADDOCK_PUBLIC_URL"),
   )
-  .addOption(threadsOption())
+  .addOption(deviceOption())
+  .addOption(threadsOption("measured for each model"))
+  .addOption(
+    new Option("--flash-attention <mode>", "auto measures; on suits many long streams at once")
+      .env("PADDOCK_FLASH_ATTENTION")
+      .choices(["auto", "on", "off"])
+      .default("auto"),
+  )
+  .addOption(
+    new Option(
+      "--cache-memory <MB>",
+      "memory for each model's idle conversations (default: by the model and the machine)",
+    )
+      .env("PADDOCK_CACHE_MEMORY")
+      .argParser(parseCount),
+  )
   .addOption(
     new Option("--max-memory <MB>", "memory for loaded models (default: the machine's)")
       .env("PADDOCK_MAX_MEMORY")

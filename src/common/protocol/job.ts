@@ -2,6 +2,7 @@ import type { ModelSummary } from "../checkpoint/plan.js";
 import type { Quantization } from "../checkpoint/quantization.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
+import type { Hardware } from "./devices.js";
 import type { TurnRequest } from "./turns.js";
 import type { Accepted, Failed, GenerateRequest } from "./worker.js";
 
@@ -32,6 +33,7 @@ export interface BuiltFile {
 }
 
 export interface Jobs {
+  probe: { spec: { source?: never }; result: Hardware };
   inspect: { spec: InspectSpec; result: ModelSummary };
   preview: { spec: PreviewSpec; result: Accepted };
   build: { spec: BuildSpec; result: BuiltFile };

@@ -2,6 +2,7 @@ import type { Failure } from "../errors.js";
 import type { Conversation } from "../prompt/conversation.js";
 import type { Formatter } from "../prompt/formatter.js";
 import type { Budget, Truncation } from "../prompt/truncation.js";
+import type { FixedTuning, Placement, Tuning } from "./devices.js";
 import type { Priority } from "./turns.js";
 
 /** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
@@ -14,17 +15,25 @@ export interface LoadOptions {
   poolTokens: number;
   /** Memory for the parked state of idle conversations. */
   cacheBytes: number;
-  threads: number;
+  /** What the pool takes. */
+  poolBytes: number;
 }
 
 /** The first line on a worker's stdin. The worker exits when that pipe closes. */
 export interface WorkerStart extends LoadOptions {
   modelPath: string;
   token: string;
+  /** The choices from an earlier load, or else what they must be measured with. */
+  tuning: Tuning | { threadCounts: number[]; fixed: FixedTuning };
+}
+
+export interface Loaded {
+  placement: Placement;
+  tuning: Tuning;
 }
 
 export type Failed = { type: "failed"; failure: Failure };
-export type WorkerStarted = { type: "ready"; port: number } | Failed;
+export type WorkerStarted = { type: "ready"; port: number; loaded: Loaded } | Failed;
 
 export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: Formatter };
 

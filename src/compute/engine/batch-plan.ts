@@ -1,9 +1,6 @@
 import type { BatchRow, ContextLimits, OutputKind } from "../llama/context.js";
 import type { Job, Lane } from "./job.js";
 
-/** Prompt tokens in a batch that also carries running replies. Each stream pauses for this much prefill at most. */
-export const PREFILL_CHUNK_TOKENS = 64;
-
 /** A row of a job's prompt, or of one of its lanes. */
 export interface PlannedRow extends BatchRow {
   job: Job;
@@ -49,7 +46,10 @@ function* prefillRows(job: Job): Generator<PlannedRow> {
   }
 }
 
-/** Chooses the next batch, and changes nothing: running replies first, then prompts, oldest first. */
+/**
+ * Chooses the next batch, and changes nothing: running replies first, then prompts, oldest first.
+ * Beside running replies, or `briefly`, prompts get one chunk, so that no stream pauses for longer.
+ */
 export function planBatch(running: readonly Job[], limits: ContextLimits, briefly: boolean): Batch {
   const ready = running.filter((job) => job.prefilled);
   const lastTokens = (jobs: Job[]): PlannedRow[] =>
@@ -68,7 +68,7 @@ export function planBatch(running: readonly Job[], limits: ContextLimits, briefl
   const rows = lastTokens(ready.filter((job) => job.work.branchOutput === "logits"));
   const maxRows = Math.min(
     limits.batchTokens,
-    rows.length > 0 || briefly ? rows.length + PREFILL_CHUNK_TOKENS : Infinity,
+    rows.length > 0 || briefly ? rows.length + limits.chunkTokens : Infinity,
   );
   let outputs = rows.length;
   for (const job of running) {

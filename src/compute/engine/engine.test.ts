@@ -3,7 +3,6 @@ import { describe, expect, test } from "vitest";
 import { fixture, maxDifference, STORY } from "../../../test/support/fixtures.js";
 import { convertFolder, freshLogits, load, runToEnd, scriptedWork } from "../../../test/support/native.js";
 import { F16_NOISE, FakeContext, ignore, range, ROOMY } from "../../../test/support/pool.js";
-import { PREFILL_CHUNK_TOKENS } from "./batch-plan.js";
 import { Engine } from "./engine.js";
 import { PrefixCache } from "./prefix-cache.js";
 
@@ -15,6 +14,7 @@ describe("on a stand-in pool", () => {
       prompt: tokens(12),
       scripts: fc.array(tokens(12), { minLength: 1, maxLength: 6 }),
       output: fc.constantFrom("logits", "hidden"),
+      priority: fc.constantFrom("request", "request", "check", "background"),
       arrivesAt: fc.nat(40),
       cancelledAt: fc.option(fc.nat(60), { freq: 2 }),
     });
@@ -23,6 +23,8 @@ describe("on a stand-in pool", () => {
       sequences: fc.integer({ min: 3, max: 10 }),
       batchTokens: fc.integer({ min: 1, max: 16 }),
       batchOutputs: fc.integer({ min: 1, max: 8 }),
+      chunkTokens: fc.integer({ min: 1, max: 16 }),
+      crowdTokens: fc.option(fc.nat(40), { freq: 2, nil: undefined }),
     });
     fc.assert(
       fc.property(fc.array(job, { maxLength: 12, size: "max" }), limits, fc.nat(100), (jobs, limits, cacheSize) => {
@@ -33,7 +35,7 @@ describe("on a stand-in pool", () => {
         for (let step = 0; step <= 60 || engine.priority; step++) {
           for (const run of runs) {
             const listener = { done: () => run.ends.push("done"), failed: (failure) => run.ends.push(failure) };
-            if (run.arrivesAt === step) run.cancel = engine.add(run.work, listener);
+            if (run.arrivesAt === step) run.cancel = engine.add(run.work, listener, run.priority);
             if (run.cancelledAt === step && run.cancel) {
               run.cancel();
               if (run.ends.length === 0) run.ends.push("cancelled");
@@ -81,7 +83,7 @@ describe("on a stand-in pool", () => {
     engine.add(scriptedWork(range(1000), [[1]]), ignore);
     for (let step = 0; step < 10; step++) engine.step();
     expect(running.branches[0].tokens).toHaveLength(11);
-    expect(context.batches.slice(1).map((rows) => rows.length)).toEqual(Array(10).fill(1 + PREFILL_CHUNK_TOKENS));
+    expect(context.batches.slice(1).map((rows) => rows.length)).toEqual(Array(10).fill(1 + ROOMY.chunkTokens));
   });
 
   test("while another process waits, a prompt goes in chunks even alone", () => {
@@ -89,7 +91,7 @@ describe("on a stand-in pool", () => {
     const engine = new Engine(context, new PrefixCache(0));
     engine.add(scriptedWork(range(1000), [[1]]), ignore);
     for (const briefly of [false, true]) engine.step(briefly);
-    expect(context.batches.map((rows) => rows.length)).toEqual([256, PREFILL_CHUNK_TOKENS]);
+    expect(context.batches.map((rows) => rows.length)).toEqual([256, ROOMY.chunkTokens]);
   });
 
   test("a request overtakes background work, which still moves", () => {
@@ -103,6 +105,17 @@ describe("on a stand-in pool", () => {
     unblock();
     for (let step = 0; step < 32; step++) engine.step();
     expect([request, running, waiting].map(({ branches }) => branches[0].tokens.length)).toEqual([32, 3, 0]);
+  });
+
+  test.each([
+    ["waits for short replies", 10, [2, 2, 0]],
+    ["joins long ones", 100, [2, 2, 2]],
+  ])("past the crowd's size, a job %s", (_, replyTokens, expected) => {
+    const engine = new Engine(new FakeContext({ ...ROOMY, crowdTokens: 50 }), new PrefixCache(0));
+    const works = range(3).map((job) => scriptedWork(range(20, 100 * job), [range(replyTokens)]));
+    for (const work of works) engine.add(work, ignore);
+    for (let step = 0; step < 2; step++) engine.step();
+    expect(works.map(({ branches }) => branches[0].tokens.length)).toEqual(expected);
   });
 
   test("a fault in one job fails only that job", () => {
@@ -132,9 +145,15 @@ describe("on a stand-in pool", () => {
   });
 });
 
-describe.each(["tiny-llama", "tiny-gpt2"])("on libllama, with %s as F16", (name) => {
+describe.each([
+  ["tiny-llama", true],
+  ["tiny-llama", false],
+  ["tiny-gpt2", true],
+  ["tiny-gpt2", false],
+])("on libllama, with %s as F16 and flash attention %s", (name, flashAttention) => {
   const setUp = async () => {
-    const { encode, context } = load(await convertFolder(fixture(name), "F16"));
+    const { encode, ...loaded } = load(await convertFolder(fixture(name), "F16"));
+    const context = (options) => loaded.context({ flashAttention, ...options });
     const reference = context();
     const errorOf = ({ prompt, branches }) =>
       Math.max(

@@ -25,7 +25,7 @@ export class Engine {
     const sequences = context.limits.sequences - 1;
     this.parking = new Parking(context, cache, sequences);
     this.scheduler = new Scheduler(
-      { cells: context.limits.cells, sequences, blockCells },
+      { cells: context.limits.cells, sequences, crowdTokens: context.limits.crowdTokens, blockCells },
       { admitted: (job) => this.start(job), released: (sequence) => context.remove(sequence) },
     );
   }

@@ -4,10 +4,14 @@ import type { Branch } from "./work.js";
 
 /** A reply reserves this many cells at a time, since most end long before their limit. */
 const BLOCK_CELLS = 256;
+/** A job is worth waiting for when it ends within this many steps. */
+const SOON_TOKENS = 64;
 
 export interface PoolSize {
   cells: number;
   sequences: number;
+  /** See `Tuning`. */
+  crowdTokens?: number;
   blockCells?: number;
 }
 
@@ -49,7 +53,7 @@ export class Scheduler {
     while (oldest?.lanes.length === 0 && oldest.queued.length > 0 && !this.startLane(oldest)) this.evictYoungest();
     if (!this.running.every((job) => this.startLanes(job))) return;
 
-    for (let job = this.waiting[0]; job && this.hasRoomFor(job); job = this.waiting[0]) {
+    for (let job = this.waiting[0]; job && this.hasRoomFor(job) && !this.wouldCrowd(job); job = this.waiting[0]) {
       this.running.push(this.waiting.shift() as Job);
       job.sequence = this.take(job.work.prompt.length);
       this.effects.admitted(job);
@@ -77,6 +81,15 @@ export class Scheduler {
 
   private hasRoomFor({ work, queued: [first] }: Job): boolean {
     return this.freeSequences.length >= 2 && work.prompt.length + (first ? this.cellsFor(first) : 0) <= this.freeCells;
+  }
+
+  /** Where every token attends over the whole pool, a full one is slow, and a short wait gets everyone served sooner. */
+  private wouldCrowd({ work, priority }: Job): boolean {
+    const rivals = this.running.filter((job) => !outranks(priority, job.priority));
+    const tokens = rivals.reduce((sum, job) => sum + job.work.prompt.length, work.prompt.length);
+    const endsSoon = (job: Job): boolean =>
+      job.work.branches.every((branch) => branch.finished || branch.maxTokens - branch.tokens.length <= SOON_TOKENS);
+    return tokens > (this.pool.crowdTokens ?? Infinity) && rivals.some(endsSoon);
   }
 
   /** False when some branches must wait for a later wave. */

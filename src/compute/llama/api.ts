@@ -7,12 +7,27 @@ export type Pointer = bigint;
 export const libraries = await loadLibraries();
 
 /** Binds a C declaration to the TypeScript signature that the caller states. */
-const bind = <Signature>(declaration: string): Signature => libraries.llama.func(declaration) as Signature;
+const bind = <Signature>(declaration: string, library = libraries.llama): Signature =>
+  library.func(declaration) as Signature;
 
 type Getter<Result> = (handle: Pointer) => Result;
 
+export const ggml = {
+  loadBackends: bind<(folder: string) => void>("void ggml_backend_load_all_from_path(const char *)", libraries.ggml),
+  loadBackend: bind<(file: string) => Pointer | null>("void *ggml_backend_load(const char *)", libraries.ggml),
+  deviceCount: bind<() => number>("size_t ggml_backend_dev_count()", libraries.ggml),
+  device: bind<(index: number) => Pointer>("void *ggml_backend_dev_get(size_t)", libraries.ggml),
+  deviceType: bind<Getter<number>>("int ggml_backend_dev_type(void *)", libraries.base),
+  deviceDescription: bind<Getter<string>>("const char *ggml_backend_dev_description(void *)", libraries.base),
+  deviceMemory: bind<(device: Pointer, free: BigUint64Array, total: BigUint64Array) => void>(
+    "void ggml_backend_dev_memory(void *, void *, void *)",
+    libraries.base,
+  ),
+};
+
 export const llama = {
   backendInit: bind<() => void>("void llama_backend_init()"),
+  systemInfo: bind<() => string>("const char *llama_print_system_info()"),
   logSet: bind<(callback: Pointer, data: null) => void>("void llama_log_set(void *, void *)"),
 
   modelDefaults: bind<() => Params>("llama_model_params llama_model_default_params()"),
@@ -22,6 +37,8 @@ export const llama = {
   modelFree: bind<Getter<void>>("void llama_model_free(void *)"),
   modelVocab: bind<Getter<Pointer>>("void *llama_model_get_vocab(void *)"),
   modelHiddenSize: bind<Getter<number>>("int32_t llama_model_n_embd(void *)"),
+  modelLayers: bind<Getter<number>>("int32_t llama_model_n_layer(void *)"),
+  modelHeads: bind<Getter<number>>("int32_t llama_model_n_head(void *)"),
   modelContextTokens: bind<Getter<number>>("int32_t llama_model_n_ctx_train(void *)"),
   modelMetadata: bind<(model: Pointer, key: string, buffer: Uint8Array | null, size: number) => number>(
     "int32_t llama_model_meta_val_str(void *, const char *, void *, size_t)",
@@ -57,6 +74,10 @@ export const llama = {
   contextCells: bind<Getter<number>>("uint32_t llama_n_ctx(void *)"),
   contextBatchTokens: bind<Getter<number>>("uint32_t llama_n_batch(void *)"),
   contextMemory: bind<Getter<Pointer>>("void *llama_get_memory(void *)"),
+  setThreads: bind<(context: Pointer, single: number, batch: number) => void>(
+    "void llama_set_n_threads(void *, int32_t, int32_t)",
+  ),
+  synchronize: bind<Getter<void>>("void llama_synchronize(void *)"),
   setEmbeddings: bind<(context: Pointer, on: boolean) => void>("void llama_set_embeddings(void *, bool)"),
   setAbortCallback: bind<(context: Pointer, callback: Pointer | null, data: null) => void>(
     "void llama_set_abort_callback(void *, void *, void *)",

@@ -1,5 +1,6 @@
 import koffi from "koffi";
 import { PaddockError } from "../../common/errors.js";
+import type { Tuning } from "../../common/protocol/devices.js";
 import { llama, type Pointer } from "./api.js";
 import { takeNativeErrors, withoutErrorLog } from "./backend.js";
 import type { Model } from "./model.js";
@@ -14,10 +15,9 @@ export interface BatchRow {
   wantsOutput: boolean;
 }
 
-export interface ContextLimits {
+export interface ContextLimits extends Pick<Tuning, "batchTokens" | "chunkTokens" | "crowdTokens"> {
   cells: number;
   sequences: number;
-  batchTokens: number;
   /** Rows of one batch that may want output. */
   batchOutputs: number;
 }
@@ -42,17 +42,17 @@ export interface SequenceContext {
   load(sequence: number, state: Uint8Array): boolean;
 }
 
-export interface ContextOptions extends Omit<ContextLimits, "batchOutputs"> {
-  threads: number;
-}
+export type ContextOptions = Tuning & Pick<ContextLimits, "cells" | "sequences">;
 
 const STATUS_ABORTED = 2;
 const ABORT_CALLBACK = koffi.pointer(koffi.proto("bool", ["void *"]));
 const POOLING_NONE = 0;
-const FLASH_ATTENTION_ON = 1;
+/** A batch with fewer tokens is bound by memory, as decoding is. */
+const PREFILL_FROM_TOKENS = 24;
 
 export class LlamaContext implements SequenceContext {
   readonly limits: ContextLimits;
+  threads: Pick<Tuning, "decodeThreads" | "prefillThreads">;
   private readonly pointer: Pointer;
   private readonly memory: Pointer;
   private readonly widths: Record<OutputKind, number>;
@@ -70,11 +70,10 @@ export class LlamaContext implements SequenceContext {
       n_ubatch: options.batchTokens,
       n_seq_max: sequences,
       n_outputs_max: sequences,
-      n_threads: options.threads,
-      n_threads_batch: options.threads,
+
       pooling_type: POOLING_NONE,
-      // About level for one user, and a quarter faster for four. Saved state loads only under the same setting.
-      flash_attn_type: FLASH_ATTENTION_ON,
+      // Saved state loads only under the same setting.
+      flash_attn_type: Number(options.flashAttention),
       kv_unified: true,
       no_perf: true,
     });
@@ -85,10 +84,13 @@ export class LlamaContext implements SequenceContext {
       );
     }
     this.pointer = pointer;
+    this.threads = options;
     this.memory = llama.contextMemory(pointer);
     this.limits = {
       cells: llama.contextCells(pointer),
       batchTokens: llama.contextBatchTokens(pointer),
+      chunkTokens: options.chunkTokens,
+      crowdTokens: options.crowdTokens,
       sequences,
       batchOutputs: sequences,
     };
@@ -100,6 +102,8 @@ export class LlamaContext implements SequenceContext {
 
   decode(rows: readonly BatchRow[], output: OutputKind, isInterrupted?: () => boolean): boolean {
     this.requireSurvivable(rows);
+    const threads = this.threads[rows.length < PREFILL_FROM_TOKENS ? "decodeThreads" : "prefillThreads"];
+    llama.setThreads(this.pointer, threads, threads);
     llama.setEmbeddings(this.pointer, output === "hidden");
     this.lastOutput = output;
     const batch = {
@@ -146,6 +150,11 @@ export class LlamaContext implements SequenceContext {
 
   load(sequence: number, state: Uint8Array): boolean {
     return llama.stateSet(this.pointer, state, state.length, sequence) > 0;
+  }
+
+  /** A GPU is still computing when `decode` returns. Reading an output waits for it too. */
+  synchronize(): void {
+    llama.synchronize(this.pointer);
   }
 
   free(): void {

@@ -2,40 +2,46 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import koffi, { type LibraryHandle } from "koffi";
 import { PaddockError, rootCause } from "../../common/errors.js";
-
-/** The folder inside each `@node-llama-cpp` package has the package's name. */
-const PACKAGES: Record<string, string> = {
-  "linux-x64": "linux-x64",
-  "linux-arm64": "linux-arm64",
-  "darwin-arm64": "mac-arm64-metal",
-  "darwin-x64": "mac-x64",
-  "win32-x64": "win-x64",
-  "win32-arm64": "win-arm64",
-};
+import { type Backend, BACKEND_VARIABLE, binariesOf, buildFor, PLATFORM } from "../../common/protocol/devices.js";
 
 export interface Libraries {
+  backend: Backend;
   folder: string;
+  /** Builds of the GPU back end, to be tried in this order. */
+  gpuFiles: string[];
   base: LibraryHandle;
   ggml: LibraryHandle;
   llama: LibraryHandle;
 }
 
+function libraryIn(folder: string, stem: string): string {
+  return join(folder, readdirSync(folder).find((entry) => entry.replace(/^lib/, "").startsWith(`${stem}.`)) ?? stem);
+}
+
 export async function loadLibraries(): Promise<Libraries> {
-  const platform = `${process.platform}-${process.arch}`;
+  const backend = (process.env[BACKEND_VARIABLE] ?? "cpu") as Backend;
   try {
-    const name = PACKAGES[platform];
-    if (!name) throw new Error(`there are builds only for ${Object.keys(PACKAGES).join(", ")}`);
-    const binaries = (await import(`@node-llama-cpp/${name}`)) as { getBinsDir(): { binsDir: string } };
-    const folder = join(binaries.getBinsDir().binsDir, name);
-    const load = (stem: string): LibraryHandle => {
-      const file = readdirSync(folder).find((entry) => entry.replace(/^lib/, "").startsWith(`${stem}.`));
-      return koffi.load(join(folder, file ?? stem), { global: true });
+    const build = buildFor(backend);
+    if (!build) throw new Error("there is no build for it");
+    const binaries = await binariesOf(build);
+    if (!binaries) throw new Error(`@node-llama-cpp/${build} is missing`);
+    const folder = join(binaries, build);
+    // The main package needs CUDA 13, and this one CUDA 12.
+    const older = backend === "cuda" ? await binariesOf(`${build}-ext`) : undefined;
+    const gpuFolders = backend === "cpu" ? [] : older ? [folder, join(older, build, "fallback")] : [folder];
+    const load = (stem: string): LibraryHandle => koffi.load(libraryIn(folder, stem), { global: true });
+    return {
+      backend,
+      folder,
+      gpuFiles: gpuFolders.map((each) => libraryIn(each, `ggml-${backend}`)),
+      base: load("ggml-base"),
+      ggml: load("ggml"),
+      llama: load("llama"),
     };
-    return { folder, base: load("ggml-base"), ggml: load("ggml"), llama: load("llama") };
   } catch (error) {
     throw new PaddockError(
       "worker_failed",
-      `libllama cannot be loaded on ${platform}: ${rootCause(error)}. Install paddock again, with its optional dependencies.`,
+      `libllama cannot be loaded on ${PLATFORM}: ${rootCause(error)}. Install paddock again, with its optional dependencies.`,
     );
   }
 }

@@ -4,6 +4,8 @@ import { startBackend, takeNativeErrors } from "./backend.js";
 import type { Params } from "./structs.js";
 
 const LOAD_MODE_NONE = 0;
+/** With no layers there but a device listed, libllama would still send it large batches. */
+const CPU_ONLY = { n_gpu_layers: 0, devices: new BigUint64Array(1) };
 
 export class Model {
   /** `pointer` may come from another thread, whose `Model` then stays the owner. */
@@ -11,7 +13,7 @@ export class Model {
 
   static load(path: string, overrides: Params = {}): Model {
     startBackend();
-    const pointer = llama.modelLoad(path, { ...llama.modelDefaults(), n_gpu_layers: 0, ...overrides });
+    const pointer = llama.modelLoad(path, { ...llama.modelDefaults(), ...CPU_ONLY, ...overrides });
     if (!pointer) {
       throw new PaddockError(
         "corrupt_model",
@@ -22,8 +24,15 @@ export class Model {
   }
 
   /** Has the loader check every key, token and tensor shape, without bringing the weights into memory. */
-  static testLoad(path: string): void {
-    Model.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false }).free();
+  static testLoad(path: string): { layers: number } {
+    const model = Model.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false });
+    const layers = llama.modelLayers(model.pointer);
+    model.free();
+    return { layers };
+  }
+
+  get heads(): number {
+    return llama.modelHeads(this.pointer);
   }
 
   get hiddenSize(): number {

@@ -1,9 +1,8 @@
-import { once } from "node:events";
 import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { PaddockError } from "../../common/errors.js";
-import type { TurnRequest } from "../../common/protocol/turns.js";
-import type { WorkerStart } from "../../common/protocol/worker.js";
+import { isTurnRequest, type TurnRequest } from "../../common/protocol/turns.js";
+import type { Failed, WorkerStart } from "../../common/protocol/worker.js";
 import { Doorbell } from "./doorbell.js";
 import {
   type EngineLoaded,
@@ -23,29 +22,27 @@ export class EngineClient {
   private readonly listeners = new Map<number, (event: TaskEvent) => void>();
   private nextId = 0;
 
-  private constructor(
-    private readonly thread: Worker,
-    private readonly doorbell: Doorbell,
-    readonly modelPointer: bigint,
-    onTurnRequest: (request: TurnRequest) => void,
-  ) {
-    thread.on("message", (message: FromEngine) =>
-      "id" in message ? this.listeners.get(message.id)?.(message.event) : onTurnRequest(message),
-    );
+  private readonly doorbell = new Doorbell();
+  private readonly thread: Worker;
+  /** Turns are passed before this too, for the tuning. */
+  readonly loaded: Promise<Exclude<EngineLoaded, Failed>>;
+
+  constructor(start: WorkerStart, onTurnRequest: (request: TurnRequest) => void) {
+    const workerData: EngineStart = { ...start, doorbell: this.doorbell.memory };
+    this.thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData });
+    this.loaded = new Promise((resolve, reject) => {
+      this.thread.on("message", (message: FromEngine) => {
+        if ("id" in message) this.listeners.get(message.id)?.(message.event);
+        else if (isTurnRequest(message)) onTurnRequest(message);
+        else if (message.type === "failed") reject(PaddockError.from(message.failure));
+        else resolve(message);
+      });
+    });
     // The engine's state is unknown now. The runtime reports this output, and starts a new worker.
-    thread.on("error", (error) => {
+    this.thread.on("error", (error) => {
       writeSync(2, `${error.stack}\n`);
       process.exit(1);
     });
-  }
-
-  static async start(start: WorkerStart, onTurnRequest: (request: TurnRequest) => void): Promise<EngineClient> {
-    const doorbell = new Doorbell();
-    const workerData: EngineStart = { ...start, doorbell: doorbell.memory };
-    const thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData });
-    const [loaded] = (await once(thread, "message")) as [EngineLoaded];
-    if (loaded.type === "failed") throw PaddockError.from(loaded.failure);
-    return new EngineClient(thread, doorbell, loaded.model, onTurnRequest);
   }
 
   post(message: ToEngine): void {

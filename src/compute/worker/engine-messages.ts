@@ -2,6 +2,7 @@ import type {
   Done,
   Failed,
   GenerationEvent,
+  Loaded,
   PrepareRequest,
   ScoringEvent,
   WorkerStart,
@@ -17,14 +18,14 @@ export type Task = { priority: Priority; lineage?: Lineage } & (
 export type TaskEvent = GenerationEvent | ScoringEvent | Done | Failed;
 
 export type EngineStart = WorkerStart & { doorbell: SharedArrayBuffer };
-/** The engine thread's first message. */
-export type EngineLoaded = { type: "loaded"; model: bigint } | Failed;
+
+export type EngineLoaded = { type: "loaded"; model: bigint; loaded: Loaded } | Failed;
 export type ToEngine =
   | { type: "run"; id: number; task: Task }
   | { type: "cancel"; id: number }
   | { type: "prepare"; request: PrepareRequest }
   | TurnOrder;
-export type FromEngine = { id: number; event: TaskEvent } | TurnRequest;
+export type FromEngine = { id: number; event: TaskEvent } | TurnRequest | EngineLoaded;
 
 /** Work between turns gives way to these at once. */
 export function ringsDoorbell(message: ToEngine): boolean {

@@ -1,16 +1,18 @@
 // The thread that owns the model. Its calls into libllama block, so HTTP and tokenizing stay on the main thread.
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { toFailure } from "../../common/errors.js";
-import type { PrepareRequest } from "../../common/protocol/worker.js";
+import type { Loaded, PrepareRequest } from "../../common/protocol/worker.js";
 import { Engine } from "../engine/engine.js";
 import { generation } from "../engine/generation.js";
 import { Lookahead } from "../engine/lookahead.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
 import { rewardHeadOf, scoring } from "../engine/scoring.js";
+import { tune } from "../engine/tuning.js";
 import type { Lineage, WorkListener } from "../engine/work.js";
 import { LlamaContext } from "../llama/context.js";
-import { Model } from "../llama/model.js";
-import { Turn } from "../turn.js";
+import type { Model } from "../llama/model.js";
+import { loadPlaced } from "../llama/placement.js";
+import { Turn, TurnGate } from "../turn.js";
 import { Doorbell } from "./doorbell.js";
 import {
   type EngineLoaded,
@@ -28,24 +30,35 @@ import { contextBudget, promptBudget } from "./tasks.js";
 
 /** Twelve best-of-4 requests at once. Each sequence costs a row of logits. */
 const SEQUENCES = 64;
-/** Larger batches are no faster on a CPU, and a cancellation waits for the batch in flight. */
-const BATCH_TOKENS = 256;
 /** A program answers sooner than this, and then there is nothing to prepare. */
 const AHEAD_DELAY_MS = 50;
 
-function serve(port: MessagePort, model: Model, start: EngineStart): void {
-  const context = new LlamaContext(model, {
-    cells: start.poolTokens,
-    sequences: SEQUENCES,
-    batchTokens: BATCH_TOKENS,
-    threads: start.threads,
-  });
-  const doorbell = new Doorbell(start.doorbell);
+const port = parentPort as MessagePort;
+const start = workerData as EngineStart;
+const doorbell = new Doorbell(start.doorbell);
+const turn = new Turn((request) => port.postMessage(request satisfies FromEngine));
+
+async function load(): Promise<{ model: Model; context: LlamaContext; loaded: Loaded }> {
+  const gate = new TurnGate(turn, "check");
+  port.on("message", gate.obey);
+  try {
+    return await loadPlaced(start.modelPath, start.poolBytes, async (model, placement) => {
+      const { poolTokens } = start;
+      const task = { decodes: rewardHeadOf(model).length === 0, onGpu: placement.gpuLayers > 0, poolTokens };
+      const tuning = "fixed" in start.tuning ? await tune(model, { ...task, ...start.tuning }, gate.run) : start.tuning;
+      const context = new LlamaContext(model, { ...tuning, cells: poolTokens, sequences: SEQUENCES });
+      return { model, context, loaded: { placement, tuning } };
+    });
+  } finally {
+    port.off("message", gate.obey);
+  }
+}
+
+function serve(model: Model, context: LlamaContext): void {
   const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), doorbell.isRinging);
   const prompter = Prompter.of(model, start.contextTokens);
   const head = rewardHeadOf(model);
   const cancels = new Map<number, () => void>();
-  const turn = new Turn((request) => port.postMessage(request satisfies FromEngine));
   const loop = new StepLoop(engine, turn);
 
   function run(id: number, task: Task): void {
@@ -64,7 +77,6 @@ function serve(port: MessagePort, model: Model, start: EngineStart): void {
   }
 
   port.on("message", (message: ToEngine) => {
-    if (ringsDoorbell(message)) doorbell.answer();
     switch (message.type) {
       case "run":
         run(message.id, message.task);
@@ -83,12 +95,11 @@ function serve(port: MessagePort, model: Model, start: EngineStart): void {
   });
 }
 
-const port = parentPort as MessagePort;
+port.on("message", (message: ToEngine) => ringsDoorbell(message) && doorbell.answer());
 try {
-  const start = workerData as EngineStart;
-  const model = Model.load(start.modelPath);
-  serve(port, model, start);
-  port.postMessage({ type: "loaded", model: model.pointer } satisfies EngineLoaded);
+  const { model, context, loaded } = await load();
+  serve(model, context);
+  port.postMessage({ type: "loaded", model: model.pointer, loaded } satisfies EngineLoaded);
 } catch (error) {
   port.postMessage({ type: "failed", failure: toFailure(error) } satisfies EngineLoaded);
 }

@@ -2,7 +2,6 @@
 import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { toFailure } from "../../common/errors.js";
-import type { TurnOrder } from "../../common/protocol/turns.js";
 import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
 import { rewardHeadOf } from "../engine/scoring.js";
 import { Model } from "../llama/model.js";
@@ -12,9 +11,11 @@ import { Prompter } from "./prompter.js";
 import { createWorkerServer } from "./server.js";
 
 try {
-  const { spec: start, orders } = await receiveSpec<WorkerStart, TurnOrder>();
-  const engine = await EngineClient.start(start, tellParent);
-  const model = new Model(engine.modelPointer);
+  const { spec: start, onOrder } = await receiveSpec<WorkerStart>();
+  const engine = new EngineClient(start, tellParent);
+  onOrder((order) => engine.post(order));
+  const { model: pointer, loaded } = await engine.loaded;
+  const model = new Model(pointer);
   const server = createWorkerServer({
     engine,
     prompter: Prompter.of(model, start.contextTokens),
@@ -22,8 +23,7 @@ try {
     token: start.token,
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
-  tellParent<WorkerStarted>({ type: "ready", port: (server.address() as AddressInfo).port });
-  for await (const order of orders) engine.post(order);
+  tellParent<WorkerStarted>({ type: "ready", port: (server.address() as AddressInfo).port, loaded });
 } catch (error) {
   tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
 }

@@ -34,7 +34,7 @@ export interface Recipe {
 const CONTEXT_STEP_TOKENS = { language: 8192, reward: 2048 };
 /** Lets several requests run at once on a model whose context is short. */
 const MIN_POOL_TOKENS = { language: 4096, reward: 2048 };
-/** About thirty conversations of the default length, unless that takes more than both the pool and this. */
+/** The least cache: about thirty conversations of the default length, unless that takes more than both the pool and this. */
 const CACHE_TOKENS = 16_384;
 const CACHE_BYTES = 512e6;
 /** Node, the vocabulary, logits and compute buffers. */
@@ -50,7 +50,7 @@ function workerSpec(model: RecipeModel, kind: ModelSummary["kind"], blobs: BlobF
   const poolTokens = Math.max(contextTokens, MIN_POOL_TOKENS[kind]);
   const poolBytes = poolTokens * kvBytesPerToken;
   const cacheBytes = Math.max(poolBytes, Math.min(CACHE_BYTES, CACHE_TOKENS * kvBytesPerToken));
-  const options = { contextTokens, poolTokens, cacheBytes };
+  const options = { contextTokens, poolTokens, poolBytes, cacheBytes };
   return {
     key: digestOf([model.artifact, options]),
     label: `${model.source} (${model.quantization})`,

@@ -7,7 +7,7 @@ export interface WorkerSpec {
   /** For messages. */
   label: string;
   modelPath: string;
-  options: Omit<LoadOptions, "threads">;
+  options: LoadOptions;
   memoryBytes: number;
 }
 

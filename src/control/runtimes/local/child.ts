@@ -1,6 +1,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { rootCause } from "../../../common/errors.js";
+import { type Backend, BACKEND_VARIABLE } from "../../../common/protocol/devices.js";
 import { jsonLine, readJsonLines } from "../../../common/protocol/ndjson.js";
 
 /** Enough for an assertion and its backtrace. */
@@ -19,9 +20,14 @@ export class Child<Event> {
   private readonly process: ChildProcessWithoutNullStreams;
   private output = "";
 
-  constructor(program: string, spec: unknown, threads?: number) {
+  constructor(program: string, spec: unknown, { backend, threads }: { backend: Backend; threads?: number }) {
     // libuv's pool quantizes, and a few more threads keep file reads from queuing behind that.
-    const env = { ...process.env, HF_TOKEN: undefined, UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined };
+    const env = {
+      ...process.env,
+      HF_TOKEN: undefined,
+      [BACKEND_VARIABLE]: backend,
+      UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined,
+    };
     const child = (this.process = spawn(process.execPath, [program], { env, windowsHide: true }));
     child.stdin.on("error", () => undefined);
     this.send(spec);

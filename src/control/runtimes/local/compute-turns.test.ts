@@ -125,7 +125,7 @@ test("a job returns the turn only when its steps in flight have ended, and start
   const requests = [];
   const turn = new Turn(({ type }) => requests.push(type));
   const gate = new TurnGate(turn, "background");
-  const obey = (order) => (turn.obey(order), gate.wake());
+  const { obey } = gate;
   const inFlight = [];
   const step = () => gate.run(() => new Promise((resolve) => inFlight.push(resolve)));
 

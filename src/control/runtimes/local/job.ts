@@ -1,4 +1,5 @@
 import { PaddockError } from "../../../common/errors.js";
+import type { Backend } from "../../../common/protocol/devices.js";
 import type { JobEvent, Jobs } from "../../../common/protocol/job.js";
 import { isTurnRequest } from "../../../common/protocol/turns.js";
 import type { JobOptions } from "../runtime.js";
@@ -8,12 +9,16 @@ import { ComputeTurns } from "./compute-turns.js";
 export async function runLocalJob<Kind extends keyof Jobs>(
   kind: Kind,
   spec: Jobs[Kind]["spec"],
-  { signal, onReport }: JobOptions,
-  turns: ComputeTurns = new ComputeTurns(),
+  {
+    signal,
+    onReport,
+    backend = "cpu",
+    turns = new ComputeTurns(),
+  }: JobOptions & { backend?: Backend; turns?: ComputeTurns },
 ): Promise<Jobs[Kind]["result"]> {
   signal?.throwIfAborted();
   const threads = "threads" in spec ? spec.threads : undefined;
-  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, threads);
+  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, { backend, threads });
   const kill = (): void => void child.kill();
   signal?.addEventListener("abort", kill);
   try {
@@ -24,7 +29,8 @@ export async function runLocalJob<Kind extends keyof Jobs>(
       else onReport?.(event);
     }
     signal?.throwIfAborted();
-    throw new PaddockError("worker_failed", `The ${kind} job for ${spec.source.name} ${await child.ended}. Try again.`);
+    const subject = spec.source ? ` for ${spec.source.name}` : "";
+    throw new PaddockError("worker_failed", `The ${kind} job${subject} ${await child.ended}. Try again.`);
   } finally {
     signal?.removeEventListener("abort", kill);
     await child.kill();

@@ -1,6 +1,6 @@
 import { availableParallelism, cpus, freemem, totalmem } from "node:os";
 
-export const cpuName = (): string => `CPU: ${cpus()[0]?.model.trim() ?? process.arch}`;
+export const cpuModel = (): string => cpus()[0]?.model.trim() ?? process.arch;
 
 export function memoryCapacityBytes(): number {
   return Math.min(totalmem(), process.constrainedMemory() || Infinity);
@@ -15,4 +15,9 @@ export function availableMemoryBytes(): number {
 export function defaultThreads(): number {
   const logical = availableParallelism();
   return logical <= 4 ? logical : Math.max(4, Math.floor(logical / 2));
+}
+
+/** What tuning tries: the usual count first, then all hardware threads, then few enough for only the fast cores. */
+export function threadCounts(): number[] {
+  return [...new Set([defaultThreads(), availableParallelism(), Math.ceil(defaultThreads() / 2)])];
 }

@@ -13,7 +13,7 @@ function setUp(options) {
   return {
     runtime,
     acquire: (key, memoryBytes = 40, signal = new AbortController().signal) =>
-      runtime.acquire({ key, label: key, modelPath: key, options: {}, memoryBytes }, signal),
+      runtime.acquire({ key, label: key, modelPath: key, options: { cacheBytes: 0 }, memoryBytes }, signal),
     loaded: (...keys) => keys.filter((key) => runtime.describe(key).startsWith("ready")),
     pidOf: (key) => Number(/process (\d+)/.exec(runtime.describe(key))[1]),
   };
@@ -52,6 +52,16 @@ test.each([
   (await acquire("a")).release(true);
   await expect(acquire("b", bytes)).rejects.toThrow(message);
   expect(loaded("a")).toEqual(["a"]);
+});
+
+test.each([
+  ["grows with the machine", { maxMemoryBytes: 10_000 }, 130],
+  ["takes little of a full one", { maxMemoryBytes: 10_000, availableBytes: () => 116 }, 102],
+  ["can be set", { cacheBytes: 5 }, 95],
+])("a worker's cache %s", async (_, options, memoryBytes) => {
+  const { runtime } = setUp(options);
+  await runtime.acquire({ key: "a", options: { cacheBytes: 10 }, memoryBytes: 100 }, new AbortController().signal);
+  expect(runtime.loaded()).toMatchObject([{ memoryBytes }]);
 });
 
 test("an unwanted worker finishes its requests first, and is gone before its successor starts", async () => {

@@ -3,12 +3,16 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
 import prettyBytes from "pretty-bytes";
 import { PaddockError } from "../../../common/errors.js";
+import type { Backend, Placement } from "../../../common/protocol/devices.js";
+import type { Loaded } from "../../../common/protocol/worker.js";
 import type { RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
 import { programPath } from "./child.js";
 import { ComputeTurns } from "./compute-turns.js";
 import { CrashHistory } from "./crash-history.js";
+import { cpuDevice, type Device } from "./device.js";
 import { runLocalJob } from "./job.js";
-import { availableMemoryBytes, cpuName, defaultThreads, memoryCapacityBytes } from "./machine.js";
+import { availableMemoryBytes, defaultThreads, memoryCapacityBytes, threadCounts } from "./machine.js";
+import type { Tunings } from "./tunings.js";
 import { WorkerProcess } from "./worker-process.js";
 
 /** How long a request waits for busy workers to give up their memory. */
@@ -20,13 +24,25 @@ const EXIT_REPORT_MS = 1000;
 
 export interface LocalRuntimeOptions {
   log: Logger;
+  /** The CPU, unless given. */
+  device?: Device;
+  /** Where measured choices are kept. Without it, every load measures. */
+  tunings?: Tunings;
   threads?: number;
+  flashAttention?: boolean;
   maxMemoryBytes?: number;
+  /** Each worker's prefix cache. Unless given, it follows the model and the machine. */
+  cacheBytes?: number;
   /** Tests replace these. */
   workerProgram?: string;
   loadTimeoutMs?: number;
   availableBytes?: () => number;
   now?: () => number;
+}
+
+function withCache(spec: WorkerSpec, cacheBytes: number = spec.options.cacheBytes): WorkerSpec {
+  const memoryBytes = spec.memoryBytes - spec.options.cacheBytes + cacheBytes;
+  return { ...spec, options: { ...spec.options, cacheBytes }, memoryBytes };
 }
 
 function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
@@ -40,8 +56,9 @@ function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> 
 export class LocalRuntime implements Runtime {
   readonly capacityBytes: number;
   readonly threads: number;
-  readonly device = cpuName();
-  readonly runJob: RunJob = (kind, spec, options) => runLocalJob(kind, spec, options, this.turns);
+  readonly device: string;
+  private readonly backend: Backend;
+  readonly runJob: RunJob = (kind, spec, options) => runLocalJob(kind, spec, { ...options, turns: this.turns });
   /** A worker stays here until its process is gone, so its memory stays counted and it gets no twin. */
   private readonly workers = new Map<string, WorkerProcess>();
   private readonly turns = new ComputeTurns();
@@ -52,12 +69,15 @@ export class LocalRuntime implements Runtime {
 
   constructor(private readonly options: LocalRuntimeOptions) {
     this.capacityBytes = Math.min(memoryCapacityBytes(), options.maxMemoryBytes ?? Infinity);
+    const device = options.device ?? cpuDevice();
+    this.device = device.name;
+    this.backend = device.backend;
     this.threads = options.threads ?? defaultThreads();
     this.crashes = new CrashHistory(options.now ?? Date.now);
   }
 
   async acquire(spec: WorkerSpec, signal: AbortSignal): Promise<WorkerHandle> {
-    const worker = await this.hold(spec, signal);
+    const worker = await this.hold(withCache(spec, this.options.cacheBytes), signal);
     let held = true;
     const release = (answered: boolean): void => {
       if (!held) return;
@@ -86,7 +106,9 @@ export class LocalRuntime implements Runtime {
   describe(key: string): string {
     const worker = this.workers.get(key);
     if (worker) {
-      return `${worker.state}, process ${worker.child.pid}, ${worker.users} requests${worker.child.lastOutput()}`;
+      const place =
+        worker.loaded && this.backend !== "cpu" ? `, ${this.describePlacement(worker.loaded.placement)}` : "";
+      return `${worker.state}, process ${worker.child.pid}, ${worker.users} requests${place}${worker.child.lastOutput()}`;
     }
     const cause = this.crashes.lastCause(key);
     return cause ? `not running; it last ${cause}` : "not running";
@@ -144,7 +166,9 @@ export class LocalRuntime implements Runtime {
       (this.options.availableBytes ?? availableMemoryBytes)() -
       reserved(others.filter(({ state }) => state === "loading"));
     const room = Math.min(this.capacityBytes - reserved(others), available);
-    if (spec.memoryBytes <= room) return this.start(spec);
+    if (spec.memoryBytes <= room) {
+      return this.start(withCache(spec, this.options.cacheBytes ?? this.roomyCacheBytes(spec, room)));
+    }
     if (spec.memoryBytes > Math.min(this.capacityBytes, room + reserved(others))) {
       throw new PaddockError(
         "out_of_memory",
@@ -161,10 +185,37 @@ export class LocalRuntime implements Runtime {
     return undefined;
   }
 
+  /** A conversation that falls out of the cache costs a whole prompt, so a machine with memory to spare keeps more. */
+  private roomyCacheBytes({ options: { cacheBytes }, memoryBytes }: WorkerSpec, room: number): number {
+    const most = Math.min(4 * cacheBytes, this.capacityBytes / 16, cacheBytes + (room - memoryBytes) / 8);
+    return Math.max(cacheBytes, Math.floor(most));
+  }
+
+  private describePlacement({ gpuLayers, layers, reason }: Placement): string {
+    return `${gpuLayers} of ${layers} layers on ${this.device}${reason ? ` (${reason})` : ""}`;
+  }
+
   private start(spec: WorkerSpec): WorkerProcess {
     const { workerProgram: program = programPath("worker"), loadTimeoutMs = LOAD_TIMEOUT_MS, log } = this.options;
-    const worker = new WorkerProcess(spec, { program, loadTimeoutMs, threads: this.threads, turns: this.turns });
+    const fixed = { threads: this.options.threads, flashAttention: this.options.flashAttention };
+    const record = this.options.tunings?.entry(spec, this.device, fixed);
+    const tuning = record?.known ?? { threadCounts: threadCounts(), fixed };
+    const worker = new WorkerProcess(spec, {
+      program,
+      backend: this.backend,
+      tuning,
+      loadTimeoutMs,
+      turns: this.turns,
+    });
     this.workers.set(spec.key, worker);
+    const onReady = (): void => {
+      const { placement, tuning } = worker.loaded as Loaded;
+      if (placement.reason) log.warn({ model: spec.label, ...placement }, "Some layers stay on the CPU");
+      if (!record?.known) record?.save(tuning);
+    };
+    worker.ready
+      .then(onReady, () => undefined)
+      .catch((error: unknown) => log.warn({ err: error }, "Could not keep a tuning"));
     void worker.child.ended.then((cause) => {
       this.workers.delete(spec.key);
       if (worker.state !== "stopping") {

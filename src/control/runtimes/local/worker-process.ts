@@ -1,10 +1,19 @@
 import { randomBytes } from "node:crypto";
 import { PaddockError } from "../../../common/errors.js";
+import type { Backend } from "../../../common/protocol/devices.js";
 import { isTurnRequest, type TurnRequest } from "../../../common/protocol/turns.js";
-import type { WorkerStart, WorkerStarted } from "../../../common/protocol/worker.js";
+import type { Loaded, WorkerStart, WorkerStarted } from "../../../common/protocol/worker.js";
 import type { WorkerSpec } from "../runtime.js";
 import { Child } from "./child.js";
 import type { ComputeTurns } from "./compute-turns.js";
+
+export interface Launch {
+  program: string;
+  backend: Backend;
+  tuning: WorkerStart["tuning"];
+  loadTimeoutMs: number;
+  turns: ComputeTurns;
+}
 
 /** One worker, from its start to its end. */
 export class WorkerProcess {
@@ -13,6 +22,8 @@ export class WorkerProcess {
   /** Resolves with the worker's origin. */
   readonly ready: Promise<string>;
   state: "loading" | "ready" | "stopping" = "loading";
+  /** Known once it is ready. */
+  loaded?: Loaded;
   users = 0;
   lastUsedAt = performance.now();
   /** No active model needs it, so it stops when its last request ends. */
@@ -20,18 +31,16 @@ export class WorkerProcess {
 
   constructor(
     readonly spec: WorkerSpec,
-    launch: { program: string; threads: number; loadTimeoutMs: number; turns: ComputeTurns },
+    { program, backend, tuning, loadTimeoutMs, turns }: Launch,
   ) {
-    const start: WorkerStart = {
-      ...spec.options,
-      threads: launch.threads,
-      modelPath: spec.modelPath,
-      token: this.token,
-    };
-    this.child = new Child(launch.program, start);
-    this.ready = this.load(launch.loadTimeoutMs);
+    const start: WorkerStart = { ...spec.options, tuning, modelPath: spec.modelPath, token: this.token };
+    this.child = new Child(program, start, { backend });
+    const started = new Promise<WorkerStarted | undefined>((resolve, reject) => {
+      this.listen(turns, resolve).then(() => resolve(undefined), reject);
+    });
+    this.ready = this.load(started, loadTimeoutMs);
     // Those who wait for `ready` report a failure, and they may all have left.
-    this.ready.then(() => this.takeTurns(launch.turns)).catch(() => undefined);
+    this.ready.catch(() => undefined);
   }
 
   async stop(): Promise<void> {
@@ -39,24 +48,27 @@ export class WorkerProcess {
     await this.child.kill();
   }
 
-  private async takeTurns(turns: ComputeTurns): Promise<void> {
+  private async listen(turns: ComputeTurns, onStarted: (started: WorkerStarted) => void): Promise<void> {
     try {
-      for await (const event of this.child.events) if (isTurnRequest(event)) turns.hear(this.child, event);
+      for await (const event of this.child.events) {
+        if (isTurnRequest(event)) turns.hear(this.child, event);
+        else onStarted(event);
+      }
     } finally {
       turns.leave(this.child);
     }
   }
 
-  private async load(timeoutMs: number): Promise<string> {
+  private async load(starting: Promise<WorkerStarted | undefined>, timeoutMs: number): Promise<string> {
     let timedOut = false;
     const timer = setTimeout(() => {
       timedOut = true;
       void this.child.kill();
     }, timeoutMs);
-    const first = await this.child.events.next().finally(() => clearTimeout(timer));
-    const started = first.done ? undefined : first.value;
+    const started = await starting.finally(() => clearTimeout(timer));
     if (started?.type === "ready") {
       if (this.state === "loading") this.state = "ready";
+      this.loaded = started.loaded;
       return `http://127.0.0.1:${started.port}`;
     }
     if (started?.type === "failed") {

@@ -1,0 +1,121 @@
+import { availableParallelism, freemem } from "node:os";
+import { resolve } from "node:path";
+import prettyBytes from "pretty-bytes";
+import type { Backend } from "../../common/protocol/devices.js";
+import { chooseDevice, installCommand, isInstalled } from "../../control/runtimes/local/device.js";
+import { runLocalJob } from "../../control/runtimes/local/job.js";
+import { cpuModel, memoryCapacityBytes } from "../../control/runtimes/local/machine.js";
+import { Tunings } from "../../control/runtimes/local/tunings.js";
+import { command, dataOption, deviceOption } from "../options.js";
+import { printColumns, printJson, printTable } from "../terminal.js";
+
+interface DoctorOptions {
+  data: string;
+  device: Backend | "auto";
+  resetTuning?: boolean;
+  json?: boolean;
+}
+
+interface Diagnosis {
+  cpu: { name: string; threads: number; features: string[] };
+  memory: { capacity_bytes: number; free_bytes: number };
+  device: {
+    backend: Backend;
+    name: string;
+    problems: string[];
+    gpus: { name: string; free_bytes: number; total_bytes: number }[];
+  };
+  tunings: {
+    model: string;
+    device: string;
+    flash_attention: boolean;
+    decode_threads: number;
+    prefill_threads: number;
+    batch_tokens: number;
+    chunk_tokens: number;
+    crowd_tokens: number | null;
+  }[];
+}
+
+async function diagnose(options: DoctorOptions): Promise<Diagnosis> {
+  const tunings = new Tunings(resolve(options.data));
+  if (options.resetTuning) tunings.clear();
+  const [{ cpuFeatures }, { gpus, ...device }] = await Promise.all([
+    runLocalJob("probe", {}, {}),
+    chooseDevice(options.device),
+  ]);
+  const capacity = memoryCapacityBytes();
+  return {
+    cpu: { name: cpuModel(), threads: availableParallelism(), features: cpuFeatures },
+    memory: { capacity_bytes: capacity, free_bytes: Math.min(capacity, freemem()) },
+    device: {
+      ...device,
+      gpus: gpus.map(({ name, freeBytes, totalBytes }) => ({ name, free_bytes: freeBytes, total_bytes: totalBytes })),
+    },
+    tunings: tunings.list().map(({ tuning, ...worker }) => ({
+      ...worker,
+      flash_attention: tuning.flashAttention,
+      decode_threads: tuning.decodeThreads,
+      prefill_threads: tuning.prefillThreads,
+      batch_tokens: tuning.batchTokens,
+      chunk_tokens: tuning.chunkTokens,
+      crowd_tokens: tuning.crowdTokens ?? null,
+    })),
+  };
+}
+
+async function installHints({ backend, problems }: Diagnosis["device"]): Promise<[string, string][]> {
+  const hints: [string, string][] = [];
+  if (backend !== "cpu" || problems.length > 0) return hints;
+  for (const [label, each] of [
+    ["For an NVIDIA GPU", "cuda"],
+    ["For any GPU", "vulkan"],
+  ] as const) {
+    const hint = installCommand(each);
+    if (hint && !(await isInstalled(each))) hints.push([label, hint]);
+  }
+  return hints;
+}
+
+async function doctor(options: DoctorOptions): Promise<void> {
+  const diagnosis = await diagnose(options);
+  if (options.json) return printJson(diagnosis);
+  const { cpu, memory, device, tunings } = diagnosis;
+  const room = (free: number, total: number): string => `${prettyBytes(free)} free of ${prettyBytes(total)}`;
+  printColumns([
+    ["CPU", `${cpu.name}, ${cpu.threads} threads`],
+    ["Features", cpu.features.join(" ")],
+    ["Memory", room(memory.free_bytes, memory.capacity_bytes)],
+    ["Device", device.name],
+    ...device.gpus.map((gpu) => ["GPU memory", `${gpu.name}: ${room(gpu.free_bytes, gpu.total_bytes)}`] as const),
+    ...device.problems.map((problem) => ["Problem", problem] as const),
+    ...(await installHints(device)),
+  ]);
+  console.log();
+  if (tunings.length === 0) return console.log("Nothing is tuned yet. A model is measured when it next loads.");
+  printTable(
+    ["Model", "Device", "Flash attention", "Decode threads", "Prefill threads", "Batch", "Chunk", "Crowd"],
+    tunings.map((each) => [
+      each.model,
+      each.device,
+      each.flash_attention ? "on" : "off",
+      each.decode_threads,
+      each.prefill_threads,
+      each.batch_tokens,
+      each.chunk_tokens,
+      each.crowd_tokens ?? "any",
+    ]),
+  );
+}
+
+export const doctorCommand = command(
+  "doctor",
+  "show this machine's CPU, GPU and memory, and how each model is tuned; needs no server",
+  "paddock doctor",
+  "paddock doctor --device cuda",
+)
+  .addOption(dataOption())
+  .addOption(deviceOption())
+  .option("--reset-tuning", "have every model measured again when it next loads")
+  .option("--json", "print only JSON on stdout")
+  .action(doctor);

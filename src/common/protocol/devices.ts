@@ -1,0 +1,69 @@
+export const BACKENDS = ["cuda", "vulkan", "metal", "cpu"] as const;
+export type Backend = (typeof BACKENDS)[number];
+
+/** Tells a compute process which build of libllama to load, since that happens before it reads its spec. */
+export const BACKEND_VARIABLE = "PADDOCK_COMPUTE_BACKEND";
+/** Structs are passed by value, so no other version will do. */
+export const BINARIES_VERSION = "3.21.1";
+
+/** Only the `cpu` ones are installed with paddock. */
+const PACKAGES: Record<string, Partial<Record<Backend, string>>> = {
+  "linux-x64": { cpu: "linux-x64", cuda: "linux-x64-cuda", vulkan: "linux-x64-vulkan" },
+  "linux-arm64": { cpu: "linux-arm64" },
+  "darwin-arm64": { cpu: "mac-arm64-metal", metal: "mac-arm64-metal" },
+  "darwin-x64": { cpu: "mac-x64" },
+  "win32-x64": { cpu: "win-x64", cuda: "win-x64-cuda", vulkan: "win-x64-vulkan" },
+  "win32-arm64": { cpu: "win-arm64" },
+};
+
+export const PLATFORM = `${process.platform}-${process.arch}`;
+
+/** The package's name within `@node-llama-cpp`, which is also that of its folder of libraries. */
+export const buildFor = (backend: Backend): string | undefined => PACKAGES[PLATFORM]?.[backend];
+
+/** Undefined when the package is not installed. */
+export async function binariesOf(build: string): Promise<string | undefined> {
+  const found = import(`@node-llama-cpp/${build}`) as Promise<{ getBinsDir(): { binsDir: string } }>;
+  return (await found.catch(() => undefined))?.getBinsDir().binsDir;
+}
+
+export interface Gpu {
+  name: string;
+  freeBytes: number;
+  totalBytes: number;
+}
+
+/** What libllama finds on this machine. */
+export interface Hardware {
+  cpuFeatures: string[];
+  gpus: Gpu[];
+  /** Why a GPU back end found none. */
+  problem?: string;
+}
+
+/** Where a loaded model's layers are. The output counts as one. */
+export interface Placement {
+  gpuLayers: number;
+  layers: number;
+  /** Why not all are on the GPU, when there is one. */
+  reason?: string;
+}
+
+/** How one worker computes fastest on one machine. */
+export interface Tuning {
+  flashAttention: boolean;
+  decodeThreads: number;
+  prefillThreads: number;
+  /** The most tokens of a batch. */
+  batchTokens: number;
+  /** The most prompt tokens of a batch that someone else is waiting for. */
+  chunkTokens: number;
+  /** Short replies take turns, rather than share a batch, when their prompts together are longer than this. */
+  crowdTokens?: number;
+}
+
+/** What the user has chosen, and is therefore not measured. */
+export interface FixedTuning {
+  threads?: number;
+  flashAttention?: boolean;
+}

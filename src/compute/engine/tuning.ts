@@ -1,0 +1,173 @@
+import type { FixedTuning, Tuning } from "../../common/protocol/devices.js";
+import { type ContextOptions, LlamaContext } from "../llama/context.js";
+import type { Model } from "../llama/model.js";
+import type { InTurn } from "../turn.js";
+import { CONVERSATION_TOKENS, MAX_CONVERSATIONS, race, Stopwatch, STOPWATCH_SEQUENCES } from "./stopwatch.js";
+
+/** A change must win by this much, or noise would decide. */
+const MARGIN = 0.95;
+/** The smallest batch that the CPU's flash attention computes in tiles. */
+const MIN_BATCH_TOKENS = 64;
+/** A CPU gains nothing from more, and a cancellation waits for the batch in flight. */
+const MAX_BATCH_TOKENS = { cpu: 256, gpu: 2048 };
+/** A stream may pause this long for someone else's prompt, or for the smallest batch. */
+const CHUNK_MS = 100;
+/** Without flash attention, a batch keeps a score for each of its tokens, heads and the pool's cells. */
+const MAX_SCORE_BYTES = 100e6;
+/** Past this for 16 tokens, the trials of prompts would take minutes, and the weights outweigh what they choose. */
+const SLOW_SEED_MS = 500;
+const CROWDS = [1, 2, MAX_CONVERSATIONS];
+
+export interface TuningTask {
+  /** False for a reward model, which only reads. */
+  decodes: boolean;
+  onGpu: boolean;
+  poolTokens: number;
+  /** The usual one first. */
+  threadCounts: number[];
+  fixed: FixedTuning;
+}
+
+/** What the choices need of a stopwatch, under the given settings. All times are for one token. */
+export interface Trials {
+  isSlow: boolean;
+  /** The largest batch that memory and the model allow. */
+  maxBatchTokens(flashAttention: boolean): number;
+  prefill(settings: Settings, tokens: number): () => number;
+  decode(settings: Settings, conversations: number): () => number;
+  race(trials: (() => number)[], budgetMs: number): Promise<number[]>;
+}
+
+interface Settings {
+  flashAttention: boolean;
+  threads: number;
+}
+
+const threadCountsOf = ({ fixed, threadCounts }: TuningTask): number[] =>
+  fixed.threads ? [fixed.threads] : threadCounts;
+
+/** The first of the options, unless another is clearly faster. */
+function preferFirst<T>(options: readonly T[], times: readonly number[]): T {
+  const best = Math.min(...times);
+  return options[best < MARGIN * (times[0] as number) ? times.indexOf(best) : 0] as T;
+}
+
+/** Flash attention skips other conversations' cells. Without it one conversation is often faster, and a crowd slower. */
+async function chooseAttention(
+  task: TuningTask,
+  trials: Trials,
+  threads: number,
+): Promise<Pick<Tuning, "flashAttention" | "crowdTokens">> {
+  const mayGoWithout = !trials.isSlow && trials.maxBatchTokens(false) >= MIN_BATCH_TOKENS;
+  const modes =
+    task.fixed.flashAttention === undefined ? (mayGoWithout ? [true, false] : [true]) : [task.fixed.flashAttention];
+  if (!modes.includes(false) || trials.isSlow) return { flashAttention: modes[0] as boolean };
+
+  const crowds = task.decodes ? CROWDS : [];
+  const times = await trials.race(
+    modes.flatMap((flashAttention) => [
+      trials.prefill({ flashAttention, threads }, MIN_BATCH_TOKENS),
+      ...crowds.map((count) => trials.decode({ flashAttention, threads }, count)),
+    ]),
+    2500,
+  );
+  const results = modes.map((flashAttention) => {
+    const [prefill = NaN, ...decodes] = times.splice(0, 1 + crowds.length);
+    // A reply spends about twice as long in decoding, alone or in its best crowd, as in its prompt.
+    const cost = task.decodes ? Math.cbrt(prefill * (decodes[0] as number) * Math.min(...decodes)) : prefill;
+    const crowd = preferFirst(crowds.toReversed(), decodes.toReversed()) as number | undefined;
+    return { cost, choice: { flashAttention, crowdTokens: flashAttention ? undefined : crowd && crowd * 512 } };
+  });
+  return preferFirst(
+    results,
+    results.map(({ cost }) => cost),
+  ).choice;
+}
+
+async function chooseThreads(
+  counts: number[],
+  trials: Trials,
+  trial: (threads: number) => () => number,
+): Promise<number> {
+  return preferFirst(counts, counts.length > 1 ? await trials.race(counts.map(trial), 500) : [0]);
+}
+
+/** Doubles the batch while that pays. */
+async function chooseBatch(trials: Trials, settings: Settings): Promise<Pick<Tuning, "batchTokens" | "chunkTokens">> {
+  const chosen = { batchTokens: MIN_BATCH_TOKENS, chunkTokens: MIN_BATCH_TOKENS };
+  const most = trials.isSlow ? 0 : trials.maxBatchTokens(settings.flashAttention);
+  for (let tokens = 2 * MIN_BATCH_TOKENS; tokens <= most; tokens *= 2) {
+    const sizes = [tokens / 2, tokens];
+    const times = await trials.race(
+      sizes.map((size) => trials.prefill(settings, size)),
+      1000,
+    );
+    if (preferFirst(sizes, times) < tokens) break;
+    chosen.batchTokens = tokens;
+    if (tokens * (times[1] as number) <= CHUNK_MS) chosen.chunkTokens = tokens;
+  }
+  return chosen;
+}
+
+export async function chooseTuning(task: TuningTask, trials: Trials): Promise<Tuning> {
+  const counts = threadCountsOf(task);
+  const attention = await chooseAttention(task, trials, counts[0] as number);
+  const { flashAttention } = attention;
+  const prefillThreads = await chooseThreads(trials.isSlow ? counts.slice(0, 1) : counts, trials, (threads) =>
+    trials.prefill({ flashAttention, threads }, MIN_BATCH_TOKENS / 2),
+  );
+  const decodeThreads = task.decodes
+    ? await chooseThreads(counts, trials, (threads) => trials.decode({ flashAttention, threads }, 1))
+    : prefillThreads;
+  const batch = await chooseBatch(trials, { flashAttention, threads: prefillThreads });
+  return { ...attention, decodeThreads, prefillThreads, ...batch };
+}
+
+/** Measures for a few seconds, on contexts of its own. */
+export async function tune(model: Model, task: TuningTask, inTurn: InTurn): Promise<Tuning> {
+  const [threads = 1] = threadCountsOf(task);
+  const largest = Math.min(MAX_BATCH_TOKENS[task.onGpu ? "gpu" : "cpu"], model.contextTokens >> 1);
+  const maxBatchTokens = (flashAttention: boolean): number =>
+    flashAttention ? largest : Math.min(largest, MAX_SCORE_BYTES / (4 * model.heads * task.poolTokens));
+  const stopwatches = new Map<boolean, Stopwatch>();
+
+  function stopwatch(settings: Settings): Stopwatch {
+    const { flashAttention } = settings;
+    let found = stopwatches.get(flashAttention);
+    if (!found) {
+      const batchTokens = Math.max(MIN_BATCH_TOKENS, Math.floor(maxBatchTokens(flashAttention)));
+      const cells = Math.max(
+        MAX_CONVERSATIONS * CONVERSATION_TOKENS + MIN_BATCH_TOKENS,
+        CONVERSATION_TOKENS + batchTokens,
+      );
+      const options: ContextOptions = {
+        cells,
+        sequences: STOPWATCH_SEQUENCES,
+        flashAttention,
+        batchTokens,
+        chunkTokens: batchTokens,
+        decodeThreads: threads,
+        prefillThreads: threads,
+      };
+      stopwatches.set(flashAttention, (found = new Stopwatch(new LlamaContext(model, options))));
+      found.seedMs();
+    }
+    found.context.threads = { decodeThreads: settings.threads, prefillThreads: settings.threads };
+    return found;
+  }
+
+  try {
+    const seedMs = await inTurn(() =>
+      stopwatch({ flashAttention: task.fixed.flashAttention ?? true, threads }).seedMs(),
+    );
+    return await chooseTuning(task, {
+      isSlow: seedMs > SLOW_SEED_MS || largest < MIN_BATCH_TOKENS,
+      maxBatchTokens,
+      prefill: (settings, tokens) => () => stopwatch(settings).prefillMs(tokens),
+      decode: (settings, conversations) => () => stopwatch(settings).decodeMs(conversations),
+      race: (trials, budgetMs) => race(trials, budgetMs, inTurn),
+    });
+  } finally {
+    for (const { context } of stopwatches.values()) context.free();
+  }
+}
