@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
+import { KL_LIMIT, QUANTIZATIONS } from "../common/checkpoint/quantization.js";
 import { BACKENDS } from "../common/protocol/devices.js";
 import { HOUR_MS } from "../common/time.js";
 
@@ -53,6 +54,12 @@ function parseHours(text: string): number {
 
 export const expiresOption = (): Option =>
   new Option("--expires <time>", "how long the links work (default: 7d)").argParser(parseHours);
+
+export const quantOption = (): Option =>
+  new Option(
+    "--quant <type>",
+    `${QUANTIZATIONS.join(", ")}, or auto for the fastest within a KL divergence of ${KL_LIMIT} (default: Q8_0 under 3B parameters, else Q4_K_M)`,
+  );
 
 export const dataOption = (): Option =>
   new Option("--data <folder>", "where to keep models and records")

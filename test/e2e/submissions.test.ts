@@ -1,10 +1,12 @@
 // A submission's life, through Chaiverse's routes, with real jobs and workers and a stand-in hub.
 import { existsSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
 import { logOf, workerPids } from "../support/api.js";
 import { EXPECTED, fixture, maxDifference, until, variant } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
+import { range } from "../support/pool.js";
 import { isRunning } from "../support/processes.js";
 import { startPaddock } from "../support/server.js";
 
@@ -179,6 +181,26 @@ describe("from a name to a reply", () => {
     expect(steps.length).toBeLessThan(5);
   });
 
+  test("in a pause, the next turn's truncation step is computed ahead", async () => {
+    let attempts = 0;
+    // The work cannot be seen without a request, which would stop it, so each attempt pauses for longer.
+    async function computedAfterPause() {
+      const line = { sender: "user", message: "Go on." };
+      const settings = {
+        memory: `Keeper ${++attempts}.`,
+        generation_params: { max_output_tokens: 4, max_input_tokens: 200, truncation_step: 0 },
+      };
+      const chat_history = range(30).flatMap((turn) => [{ sender: "Ada", message: `Line ${turn}.` }, line]);
+      const first = (await server.chat(second.submission_id, { ...settings, chat_history })).body;
+      await delay(200 * attempts);
+      chat_history.push({ sender: "Ada", message: first.model_output }, line);
+      const { usage, model_input } = (await server.chat(second.submission_id, { ...settings, chat_history })).body;
+      expect(model_input.slice(0, 60)).not.toBe(first.model_input.slice(0, 60));
+      return usage.prompt_tokens - usage.prompt_tokens_details.cached_tokens;
+    }
+    await expect.poll(computedAfterPause).toBeLessThan(15);
+  });
+
   test("deactivate, redeploy and teardown keep what another model uses", async () => {
     const [id, [generator, reward]] = [second.submission_id, workerPids(second)];
     expect(await act(id, "deactivate")).toEqual({ submission_id: id, status: "inactive" });
@@ -265,4 +287,24 @@ test("a model that does not fit beside an idle one evicts it, and both keep answ
   expect(isRunning(workerPids(first)[0])).toBe(false);
   const replies = await Promise.all(["tiny-gpt2", "tiny-llama"].map((name) => own.chat(name)));
   expect(replies.map(({ status }) => status)).toEqual([200, 200]);
+});
+
+test("auto measures the quantizations, serves one within the limit, and is built once", async () => {
+  const own = await startPaddock({ hub: hub.access });
+  const settings = { model_repo: REPO, quantization: " Auto", reward_repo: "acme/reward" };
+  const info = await own.deploy(settings);
+  const measured = Object.fromEntries(
+    [...logOf(info).matchAll(/(\w+) has a KL divergence of ([\d.e-]+),/g)].map(([, type, kl]) => [type, Number(kl)]),
+  );
+  expect(Object.keys(measured)).toEqual(["Q8_0", "Q4_K_M", "Q4_0"]);
+  expect(measured.Q4_0).toBeGreaterThan(10 * measured.Q8_0);
+  expect(info.quantization_kl.divergence).toBeLessThanOrEqual(info.quantization_kl.limit);
+  expect(Number(info.quantization_kl.divergence.toPrecision(2))).toBe(measured[info.quantization]);
+  expect([info.reward_quantization, artifacts(own).length]).toEqual(["Q8_0", 2]);
+
+  const again = await own.deploy(settings);
+  expect(logOf(again)).not.toContain("Converted");
+  expect([again.quantization, again.quantization_kl]).toEqual([info.quantization, info.quantization_kl]);
+  const refused = await own.call("/models/submit", { ...settings, reward_quantization: "auto" });
+  expect(refused.body.error.message).toMatch(/reward_quantization: must be one of F32/);
 });

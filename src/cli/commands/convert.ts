@@ -2,14 +2,19 @@ import { mkdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
 import { z } from "zod";
-import { defaultQuantization, QUANTIZATIONS, quantizationSchema } from "../../common/checkpoint/quantization.js";
+import {
+  buildBytes,
+  defaultQuantization,
+  describeMeasured,
+  quantizationChoiceSchema,
+} from "../../common/checkpoint/quantization.js";
 import { requireDiskSpace } from "../../common/disk.js";
 import { PaddockError } from "../../common/errors.js";
 import type { JobReport } from "../../common/protocol/job.js";
 import { validate } from "../../common/validation.js";
 import { runLocalJob } from "../../control/runtimes/local/job.js";
 import { defaultThreads } from "../../control/runtimes/local/machine.js";
-import { command, sourceName, threadsOption } from "../options.js";
+import { command, quantOption, sourceName, threadsOption } from "../options.js";
 import { printable, printJson, ProgressLine } from "../terminal.js";
 
 interface ConvertOptions {
@@ -32,7 +37,7 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
     );
   }
   const { "--quant": chosen } = validate(
-    z.object({ "--quant": quantizationSchema.optional() }),
+    z.object({ "--quant": quantizationChoiceSchema.optional() }),
     { "--quant": options.quant },
     "option",
   );
@@ -50,7 +55,7 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
   const summary = await runLocalJob("inspect", { source, access }, {});
   const quantization = chosen ?? defaultQuantization(summary.parameters);
   await mkdir(dirname(outputPath), { recursive: true });
-  await requireDiskSpace(dirname(outputPath), summary.weightBytes[quantization]);
+  await requireDiskSpace(dirname(outputPath), buildBytes(summary, quantization));
   for (const note of summary.notes) console.error(printable(note));
 
   const line = new ProgressLine();
@@ -69,17 +74,22 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
     downloadFolder,
     threads: options.threads ?? defaultThreads(),
   };
-  const built = await runLocalJob("build", spec, { onReport }).finally(() => line.clear());
+  const { measured, ...built } = await runLocalJob("build", spec, { onReport }).finally(() => line.clear());
   await rm(downloadFolder, { recursive: true, force: true });
   if (options.json) {
     printJson({
       path: outputPath,
-      quantization,
+      quantization: measured?.quantization ?? quantization,
+      quantization_kl: measured && { divergence: measured.klDivergence, limit: measured.klLimit },
       architecture: summary.architecture,
       parameters: summary.parameters,
       ...built,
     });
-  } else console.log(`Wrote ${outputPath} (${quantization}, ${prettyBytes(built.bytes)})`);
+  } else {
+    console.log(
+      `Wrote ${outputPath} (${measured ? describeMeasured(measured) : quantization}, ${prettyBytes(built.bytes)})`,
+    );
+  }
 }
 
 export const convertCommand = command(
@@ -89,7 +99,7 @@ export const convertCommand = command(
 )
   .argument("<source>", "a Hugging Face repository or a folder")
   .requiredOption("--out <file>", "the file to write")
-  .option("--quant <type>", `${QUANTIZATIONS.join(", ")} (default: Q8_0 under 3B parameters, else Q4_K_M)`)
+  .addOption(quantOption())
   .option("--force", "replace the file if it exists")
   .addOption(threadsOption("one for each core"))
   .option("--json", "print only JSON on stdout")

@@ -4,7 +4,7 @@ import { clientCommand, type ClientOptions } from "../options.js";
 import { printColumns, printJson } from "../terminal.js";
 
 function rows(info: ModelInfo): [string, string][] {
-  const { stress_check: check } = info;
+  const { stress_check: check, quantization_kl: kl } = info;
   const seconds = (value = NaN): string => `${value.toFixed(2)}s`;
   const pairs = (values: object, show: (value: never) => string): string =>
     Object.entries(values)
@@ -26,6 +26,7 @@ function rows(info: ModelInfo): [string, string][] {
     Architecture: info.model_architecture,
     Parameters: info.model_num_parameters?.toLocaleString("en"),
     Quantization: info.quantization,
+    "KL divergence": kl && `${kl.divergence.toPrecision(2)}, of at most ${kl.limit}`,
     Context: info.context_tokens && `${info.context_tokens} tokens`,
     Formatter: formatter(info.formatter),
     Generation: pairs(info.generation_params ?? {}, (value) => JSON.stringify(value)),

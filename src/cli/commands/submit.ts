@@ -1,12 +1,11 @@
 import { Option } from "commander";
-import { QUANTIZATIONS } from "../../common/checkpoint/quantization.js";
 import { PaddockError } from "../../common/errors.js";
 import { FORMATTER_NAMES } from "../../common/prompt/formatter.js";
 import { defined } from "../../common/validation.js";
 
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
-import { clientCommand, type ClientOptions, parseNumber, sourceName } from "../options.js";
+import { clientCommand, type ClientOptions, parseNumber, quantOption, sourceName } from "../options.js";
 import { readSettingsFile } from "../settings-file.js";
 
 /** Each is a flag of the same name, with hyphens. */
@@ -82,7 +81,7 @@ export const submitCommand = clientCommand(
   .argument("[model]", "a Hugging Face repository or a folder")
   .option("--settings <file>", "a submission as JSON or YAML; flags override it")
   .option("--name <name>", "a display name")
-  .option("--quant <type>", `${QUANTIZATIONS.join(", ")} (default: Q8_0 under 3B parameters, else Q4_K_M)`)
+  .addOption(quantOption())
   .option("--formatter <name>", FORMATTER_NAMES.join(", "))
   .option("--reward <model>", "a reward model: a repository or a folder")
   .option("--reward-quant <type>", "default: as --quant")

@@ -7,6 +7,47 @@ export type Quantization = (typeof QUANTIZATIONS)[number];
 const RULE = `must be one of ${QUANTIZATIONS.join(", ")}`;
 export const quantizationSchema = z.string(RULE).trim().toUpperCase().pipe(z.enum(QUANTIZATIONS, RULE));
 
+/** With "auto", the build measures the candidates against the reference, and keeps the fastest within the limit. */
+export type QuantizationChoice = Quantization | "auto";
+export const AUTO_REFERENCE: Quantization = "F16";
+export const AUTO_CANDIDATES: Quantization[] = ["Q8_0", "Q4_K_M", "Q4_0"];
+/** In nats a token. By llama.cpp's published table, Llama 3 8B is within it as Q4_K_M (0.031), and not as Q4_0 (0.072). */
+export const KL_LIMIT = 0.05;
+
+const CHOICE_RULE = `${RULE}, or auto`;
+export const quantizationChoiceSchema = z
+  .string(CHOICE_RULE)
+  .trim()
+  .toUpperCase()
+  .transform((name) => (name === "AUTO" ? "auto" : name))
+  .pipe(z.enum([...QUANTIZATIONS, "auto"], CHOICE_RULE));
+
+export interface MeasuredQuantization {
+  quantization: Quantization;
+  klDivergence: number;
+  klLimit: number;
+}
+
+export function describeMeasured({ quantization, klDivergence, klLimit }: MeasuredQuantization): string {
+  return `${quantization}, with a KL divergence of ${klDivergence.toPrecision(2)} from ${AUTO_REFERENCE} against a limit of ${klLimit}`;
+}
+
+interface Sizes {
+  parameters: number;
+  weightBytes: Record<Quantization, number>;
+}
+
+/** Until "auto" has chosen, the default's size stands in. */
+export function expectedBytes({ parameters, weightBytes }: Sizes, choice: QuantizationChoice): number {
+  return weightBytes[choice === "auto" ? defaultQuantization(parameters) : choice];
+}
+
+/** The most that a build keeps on disk at once, downloads aside. */
+export function buildBytes({ weightBytes }: Sizes, choice: QuantizationChoice): number {
+  const types = choice === "auto" ? [AUTO_REFERENCE, ...AUTO_CANDIDATES] : [choice];
+  return types.reduce((sum, type) => sum + weightBytes[type], 0);
+}
+
 /** `general.file_type` in a GGUF. */
 export const FILE_TYPE_IDS: Record<Quantization, number> = { F32: 0, F16: 1, Q4_0: 2, Q8_0: 7, Q4_K_M: 15 };
 

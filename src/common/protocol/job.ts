@@ -1,5 +1,5 @@
 import type { ModelSummary } from "../checkpoint/plan.js";
-import type { Quantization } from "../checkpoint/quantization.js";
+import type { MeasuredQuantization, QuantizationChoice } from "../checkpoint/quantization.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
 import type { Hardware } from "./devices.js";
@@ -12,7 +12,7 @@ export interface InspectSpec {
 }
 
 export interface BuildSpec extends InspectSpec {
-  quantization: Quantization;
+  quantization: QuantizationChoice;
   /** Downloads wait here between attempts. */
   downloadFolder: string;
   /** Appears by rename, once it has passed a test load. */
@@ -30,6 +30,8 @@ export interface PreviewSpec extends InspectSpec {
 export interface BuiltFile {
   bytes: number;
   sha256: string;
+  /** What "auto" chose. */
+  measured?: MeasuredQuantization;
 }
 
 export interface Jobs {

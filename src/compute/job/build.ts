@@ -2,6 +2,7 @@ import { mkdir, rename, rm, stat } from "node:fs/promises";
 import { dirname } from "node:path";
 import prettyBytes from "pretty-bytes";
 import { planConversion } from "../../common/checkpoint/plan.js";
+import { buildBytes, type Quantization } from "../../common/checkpoint/quantization.js";
 import { findShards } from "../../common/checkpoint/safetensors.js";
 import { hashFile } from "../../common/digest.js";
 import { requireDiskSpace } from "../../common/disk.js";
@@ -12,6 +13,7 @@ import type { BuildSpec, BuiltFile, JobReport } from "../../common/protocol/job.
 import { convert } from "../convert/convert.js";
 import { Model } from "../llama/model.js";
 import type { InTurn } from "../turn.js";
+import { quantizeByEvidence } from "./auto-quantization.js";
 import { ProgressMeter } from "./progress-meter.js";
 
 type Report = (report: JobReport) => void;
@@ -62,26 +64,40 @@ export async function build(spec: BuildSpec, report: Report, inTurn: InTurn): Pr
 
   const folder = source.kind === "hub" ? spec.downloadFolder : source.name;
   const plan = await planConversion(folderReader(source, folder));
-  const totalBytes = plan.summary.weightBytes[quantization];
-  await requireDiskSpace(dirname(outputPath), totalBytes);
-  try {
-    const meter = new ProgressMeter({ step: "convert", doneBytes: 0, totalBytes }, report);
+  if (quantization === "auto" && plan.summary.kind !== "language") {
+    throw new PaddockError(
+      "invalid_request",
+      `"auto" compares next-token probabilities, and ${source.name} is a reward model. Choose a type such as Q8_0.`,
+    );
+  }
+  await requireDiskSpace(dirname(outputPath), buildBytes(plan.summary, quantization));
+  async function convertTo(type: Quantization, path: string): Promise<void> {
+    const meter = new ProgressMeter(
+      { step: "convert", doneBytes: 0, totalBytes: plan.summary.weightBytes[type] },
+      report,
+    );
     await convert({
       plan,
       folder,
-      quantization,
+      quantization: type,
       threads,
       inTurn,
-      outputPath: partialPath,
+      outputPath: path,
       onWritten: (bytes) => meter.add(bytes),
     });
     await requireUnchanged(spec);
-    Model.testLoad(partialPath);
-    const built = { bytes: (await stat(partialPath)).size, sha256: await hashFile(partialPath) };
+    Model.testLoad(path);
+    const size = prettyBytes((await stat(path)).size);
+    report(info(`Converted ${source.name} to ${type}: ${size} in ${meter.seconds.toFixed(2)}s`));
+  }
+  try {
+    const log = (entry: string): void => report(info(entry));
+    const measured =
+      quantization === "auto"
+        ? await quantizeByEvidence({ threads, inTurn, convertTo, log, outputPath: partialPath })
+        : void (await convertTo(quantization, partialPath));
+    const built = { bytes: (await stat(partialPath)).size, sha256: await hashFile(partialPath), measured };
     await rename(partialPath, outputPath);
-    report(
-      info(`Converted ${source.name} to ${quantization}: ${prettyBytes(built.bytes)} in ${meter.seconds.toFixed(2)}s`),
-    );
     return built;
   } finally {
     await rm(partialPath, { force: true });

@@ -1,6 +1,10 @@
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import { CONVERTER_VERSION, type ModelSummary } from "../../common/checkpoint/plan.js";
-import type { Quantization } from "../../common/checkpoint/quantization.js";
+import {
+  buildBytes,
+  type MeasuredQuantization,
+  type QuantizationChoice,
+} from "../../common/checkpoint/quantization.js";
 import { digestOf } from "../../common/digest.js";
 import { type Failure, PaddockError } from "../../common/errors.js";
 import { downloadedBytes } from "../../common/hub/download.js";
@@ -10,7 +14,7 @@ import type { Database, Tables } from "../db/schema.js";
 
 export interface ArtifactInputs {
   source: Source;
-  quantization: Quantization;
+  quantization: QuantizationChoice;
 }
 
 export interface WantedArtifact extends ArtifactInputs {
@@ -46,6 +50,15 @@ export async function summaryOf(db: Database, key: string): Promise<ModelSummary
   return JSON.parse(summary) as ModelSummary;
 }
 
+const parseMeasured = (text: string | null): MeasuredQuantization | undefined =>
+  text ? (JSON.parse(text) as MeasuredQuantization) : undefined;
+
+/** What "auto" chose, once the artifact is built. */
+export async function measuredOf(db: Database, key: string): Promise<MeasuredQuantization | undefined> {
+  const row = await db.selectFrom("artifacts").select("measured").where("id", "=", key).executeTakeFirstOrThrow();
+  return parseMeasured(row.measured);
+}
+
 /** True only if the file is there too, since someone may have deleted it by hand. */
 export async function isBuilt(db: Database, blobs: BlobFolder, key: string): Promise<boolean> {
   const row = await db.selectFrom("artifacts").select(["state", "bytes"]).where("id", "=", key).executeTakeFirst();
@@ -57,7 +70,7 @@ export async function bytesToBuild(blobs: BlobFolder, wanted: WantedArtifact): P
   const { source, summary, quantization } = wanted;
   const shards = source.kind === "hub" ? source.files.filter((file) => summary.shards.includes(file.name)) : [];
   const downloaded = await downloadedBytes(shards, blobs.scratchFolder(artifactKey(wanted)));
-  return shards.reduce((sum, file) => sum + file.bytes, summary.weightBytes[quantization] - downloaded);
+  return shards.reduce((sum, file) => sum + file.bytes, buildBytes(summary, quantization) - downloaded);
 }
 
 /** Starts a build, unless the artifact exists or is being built. Call it in the transaction that adds a use. */
@@ -119,7 +132,7 @@ export function buildLogsAfter(
 export interface ArtifactUse {
   id: string;
   source: string;
-  quantization: Quantization;
+  quantization: QuantizationChoice;
   state: Tables["artifacts"]["state"];
   bytes: number | null;
   /** The models that keep it on disk. */
@@ -129,13 +142,18 @@ export interface ArtifactUse {
 export async function listArtifacts(db: Database): Promise<ArtifactUse[]> {
   const rows = await db
     .selectFrom("artifacts")
-    .select(["id", "state", "bytes", "inputs"])
+    .select(["id", "state", "bytes", "inputs", "measured"])
     .orderBy("bytes", "desc")
     .execute();
   const artifacts = new Map<string, ArtifactUse>();
-  for (const { inputs, ...row } of rows) {
+  for (const { inputs, measured, ...row } of rows) {
     const { source, quantization } = JSON.parse(inputs) as ArtifactInputs;
-    artifacts.set(row.id, { ...row, source: source.name, quantization, models: [] });
+    artifacts.set(row.id, {
+      ...row,
+      source: source.name,
+      quantization: parseMeasured(measured)?.quantization ?? quantization,
+      models: [],
+    });
   }
   for (const use of await db.selectFrom("uses").selectAll().execute()) {
     artifacts.get(use.artifact_id)?.models.push(use.model_name);

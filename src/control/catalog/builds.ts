@@ -69,6 +69,11 @@ export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildS
     const changes = { attempts: decision.attempts, next_run_at: Date.now() + decision.delayMs, progress: null };
     return record(changes, { level: "WARNING", entry: decision.entry });
   }
-  await record({ ...SETTLED, ...built, state: "ready" });
+  await record({
+    ...SETTLED,
+    ...built,
+    measured: built.measured ? JSON.stringify(built.measured) : null,
+    state: "ready",
+  });
   await blobs.removeScratch(id);
 }

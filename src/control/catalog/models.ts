@@ -65,6 +65,15 @@ export async function addModel(db: Database, name: string, definition: Definitio
     .execute();
 }
 
+/** Completes the recipe of a basic model that has yet to serve. */
+export async function settleRecipe(db: Database, name: string, recipe: Recipe): Promise<void> {
+  await db
+    .updateTable("models")
+    .set({ recipe: JSON.stringify(recipe) })
+    .where("name", "=", name)
+    .execute();
+}
+
 export async function requireServing(db: Database, name: string): Promise<void> {
   const row = await db.selectFrom("models").select("state").where("name", "=", name).executeTakeFirst();
   if (row?.state === "serving") return;

@@ -1,5 +1,5 @@
 import type { ModelSummary } from "../../common/checkpoint/plan.js";
-import type { Quantization } from "../../common/checkpoint/quantization.js";
+import type { MeasuredQuantization, QuantizationChoice } from "../../common/checkpoint/quantization.js";
 import { digestOf } from "../../common/digest.js";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import type { Formatter } from "../../common/prompt/formatter.js";
@@ -11,7 +11,9 @@ export interface RecipeModel {
   artifact: string;
   source: string;
   commit?: string;
-  quantization: Quantization;
+  /** "auto" only until the build has chosen, which is before the model serves. */
+  quantization: QuantizationChoice;
+  measured?: MeasuredQuantization;
   architecture: string;
   parameters: number;
   weightBytes: number;

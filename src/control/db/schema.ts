@@ -57,6 +57,8 @@ export interface Tables extends ArenaTables {
     progress: string | null;
     bytes: number | null;
     sha256: string | null;
+    /** What "auto" chose. */
+    measured: string | null;
   };
   build_logs: { id: Generated<number>; artifact_id: string; level: LogLevel; entry: string };
   models: {

@@ -10,7 +10,7 @@ import type { RunJob } from "../runtimes/runtime.js";
 import { type Ask, planReply } from "../serving/plan.js";
 import { requireSourceAccess } from "./admission.js";
 import { parseSubmission } from "./settings.js";
-import { inspectSource, memoryFor, requireDisk, requireMemory, type SourceContext } from "./stages/sources.js";
+import { inspectSources, memoryFor, requireDisk, requireMemory, type SourceContext } from "./stages/sources.js";
 import { type Inspected, recipeFromSettings } from "./stages/recipe-from-settings.js";
 import type { StageServices } from "./stage.js";
 
@@ -98,14 +98,7 @@ export class Drafts {
         return summary;
       },
     };
-    const generator = await inspectSource(context, settings.model_repo, settings.quantization);
-    const reward = settings.reward_repo
-      ? await inspectSource(context, settings.reward_repo, settings.reward_quantization ?? settings.quantization)
-      : undefined;
-    return {
-      inspected: { generator, reward },
-      access,
-      makeRecipe: () => recipeFromSettings(settings, { generator, reward }),
-    };
+    const inspected = (await inspectSources(context, settings)) as Inspected;
+    return { inspected, access, makeRecipe: () => recipeFromSettings(settings, inspected) };
   }
 }

@@ -1,6 +1,6 @@
 import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
-import { quantizationSchema } from "../../common/checkpoint/quantization.js";
+import { quantizationChoiceSchema, quantizationSchema } from "../../common/checkpoint/quantization.js";
 import { isSourceName } from "../../common/hub/source.js";
 import { formatterChoiceSchema } from "../../common/prompt/formatter.js";
 import { validate } from "../../common/validation.js";
@@ -19,7 +19,7 @@ const hubToken = z.string().trim().max(1000).nullish();
 export const settingsSchema = z.strictObject({
   model_repo: sourceName,
   model_name: z.string().trim().min(1).max(200).nullish(),
-  quantization: quantizationSchema.nullish(),
+  quantization: quantizationChoiceSchema.nullish(),
   generation_params: givenParamsSchema.nullish(),
   formatter: formatterChoiceSchema.nullish(),
   reward_repo: sourceName.nullish(),

@@ -39,6 +39,9 @@ export function Settings({ info }: { info: ModelInfo }): ReactNode {
             Architecture: info.model_architecture,
             Parameters: info.model_num_parameters && compact(info.model_num_parameters),
             Quantization: info.quantization,
+            "KL divergence":
+              info.quantization_kl &&
+              `${info.quantization_kl.divergence.toPrecision(2)}, of at most ${info.quantization_kl.limit}`,
             Context: info.context_tokens && `${info.context_tokens.toLocaleString("en")} tokens`,
             "Reward model": info.reward_repo ?? "None",
             "Its quantization": info.reward_quantization,

@@ -56,7 +56,7 @@ function Inspected({
       <Stats
         stats={{
           Parameters: compact(model.parameters),
-          "On disk": bytes(model.bytes[model.quantization]),
+          "On disk": model.quantization === "auto" ? "To be measured" : bytes(model.bytes[model.quantization]),
           "In memory": memory === null ? "–" : bytes(memory),
           Context: model.context_tokens.toLocaleString("en"),
         }}
@@ -107,7 +107,11 @@ export function ModelSection({
           error={errors.quantization}
           value={draft.quantization}
           onValue={(quantization) => change({ quantization })}
-          options={including(draft.quantization, [["", "By its size"], ...sizes])}
+          options={including(draft.quantization, [
+            ["", "By its size"],
+            ["auto", "Fastest that stays faithful"],
+            ...sizes,
+          ])}
         />
         <TextField
           label="Hub token"

@@ -1,9 +1,11 @@
 import type { Migration } from "kysely";
 import * as submissions from "./001-submissions.js";
 import * as arena from "./002-arena.js";
+import * as measuredQuantization from "./003-measured-quantization.js";
 
 /** Applied in the order of their names. A released migration never changes; add another. */
 export const MIGRATIONS: Record<string, Migration> = {
   "001-submissions": submissions,
   "002-arena": arena,
+  "003-measured-quantization": measuredQuantization,
 };

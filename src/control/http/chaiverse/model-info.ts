@@ -29,6 +29,8 @@ export interface ModelInfo {
   model_architecture: string | null;
   model_num_parameters: number | null;
   quantization: string | null;
+  /** Where "auto" chose the type: how far it is from the source, in nats a token. */
+  quantization_kl: { divergence: number; limit: number } | null;
   context_tokens: number | null;
   generation_params: GenerationParams | null;
   formatter: Formatter | FormatterChoice | null;
@@ -65,6 +67,7 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     generation_params: params,
     formatter: generator.formatter,
   }));
+  const measured = recipe?.generator.measured;
   const { stressCheck: check, stageSeconds } = details.findings;
   return {
     submission_id: details.id,
@@ -83,6 +86,7 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     model_architecture: recipe?.generator.architecture ?? null,
     model_num_parameters: recipe?.generator.parameters ?? null,
     quantization: recipe?.generator.quantization ?? basic?.quantization ?? null,
+    quantization_kl: measured ? { divergence: measured.klDivergence, limit: measured.klLimit } : null,
     context_tokens: recipe?.generator.contextTokens ?? null,
     generation_params: basic
       ? (recipe?.params ?? { ...defaultParams(Boolean(basic.reward_repo)), ...defined(basic.generation_params ?? {}) })

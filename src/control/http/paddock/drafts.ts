@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import type { Quantization } from "../../../common/checkpoint/quantization.js";
+import type { Quantization, QuantizationChoice } from "../../../common/checkpoint/quantization.js";
 import type { Failure } from "../../../common/errors.js";
 import { PRESETS, type Templates } from "../../../common/prompt/formatter.js";
 import { validate } from "../../../common/validation.js";
@@ -25,7 +25,7 @@ export interface SourceInfo {
   parameters: number;
   context_tokens: number;
   has_chat_template: boolean;
-  quantization: Quantization;
+  quantization: QuantizationChoice;
   bytes: Record<Quantization, number>;
   notes: string[];
 }

@@ -1,11 +1,25 @@
-import { buildLogsAfter, buildStatuses } from "../../catalog/artifacts.js";
-import { artifactsUsedBy } from "../../catalog/models.js";
+import { describeMeasured } from "../../../common/checkpoint/quantization.js";
+import { buildLogsAfter, buildStatuses, measuredOf, summaryOf } from "../../catalog/artifacts.js";
+import { artifactsUsedBy, type Model, settleRecipe } from "../../catalog/models.js";
+import type { Recipe } from "../../catalog/recipe.js";
 import { modelOf, type Outcome, type StageContext } from "../stage.js";
+
+/** The recipe with the type that "auto" chose; undefined if it left nothing to choose. */
+async function measuredRecipe({ db, log }: StageContext, model: Model): Promise<Recipe | undefined> {
+  const recipe = model.kind === "basic" ? model.members[0]?.recipe : undefined;
+  const measured = recipe && (await measuredOf(db, recipe.generator.artifact));
+  if (!measured) return undefined;
+  const { quantization } = measured;
+  const weightBytes = (await summaryOf(db, recipe.generator.artifact)).weightBytes[quantization];
+  await log("INFO", `Chose ${describeMeasured(measured)}`);
+  return { ...recipe, generator: { ...recipe.generator, quantization, weightBytes, measured } };
+}
 
 /** Waits for the recipe's builds, which other submissions may share, and copies what they log. */
 export async function build(context: StageContext): Promise<Outcome> {
   const { db, log, submission } = context;
-  const keys = artifactsUsedBy(await modelOf(context));
+  const model = await modelOf(context);
+  const keys = artifactsUsedBy(model);
   // The states are read first, so that a build that has ended has all its lines copied.
   const builds = await buildStatuses(db, keys);
   let { buildLogId = 0 } = submission.findings;
@@ -16,5 +30,7 @@ export async function build(context: StageContext): Promise<Outcome> {
   const findings = { buildLogId };
   const failure = builds.find(({ state }) => state === "failed")?.failure;
   if (failure) return { kind: "failed", findings, failure };
-  return { kind: builds.every(({ state }) => state === "ready") ? "done" : "wait", findings };
+  if (!builds.every(({ state }) => state === "ready")) return { kind: "wait", findings };
+  const recipe = await measuredRecipe(context, model);
+  return { kind: "done", findings, commit: recipe && ((transaction) => settleRecipe(transaction, model.name, recipe)) };
 }

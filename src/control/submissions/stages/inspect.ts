@@ -18,13 +18,17 @@ import type { Settings } from "../settings.js";
 import type { Outcome, StageContext } from "../stage.js";
 import { blendDefinition, hasPendingMember } from "./inspect-blend.js";
 import { recipeFromSettings } from "./recipe-from-settings.js";
-import { inspectSource, requireDisk, requireMemory, type SourceContext } from "./sources.js";
+import { inspectSources, requireDisk, requireMemory, type SourceContext } from "./sources.js";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
 function describeModel({ source, summary, quantization }: WantedArtifact): string[] {
   const commit = source.kind === "hub" ? ` at ${source.commit.slice(0, 7)}` : "";
-  const size = `${COMPACT.format(summary.parameters)} parameters, ${prettyBytes(summary.weightBytes[quantization])} as ${quantization}`;
+  const form =
+    quantization === "auto"
+      ? "its quantization to be measured"
+      : `${prettyBytes(summary.weightBytes[quantization])} as ${quantization}`;
+  const size = `${COMPACT.format(summary.parameters)} parameters, ${form}`;
   return [`${source.name}${commit} is a ${summary.architecture}: ${size}`, ...summary.notes];
 }
 
@@ -58,12 +62,7 @@ export async function inspect(context: StageContext): Promise<Outcome> {
     signal,
     summarize: (source) => runtime.runJob("inspect", { source, access }, { signal }),
   };
-  const [generator, reward] = await Promise.all([
-    basic && inspectSource(sources, basic.model_repo, basic.quantization),
-    settings.reward_repo
-      ? inspectSource(sources, settings.reward_repo, settings.reward_quantization ?? basic?.quantization)
-      : undefined,
-  ]);
+  const { generator, reward } = await inspectSources(sources, settings);
   const artifacts = [generator, reward].filter((wanted) => wanted !== undefined);
   for (const entry of artifacts.flatMap(describeModel)) await log("INFO", entry);
   const definition: Definition = isBlend(settings)

@@ -1,5 +1,6 @@
 import type { ModelKind } from "../../../common/checkpoint/config.js";
 import type { ModelSummary } from "../../../common/checkpoint/plan.js";
+import { expectedBytes } from "../../../common/checkpoint/quantization.js";
 import { PaddockError } from "../../../common/errors.js";
 import { type Formatter, type FormatterChoice, PYGMALION, resolveFormatter } from "../../../common/prompt/formatter.js";
 import { defined } from "../../../common/validation.js";
@@ -68,7 +69,7 @@ export function recipeModel(wanted: WantedArtifact, use: Use): RecipeModel {
     quantization,
     architecture: summary.architecture,
     parameters: summary.parameters,
-    weightBytes: summary.weightBytes[quantization],
+    weightBytes: expectedBytes(summary, quantization),
     kvBytesPerToken: summary.kvBytesPerToken,
     ...settingsFor(source.name, summary, use),
   };
