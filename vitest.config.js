@@ -25,11 +25,13 @@ const browser = {
   env: { THREADS: String(Math.max(1, Math.min(4, availableParallelism() - 1))) },
 };
 
+const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"] };
+
 export default defineConfig({
   test: {
     setupFiles: ["test/support/setup.ts"],
     maxWorkers: availableParallelism(),
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    projects: [offline, models, browser].map((test) => ({ extends: true, test })),
+    projects: [offline, models, browser, gpu].map((test) => ({ extends: true, test })),
   },
 });

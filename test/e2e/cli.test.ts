@@ -74,6 +74,14 @@ test("doctor shows the machine and each model's tuning, which later loads reuse 
   expect((await json("doctor", "--reset-tuning")).tunings).toEqual([]);
 });
 
+test("a GPU back end that is not installed means the CPU, with the remedy", async () => {
+  const { device } = await json("doctor", "--device", "cuda");
+  expect(device).toMatchObject({
+    backend: "cpu",
+    problems: [expect.stringMatching(/^CUDA is not used: .*(npm install .*-cuda@|no build)/)],
+  });
+});
+
 test("submit takes a settings file, flags that override it, and the shell's token", async () => {
   const file = join(scratch(), "settings.yaml");
   writeFileSync(

@@ -21,10 +21,16 @@ export const PLATFORM = `${process.platform}-${process.arch}`;
 /** The package's name within `@node-llama-cpp`, which is also that of its folder of libraries. */
 export const buildFor = (backend: Backend): string | undefined => PACKAGES[PLATFORM]?.[backend];
 
-/** Undefined when the package is not installed. */
+interface BinariesPackage {
+  getBinsDir(): { binsDir: string; packageVersion: string };
+}
+
+/** Undefined unless the right version of the package is installed. */
 export async function binariesOf(build: string): Promise<string | undefined> {
-  const found = import(`@node-llama-cpp/${build}`) as Promise<{ getBinsDir(): { binsDir: string } }>;
-  return (await found.catch(() => undefined))?.getBinsDir().binsDir;
+  const found = (
+    (await import(`@node-llama-cpp/${build}`).catch(() => undefined)) as BinariesPackage | undefined
+  )?.getBinsDir();
+  return found?.packageVersion === BINARIES_VERSION ? found.binsDir : undefined;
 }
 
 export interface Gpu {

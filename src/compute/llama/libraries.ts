@@ -2,7 +2,14 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import koffi, { type LibraryHandle } from "koffi";
 import { PaddockError, rootCause } from "../../common/errors.js";
-import { type Backend, BACKEND_VARIABLE, binariesOf, buildFor, PLATFORM } from "../../common/protocol/devices.js";
+import {
+  type Backend,
+  BACKEND_VARIABLE,
+  BINARIES_VERSION,
+  binariesOf,
+  buildFor,
+  PLATFORM,
+} from "../../common/protocol/devices.js";
 
 export interface Libraries {
   backend: Backend;
@@ -24,7 +31,7 @@ export async function loadLibraries(): Promise<Libraries> {
     const build = buildFor(backend);
     if (!build) throw new Error("there is no build for it");
     const binaries = await binariesOf(build);
-    if (!binaries) throw new Error(`@node-llama-cpp/${build} is missing`);
+    if (!binaries) throw new Error(`@node-llama-cpp/${build} ${BINARIES_VERSION} is missing`);
     const folder = join(binaries, build);
     // The main package needs CUDA 13, and this one CUDA 12.
     const older = backend === "cuda" ? await binariesOf(`${build}-ext`) : undefined;

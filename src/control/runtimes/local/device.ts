@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { toFailure } from "../../../common/errors.js";
 import {
@@ -19,7 +20,7 @@ const REMEDIES: Partial<Record<Backend, string>> = {
 };
 /** A driver that hangs must not keep the server from starting. */
 const PROBE_TIMEOUT_MS = 120_000;
-const PACKAGE_ROOT = fileURLToPath(new URL("../../../..", import.meta.url));
+const PACKAGE_ROOT = resolve(fileURLToPath(import.meta.url), "../../../../..");
 
 /** What computes on this machine. */
 export interface Device {

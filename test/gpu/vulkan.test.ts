@@ -1,0 +1,60 @@
+// The Vulkan back end, on Mesa's software device: the real code path, but a stand-in for a GPU.
+import { beforeAll, describe, expect, test } from "vitest";
+import { logOf } from "../support/api.js";
+import { EXPECTED, fixture, maxDifference, scratch, STORY } from "../support/fixtures.js";
+import { paddock, serve } from "../support/processes.js";
+
+/** ggml passes over a software device unless it is named. */
+const MESA = { GGML_VK_VISIBLE_DEVICES: "0" };
+
+describe("on Mesa", () => {
+  let server, data, info;
+  beforeAll(async () => {
+    data = scratch();
+    server = await serve(["--data", data], { env: MESA });
+    info = await server.deploy({
+      model_repo: fixture("tiny-llama"),
+      reward_repo: fixture("tiny-reward-1"),
+      quantization: "F16",
+      generation_params: { max_output_tokens: 4 },
+    });
+  });
+  const complete = (request) => server.openai.completions.create({ model: info.submission_id, best_of: 1, ...request });
+
+  test("the server, the log and doctor name the device that computes", async () => {
+    expect((await server.ok("/v1/system")).device).toMatch(/^Vulkan: llvmpipe/);
+    expect(logOf(info).match(/(\d+) of \1 layers on Vulkan: llvmpipe/g)).toHaveLength(2);
+    const { device, tunings } = JSON.parse((await paddock(["doctor", "--data", data, "--json"], { env: MESA })).stdout);
+    expect(device).toMatchObject({ backend: "vulkan", problems: [], gpus: [{ total_bytes: expect.any(Number) }] });
+    expect(tunings.map((tuning) => tuning.device)).toEqual([device.name, device.name]);
+  });
+
+  test("log-probabilities are transformers', fresh and from parked state", async () => {
+    const logits = EXPECTED["tiny-llama"].logits[300];
+    const best = Math.max(...logits) - Math.log(logits.reduce((sum, logit) => sum + Math.exp(logit), 0));
+    const { tokens } = (await complete({ prompt: STORY.slice(0, 900), echo: true, logprobs: 1, max_tokens: 0 }))
+      .choices[0].logprobs;
+    const { usage, choices } = await complete({
+      prompt: tokens.slice(1, 301).join(""),
+      logprobs: 1,
+      max_tokens: 1,
+      temperature: 0,
+    });
+    expect([usage.prompt_tokens, usage.prompt_tokens_details.cached_tokens]).toEqual([301, 300]);
+    expect(choices[0].logprobs.token_logprobs[0]).toBeCloseTo(best, 1);
+  });
+
+  test("rewards are transformers'", async () => {
+    const prompt = EXPECTED.replies.map((reply) => `${EXPECTED.rewardContext} ${reply}`);
+    const { candidates } = await complete({ prompt, max_tokens: 0, return_candidates: true });
+    const scores = candidates.map(({ score }) => score);
+    expect(maxDifference(scores, EXPECTED["tiny-reward-1"].scores)).toBeLessThan(0.02);
+  });
+});
+
+test("with no driver, the server says so, and answers from the CPU", async () => {
+  const server = await serve(["--data", scratch(), "--device", "vulkan"], { env: { VK_ICD_FILENAMES: scratch() } });
+  expect(server.stderr).toMatch(/Vulkan is not used: .*driver.*\nComputing on CPU: /);
+  const { submission_id } = await server.deploy({ model_repo: fixture("tiny-llama") });
+  expect((await server.chat(submission_id)).status).toBe(200);
+});
