@@ -42,6 +42,11 @@ export class FakeContext {
     this.cells = this.cells.filter((cell) => cell.sequences.size > 0);
   }
 
+  closeGap(sequence, start, length) {
+    this.remove(sequence, start, start + length);
+    for (const cell of this.of(sequence)) if (cell.position >= start) cell.position -= length;
+  }
+
   save(sequence, maxBytes) {
     const state = this.of(sequence).map(({ position, token }) => ({ position, token }));
     return state.length <= maxBytes ? state : undefined;

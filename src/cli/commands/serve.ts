@@ -21,6 +21,7 @@ interface ServeOptions {
   logLevel: string;
   publicUrl?: string;
   prepareAhead: boolean;
+  shiftCache?: boolean;
 }
 
 async function start(models: string[], options: ServeOptions): Promise<RunningServer> {
@@ -55,6 +56,7 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     runtime: new LocalRuntime({
       log,
       device,
+      shiftCache: options.shiftCache,
       tunings: new Tunings(resolve(options.data)),
       threads: options.threads,
       flashAttention: options.flashAttention === "auto" ? undefined : options.flashAttention === "on",
@@ -122,6 +124,10 @@ export const serveCommand = command(
     new Option("--max-memory <MB>", "memory for loaded models (default: the machine's)")
       .env("PADDOCK_MAX_MEMORY")
       .argParser(parseCount),
+  )
+  .option(
+    "--shift-cache",
+    "at a truncation step, move cached state rather than compute it again; faster, but not exact",
   )
   .addOption(new Option("--no-prepare-ahead", "leave idle time idle, rather than prepare each chat's next turn"))
   .addOption(

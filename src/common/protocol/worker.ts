@@ -23,6 +23,8 @@ export interface LoadOptions {
 export interface WorkerStart extends LoadOptions {
   modelPath: string;
   token: string;
+  /** Trade exactness for speed at a truncation step. */
+  shiftCache: boolean;
   /** The choices from an earlier load, or else what they must be measured with. */
   tuning: Tuning | { threadCounts: number[]; fixed: FixedTuning };
 }

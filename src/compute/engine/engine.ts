@@ -84,7 +84,7 @@ export class Engine {
   }
 
   private start(job: Job): void {
-    job.computedTokens = this.parking.restore(job);
+    job.computedTokens = job.restoredTokens = this.parking.restore(job);
     if (job.admittedAt !== undefined) return;
     job.admittedAt = performance.now();
     job.cachedTokens = job.computedTokens;

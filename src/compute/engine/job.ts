@@ -22,7 +22,11 @@ export class Job {
   promptLogitsFrom: number;
   /** The state of finished branches, one of which the next turn will repeat. */
   readonly tails: Parked[] = [];
+  /** What came from the cache at its latest admission, and at its first. */
+  restoredTokens = 0;
   cachedTokens = 0;
+  /** See `ParkedConversation`. */
+  shifted = false;
   readonly addedAt = performance.now();
   admittedAt?: number;
   prefilledAt?: number;

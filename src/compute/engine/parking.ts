@@ -12,17 +12,22 @@ export class Parking {
   ) {}
 
   /** Fills a job's empty sequence with as much of its prompt as is cached, and returns the number of tokens. */
-  restore({ work, sequence, promptLogitsFrom }: Job): number {
+  restore(job: Job): number {
     const { context, scratchSequence } = this;
-    const hit = this.cache.find(work.prompt, promptLogitsFrom);
+    const { work, sequence } = job;
+    const hit = this.cache.find(work.prompt, job.promptLogitsFrom, work.mayShift ? work.lineage : undefined);
+    job.shifted = false;
     if (!hit || !context.load(sequence, hit.prompt.state)) return 0;
-    let length = Math.min(hit.length, hit.prompt.tokens.length);
+    const { start = 0, length: dropped = 0 } = hit.gap ?? {};
+    let length = Math.min(hit.length, hit.prompt.tokens.length - dropped);
     if (hit.tail && context.load(scratchSequence, hit.tail.state)) {
       context.share(scratchSequence, sequence);
       context.remove(scratchSequence);
       length = hit.length;
     }
-    context.remove(sequence, length);
+    context.remove(sequence, length + dropped);
+    if (hit.gap) context.closeGap(sequence, start, dropped);
+    job.shifted = Boolean(hit.gap ?? hit.prompt.shifted);
     return length;
   }
 
@@ -38,9 +43,12 @@ export class Parking {
   park(job: Job): void {
     const { prompt, lineage } = job.work;
     const tails = job.prefilled ? job.tails : [];
-    const isNew = job.computedTokens > job.cachedTokens || tails.length > 0;
+    // State that was only restored must not be saved again: a gap in it closes with the next decode.
+    const isNew = job.computedTokens > job.restoredTokens || tails.length > 0;
     if (job.computedTokens === 0 || !isNew) return;
     const state = this.context.save(job.sequence, this.cache.maxBytes);
-    if (state) this.cache.store({ tokens: prompt.slice(0, job.computedTokens), state, tails, lineage });
+    if (state) {
+      this.cache.store({ tokens: prompt.slice(0, job.computedTokens), state, tails, lineage, shifted: job.shifted });
+    }
   }
 }

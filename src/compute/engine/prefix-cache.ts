@@ -10,26 +10,55 @@ export interface Parked {
 export interface ParkedConversation extends Parked {
   tails: readonly Parked[];
   lineage?: Lineage;
+  /** Some of it was computed beside messages that have since been dropped, so it is not a fresh run's. */
+  shifted?: boolean;
 }
 
 export interface CacheHit {
-  prompt: Parked;
+  prompt: ParkedConversation;
   tail?: Parked;
-  /** How many tokens of the two, joined, match. */
+  /** How many tokens of the two, joined and without the gap, match. */
   length: number;
+  /** Tokens that truncation has dropped from the middle. */
+  gap?: { start: number; length: number };
 }
 
 /** Bounds the search when conversations are tiny. */
 const MAX_ENTRIES = 1024;
 /** Restoring costs about 0.3% of computing, so a match shorter than this share of an entry saves nothing. */
 const MIN_USEFUL_SHARE = 1 / 64;
+/** A shift rewrites every key in the pool, which costs about as much as computing this many tokens. */
+const MIN_SHIFTED_TOKENS = 32;
 
 const bytesOf = (entry: ParkedConversation): number =>
   entry.tails.reduce((sum, tail) => sum + tail.state.length, entry.state.length);
 
+const isOf = (entry: ParkedConversation, turn: string | undefined): boolean =>
+  turn !== undefined && entry.lineage?.turn === turn;
+
 function supersedes(entry: ParkedConversation, earlier: ParkedConversation): boolean {
-  if (earlier.lineage && earlier.lineage.turn === entry.lineage?.previous) return true;
-  return commonPrefixLength(earlier.tokens, entry.tokens) === earlier.tokens.length;
+  return (
+    isOf(earlier, entry.lineage?.previous) || commonPrefixLength(earlier.tokens, entry.tokens) === earlier.tokens.length
+  );
+}
+
+/** Where the prompt takes the entry's tokens up again, after they part at `start`. */
+function gapAt(start: number, { tokens }: Parked, prompt: readonly number[]): CacheHit["gap"] {
+  const resumed = prompt.slice(start, start + MIN_SHIFTED_TOKENS);
+  for (let end = start + 1; end + MIN_SHIFTED_TOKENS <= tokens.length; end++) {
+    if (commonPrefixLength(resumed, tokens, end) === MIN_SHIFTED_TOKENS) return { start, length: end - start };
+  }
+  return undefined;
+}
+
+function* hitsIn(entry: ParkedConversation, prompt: readonly number[], gap?: CacheHit["gap"]): Generator<CacheHit> {
+  const tokens = gap ? entry.tokens.toSpliced(gap.start, gap.length) : entry.tokens;
+  const length = commonPrefixLength(tokens, prompt);
+  yield { prompt: entry, length, gap };
+  if (length < tokens.length) return;
+  for (const tail of entry.tails) {
+    yield { prompt: entry, tail, gap, length: length + commonPrefixLength(tail.tokens, prompt, length) };
+  }
 }
 
 /** Idle conversations, kept outside the KV pool, where they would slow every step. */
@@ -44,20 +73,21 @@ export class PrefixCache {
     return this.usedBytes;
   }
 
-  /** The longest match with the first `maxLength` tokens of `prompt`. */
-  find(prompt: readonly number[], maxLength: number): CacheHit | undefined {
-    let best: (CacheHit & { prompt: ParkedConversation }) | undefined;
-    const consider = (entry: ParkedConversation, matched: number, tail?: Parked): void => {
-      const length = Math.min(matched, maxLength);
-      if (length > (best?.length ?? 0) && length >= entry.tokens.length * MIN_USEFUL_SHARE) {
-        best = { prompt: entry, tail, length };
-      }
-    };
+  /**
+   * The longest match with the first `maxLength` tokens of `prompt`. It gives a fresh run's logits, unless `shiftable`
+   * names a conversation: that one's own state may then have a gap, or have had one.
+   */
+  find(prompt: readonly number[], maxLength: number, shiftable?: Lineage): CacheHit | undefined {
+    let best: CacheHit | undefined;
     for (const entry of this.entries) {
-      const matched = commonPrefixLength(entry.tokens, prompt);
-      consider(entry, matched);
-      if (matched < entry.tokens.length) continue;
-      for (const tail of entry.tails) consider(entry, matched + commonPrefixLength(tail.tokens, prompt, matched), tail);
+      const isOwn = isOf(entry, shiftable?.previous) || isOf(entry, shiftable?.turn);
+      if (entry.shifted && !isOwn) continue;
+      const gap = isOwn ? gapAt(commonPrefixLength(entry.tokens, prompt), entry, prompt) : undefined;
+      for (const hit of [...hitsIn(entry, prompt), ...(gap ? hitsIn(entry, prompt, gap) : [])]) {
+        const length = Math.min(hit.length, maxLength);
+        const toBeat = (best?.length ?? 0) + (hit.gap ? MIN_SHIFTED_TOKENS : 0) - (best?.gap ? MIN_SHIFTED_TOKENS : 0);
+        if (length > toBeat && length >= entry.tokens.length * MIN_USEFUL_SHARE) best = { ...hit, length };
+      }
     }
     if (best && this.entries.delete(best.prompt)) this.entries.add(best.prompt);
     return best;

@@ -15,7 +15,7 @@ export function rewardHeadOf(model: Model): Float32Array {
 }
 
 /** One logit is the reward; of two, it is the second's probability. */
-function reward(head: Float32Array, hidden: Float32Array): number {
+export function reward(head: Float32Array, hidden: Float32Array): number {
   const logit = (row: number): number =>
     hidden.reduce((sum, value, index) => sum + value * (head[row * hidden.length + index] as number), 0);
   const score = head.length === hidden.length ? logit(0) : 1 / (1 + Math.exp(logit(0) - logit(1)));

@@ -16,7 +16,10 @@ const CHUNK_MS = 100;
 const MAX_SCORE_BYTES = 100e6;
 /** Past this for 16 tokens, the trials of prompts would take minutes, and the weights outweigh what they choose. */
 const SLOW_SEED_MS = 500;
+const SHORT_PROMPT_TOKENS = 24;
 const CROWDS = [1, 2, MAX_CONVERSATIONS];
+/** The default input budget. */
+const CROWD_TOKENS_EACH = 512;
 
 export interface TuningTask {
   /** False for a reward model, which only reads. */
@@ -34,7 +37,7 @@ export interface Trials {
   /** The largest batch that memory and the model allow. */
   maxBatchTokens(flashAttention: boolean): number;
   prefill(settings: Settings, tokens: number): () => number;
-  decode(settings: Settings, conversations: number): () => number;
+  decode(settings: Settings, conversations: number, candidates?: number): () => number;
   race(trials: (() => number)[], budgetMs: number): Promise<number[]>;
 }
 
@@ -63,20 +66,30 @@ async function chooseAttention(
     task.fixed.flashAttention === undefined ? (mayGoWithout ? [true, false] : [true]) : [task.fixed.flashAttention];
   if (!modes.includes(false) || trials.isSlow) return { flashAttention: modes[0] as boolean };
 
+  // Most turns add a short message. A reward model reads several replies at once.
+  const promptTokens = task.decodes ? SHORT_PROMPT_TOKENS : MIN_BATCH_TOKENS;
   const crowds = task.decodes ? CROWDS : [];
+  const trialsOf = (settings: Settings): (() => number)[] => [
+    trials.prefill(settings, promptTokens),
+    ...(task.decodes ? [trials.decode(settings, 1, 1)] : []),
+    ...crowds.map((count) => trials.decode(settings, count)),
+  ];
   const times = await trials.race(
-    modes.flatMap((flashAttention) => [
-      trials.prefill({ flashAttention, threads }, MIN_BATCH_TOKENS),
-      ...crowds.map((count) => trials.decode({ flashAttention, threads }, count)),
-    ]),
+    modes.flatMap((flashAttention) => trialsOf({ flashAttention, threads })),
     2500,
   );
-  const results = modes.map((flashAttention) => {
-    const [prefill = NaN, ...decodes] = times.splice(0, 1 + crowds.length);
-    // A reply spends about twice as long in decoding, alone or in its best crowd, as in its prompt.
-    const cost = task.decodes ? Math.cbrt(prefill * (decodes[0] as number) * Math.min(...decodes)) : prefill;
-    const crowd = preferFirst(crowds.toReversed(), decodes.toReversed()) as number | undefined;
-    return { cost, choice: { flashAttention, crowdTokens: flashAttention ? undefined : crowd && crowd * 512 } };
+  const each = times.length / modes.length;
+  const results = modes.map((flashAttention, index) => {
+    const own = times.slice(index * each, (index + 1) * each);
+    const inCrowds = own.slice(2);
+    // A prompt, a stream, a best-of-4, and the crowd that suits this mode count alike.
+    const parts = task.decodes ? [...own.slice(0, 3), Math.min(...inCrowds)] : own;
+    const cost = parts.reduce((product, ms) => product * ms) ** (1 / parts.length);
+    const isLimited = task.decodes && !flashAttention;
+    const crowdTokens = isLimited
+      ? CROWD_TOKENS_EACH * preferFirst(crowds.toReversed(), inCrowds.toReversed())
+      : undefined;
+    return { cost, choice: { flashAttention, crowdTokens } };
   });
   return preferFirst(
     results,
@@ -114,7 +127,7 @@ export async function chooseTuning(task: TuningTask, trials: Trials): Promise<Tu
   const attention = await chooseAttention(task, trials, counts[0] as number);
   const { flashAttention } = attention;
   const prefillThreads = await chooseThreads(trials.isSlow ? counts.slice(0, 1) : counts, trials, (threads) =>
-    trials.prefill({ flashAttention, threads }, MIN_BATCH_TOKENS / 2),
+    trials.prefill({ flashAttention, threads }, SHORT_PROMPT_TOKENS),
   );
   const decodeThreads = task.decodes
     ? await chooseThreads(counts, trials, (threads) => trials.decode({ flashAttention, threads }, 1))
@@ -147,7 +160,7 @@ export async function tune(model: Model, task: TuningTask, inTurn: InTurn): Prom
         batchTokens,
         chunkTokens: batchTokens,
         decodeThreads: threads,
-        prefillThreads: threads,
+        prefillThreads: Math.max(...threadCountsOf(task)),
       };
       stopwatches.set(flashAttention, (found = new Stopwatch(new LlamaContext(model, options))));
       found.seedMs();
@@ -164,7 +177,10 @@ export async function tune(model: Model, task: TuningTask, inTurn: InTurn): Prom
       isSlow: seedMs > SLOW_SEED_MS || largest < MIN_BATCH_TOKENS,
       maxBatchTokens,
       prefill: (settings, tokens) => () => stopwatch(settings).prefillMs(tokens),
-      decode: (settings, conversations) => () => stopwatch(settings).decodeMs(conversations),
+      decode:
+        (settings, ...sizes) =>
+        () =>
+          stopwatch(settings).decodeMs(...sizes),
       race: (trials, budgetMs) => race(trials, budgetMs, inTurn),
     });
   } finally {

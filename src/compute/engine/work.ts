@@ -24,6 +24,8 @@ export interface Work {
   readonly branches: readonly Branch[];
   readonly branchOutput: OutputKind;
   readonly lineage?: Lineage;
+  /** Across a truncation step, the last turn's state may be moved into place, rather than computed again. */
+  readonly mayShift?: boolean;
   /** The first prompt position whose logits are wanted; `prompt.length` for none. */
   readonly promptLogitsFrom: number;
   /** Called once for each such position, in order. */

@@ -17,6 +17,12 @@ export const ggml = {
   loadBackend: bind<(file: string) => Pointer | null>("void *ggml_backend_load(const char *)", libraries.ggml),
   deviceCount: bind<() => number>("size_t ggml_backend_dev_count()", libraries.ggml),
   device: bind<(index: number) => Pointer>("void *ggml_backend_dev_get(size_t)", libraries.ggml),
+  deviceOfType: bind<(type: number) => Pointer>("void *ggml_backend_dev_by_type(int)", libraries.ggml),
+  deviceBackend: bind<Getter<Pointer>>("void *ggml_backend_dev_backend_reg(void *)", libraries.base),
+  backendFunction: bind<(backend: Pointer, name: string) => Pointer>(
+    "void *ggml_backend_reg_get_proc_address(void *, const char *)",
+    libraries.base,
+  ),
   deviceType: bind<Getter<number>>("int ggml_backend_dev_type(void *)", libraries.base),
   deviceDescription: bind<Getter<string>>("const char *ggml_backend_dev_description(void *)", libraries.base),
   deviceMemory: bind<(device: Pointer, free: BigUint64Array, total: BigUint64Array) => void>(
@@ -38,6 +44,7 @@ export const llama = {
   modelVocab: bind<Getter<Pointer>>("void *llama_model_get_vocab(void *)"),
   modelHiddenSize: bind<Getter<number>>("int32_t llama_model_n_embd(void *)"),
   modelLayers: bind<Getter<number>>("int32_t llama_model_n_layer(void *)"),
+  modelRopeType: bind<Getter<number>>("int llama_model_rope_type(void *)"),
   modelHeads: bind<Getter<number>>("int32_t llama_model_n_head(void *)"),
   modelContextTokens: bind<Getter<number>>("int32_t llama_model_n_ctx_train(void *)"),
   modelMetadata: bind<(model: Pointer, key: string, buffer: Uint8Array | null, size: number) => number>(
@@ -74,6 +81,9 @@ export const llama = {
   contextCells: bind<Getter<number>>("uint32_t llama_n_ctx(void *)"),
   contextBatchTokens: bind<Getter<number>>("uint32_t llama_n_batch(void *)"),
   contextMemory: bind<Getter<Pointer>>("void *llama_get_memory(void *)"),
+  attachThreadPool: bind<(context: Pointer, single: Pointer, batch: Pointer) => void>(
+    "void llama_attach_threadpool(void *, void *, void *)",
+  ),
   setThreads: bind<(context: Pointer, single: number, batch: number) => void>(
     "void llama_set_n_threads(void *, int32_t, int32_t)",
   ),
@@ -93,6 +103,10 @@ export const llama = {
   ),
   sequenceCopy: bind<(memory: Pointer, source: number, target: number, from: number, to: number) => void>(
     "void llama_memory_seq_cp(void *, int32_t, int32_t, int32_t, int32_t)",
+  ),
+  memoryCanShift: bind<Getter<boolean>>("bool llama_memory_can_shift(void *)"),
+  sequenceAdd: bind<(memory: Pointer, sequence: number, from: number, to: number, delta: number) => void>(
+    "void llama_memory_seq_add(void *, int32_t, int32_t, int32_t, int32_t)",
   ),
   stateSize: bind<(context: Pointer, sequence: number) => number>("size_t llama_state_seq_get_size(void *, int32_t)"),
   stateGet: bind<(context: Pointer, target: Uint8Array, size: number, sequence: number) => number>(

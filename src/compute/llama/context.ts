@@ -5,6 +5,7 @@ import { llama, type Pointer } from "./api.js";
 import { takeNativeErrors, withoutErrorLog } from "./backend.js";
 import type { Model } from "./model.js";
 import type { Params } from "./structs.js";
+import { ThreadPool } from "./thread-pool.js";
 
 export type OutputKind = "logits" | "hidden";
 
@@ -36,6 +37,8 @@ export interface SequenceContext {
   share(source: number, target: number): void;
   /** Forgets the positions from `from` up to `to`. */
   remove(sequence: number, from?: number, to?: number): void;
+  /** Forgets `length` positions, and moves the later ones down. Only for a rotary model, and cells that are not shared. */
+  closeGap(sequence: number, start: number, length: number): void;
   /** Undefined when the state is larger than `maxBytes`. */
   save(sequence: number, maxBytes: number): Uint8Array | undefined;
   /** Replaces a sequence with saved state. False, leaving it empty, when the pool has no room. */
@@ -47,14 +50,19 @@ export type ContextOptions = Tuning & Pick<ContextLimits, "cells" | "sequences">
 const STATUS_ABORTED = 2;
 const ABORT_CALLBACK = koffi.pointer(koffi.proto("bool", ["void *"]));
 const POOLING_NONE = 0;
+const ROPE_NONE = -1;
 /** A batch with fewer tokens is bound by memory, as decoding is. */
 const PREFILL_FROM_TOKENS = 24;
 
 export class LlamaContext implements SequenceContext {
   readonly limits: ContextLimits;
+  /** Absolute positions, such as GPT-2's, are baked into the state. */
+  readonly canCloseGaps: boolean;
+  /** May be lowered, but not raised. */
   threads: Pick<Tuning, "decodeThreads" | "prefillThreads">;
   private readonly pointer: Pointer;
   private readonly memory: Pointer;
+  private readonly threadPool: ThreadPool;
   private readonly widths: Record<OutputKind, number>;
   private readonly maxPositions: number;
   /** The numbers 0, 1, 2… in native memory, since a batch holds a pointer to each row's sequence id. */
@@ -85,7 +93,10 @@ export class LlamaContext implements SequenceContext {
     }
     this.pointer = pointer;
     this.threads = options;
+    this.threadPool = new ThreadPool(Math.max(options.decodeThreads, options.prefillThreads));
+    llama.attachThreadPool(pointer, this.threadPool.pointer, this.threadPool.pointer);
     this.memory = llama.contextMemory(pointer);
+    this.canCloseGaps = llama.modelRopeType(model.pointer) !== ROPE_NONE && llama.memoryCanShift(this.memory);
     this.limits = {
       cells: llama.contextCells(pointer),
       batchTokens: llama.contextBatchTokens(pointer),
@@ -141,6 +152,11 @@ export class LlamaContext implements SequenceContext {
     }
   }
 
+  closeGap(sequence: number, start: number, length: number): void {
+    this.remove(sequence, start, start + length);
+    llama.sequenceAdd(this.memory, sequence, start + length, -1, -length);
+  }
+
   save(sequence: number, maxBytes: number): Uint8Array | undefined {
     const bytes = llama.stateSize(this.pointer, sequence);
     if (bytes > maxBytes) return undefined;
@@ -159,6 +175,7 @@ export class LlamaContext implements SequenceContext {
 
   free(): void {
     llama.contextFree(this.pointer);
+    this.threadPool.free();
     koffi.free(this.sequenceIds);
   }
 

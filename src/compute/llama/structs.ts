@@ -71,6 +71,16 @@ koffi.struct("llama_batch", {
   logits: "int8_t *",
 });
 
+// From ggml/include/ggml.h.
+koffi.struct("ggml_threadpool_params", {
+  cpumask: koffi.array("bool", 512),
+  n_threads: "int",
+  prio: "int",
+  poll: "uint32_t",
+  strict_cpu: "bool",
+  paused: "bool",
+});
+
 export type Params = Record<string, unknown>;
 
 /** Defaults from the start, middle and end of each struct. If the layout above is off, they read as something else. */

@@ -32,7 +32,7 @@ export class EngineClient {
     this.thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData });
     this.loaded = new Promise((resolve, reject) => {
       this.thread.on("message", (message: FromEngine) => {
-        if ("id" in message) this.listeners.get(message.id)?.(message.event);
+        if (message.type === "events") for (const { id, event } of message.events) this.listeners.get(id)?.(event);
         else if (isTurnRequest(message)) onTurnRequest(message);
         else if (message.type === "failed") reject(PaddockError.from(message.failure));
         else resolve(message);

@@ -17,6 +17,11 @@ export type Task = { priority: Priority; lineage?: Lineage } & (
 );
 export type TaskEvent = GenerationEvent | ScoringEvent | Done | Failed;
 
+export interface Addressed {
+  id: number;
+  event: TaskEvent;
+}
+
 export type EngineStart = WorkerStart & { doorbell: SharedArrayBuffer };
 
 export type EngineLoaded = { type: "loaded"; model: bigint; loaded: Loaded } | Failed;
@@ -25,7 +30,7 @@ export type ToEngine =
   | { type: "cancel"; id: number }
   | { type: "prepare"; request: PrepareRequest }
   | TurnOrder;
-export type FromEngine = { id: number; event: TaskEvent } | TurnRequest | EngineLoaded;
+export type FromEngine = { type: "events"; events: Addressed[] } | TurnRequest | EngineLoaded;
 
 /** Work between turns gives way to these at once. */
 export function ringsDoorbell(message: ToEngine): boolean {

@@ -24,6 +24,7 @@ import {
   type ToEngine,
 } from "./engine-messages.js";
 import { likelyNextPrompts, lineageOf } from "./next-turn.js";
+import { Outbox } from "./outbox.js";
 import { Prompter } from "./prompter.js";
 import { StepLoop } from "./step-loop.js";
 import { contextBudget, promptBudget } from "./tasks.js";
@@ -58,17 +59,19 @@ function serve(model: Model, context: LlamaContext): void {
   const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), doorbell.isRinging);
   const prompter = Prompter.of(model, start.contextTokens);
   const head = rewardHeadOf(model);
+  const mayShift = start.shiftCache && context.canCloseGaps;
   const cancels = new Map<number, () => void>();
-  const loop = new StepLoop(engine, turn);
+  const outbox = new Outbox((events) => port.postMessage({ type: "events", events } satisfies FromEngine));
+  const loop = new StepLoop(engine, turn, outbox);
 
   function run(id: number, task: Task): void {
-    const emit = (event: TaskEvent): void => port.postMessage({ id, event } satisfies FromEngine);
+    const emit = (event: TaskEvent): void => outbox.add(id, event);
     const work = task.kind === "generate" ? generation(task, prompter.vocabulary, emit) : scoring(task, head, emit);
     const listener: WorkListener = {
       done: (stats) => emit({ type: "done", stats }),
       failed: (failure) => emit({ type: "failed", failure }),
     };
-    cancels.set(id, engine.add({ ...work, lineage: task.lineage }, listener, task.priority));
+    cancels.set(id, engine.add({ ...work, lineage: task.lineage, mayShift }, listener, task.priority));
   }
 
   function prepare({ input, budget, maxReplyTokens, reply }: PrepareRequest): void {
@@ -79,11 +82,14 @@ function serve(model: Model, context: LlamaContext): void {
   port.on("message", (message: ToEngine) => {
     switch (message.type) {
       case "run":
+        // Its prompt makes the next step a long one.
+        outbox.flush();
         run(message.id, message.task);
         break;
       case "cancel":
         cancels.get(message.id)?.();
         cancels.delete(message.id);
+        outbox.forget(message.id);
         break;
       case "prepare":
         prepare(message.request);

@@ -1,5 +1,6 @@
 import type { Priority } from "../../common/protocol/turns.js";
 import type { Turn } from "../turn.js";
+import type { Outbox } from "./outbox.js";
 
 export interface Steppable {
   /** Of the most urgent work; undefined when there is none. */
@@ -15,6 +16,7 @@ export class StepLoop {
   constructor(
     private readonly work: Steppable,
     private readonly turn: Turn,
+    private readonly outbox: Pick<Outbox, "stepped" | "flush">,
   ) {}
 
   /** Call after anything that may have changed the work or the turn. */
@@ -23,8 +25,10 @@ export class StepLoop {
     this.scheduled = true;
     setImmediate(() => {
       this.scheduled = false;
-      if (!this.turn.claim(this.work.priority)) return;
+      if (!this.turn.claim(this.work.priority)) return this.outbox.flush();
+      const startedAt = performance.now();
       this.work.step(this.turn.contested);
+      this.outbox.stepped(performance.now() - startedAt);
       this.wake();
     });
   }

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { PRIORITIES } from "../../../common/protocol/turns.js";
 import { Turn, TurnGate } from "../../../compute/turn.js";
+import { Outbox } from "../../../compute/worker/outbox.js";
 import { StepLoop } from "../../../compute/worker/step-loop.js";
 import { ComputeTurns } from "./compute-turns.js";
 
@@ -28,7 +29,7 @@ function machine(count) {
       if (request.type === "turn_returned") process.holds = false;
       process.requests.push(request);
     });
-    process.loop = new StepLoop(work, process.turn);
+    process.loop = new StepLoop(work, process.turn, new Outbox(() => {}));
     return process;
   });
   const perform = {

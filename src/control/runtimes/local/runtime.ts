@@ -30,6 +30,7 @@ export interface LocalRuntimeOptions {
   tunings?: Tunings;
   threads?: number;
   flashAttention?: boolean;
+  shiftCache?: boolean;
   maxMemoryBytes?: number;
   /** Each worker's prefix cache. Unless given, it follows the model and the machine. */
   cacheBytes?: number;
@@ -199,11 +200,14 @@ export class LocalRuntime implements Runtime {
     const { workerProgram: program = programPath("worker"), loadTimeoutMs = LOAD_TIMEOUT_MS, log } = this.options;
     const fixed = { threads: this.options.threads, flashAttention: this.options.flashAttention };
     const record = this.options.tunings?.entry(spec, this.device, fixed);
-    const tuning = record?.known ?? { threadCounts: threadCounts(), fixed };
+    const settings = {
+      tuning: record?.known ?? { threadCounts: threadCounts(), fixed },
+      shiftCache: this.options.shiftCache ?? false,
+    };
     const worker = new WorkerProcess(spec, {
       program,
       backend: this.backend,
-      tuning,
+      settings,
       loadTimeoutMs,
       turns: this.turns,
     });

@@ -10,7 +10,7 @@ import type { ComputeTurns } from "./compute-turns.js";
 export interface Launch {
   program: string;
   backend: Backend;
-  tuning: WorkerStart["tuning"];
+  settings: Pick<WorkerStart, "tuning" | "shiftCache">;
   loadTimeoutMs: number;
   turns: ComputeTurns;
 }
@@ -31,9 +31,9 @@ export class WorkerProcess {
 
   constructor(
     readonly spec: WorkerSpec,
-    { program, backend, tuning, loadTimeoutMs, turns }: Launch,
+    { program, backend, settings, loadTimeoutMs, turns }: Launch,
   ) {
-    const start: WorkerStart = { ...spec.options, tuning, modelPath: spec.modelPath, token: this.token };
+    const start: WorkerStart = { ...spec.options, ...settings, modelPath: spec.modelPath, token: this.token };
     this.child = new Child(program, start, { backend });
     const started = new Promise<WorkerStarted | undefined>((resolve, reject) => {
       this.listen(turns, resolve).then(() => resolve(undefined), reject);

@@ -1,0 +1,23 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import { Outbox } from "./outbox.js";
+
+function deliveries(stepMs, steps) {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const sizes = [];
+  const outbox = new Outbox((events) => sizes.push(events.length));
+  for (let step = 1; step <= steps; step++) {
+    vi.advanceTimersByTime(stepMs);
+    outbox.add(1, { type: step < steps ? "text" : "done" });
+    outbox.stepped(stepMs);
+  }
+  return sizes;
+}
+
+test("the first text and the end go at once, and fast steps in between go together", () => {
+  expect(deliveries(10, 9)).toEqual([1, 3, 3, 2]);
+});
+
+test("slow steps go one by one", () => {
+  expect(deliveries(25, 4)).toEqual([1, 1, 1, 1]);
+});
