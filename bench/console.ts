@@ -32,7 +32,7 @@ async function scroll(page: Page, selector: string, wheel: number): Promise<obje
 /** The longest task of the page, where 0 means that none took 50 ms. */
 export function benchmarkConsole(size: { submissions: number; logLines: number }): Promise<Record<string, object>> {
   return withServer(
-    async ({ url }) => {
+    async ({ client: { url } }) => {
       const browser = await launchChromium();
       try {
         const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
@@ -51,6 +51,6 @@ export function benchmarkConsole(size: { submissions: number; logLines: number }
         await browser.close();
       }
     },
-    (data) => fillDataFolder(data, size),
+    { fill: (data) => fillDataFolder(data, size) },
   );
 }

@@ -1,38 +1,41 @@
 import { fileURLToPath } from "node:url";
-import { Command } from "commander";
+import { Command, Option } from "commander";
 import { parseCount, sourceName } from "../src/cli/options.js";
 import { printColumns, printJson } from "../src/cli/terminal.js";
 import { toFailure } from "../src/common/errors.js";
+import { isRecord } from "../src/common/text.js";
 import { benchmarkCoverage, benchmarkPairing, benchmarkRetirement } from "./arena.js";
 import { benchmarkConsole } from "./console.js";
 import { benchmarkRatings } from "./ratings.js";
-import { benchmarkReplies } from "./reply.js";
+import { compareWithPeer, type ComparisonOptions } from "./serving/comparison.js";
+import { benchmarkLoad } from "./serving/load.js";
+import { benchmarkReplies } from "./serving/reply.js";
+import { ROW_NAMES } from "./serving/rows.js";
 
-function printReport(report: Record<string, object>): void {
-  const show = (value: string | number | null): string =>
-    String(typeof value === "number" ? Number(value.toFixed(3)) : (value ?? "not measured"));
-  const words = (key: string): string => key.replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
-  const line = (values: object): string =>
-    Object.entries(values)
-      .map(([key, value]) => `${words(key)} ${show(value as string | number | null)}`)
-      .join(", ");
-  printColumns(Object.entries(report).map(([title, values]) => [words(title), line(values)]));
+/** One line for each group of figures, titled with the path to it. */
+function reportLines(report: object, path: string[] = []): [string, string][] {
+  const show = (value: unknown): string =>
+    typeof value === "number" ? String(Number(value.toFixed(3))) : String((value as string | null) ?? "not measured");
+  const words = (key: string): string =>
+    key.replace(/(?<=^[a-z][a-zA-Z]*)[A-Z](?=[a-zA-Z]*$)/g, (letter) => ` ${letter.toLowerCase()}`);
+  const entries = Object.entries(report as Record<string, unknown>).filter(([, value]) => value !== undefined);
+  const figures = entries.filter(([, value]) => !isRecord(value)).map(([key, value]) => `${words(key)} ${show(value)}`);
+  const groups = entries.flatMap(([key, value]) => (isRecord(value) ? reportLines(value, [...path, words(key)]) : []));
+  return figures.length > 0 ? [[path.join(": "), figures.join(", ")], ...groups] : groups;
 }
 
 const program = new Command("npm run bench --");
 
-function benchmark<Options>(
-  name: string,
-  description: string,
-  run: (options: Options) => Promise<Record<string, object>>,
-): Command {
+function benchmark<Options>(name: string, description: string, run: (options: Options) => Promise<object>): Command {
   return program
     .command(name)
     .description(description)
     .option("--json", "print only JSON on stdout")
-    .action(async (options: Options & { json?: boolean }) =>
-      (options.json ? printJson : printReport)(await run(options)),
-    );
+    .action(async (options: Options & { json?: boolean }) => {
+      const report = await run(options);
+      if (options.json) printJson(report);
+      else printColumns(reportLines(report));
+    });
 }
 
 const simulation = (command: Command, runs: number): Command =>
@@ -40,22 +43,35 @@ const simulation = (command: Command, runs: number): Command =>
     .option("--runs <count>", "how many arenas to simulate", parseCount, runs)
     .option("--seed <count>", "names the random draws", parseCount, 1);
 
-benchmark("reply", "time long chats, best of 4 by a reward model, through the HTTP API", benchmarkReplies)
-  .option(
-    "--chats <file>",
-    "a CSV file with Synthetic-Persona-Chat's columns",
-    fileURLToPath(new URL("chats.csv", import.meta.url)),
+const parseModel = (name: string): string => sourceName(name);
+const serving = (command: Command): Command =>
+  command
+    .option(
+      "--chats <file>",
+      "a CSV file with Synthetic-Persona-Chat's columns",
+      fileURLToPath(new URL("chats.csv", import.meta.url)),
+    )
+    .option("--model <model>", "a repository or a folder", parseModel, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    .option("--reward <model>", "default: GPT-2 with a seeded head", parseModel)
+    .option("--rounds <count>", "how often to measure", parseCount, 3);
+
+serving(
+  benchmark(
+    "reply",
+    "time long chats, best of 4 by a reward model, through the HTTP API",
+    (options: ComparisonOptions) => (options.llamaServer ? compareWithPeer(options) : benchmarkReplies(options)),
+  ),
+)
+  .option("--llama-server <path>", "compare with this program, built from llama.cpp v0.4.0")
+  .option("--shift-cache", "in a comparison, also measure a paddock with this flag")
+  .addOption(new Option("--rows <name...>", "which comparisons to make").choices(ROW_NAMES).default(ROW_NAMES))
+  .addOption(
+    new Option("--users <count>", "conversations at once").argParser(parseCount).default(1).conflicts("llamaServer"),
   )
-  .option(
-    "--model <model>",
-    "a repository or a folder",
-    (name) => sourceName(name),
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-  )
-  .option("--reward <model>", "default: GPT-2 with a seeded head", (name) => sourceName(name))
-  .option("--users <count>", "conversations at once", parseCount, 1)
-  .option("--turns <count>", "timed turns in each conversation", parseCount, 10)
-  .option("--rounds <count>", "each with new conversations", parseCount, 3);
+  .option("--turns <count>", "timed turns of a conversation in each round", parseCount, 10);
+serving(benchmark("load", "measure battles, stalls, idle time and a crowd", benchmarkLoad))
+  .option("--opponent <model>", "the other model", parseModel, "openai-community/gpt2")
+  .option("--conversations <count>", "the crowd is ten times this", parseCount, 32);
 benchmark("ratings", "time paddock rate and the leaderboard on many votes", benchmarkRatings)
   .option("--votes <count>", "", parseCount, 2_000_000)
   .option("--models <count>", "", parseCount, 200);

@@ -9,21 +9,27 @@ import { Client } from "../src/cli/client.js";
 
 export const BIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 
+export interface BenchServer {
+  client: Client;
+  pid: number;
+  data: string;
+}
+
 /** Runs `use` against a `paddock serve` of its own, with a new data folder. */
 export async function withServer<T>(
-  use: (client: Client, pid: number) => Promise<T>,
-  fill?: (data: string) => Promise<void>,
+  use: (server: BenchServer) => Promise<T>,
+  { fill, flags = [] }: { fill?: (data: string) => Promise<void>; flags?: string[] } = {},
 ): Promise<T> {
   const data = await mkdtemp(join(tmpdir(), "paddock-bench-"));
   await fill?.(data);
-  const server = spawn(process.execPath, [BIN, "serve", "--address", "127.0.0.1:0", "--data", data], {
+  const server = spawn(process.execPath, [BIN, "serve", "--address", "127.0.0.1:0", "--data", data, ...flags], {
     stdio: ["ignore", "pipe", "inherit"],
   });
   const closed = once(server, "close");
   try {
     for await (const line of createInterface(server.stdout)) {
       const url = /listening on (\S+),/.exec(line)?.[1];
-      if (url) return await use(new Client(url), server.pid as number);
+      if (url) return await use({ client: new Client(url), pid: server.pid as number, data });
     }
     throw new Error("paddock serve ended before it listened");
   } finally {

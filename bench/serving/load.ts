@@ -1,0 +1,146 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { Client } from "../../src/cli/client.js";
+import type { SystemInfo } from "../../src/control/http/paddock/monitor.js";
+import { Tunings } from "../../src/control/runtimes/local/tunings.js";
+import { percentile } from "../../src/control/submissions/stages/percentiles.js";
+import { type Chat, readChats } from "../chats.js";
+import { type BenchServer, withServer } from "../server.js";
+import { deploy, type ModelOptions, paddockResponder } from "./paddock.js";
+import { childrenOf, cpuSeconds, peakMegabytes, processesOf, untilQuiet } from "./processes.js";
+import { machine } from "./reply.js";
+import { streamCompletion } from "./streams.js";
+import { alternate, play, spreadOf, takeTurn, timed } from "./workload.js";
+
+const IDLE_SECONDS = 30;
+const LONG_PROMPT_TOKENS = 2000;
+const ACTIVE = 4;
+
+export interface LoadOptions extends ModelOptions {
+  chats: string;
+  /** The other model of a battle. */
+  opponent: string;
+  rounds: number;
+  conversations: number;
+}
+
+/** As in a battle, two models answer the same chat at once. Every chat is new, so nothing is cached. */
+async function battleCost({ client }: BenchServer, ids: string[], chats: Chat[], rounds: number): Promise<object> {
+  const newReplies = (): (() => Promise<unknown>)[] => {
+    const chat = chats.pop() as Chat;
+    return ids.map((id) => () => takeTurn(paddockResponder(client, id), structuredClone(chat)));
+  };
+  const [together, apart] = await alternate(rounds, [
+    () => timed(() => Promise.all(newReplies().map((reply) => reply()))),
+    () =>
+      timed(async () => {
+        for (const reply of newReplies()) await reply();
+      }),
+  ]);
+  return spreadOf(together.map(({ seconds }, round) => seconds / (apart[round]?.seconds ?? NaN)));
+}
+
+/** The pauses of a stream while `busyId` reads a long prompt, and the longest that one of its chunks takes alone. */
+async function stall(
+  { client }: BenchServer,
+  streamId: string,
+  busyId: string,
+  chunkTokens: number,
+  first: number,
+): Promise<object> {
+  const read = (tokens: number, start: number): ReturnType<typeof streamCompletion> => {
+    const prompt = Array.from({ length: tokens }, (_, index) => (index === 0 ? start : 500 + (index % 500)));
+    return streamCompletion(client.url, { model: busyId, prompt, best_of: 1 }, 1);
+  };
+  await read(LONG_PROMPT_TOKENS - chunkTokens, first);
+  const lastChunk = await read(LONG_PROMPT_TOKENS, first);
+  const stream = streamCompletion(client.url, { model: streamId, prompt: "Once upon a time", best_of: 1 }, 400);
+  await delay(300);
+  const long = await read(LONG_PROMPT_TOKENS, first + 1);
+  const { arrivals } = await stream;
+  const pauses = arrivals.slice(1).map((at, index) => (at - (arrivals[index] as number)) / 1000);
+  return { longestPause: Math.max(...pauses), lastChunkAlone: lastChunk.seconds, wholePrompt: long.seconds };
+}
+
+async function idlePercent(server: BenchServer): Promise<object> {
+  const pids = processesOf(server);
+  await untilQuiet(pids);
+  const before = cpuSeconds(pids);
+  await delay(IDLE_SECONDS * 1000);
+  return { percentOfCore: (100 * (cpuSeconds(pids) - before)) / IDLE_SECONDS, processes: pids.length };
+}
+
+async function memoryOf(client: Client, pid: number): Promise<object> {
+  const { memory } = await client.json<SystemInfo>("/v1/system");
+  return {
+    workersPeakMegabytes: peakMegabytes(...childrenOf(pid, "worker")),
+    reservedMegabytes: memory.reserved_bytes / 1e6,
+  };
+}
+
+/** Two servers answer the same conversations. One of them has met nine times as many others, which are now idle. */
+function crowdCost(options: LoadOptions, chats: Chat[]): Promise<object> {
+  const talking = chats.slice(0, options.conversations);
+  async function warmed(server: BenchServer, idle: Chat[]): Promise<() => ReturnType<typeof play>> {
+    const respond = paddockResponder(server.client, await deploy(server.client, options));
+    const own = structuredClone(talking);
+    for (const group of [idle, own]) await play(respond, group, { turns: 1, active: ACTIVE });
+    await untilQuiet(processesOf(server));
+    return () => play(respond, own, { turns: 1, active: ACTIVE });
+  }
+  const flags = ["--no-prepare-ahead"];
+  return withServer(
+    (few) =>
+      withServer(
+        async (many) => {
+          const sides = [await warmed(few, []), await warmed(many, chats.slice(options.conversations))] as const;
+          const [small, large] = await alternate(options.rounds, [...sides]);
+          const median = (rounds: typeof small): number =>
+            percentile(
+              rounds.map((round) => round.secondsPerReply),
+              50,
+            );
+          return {
+            few: {
+              conversations: talking.length,
+              secondsPerReply: median(small),
+              ...(await memoryOf(few.client, few.pid)),
+            },
+            many: {
+              conversations: chats.length,
+              secondsPerReply: median(large),
+              ...(await memoryOf(many.client, many.pid)),
+            },
+          };
+        },
+        { flags },
+      ),
+    { flags },
+  );
+}
+
+/** How paddock shares a machine: between two models, between a prompt and a stream, with nobody, and with a crowd. */
+export async function benchmarkLoad(options: LoadOptions): Promise<Record<string, unknown>> {
+  const shared = await withServer(async (server) => {
+    const [id, opponent] = [
+      await deploy(server.client, options),
+      await deploy(server.client, { ...options, model: options.opponent }),
+    ];
+    const tunings = new Tunings(server.data).list();
+    const chunkTokens = tunings.find(({ model }) => model.includes(options.model))?.tuning.chunkTokens as number;
+    console.error("Measuring a battle, stalls and idle time");
+    return {
+      battleOverOneAfterTheOther: await battleCost(
+        server,
+        [id, opponent],
+        readChats(options.chats, 2 * options.rounds, 1),
+        options.rounds,
+      ),
+      streamOfTheSameModel: await stall(server, id, id, chunkTokens, 100),
+      streamOfAnotherModel: await stall(server, opponent, id, chunkTokens, 200),
+      idle: await idlePercent(server),
+    };
+  });
+  console.error("Measuring a crowd");
+  const crowd = await crowdCost(options, readChats(options.chats, 10 * options.conversations, options.rounds + 1));
+  return { setup: { model: options.model, opponent: options.opponent, ...machine() }, ...shared, crowd };
+}

@@ -1,0 +1,50 @@
+import type { Client } from "../../src/cli/client.js";
+import { follow, requireDeployed } from "../../src/cli/follow.js";
+import type { ReplyDetails } from "../../src/control/http/reply-details.js";
+import { BOT_NAME } from "../chats.js";
+import { modelFolder, seededRewardFolder } from "../models.js";
+import { PARAMS, type Responder, timed, type Turn } from "./workload.js";
+
+export interface ModelOptions {
+  model: string;
+  reward?: string;
+}
+
+interface ChatReply extends ReplyDetails {
+  model_output: string;
+  usage: { prompt_tokens: number; completion_tokens: number; prompt_tokens_details: { cached_tokens: number } };
+}
+
+export interface PaddockTurn extends Turn, Pick<ReplyDetails, "timings"> {
+  computedTokens: number;
+}
+
+/** Returns the submission's id. */
+export async function deploy(client: Client, { model, reward }: ModelOptions): Promise<string> {
+  const { submission_id: id } = await client.submit("submit", {
+    model_repo: await modelFolder(model),
+    reward_repo: reward ? await modelFolder(reward) : await seededRewardFolder("openai-community/gpt2"),
+    quantization: "Q8_0",
+    formatter: "pygmalion",
+    generation_params: PARAMS,
+  });
+  requireDeployed(await follow(client, id, { print: () => undefined }));
+  return id;
+}
+
+export function paddockResponder(client: Client, id: string): Responder<PaddockTurn> {
+  return async ({ persona, history }) => {
+    const body = { memory: persona, bot_name: BOT_NAME, chat_history: history, ignore_eos: true, seed: history.length };
+    const { result, seconds } = await timed(() => client.json<ChatReply>(`/models/${id}/chat`, body));
+    const { usage, timings } = result;
+    return {
+      text: result.model_output,
+      seconds,
+      generatedTokens: usage.completion_tokens,
+      contextTokens: usage.prompt_tokens,
+      rewardInput: result.reward_input ?? "",
+      computedTokens: usage.prompt_tokens - usage.prompt_tokens_details.cached_tokens,
+      timings,
+    };
+  };
+}

@@ -1,0 +1,92 @@
+import { PYGMALION } from "../../src/common/prompt/formatter.js";
+import { toAsk } from "../../src/control/http/chaiverse/chat.js";
+import { reward, rewardHeadOf } from "../../src/compute/engine/scoring.js";
+import { Model } from "../../src/compute/llama/model.js";
+import { Prompter } from "../../src/compute/worker/prompter.js";
+import { prepareScoring } from "../../src/compute/worker/tasks.js";
+import type { Conversation } from "../../src/common/prompt/conversation.js";
+import { BOT_NAME } from "../chats.js";
+import type { LlamaServer } from "./llama-server.js";
+import { PARAMS, type Responder, timed } from "./workload.js";
+
+/** A GGUF file that both sides serve. */
+export class SharedModel {
+  readonly prompter: Prompter;
+  readonly head: Float32Array;
+
+  constructor(readonly path: string) {
+    const model = Model.load(path);
+    this.prompter = Prompter.of(model);
+    this.head = rewardHeadOf(model);
+  }
+
+  encode(text: string): number[] {
+    return this.prompter.vocabulary.encode([{ text, inserted: true }]);
+  }
+}
+
+export type Pair<T> = Record<"generator" | "reward", T>;
+
+interface Completion {
+  content: string;
+  tokens_predicted: number;
+}
+
+/** Only the samplers that the job needs. */
+export const PEER_SAMPLING = {
+  samplers: ["top_k", "temperature"],
+  top_k: PARAMS.top_k,
+  temperature: 1,
+  ignore_eos: true,
+};
+
+/**
+ * Best-of-N as an app would build it on two llama-servers. `step` 0 drops one message at a time. Only the two
+ * requests are timed: the peer gets its prompts cut and tokenized for free.
+ */
+export function peerResponder(servers: Pair<LlamaServer>, models: Pair<SharedModel>, step: number): Responder {
+  return async ({ persona, history }) => {
+    const asked = toAsk({ memory: persona, bot_name: BOT_NAME, chat_history: history }).input;
+    const { conversation } = asked as { conversation: Conversation };
+    const input = { kind: "chat", conversation, formatter: PYGMALION } as const;
+    const { tokens } = models.generator.prompter.within(input, { tokens: PARAMS.max_input_tokens, step });
+    const generated = await timed(() =>
+      servers.generator.post<Completion[]>("/completion", {
+        ...PEER_SAMPLING,
+        prompt: tokens,
+        n_predict: PARAMS.max_output_tokens,
+        n_cmpl: PARAMS.best_of,
+        seed: history.length,
+        response_fields: ["content", "tokens_predicted"],
+      }),
+    );
+    const replies = generated.result.map(({ content }) => content.replace(/^ +/, ""));
+    const { accepted, task } = prepareScoring(models.reward.prompter, {
+      context: input,
+      replies,
+      window: { tokens: PARAMS.reward_max_token_input, step },
+      maxReplyTokens: PARAMS.max_output_tokens,
+      priority: "request",
+    });
+    // One at a time, so that each text finds the context in the slot that the last one left.
+    const scored = await timed(async () => {
+      const scores: number[] = [];
+      for (const content of task.kind === "score" ? task.texts : []) {
+        const [hidden] = await servers.reward.post<{ embedding: number[][] }[]>("/embedding", {
+          content,
+          embd_normalize: -1,
+        });
+        scores.push(reward(models.reward.head, Float32Array.from(hidden?.embedding[0] ?? [])));
+      }
+      return scores;
+    });
+
+    return {
+      text: replies[scored.result.indexOf(Math.max(...scored.result))] as string,
+      seconds: generated.seconds + scored.seconds,
+      generatedTokens: generated.result.reduce((sum, each) => sum + each.tokens_predicted, 0),
+      contextTokens: tokens.length,
+      rewardInput: accepted.prompt,
+    };
+  };
+}

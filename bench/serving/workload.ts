@@ -1,0 +1,90 @@
+import { setTimeout as delay } from "node:timers/promises";
+import pLimit from "p-limit";
+import { percentile } from "../../src/control/submissions/stages/percentiles.js";
+import { BOT_NAME, type Chat } from "../chats.js";
+
+export const PARAMS = {
+  best_of: 4,
+  max_output_tokens: 24,
+  top_k: 40,
+  max_input_tokens: 512,
+  truncation_step: 0.25,
+  stopping_words: [],
+  reward_max_token_input: 256,
+};
+
+export interface Turn {
+  text: string;
+  seconds: number;
+  /** Of every candidate. */
+  generatedTokens: number;
+  contextTokens: number;
+  /** What the reward model saw before each candidate. */
+  rewardInput: string;
+}
+
+/** Answers a chat whose last line is the user's. */
+export type Responder<Each extends Turn = Turn> = (chat: Chat) => Promise<Each>;
+
+export interface Pace {
+  turns: number;
+  /** How many conversations talk at once; the others wait for their turn. */
+  active: number;
+  pauseMs?: number;
+}
+
+export async function takeTurn<Each extends Turn>(respond: Responder<Each>, chat: Chat): Promise<Each> {
+  chat.history.push({ sender: "user", message: chat.script.shift() as string });
+  const turn = await respond(chat);
+  if (turn.generatedTokens !== PARAMS.best_of * PARAMS.max_output_tokens) throw new Error("A candidate ended early");
+  chat.history.push({ sender: BOT_NAME, message: turn.text });
+  return turn;
+}
+
+/** Every chat takes `pace.turns` turns, and goes to the back of the line after each. */
+export async function play<Each extends Turn>(
+  respond: Responder<Each>,
+  chats: Chat[],
+  pace: Pace,
+): Promise<{ turns: Each[]; secondsPerReply: number }> {
+  const inLine = pLimit(pace.active);
+  const turns: Each[] = [];
+  const startedAt = performance.now();
+  await Promise.all(
+    chats.map(async (chat) => {
+      for (let turn = 0; turn < pace.turns; turn++) {
+        if (pace.pauseMs) await delay(pace.pauseMs);
+        turns.push(await inLine(() => takeTurn(respond, chat)));
+      }
+    }),
+  );
+  return { turns, secondsPerReply: (performance.now() - startedAt) / 1000 / turns.length };
+}
+
+export async function timed<T>(run: () => Promise<T>): Promise<{ result: T; seconds: number }> {
+  const startedAt = performance.now();
+  const result = await run();
+  return { result, seconds: (performance.now() - startedAt) / 1000 };
+}
+
+export type Spread = Record<"median" | "min" | "max", number>;
+
+export function spreadOf(values: number[]): Spread {
+  return { median: percentile(values, 50), min: Math.min(...values), max: Math.max(...values) };
+}
+
+export function percentilesOf(seconds: number[]): Record<"p50" | "p90" | "p99", number> {
+  return { p50: percentile(seconds, 50), p90: percentile(seconds, 90), p99: percentile(seconds, 99) };
+}
+
+/** Runs every side in each round, and reverses their order each time, since only that cancels a machine's drift. */
+export async function alternate<Results extends unknown[]>(
+  rounds: number,
+  sides: { [Side in keyof Results]: (round: number) => Promise<Results[Side]> },
+): Promise<{ [Side in keyof Results]: Results[Side][] }> {
+  const entries = sides.map((side) => ({ side, results: [] as unknown[] }));
+  for (let round = 0; round < rounds; round++) {
+    for (const { side, results } of round % 2 === 0 ? entries : entries.toReversed()) results.push(await side(round));
+  }
+  return entries.map(({ results }) => results) as { [Side in keyof Results]: Results[Side][] };
+}
