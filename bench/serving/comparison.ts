@@ -160,7 +160,7 @@ async function sharedModels(client: Client, data: string): Promise<Pair<SharedMo
 }
 
 /** Each row's name holds the median of its ratios, and `rows` the rest. */
-export function compareWithPeer(options: ComparisonOptions): Promise<Record<string, unknown>> {
+export async function compareWithPeer(options: ComparisonOptions): Promise<Record<string, unknown>> {
   const threads = defaultThreads();
   const most = Object.values(CHAT_ROWS).reduce((sum, row) => sum + Math.max(row.conversations, options.rounds), 1);
   const chats = readChats(options.chats, most, Math.max(options.turns, options.rounds) + 1);
@@ -171,7 +171,7 @@ export function compareWithPeer(options: ComparisonOptions): Promise<Record<stri
       flags: ["--threads", String(threads), ...flags],
     });
 
-  async function measure(paddock: Deployed, shifting?: Deployed): Promise<Record<string, unknown>> {
+  async function measure(names: RowName[], paddock: Deployed, shifting?: Deployed): Promise<[RowName, RowResult][]> {
     const models = await sharedModels(paddock.client, paddock.data);
     const setup: Setup = {
       ...options,
@@ -181,22 +181,34 @@ export function compareWithPeer(options: ComparisonOptions): Promise<Record<stri
       withPeer,
       newChats: (count) => chats.splice(0, count),
     };
+    const tunings = Object.fromEntries(
+      new Tunings(paddock.data).list().map(({ model, tuning }) => [basename(model), tuning]),
+    );
     const rows: [RowName, RowResult][] = [];
-    for (const name of options.rows) {
+    for (const name of names) {
       const result = await (name === "plain" ? comparePlain(setup) : compareChats(setup, CHAT_ROWS[name]));
       console.error(`${name}: ${result.ratio.median.toFixed(2)}`);
-      rows.push([name, result]);
+      rows.push([name, { ...result, paddock: { ...result.paddock, tunings } }]);
     }
-    return {
-      ...Object.fromEntries(rows.map(([name, { ratio }]) => [name, ratio.median])),
-      setup: { model: options.model, ...machine(), threads, rounds: options.rounds, turns: options.turns },
-      tunings: Object.fromEntries(
-        new Tunings(paddock.data).list().map(({ model, tuning }) => [basename(model), tuning]),
-      ),
-      rows: Object.fromEntries(rows),
-    };
+    return rows;
   }
-  return withPaddock([], (paddock) =>
-    options.shiftCache ? withPaddock(["--shift-cache"], (shifting) => measure(paddock, shifting)) : measure(paddock),
-  );
+
+  const rows: [RowName, RowResult][] = [];
+  for (const isBusy of [false, true]) {
+    const names = options.rows.filter((name) => (name === "samePromptsBusy") === isBusy);
+    if (names.length === 0) continue;
+    // A busy server has no idle time, so the pauses between rounds must not give it any.
+    const flags = isBusy ? ["--no-prepare-ahead"] : [];
+    const results = await withPaddock(flags, (paddock) =>
+      options.shiftCache
+        ? withPaddock([...flags, "--shift-cache"], (shifting) => measure(names, paddock, shifting))
+        : measure(names, paddock),
+    );
+    rows.push(...results);
+  }
+  return {
+    ...Object.fromEntries(rows.map(([name, { ratio }]) => [name, ratio.median])),
+    setup: { model: options.model, ...machine(), threads, rounds: options.rounds, turns: options.turns },
+    rows: Object.fromEntries(rows),
+  };
 }

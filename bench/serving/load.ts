@@ -14,6 +14,8 @@ import { alternate, play, spreadOf, takeTurn, timed } from "./workload.js";
 const IDLE_SECONDS = 30;
 const LONG_PROMPT_TOKENS = 2000;
 const ACTIVE = 4;
+/** Twice what a conversation of the default models takes, so that the crowd overflows the cache fivefold. */
+const CACHE_MEGABYTES_EACH = 25;
 
 export interface LoadOptions extends ModelOptions {
   chats: string;
@@ -87,7 +89,7 @@ function crowdCost(options: LoadOptions, chats: Chat[]): Promise<object> {
     await untilQuiet(processesOf(server));
     return () => play(respond, own, { turns: 1, active: ACTIVE });
   }
-  const flags = ["--no-prepare-ahead"];
+  const flags = ["--no-prepare-ahead", "--cache-memory", String(CACHE_MEGABYTES_EACH * talking.length)];
   return withServer(
     (few) =>
       withServer(

@@ -43,6 +43,5 @@ export const CHAT_ROWS = {
 
 export const PLAIN = { promptTokens: 128, replyTokens: 128, peerFlags: "-np 1 -c 1024 -fa off --cache-ram 0" };
 
-/** In the order that they run. Peak memory only grows, so the row that takes most comes last. */
 export const ROW_NAMES = ["plain", ...(Object.keys(CHAT_ROWS) as (keyof typeof CHAT_ROWS)[])] as const;
 export type RowName = (typeof ROW_NAMES)[number];
