@@ -1,7 +1,8 @@
 import { expect, test } from "vitest";
 import { fixture } from "../../../test/support/fixtures.js";
 import { atOnce, convertFolder, load } from "../../../test/support/native.js";
-import { chooseTuning, tune } from "./tuning.js";
+import { tune } from "./tune.js";
+import { chooseTuning } from "./tuning-choices.js";
 
 const TASK = { decodes: true, onGpu: false, poolTokens: 1024, threadCounts: [4, 8, 2], fixed: {} };
 

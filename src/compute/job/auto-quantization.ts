@@ -16,6 +16,8 @@ const PROMPT_TOKENS = 32;
 
 export interface AutoQuantization extends Machine {
   outputPath: string;
+  /** Made here, and deleted at the end. */
+  trialsFolder: string;
   convertTo(quantization: Quantization, path: string): Promise<void>;
   log(entry: string): void;
 }
@@ -38,7 +40,7 @@ async function speedsOf(paths: string[], machine: Machine): Promise<number[]> {
 
 /** Writes the fastest type that stays within the limit or, if none does, the reference. */
 export async function quantizeByEvidence(task: AutoQuantization): Promise<MeasuredQuantization> {
-  const folder = `${task.outputPath}.trials`;
+  const folder = task.trialsFolder;
   const pathOf = (quantization: Quantization): string => join(folder, `${quantization}.gguf`);
   const logitsPath = join(folder, "logits");
   await mkdir(folder, { recursive: true });

@@ -56,9 +56,9 @@ async function requireUnchanged({ source, access }: BuildSpec): Promise<void> {
 /** Downloads, converts and test-loads one model. It can run again after being killed at any point. */
 export async function build(spec: BuildSpec, report: Report, inTurn: InTurn): Promise<BuiltFile> {
   const { source, quantization, outputPath, threads } = spec;
-  const partialPath = `${outputPath}.partial`;
+  const [partialPath, trialsFolder] = [`${outputPath}.partial`, `${outputPath}.trials`];
   await mkdir(dirname(outputPath), { recursive: true });
-  await rm(partialPath, { force: true });
+  for (const leftover of [partialPath, trialsFolder]) await rm(leftover, { recursive: true, force: true });
   if (source.kind === "hub") await download(source, spec, report);
   await requireUnchanged(spec);
 
@@ -94,7 +94,7 @@ export async function build(spec: BuildSpec, report: Report, inTurn: InTurn): Pr
     const log = (entry: string): void => report(info(entry));
     const measured =
       quantization === "auto"
-        ? await quantizeByEvidence({ threads, inTurn, convertTo, log, outputPath: partialPath })
+        ? await quantizeByEvidence({ threads, inTurn, convertTo, log, trialsFolder, outputPath: partialPath })
         : void (await convertTo(quantization, partialPath));
     const built = { bytes: (await stat(partialPath)).size, sha256: await hashFile(partialPath), measured };
     await rename(partialPath, outputPath);

@@ -7,7 +7,7 @@ import { generation } from "../engine/generation.js";
 import { Lookahead } from "../engine/lookahead.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
 import { rewardHeadOf, scoring } from "../engine/scoring.js";
-import { tune } from "../engine/tuning.js";
+import { tune } from "../engine/tune.js";
 import type { Lineage, WorkListener } from "../engine/work.js";
 import { LlamaContext } from "../llama/context.js";
 import type { Model } from "../llama/model.js";

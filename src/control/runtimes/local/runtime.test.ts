@@ -64,6 +64,15 @@ test.each([
   expect(runtime.loaded()).toMatchObject([{ memoryBytes }]);
 });
 
+test("two workers that fit together end up loaded together, though one had taken a larger cache", async () => {
+  const { runtime, loaded } = setUp({ maxMemoryBytes: 1000 });
+  for (const key of ["a", "b", "a"]) {
+    const spec = { key, options: { cacheBytes: 10 }, memoryBytes: 500 };
+    (await runtime.acquire(spec, new AbortController().signal)).release(true);
+  }
+  expect(loaded("a", "b")).toEqual(["a", "b"]);
+});
+
 test("an unwanted worker finishes its requests first, and is gone before its successor starts", async () => {
   const { runtime, acquire, pidOf } = setUp();
   const handle = await acquire("a");

@@ -6,6 +6,7 @@ import { PaddockError } from "../../../common/errors.js";
 import type { Backend, Placement } from "../../../common/protocol/devices.js";
 import type { Loaded } from "../../../common/protocol/worker.js";
 import type { RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
+import { roomyCacheBytes, withCache } from "./cache-size.js";
 import { programPath } from "./child.js";
 import { ComputeTurns } from "./compute-turns.js";
 import { CrashHistory } from "./crash-history.js";
@@ -41,11 +42,6 @@ export interface LocalRuntimeOptions {
   now?: () => number;
 }
 
-function withCache(spec: WorkerSpec, cacheBytes: number = spec.options.cacheBytes): WorkerSpec {
-  const memoryBytes = spec.memoryBytes - spec.options.cacheBytes + cacheBytes;
-  return { ...spec, options: { ...spec.options, cacheBytes }, memoryBytes };
-}
-
 function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const listener = addAbortListener(signal, () => reject(signal.reason as Error));
@@ -67,6 +63,8 @@ export class LocalRuntime implements Runtime {
   /** Emits "change" when a worker ends or becomes idle. */
   private readonly changes = new EventEmitter().setMaxListeners(0);
   private closed = false;
+  /** Caches then stay at their least, so that they never keep two models from fitting together. */
+  private hasEvicted = false;
 
   constructor(private readonly options: LocalRuntimeOptions) {
     this.capacityBytes = Math.min(memoryCapacityBytes(), options.maxMemoryBytes ?? Infinity);
@@ -168,7 +166,8 @@ export class LocalRuntime implements Runtime {
       reserved(others.filter(({ state }) => state === "loading"));
     const room = Math.min(this.capacityBytes - reserved(others), available);
     if (spec.memoryBytes <= room) {
-      return this.start(withCache(spec, this.options.cacheBytes ?? this.roomyCacheBytes(spec, room)));
+      const mayGrow = this.options.cacheBytes === undefined && !this.hasEvicted;
+      return this.start(mayGrow ? withCache(spec, roomyCacheBytes(spec, this.capacityBytes, room)) : spec);
     }
     if (spec.memoryBytes > Math.min(this.capacityBytes, room + reserved(others))) {
       throw new PaddockError(
@@ -181,15 +180,10 @@ export class LocalRuntime implements Runtime {
     const [idlest] = others.filter(({ users }) => users === 0).sort((a, b) => a.lastUsedAt - b.lastUsedAt);
     if (idlest) {
       this.options.log.info({ evicted: idlest.spec.label, for: spec.label }, "Evicting an idle worker");
+      this.hasEvicted = true;
       void idlest.stop();
     }
     return undefined;
-  }
-
-  /** A conversation that falls out of the cache costs a whole prompt, so a machine with memory to spare keeps more. */
-  private roomyCacheBytes({ options: { cacheBytes }, memoryBytes }: WorkerSpec, room: number): number {
-    const most = Math.min(4 * cacheBytes, this.capacityBytes / 16, cacheBytes + (room - memoryBytes) / 8);
-    return Math.max(cacheBytes, Math.floor(most));
   }
 
   private describePlacement({ gpuLayers, layers, reason }: Placement): string {

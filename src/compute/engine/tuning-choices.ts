@@ -1,21 +1,12 @@
 import type { FixedTuning, Tuning } from "../../common/protocol/devices.js";
-import { type ContextOptions, LlamaContext } from "../llama/context.js";
-import type { Model } from "../llama/model.js";
-import type { InTurn } from "../turn.js";
-import { CONVERSATION_TOKENS, MAX_CONVERSATIONS, race, Stopwatch, STOPWATCH_SEQUENCES } from "./stopwatch.js";
+import { MAX_CONVERSATIONS } from "./stopwatch.js";
 
 /** A change must win by this much, or noise would decide. */
 const MARGIN = 0.95;
 /** The smallest batch that the CPU's flash attention computes in tiles. */
-const MIN_BATCH_TOKENS = 64;
-/** A CPU gains nothing from more, and a cancellation waits for the batch in flight. */
-const MAX_BATCH_TOKENS = { cpu: 256, gpu: 2048 };
+export const MIN_BATCH_TOKENS = 64;
 /** A stream may pause this long for someone else's prompt, or for the smallest batch. */
 const CHUNK_MS = 100;
-/** Without flash attention, a batch keeps a score for each of its tokens, heads and the pool's cells. */
-const MAX_SCORE_BYTES = 100e6;
-/** Past this for 16 tokens, the trials of prompts would take minutes, and the weights outweigh what they choose. */
-const SLOW_SEED_MS = 500;
 const SHORT_PROMPT_TOKENS = 24;
 const CROWDS = [1, 2, MAX_CONVERSATIONS];
 /** The default input budget. */
@@ -41,12 +32,12 @@ export interface Trials {
   race(trials: (() => number)[], budgetMs: number): Promise<number[]>;
 }
 
-interface Settings {
+export interface Settings {
   flashAttention: boolean;
   threads: number;
 }
 
-const threadCountsOf = ({ fixed, threadCounts }: TuningTask): number[] =>
+export const threadCountsOf = ({ fixed, threadCounts }: TuningTask): number[] =>
   fixed.threads ? [fixed.threads] : threadCounts;
 
 /** The first of the options, unless another is clearly faster. */
@@ -134,56 +125,4 @@ export async function chooseTuning(task: TuningTask, trials: Trials): Promise<Tu
     : prefillThreads;
   const batch = await chooseBatch(trials, { flashAttention, threads: prefillThreads });
   return { ...attention, decodeThreads, prefillThreads, ...batch };
-}
-
-/** Measures for a few seconds, on contexts of its own. */
-export async function tune(model: Model, task: TuningTask, inTurn: InTurn): Promise<Tuning> {
-  const [threads = 1] = threadCountsOf(task);
-  const largest = Math.min(MAX_BATCH_TOKENS[task.onGpu ? "gpu" : "cpu"], model.contextTokens >> 1);
-  const maxBatchTokens = (flashAttention: boolean): number =>
-    flashAttention ? largest : Math.min(largest, MAX_SCORE_BYTES / (4 * model.heads * task.poolTokens));
-  const stopwatches = new Map<boolean, Stopwatch>();
-
-  function stopwatch(settings: Settings): Stopwatch {
-    const { flashAttention } = settings;
-    let found = stopwatches.get(flashAttention);
-    if (!found) {
-      const batchTokens = Math.max(MIN_BATCH_TOKENS, Math.floor(maxBatchTokens(flashAttention)));
-      const cells = Math.max(
-        MAX_CONVERSATIONS * CONVERSATION_TOKENS + MIN_BATCH_TOKENS,
-        CONVERSATION_TOKENS + batchTokens,
-      );
-      const options: ContextOptions = {
-        cells,
-        sequences: STOPWATCH_SEQUENCES,
-        flashAttention,
-        batchTokens,
-        chunkTokens: batchTokens,
-        decodeThreads: threads,
-        prefillThreads: Math.max(...threadCountsOf(task)),
-      };
-      stopwatches.set(flashAttention, (found = new Stopwatch(new LlamaContext(model, options))));
-      found.seedMs();
-    }
-    found.context.threads = { decodeThreads: settings.threads, prefillThreads: settings.threads };
-    return found;
-  }
-
-  try {
-    const seedMs = await inTurn(() =>
-      stopwatch({ flashAttention: task.fixed.flashAttention ?? true, threads }).seedMs(),
-    );
-    return await chooseTuning(task, {
-      isSlow: seedMs > SLOW_SEED_MS || largest < MIN_BATCH_TOKENS,
-      maxBatchTokens,
-      prefill: (settings, tokens) => () => stopwatch(settings).prefillMs(tokens),
-      decode:
-        (settings, ...sizes) =>
-        () =>
-          stopwatch(settings).decodeMs(...sizes),
-      race: (trials, budgetMs) => race(trials, budgetMs, inTurn),
-    });
-  } finally {
-    for (const { context } of stopwatches.values()) context.free();
-  }
 }
