@@ -8,7 +8,7 @@ import { type BenchServer, withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder } from "./paddock.js";
 import { childrenOf, cpuSeconds, peakMegabytes, processesOf, untilQuiet } from "./processes.js";
 import { machine } from "./reply.js";
-import { streamCompletion } from "./streams.js";
+import { streamCompletion, type Streamed } from "./streams.js";
 import { alternate, play, spreadOf, takeTurn, timed } from "./workload.js";
 
 const IDLE_SECONDS = 30;
@@ -49,9 +49,11 @@ async function stall(
   chunkTokens: number,
   first: number,
 ): Promise<object> {
-  const read = (tokens: number, start: number): ReturnType<typeof streamCompletion> => {
+  const read = async (tokens: number, start: number): Promise<Streamed> => {
     const prompt = Array.from({ length: tokens }, (_, index) => (index === 0 ? start : 500 + (index % 500)));
-    return streamCompletion(client.url, { model: busyId, prompt, best_of: 1 }, 1);
+    const done = await streamCompletion(client.url, { model: busyId, prompt, best_of: 1, max_input_tokens: tokens }, 1);
+    if (done.usage.prompt_tokens !== tokens) throw new Error("The long prompt was truncated");
+    return done;
   };
   await read(LONG_PROMPT_TOKENS - chunkTokens, first);
   const lastChunk = await read(LONG_PROMPT_TOKENS, first);

@@ -8,7 +8,7 @@ export interface ChatRow {
   pauseMs?: number;
   /** The peer's truncation step. At 0 it drops one message at a time. */
   peerStep: number;
-  /** The best of those that docs/measurements.md lists. */
+  /** docs/measurements.md says how they were chosen. */
   peerFlags: Pair<string>;
 }
 
