@@ -26,9 +26,14 @@ export class Model {
   /** Has the loader check every key, token and tensor shape, without bringing the weights into memory. */
   static testLoad(path: string): { layers: number } {
     const model = Model.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false });
-    const layers = llama.modelLayers(model.pointer);
+    const { layers } = model;
     model.free();
     return { layers };
+  }
+
+  /** The output counts as one. */
+  get layers(): number {
+    return llama.modelLayers(this.pointer) + 1;
   }
 
   get heads(): number {

@@ -1,7 +1,8 @@
 // The GPUs here are stand-ins: only their figures.
 import { expect, test } from "vitest";
+import { fixture } from "../../../test/support/fixtures.js";
 import { PaddockError } from "../../common/errors.js";
-import { fitLayers, withFewerLayers } from "./placement.js";
+import { fitLayers, loadPlaced, withFewerLayers } from "./placement.js";
 
 test.each([
   [[], 0, undefined],
@@ -27,4 +28,10 @@ test("a load that fails on the GPU is tried with fewer layers, and says why", as
   });
   expect(await withFewerLayers(all, fittingUpTo(0))).toMatchObject({ gpuLayers: 0 });
   await expect(withFewerLayers(all, fittingUpTo(-1))).rejects.toThrow("No room.");
+});
+
+test("a model file that is gone is reported with the remedy", async () => {
+  await expect(loadPlaced(fixture("gone.gguf"), 0, async () => {})).rejects.toThrow(
+    /cannot load .*submit the model again/s,
+  );
 });

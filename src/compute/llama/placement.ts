@@ -35,11 +35,16 @@ export function loadPlaced<T>(
   prepare: (model: Model, placement: Placement) => Promise<T>,
 ): Promise<T> {
   startBackend();
-  const fitted = fitLayers(listGpus(), Model.testLoad(path).layers + 1, statSync(path).size + poolBytes);
+  const gpus = listGpus();
+  // Counting the layers first means reading the vocabulary twice, which only a fit to a GPU is worth.
+  const fitted =
+    gpus.length > 0
+      ? fitLayers(gpus, Model.testLoad(path).layers, statSync(path).size + poolBytes)
+      : { gpuLayers: 0, layers: 0 };
   return withFewerLayers(fitted, async (placement) => {
     const model = Model.load(path, placement.gpuLayers > 0 ? { devices: null, n_gpu_layers: placement.gpuLayers } : {});
     try {
-      return await prepare(model, placement);
+      return await prepare(model, { ...placement, layers: model.layers });
     } catch (error) {
       model.free();
       throw error;
