@@ -14,7 +14,16 @@ import { peakMegabytes, processesOf, untilQuiet } from "./processes.js";
 import { machine, meanSecondsByPhase, type ReplyOptions } from "./reply.js";
 import { CHAT_ROWS, type ChatRow, PLAIN, type RowName } from "./rows.js";
 import { streamCompletion, type Streamed } from "./streams.js";
-import { alternate, percentilesOf, play, type Responder, type Spread, spreadOf, type Turn } from "./workload.js";
+import {
+  alternate,
+  percentilesOf,
+  play,
+  ratioOf,
+  type Responder,
+  type Spread,
+  spreadOf,
+  type Turn,
+} from "./workload.js";
 
 export interface ComparisonOptions extends ReplyOptions {
   llamaServer: string;
@@ -46,10 +55,6 @@ interface RowResult {
 interface Round<Each extends Turn> {
   turns: Each[];
   seconds: number;
-}
-
-function ratioOf(ours: { seconds: number }[], theirs: { seconds: number }[]): Spread {
-  return spreadOf(ours.map(({ seconds }, round) => (theirs[round]?.seconds ?? NaN) / seconds));
 }
 
 /** One user gets a new chat in each round. A crowd keeps its chats, and each takes one turn a round. */

@@ -1,15 +1,13 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Client } from "../../src/cli/client.js";
 import type { SystemInfo } from "../../src/control/http/paddock/monitor.js";
 import { Tunings } from "../../src/control/runtimes/local/tunings.js";
-import { percentile } from "../../src/control/submissions/stages/percentiles.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder } from "./paddock.js";
 import { childrenOf, cpuSeconds, peakMegabytes, processesOf, untilQuiet } from "./processes.js";
 import { machine } from "./reply.js";
 import { streamCompletion, type Streamed } from "./streams.js";
-import { alternate, play, spreadOf, takeTurn, timed } from "./workload.js";
+import { alternate, play, ratioOf, spreadOf, takeTurn, timed } from "./workload.js";
 
 const IDLE_SECONDS = 30;
 const LONG_PROMPT_TOKENS = 2000;
@@ -38,7 +36,7 @@ async function battleCost({ client }: BenchServer, ids: string[], chats: Chat[],
         for (const reply of newReplies()) await reply();
       }),
   ]);
-  return spreadOf(together.map(({ seconds }, round) => seconds / (apart[round]?.seconds ?? NaN)));
+  return ratioOf(apart, together);
 }
 
 /** The pauses of a stream while `busyId` reads a long prompt, and the longest that one of its chunks takes alone. */
@@ -73,9 +71,15 @@ async function idlePercent(server: BenchServer): Promise<object> {
   return { percentOfCore: (100 * (cpuSeconds(pids) - before)) / IDLE_SECONDS, processes: pids.length };
 }
 
-async function memoryOf(client: Client, pid: number): Promise<object> {
+async function describeCrowd(
+  { client, pid }: BenchServer,
+  conversations: number,
+  rounds: { secondsPerReply: number }[],
+): Promise<object> {
   const { memory } = await client.json<SystemInfo>("/v1/system");
   return {
+    conversations,
+    secondsPerReply: spreadOf(rounds.map((round) => round.secondsPerReply)).median,
     workersPeakMegabytes: peakMegabytes(...childrenOf(pid, "worker")),
     reservedMegabytes: memory.reserved_bytes / 1e6,
   };
@@ -92,34 +96,17 @@ function crowdCost(options: LoadOptions, chats: Chat[]): Promise<object> {
     return () => play(respond, own, { turns: 1, active: ACTIVE });
   }
   const flags = ["--no-prepare-ahead", "--cache-memory", String(CACHE_MEGABYTES_EACH * talking.length)];
-  return withServer(
-    (few) =>
-      withServer(
-        async (many) => {
-          const sides = [await warmed(few, []), await warmed(many, chats.slice(options.conversations))] as const;
-          const [small, large] = await alternate(options.rounds, [...sides]);
-          const median = (rounds: typeof small): number =>
-            percentile(
-              rounds.map((round) => round.secondsPerReply),
-              50,
-            );
-          return {
-            few: {
-              conversations: talking.length,
-              secondsPerReply: median(small),
-              ...(await memoryOf(few.client, few.pid)),
-            },
-            many: {
-              conversations: chats.length,
-              secondsPerReply: median(large),
-              ...(await memoryOf(many.client, many.pid)),
-            },
-          };
-        },
-        { flags },
-      ),
-    { flags },
-  );
+  async function compare(few: BenchServer, many: BenchServer): Promise<object> {
+    const [small, large] = await alternate(options.rounds, [
+      await warmed(few, []),
+      await warmed(many, chats.slice(talking.length)),
+    ]);
+    return {
+      few: await describeCrowd(few, talking.length, small),
+      many: await describeCrowd(many, chats.length, large),
+    };
+  }
+  return withServer((few) => withServer((many) => compare(few, many), { flags }), { flags });
 }
 
 /** How paddock shares a machine: between two models, between a prompt and a stream, with nobody, and with a crowd. */

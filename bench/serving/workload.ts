@@ -73,6 +73,11 @@ export function spreadOf(values: number[]): Spread {
   return { median: percentile(values, 50), min: Math.min(...values), max: Math.max(...values) };
 }
 
+/** The second side's time over the first's, round by round. */
+export function ratioOf(first: { seconds: number }[], second: { seconds: number }[]): Spread {
+  return spreadOf(first.map(({ seconds }, round) => (second[round]?.seconds ?? NaN) / seconds));
+}
+
 export function percentilesOf(seconds: number[]): Record<"p50" | "p90" | "p99", number> {
   return { p50: percentile(seconds, 50), p90: percentile(seconds, 90), p99: percentile(seconds, 99) };
 }
