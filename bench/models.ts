@@ -5,7 +5,7 @@ import { isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { downloadFiles } from "../src/common/hub/download.js";
 import { hubAccessFromEnv } from "../src/common/hub/repository.js";
-import { resolveSource } from "../src/common/hub/source.js";
+import { resolveSource } from "../src/common/hub/resolve.js";
 
 const CACHE = fileURLToPath(new URL("../.cache/models", import.meta.url));
 
@@ -17,7 +17,10 @@ export async function modelFolder(name: string): Promise<string> {
   if (source.kind !== "hub") return name;
   const folder = join(CACHE, source.commit, name);
   const files = source.files.filter((file) => /\.(safetensors|json|txt|jinja)$/.test(file.name));
-  await downloadFiles({ source, files, folder, access }, { received: () => undefined, retrying: console.error });
+  await downloadFiles(
+    { source, files, folder, access: { ...access, cacheFolder: undefined } },
+    { received: () => undefined, retrying: console.error },
+  );
   return folder;
 }
 

@@ -160,7 +160,7 @@ async function sharedModels(client: Client, data: string): Promise<Pair<SharedMo
   const { artifacts } = await client.json<SystemInfo>("/v1/system");
   const [generator, reward] = artifacts
     .map(({ id }) => new SharedModel(blobs.path(id)))
-    .sort((a, b) => a.head.length - b.head.length);
+    .sort((a, b) => Number(Boolean(a.head)) - Number(Boolean(b.head)));
   return { generator, reward } as Pair<SharedModel>;
 }
 

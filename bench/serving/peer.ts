@@ -1,6 +1,7 @@
 import { PYGMALION } from "../../src/common/prompt/formatter.js";
 import { toAsk } from "../../src/control/http/chaiverse/chat.js";
-import { reward, rewardHeadOf } from "../../src/compute/engine/scoring.js";
+import { type Head, headOf } from "../../src/compute/engine/head.js";
+import { rewardOf } from "../../src/compute/engine/scoring.js";
 import { Model } from "../../src/compute/llama/model.js";
 import { Prompter } from "../../src/compute/worker/prompter.js";
 import { prepareScoring } from "../../src/compute/worker/tasks.js";
@@ -12,12 +13,12 @@ import { PARAMS, type Responder, timed } from "./workload.js";
 /** A GGUF file that both sides serve. */
 export class SharedModel {
   readonly prompter: Prompter;
-  readonly head: Float32Array;
+  readonly head: Head | undefined;
 
   constructor(readonly path: string) {
     const model = Model.load(path);
     this.prompter = Prompter.of(model);
-    this.head = rewardHeadOf(model);
+    this.head = headOf(model);
   }
 
   encode(text: string): number[] {
@@ -76,7 +77,7 @@ export function peerResponder(servers: Pair<LlamaServer>, models: Pair<SharedMod
           content,
           embd_normalize: -1,
         });
-        scores.push(reward(models.reward.head, Float32Array.from(hidden?.embedding[0] ?? [])));
+        scores.push(rewardOf((models.reward.head as Head)(Float32Array.from(hidden?.embedding[0] ?? []))));
       }
       return scores;
     });

@@ -4,6 +4,7 @@ import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
 import { KL_LIMIT, QUANTIZATIONS } from "../common/checkpoint/quantization.js";
+import { fromHubLink } from "../common/hub/name.js";
 import { BACKENDS } from "../common/protocol/devices.js";
 import { HOUR_MS } from "../common/time.js";
 
@@ -58,7 +59,7 @@ export const expiresOption = (): Option =>
 export const quantOption = (): Option =>
   new Option(
     "--quant <type>",
-    `${QUANTIZATIONS.join(", ")}, or auto for the fastest within a KL divergence of ${KL_LIMIT} (default: Q8_0 under 3B parameters, else Q4_K_M)`,
+    `${QUANTIZATIONS.join(", ")}, or auto for the fastest within a KL divergence of ${KL_LIMIT} (default: Q8_0 under 3B parameters, else Q4_K_M; a GGUF's own)`,
   );
 
 export const dataOption = (): Option =>
@@ -75,11 +76,25 @@ export const deviceOption = (): Option =>
 export const threadsOption = (otherwise: string): Option =>
   new Option("--threads <count>", `compute threads (default: ${otherwise})`).env("THREADS").argParser(parseCount);
 
-/** A folder becomes its absolute path, and a link to a model's page its `owner/name`. Anything else stays as it is. */
+export const SOURCE_HELP =
+  "a Hugging Face repository (owner/name, with @revision or :Q4_K_M if need be), a folder or a GGUF file";
+
+export const baseOption = (): Option =>
+  new Option(
+    "--base <model>",
+    "for a LoRA adapter: the model to merge it into (default: the one that it names)",
+  ).argParser((name) => sourceName(name));
+
+/** A folder or file becomes its absolute path, and a link to the hub its `owner/name`. Anything else stays as it is. */
 export function sourceName(typed: string, base: string = process.cwd()): string {
   const path = resolve(base, typed);
-  if (/^\.\.?([/\\]|$)/.test(typed) || (typed !== "" && statSync(path, { throwIfNoEntry: false })?.isDirectory())) {
+  const found = typed === "" ? undefined : statSync(path, { throwIfNoEntry: false });
+  if (
+    /^\.\.?([/\\]|$)/.test(typed) ||
+    found?.isDirectory() ||
+    (found && /\.(gguf|safetensors|bin|pth)$/i.test(typed))
+  ) {
     return path;
   }
-  return /^(?:https?:\/\/)?(?:huggingface\.co|hf\.co)\/([^/]+\/[^/?#]+)(?:\/tree\/main)?\/?$/.exec(typed)?.[1] ?? typed;
+  return fromHubLink(typed);
 }

@@ -11,6 +11,7 @@ import { doctorCommand } from "./commands/doctor.js";
 import { endpointsCommand, promoteCommand, rollbackCommand } from "./commands/endpoints.js";
 import { exportCommand } from "./commands/export.js";
 import { forgetCommand } from "./commands/forget.js";
+import { inspectCommand } from "./commands/inspect.js";
 import { invitesCommand } from "./commands/invites.js";
 import { keysCommand } from "./commands/keys.js";
 import { leaderboardCommand } from "./commands/leaderboard.js";
@@ -40,6 +41,7 @@ const GROUPS = {
     logsCommand,
     chatCommand,
     ...lifecycleCommands,
+    inspectCommand,
     convertCommand,
     doctorCommand,
   ],

@@ -30,7 +30,7 @@ export async function readSettingsFile(path: string): Promise<Record<string, unk
     );
   }
   const resolved = { ...settings } as Record<string, unknown>;
-  for (const key of ["model_repo", "reward_repo"]) {
+  for (const key of ["model_repo", "base_repo", "reward_repo", "reward_base_repo"]) {
     if (typeof resolved[key] === "string") resolved[key] = sourceName(resolved[key], dirname(path));
   }
   return resolved;

@@ -1,9 +1,10 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
+import { gguf } from "@huggingface/gguf";
 import { beforeAll, describe, expect, test } from "vitest";
 import { program } from "../../src/cli/program.js";
-import { fixture, scratch, until } from "../support/fixtures.js";
+import { fixture, scratch, until, variant, withConfig } from "../support/fixtures.js";
 import { serveOnLoopback, startHub } from "../support/hub.js";
 import { childrenOf, isRunning, launch, paddock, serve } from "../support/processes.js";
 
@@ -28,7 +29,7 @@ beforeAll(async () => {
 test("every command has help with an example", async () => {
   const names = [...(await run(["--help"])).stdout.matchAll(/^ {2}(?!help|paddock)(\w+) /gm)].map(([, name]) => name);
   expect(names.join(" ")).toBe(
-    "serve submit blend list show logs chat deactivate redeploy teardown convert doctor " +
+    "serve submit blend list show logs chat deactivate redeploy teardown inspect convert doctor " +
       "compare vote leaderboard prepare characters chats retire arena export rate " +
       "promote rollback endpoints forget keys invites",
   );
@@ -146,6 +147,28 @@ test("deactivate, redeploy and teardown", async () => {
   const statuses = [];
   for (const action of ["deactivate", "redeploy", "teardown"]) statuses.push((await json(action, id)).status);
   expect(statuses).toEqual(["inactive", "deployed", "torndown"]);
+});
+
+test("inspect says from the headers whether a model works and fits, at each quantization", async () => {
+  hub.add("a/qwen", fixture("families/qwen3"));
+  const report = await json("inspect", "a/qwen");
+  expect(report).toMatchObject({ works: true, architecture: "Qwen3ForCausalLM", quantization: "Q8_0", fits: true });
+  expect(Object.keys(report.quantizations).join(" ")).toBe("F32 F16 BF16 Q8_0 Q6_K Q5_K_M Q4_K_M Q4_0");
+  expect(hub.requests.filter(({ name, file, toEnd }) => name === "a/qwen" && toEnd && /tensors$/.test(file))).toEqual(
+    [],
+  );
+
+  const out = join(scratch(), "qwen.gguf");
+  const { bytes } = await json("convert", "a/qwen", "--out", out, "--quant", "Q4_0");
+  const { tensorDataOffset } = await gguf(out, { allowLocalFile: true });
+  expect(report.quantizations.Q4_0.bytes / (bytes - Number(tensorDataOffset))).toBeCloseTo(1, 2);
+  expect((await run(["inspect", out])).stdout).toMatch(/will work: it is a language model.*Q4_0 \(chosen\).*yes/s);
+
+  const refused = await run(["inspect", variant("tiny-gpt2", withConfig({ model_type: "opt" })), "--json"]);
+  expect([refused.code, JSON.parse(refused.stdout)]).toMatchObject([
+    1,
+    { works: false, problem: { code: "unsupported_model", message: expect.stringContaining("cannot run OPT") } },
+  ]);
 });
 
 test("convert needs no server, and does not overwrite unasked", async () => {

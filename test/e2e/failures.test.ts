@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { logOf } from "../support/api.js";
-import { fixture, floatTensor, readSafetensors, safetensorsHeader, variant } from "../support/fixtures.js";
+import { fixture, floatTensor, readSafetensors, safetensorsHeader, variant, withConfig } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { startPaddock } from "../support/server.js";
 
@@ -13,15 +13,20 @@ const weightDownloads = () => hub.requests.filter(({ file, toEnd }) => file.ends
 /** Headers for a GPT-2 of 800 TB. */
 function addHugeModel(name) {
   const width = 2 ** 21;
-  const sizes = { 32: width, 96: 3 * width, 128: 4 * width };
-  const tensors = Object.entries(readSafetensors(fixture("tiny-gpt2/model.safetensors"))).map(([key, tensor]) => {
-    const shape = tensor.shape.map((size) => sizes[size] ?? size);
+  const config = withConfig({ hidden_size: width, intermediate_size: width });
+  const isWide = (key, size, axis) =>
+    key.includes("self_attn") ? axis === (key.includes("o_proj") ? 0 : 1) : size === 32 || size === 64;
+  const tensors = Object.entries(readSafetensors(fixture("families/qwen3/model.safetensors"))).map(([key, tensor]) => {
+    const shape = tensor.shape.map((size, axis) => (isWide(key, size, axis) ? width : size));
     return [key, { dtype: "F32", shape, data: { length: shape.reduce((a, b) => a * b, 4) } }];
   });
   const header = safetensorsHeader(Object.fromEntries(tensors));
   const files = hub.add(
     name,
-    variant("tiny-gpt2", { "model.safetensors": header, "config.json": (config) => (config.n_embd = width) }),
+    variant("families/qwen3", {
+      "model.safetensors": header,
+      ...config,
+    }),
   );
   files.get("model.safetensors").size = tensors.reduce((sum, [, { data }]) => sum + data.length, header.length);
 }

@@ -7,7 +7,8 @@ import { PYGMALION } from "../../src/common/prompt/formatter.js";
 import { Engine } from "../../src/compute/engine/engine.js";
 import { largest } from "../../src/compute/engine/logits.js";
 import { PrefixCache } from "../../src/compute/engine/prefix-cache.js";
-import { rewardHeadOf, scoring } from "../../src/compute/engine/scoring.js";
+import { headOf } from "../../src/compute/engine/head.js";
+import { scoring } from "../../src/compute/engine/scoring.js";
 import { logOf, workerPids } from "../support/api.js";
 import { fixture, maxDifference, readJson, SAMPLES, scratch, STORY, until } from "../support/fixtures.js";
 import {
@@ -89,7 +90,7 @@ describe("with a distilgpt2 reward model as F16", () => {
       let scores;
       runToEnd(
         engine,
-        scoring({ texts: texts.map(encode) }, rewardHeadOf(model), (event) => (scores = event.scores)),
+        scoring({ texts: texts.map(encode) }, headOf(model), (event) => (scores = event.scores)),
       );
       return scores;
     };

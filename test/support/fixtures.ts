@@ -1,6 +1,6 @@
-import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, vi } from "vitest";
 
@@ -11,6 +11,9 @@ export const STORY = readFileSync(fixture("story.txt"), "utf8");
 export const SAMPLES = readJson(fixture("samples.json"));
 /** What transformers computes with the tiny models. */
 export const EXPECTED = readJson(fixture("tiny-expected.json"));
+
+/** The same for the tiny model of each family. */
+export const FAMILIES = readJson(fixture("families/expected.json"));
 
 export const THREADS = Number(process.env.THREADS);
 
@@ -80,13 +83,15 @@ export function floatTensor(shape, valueAt = () => 0) {
 
 /** A copy of a tiny model. Each edit is null to delete a file, its new content, or a function that changes what it holds. */
 export function variant(name, edits = {}) {
-  const folder = join(scratch(), name);
+  const folder = join(scratch(), basename(name));
   cpSync(fixture(name), folder, { recursive: true });
   for (const [file, edit] of Object.entries(edits)) {
     const path = join(folder, file);
     if (edit === null) rmSync(path);
-    else if (typeof edit !== "function") writeFileSync(path, edit);
-    else {
+    else if (typeof edit !== "function") {
+      mkdirSync(dirname(path), { recursive: true });
+      writeFileSync(path, edit);
+    } else {
       const content = file.endsWith(".json") ? readJson(path) : readSafetensors(path);
       edit(content);
       if (file.endsWith(".json")) writeFileSync(path, JSON.stringify(content));
@@ -99,4 +104,17 @@ export function variant(name, edits = {}) {
 export function maxDifference(actual, expected) {
   if (actual.length !== expected.length) return Infinity;
   return expected.reduce((max, value, index) => Math.max(max, Math.abs(value - actual[index])), 0);
+}
+
+/** An edit for `variant`. */
+export const withConfig = (changes) => ({ "config.json": (values) => Object.assign(values, changes) });
+
+/** A stored BF16 tensor's values. */
+export const valuesOf = ({ data }) =>
+  new Float32Array(
+    Uint32Array.from({ length: data.length / 2 }, (_, index) => data.readUInt16LE(2 * index) << 16).buffer,
+  );
+
+export function cosine(a, b) {
+  return a.reduce((sum, value, index) => sum + value * b[index], 0) / Math.hypot(...a) / Math.hypot(...b);
 }

@@ -1,11 +1,12 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
 import { atEnd } from "./fixtures.js";
 
-const COMMIT = "c0ffee".padEnd(40, "0");
+export const COMMIT = "c0ffee".padEnd(40, "0");
+const ROUTE = /^(?:\/api\/models)?\/([^/]+\/[^/]+)\/(revision|tree|resolve)\/([^/]+)\/?(.*)$/;
 
 export async function serveOnLoopback(handler) {
   const server = createServer(handler);
@@ -16,10 +17,21 @@ export async function serveOnLoopback(handler) {
 
 function listing(path, { content, size }) {
   const oid = createHash("sha1").update(`blob ${content.length}\0`).update(content).digest("hex");
-  const lfs = path.endsWith(".safetensors")
+  const lfs = /\.(safetensors|bin|gguf)$/.test(path)
     ? { oid: createHash("sha256").update(content).digest("hex"), size }
     : undefined;
   return { type: "file", path, size, oid, lfs };
+}
+
+function tree(files, folder, isRecursive) {
+  const prefix = folder && `${folder}/`;
+  const entries = [...files]
+    .filter(([path]) => path.startsWith(prefix))
+    .map(([path, file]) => {
+      const [first, ...deeper] = path.slice(prefix.length).split("/");
+      return isRecursive || deeper.length === 0 ? listing(path, file) : { type: "directory", path: prefix + first };
+    });
+  return [...new Map(entries.map((entry) => [entry.path, entry])).values()];
 }
 
 /**
@@ -31,13 +43,22 @@ export async function startHub() {
   const hub = {
     requests: [],
     intercept: undefined,
-    /** With `gatedBy`, only that token may read files. A file's `size` may be raised, to list more than is served. */
+    /**
+     * `name` may end in `@branch`. With `gatedBy`, only that token may read files. A file's `size` may be raised, to
+     * list more than is served.
+     */
     add(name, folder, gatedBy) {
-      const read = (file) => readFileSync(join(folder, file));
-      const files = new Map(
-        readdirSync(folder).map((file) => [file, { content: read(file), size: read(file).length }]),
-      );
-      repositories.set(name, { files, gatedBy });
+      const [repository, branch = "main"] = name.split("@");
+      const files = new Map();
+      for (const file of readdirSync(folder, { recursive: true })) {
+        if (statSync(join(folder, file)).isDirectory()) continue;
+        const content = readFileSync(join(folder, file));
+        files.set(file, { content, size: content.length });
+      }
+      const commit = branch === "main" ? COMMIT : createHash("sha1").update(branch).digest("hex");
+      const revisions = repositories.get(repository) ?? new Map();
+      for (const revision of [branch, commit]) revisions.set(revision, { files, gatedBy, commit });
+      repositories.set(repository, revisions);
       return files;
     },
     /** The offsets at which the rest of a file was asked for. */
@@ -45,11 +66,9 @@ export async function startHub() {
       hub.requests.filter((request) => request.file === file && request.toEnd).map(({ start }) => start),
   };
   hub.url = await serveOnLoopback((request, response) => {
-    const { pathname } = new URL(request.url, "http://hub");
-    const [, name, action, file] = /^(?:\/api\/models)?\/([^/]+\/[^/]+)\/(revision|tree|resolve)\/[^/]+\/?(.*)$/.exec(
-      pathname,
-    );
-    const repository = repositories.get(name);
+    const { pathname, searchParams } = new URL(request.url, "http://hub");
+    const [, name, action, revision, file] = ROUTE.exec(pathname).map(decodeURIComponent);
+    const repository = repositories.get(name)?.get(revision);
     const entry = repository?.files.get(file);
     const [start, last] = request.headers.range?.slice(6).split("-").map(Number) ?? [];
     hub.requests.push({
@@ -62,10 +81,11 @@ export async function startHub() {
     const refuse = (status, code, message) =>
       response.writeHead(status, { "x-error-code": code, "x-error-message": message }).end();
 
-    if (!repository) return refuse(401, "RepoNotFound", "Invalid username or password.");
-    if (action === "revision") return response.end(JSON.stringify({ sha: COMMIT }));
+    if (!repositories.has(name)) return refuse(401, "RepoNotFound", "Invalid username or password.");
+    if (!repository) return refuse(404, "RevisionNotFound", `Invalid rev id: ${revision}`);
+    if (action === "revision") return response.end(JSON.stringify({ sha: repository.commit }));
     if (action === "tree") {
-      return response.end(JSON.stringify([...repository.files].map(([path, each]) => listing(path, each))));
+      return response.end(JSON.stringify(tree(repository.files, file, searchParams.get("recursive") === "true")));
     }
     if (repository.gatedBy && request.headers.authorization !== `Bearer ${repository.gatedBy}`) {
       return refuse(401, "GatedRepo", "Restricted.");

@@ -1,26 +1,35 @@
+import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { expect } from "vitest";
 import { planConversion } from "../../src/common/checkpoint/plan.js";
-import { folderReader, resolveSource } from "../../src/common/hub/source.js";
+import { sourceReader } from "../../src/common/hub/reader.js";
+import { resolveSource } from "../../src/common/hub/resolve.js";
 import { convert } from "../../src/compute/convert/convert.js";
 import { Engine } from "../../src/compute/engine/engine.js";
+import { headOf } from "../../src/compute/engine/head.js";
 import { Lookahead } from "../../src/compute/engine/lookahead.js";
 import { PrefixCache } from "../../src/compute/engine/prefix-cache.js";
+import { scoring } from "../../src/compute/engine/scoring.js";
 import { LlamaContext } from "../../src/compute/llama/context.js";
+import { Encoder } from "../../src/compute/llama/encoder.js";
 import { Model } from "../../src/compute/llama/model.js";
 import { Prompter } from "../../src/compute/worker/prompter.js";
-import { atEnd, scratch, THREADS } from "./fixtures.js";
+import { atEnd, maxDifference, scratch, STORY, THREADS } from "./fixtures.js";
 
 export const atOnce = async (step) => step();
 
-export async function planFolder(folder) {
-  return planConversion(folderReader(await resolveSource(folder, {}), folder));
+export async function planFolder(folder, options) {
+  return planConversion(sourceReader(await resolveSource(folder, {}, options), {}));
 }
 
-export async function convertFolder(folder, quantization = "F32") {
+export async function convertPlan(plan, quantization = "F32") {
   const outputPath = join(scratch(), "model.gguf");
-  await convert({ plan: await planFolder(folder), folder, quantization, outputPath, threads: 2, inTurn: atOnce });
+  await convert({ plan, quantization, outputPath, threads: 2, inTurn: atOnce });
   return outputPath;
 }
+
+export const convertFolder = async (folder, quantization) => convertPlan(await planFolder(folder), quantization);
 
 export function load(path) {
   const model = Model.load(path);
@@ -108,4 +117,36 @@ export function afterInterruptedLookahead(context, ahead, prompt) {
   if (interruptions < 2) throw new Error("libllama never asked whether to stop");
   const work = scriptedWork(prompt, [[1]]);
   return { ...runToEnd(engine, work), logits: work.branches[0].outputs[0] };
+}
+
+/** The largest distance from the expected logits, on the story's first 900 tokens. The logits themselves span about ±4. */
+export function logitError(path, expected, options) {
+  const { encode, context } = load(path);
+  const positions = Object.keys(expected).map(Number);
+  const actual = freshLogits(context(options), encode(STORY).slice(0, positions.at(-1) + 1), positions);
+  return Math.max(...positions.map((position) => maxDifference(actual[position], expected[position])));
+}
+
+/** A decoder's reward for the story's first tokens, through the engine. */
+export function storyReward(path, tokens) {
+  const { model, encode, context } = load(path);
+  let scores;
+  const work = scoring({ texts: [encode(STORY).slice(0, tokens)] }, headOf(model), (event) => ({ scores } = event));
+  runToEnd(new Engine(context({ cells: tokens > 256 ? 1024 : 512 }), new PrefixCache(0)), work);
+  return scores[0];
+}
+
+/** An encoder's logits or embedding for a text. */
+export function encoderOf(path) {
+  const { model, encode, vocabulary } = load(path);
+  const encoder = new Encoder(model, model.contextTokens, THREADS);
+  atEnd(() => encoder.free());
+  const tokensOf = (text) => [...encode(text), vocabulary.trailingToken];
+  return { model, tokensOf, answer: (text) => [...headOf(model)(encoder.encode(tokensOf(text)))] };
+}
+
+export const digestOfFile = (path) => createHash("sha256").update(readFileSync(path)).digest("hex");
+
+export async function expectSameFile(folder, original) {
+  expect(digestOfFile(await convertFolder(folder))).toBe(digestOfFile(await convertFolder(original)));
 }

@@ -2,6 +2,8 @@
 export class FakeContext {
   cells = [];
   batches = [];
+  /** Sequences whose end was cut off, though they were past `rewindTokens`. */
+  broken = new Set();
 
   constructor(limits) {
     this.limits = limits;
@@ -20,6 +22,7 @@ export class FakeContext {
     if (this.cells.length + rows.length > cells) throw new Error("The pool is full");
     this.batches.push(rows);
     this.outputs = rows.map(({ sequence, position, token, wantsOutput }) => {
+      if (this.broken.has(sequence)) throw new Error("A row follows state that was cut back too far");
       if (sequence >= sequences || position !== this.of(sequence).length) throw new Error("A row is out of place");
       this.cells.push({ position, token, sequences: new Set([sequence]) });
       return wantsOutput ? this.of(sequence).map((cell) => cell.token) : undefined;
@@ -36,6 +39,9 @@ export class FakeContext {
   }
 
   remove(sequence, from = 0, to = Infinity) {
+    const { length } = this.of(sequence);
+    if (from === 0) this.broken.delete(sequence);
+    else if (from < length && length >= this.limits.rewindTokens) this.broken.add(sequence);
     for (const cell of this.of(sequence)) {
       if (cell.position >= from && cell.position < to) cell.sequences.delete(sequence);
     }

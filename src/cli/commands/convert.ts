@@ -1,46 +1,27 @@
 import { mkdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
-import { z } from "zod";
-import {
-  buildBytes,
-  defaultQuantization,
-  describeMeasured,
-  quantizationChoiceSchema,
-} from "../../common/checkpoint/quantization.js";
+import { buildBytes, describeMeasured } from "../../common/checkpoint/quantization.js";
 import { requireDiskSpace } from "../../common/disk.js";
 import { PaddockError } from "../../common/errors.js";
+import { sourceDigest } from "../../common/hub/source.js";
 import type { JobReport } from "../../common/protocol/job.js";
-import { validate } from "../../common/validation.js";
+
 import { runLocalJob } from "../../control/runtimes/local/job.js";
 import { defaultThreads } from "../../control/runtimes/local/machine.js";
-import { command, quantOption, sourceName, threadsOption } from "../options.js";
+import { inspectSource, type SourceChoices } from "../inspect-source.js";
+import { baseOption, command, quantOption, SOURCE_HELP, threadsOption } from "../options.js";
 import { printable, printJson, ProgressLine } from "../terminal.js";
 
-interface ConvertOptions {
+interface ConvertOptions extends SourceChoices {
   out: string;
-  quant?: string;
+
   force?: boolean;
   threads?: number;
   json?: boolean;
 }
 
 async function convert(typed: string, options: ConvertOptions): Promise<void> {
-  // Imported here, so that the other commands start without the hub's library.
-  const { hubAccessFromEnv } = await import("../../common/hub/repository.js");
-  const { isSourceName, resolveSource, sourceDigest } = await import("../../common/hub/source.js");
-  const name = sourceName(typed);
-  if (!isSourceName(name)) {
-    throw new PaddockError(
-      "invalid_request",
-      `"${typed}" is neither a folder nor a repository. Write a repository as owner/name.`,
-    );
-  }
-  const { "--quant": chosen } = validate(
-    z.object({ "--quant": quantizationChoiceSchema.optional() }),
-    { "--quant": options.quant },
-    "option",
-  );
   const outputPath = resolve(options.out);
   const existing = await stat(outputPath).catch(() => undefined);
   if (existing && !(existing.isFile() && options.force)) {
@@ -50,10 +31,7 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
     );
   }
 
-  const access = hubAccessFromEnv(process.env);
-  const source = await resolveSource(name, access);
-  const summary = await runLocalJob("inspect", { source, access }, {});
-  const quantization = chosen ?? defaultQuantization(summary.parameters);
+  const { source, access, summary, quantization } = await inspectSource(typed, options);
   await mkdir(dirname(outputPath), { recursive: true });
   await requireDiskSpace(dirname(outputPath), buildBytes(summary, quantization));
   for (const note of summary.notes) console.error(printable(note));
@@ -97,8 +75,9 @@ export const convertCommand = command(
   "convert a model to a GGUF file; needs no server",
   "paddock convert HuggingFaceTB/SmolLM2-135M-Instruct --out smollm2.gguf --quant Q4_K_M",
 )
-  .argument("<source>", "a Hugging Face repository or a folder")
+  .argument("<source>", SOURCE_HELP)
   .requiredOption("--out <file>", "the file to write")
+  .addOption(baseOption())
   .addOption(quantOption())
   .option("--force", "replace the file if it exists")
   .addOption(threadsOption("one for each core"))

@@ -23,6 +23,7 @@ function rows(info: ModelInfo): [string, string][] {
     Model: info.model_repo,
     Members: info.submissions?.join(", "),
     Commit: info.model_commit,
+    Base: info.base_repo && [info.base_repo, info.base_commit].filter(Boolean).join(" at "),
     Architecture: info.model_architecture,
     Parameters: info.model_num_parameters?.toLocaleString("en"),
     Quantization: info.quantization,

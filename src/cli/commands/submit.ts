@@ -5,7 +5,15 @@ import { defined } from "../../common/validation.js";
 
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
-import { clientCommand, type ClientOptions, parseNumber, quantOption, sourceName } from "../options.js";
+import {
+  baseOption,
+  clientCommand,
+  type ClientOptions,
+  parseNumber,
+  quantOption,
+  SOURCE_HELP,
+  sourceName,
+} from "../options.js";
 import { readSettingsFile } from "../settings-file.js";
 
 /** Each is a flag of the same name, with hyphens. */
@@ -32,7 +40,9 @@ interface SubmitOptions extends ClientOptions, Record<string, unknown> {
   name?: string;
   quant?: string;
   formatter?: string;
+  base?: string;
   reward?: string;
+  rewardBase?: string;
   rewardQuant?: string;
   rewardFormatter?: string;
   stop?: string[];
@@ -52,10 +62,12 @@ async function submissionFrom(model: string | undefined, options: SubmitOptions)
     ...base,
     ...defined({
       model_repo: model === undefined || modelIsFile ? undefined : sourceName(model),
+      base_repo: options.base,
       model_name: options.name,
       quantization: options.quant,
       formatter: options.formatter,
       reward_repo: options.reward && sourceName(options.reward),
+      reward_base_repo: options.rewardBase && sourceName(options.rewardBase),
       reward_quantization: options.rewardQuant,
       reward_formatter: options.rewardFormatter,
       generation_params:
@@ -78,12 +90,14 @@ export const submitCommand = clientCommand(
   "paddock submit HuggingFaceTB/SmolLM2-135M-Instruct --reward ./my-reward-model --best-of 4",
   "paddock submit --settings submission.yaml",
 )
-  .argument("[model]", "a Hugging Face repository or a folder")
+  .argument("[model]", SOURCE_HELP)
   .option("--settings <file>", "a submission as JSON or YAML; flags override it")
   .option("--name <name>", "a display name")
+  .addOption(baseOption())
   .addOption(quantOption())
   .option("--formatter <name>", FORMATTER_NAMES.join(", "))
   .option("--reward <model>", "a reward model: a repository or a folder")
+  .option("--reward-base <model>", "as --base, for the reward model")
   .option("--reward-quant <type>", "default: as --quant")
   .option("--reward-formatter <name>", "default: pygmalion")
   .option(

@@ -1,13 +1,10 @@
 import { readFileSync } from "node:fs";
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { fixture, floatTensor, safetensorsHeader, variant } from "../../../test/support/fixtures.js";
+import { fixture, floatTensor, variant, withConfig as config } from "../../../test/support/fixtures.js";
 import { planFolder } from "../../../test/support/native.js";
 import { PaddockError } from "../errors.js";
 import { defaultQuantization } from "./quantization.js";
-import { readHeader } from "./safetensors.js";
 
-const config = (changes) => ({ "config.json": (values) => Object.assign(values, changes) });
 const weights = (edit) => ({ "model.safetensors": edit });
 const tokenizer = (edit) => ({ "tokenizer.json": edit });
 const gpt2Weights = readFileSync(fixture("tiny-gpt2/model.safetensors"));
@@ -27,7 +24,7 @@ test("the summary comes from the headers", async () => {
 });
 
 test("the default is Q8_0 under 3B parameters", () => {
-  expect([2.9e9, 3e9].map(defaultQuantization)).toEqual(["Q8_0", "Q4_K_M"]);
+  expect([2.9e9, 3e9].map((parameters) => defaultQuantization({ parameters }))).toEqual(["Q8_0", "Q4_K_M"]);
 });
 
 test("a config with a byte-order mark and bare NaN is read", async () => {
@@ -35,13 +32,49 @@ test("a config with a byte-order mark and bare NaN is read", async () => {
   expect((await planFolder(variant("tiny-gpt2", { "config.json": text }))).summary.contextTokens).toBe(1024);
 });
 
-test("tokens with no embedding row are dropped and reported", async () => {
-  const extra = Object.fromEntries([0, 1, 2, 3, 4, 5].map((index) => [`<extra${index}>`, 384 + index]));
-  const { metadata, summary } = await planFolder(variant("tiny-gpt2", { "added_tokens.json": JSON.stringify(extra) }));
-  expect(metadata["tokenizer.ggml.tokens"].value).toHaveLength(384);
-  expect(summary.notes).toContainEqual(
-    expect.stringMatching(/^6 tokens have no embedding row and are dropped: <extra0>/),
+test("92,550 tokens on 92,544 rows lose the last 6, which are reported", async () => {
+  const extra = Array.from({ length: 92_550 - 384 }, (_, index) => [`<extra${index}>`, 384 + index]);
+  const { metadata, summary } = await planFolder(
+    variant("tiny-gpt2", {
+      "added_tokens.json": JSON.stringify(Object.fromEntries(extra)),
+      ...weights((all) => (all["transformer.wte.weight"] = floatTensor([92_544, 32]))),
+    }),
   );
+  expect(metadata["tokenizer.ggml.tokens"].value).toHaveLength(92_544);
+  expect(summary.notes).toContainEqual(
+    expect.stringMatching(/^6 tokens have no embedding row and are dropped: <extra92160>/),
+  );
+});
+
+test("a head_dim unlike the width over the heads is the key, value and rope width", async () => {
+  const { metadata } = await planFolder(fixture("tiny-llama"));
+  const valuesOf = (...keys) => keys.map((key) => metadata[`llama.${key}`].value);
+  expect(valuesOf("embedding_length", "attention.head_count")).toEqual([64, 4]);
+  expect(valuesOf("attention.key_length", "attention.value_length", "rope.dimension_count")).toEqual([32, 32, 32]);
+});
+
+test("the tokens that replies never show are listed", async () => {
+  const add = tokenizer(({ added_tokens }) =>
+    added_tokens.push({ id: 382, content: "<think>" }, { id: 383, content: "<hide>", special: true }),
+  );
+  const { summary } = await planFolder(variant("tiny-gpt2", add));
+  expect(summary.notes).toEqual(["Special tokens, which replies never show: <|endoftext|>, <hide>."]);
+  expect((await planFolder(fixture("families/bert"))).summary.notes).toEqual([]);
+});
+
+test("a stored head that differs from the embedding is used, whatever the config says", async () => {
+  const head = weights((all) => (all["lm_head.weight"] = floatTensor([384, 32], Math.sin)));
+  const { tensors, summary } = await planFolder(variant("tiny-gpt2", head));
+  expect(tensors.find(({ name }) => name === "output.weight").parts[0].name).toBe("lm_head.weight");
+  expect(summary.notes).toContainEqual(expect.stringContaining("the stored head differs, and is used"));
+});
+
+test.each([
+  ["chat_template.json", '{"chat_template": "T"}'],
+  ["additional_chat_templates/default.jinja", "T"],
+])("the chat template is found in %s", async (file, content) => {
+  const { metadata } = await planFolder(variant("tiny-gpt2", { [file]: content }));
+  expect(metadata["tokenizer.chat_template"].value).toBe("T");
 });
 
 test("a template file beats the config, whose named list gives its default", async () => {
@@ -73,7 +106,6 @@ describe("refusals name the cause and the remedy", () => {
       /GPT2ForTokenClassification.* is not supported/,
     ],
     ["no config", "tiny-gpt2", { "config.json": null }, /has no config.json. Submit/],
-    ["an adapter", "tiny-gpt2", { "config.json": null, "adapter_config.json": "{}" }, /is a LoRA adapter. Merge/],
     ["a broken config", "tiny-gpt2", { "config.json": "{" }, /config.json is not valid JSON/],
     [
       "a quantization config",
@@ -87,7 +119,7 @@ describe("refusals name the cause and the remedy", () => {
       weights((all) => (all["h.0.mlp.c_fc.weight.absmax"] = floatTensor([4]))),
       /already quantized.*absmax/,
     ],
-    ["only pickles", "tiny-gpt2", { "model.safetensors": null, "pytorch_model.bin": "x" }, /only PyTorch .bin weights/],
+    ["no weights", "tiny-gpt2", { "model.safetensors": null }, /no model.safetensors or pytorch_model.bin/],
     [
       "truncated weights",
       "tiny-gpt2",
@@ -146,7 +178,7 @@ describe("refusals name the cause and the remedy", () => {
     [
       "an unknown rope type",
       "tiny-llama",
-      config({ rope_scaling: { type: "longrope" } }),
+      config({ rope_scaling: { type: "mrope" } }),
       /rope_type: paddock converts the rope types/,
     ],
     [
@@ -158,7 +190,7 @@ describe("refusals name the cause and the remedy", () => {
     ["three labels", "tiny-reward-1", weights((all) => (all["score.weight"] = floatTensor([3, 32]))), /has 3 labels/],
     ["no tokenizer", "tiny-gpt2", { "tokenizer.json": null }, /no tokenizer.json or vocab.json/],
     ["no merges", "tiny-gpt2", tokenizer(({ model }) => (model.merges = [])), /no merges/],
-    ["SentencePiece", "tiny-llama", tokenizer(({ model }) => (model.byte_fallback = true)), /SentencePiece tokenizer/],
+    ["another kind of tokenizer", "tiny-llama", tokenizer(({ model }) => (model.type = "WordLevel")), /is a WordLevel/],
     [
       "an unknown pre-tokenizer",
       "tiny-gpt2",
@@ -184,44 +216,36 @@ describe("refusals name the cause and the remedy", () => {
   });
 });
 
-describe("safetensors headers", () => {
-  const readerOf = (bytes, size = bytes.length) => ({
-    name: "test",
-    sizes: new Map([["m", size]]),
-    read: async (_, offset, length) => {
-      expect(offset + length).toBeLessThanOrEqual(bytes.length);
-      return bytes.subarray(offset, offset + length);
-    },
-  });
-
-  test("offsets past 4 GiB are exact", async () => {
-    const header = safetensorsHeader({
-      a: { dtype: "F16", shape: [2 ** 32], data: { length: 2 ** 33 } },
-      b: floatTensor([1]),
+describe("what the engine cannot represent is refused by name", () => {
+  test.each([
+    ["rwkv6", { model_type: "rwkv", architectures: ["RwkvForCausalLM"] }, /cannot run RWKV 4/],
+    ["rwkv6", { model_type: "rwkv5" }, /cannot run RWKV 5/],
+    ["gptj", { model_type: "gpt_neo" }, /cannot run GPT-Neo/],
+    ["gptj", { model_type: "opt" }, /cannot run OPT/],
+    ["falcon-7b", { alibi: true }, /Falcon-RW/],
+    ["starcoder", { multi_query: false }, /only with one key\/value head/],
+    ["bloom", { apply_residual_connection_post_layernorm: true }, /residual before the norm/],
+    ["mpt", { attn_config: { qk_ln: true } }, /attn_config.qk_ln/],
+    ["gpt-neox", { attention_bias: false }, /only with attention biases/],
+    ["qwen2", { head_dim: 48 }, /needs them to make up hidden_size/],
+    ["qwen3", { partial_rotary_factor: 0.5 }, /rotates this family's heads whole/],
+    ["qwen3", { rope_scaling: { type: "yarn", factor: 4, beta_fast: 8 } }, /only with beta_fast 32/],
+    ["mixtral", { num_experts_per_tok: 12 }, /experts/],
+    ["gemma2", { tie_word_embeddings: false }, /always uses Gemma 2's embedding/],
+    ["gemma3", { layer_types: ["sliding_attention", "full_attention", "full_attention"] }, /does not repeat evenly/],
+    ["rwkv7", { attn: { layers: [1] } }, /cannot mix attention layers/],
+    ["bert", { position_embedding_type: "relative_key" }, /only absolute positions/],
+    ["bert", { architectures: ["BertForTokenClassification"] }, /BertForTokenClassification.* is not supported/],
+  ])("%s with %j", async (name, changes, message) => {
+    await expect(planFolder(variant(`families/${name}`, config(changes)))).rejects.toMatchObject({
+      code: "unsupported_model",
+      message: expect.stringMatching(message),
     });
-    const [, second] = await readHeader(readerOf(header, 2 ** 34), "m");
-    expect(second.offset).toBe(header.length + 2 ** 33);
   });
 
-  test("any damage gives a named error, or tensors that lie inside the file", async () => {
-    const headerBytes = 8 + Number(gpt2Weights.readBigUInt64LE());
-    const byte = fc.oneof(fc.nat(255), fc.integer({ min: 48, max: 57 }));
-    const damage = fc.array(fc.tuple(fc.oneof(fc.nat(7), fc.nat(headerBytes - 1)), byte), { maxLength: 3 });
-    await fc.assert(
-      fc.asyncProperty(
-        damage,
-        fc.option(fc.nat(gpt2Weights.length), { freq: 2, nil: undefined }),
-        async (changes, length) => {
-          const bytes = Buffer.from(gpt2Weights.subarray(0, length));
-          for (const [offset, value] of changes) bytes[offset] = value;
-          const result = await readHeader(readerOf(bytes), "m").catch((error) => error);
-          if (!Array.isArray(result)) return void expect(result).toMatchObject({ code: "corrupt_model" });
-          for (const { offset, shape } of result.filter(({ dtype }) => dtype === "F16")) {
-            expect(offset + 2 * shape.reduce((a, b) => a * b, 1)).toBeLessThanOrEqual(bytes.length);
-          }
-        },
-      ),
-      { numRuns: 500 },
-    );
+  test("an embedder's extra layer", async () => {
+    const modules = JSON.stringify([{ path: "2_Dense", type: "sentence_transformers.models.Dense" }]);
+    const folder = variant("families/bert", { ...config({ architectures: ["BertModel"] }), "modules.json": modules });
+    await expect(planFolder(folder)).rejects.toThrow(/has a sentence_transformers.models.Dense/);
   });
 });

@@ -1,7 +1,8 @@
 import { z } from "zod";
-import { TENSOR_TYPES, type TensorType } from "./gguf-types.js";
+import { PaddockError } from "../errors.js";
+import { KIND_NAMES, type ModelSummary } from "./summary.js";
 
-export const QUANTIZATIONS = ["F32", "F16", "Q8_0", "Q4_K_M", "Q4_0"] as const;
+export const QUANTIZATIONS = ["F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"] as const;
 export type Quantization = (typeof QUANTIZATIONS)[number];
 
 const RULE = `must be one of ${QUANTIZATIONS.join(", ")}`;
@@ -32,61 +33,47 @@ export function describeMeasured({ quantization, klDivergence, klLimit }: Measur
   return `${quantization}, with a KL divergence of ${klDivergence.toPrecision(2)} from ${AUTO_REFERENCE} against a limit of ${klLimit}`;
 }
 
-interface Sizes {
-  parameters: number;
-  weightBytes: Record<Quantization, number>;
+type Sizes = Pick<ModelSummary, "parameters" | "weightBytes" | "storedAs">;
+
+/** Small models lose much more to four bits than large ones, and fit in memory anyway. A GGUF stays as it is. */
+export function defaultQuantization({ parameters, storedAs }: Sizes): string {
+  return storedAs ?? (parameters < 3e9 ? "Q8_0" : "Q4_K_M");
+}
+
+export function canGive({ weightBytes }: Sizes, choice: string): boolean {
+  return (choice === "auto" ? AUTO_REFERENCE : choice) in weightBytes;
+}
+
+/** What a build of `name` will make: "auto", one of `QUANTIZATIONS`, or whatever a GGUF source has. */
+export function settleQuantization(name: string, summary: ModelSummary, choice?: QuantizationChoice | null): string {
+  if (!choice) return defaultQuantization(summary);
+  if (!canGive(summary, choice)) {
+    throw new PaddockError(
+      "invalid_request",
+      `${name} is already ${summary.storedAs}, and quantizing it again as ${choice} would lose more. Leave the quantization out, or choose another file.`,
+    );
+  }
+  if (choice === "auto" && summary.kind !== "language") {
+    throw new PaddockError(
+      "invalid_request",
+      `"auto" compares next-token probabilities, and ${name} is ${KIND_NAMES[summary.kind]}. Choose a type such as Q8_0.`,
+    );
+  }
+  return choice;
 }
 
 /** Until "auto" has chosen, the default's size stands in. */
-export function expectedBytes({ parameters, weightBytes }: Sizes, choice: QuantizationChoice): number {
-  return weightBytes[choice === "auto" ? defaultQuantization(parameters) : choice];
+export function expectedBytes(sizes: Sizes, quantization: string): number {
+  return sizes.weightBytes[quantization === "auto" ? defaultQuantization(sizes) : quantization] as number;
 }
 
-/** The most that a build keeps on disk at once, downloads aside. */
-export function buildBytes({ weightBytes }: Sizes, choice: QuantizationChoice): number {
-  const types = choice === "auto" ? [AUTO_REFERENCE, ...AUTO_CANDIDATES] : [choice];
-  return types.reduce((sum, type) => sum + weightBytes[type], 0);
-}
+/** A GGUF file that needs no change is not written again. */
+export const isUsedAsItIs = ({ storedAs, shards }: ModelSummary, quantization: string): boolean =>
+  quantization === storedAs && shards.length === 1;
 
-/** `general.file_type` in a GGUF. */
-export const FILE_TYPE_IDS: Record<Quantization, number> = { F32: 0, F16: 1, Q4_0: 2, Q8_0: 7, Q4_K_M: 15 };
-
-/** Small models lose much more to four bits than large ones, and fit in memory anyway. */
-export function defaultQuantization(parameters: number): Quantization {
-  return parameters < 3e9 ? "Q8_0" : "Q4_K_M";
-}
-
-export interface TensorPlace {
-  /** The GGUF name. */
-  name: string;
-  /** In PyTorch's order. */
-  shape: readonly number[];
-  /** The vocabulary head, or the embedding when it doubles as the head. */
-  isHead: boolean;
-}
-
-/** For rows that are not a whole number of blocks. */
-const FALLBACKS: Partial<Record<TensorType, TensorType>> = { Q4_K: "Q5_0", Q6_K: "Q8_0" };
-
-/** The mix that "Q4_K_M" names: six bits for V and the down projection in the outer eighths and every third layer. */
-function needsMoreBits(name: string, layers: number): boolean {
-  const match = /^blk\.(\d+)\.(attn_v|attn_qkv|ffn_down)\./.exec(name);
-  if (!match) return false;
-  const layer = Number(match[1]);
-  const eighth = Math.floor(layers / 8);
-  return layer < eighth || layer >= Math.floor((7 * layers) / 8) || (layer - eighth) % 3 === 2;
-}
-
-function preferredType(quantization: Quantization, tensor: TensorPlace, layers: number): TensorType {
-  if (tensor.shape.length === 1 || tensor.name === "position_embd.weight") return "F32";
-  if (quantization === "Q4_0") return tensor.isHead ? "Q6_K" : "Q4_0";
-  if (quantization === "Q4_K_M") return tensor.isHead || needsMoreBits(tensor.name, layers) ? "Q6_K" : "Q4_K";
-  return quantization;
-}
-
-export function chooseTensorType(quantization: Quantization, tensor: TensorPlace, layers: number): TensorType {
-  const columns = tensor.shape.at(-1) ?? 1;
-  let type = preferredType(quantization, tensor, layers);
-  while (columns % TENSOR_TYPES[type].blockElements !== 0) type = FALLBACKS[type] ?? "F16";
-  return type;
+/** The most that a build writes to disk at once, downloads aside. */
+export function buildBytes(summary: ModelSummary, quantization: string): number {
+  if (isUsedAsItIs(summary, quantization)) return 0;
+  const types = quantization === "auto" ? [AUTO_REFERENCE, ...AUTO_CANDIDATES] : [quantization];
+  return types.reduce((sum, type) => sum + expectedBytes(summary, type), 0);
 }

@@ -5,7 +5,7 @@ import { fixture, scratch } from "../../../test/support/fixtures.js";
 import { serveOnLoopback, startHub } from "../../../test/support/hub.js";
 import { toFailure } from "../errors.js";
 import { downloadFiles } from "./download.js";
-import { resolveSource } from "./source.js";
+import { resolveSource } from "./resolve.js";
 
 const SHARD = "model-00001-of-00002.safetensors";
 let hub, folder, retries;

@@ -1,5 +1,8 @@
 import { listFiles } from "@huggingface/hub";
 import { PaddockError, rootCause } from "../errors.js";
+import { hubCacheFolder } from "./cache.js";
+import { MODEL_FOLDER } from "./model-files.js";
+import { withRetries } from "./retries.js";
 import type { SourceFile } from "./source.js";
 
 export interface HubAccess {
@@ -7,10 +10,17 @@ export interface HubAccess {
   token?: string;
   /** A connection that is silent for this long counts as dropped. */
   timeoutMs: number;
+  /** The user's Hugging Face cache. */
+  cacheFolder?: string;
+  /** Read that cache alone. */
+  offline?: boolean;
 }
 
 /** The largest models have a few hundred shards. */
 const MAX_LISTED_FILES = 10_000;
+const MAX_LISTED_FOLDERS = 16;
+/** Few, so that a hub that is down is reported within a second. */
+const FIRST_CONTACT_TRIES = 3;
 const TOKEN_ADVICE = "set HF_TOKEN, or hf_token in the submission,";
 
 export function hubAccessFromEnv(env: NodeJS.ProcessEnv): HubAccess {
@@ -18,6 +28,8 @@ export function hubAccessFromEnv(env: NodeJS.ProcessEnv): HubAccess {
     endpoint: (env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, ""),
     token: env.HF_TOKEN?.trim() || undefined,
     timeoutMs: (Number(env.HF_HUB_DOWNLOAD_TIMEOUT) || 30) * 1000,
+    cacheFolder: hubCacheFolder(env),
+    offline: /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? ""),
   };
 }
 
@@ -29,32 +41,62 @@ export class HubRepository {
     private readonly signal?: AbortSignal,
   ) {}
 
-  async snapshot(): Promise<{ commit: string; files: SourceFile[] }> {
-    try {
-      const info = await this.request(`${this.access.endpoint}/api/models/${this.name}/revision/main`);
-      const { sha: commit } = (await info.json()) as { sha?: unknown };
+  commitOf(revision: string): Promise<string> {
+    const url = `${this.access.endpoint}/api/models/${this.name}/revision/${encodeURIComponent(revision)}`;
+    return this.ask(async () => {
+      const { sha: commit } = (await (await this.request(url)).json()) as { sha?: unknown };
       if (typeof commit !== "string" || !/^[0-9a-f]{40}$/.test(commit)) throw new Error("its reply names no commit");
-      const files = await this.list(commit);
-      // Anyone may list a gated repository; only a read shows whether this caller has access.
-      if (files.some((file) => file.name === "config.json" && file.bytes > 0)) {
-        await this.read(commit, "config.json", 0, 1);
-      }
-      return { commit, files };
-    } catch (error) {
-      throw this.explain(error);
-    }
+      return commit;
+    }, FIRST_CONTACT_TRIES);
   }
 
+  /** The top folder and a checkpoint's own subfolders, or else everything. */
+  async list(commit: string, { recursive = false } = {}): Promise<SourceFile[]> {
+    const files = new Map<string, SourceFile>();
+    const folders = new Set<string | undefined>([undefined]);
+    const listFolder = async (folder?: string): Promise<void> => {
+      const entries = listFiles({
+        repo: { type: "model", name: this.name },
+        revision: commit,
+        path: folder,
+        recursive,
+        hubUrl: this.access.endpoint,
+        fetch: (url) => this.request(url as string),
+      });
+      for await (const { type, path, size, oid, lfs } of entries) {
+        if (type === "file") {
+          files.set(path, { name: path, bytes: size, version: lfs ? `sha256:${lfs.oid}` : `git:${oid}` });
+        } else if (!recursive && MODEL_FOLDER.test(path)) folders.add(path);
+        if (files.size > MAX_LISTED_FILES || folders.size > MAX_LISTED_FOLDERS) {
+          throw new PaddockError(
+            "unsupported_model",
+            `${this.name} has more than ${MAX_LISTED_FILES} files or ${MAX_LISTED_FOLDERS} modules. Submit a repository that holds only the model.`,
+          );
+        }
+      }
+    };
+    for (const folder of folders) await this.ask(() => listFolder(folder));
+    return [...files.values()];
+  }
+
+  /** Goes on from where a connection dropped. */
   async read(commit: string, file: string, offset: number, length: number): Promise<Buffer> {
-    const chunks: Uint8Array[] = [];
-    for await (const chunk of this.stream(commit, file, offset, offset + length)) chunks.push(chunk);
-    return Buffer.concat(chunks);
+    const buffer = Buffer.allocUnsafe(length);
+    let done = 0;
+    const readRest = async (): Promise<void> => {
+      for await (const chunk of this.stream(commit, file, offset + done, offset + length)) {
+        buffer.set(chunk, done);
+        done += chunk.length;
+      }
+    };
+    await withRetries(readRest, { position: () => done });
+    return buffer;
   }
 
   /** Yields exactly the bytes from `start` up to `end`, or throws. */
   async *stream(commit: string, file: string, start: number, end: number): AsyncGenerator<Uint8Array> {
     if (start === end) return;
-    const url = `${this.access.endpoint}/${this.name}/resolve/${commit}/${encodeURIComponent(file)}`;
+    const url = `${this.access.endpoint}/${this.name}/resolve/${commit}/${file.split("/").map(encodeURIComponent).join("/")}`;
     const silence = new AbortController();
     const { timeoutMs } = this.access;
     const timer = setTimeout(() => silence.abort(new Error(`no data for ${timeoutMs / 1000} s`)), timeoutMs);
@@ -77,24 +119,12 @@ export class HubRepository {
     }
   }
 
-  private async list(commit: string): Promise<SourceFile[]> {
-    const files: SourceFile[] = [];
-    const entries = listFiles({
-      repo: { type: "model", name: this.name },
-      revision: commit,
-      hubUrl: this.access.endpoint,
-      fetch: (url) => this.request(url as string),
-    });
-    for await (const { type, path, size, oid, lfs } of entries) {
-      if (type === "file") files.push({ name: path, bytes: size, version: lfs ? `sha256:${lfs.oid}` : `git:${oid}` });
-      if (files.length > MAX_LISTED_FILES) {
-        throw new PaddockError(
-          "unsupported_model",
-          `${this.name} has more than ${MAX_LISTED_FILES} files. Submit a repository that holds only the model.`,
-        );
-      }
-    }
-    return files;
+  private ask<T>(attempt: () => Promise<T>, maxFruitlessTries?: number): Promise<T> {
+    const explained = (): Promise<T> =>
+      attempt().catch((error: unknown) => {
+        throw this.explain(error);
+      });
+    return withRetries(explained, { maxFruitlessTries });
   }
 
   private async request(
@@ -124,6 +154,12 @@ export class HubRepository {
         "source_access_denied",
         `${this.name} is gated${token ? ", and the token given has no access to it" : ""}. Accept its terms at ` +
           `${endpoint}/${this.name}, then ${TOKEN_ADVICE} to a token of that account.`,
+      );
+    }
+    if (headers.get("x-error-code") === "RevisionNotFound") {
+      return new PaddockError(
+        "source_not_found",
+        `${this.name} has no such revision (${answer}). After "@", give a branch, a tag or a commit.`,
       );
     }
     if (status === 403) {

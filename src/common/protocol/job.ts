@@ -1,5 +1,5 @@
-import type { ModelSummary } from "../checkpoint/plan.js";
-import type { MeasuredQuantization, QuantizationChoice } from "../checkpoint/quantization.js";
+import type { ModelSummary } from "../checkpoint/summary.js";
+import type { MeasuredQuantization } from "../checkpoint/quantization.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
 import type { Hardware } from "./devices.js";
@@ -12,11 +12,14 @@ export interface InspectSpec {
 }
 
 export interface BuildSpec extends InspectSpec {
-  quantization: QuantizationChoice;
+  /** From `settleQuantization`. */
+  quantization: string;
   /** Downloads wait here between attempts. */
   downloadFolder: string;
   /** Appears by rename, once it has passed a test load. */
   outputPath: string;
+  /** A local GGUF file that needs no change may become a link to it. */
+  mayRefer?: boolean;
   threads: number;
 }
 

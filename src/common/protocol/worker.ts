@@ -13,6 +13,8 @@ export interface LoadOptions {
   contextTokens: number;
   /** KV cells that running requests share; at least `contextTokens`. */
   poolTokens: number;
+  /** One for each running request, and one for each of its candidates. */
+  sequences: number;
   /** Memory for the parked state of idle conversations. */
   cacheBytes: number;
   /** What the pool takes. */

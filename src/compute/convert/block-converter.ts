@@ -1,68 +1,98 @@
-import { open } from "node:fs/promises";
-import { join } from "node:path";
 import { storedBytes, type TensorType } from "../../common/checkpoint/gguf-types.js";
-import { corrupt, unsupported } from "../../common/checkpoint/refusals.js";
-import { elementCount, type StoredTensor } from "../../common/checkpoint/safetensors.js";
 import type { MappedTensor } from "../../common/checkpoint/tensor-map.js";
-import { isAllFinite, quantizeRows, widen } from "../llama/tensor-math.js";
-import { applyTransform } from "./transforms.js";
+import { elementCount, type StoredTensor } from "../../common/checkpoint/weights/stored-tensor.js";
+import { unsupported } from "../../common/hub/refusals.js";
+import { isAllFinite, quantizeRows } from "../llama/tensor-math.js";
+import { bytesOf, readStored, requireFinite, Scratch, TensorReader } from "./tensor-reader.js";
 
-/** Consecutive elements of a tensor, in whole rows. */
+/** 4 MB in F32: large enough to hide the cost of a call, small enough to stay in cache. */
+const BLOCK_ELEMENTS = 1 << 20;
+
+export type TypedTensor = MappedTensor & { type: TensorType };
+
+/** Consecutive elements of one part of a tensor, in whole rows. */
 export interface Block {
-  tensor: MappedTensor & { type: TensorType };
+  tensor: TypedTensor;
+  part: MappedTensor["parts"][number];
   start: number;
   elements: number;
 }
 
 /** A vector counts as one column, so that a bias is reordered like its weight's rows. */
-export function columnsOf({ shape }: MappedTensor): number {
-  return elementCount(shape.slice(1));
+const columnsOf = ({ shape }: MappedTensor): number => (shape.length > 1 ? (shape.at(-1) as number) : 1);
+
+export const partElements = ({ shape, parts }: MappedTensor): number => elementCount(shape) / parts.length;
+
+export function blocksOf(tensor: TypedTensor, part: Block["part"]): Block[] {
+  const [total, columns] = [partElements(tensor), columnsOf(tensor)];
+  const isWhole = Array.isArray(part) || part.strides !== undefined || columns === 1;
+  const size = isWhole ? total : columns * Math.max(1, Math.floor(BLOCK_ELEMENTS / columns));
+  return Array.from({ length: Math.ceil(total / size) }, (_, index) => {
+    return { tensor, part, start: index * size, elements: Math.min(size, total - index * size) };
+  });
 }
 
-/** Converts one block at a time in two buffers, which it reuses. A result is valid until the next call. */
+/** Stretches of consecutive rows that hold all of `rows`, each as [first, count]. */
+function runsOf(rows: readonly number[]): [number, number][] {
+  const runs: [number, number][] = [];
+  for (const row of rows.toSorted((a, b) => a - b)) {
+    const last = runs.at(-1);
+    if (last && last[0] + last[1] === row) last[1]++;
+    else runs.push([row, 1]);
+  }
+  return runs;
+}
+
+/** Converts one block at a time, in memory that it reuses. A result is valid until the next call. */
 export class BlockConverter {
-  private buffers = [new ArrayBuffer(0), new ArrayBuffer(0)] as [ArrayBuffer, ArrayBuffer];
+  private readonly reader = new TensorReader();
+  private readonly values = new Scratch();
+  private readonly run = new Scratch();
+  private readonly output = new Scratch();
 
-  constructor(private readonly folder: string) {}
-
-  async convert({ tensor, start, elements }: Block): Promise<Uint8Array> {
-    if (this.buffers[0].byteLength < 4 * elements) {
-      this.buffers = [new ArrayBuffer(4 * elements), new ArrayBuffer(4 * elements)];
+  async convert(block: Block): Promise<Uint8Array> {
+    const { tensor, part, start, elements } = block;
+    const { type, rowFrom, add = 0, scale = 1 } = tensor;
+    const isAdjusted = add !== 0 || scale !== 1;
+    const stored = this.output.bytes(storedBytes(type, elements));
+    if (!Array.isArray(part) && part.dtype === type && !(isAdjusted || rowFrom || part.strides || part.update)) {
+      await readStored(part, start, stored);
+      await requireFinite(part, type, stored);
+      return stored;
     }
-    let [values, spare] = this.buffers.map((buffer) => new Float32Array(buffer, 0, elements)) as [
-      Float32Array,
-      Float32Array,
-    ];
-    const { data, transform, type } = tensor;
-    if (Array.isArray(data)) values.set(data.slice(start, start + elements));
-    else await this.read(data, start, values, spare);
-    if (transform) {
-      applyTransform(transform, values, columnsOf(tensor), spare);
-      [values, spare] = [spare, values];
-    }
-    if (type === "F32") return new Uint8Array(values.buffer, 0, values.byteLength);
 
-    const stored = new Uint8Array(spare.buffer, 0, storedBytes(type, elements));
+    const values = this.values.floats(elements);
+    if (Array.isArray(part)) values.set(part);
+    else if (rowFrom) await this.readReordered({ ...block, part }, rowFrom, values);
+    else await this.reader.read(part, start, values);
+    if (isAdjusted) {
+      for (let index = 0; index < elements; index++) values[index] = ((values[index] as number) + add) * scale;
+    }
+    if (type === "F32") return bytesOf(values);
+
     await quantizeRows(type, values, columnsOf(tensor), stored);
     if (await isAllFinite(type, stored)) return stored;
     throw unsupported(
-      `The tensor ${tensor.name} holds values too large for ${type}. Choose another quantization, such as Q8_0 or F32.`,
+      `The tensor ${tensor.name} holds values too large for ${type}. Choose another quantization, such as Q8_0 or BF16.`,
     );
   }
 
-  private async read(tensor: StoredTensor, start: number, values: Float32Array, spare: Float32Array): Promise<void> {
-    const { dtype } = tensor;
-    const narrow = dtype === "F16" || dtype === "BF16";
-    const width = narrow ? 2 : 4;
-    const bytes = new Uint8Array((narrow ? spare : values).buffer, 0, width * values.length);
-    const file = await open(join(this.folder, tensor.file));
-    try {
-      const { bytesRead } = await file.read(bytes, 0, bytes.length, tensor.offset + width * start);
-      if (bytesRead < bytes.length) throw corrupt(`${tensor.file} is truncated inside the tensor ${tensor.name}`);
-    } finally {
-      await file.close();
+  private async readReordered(
+    { tensor, part, start, elements }: Block & { part: StoredTensor },
+    rowFrom: (row: number) => number,
+    target: Float32Array,
+  ): Promise<void> {
+    const columns = columnsOf(tensor);
+    const wanted = Array.from({ length: elements / columns }, (_, row) => rowFrom(start / columns + row));
+    const placeOf = new Map(wanted.map((row, place) => [row, place]));
+    const runs = part.strides ? [[0, elementCount(part.shape) / columns] as const] : runsOf(wanted);
+    for (const [first, count] of runs) {
+      const run = this.run.floats(count * columns);
+      await this.reader.read(part, first * columns, run);
+      for (let row = 0; row < count; row++) {
+        const place = placeOf.get(first + row);
+        if (place !== undefined) target.set(run.subarray(row * columns, (row + 1) * columns), place * columns);
+      }
     }
-    if (narrow) await widen(dtype, bytes, values);
-    if (!(await isAllFinite("F32", values))) throw corrupt(`The tensor ${tensor.name} holds NaN or infinite values`);
   }
 }

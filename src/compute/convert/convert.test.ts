@@ -7,32 +7,27 @@ import {
   EXPECTED,
   fixture,
   floatTensor,
-  maxDifference,
   readJson,
   SAMPLES,
   scratch,
-  STORY,
   variant,
+  withConfig,
 } from "../../../test/support/fixtures.js";
-import { convertFolder, freshLogits, load } from "../../../test/support/native.js";
+import { convertFolder, load, logitError } from "../../../test/support/native.js";
 import { libraries } from "../llama/api.js";
 import { startBackend } from "../llama/backend.js";
 
-/** The largest distance from transformers' logits, at positions up to 899. The logits themselves span about ±4. */
-async function logitError(folder, expected, quantization) {
-  const { encode, context } = load(await convertFolder(folder, quantization));
-  const positions = Object.keys(expected).map(Number);
-  const actual = freshLogits(context(), encode(STORY).slice(0, 900), positions);
-  return Math.max(...positions.map((position) => maxDifference(actual[position], expected[position])));
-}
+const errorAs = async (folder, expected, quantization) =>
+  logitError(await convertFolder(folder, quantization), expected);
 
 describe.each(["tiny-llama", "tiny-gpt2"])("%s", (name) => {
   test.each([
     ["F32", 0.02],
     ["F16", 0.03],
+    ["BF16", 0.15],
     ["Q8_0", 0.3],
   ])("gives transformers' logits as %s", async (quantization, tolerance) => {
-    expect(await logitError(fixture(name), EXPECTED[name].logits, quantization)).toBeLessThan(tolerance);
+    expect(await errorAs(fixture(name), EXPECTED[name].logits, quantization)).toBeLessThan(tolerance);
   });
 
   test("gives transformers' token ids", async () => {
@@ -54,14 +49,14 @@ describe("rope", () => {
           Object.assign(config, { rope_parameters: undefined, rope_theta: 500000, rope_scaling: { type, ...rest } }),
       ];
       for (const edit of layouts) {
-        expect(await logitError(variant("tiny-llama", { "config.json": edit }), logits)).toBeLessThan(0.02);
+        expect(await errorAs(variant("tiny-llama", { "config.json": edit }), logits)).toBeLessThan(0.02);
       }
     },
   );
 
   test("the tiny model shows a lost base", async () => {
     const folder = variant("tiny-llama", { "config.json": (config) => delete config.rope_parameters });
-    expect(await logitError(folder, EXPECTED["tiny-llama"].logits)).toBeGreaterThan(0.5);
+    expect(await errorAs(folder, EXPECTED["tiny-llama"].logits)).toBeGreaterThan(0.5);
   });
 });
 
@@ -145,23 +140,22 @@ test.each([
 });
 
 describe("beside llama.cpp's own quantizer", () => {
-  // Wide enough for K-quants, but for the down projection, and with an embedding of more than one block.
-  const wide = () => {
-    const sizes = { 32: 256, 96: 768, 128: 288, 384: 4200 };
-    return variant("tiny-gpt2", {
-      "config.json": (config) => Object.assign(config, { n_embd: 256, n_inner: 288, n_layer: 8 }),
+  /** Wide enough for K-quants, with eight layers, since a mix treats the outer ones differently. */
+  const widened = (name, sizes, changes) =>
+    variant(name, {
+      ...withConfig(changes),
       "model.safetensors": (tensors) => {
         for (const [name, { shape }] of Object.entries(tensors)) {
-          const layers = name.includes(".h.") ? [0, 1, 2, 3, 4, 5, 6, 7] : [0];
+          delete tensors[name];
+          if (/experts\.(8|9|10)\./.test(name)) continue;
           const tensor = floatTensor(
             shape.map((size) => sizes[size] ?? size),
             (index) => Math.sin(index * index),
           );
-          for (const layer of layers) tensors[name.replace(/\.h\.\d/, `.h.${layer}`)] = tensor;
+          for (let layer = 0; layer < 8; layer++) tensors[name.replace(/\.(h|layers)\.\d/, `.$1.${layer}`)] = tensor;
         }
       },
     });
-  };
 
   async function tensorsOf(path) {
     const { tensorInfos, tensorDataOffset } = await gguf(path, { allowLocalFile: true });
@@ -175,23 +169,39 @@ describe("beside llama.cpp's own quantizer", () => {
     );
   }
 
-  test("every tensor has the same type and bytes", async () => {
-    startBackend();
-    const folder = wide();
-    const unquantized = await convertFolder(folder);
-    const quantize = libraries.llama.func("uint32_t llama_model_quantize(const char *, const char *, void *)");
-    for (const [quantization, fileType] of [
-      ["F16", 1],
-      ["Q8_0", 7],
-      ["Q4_0", 2],
-      ["Q4_K_M", 15],
-    ]) {
-      // llama_model_quantize_params: threads, file type, two "no override" types, then quantize_output_tensor.
-      const params = new Int32Array(32);
-      params.set([2, fileType, 1000, 1000, 0x100]);
-      const theirs = join(scratch(), "theirs.gguf");
-      expect(quantize(unquantized, theirs, params)).toBe(0);
-      expect(await tensorsOf(await convertFolder(folder, quantization))).toEqual(await tensorsOf(theirs));
-    }
-  });
+  const FILE_TYPES = { F16: 1, BF16: 32, Q8_0: 7, Q6_K: 18, Q5_K_M: 17, Q4_K_M: 15, Q4_0: 2 };
+  test.each([
+    // Its down projection is no whole number of blocks wide, and its embedding takes several steps.
+    ["tiny-gpt2", { 32: 256, 96: 768, 128: 288, 384: 4200 }, { n_embd: 256, n_inner: 288, n_layer: 8 }],
+    [
+      "families/mixtral",
+      { 32: 256, 64: 512, 11: 8 },
+      { hidden_size: 256, intermediate_size: 256, head_dim: 128, num_local_experts: 8, num_hidden_layers: 8 },
+      ["Q5_K_M", "Q4_K_M", "Q4_0"],
+    ],
+    [
+      "families/falcon-7b",
+      { 32: 256, 48: 384, 64: 256 },
+      { hidden_size: 256, ffn_hidden_size: 256, num_hidden_layers: 8 },
+      ["Q5_K_M", "Q4_K_M"],
+    ],
+  ])(
+    "every tensor of %s has the same type and bytes",
+    async (name, sizes, changes, types = Object.keys(FILE_TYPES)) => {
+      startBackend();
+      const folder = widened(name, sizes, changes);
+      const unquantized = await convertFolder(folder);
+      const quantize = libraries.llama.func("uint32_t llama_model_quantize(const char *, const char *, void *)");
+      for (const quantization of types) {
+        // llama_model_quantize_params: threads, file type, two "no override" types, then quantize_output_tensor.
+        const params = new Int32Array(32);
+        params.set([2, FILE_TYPES[quantization], 1000, 1000, 0x100]);
+        const theirs = join(scratch(), "theirs.gguf");
+        expect(quantize(unquantized, theirs, params)).toBe(0);
+        expect(await tensorsOf(await convertFolder(folder, quantization)), quantization).toEqual(
+          await tensorsOf(theirs),
+        );
+      }
+    },
+  );
 });

@@ -1,38 +1,21 @@
 import { type FileHandle, open } from "node:fs/promises";
-import { type GgufMetadata, PADDOCK_KEYS, storedBytes, text, u32 } from "../../common/checkpoint/gguf-types.js";
+import pLimit from "p-limit";
+import { FILE_TYPE_IDS, type GgufMetadata, storedBytes, text, u32 } from "../../common/checkpoint/gguf-types.js";
 import type { ConversionPlan } from "../../common/checkpoint/plan.js";
-import { FILE_TYPE_IDS, type Quantization } from "../../common/checkpoint/quantization.js";
-import { elementCount } from "../../common/checkpoint/safetensors.js";
 import type { InTurn } from "../turn.js";
-import { type Block, BlockConverter, columnsOf } from "./block-converter.js";
+import { type Block, BlockConverter, blocksOf, partElements, type TypedTensor } from "./block-converter.js";
 import { layOutGguf } from "./gguf-header.js";
-import { independentRows } from "./transforms.js";
+import { arrivalOf } from "./tensor-reader.js";
 
-/** 4 MB in F32: large enough to hide the cost of a call, small enough to stay in cache. */
-const BLOCK_ELEMENTS = 1 << 20;
 const QUANTIZATION_VERSION = 2;
 
 export interface Conversion {
   plan: ConversionPlan;
-  /** Holds the checkpoint's weights. */
-  folder: string;
-  quantization: Quantization;
+  quantization: string;
   outputPath: string;
   threads: number;
   inTurn: InTurn;
   onWritten?: (bytes: number) => void;
-}
-
-function* blocksOf(tensors: (Block["tensor"] & { fileOffset: number })[]): Generator<Block & { fileOffset: number }> {
-  for (const tensor of tensors) {
-    const total = elementCount(tensor.shape);
-    const unit = columnsOf(tensor) * independentRows(tensor.transform, tensor.shape[0] ?? 1);
-    const size = unit * Math.max(1, Math.floor(BLOCK_ELEMENTS / unit));
-    for (let start = 0; start < total; start += size) {
-      const fileOffset = tensor.fileOffset + storedBytes(tensor.type, start);
-      yield { tensor, start, elements: Math.min(size, total - start), fileOffset };
-    }
-  }
 }
 
 /** One write may stop short, as it does just before a disk fills. */
@@ -42,44 +25,100 @@ async function writeAt(file: FileHandle, bytes: Uint8Array, offset: number): Pro
   }
 }
 
-/** The loader rejects a tensor that it does not use, so the head travels as metadata. */
-async function rewardHeadMetadata({ plan: { rewardHead }, folder }: Conversion): Promise<GgufMetadata> {
-  if (!rewardHead) return {};
-  const block: Block = { tensor: { ...rewardHead, type: "F32" }, start: 0, elements: elementCount(rewardHead.shape) };
-  return {
-    [PADDOCK_KEYS.rewardHead]: text(Buffer.from(await new BlockConverter(folder).convert(block)).toString("base64")),
-  };
+/** A tensor, and what takes its converted bytes, at their offset in the tensor. */
+interface Output {
+  tensor: TypedTensor;
+  accept: (bytes: Uint8Array, offset: number) => unknown;
 }
 
-/** Streams a checkpoint into a GGUF file, a few megabytes for each thread at a time. */
-export async function convert(conversion: Conversion): Promise<void> {
-  const { plan, quantization } = conversion;
-  const { header, placed, fileBytes } = layOutGguf(
-    {
-      ...plan.metadata,
-      ...(await rewardHeadMetadata(conversion)),
-      "general.file_type": u32(FILE_TYPE_IDS[quantization]),
-      "general.quantization_version": u32(QUANTIZATION_VERSION),
-    },
+/** Converts each part as soon as it has arrived, so that the work follows a download in whatever order that goes. */
+async function convertAll(outputs: Output[], { threads, inTurn }: Conversion): Promise<void> {
+  const idle = Array.from({ length: threads }, () => new BlockConverter());
+  const lanes = pLimit(threads);
+  const inFlight = new Set<Promise<void>>();
+  let hasFailed = false;
+
+  async function convertBlock(block: Block, accept: Output["accept"], partStart: number): Promise<void> {
+    const converter = idle.pop() as BlockConverter;
+    const bytes = await inTurn(() => converter.convert(block));
+    await accept(bytes, storedBytes(block.tensor.type, partStart + block.start));
+    idle.push(converter);
+  }
+  const parts = outputs.flatMap(({ tensor, accept }) =>
+    tensor.parts.map(async (part, index) => {
+      if (!Array.isArray(part)) await arrivalOf(part);
+      await lanes.map(blocksOf(tensor, part), async (block) => {
+        if (hasFailed) return;
+        const converting = convertBlock(block, accept, index * partElements(tensor));
+        inFlight.add(converting);
+        await converting.catch((error: unknown) => {
+          hasFailed = true;
+          throw error;
+        });
+        inFlight.delete(converting);
+      });
+    }),
+  );
+  try {
+    await Promise.all(parts);
+  } finally {
+    hasFailed = true;
+    await Promise.allSettled(inFlight);
+  }
+}
+
+/** `embedded` has the bytes of the tensors that travel as metadata. */
+export function layOut(
+  plan: ConversionPlan,
+  quantization: string,
+  embedded: [string, Buffer][] = [],
+): ReturnType<typeof layOutGguf<TypedTensor>> {
+  const fileType = FILE_TYPE_IDS[quantization];
+  const metadata: GgufMetadata = {
+    ...plan.metadata,
+    ...Object.fromEntries(embedded.map(([key, bytes]) => [key, text(bytes.toString("base64"))])),
+    ...(fileType === undefined ? {} : { "general.file_type": u32(fileType) }),
+    "general.quantization_version": u32(QUANTIZATION_VERSION),
+  };
+  return layOutGguf(
+    metadata,
     plan.tensors.map((tensor) => ({ ...tensor, type: plan.typeOf(tensor, quantization) })),
   );
-  const output = await open(conversion.outputPath, "w");
+}
+
+/** Streams a source into a GGUF file, a few megabytes for each thread at a time. */
+export async function convert(conversion: Conversion): Promise<void> {
+  const { plan, quantization } = conversion;
+  const outputs: Output[] = [];
+  const embedded = Object.entries(plan.embedded ?? {}).map(([key, tensors]): [string, Buffer] => {
+    let length = 0;
+    for (const tensor of tensors) {
+      const start = length;
+      outputs.push({
+        tensor: { ...tensor, type: "F32" },
+        accept: (bytes, offset) => buffer.set(bytes, start + offset),
+      });
+      length += storedBytes("F32", partElements(tensor));
+    }
+    const buffer = Buffer.alloc(length);
+    return [key, buffer];
+  });
+  // The header's length does not depend on the values in it, so it is written last.
+  const { placed, fileBytes } = layOut(plan, quantization, embedded);
+  const file = await open(conversion.outputPath, "w");
   try {
-    await writeAt(output, header, 0);
-    // The lanes share one iterator; a lane that throws closes it, which stops the others.
-    const blocks = blocksOf(placed);
-    const lanes = Array.from({ length: conversion.threads }, async () => {
-      const converter = new BlockConverter(conversion.folder);
-      for (const block of blocks) {
-        const bytes = await conversion.inTurn(() => converter.convert(block));
-        await writeAt(output, bytes, block.fileOffset);
+    for (const tensor of placed) {
+      const accept: Output["accept"] = async (bytes, offset) => {
+        await writeAt(file, bytes, tensor.fileOffset + offset);
         conversion.onWritten?.(bytes.length);
-      }
-    });
-    await Promise.all(lanes).finally(() => Promise.allSettled(lanes));
-    await output.truncate(fileBytes);
-    await output.sync();
+      };
+      outputs.push({ tensor, accept });
+    }
+    await convertAll(outputs, conversion);
+    await writeAt(file, layOut(plan, quantization, embedded).header, 0);
+    await file.truncate(fileBytes);
+    await file.sync();
   } finally {
-    await output.close();
+    await file.close();
   }
 }

@@ -1,15 +1,15 @@
 import {
+  GGUF_ALIGNMENT,
   type GgufMetadata,
   type GgufValue,
   storedBytes,
   TENSOR_TYPES,
   type TensorType,
+  VALUE_TYPE_IDS,
 } from "../../common/checkpoint/gguf-types.js";
-import { elementCount } from "../../common/checkpoint/safetensors.js";
+import { elementCount } from "../../common/checkpoint/weights/stored-tensor.js";
 
 const VERSION = 3;
-const ALIGNMENT = 32;
-const VALUE_TYPE_IDS = { u32: 4, i32: 5, f32: 6, bool: 7, string: 8, array: 9 } as const;
 
 export interface TensorEntry {
   name: string;
@@ -19,7 +19,7 @@ export interface TensorEntry {
 }
 
 /** Not bitwise, which would go negative past 2 GiB. */
-const aligned = (offset: number): number => Math.ceil(offset / ALIGNMENT) * ALIGNMENT;
+const aligned = (offset: number): number => Math.ceil(offset / GGUF_ALIGNMENT) * GGUF_ALIGNMENT;
 
 class ByteWriter {
   private buffer = Buffer.alloc(1 << 16);
@@ -39,17 +39,24 @@ class ByteWriter {
     this.append(bytes, (at) => this.buffer.write(value, at));
   }
 
-  value({ type, value }: GgufValue): void {
-    if (type === "string[]" || type === "i32[]") {
-      this.u32(VALUE_TYPE_IDS.array);
-      this.u32(type === "i32[]" ? VALUE_TYPE_IDS.i32 : VALUE_TYPE_IDS.string);
-      this.u64(value.length);
-      for (const item of value) {
-        if (typeof item === "string") this.string(item);
-        else this.append(4, (at) => this.buffer.writeInt32LE(item, at));
-      }
-      return;
+  value(entry: GgufValue): void {
+    switch (entry.type) {
+      case "encoded":
+        return this.bytes(entry.bytes);
+      case "u8[]":
+        this.arrayOf("u8", entry.value.length);
+        return this.bytes(entry.value);
+      case "i32[]":
+        this.arrayOf("i32", entry.value.length);
+        return this.bytes(new Uint8Array(Int32Array.from(entry.value).buffer));
+      case "f32[]":
+        this.arrayOf("f32", entry.value.length);
+        return this.bytes(new Uint8Array(Float32Array.from(entry.value).buffer));
+      case "string[]":
+        this.arrayOf("string", entry.value.length);
+        return entry.value.forEach((item) => this.string(item));
     }
+    const { type, value } = entry;
     this.u32(VALUE_TYPE_IDS[type]);
     if (type === "string") this.string(value);
     else if (type === "bool") this.append(1, (at) => this.buffer.writeUInt8(Number(value), at));
@@ -59,6 +66,16 @@ class ByteWriter {
 
   finish(): Buffer {
     return this.buffer.subarray(0, this.length);
+  }
+
+  private arrayOf(type: keyof typeof VALUE_TYPE_IDS, length: number): void {
+    this.u32(VALUE_TYPE_IDS.array);
+    this.u32(VALUE_TYPE_IDS[type]);
+    this.u64(length);
+  }
+
+  private bytes(bytes: Uint8Array): void {
+    this.append(bytes.length, (at) => this.buffer.set(bytes, at));
   }
 
   private append(bytes: number, write: (at: number) => void): void {

@@ -30,7 +30,9 @@ function laneRow(job: Job, lane: Lane, index: number): PlannedRow {
 /** The rows of a job that can be computed now, other than the one last token of a lane. */
 function* prefillRows(job: Job): Generator<PlannedRow> {
   const { prompt, branchOutput } = job.work;
-  for (let position = job.computedTokens; position < prompt.length; position++) {
+  const { checkpointAt = 0 } = job;
+  const end = job.computedTokens < checkpointAt ? checkpointAt : prompt.length;
+  for (let position = job.computedTokens; position < end; position++) {
     yield {
       job,
       sequence: job.sequence,
@@ -41,8 +43,8 @@ function* prefillRows(job: Job): Generator<PlannedRow> {
   }
   if (!job.prefilled) return;
   for (const lane of job.lanes.filter((lane) => pendingTokens(lane) > 1)) {
-    const end = lane.branch.tokens.length - (branchOutput === "hidden" ? 1 : 0);
-    for (let index = lane.computedTokens; index < end; index++) yield laneRow(job, lane, index);
+    const laneEnd = lane.branch.tokens.length - (branchOutput === "hidden" ? 1 : 0);
+    for (let index = lane.computedTokens; index < laneEnd; index++) yield laneRow(job, lane, index);
   }
 }
 

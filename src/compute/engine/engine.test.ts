@@ -24,6 +24,7 @@ describe("on a stand-in pool", () => {
       batchTokens: fc.integer({ min: 1, max: 16 }),
       batchOutputs: fc.integer({ min: 1, max: 8 }),
       chunkTokens: fc.integer({ min: 1, max: 16 }),
+      rewindTokens: fc.option(fc.oneof(fc.constant(0), fc.nat(20)), { freq: 2, nil: undefined }),
       crowdTokens: fc.option(fc.nat(40), { freq: 2, nil: undefined }),
     });
     fc.assert(
@@ -61,7 +62,7 @@ describe("on a stand-in pool", () => {
           });
         }
       }),
-      { numRuns: 600 },
+      { numRuns: 1000 },
     );
   });
 
@@ -138,6 +139,11 @@ describe("on a stand-in pool", () => {
     expect([take(2000).cachedTokens, take(1000).cachedTokens]).toEqual([99, 0]);
   });
 
+  test("work that can never fit the pool is refused, and does not wait", () => {
+    const engine = new Engine(new FakeContext(ROOMY), new PrefixCache(0));
+    expect(() => runToEnd(engine, scriptedWork(range(ROOMY.cells, 0), [[1]]))).toThrow(/reached a pool of/);
+  });
+
   test("the cache drops the conversation that has been idle longest", () => {
     const engine = new Engine(new FakeContext(ROOMY), new PrefixCache(250));
     const cached = (from) => runToEnd(engine, scriptedWork(range(100, from), [[1]])).cachedTokens;
@@ -150,6 +156,13 @@ describe.each([
   ["tiny-llama", false],
   ["tiny-gpt2", true],
   ["tiny-gpt2", false],
+  // Their windows are far shorter than these conversations.
+  ["families/gemma2", true],
+  ["families/gemma3", false],
+  ["families/rwkv6", false],
+  ["families/rwkv7", false],
+  // ALiBi goes by the distance between positions, and not between cells.
+  ["families/mpt", true],
 ])("on libllama, with %s as F16 and flash attention %s", (name, flashAttention) => {
   const setUp = async () => {
     const { encode, ...loaded } = load(await convertFolder(fixture(name), "F16"));
@@ -164,6 +177,22 @@ describe.each([
       );
     return { story: encode(STORY), context, errorOf };
   };
+
+  test("a retry, and a prompt that parts from the last one, give a fresh run's logits", async () => {
+    const { story, context, errorOf } = await setUp();
+    const engine = new Engine(context(), new PrefixCache(1e8));
+    const cachedOf = (prompt) => {
+      const work = scriptedWork(prompt, [range(9, 40), range(5, 90)]);
+      const { cachedTokens } = runToEnd(engine, work);
+      expect(errorOf(work)).toBeLessThan(F16_NOISE);
+      return cachedTokens;
+    };
+    const prompt = story.slice(0, 300);
+    cachedOf(prompt);
+    expect(cachedOf(prompt)).toBeGreaterThanOrEqual(292);
+    expect(cachedOf([...prompt.slice(0, 297), ...range(20, 7)])).toBeGreaterThanOrEqual(292);
+    expect(cachedOf([...prompt.slice(0, 150), ...range(20, 7)])).toBe(/gemma|rwkv/.test(name) ? 0 : 150);
+  });
 
   test("each turn computes only its new tokens, whichever candidate won, and gives a fresh run's logits", async () => {
     const { story, context, errorOf } = await setUp();
@@ -198,9 +227,14 @@ describe.each([
   });
 
   test("a batch that would abort the process is refused", async () => {
-    const context = (await setUp()).context();
+    const { model, ...loaded } = load(await convertFolder(fixture(name), "F16"));
+    const context = loaded.context({ flashAttention });
     const row = { sequence: 0, position: 0, token: 1, wantsOutput: false };
-    for (const rows of [[{ ...row, position: 1024 }], [{ ...row, sequence: 16 }], Array(257).fill(row)]) {
+    for (const rows of [
+      [{ ...row, position: model.contextTokens }],
+      [{ ...row, sequence: 16 }],
+      Array(257).fill(row),
+    ]) {
       expect(() => context.decode(rows, "logits")).toThrow(RangeError);
     }
   });

@@ -1,4 +1,4 @@
-import { toFailure } from "../../common/errors.js";
+import { PaddockError, toFailure } from "../../common/errors.js";
 import { mostUrgent, type Priority } from "../../common/protocol/turns.js";
 import type { SequenceContext } from "../llama/context.js";
 import { type Batch, planBatch, type PlannedRow } from "./batch-plan.js";
@@ -10,6 +10,9 @@ import type { Work, WorkListener } from "./work.js";
 
 /** Lesser work joins one step in this many, so that it moves even while people keep a worker busy. */
 const SHARED_STEP_INTERVAL = 16;
+
+/** A retry needs its prompt's last token computed again, and a template may end a past turn a few tokens differently. */
+const CHECKPOINT_TOKENS = 8;
 
 /** Continuous batching over one context. Each step schedules, plans, decodes, and only then commits. */
 export class Engine {
@@ -37,6 +40,10 @@ export class Engine {
 
   /** Returns a function that cancels the work. After that, the listener hears nothing. */
   add(work: Work, listener: WorkListener, priority: Priority = "request"): () => void {
+    const { cells } = this.context.limits;
+    const needed = work.prompt.length + Math.max(0, ...work.branches.map((branch) => branch.maxTokens));
+    // It would wait for room for ever.
+    if (needed > cells) throw new PaddockError("internal", `Work of ${needed} tokens reached a pool of ${cells}`);
     const job = new Job(work, listener, priority);
     this.scheduler.add(job);
     return () => this.retire(job);
@@ -85,6 +92,9 @@ export class Engine {
 
   private start(job: Job): void {
     job.computedTokens = job.restoredTokens = this.parking.restore(job);
+    const { prompt, branches } = job.work;
+    const isFinal = prompt.length >= (this.context.limits.rewindTokens ?? Infinity);
+    if (isFinal && branches.length > 0) job.checkpointAt = prompt.length - CHECKPOINT_TOKENS;
     if (job.admittedAt !== undefined) return;
     job.admittedAt = performance.now();
     job.cachedTokens = job.computedTokens;
@@ -100,6 +110,7 @@ export class Engine {
   }
 
   private settle(job: Job): void {
+    if (job.computedTokens === job.checkpointAt) this.parking.park(job);
     if (!job.prefilled) return;
     const { addedAt, admittedAt = addedAt, cachedTokens } = job;
     const prefilledAt = (job.prefilledAt ??= performance.now());

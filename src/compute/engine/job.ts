@@ -27,6 +27,8 @@ export class Job {
   cachedTokens = 0;
   /** See `ParkedConversation`. */
   shifted = false;
+  /** Where its prompt's state is also saved, for a model whose state cannot be cut back to there later. */
+  checkpointAt?: number;
   readonly addedAt = performance.now();
   admittedAt?: number;
   prefilledAt?: number;

@@ -15,7 +15,10 @@ export class Parking {
   restore(job: Job): number {
     const { context, scratchSequence } = this;
     const { work, sequence } = job;
-    const hit = this.cache.find(work.prompt, job.promptLogitsFrom, work.mayShift ? work.lineage : undefined);
+    const hit = this.cache.find(work.prompt, job.promptLogitsFrom, {
+      shiftable: work.mayShift ? work.lineage : undefined,
+      rewindTokens: context.limits.rewindTokens,
+    });
     job.shifted = false;
     if (!hit || !context.load(sequence, hit.prompt.state)) return 0;
     const { start = 0, length: dropped = 0 } = hit.gap ?? {};
@@ -48,7 +51,9 @@ export class Parking {
     if (job.computedTokens === 0 || !isNew) return;
     const state = this.context.save(job.sequence, this.cache.maxBytes);
     if (state) {
-      this.cache.store({ tokens: prompt.slice(0, job.computedTokens), state, tails, lineage, shifted: job.shifted });
+      const tokens = prompt.slice(0, job.computedTokens);
+      const isCheckpoint = job.computedTokens === job.checkpointAt;
+      this.cache.store({ tokens, state, tails, lineage, shifted: job.shifted, isCheckpoint }, this.context.limits);
     }
   }
 }

@@ -12,6 +12,8 @@ export interface ParkedConversation extends Parked {
   lineage?: Lineage;
   /** Some of it was computed beside messages that have since been dropped, so it is not a fresh run's. */
   shifted?: boolean;
+  /** It was saved a little before its prompt's end, for a next prompt that parts from that one just there. */
+  isCheckpoint?: boolean;
 }
 
 export interface CacheHit {
@@ -21,6 +23,13 @@ export interface CacheHit {
   length: number;
   /** Tokens that truncation has dropped from the middle. */
   gap?: { start: number; length: number };
+}
+
+export interface Reuse {
+  /** This conversation's own state may have a gap, or have had one. All other state gives a fresh run's logits. */
+  shiftable?: Lineage;
+  /** See `ContextLimits`. */
+  rewindTokens?: number;
 }
 
 /** Bounds the search when conversations are tiny. */
@@ -36,10 +45,16 @@ const bytesOf = (entry: ParkedConversation): number =>
 const isOf = (entry: ParkedConversation, turn: string | undefined): boolean =>
   turn !== undefined && entry.lineage?.turn === turn;
 
-function supersedes(entry: ParkedConversation, earlier: ParkedConversation): boolean {
-  return (
-    isOf(earlier, entry.lineage?.previous) || commonPrefixLength(earlier.tokens, entry.tokens) === earlier.tokens.length
-  );
+function supersedes(entry: ParkedConversation, earlier: ParkedConversation, rewindTokens: number): boolean {
+  if (isOf(earlier, entry.lineage?.previous)) return true;
+  if (earlier.isCheckpoint && !entry.isCheckpoint && entry.tokens.length >= rewindTokens) return false;
+  return commonPrefixLength(earlier.tokens, entry.tokens) === earlier.tokens.length;
+}
+
+/** State that cannot be cut back is of use only whole. */
+function isUsable({ prompt, tail, length }: CacheHit, rewindTokens: number): boolean {
+  const savedTokens = prompt.tokens.length + (tail?.tokens.length ?? 0);
+  return savedTokens < rewindTokens || length === savedTokens;
 }
 
 /** Where the prompt takes the entry's tokens up again, after they part at `start`. */
@@ -73,11 +88,12 @@ export class PrefixCache {
     return this.usedBytes;
   }
 
-  /**
-   * The longest match with the first `maxLength` tokens of `prompt`. It gives a fresh run's logits, unless `shiftable`
-   * names a conversation: that one's own state may then have a gap, or have had one.
-   */
-  find(prompt: readonly number[], maxLength: number, shiftable?: Lineage): CacheHit | undefined {
+  /** The longest match with the first `maxLength` tokens of `prompt`. */
+  find(
+    prompt: readonly number[],
+    maxLength: number,
+    { shiftable, rewindTokens = Infinity }: Reuse = {},
+  ): CacheHit | undefined {
     let best: CacheHit | undefined;
     for (const entry of this.entries) {
       const isOwn = isOf(entry, shiftable?.previous) || isOf(entry, shiftable?.turn);
@@ -86,16 +102,17 @@ export class PrefixCache {
       for (const hit of [...hitsIn(entry, prompt), ...(gap ? hitsIn(entry, prompt, gap) : [])]) {
         const length = Math.min(hit.length, maxLength);
         const toBeat = (best?.length ?? 0) + (hit.gap ? MIN_SHIFTED_TOKENS : 0) - (best?.gap ? MIN_SHIFTED_TOKENS : 0);
-        if (length > toBeat && length >= entry.tokens.length * MIN_USEFUL_SHARE) best = { ...hit, length };
+        if (length <= toBeat || length < entry.tokens.length * MIN_USEFUL_SHARE) continue;
+        if (isUsable({ ...hit, length }, rewindTokens)) best = { ...hit, length };
       }
     }
     if (best && this.entries.delete(best.prompt)) this.entries.add(best.prompt);
     return best;
   }
 
-  store(entry: ParkedConversation): void {
+  store(entry: ParkedConversation, { rewindTokens = Infinity }: Reuse = {}): void {
     if (bytesOf(entry) > this.maxBytes) return;
-    for (const earlier of this.entries) if (supersedes(entry, earlier)) this.delete(earlier);
+    for (const earlier of this.entries) if (supersedes(entry, earlier, rewindTokens)) this.delete(earlier);
     this.entries.add(entry);
     this.usedBytes += bytesOf(entry);
     for (const oldest of this.entries) {

@@ -13,7 +13,9 @@ const MAX_SCORE_BYTES = 100e6;
 const SLOW_SEED_MS = 500;
 
 /** Measures for a few seconds, on contexts of its own. */
-export async function tune(model: Model, task: TuningTask, inTurn: InTurn): Promise<Tuning> {
+export async function tune(model: Model, given: TuningTask, inTurn: InTurn): Promise<Tuning> {
+  // With no attention there is nothing to choose, and a second context would hold every sequence's state again.
+  const task = model.heads === 0 ? { ...given, fixed: { ...given.fixed, flashAttention: true } } : given;
   const [threads = 1] = threadCountsOf(task);
   const largest = Math.min(MAX_BATCH_TOKENS[task.onGpu ? "gpu" : "cpu"], model.contextTokens >> 1);
   const maxBatchTokens = (flashAttention: boolean): number =>

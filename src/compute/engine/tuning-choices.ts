@@ -37,7 +37,7 @@ export interface Settings {
   threads: number;
 }
 
-export const threadCountsOf = ({ fixed, threadCounts }: TuningTask): number[] =>
+export const threadCountsOf = ({ fixed, threadCounts }: Pick<TuningTask, "fixed" | "threadCounts">): number[] =>
   fixed.threads ? [fixed.threads] : threadCounts;
 
 /** The first of the options, unless another is clearly faster. */

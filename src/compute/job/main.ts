@@ -1,16 +1,23 @@
 // The job program: runs one inspection, probe, preview or build, and reports on stdout.
 import { planConversion } from "../../common/checkpoint/plan.js";
 import { toFailure } from "../../common/errors.js";
-import { sourceReader } from "../../common/hub/source.js";
-import type { JobEvent, Jobs, JobStart } from "../../common/protocol/job.js";
+import { sourceReader } from "../../common/hub/reader.js";
+import type { InspectSpec, JobEvent, Jobs, JobStart } from "../../common/protocol/job.js";
 import { receiveSpec, tellParent } from "../parent.js";
 import { type InTurn, Turn, TurnGate } from "../turn.js";
 
 type Result = Jobs[keyof Jobs]["result"];
 
+async function inspect({ source, access }: InspectSpec): Promise<Result> {
+  const plan = await planConversion(sourceReader(source, access));
+  const { storedAs } = plan.summary;
+  if (storedAs) await (await import("./trial-load.js")).requireLoadable(source.name, plan, storedAs);
+  return plan.summary;
+}
+
 async function run({ kind, spec }: JobStart, inTurn: InTurn): Promise<Result> {
-  if (kind === "inspect") return (await planConversion(sourceReader(spec.source, spec.access))).summary;
-  // Imported here because they load libllama, which an inspection does not need.
+  if (kind === "inspect") return inspect(spec);
+  // Imported here because they load libllama, which most inspections do not need.
   if (kind === "probe") return (await import("../llama/hardware.js")).probeHardware();
   if (kind === "preview") return (await import("./preview.js")).preview(spec);
   const { build } = await import("./build.js");

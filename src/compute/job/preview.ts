@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { rename, writeFile } from "node:fs/promises";
 import { planConversion } from "../../common/checkpoint/plan.js";
-import { sourceReader } from "../../common/hub/source.js";
+import { sourceReader } from "../../common/hub/reader.js";
 import type { PreviewSpec } from "../../common/protocol/job.js";
 import type { Accepted } from "../../common/protocol/worker.js";
 import { layOutGguf } from "../convert/gguf-header.js";

@@ -1,3 +1,4 @@
+import { promisify } from "node:util";
 import { loadLibraries } from "./libraries.js";
 import type { Params } from "./structs.js";
 import "./structs.js";
@@ -7,8 +8,12 @@ export type Pointer = bigint;
 export const libraries = await loadLibraries();
 
 /** Binds a C declaration to the TypeScript signature that the caller states. */
-const bind = <Signature>(declaration: string, library = libraries.llama): Signature =>
+export const bind = <Signature>(declaration: string, library = libraries.llama): Signature =>
   library.func(declaration) as Signature;
+
+/** For ggml's arithmetic. It runs on libuv's thread pool, so that several blocks convert at once. */
+export const bindAsync = <Result>(declaration: string): ((...args: unknown[]) => Promise<Result>) =>
+  promisify(libraries.base.func(declaration).async) as (...args: unknown[]) => Promise<Result>;
 
 type Getter<Result> = (handle: Pointer) => Result;
 
@@ -45,6 +50,10 @@ export const llama = {
   modelHiddenSize: bind<Getter<number>>("int32_t llama_model_n_embd(void *)"),
   modelLayers: bind<Getter<number>>("int32_t llama_model_n_layer(void *)"),
   modelRopeType: bind<Getter<number>>("int llama_model_rope_type(void *)"),
+  modelWindow: bind<Getter<number>>("int32_t llama_model_n_swa(void *)"),
+  modelIsRecurrent: bind<Getter<boolean>>("bool llama_model_is_recurrent(void *)"),
+  modelIsHybrid: bind<Getter<boolean>>("bool llama_model_is_hybrid(void *)"),
+  modelLabels: bind<Getter<number>>("uint32_t llama_model_n_cls_out(void *)"),
   modelHeads: bind<Getter<number>>("int32_t llama_model_n_head(void *)"),
   modelContextTokens: bind<Getter<number>>("int32_t llama_model_n_ctx_train(void *)"),
   modelMetadata: bind<(model: Pointer, key: string, buffer: Uint8Array | null, size: number) => number>(
@@ -57,7 +66,8 @@ export const llama = {
   vocabAddsBos: bind<Getter<boolean>>("bool llama_vocab_get_add_bos(void *)"),
   vocabAddsEos: bind<Getter<boolean>>("bool llama_vocab_get_add_eos(void *)"),
   vocabIsEnd: bind<(vocab: Pointer, token: number) => boolean>("bool llama_vocab_is_eog(void *, int32_t)"),
-  vocabIsControl: bind<(vocab: Pointer, token: number) => boolean>("bool llama_vocab_is_control(void *, int32_t)"),
+  vocabAttributes: bind<(vocab: Pointer, token: number) => number>("int llama_vocab_get_attr(void *, int32_t)"),
+  vocabSeparator: bind<Getter<number>>("int32_t llama_vocab_sep(void *)"),
   tokenize: bind<
     (
       vocab: Pointer,
@@ -93,6 +103,10 @@ export const llama = {
     "void llama_set_abort_callback(void *, void *, void *)",
   ),
   decode: bind<(context: Pointer, batch: Params) => number>("int32_t llama_decode(void *, llama_batch)"),
+  encode: bind<(context: Pointer, batch: Params) => number>("int32_t llama_encode(void *, llama_batch)"),
+  pooled: bind<(context: Pointer, sequence: number) => Pointer | null>(
+    "void *llama_get_embeddings_seq(void *, int32_t)",
+  ),
   logits: bind<(context: Pointer, row: number) => Pointer | null>("void *llama_get_logits_ith(void *, int32_t)"),
   embeddings: bind<(context: Pointer, row: number) => Pointer | null>(
     "void *llama_get_embeddings_ith(void *, int32_t)",

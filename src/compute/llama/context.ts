@@ -21,6 +21,11 @@ export interface ContextLimits extends Pick<Tuning, "batchTokens" | "chunkTokens
   sequences: number;
   /** Rows of one batch that may want output. */
   batchOutputs: number;
+  /**
+   * State of this many tokens or more can go on only from its end: 0 for a recurrent model, and the window for one that
+   * slides, whose earlier cells are lost. Absent when any state can be cut back.
+   */
+  rewindTokens?: number;
 }
 
 /** One pool of KV cells that numbered sequences share. */
@@ -56,7 +61,7 @@ const PREFILL_FROM_TOKENS = 24;
 
 export class LlamaContext implements SequenceContext {
   readonly limits: ContextLimits;
-  /** Absolute positions, such as GPT-2's, are baked into the state. */
+  /** Absolute positions, such as GPT-2's, are baked into the state, and so is all of a recurrent model's past. */
   readonly canCloseGaps: boolean;
   /** May be lowered, but not raised. */
   threads: Pick<Tuning, "decodeThreads" | "prefillThreads">;
@@ -65,6 +70,7 @@ export class LlamaContext implements SequenceContext {
   private readonly threadPool: ThreadPool;
   private readonly widths: Record<OutputKind, number>;
   private readonly maxPositions: number;
+  private readonly isRecurrent: boolean;
   /** The numbers 0, 1, 2… in native memory, since a batch holds a pointer to each row's sequence id. */
   private readonly sequenceIds: Pointer;
   private lastOutput: OutputKind = "logits";
@@ -96,7 +102,12 @@ export class LlamaContext implements SequenceContext {
     this.threadPool = new ThreadPool(Math.max(options.decodeThreads, options.prefillThreads));
     llama.attachThreadPool(pointer, this.threadPool.pointer, this.threadPool.pointer);
     this.memory = llama.contextMemory(pointer);
-    this.canCloseGaps = llama.modelRopeType(model.pointer) !== ROPE_NONE && llama.memoryCanShift(this.memory);
+    this.isRecurrent = model.isRecurrent;
+    const rewindTokens = this.isRecurrent ? 0 : llama.modelWindow(model.pointer) || undefined;
+    this.canCloseGaps =
+      rewindTokens === undefined &&
+      llama.modelRopeType(model.pointer) !== ROPE_NONE &&
+      llama.memoryCanShift(this.memory);
     this.limits = {
       cells: llama.contextCells(pointer),
       batchTokens: llama.contextBatchTokens(pointer),
@@ -104,6 +115,7 @@ export class LlamaContext implements SequenceContext {
       crowdTokens: options.crowdTokens,
       sequences,
       batchOutputs: sequences,
+      rewindTokens,
     };
     this.widths = { logits: llama.vocabSize(llama.modelVocab(model.pointer)), hidden: model.hiddenSize };
     this.maxPositions = model.contextTokens;
@@ -126,7 +138,9 @@ export class LlamaContext implements SequenceContext {
       seq_id: BigUint64Array.from(rows, (row) => this.sequenceIds + BigInt(4 * row.sequence)),
       logits: Int8Array.from(rows, (row) => Number(row.wantsOutput)),
     };
-    const status = isInterrupted ? this.decodeUnless(isInterrupted, batch) : llama.decode(this.pointer, batch);
+    // Recurrent state is changed in place, so half a batch could not be undone.
+    const status =
+      isInterrupted && !this.isRecurrent ? this.decodeUnless(isInterrupted, batch) : llama.decode(this.pointer, batch);
     if (status !== 0 && status !== STATUS_ABORTED) {
       throw new PaddockError(
         "worker_failed",

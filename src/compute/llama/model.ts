@@ -11,21 +11,23 @@ export class Model {
   /** `pointer` may come from another thread, whose `Model` then stays the owner. */
   constructor(readonly pointer: Pointer) {}
 
-  static load(path: string, overrides: Params = {}): Model {
+  static load(path: string, overrides: Params = {}, refusal?: (reason: string) => Error): Model {
     startBackend();
     const pointer = llama.modelLoad(path, { ...llama.modelDefaults(), ...CPU_ONLY, ...overrides });
-    if (!pointer) {
-      throw new PaddockError(
+    if (pointer) return new Model(pointer);
+    const reason = takeNativeErrors();
+    throw (
+      refusal?.(reason) ??
+      new PaddockError(
         "corrupt_model",
-        `libllama cannot load ${path}: ${takeNativeErrors()}. If the file was damaged or deleted, submit the model again.`,
-      );
-    }
-    return new Model(pointer);
+        `libllama cannot load ${path}: ${reason}. If the file was damaged or deleted, submit the model again.`,
+      )
+    );
   }
 
   /** Has the loader check every key, token and tensor shape, without bringing the weights into memory. */
-  static testLoad(path: string): { layers: number } {
-    const model = Model.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false });
+  static testLoad(path: string, refusal?: (reason: string) => Error): { layers: number } {
+    const model = Model.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false }, refusal);
     const { layers } = model;
     model.free();
     return { layers };
@@ -46,6 +48,21 @@ export class Model {
 
   get contextTokens(): number {
     return llama.modelContextTokens(this.pointer);
+  }
+
+  /** Some of its layers, or all, keep one state for a sequence instead of a cell for each token. */
+  get isRecurrent(): boolean {
+    return llama.modelIsRecurrent(this.pointer) || llama.modelIsHybrid(this.pointer);
+  }
+
+  /** It reads a whole text at once, as BERT does. */
+  get isEncoder(): boolean {
+    return this.ownMetadata("attention.causal") === "false";
+  }
+
+  /** The value of one of the architecture's keys. */
+  ownMetadata(key: string): string | undefined {
+    return this.metadata(`${this.metadata("general.architecture")}.${key}`);
   }
 
   metadata(key: string): string | undefined {

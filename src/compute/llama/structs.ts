@@ -72,6 +72,8 @@ koffi.struct("llama_batch", {
 });
 
 // From ggml/include/ggml.h.
+koffi.struct("ggml_init_params", { mem_size: "size_t", mem_buffer: "void *", no_alloc: "bool" });
+
 koffi.struct("ggml_threadpool_params", {
   cpumask: koffi.array("bool", 512),
   n_threads: "int",

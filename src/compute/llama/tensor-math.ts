@@ -1,10 +1,5 @@
-import { promisify } from "node:util";
 import { TENSOR_TYPES, type TensorType } from "../../common/checkpoint/gguf-types.js";
-import { libraries } from "./api.js";
-
-/** Runs on libuv's thread pool, so that several blocks convert at once. */
-const bindAsync = <Result>(declaration: string): ((...args: unknown[]) => Promise<Result>) =>
-  promisify(libraries.base.func(declaration).async) as (...args: unknown[]) => Promise<Result>;
+import { bindAsync } from "./api.js";
 
 const WIDEN = {
   F16: bindAsync<void>("void ggml_fp16_to_fp32_row(void *, float *, int64_t)"),

@@ -3,14 +3,12 @@ import type { SpecialTokens } from "../../common/prompt/chat-template.js";
 import type { Prompt } from "../../common/prompt/conversation.js";
 import { llama, type Pointer } from "./api.js";
 import type { Model } from "./model.js";
+import { patternOf, splitPrompt, type SplitRules } from "./prompt-split.js";
 
 const NO_BYTES = new Uint8Array();
-
-function patternOf(spellings: Iterable<string>): RegExp {
-  const longestFirst = [...spellings].sort((a, b) => b.length - a.length);
-  const escaped = longestFirst.map((spelling) => spelling.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&"));
-  return new RegExp(escaped.join("|") || "(?!)", "g");
-}
+const NO_TOKEN = -1;
+/** llama_token_attr. */
+const ATTRIBUTES = { normal: 1 << 2, control: 1 << 3, userDefined: 1 << 4, byte: 1 << 5, left: 1 << 7, right: 1 << 8 };
 
 /** A model's tokenizer. It only reads the model, so any thread may have one. */
 export class Vocabulary {
@@ -18,51 +16,73 @@ export class Vocabulary {
   /** The token that the tokenizer puts before a text, if any. */
   readonly leadingToken: number | undefined;
   readonly trailingToken: number | undefined;
-  readonly endTokens = new Set<number>();
+  readonly endTokens: Set<number>;
   readonly specialIds = new Map<string, number>();
   readonly special: SpecialTokens;
   /** No text has more characters for each of its tokens. */
   readonly maxTokenChars: number;
   private readonly pointer: Pointer;
   private readonly nfc: boolean;
+  private readonly rules: SplitRules;
+  private readonly controlTokens = new Set<number>();
+  /** For a Unigram tokenizer, whose fallback to bytes libllama lacks. */
+  private readonly fallback?: { characters: Set<string>; bytes: number[] };
   private scratch = Buffer.alloc(256);
 
   constructor(model: Model) {
     const pointer = (this.pointer = llama.modelVocab(model.pointer));
+    const json = <T>(key: string, otherwise: T): T => JSON.parse(model.metadata(key) ?? JSON.stringify(otherwise)) as T;
     this.size = llama.vocabSize(pointer);
     this.nfc = model.metadata(PADDOCK_KEYS.normalization) === "NFC";
-    for (const token of JSON.parse(model.metadata(PADDOCK_KEYS.endTokens) ?? "[]") as number[]) {
-      this.endTokens.add(token);
-    }
+    this.endTokens = new Set(json<number[]>(PADDOCK_KEYS.endTokens, []));
+    if (json(PADDOCK_KEYS.byteFallback, false)) this.fallback = { characters: new Set(), bytes: [] };
+    const stripping = json<Record<string, number[]>>(PADDOCK_KEYS.strippingTokens, {});
+    const [left, right] = [new Set(stripping.left), new Set(stripping.right)];
+    const spacePrefix = model.metadata(PADDOCK_KEYS.spacePrefix);
+
+    const added = new Map<string, number>();
     let longest = 1;
     for (let token = 0; token < this.size; token++) {
       longest = Math.max(longest, this.writePiece(token));
       if (llama.vocabIsEnd(pointer, token)) this.endTokens.add(token);
-      if (llama.vocabIsControl(pointer, token)) this.specialIds.set(this.text([token]), token);
+      const attributes = llama.vocabAttributes(pointer, token);
+      if (attributes & ATTRIBUTES.left) left.add(token);
+      if (attributes & ATTRIBUTES.right) right.add(token);
+      if (attributes & ATTRIBUTES.control) {
+        this.controlTokens.add(token);
+        this.specialIds.set(this.text([token]), token);
+      } else if (attributes & ATTRIBUTES.userDefined) {
+        // libllama finds the others itself.
+        if (spacePrefix || this.fallback || left.has(token) || right.has(token)) added.set(this.text([token]), token);
+      } else if (this.fallback && attributes & ATTRIBUTES.byte) {
+        this.fallback.bytes[this.bytes(token)[0] as number] = token;
+      } else if (attributes & ATTRIBUTES.normal) this.fallback?.characters.add(this.text([token]));
     }
     this.maxTokenChars = longest;
+
     const [bos, eos] = [llama.vocabBos(pointer), llama.vocabEos(pointer)];
-    this.leadingToken = llama.vocabAddsBos(pointer) ? bos : undefined;
-    this.trailingToken = llama.vocabAddsEos(pointer) ? eos : undefined;
-    this.special = { bos: this.text([bos]), eos: this.text([eos]), pattern: patternOf(this.specialIds.keys()) };
+    const isWordPiece = model.metadata("tokenizer.ggml.model") === "bert";
+    const present = (token: number): number | undefined => (token === NO_TOKEN ? undefined : token);
+    this.leadingToken = llama.vocabAddsBos(pointer) ? present(bos) : undefined;
+    this.trailingToken = present(
+      isWordPiece ? llama.vocabSeparator(pointer) : llama.vocabAddsEos(pointer) ? eos : NO_TOKEN,
+    );
+    const spell = (token: number): string => (token === NO_TOKEN ? "" : this.text([token]));
+    this.special = { bos: spell(bos), eos: spell(eos), pattern: patternOf(this.specialIds.keys()) };
+    this.rules = {
+      special: { ids: this.specialIds, pattern: this.special.pattern },
+      added: { ids: added, pattern: patternOf(added.keys()) },
+      left,
+      right,
+      spacePrefix,
+    };
   }
 
   /** Special tokens are found here rather than by libllama, which cannot tell a template's text from a user's. */
   encode(prompt: Prompt): number[] {
-    const tokens: number[] = [];
-    let plain = "";
-    for (const { text, inserted } of prompt) {
-      let from = 0;
-      for (const match of inserted ? [] : text.matchAll(this.special.pattern)) {
-        this.encodePlain(plain + text.slice(from, match.index), tokens);
-        tokens.push(this.specialIds.get(match[0]) as number);
-        plain = "";
-        from = match.index + match[0].length;
-      }
-      plain += text.slice(from);
-    }
-    this.encodePlain(plain, tokens);
-    return tokens;
+    return splitPrompt(prompt, this.rules).flatMap((part) =>
+      typeof part === "number" ? part : this.encodePlain(part),
+    );
   }
 
   /** A token's bytes; for a special token, its spelling. */
@@ -74,7 +94,7 @@ export class Vocabulary {
   /** What a token adds to a reply: nothing, when it is special. */
   visibleBytes(token: number): Uint8Array {
     const bytes = this.bytes(token);
-    return llama.vocabIsControl(this.pointer, token) ? NO_BYTES : bytes;
+    return this.controlTokens.has(token) ? NO_BYTES : bytes;
   }
 
   text(tokens: readonly number[]): string {
@@ -90,11 +110,38 @@ export class Vocabulary {
     return this.writePiece(token);
   }
 
-  private encodePlain(text: string, tokens: number[]): void {
-    if (text === "") return;
-    const bytes = Buffer.from(this.nfc ? text.normalize("NFC") : text);
-    const buffer = new Int32Array(bytes.length + 1);
-    const count = llama.tokenize(this.pointer, bytes, bytes.length, buffer, buffer.length, false, false);
-    for (const token of buffer.subarray(0, count)) tokens.push(token);
+  private encodePlain(text: string): number[] {
+    if (this.fallback) return this.encodeWithBytes(text, this.fallback);
+    // RWKV's tokenizer, for one, matches a special token's spelling like any other word.
+    return this.tokenize(this.nfc ? text.normalize("NFC") : text).flatMap((token) => {
+      const spelling = this.controlTokens.has(token) ? this.text([token]) : undefined;
+      return spelling && text.includes(spelling)
+        ? [...spelling].flatMap((character) => this.tokenize(character))
+        : token;
+    });
+  }
+
+  private encodeWithBytes(text: string, { characters, bytes }: NonNullable<Vocabulary["fallback"]>): number[] {
+    const runs: number[][] = [];
+    let known = "";
+    for (const character of text) {
+      if (characters.has(character)) known += character;
+      else {
+        runs.push(
+          this.tokenize(known),
+          [...Buffer.from(character)].map((byte) => bytes[byte] as number),
+        );
+        known = "";
+      }
+    }
+    return [...runs.flat(), ...this.tokenize(known)];
+  }
+
+  private tokenize(text: string, room = Buffer.byteLength(text) + 3): number[] {
+    if (text === "") return [];
+    const [bytes, tokens] = [Buffer.from(text), new Int32Array(room)];
+    const count = llama.tokenize(this.pointer, bytes, bytes.length, tokens, room, false, false);
+    // A normalizer can make one character into many.
+    return count < 0 ? this.tokenize(text, -count) : Array.from(tokens.subarray(0, count));
   }
 }

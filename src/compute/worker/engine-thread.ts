@@ -1,15 +1,20 @@
 // The thread that owns the model. Its calls into libllama block, so HTTP and tokenizing stay on the main thread.
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { toFailure } from "../../common/errors.js";
+import type { Placement } from "../../common/protocol/devices.js";
 import type { Loaded, PrepareRequest } from "../../common/protocol/worker.js";
+import { EncoderContext } from "../engine/encoder-context.js";
 import { Engine } from "../engine/engine.js";
 import { generation } from "../engine/generation.js";
+import { type Head, headOf } from "../engine/head.js";
 import { Lookahead } from "../engine/lookahead.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
-import { rewardHeadOf, scoring } from "../engine/scoring.js";
+import { scoring } from "../engine/scoring.js";
 import { tune } from "../engine/tune.js";
+import { threadCountsOf } from "../engine/tuning-choices.js";
 import type { Lineage, WorkListener } from "../engine/work.js";
-import { LlamaContext } from "../llama/context.js";
+import { LlamaContext, type SequenceContext } from "../llama/context.js";
+import { Encoder } from "../llama/encoder.js";
 import type { Model } from "../llama/model.js";
 import { loadPlaced } from "../llama/placement.js";
 import { Turn, TurnGate } from "../turn.js";
@@ -29,8 +34,6 @@ import { Prompter } from "./prompter.js";
 import { StepLoop } from "./step-loop.js";
 import { contextBudget, promptBudget } from "./tasks.js";
 
-/** Twelve best-of-4 requests at once. Each sequence costs a row of logits. */
-const SEQUENCES = 64;
 /** A program answers sooner than this, and then there is nothing to prepare. */
 const AHEAD_DELAY_MS = 50;
 
@@ -39,15 +42,32 @@ const start = workerData as EngineStart;
 const doorbell = new Doorbell(start.doorbell);
 const turn = new Turn((request) => port.postMessage(request satisfies FromEngine));
 
-async function load(): Promise<{ model: Model; context: LlamaContext; loaded: Loaded }> {
+interface Ready {
+  model: Model;
+  context: SequenceContext;
+  loaded: Loaded;
+}
+
+/** An encoder has no choices to measure. */
+function prepareEncoder(model: Model, placement: Placement): Ready {
+  const { contextTokens, poolTokens: cells, sequences, tuning: given } = start;
+  const threads = "fixed" in given ? (threadCountsOf(given)[0] ?? 1) : given.prefillThreads;
+  const context = new EncoderContext(new Encoder(model, contextTokens, threads), { cells, sequences });
+  const sizes = { batchTokens: contextTokens, chunkTokens: contextTokens };
+  const tuning = { flashAttention: true, decodeThreads: threads, prefillThreads: threads, ...sizes };
+  return { model, context, loaded: { placement, tuning } };
+}
+
+async function load(): Promise<Ready> {
   const gate = new TurnGate(turn, "check");
   port.on("message", gate.obey);
   try {
     return await loadPlaced(start.modelPath, start.poolBytes, async (model, placement) => {
-      const { poolTokens } = start;
-      const task = { decodes: rewardHeadOf(model).length === 0, onGpu: placement.gpuLayers > 0, poolTokens };
+      if (model.isEncoder) return prepareEncoder(model, placement);
+      const { poolTokens, sequences } = start;
+      const task = { decodes: !headOf(model), onGpu: placement.gpuLayers > 0, poolTokens };
       const tuning = "fixed" in start.tuning ? await tune(model, { ...task, ...start.tuning }, gate.run) : start.tuning;
-      const context = new LlamaContext(model, { ...tuning, cells: poolTokens, sequences: SEQUENCES });
+      const context = new LlamaContext(model, { ...tuning, cells: poolTokens, sequences });
       return { model, context, loaded: { placement, tuning } };
     });
   } finally {
@@ -55,18 +75,19 @@ async function load(): Promise<{ model: Model; context: LlamaContext; loaded: Lo
   }
 }
 
-function serve(model: Model, context: LlamaContext): void {
+function serve(model: Model, context: SequenceContext): void {
   const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), doorbell.isRinging);
   const prompter = Prompter.of(model, start.contextTokens);
-  const head = rewardHeadOf(model);
-  const mayShift = start.shiftCache && context.canCloseGaps;
+  const head = headOf(model);
+  const mayShift = start.shiftCache && context instanceof LlamaContext && context.canCloseGaps;
   const cancels = new Map<number, () => void>();
   const outbox = new Outbox((events) => port.postMessage({ type: "events", events } satisfies FromEngine));
   const loop = new StepLoop(engine, turn, outbox);
 
   function run(id: number, task: Task): void {
     const emit = (event: TaskEvent): void => outbox.add(id, event);
-    const work = task.kind === "generate" ? generation(task, prompter.vocabulary, emit) : scoring(task, head, emit);
+    const work =
+      task.kind === "generate" ? generation(task, prompter.vocabulary, emit) : scoring(task, head as Head, emit);
     const listener: WorkListener = {
       done: (stats) => emit({ type: "done", stats }),
       failed: (failure) => emit({ type: "failed", failure }),
@@ -75,7 +96,8 @@ function serve(model: Model, context: LlamaContext): void {
   }
 
   function prepare({ input, budget, maxReplyTokens, reply }: PrepareRequest): void {
-    const fitted = budget && (head.length === 0 ? promptBudget : contextBudget)(prompter, budget, maxReplyTokens);
+    if (model.isEncoder) return;
+    const fitted = budget && (head ? contextBudget : promptBudget)(prompter, budget, maxReplyTokens);
     engine.expect((lineageOf(input, budget) as Lineage).turn, () => likelyNextPrompts(prompter, input, reply, fitted));
   }
 

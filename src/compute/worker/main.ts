@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { AddressInfo } from "node:net";
 import { toFailure } from "../../common/errors.js";
 import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
-import { rewardHeadOf } from "../engine/scoring.js";
+import { headOf } from "../engine/head.js";
 import { Model } from "../llama/model.js";
 import { receiveSpec, tellParent } from "../parent.js";
 import { EngineClient } from "./engine-client.js";
@@ -19,7 +19,7 @@ try {
   const server = createWorkerServer({
     engine,
     prompter: Prompter.of(model, start.contextTokens),
-    operation: rewardHeadOf(model).length === 0 ? "generate" : "score",
+    operation: headOf(model) ? "score" : "generate",
     token: start.token,
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -13,7 +13,8 @@ import { convertFolder, load, runToEnd } from "../../../test/support/native.js";
 import { PYGMALION, resolveFormatter } from "../../common/prompt/formatter.js";
 import { Engine } from "../engine/engine.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
-import { rewardHeadOf, scoring } from "../engine/scoring.js";
+import { headOf } from "../engine/head.js";
+import { scoring } from "../engine/scoring.js";
 import { prepareGeneration, prepareScoring } from "./tasks.js";
 
 const chat = (formatter, conversation) => ({
@@ -117,7 +118,7 @@ test("a Llama can carry a reward head", async () => {
   let scores;
   runToEnd(
     new Engine(context(), new PrefixCache(0)),
-    scoring({ texts: [text] }, rewardHeadOf(model), (event) => ({ scores } = event)),
+    scoring({ texts: [text] }, headOf(model), (event) => ({ scores } = event)),
   );
   expect(maxDifference(scores, [EXPECTED["tiny-llama"].logits[300][0]])).toBeLessThan(0.02);
 });
@@ -144,7 +145,7 @@ describe.each(["tiny-reward-1", "tiny-reward-2"])("scoring with %s", (name) => {
     const { scores } = EXPECTED[name];
     for (const cached of [false, true]) {
       let actual;
-      const work = scoring(task, rewardHeadOf(reward.model), (event) => (actual = event.scores));
+      const work = scoring(task, headOf(reward.model), (event) => (actual = event.scores));
       expect([work.prompt.length >= accepted.promptTokens, work.branches.length]).toEqual([true, 4]);
       expect(runToEnd(engine, work).cachedTokens).toBe(cached ? work.prompt.length : 0);
       expect(maxDifference(actual, [...scores, scores[0]])).toBeLessThan(0.005);

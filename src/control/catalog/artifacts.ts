@@ -1,20 +1,16 @@
 import type { BlobFolder } from "../../common/blobs/folder.js";
-import { CONVERTER_VERSION, type ModelSummary } from "../../common/checkpoint/plan.js";
-import {
-  buildBytes,
-  type MeasuredQuantization,
-  type QuantizationChoice,
-} from "../../common/checkpoint/quantization.js";
+import { CONVERTER_VERSION } from "../../common/checkpoint/plan.js";
+import type { MeasuredQuantization } from "../../common/checkpoint/quantization.js";
+import { type ModelSummary, SUMMARY_VERSION } from "../../common/checkpoint/summary.js";
 import { digestOf } from "../../common/digest.js";
 import { type Failure, PaddockError } from "../../common/errors.js";
-import { downloadedBytes } from "../../common/hub/download.js";
-import { type Source, sourceDigest } from "../../common/hub/source.js";
+import { type Source, sourceDigest, withBase } from "../../common/hub/source.js";
 import type { LogLevel, Progress } from "../../common/protocol/job.js";
 import type { Database, Tables } from "../db/schema.js";
 
 export interface ArtifactInputs {
   source: Source;
-  quantization: QuantizationChoice;
+  quantization: string;
 }
 
 export interface WantedArtifact extends ArtifactInputs {
@@ -33,12 +29,8 @@ export const artifactKey = ({ source, quantization }: ArtifactInputs): string =>
 
 /** What an earlier inspection of the same files found. */
 export async function knownSummary(db: Database, source: Source): Promise<ModelSummary | undefined> {
-  const row = await db
-    .selectFrom("artifacts")
-    .select("summary")
-    .where("source_key", "=", sourceKey(source))
-    .executeTakeFirst();
-  return row && (JSON.parse(row.summary) as ModelSummary);
+  const rows = await db.selectFrom("artifacts").select("summary").where("source_key", "=", sourceKey(source)).execute();
+  return rows.map((row) => JSON.parse(row.summary) as ModelSummary).find(({ version }) => version === SUMMARY_VERSION);
 }
 
 export async function summaryOf(db: Database, key: string): Promise<ModelSummary> {
@@ -65,14 +57,6 @@ export async function isBuilt(db: Database, blobs: BlobFolder, key: string): Pro
   return row?.state === "ready" && row.bytes === (await blobs.size(key));
 }
 
-/** The disk space that a build has yet to take. */
-export async function bytesToBuild(blobs: BlobFolder, wanted: WantedArtifact): Promise<number> {
-  const { source, summary, quantization } = wanted;
-  const shards = source.kind === "hub" ? source.files.filter((file) => summary.shards.includes(file.name)) : [];
-  const downloaded = await downloadedBytes(shards, blobs.scratchFolder(artifactKey(wanted)));
-  return shards.reduce((sum, file) => sum + file.bytes, buildBytes(summary, quantization) - downloaded);
-}
-
 /** Starts a build, unless the artifact exists or is being built. Call it in the transaction that adds a use. */
 export async function requestBuild(
   db: Database,
@@ -90,7 +74,7 @@ export async function requestBuild(
   const build = {
     state: "building" as const,
     inputs: JSON.stringify({ source, quantization } satisfies ArtifactInputs),
-    hub_token: source.kind === "hub" ? hubToken : null,
+    hub_token: withBase(source).some(({ kind }) => kind === "hub") ? hubToken : null,
     next_run_at: Date.now(),
     attempts: 0,
     failure: null,
@@ -132,7 +116,7 @@ export function buildLogsAfter(
 export interface ArtifactUse {
   id: string;
   source: string;
-  quantization: QuantizationChoice;
+  quantization: string;
   state: Tables["artifacts"]["state"];
   bytes: number | null;
   /** The models that keep it on disk. */

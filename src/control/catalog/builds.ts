@@ -55,6 +55,7 @@ export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildS
     access,
     downloadFolder,
     outputPath,
+    mayRefer: true,
     threads: runtime.threads,
   };
 

@@ -1,5 +1,5 @@
-import type { ModelSummary } from "../../common/checkpoint/plan.js";
-import type { MeasuredQuantization, QuantizationChoice } from "../../common/checkpoint/quantization.js";
+import type { MeasuredQuantization } from "../../common/checkpoint/quantization.js";
+import type { MemoryNeeds, ModelSummary } from "../../common/checkpoint/summary.js";
 import { digestOf } from "../../common/digest.js";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import type { Formatter } from "../../common/prompt/formatter.js";
@@ -7,17 +7,19 @@ import type { WorkerSpec } from "../runtimes/runtime.js";
 import type { GenerationParams } from "./generation-params.js";
 
 /** One of a recipe's models, with what is needed to load it. It outlives the artifact, as a record. */
-export interface RecipeModel {
+export interface RecipeModel extends MemoryNeeds {
   artifact: string;
   source: string;
   commit?: string;
+  /** What a LoRA adapter was merged into. */
+  base?: { source: string; commit?: string };
   /** "auto" only until the build has chosen, which is before the model serves. */
-  quantization: QuantizationChoice;
+  quantization: string;
   measured?: MeasuredQuantization;
   architecture: string;
   parameters: number;
   weightBytes: number;
-  kvBytesPerToken: number;
+
   /** As served, which may be less than the model was trained for. */
   contextTokens: number;
   formatter: Formatter;
@@ -42,23 +44,49 @@ const CACHE_BYTES = 512e6;
 /** Node, the vocabulary, logits and compute buffers. */
 const OVERHEAD_BYTES = 250e6;
 
-export function servedContextTokens(summary: ModelSummary, neededTokens: number): number {
-  const step = CONTEXT_STEP_TOKENS[summary.kind];
-  return Math.min(summary.contextTokens, Math.ceil(neededTokens / step) * step);
+/** Twelve best-of-4 requests at once, at a row of logits each. Fewer where each also has a recurrent state. */
+const SEQUENCES = { usual: 64, recurrent: 24 };
+/** A conversation parks its prompt's state twice, and each candidate's. */
+const CACHED_STATES = 48;
+
+export type Role = "language" | "reward";
+
+export function servedContextTokens(summary: ModelSummary, role: Role, neededTokens: number): number {
+  const { contextTokens, shortRopeTokens = 0 } = summary;
+  const step = CONTEXT_STEP_TOKENS[role];
+  return Math.min(
+    contextTokens,
+    neededTokens <= shortRopeTokens ? shortRopeTokens : Infinity,
+    Math.ceil(neededTokens / step) * step,
+  );
 }
 
-function workerSpec(model: RecipeModel, kind: ModelSummary["kind"], blobs: BlobFolder): WorkerSpec {
-  const { contextTokens, kvBytesPerToken } = model;
-  const poolTokens = Math.max(contextTokens, MIN_POOL_TOKENS[kind]);
-  const poolBytes = poolTokens * kvBytesPerToken;
-  const cacheBytes = Math.max(poolBytes, Math.min(CACHE_BYTES, CACHE_TOKENS * kvBytesPerToken));
-  const options = { contextTokens, poolTokens, poolBytes, cacheBytes };
+export function workerNeeds(
+  model: MemoryNeeds & Pick<RecipeModel, "contextTokens" | "weightBytes">,
+  role: Role,
+): Pick<WorkerSpec, "options" | "memoryBytes"> {
+  const { contextTokens, kvBytesPerToken, stateBytes = 0, shortRopeTokens = 0 } = model;
+  const maxPoolTokens = contextTokens <= shortRopeTokens ? shortRopeTokens : Infinity;
+  const poolTokens = Math.min(maxPoolTokens, Math.max(contextTokens, MIN_POOL_TOKENS[role]));
+  const sequences = SEQUENCES[stateBytes > 0 ? "recurrent" : "usual"];
+  const poolBytes = poolTokens * kvBytesPerToken + sequences * stateBytes;
+  const cacheBytes = Math.max(
+    poolBytes,
+    Math.min(CACHE_BYTES, CACHE_TOKENS * kvBytesPerToken + CACHED_STATES * stateBytes),
+  );
   return {
-    key: digestOf([model.artifact, options]),
+    options: { contextTokens, poolTokens, sequences, poolBytes, cacheBytes },
+    memoryBytes: model.weightBytes + poolBytes + cacheBytes + OVERHEAD_BYTES,
+  };
+}
+
+function workerSpec(model: RecipeModel, role: Role, blobs: BlobFolder): WorkerSpec {
+  const needs = workerNeeds(model, role);
+  return {
+    key: digestOf([model.artifact, needs.options]),
     label: `${model.source} (${model.quantization})`,
     modelPath: blobs.path(model.artifact),
-    options,
-    memoryBytes: model.weightBytes + poolBytes + cacheBytes + OVERHEAD_BYTES,
+    ...needs,
   };
 }
 

@@ -33,9 +33,8 @@ export async function requireRoom(db: Database, { name, quota }: Caller): Promis
 /** The server's folders and its hub token are an admin's. Returns the token to store. */
 export function requireSourceAccess(caller: Caller, settings: AnySettings, hubToken: string | null): string | null {
   if (caller.role === "admin") return hubToken;
-  const folder = [isBlend(settings) ? null : settings.model_repo, settings.reward_repo].find((name) =>
-    isAbsolute(name ?? ""),
-  );
+  const own = isBlend(settings) ? [] : [settings.model_repo, settings.base_repo];
+  const folder = [...own, settings.reward_repo, settings.reward_base_repo].find((name) => isAbsolute(name ?? ""));
   if (folder) {
     throw new PaddockError(
       "forbidden",

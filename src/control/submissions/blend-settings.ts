@@ -15,7 +15,7 @@ const blendSchema = settingsSchema.pick({ model_name: true }).extend({
   override: z.record(z.string(), overrideSchema).nullish(),
 });
 const rewardBlendSchema = blendSchema.extend({
-  ...settingsSchema.pick({ reward_quantization: true, reward_formatter: true }).shape,
+  ...settingsSchema.pick({ reward_base_repo: true, reward_quantization: true, reward_formatter: true }).shape,
   reward_repo: sourceName,
   num_samples: integerIn(1, MAX_CANDIDATES).nullish(),
 });

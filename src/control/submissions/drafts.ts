@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import type { ModelSummary } from "../../common/checkpoint/plan.js";
+import type { ModelSummary } from "../../common/checkpoint/summary.js";
 import { type Failure, PaddockError, toFailure } from "../../common/errors.js";
 import type { HubAccess } from "../../common/hub/repository.js";
 import type { Accepted } from "../../common/protocol/worker.js";

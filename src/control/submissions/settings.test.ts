@@ -36,7 +36,7 @@ test("every error comes at once, with its key, bounds and value, but never a tok
     }
   })();
   for (const part of [
-    "model_repo: must be a Hugging Face repository, as owner/name, or the absolute path of a folder (got '../x')",
+    "model_repo: must be a Hugging Face repository, as owner/name, or the absolute path of a folder or a GGUF file (got '../x')",
     "generation_params.top_p: must be a number above 0 and at most 1 (got 0)",
     "generation_params.best_of: must be an integer from 1 to 128 (got 129)",
     "generation_params.top_k: must be an integer from 0 to 10000000 (got '40')",

@@ -1,28 +1,31 @@
 import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import { quantizationChoiceSchema, quantizationSchema } from "../../common/checkpoint/quantization.js";
-import { isSourceName } from "../../common/hub/source.js";
+import { fromHubLink, isSourceName } from "../../common/hub/name.js";
 import { formatterChoiceSchema } from "../../common/prompt/formatter.js";
 import { validate } from "../../common/validation.js";
 import { givenParamsSchema } from "../catalog/generation-params.js";
 import { shortName } from "../catalog/models.js";
 
-const SOURCE_RULE = "must be a Hugging Face repository, as owner/name, or the absolute path of a folder";
+const SOURCE_RULE = "must be a Hugging Face repository, as owner/name, or the absolute path of a folder or a GGUF file";
 export const sourceName = z
   .string(SOURCE_RULE)
   .trim()
   .max(1000, SOURCE_RULE)
+  .overwrite(fromHubLink)
   .refine(isSourceName, SOURCE_RULE)
   .transform((name) => (isAbsolute(name) ? resolve(name) : name));
 const hubToken = z.string().trim().max(1000).nullish();
 
 export const settingsSchema = z.strictObject({
   model_repo: sourceName,
+  base_repo: sourceName.nullish(),
   model_name: z.string().trim().min(1).max(200).nullish(),
   quantization: quantizationChoiceSchema.nullish(),
   generation_params: givenParamsSchema.nullish(),
   formatter: formatterChoiceSchema.nullish(),
   reward_repo: sourceName.nullish(),
+  reward_base_repo: sourceName.nullish(),
   reward_quantization: quantizationSchema.nullish(),
   reward_formatter: formatterChoiceSchema.nullish(),
 });

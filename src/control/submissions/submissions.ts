@@ -1,6 +1,6 @@
 import { isAbsolute } from "node:path";
 import { PaddockError, toFailure } from "../../common/errors.js";
-import { resolveSource } from "../../common/hub/source.js";
+import { resolveSource } from "../../common/hub/resolve.js";
 import type { Progress } from "../../common/protocol/job.js";
 import { ADMIN, type Caller, requireOwner } from "../accounts/caller.js";
 import { restartTrial } from "../arena/trials.js";
@@ -208,13 +208,16 @@ export class Submissions {
   }
 
   /** Its files are still there and, if it came from a folder, that has not changed. */
-  private async isCurrent({ id, findings }: Submission, source: string): Promise<boolean> {
+  private async isCurrent({ id, findings, settings }: Submission, source: string): Promise<boolean> {
     const { db, blobs, hub, models } = this.services;
     const model = await models.get(id);
     for (const artifact of model ? artifactsUsedBy(model) : []) {
       if (!(await isBuilt(db, blobs, artifact))) return false;
     }
-    const folder = isAbsolute(source) ? await resolveSource(source, hub).catch(() => undefined) : undefined;
+    const { base_repo: base, quantization } = settings as Settings;
+    const folder = isAbsolute(source)
+      ? await resolveSource(source, hub, { base, quantization }).catch(() => undefined)
+      : undefined;
     return !folder || sourceKey(folder) === findings.sourceKey;
   }
 }

@@ -36,6 +36,7 @@ export function Settings({ info }: { info: ModelInfo }): ReactNode {
               </div>
             )),
             Commit: info.model_commit && <code title={info.model_commit}>{info.model_commit.slice(0, 12)}</code>,
+            "LoRA base": info.base_repo,
             Architecture: info.model_architecture,
             Parameters: info.model_num_parameters && compact(info.model_num_parameters),
             Quantization: info.quantization,

@@ -9,7 +9,15 @@ export const TEMPLATE_NAMES: TemplateName[] = [
   "user_template",
   "response_template",
 ];
-const TEXT_FIELDS = ["model_repo", "model_name", "quantization", "reward_repo", "reward_quantization"] as const;
+const TEXT_FIELDS = [
+  "model_repo",
+  "base_repo",
+  "model_name",
+  "quantization",
+  "reward_repo",
+  "reward_base_repo",
+  "reward_quantization",
+] as const;
 
 /** A submission as it is typed. An empty field is left to the server's default. */
 export interface Draft extends Record<(typeof TEXT_FIELDS)[number], string> {
@@ -23,9 +31,11 @@ export interface Draft extends Record<(typeof TEXT_FIELDS)[number], string> {
 
 export const EMPTY_DRAFT: Draft = {
   model_repo: "",
+  base_repo: "",
   model_name: "",
   quantization: "",
   reward_repo: "",
+  reward_base_repo: "",
   reward_quantization: "",
   params: {},
   formatter: "",
@@ -43,8 +53,6 @@ export const unescaped = (text: string): string =>
 
 const shown = (value: unknown): string =>
   value == null ? "" : typeof value === "string" ? value : JSON.stringify(value);
-const repositoryIn = (text: string): string =>
-  text.trim().replace(/^(https?:\/\/)?(huggingface|hf)\.co\/([^/]+\/[^/?#]+)(\/tree\/main)?\/?$/, "$3");
 
 function listIn(text: string): unknown {
   try {
@@ -82,14 +90,16 @@ export function submissionOf(draft: Draft, token: string): Record<string, unknow
   ]);
   const templates = Object.entries(draft.templates).map(([key, text]) => [key, unescaped(text ?? "")]);
   const fields = {
-    model_repo: repositoryIn(draft.model_repo),
+    model_repo: draft.model_repo.trim(),
+    base_repo: draft.base_repo.trim(),
     model_name: draft.model_name.trim(),
     quantization: draft.quantization,
     generation_params: Object.fromEntries(params) as object,
     formatter: draft.formatter === "custom" ? (Object.fromEntries(templates) as object) : draft.formatter,
     hf_token: token.trim(),
     ...(draft.reward_repo.trim() && {
-      reward_repo: repositoryIn(draft.reward_repo),
+      reward_repo: draft.reward_repo.trim(),
+      reward_base_repo: draft.reward_base_repo.trim(),
       reward_quantization: draft.reward_quantization,
       reward_formatter: draft.reward_formatter.startsWith("{")
         ? listIn(draft.reward_formatter)

@@ -3,9 +3,11 @@ import JSON5 from "json5";
 const MAX_CHARS = 256 << 10;
 const TEXT_KEYS = [
   "model_repo",
+  "base_repo",
   "model_name",
   "quantization",
   "reward_repo",
+  "reward_base_repo",
   "reward_quantization",
   "hf_token",
   "hf_auth_token",

@@ -56,7 +56,7 @@ function Inspected({
       <Stats
         stats={{
           Parameters: compact(model.parameters),
-          "On disk": model.quantization === "auto" ? "To be measured" : bytes(model.bytes[model.quantization]),
+          "On disk": model.quantization === "auto" ? "To be measured" : bytes(model.bytes[model.quantization] ?? 0),
           "In memory": memory === null ? "–" : bytes(memory),
           Context: model.context_tokens.toLocaleString("en"),
         }}
@@ -88,7 +88,7 @@ export function ModelSection({
         required
         autoFocus
         placeholder="HuggingFaceTB/SmolLM2-135M-Instruct"
-        hint="On Hugging Face, as owner/name or a link."
+        hint="On Hugging Face, as owner/name or a link. Add @revision, or :Q4_K_M for a GGUF file."
         error={errors.model_repo}
         value={draft.model_repo}
         onValue={(model_repo) => change({ model_repo })}
@@ -112,6 +112,13 @@ export function ModelSection({
             ["auto", "Fastest that stays faithful"],
             ...sizes,
           ])}
+        />
+        <TextField
+          label="LoRA base"
+          placeholder="The one that it names"
+          error={errors.base_repo}
+          value={draft.base_repo}
+          onValue={(base_repo) => change({ base_repo })}
         />
         <TextField
           label="Hub token"
@@ -178,6 +185,13 @@ export function RewardSection({ draft, defaults, errors, inspection, change }: S
             value={draft.reward_quantization}
             onValue={(reward_quantization) => change({ reward_quantization })}
             options={including(draft.reward_quantization, [["", "As the model's"], ...sizes])}
+          />
+          <TextField
+            label="Its LoRA base"
+            placeholder="The one that it names"
+            error={errors.reward_base_repo}
+            value={draft.reward_base_repo}
+            onValue={(reward_base_repo) => change({ reward_base_repo })}
           />
         </div>
       )}

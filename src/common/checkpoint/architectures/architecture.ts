@@ -1,18 +1,31 @@
 import { z } from "zod";
+import { validate } from "../../validation.js";
 import type { GgufMetadata } from "../gguf-types.js";
 
-export type Transform =
-  | { kind: "transpose" }
-  /** Within each head of `headRows` rows, alternate rows of the first half with rows of the second. */
-  | { kind: "interleave"; headRows: number };
+/** How a tensor's values change on their way. A row is a run along the last axis, or one value of a vector. */
+export interface Transform {
+  transpose?: boolean;
+  /** The stored row that each row comes from. */
+  rowFrom?: (row: number) => number;
+  /** Added to each value, before it is scaled. */
+  add?: number;
+  scale?: number;
+}
 
-export interface TensorRule {
-  /** The checkpoint's name, without the family's prefix. */
-  from: string;
+export interface TensorRule extends Transform {
+  /** The checkpoint's name, as the family's `rename` gives it. Several are stacked. */
+  from: string | string[];
   to: string;
-  /** As stored in the checkpoint. */
+  /** Of each as stored, leaving out axes of one element. */
   shape: number[];
-  transform?: Transform;
+  /** The shape in the GGUF, when it is not the stored one or its transpose. */
+  as?: number[];
+}
+
+/** For what a config leaves out, or is known to get wrong. */
+export interface StoredShapes {
+  has(name: string): boolean;
+  sizeOf(name: string, axis?: number): number;
 }
 
 /** What a config says about a model's backbone. The vocabulary head is the same in every family, and is not listed. */
@@ -20,25 +33,31 @@ export interface Backbone {
   /** Keys without the architecture's name in front. */
   metadata: GgufMetadata;
   tensors: TensorRule[];
-  /** Tensors that are computed from the config, by GGUF name. */
+  /** Vectors that are computed from the config, by GGUF name. */
   computed?: Record<string, number[]>;
   contextTokens: number;
   layers: number;
   hiddenSize: number;
-  /** Key/value heads times their width. */
-  keyWidth: number;
-  tiedEmbeddings: boolean;
+  tiedEmbeddings?: boolean;
   notes?: string[];
 }
 
 export interface Architecture {
   /** The GGUF name. */
   name: string;
-  /** Tensor names come with and without it. */
-  prefix: string;
+  /** Gives each tensor one name, whatever prefix or naming scheme it came with. The vocabulary head's is `lm_head`. */
+  rename(stored: string): string;
+  /** Tensors that the model does not need, once renamed. */
+  ignored?: RegExp;
   /** The token embedding, whose rows decide the vocabulary's size. */
   embedding: string;
-  describe(config: unknown, vocabularyRows: number): Backbone;
+  /** The loader does not reuse the embedding as the head, so it gets a copy. */
+  needsHead?: boolean;
+  /** The loader takes no head but the embedding. */
+  alwaysTied?: boolean;
+  /** For an encoder: the two linear layers of its classifier, and what is between them. */
+  classifier?: { hidden: string; output: string; activation: "tanh" | "relu" };
+  describe(config: unknown, stored: StoredShapes): Backbone;
 }
 
 /** Well above any real model, and low enough that a bad config cannot exhaust memory. */
@@ -47,7 +66,26 @@ export const dimension = z
   .int()
   .min(1)
   .max(2 ** 24);
+export const headCount = dimension.max(4096);
+export const epsilon = z.number().positive();
+export const gelu = z
+  .enum(["gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu"], "the engine runs this family only with GELU")
+  .optional();
+export const silu = z.enum(["silu", "swish"], "the engine runs this family only with SiLU").optional();
 
-export function perLayer(layers: number, rules: (layer: number) => TensorRule[]): TensorRule[] {
-  return Array.from({ length: layers }, (_, layer) => rules(layer)).flat();
+/** A setting that the engine has no form for, unless it has its usual value. */
+export function only<T extends z.core.util.Literal>(
+  value: T,
+  reason: string,
+): z.ZodOptional<z.ZodNullable<z.ZodLiteral<T>>> {
+  return z.literal(value, reason).nullish();
 }
+
+export function readSettings<T>(schema: z.ZodType<T>, config: unknown): T {
+  return validate(schema, config, "config.json", "unsupported_model");
+}
+
+export const withoutPrefix =
+  (prefix: RegExp): Architecture["rename"] =>
+  (name) =>
+    name.replace(prefix, "");

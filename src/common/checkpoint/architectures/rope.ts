@@ -1,26 +1,28 @@
 import { z } from "zod";
+import { unsupported } from "../../hub/refusals.js";
 import { defined, validate } from "../../validation.js";
-import { f32, text, u32 } from "../gguf-types.js";
-import { type Backbone, dimension } from "./architecture.js";
+import { dimension, readSettings } from "./architecture.js";
 
 const positive = z.number().positive();
 const settings = z.record(z.string(), z.unknown()).nullish();
 const placesSchema = z.object({
   rope_theta: z.unknown().optional(),
   partial_rotary_factor: z.unknown().optional(),
+  original_max_position_embeddings: z.unknown().optional(),
   rope_scaling: settings,
   rope_parameters: settings,
 });
 
 const common = {
-  rope_theta: positive.default(10_000),
-  partial_rotary_factor: z.literal(1, "the engine rotates whole heads").optional(),
+  rope_theta: positive,
+  partial_rotary_factor: positive.max(1),
+  original_max_position_embeddings: dimension.optional(),
 };
 // Strict, because a key that is not understood here would be silently lost.
 const ropeSchema = z.discriminatedUnion(
   "rope_type",
   [
-    z.strictObject({ ...common, rope_type: z.literal("default") }),
+    z.strictObject({ ...common, rope_type: z.literal("default"), factor: z.literal(1).optional() }),
     z.strictObject({ ...common, rope_type: z.enum(["linear", "dynamic"]), factor: positive }),
     z.strictObject({
       ...common,
@@ -30,52 +32,62 @@ const ropeSchema = z.discriminatedUnion(
       high_freq_factor: positive,
       original_max_position_embeddings: dimension,
     }),
+    z.strictObject({
+      ...common,
+      rope_type: z.literal("yarn"),
+      factor: z.number().min(1).optional(),
+      attention_factor: positive.optional(),
+      mscale: z.number().nonnegative().optional(),
+      mscale_all_dim: z.number().nonnegative().optional(),
+      beta_fast: positive.default(32),
+      beta_slow: positive.default(1),
+      truncate: z.boolean().default(true),
+      finetuned: z.boolean().optional(),
+    }),
+    z.strictObject({
+      ...common,
+      rope_type: z.literal("longrope"),
+      factor: positive.optional(),
+      attention_factor: positive.optional(),
+      short_factor: z.array(positive),
+      long_factor: z.array(positive),
+      original_max_position_embeddings: dimension,
+    }),
   ],
-  "paddock converts the rope types default, linear, dynamic and llama3",
+  "paddock converts the rope types default, linear, dynamic, llama3, yarn and longrope",
 );
-type Rope = z.infer<typeof ropeSchema>;
+export type Rope = z.infer<typeof ropeSchema>;
+
+/** What a family's loader can do, and what transformers assumes for it. */
+export interface RopeSupport {
+  theta?: number;
+  /** The share of a head that is rotated. Without it, the loader rotates whole heads only. */
+  partial?: number;
+  /** The types beyond default, linear and dynamic. */
+  types: Rope["rope_type"][];
+}
 
 /** Reads the layouts of transformers 4 and 5. */
-function readRope(config: unknown): Rope {
-  const { rope_scaling, rope_parameters, ...topLevel } = validate(
-    placesSchema,
-    config,
-    "config.json",
-    "unsupported_model",
-  );
+export function readRope(config: unknown, support: RopeSupport): Rope {
+  const { rope_scaling, rope_parameters, ...topLevel } = readSettings(placesSchema, config);
   const { type, ...nested } = (Object.keys(rope_scaling ?? {}).length > 0 ? rope_scaling : rope_parameters) ?? {};
-  const merged = { rope_type: type ?? "default", ...defined(topLevel), ...defined(nested) };
-  return validate(ropeSchema, merged, "rope settings in config.json", "unsupported_model");
-}
-
-/** Llama 3 slows long wavelengths by `factor`, keeps short ones, and blends between. */
-function llama3Divisors(rope: Rope & { rope_type: "llama3" }, headWidth: number): number[] {
-  const { factor, low_freq_factor: low, high_freq_factor: high, original_max_position_embeddings: original } = rope;
-  return Array.from({ length: headWidth / 2 }, (_, pair) => {
-    const wavelength = 2 * Math.PI * rope.rope_theta ** ((2 * pair) / headWidth);
-    if (wavelength < original / high) return 1;
-    if (wavelength > original / low) return factor;
-    const blend = (original / wavelength - low) / (high - low);
-    return 1 / ((1 - blend) / factor + blend);
-  });
-}
-
-export function describeRope(config: unknown, headWidth: number): Pick<Backbone, "metadata" | "computed" | "notes"> {
-  const rope = readRope(config);
-  const metadata = { "rope.dimension_count": u32(headWidth), "rope.freq_base": f32(rope.rope_theta) };
-  switch (rope.rope_type) {
-    case "default":
-      return { metadata };
-    case "dynamic":
-      return {
-        metadata,
-        notes: ["Dynamic rope scaling is not applied, so the context ends at max_position_embeddings."],
-      };
-    case "linear":
-      return {
-        metadata: { ...metadata, "rope.scaling.type": text("linear"), "rope.scaling.factor": f32(rope.factor) },
-      };
-    case "llama3":
-      return { metadata, computed: { "rope_freqs.weight": llama3Divisors(rope, headWidth) } };
+  const merged = {
+    rope_type: type ?? "default",
+    rope_theta: rope_parameters?.rope_theta ?? support.theta ?? 10_000,
+    partial_rotary_factor: support.partial ?? 1,
+    ...defined(topLevel),
+    ...defined(nested),
+  };
+  // Phi-3 has called it "su" and "yarn".
+  if ("long_factor" in nested && /^(su|yarn)$/.test(merged.rope_type as string)) merged.rope_type = "longrope";
+  const rope = validate(ropeSchema, merged, "rope settings in config.json", "unsupported_model");
+  if (!["default", "linear", "dynamic", ...support.types].includes(rope.rope_type)) {
+    throw unsupported(`The engine has no ${rope.rope_type} rope scaling for this family. Remove it from config.json.`);
   }
+  if (rope.partial_rotary_factor !== 1 && support.partial === undefined) {
+    throw unsupported(
+      "config.json has a partial_rotary_factor, and the engine rotates this family's heads whole. Choose another model.",
+    );
+  }
+  return rope;
 }

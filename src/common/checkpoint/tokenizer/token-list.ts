@@ -1,65 +1,89 @@
-import { listSome } from "../../errors.js";
-import { corrupt, unsupported } from "../refusals.js";
-import type { TokenizerFiles } from "./files.js";
+import { unsupported } from "../../hub/refusals.js";
+import { type Piece, type Scheme, TOKEN_TYPES } from "./scheme.js";
+import { SPACE } from "./sentencepiece.js";
+import type { AddedToken, TokenizerSettings } from "./settings.js";
 
-const TOKEN_TYPES = { normal: 1, control: 3, userDefined: 4, unused: 5 } as const;
+/** Unigram would otherwise pick a placeholder whose spelling is in the text. */
+const NEVER_CHOSEN = -1e9;
 
 export interface TokenList {
   /** One unique string for each row of the embedding. */
   tokens: string[];
   types: number[];
+  scores: number[];
+  /** By the source's spelling. */
   ids: ReadonlyMap<string, number>;
+  /** Added tokens that swallow the white space on that side. */
+  stripping: Record<"left" | "right", number[]>;
   /** Tokens whose id has no row. */
   dropped: string[];
-  notes: string[];
+  /** Special tokens. */
+  hidden: string[];
 }
 
-export function buildTokenList(files: TokenizerFiles, rows: number): TokenList {
-  const byId = new Map<number, string>();
-  const baseIds = new Map<string, number>();
-  for (const [token, id] of Object.entries(files.definition.model.vocab)) {
-    if (typeof id !== "number" || !Number.isInteger(id) || id < 0) {
-      throw corrupt(`The token ${JSON.stringify(token)} has no valid id`);
-    }
-    byId.set(id, token);
-    baseIds.set(token, id);
-  }
+type Entry = Piece & Partial<Pick<AddedToken, "lstrip" | "rstrip">>;
 
-  const addedTypes = new Map<string, number>();
-  for (const { content, id, special, lstrip, rstrip } of files.added) {
-    if (content.includes("\0") || ((lstrip || rstrip) && files.chatTemplate?.includes(content))) {
+/** Later added tokens replace earlier ones with the same id. */
+function mergeById(scheme: Scheme, settings: TokenizerSettings): Map<number, Entry> {
+  const byId = new Map<number, Entry>(scheme.pieces.map((piece) => [piece.id, piece]));
+  // RWKV's configs call a blank line special, which would hide it.
+  if (scheme.model === "rwkv") return byId;
+  const baseIds = new Map(scheme.pieces.map(({ text, id }) => [text, id]));
+  for (const { content, special, lstrip, rstrip, ...token } of [
+    ...settings.listed,
+    ...(scheme.added ?? []),
+    ...settings.configured,
+  ]) {
+    if (content.includes("\0")) {
       throw unsupported(
-        `The added token ${JSON.stringify(content)} holds a NUL or strips the spaces around it, which a GGUF cannot express. ` +
-          `Remove it, or turn its lstrip and rstrip off.`,
+        `The added token ${JSON.stringify(content)} holds a NUL, which a GGUF cannot express. Remove it.`,
       );
     }
     // As in the tokenizers library, a spelling that the base vocabulary already has keeps its id there.
-    byId.set(baseIds.get(content) ?? id, content);
-    addedTypes.set(content, special ? TOKEN_TYPES.control : TOKEN_TYPES.userDefined);
+    const id = baseIds.get(content) ?? token.id;
+    const type = special ? TOKEN_TYPES.control : TOKEN_TYPES.userDefined;
+    byId.set(id, { id, text: content, type, score: byId.get(id)?.score, lstrip, rstrip });
   }
-  for (const token of files.special) addedTypes.set(token, TOKEN_TYPES.control);
-
-  const spellings = new Set(byId.values());
-  const list = { tokens: [] as string[], types: [] as number[], ids: new Map<string, number>() };
-  for (let id = 0; id < rows; id++) {
-    let token = byId.get(id);
-    // Two equal strings abort the loader, so a repeat becomes a placeholder like any gap.
-    if (token && !list.ids.has(token)) {
-      list.ids.set(token, id);
-      list.types.push(addedTypes.get(token) ?? TOKEN_TYPES.normal);
-    } else {
-      for (token = `[PAD${id}]`; spellings.has(token);) token += "_";
-      list.types.push(TOKEN_TYPES.unused);
+  const special = new Set(settings.special);
+  for (const [id, entry] of byId) {
+    if (special.has(entry.text)) byId.set(id, { ...entry, stored: undefined, type: TOKEN_TYPES.control });
+    // The engine looks for these in the text as it is, before spaces are marked.
+    else if (entry.type === TOKEN_TYPES.userDefined && (scheme.model === "llama" || scheme.model === "t5")) {
+      byId.set(id, { ...entry, stored: entry.text.replaceAll(SPACE, " ") });
     }
-    list.tokens.push(token);
   }
+  return byId;
+}
 
-  const dropped = [...byId].filter(([id]) => id >= rows).map(([, token]) => token);
-  const hidden = list.tokens.filter((_, id) => list.types[id] === TOKEN_TYPES.control);
-  const notes: string[] = [];
-  if (dropped.length > 0) {
-    notes.push(`${dropped.length} tokens have no embedding row and are dropped: ${listSome(dropped)}.`);
-  }
-  if (hidden.length > 0) notes.push(`Special tokens, which replies never show: ${listSome(hidden, 8)}.`);
-  return { ...list, dropped, notes };
+export function buildTokenList(scheme: Scheme, settings: TokenizerSettings, rows: number): TokenList {
+  const byId = mergeById(scheme, settings);
+  const spellings = new Set([...byId.values()].map(({ text, stored = text }) => stored));
+  const used = new Set<string>();
+  const ids = new Map<string, number>();
+  const entries = Array.from({ length: rows }, (_, id): Entry => {
+    const entry = byId.get(id);
+    const spelling = entry?.stored ?? entry?.text;
+    if (entry && spelling && !used.has(spelling)) {
+      used.add(spelling);
+      ids.set(entry.text, id);
+      return entry;
+    }
+    // Two equal strings abort the loader, so a repeat becomes a placeholder like any gap. No text holds the byte FF.
+    let text = `${scheme.model === "rwkv" ? "\\xff" : ""}[PAD${id}]`;
+    while (spellings.has(text)) text += "_";
+    return { id, text, type: TOKEN_TYPES.unused, score: NEVER_CHOSEN };
+  });
+
+  const dropped = [...byId.values()].filter(({ id }) => id >= rows).map(({ text }) => text);
+  const hidden = entries.filter(({ type }) => type === TOKEN_TYPES.control).map(({ text }) => text);
+  const idsWith = (flag: "lstrip" | "rstrip"): number[] => entries.filter((entry) => entry[flag]).map(({ id }) => id);
+  return {
+    tokens: entries.map(({ text, stored = text }) => stored),
+    types: entries.map(({ type = TOKEN_TYPES.normal }) => type),
+    scores: entries.map(({ score = 0 }) => score),
+    stripping: { left: idsWith("lstrip"), right: idsWith("rstrip") },
+    ids,
+    dropped,
+    hidden,
+  };
 }

@@ -26,6 +26,9 @@ export interface ModelInfo {
   submissions: string[] | null;
   members: { submission_id: string; generation_params: GenerationParams; formatter: Formatter }[] | null;
   model_commit: string | null;
+  /** What a LoRA adapter was merged into. */
+  base_repo: string | null;
+  base_commit: string | null;
   model_architecture: string | null;
   model_num_parameters: number | null;
   quantization: string | null;
@@ -83,6 +86,8 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     submissions: isBlend(settings) ? settings.submissions : null,
     members: basic ? null : (members ?? null),
     model_commit: recipe?.generator.commit ?? null,
+    base_repo: recipe?.generator.base?.source ?? basic?.base_repo ?? null,
+    base_commit: recipe?.generator.base?.commit ?? null,
     model_architecture: recipe?.generator.architecture ?? null,
     model_num_parameters: recipe?.generator.parameters ?? null,
     quantization: recipe?.generator.quantization ?? basic?.quantization ?? null,
@@ -120,10 +125,11 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
 
 /** For those who do not own it. Logs and errors name the server's folders. */
 export function publicInfo(info: ModelInfo): ModelInfo {
-  const { model_repo: model, reward_repo: reward, error } = info;
+  const { model_repo: model, base_repo: base, reward_repo: reward, error } = info;
   return {
     ...info,
     model_repo: model && shortName(model),
+    base_repo: base && shortName(base),
     reward_repo: reward && shortName(reward),
     error: error && { code: error.code, message: "Its owner can read why." },
     settings: null,

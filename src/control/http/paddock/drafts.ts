@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import type { Quantization, QuantizationChoice } from "../../../common/checkpoint/quantization.js";
+
 import type { Failure } from "../../../common/errors.js";
 import { PRESETS, type Templates } from "../../../common/prompt/formatter.js";
 import { validate } from "../../../common/validation.js";
@@ -25,8 +25,8 @@ export interface SourceInfo {
   parameters: number;
   context_tokens: number;
   has_chat_template: boolean;
-  quantization: QuantizationChoice;
-  bytes: Record<Quantization, number>;
+  quantization: string;
+  bytes: Record<string, number>;
   notes: string[];
 }
 

@@ -1,4 +1,4 @@
-import { describeMeasured } from "../../../common/checkpoint/quantization.js";
+import { describeMeasured, expectedBytes } from "../../../common/checkpoint/quantization.js";
 import { buildLogsAfter, buildStatuses, measuredOf, summaryOf } from "../../catalog/artifacts.js";
 import { artifactsUsedBy, type Model, settleRecipe } from "../../catalog/models.js";
 import type { Recipe } from "../../catalog/recipe.js";
@@ -10,7 +10,7 @@ async function measuredRecipe({ db, log }: StageContext, model: Model): Promise<
   const measured = recipe && (await measuredOf(db, recipe.generator.artifact));
   if (!measured) return undefined;
   const { quantization } = measured;
-  const weightBytes = (await summaryOf(db, recipe.generator.artifact)).weightBytes[quantization];
+  const weightBytes = expectedBytes(await summaryOf(db, recipe.generator.artifact), quantization);
   await log("INFO", `Chose ${describeMeasured(measured)}`);
   return { ...recipe, generator: { ...recipe.generator, quantization, weightBytes, measured } };
 }

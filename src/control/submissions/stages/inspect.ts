@@ -1,5 +1,6 @@
 import prettyBytes from "pretty-bytes";
 
+import { expectedBytes } from "../../../common/checkpoint/quantization.js";
 import { PaddockError } from "../../../common/errors.js";
 
 import {
@@ -27,7 +28,7 @@ function describeModel({ source, summary, quantization }: WantedArtifact): strin
   const form =
     quantization === "auto"
       ? "its quantization to be measured"
-      : `${prettyBytes(summary.weightBytes[quantization])} as ${quantization}`;
+      : `${prettyBytes(expectedBytes(summary, quantization))} as ${quantization}`;
   const size = `${COMPACT.format(summary.parameters)} parameters, ${form}`;
   return [`${source.name}${commit} is a ${summary.architecture}: ${size}`, ...summary.notes];
 }

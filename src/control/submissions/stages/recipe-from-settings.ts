@@ -1,12 +1,12 @@
-import type { ModelKind } from "../../../common/checkpoint/config.js";
-import type { ModelSummary } from "../../../common/checkpoint/plan.js";
 import { expectedBytes } from "../../../common/checkpoint/quantization.js";
+import { KIND_NAMES, type ModelSummary } from "../../../common/checkpoint/summary.js";
 import { PaddockError } from "../../../common/errors.js";
+import type { Source } from "../../../common/hub/source.js";
 import { type Formatter, type FormatterChoice, PYGMALION, resolveFormatter } from "../../../common/prompt/formatter.js";
 import { defined } from "../../../common/validation.js";
 import { artifactKey, type WantedArtifact } from "../../catalog/artifacts.js";
 import { defaultParams, type GenerationParams } from "../../catalog/generation-params.js";
-import { type Recipe, type RecipeModel, servedContextTokens } from "../../catalog/recipe.js";
+import { type Recipe, type RecipeModel, type Role, servedContextTokens } from "../../catalog/recipe.js";
 import type { Settings } from "../settings.js";
 
 export interface Inspected {
@@ -16,13 +16,20 @@ export interface Inspected {
 
 const invalid = (message: string): PaddockError => new PaddockError("invalid_request", message);
 
-const WRONG_KIND: Record<ModelKind, string> = {
-  language: "is a classifier, and cannot write replies. Give it as reward_repo, and a language model as model_repo",
-  reward: "is a language model with no score head. Give a ForSequenceClassification model as reward_repo",
-};
+function whyNot({ kind }: ModelSummary, role: Role): string {
+  if (role === "reward") {
+    const what = kind === "language" ? "a language model with no score head" : KIND_NAMES[kind];
+    return `is ${what}. Give a ForSequenceClassification model with one or two labels as reward_repo`;
+  }
+  return kind === "reward"
+    ? "is a classifier, and cannot write replies. Give it as reward_repo, and a language model as model_repo"
+    : `is ${KIND_NAMES[kind]}, and cannot write replies. Give a language model as model_repo`;
+}
+
+const commitOf = (source: Source): string | undefined => (source.kind === "hub" ? source.commit : undefined);
 
 interface Use {
-  kind: ModelKind;
+  kind: Role;
   formatter: FormatterChoice | null | undefined;
   fallback: Formatter;
   tokens: number;
@@ -45,7 +52,7 @@ export function settingsFor(
   summary: ModelSummary,
   use: Use,
 ): Pick<RecipeModel, "contextTokens" | "formatter"> {
-  if (summary.kind !== use.kind) throw invalid(`${name} ${WRONG_KIND[use.kind]}.`);
+  if (summary.kind !== use.kind) throw invalid(`${name} ${whyNot(summary, use.kind)}.`);
   if (use.tokens > summary.contextTokens) {
     throw invalid(
       `${use.tokensFrom} is ${use.tokens}, but the context of ${name} holds ${summary.contextTokens} tokens. Lower it.`,
@@ -57,7 +64,7 @@ export function settingsFor(
       `The formatter "auto" needs a chat template, and ${name} has none. Choose a preset such as pygmalion.`,
     );
   }
-  return { contextTokens: servedContextTokens(summary, use.tokens), formatter };
+  return { contextTokens: servedContextTokens(summary, use.kind, use.tokens), formatter };
 }
 
 export function recipeModel(wanted: WantedArtifact, use: Use): RecipeModel {
@@ -65,12 +72,15 @@ export function recipeModel(wanted: WantedArtifact, use: Use): RecipeModel {
   return {
     artifact: artifactKey(wanted),
     source: source.name,
-    commit: source.kind === "hub" ? source.commit : undefined,
+    commit: commitOf(source),
+    base: source.base && { source: source.base.name, commit: commitOf(source.base) },
     quantization,
     architecture: summary.architecture,
     parameters: summary.parameters,
     weightBytes: expectedBytes(summary, quantization),
     kvBytesPerToken: summary.kvBytesPerToken,
+    stateBytes: summary.stateBytes,
+    shortRopeTokens: summary.shortRopeTokens,
     ...settingsFor(source.name, summary, use),
   };
 }

@@ -1,11 +1,13 @@
 import prettyBytes from "pretty-bytes";
-import type { ModelSummary } from "../../../common/checkpoint/plan.js";
-import { defaultQuantization, type QuantizationChoice } from "../../../common/checkpoint/quantization.js";
+import { bytesToBuild } from "../../../common/checkpoint/downloads.js";
+import { canGive, type QuantizationChoice, settleQuantization } from "../../../common/checkpoint/quantization.js";
+import type { ModelSummary } from "../../../common/checkpoint/summary.js";
 import { requireDiskSpace } from "../../../common/disk.js";
 import { PaddockError } from "../../../common/errors.js";
 import type { HubAccess } from "../../../common/hub/repository.js";
-import { resolveSource, type Source } from "../../../common/hub/source.js";
-import { artifactKey, bytesToBuild, isBuilt, knownSummary, type WantedArtifact } from "../../catalog/artifacts.js";
+import { resolveSource } from "../../../common/hub/resolve.js";
+import type { Source } from "../../../common/hub/source.js";
+import { artifactKey, isBuilt, knownSummary, type WantedArtifact } from "../../catalog/artifacts.js";
 import { both, type Recipe, workersOf } from "../../catalog/recipe.js";
 import type { Database } from "../../db/schema.js";
 import type { Settings } from "../settings.js";
@@ -25,28 +27,38 @@ export interface SourceContext {
 async function inspectSource(
   { db, access, signal, summarize }: SourceContext,
   name: string,
-  quantization?: QuantizationChoice | null,
+  given: { base?: string | null; quantization?: QuantizationChoice | null; inherited?: QuantizationChoice | null },
 ): Promise<WantedArtifact> {
-  const source = await resolveSource(name, access, signal);
+  const { base, quantization, inherited } = given;
+  const source = await resolveSource(name, access, { base, quantization: quantization ?? inherited, signal });
   const summary = (await knownSummary(db, source)) ?? (await summarize(source));
-  return { source, summary, quantization: quantization ?? defaultQuantization(summary.parameters) };
+  const choice = quantization ?? (inherited && canGive(summary, inherited) ? inherited : undefined);
+  return { source, summary, quantization: settleQuantization(name, summary, choice) };
 }
 
-/** A blend has no model of its own. A reward model takes the model's type, unless that is left to be measured. */
+/** A blend has no model of its own. A reward model takes the model's type if it can, unless that is left to be measured. */
 export async function inspectSources(context: SourceContext, settings: Partial<Settings>): Promise<Partial<Inspected>> {
   const { model_repo: model, reward_repo: rewardModel, quantization } = settings;
-  const rewardQuantization = settings.reward_quantization ?? (quantization === "auto" ? undefined : quantization);
   const [generator, reward] = await Promise.all([
-    model ? inspectSource(context, model, quantization) : undefined,
-    rewardModel ? inspectSource(context, rewardModel, rewardQuantization) : undefined,
+    model ? inspectSource(context, model, { base: settings.base_repo, quantization }) : undefined,
+    rewardModel
+      ? inspectSource(context, rewardModel, {
+          base: settings.reward_base_repo,
+          quantization: settings.reward_quantization,
+          inherited: quantization === "auto" ? undefined : quantization,
+        })
+      : undefined,
   ]);
   return { generator, reward };
 }
 
-export async function requireDisk({ db, blobs }: StageServices, artifacts: WantedArtifact[]): Promise<void> {
+export async function requireDisk({ db, blobs, hub }: StageServices, artifacts: WantedArtifact[]): Promise<void> {
   let neededBytes = 0;
   for (const wanted of artifacts) {
-    if (!(await isBuilt(db, blobs, artifactKey(wanted)))) neededBytes += await bytesToBuild(blobs, wanted);
+    const key = artifactKey(wanted);
+    if (!(await isBuilt(db, blobs, key))) {
+      neededBytes += (await bytesToBuild(wanted, blobs.scratchFolder(key), hub)).total;
+    }
   }
   if (neededBytes > 0) await requireDiskSpace(blobs.root, neededBytes);
 }

@@ -1,0 +1,144 @@
+// What Llama's descendants share: RMS norms, grouped attention with rope, and a gated feed-forward layer.
+import { z } from "zod";
+import { unsupported } from "../../hub/refusals.js";
+import { f32, u32 } from "../gguf-types.js";
+import {
+  type Architecture,
+  type Backbone,
+  dimension,
+  epsilon,
+  headCount,
+  layerCount,
+  readSettings,
+  type StoredShapes,
+  type TensorRule,
+  type Transform,
+} from "./architecture.js";
+import { describeRope } from "./rope-scaling.js";
+import type { RopeSupport } from "./rope.js";
+import { biasedIf, perLayer, requireGroups, weight } from "./rules.js";
+
+/** The defaults are Llama's. A family spreads its own under the config. */
+const sizesSchema = z.object({
+  hidden_size: dimension.default(4096),
+  intermediate_size: dimension.default(11008),
+  num_hidden_layers: layerCount.default(32),
+  num_attention_heads: headCount.default(32),
+  num_key_value_heads: headCount.nullish(),
+  head_dim: dimension.nullish(),
+  max_position_embeddings: dimension.default(2048),
+  rms_norm_eps: epsilon.default(1e-6),
+  tie_word_embeddings: z.boolean().default(false),
+});
+
+export const LLAMA_NAMES: Pick<Architecture, "rename" | "embedding" | "ignored"> = {
+  rename: (name) => name.replace(/^(model\.)?(language_model\.)?(model\.)?/, ""),
+  embedding: "embed_tokens.weight",
+  ignored: /^(vision_tower|multi_modal_projector)\./,
+};
+
+export class LlamaBlock {
+  readonly width: number;
+  readonly inner: number;
+  readonly layers: number;
+  readonly heads: number;
+  readonly keyHeads: number;
+  readonly headWidth: number;
+  private readonly sizes: z.infer<typeof sizesSchema>;
+
+  constructor(
+    private readonly config: unknown,
+    defaults: z.input<typeof sizesSchema> = {},
+  ) {
+    const sizes = (this.sizes = readSettings(sizesSchema, { ...defaults, ...(config as object) }));
+    this.width = sizes.hidden_size;
+    this.inner = sizes.intermediate_size;
+    this.layers = sizes.num_hidden_layers;
+    this.heads = sizes.num_attention_heads;
+    this.keyHeads = sizes.num_key_value_heads ?? this.heads;
+    this.headWidth = sizes.head_dim ?? Math.floor(this.width / this.heads);
+    requireGroups(this.heads, this.keyHeads);
+  }
+
+  /** Some loaders take the attention's width to be the model's. */
+  requireFullHeads(): void {
+    const { heads, headWidth, width } = this;
+    if (heads * headWidth === width) return;
+    throw unsupported(
+      `config.json has ${heads} heads of ${headWidth}, and for this family the engine needs them to make up hidden_size, ${width}. Choose another model.`,
+    );
+  }
+
+  norm(layer: number, from: string, to: string, transform?: Transform): TensorRule[] {
+    return weight(`layers.${layer}.${from}`, `blk.${layer}.${to}`, [this.width], transform);
+  }
+
+  /** `query` and `key` change those projections. */
+  attention(
+    layer: number,
+    options: { bias?: boolean; outputBias?: boolean; query?: Transform; key?: Transform },
+  ): TensorRule[] {
+    const { width, heads, keyHeads, headWidth } = this;
+    const [from, to] = [`layers.${layer}.self_attn`, `blk.${layer}.attn`];
+    const linear = biasedIf(options.bias ?? false);
+    return [
+      ...linear(`${from}.q_proj`, `${to}_q`, [heads * headWidth, width], options.query),
+      ...linear(`${from}.k_proj`, `${to}_k`, [keyHeads * headWidth, width], options.key),
+      ...linear(`${from}.v_proj`, `${to}_v`, [keyHeads * headWidth, width]),
+      ...biasedIf(options.outputBias ?? false)(`${from}.o_proj`, `${to}_output`, [width, heads * headWidth]),
+    ];
+  }
+
+  headNorms(layer: number, query?: Transform, key?: Transform): TensorRule[] {
+    return [
+      ...weight(`layers.${layer}.self_attn.q_norm`, `blk.${layer}.attn_q_norm`, [this.headWidth], query),
+      ...weight(`layers.${layer}.self_attn.k_norm`, `blk.${layer}.attn_k_norm`, [this.headWidth], key),
+    ];
+  }
+
+  feedForward(layer: number, hasBias = false): TensorRule[] {
+    const { width, inner } = this;
+    const linear = biasedIf(hasBias);
+    return [
+      ...linear(`layers.${layer}.mlp.gate_proj`, `blk.${layer}.ffn_gate`, [inner, width]),
+      ...linear(`layers.${layer}.mlp.up_proj`, `blk.${layer}.ffn_up`, [inner, width]),
+      ...linear(`layers.${layer}.mlp.down_proj`, `blk.${layer}.ffn_down`, [width, inner]),
+    ];
+  }
+
+  backbone(
+    stored: StoredShapes,
+    family: {
+      rope: RopeSupport;
+      /** Where the rope settings are, if not in the config. */
+      ropeConfig?: unknown;
+      layer: (layer: number) => TensorRule[];
+      metadata?: Backbone["metadata"];
+      finalNorm?: Transform;
+    },
+  ): Backbone {
+    const { width, headWidth, sizes } = this;
+    const rope = describeRope(family.ropeConfig ?? this.config, headWidth, sizes.max_position_embeddings, family.rope);
+    return {
+      ...rope,
+      layers: this.layers,
+      hiddenSize: width,
+      tiedEmbeddings: sizes.tie_word_embeddings,
+      metadata: {
+        feed_forward_length: u32(this.inner),
+        "attention.head_count": u32(this.heads),
+        "attention.head_count_kv": u32(this.keyHeads),
+        "attention.key_length": u32(headWidth),
+        "attention.value_length": u32(headWidth),
+        "attention.layer_norm_rms_epsilon": f32(sizes.rms_norm_eps),
+        ...rope.metadata,
+        ...family.metadata,
+      },
+      tensors: [
+        ...weight("embed_tokens", "token_embd", [stored.sizeOf(LLAMA_NAMES.embedding), width]),
+        ...perLayer(this.layers, family.layer),
+        ...weight("norm", "output_norm", [width], family.finalNorm),
+      ],
+    };
+  }
+}

@@ -1,0 +1,132 @@
+import { z } from "zod";
+import type { SourceReader } from "../hub/reader.js";
+import { unsupported } from "../hub/refusals.js";
+import { readJson } from "../hub/text-files.js";
+import type { Architecture, Backbone } from "./architectures/architecture.js";
+import { biased } from "./architectures/rules.js";
+import { bool, type GgufMetadata, PADDOCK_KEYS, POOLING, u32 } from "./gguf-types.js";
+import type { MappedTensor, TensorMap } from "./tensor-map.js";
+import { looksEqual } from "./weights/sample.js";
+import type { StoredTensor } from "./weights/stored-tensor.js";
+
+/** What turns a backbone's hidden states into the model's answer. */
+export interface Head {
+  tensors: MappedTensor[];
+  /** The loader rejects a tensor that it does not use, so these travel as metadata, each list under its key. */
+  embedded?: Record<string, MappedTensor[]>;
+  /** Whole keys. */
+  metadata?: GgufMetadata;
+  notes?: string[];
+}
+
+export const HEAD_TENSOR = "lm_head.weight";
+/** The largest label sets in use have a few thousand. */
+const MAX_LABELS = 100_000;
+
+function vocabularyHead(stored: TensorMap, { hiddenSize }: Backbone, isTied: boolean): Head {
+  const { embedding, needsHead } = stored.architecture;
+  stored.discard(HEAD_TENSOR);
+  if (isTied && !needsHead) return { tensors: [] };
+  const shape = [stored.sizeOf(embedding), hiddenSize];
+  return { tensors: [stored.take({ from: isTied ? embedding : HEAD_TENSOR, to: "output.weight", shape })] };
+}
+
+/** Merges often store a head of their own under a config that says "tied", and transformers 5 then uses it. */
+export async function languageHead(stored: TensorMap, backbone: Backbone, adapted?: StoredTensor): Promise<Head> {
+  const { embedding, alwaysTied } = stored.architecture;
+  if (!backbone.tiedEmbeddings) return vocabularyHead(stored, backbone, false);
+  if (adapted) {
+    if (alwaysTied) {
+      throw unsupported(
+        "The adapter changes the embedding or the head, and the engine keeps this family's as one. Merge it with PEFT, and submit the result.",
+      );
+    }
+    stored.set(HEAD_TENSOR, adapted);
+    return vocabularyHead(stored, backbone, false);
+  }
+  if (!stored.has(HEAD_TENSOR) || (await looksEqual(stored.get(HEAD_TENSOR), stored.get(embedding)))) {
+    return vocabularyHead(stored, backbone, true);
+  }
+  const outcome = alwaysTied ? "is dropped, since the engine has no place for it" : "is used";
+  const note = `config.json ties the head to the embedding, but the stored head differs, and ${outcome}.`;
+  return { ...vocabularyHead(stored, backbone, alwaysTied ?? false), notes: [note] };
+}
+
+export function rewardHead(stored: TensorMap, backbone: Backbone): Head {
+  const logits = stored.sizeOf("score.weight");
+  if (logits !== 1 && logits !== 2) {
+    throw unsupported(
+      `The classifier has ${logits} labels, so it gives no single reward. Use one with one or two labels.`,
+    );
+  }
+  const score = stored.take({ from: "score.weight", to: "score.weight", shape: [logits, backbone.hiddenSize] });
+  return { ...vocabularyHead(stored, backbone, true), embedded: { [PADDOCK_KEYS.rewardHead]: [score] } };
+}
+
+/** The engine computes a tanh head itself. It has no ReLU there, so for that one it only picks the first token. */
+export function classifierHead(stored: TensorMap, { hiddenSize }: Backbone, labels: Record<string, string>): Head {
+  const { name, classifier } = stored.architecture;
+  const { hidden, output, activation } = classifier as NonNullable<Architecture["classifier"]>;
+  const count = stored.sizeOf(`${output}.weight`);
+  if (count > MAX_LABELS) {
+    throw unsupported(`The classifier has ${count} labels, and the limit is ${MAX_LABELS}. Choose another model.`);
+  }
+  const tensors = [
+    ...biased(hidden, "cls", [hiddenSize, hiddenSize]),
+    ...biased(output, "cls.output", [count, hiddenSize]),
+  ].map((rule) => stored.take(rule));
+  const metadata: GgufMetadata = {
+    [`${name}.pooling_type`]: u32(activation === "tanh" ? POOLING.rank : POOLING.cls),
+    [`${name}.classifier.output_labels`]: {
+      type: "string[]",
+      value: Array.from({ length: count }, (_, id) => labels[id] ?? `LABEL_${id}`),
+    },
+  };
+  return activation === "tanh"
+    ? { tensors, metadata }
+    : { tensors: [], metadata, embedded: { [PADDOCK_KEYS.reluHead]: tensors } };
+}
+
+const modulesSchema = z.array(z.object({ path: z.string(), type: z.string() }));
+const POOLING_MODES: ReadonlyMap<string, number> = new Map([
+  ["mean", POOLING.mean],
+  ["mean_tokens", POOLING.mean],
+  ["cls", POOLING.cls],
+  ["cls_token", POOLING.cls],
+  ["lasttoken", POOLING.last],
+]);
+
+async function readPooling(reader: SourceReader, folder: string): Promise<number> {
+  const file = `${folder}/config.json`;
+  const config = await readJson(
+    reader,
+    file,
+    z.looseObject({ pooling_mode: z.union([z.string(), z.array(z.string())]).nullish() }),
+  );
+  if (!config) throw unsupported(`modules.json names ${file}, which ${reader.name} lacks. Add that file.`);
+  const flagged = Object.keys(config).filter((key) => key.startsWith("pooling_mode_") && config[key] === true);
+  const mode = [config.pooling_mode ?? flagged.map((key) => key.slice("pooling_mode_".length))].flat().join(" and ");
+  const pooling = POOLING_MODES.get(mode);
+  if (pooling) return pooling;
+  throw unsupported(
+    `${file} pools by ${mode || "nothing"}, and the engine has mean, cls and lasttoken. Choose another model.`,
+  );
+}
+
+/** From the files of sentence-transformers. */
+export async function embedderHead(reader: SourceReader, { name }: Architecture): Promise<Head> {
+  const modules = (await readJson(reader, "modules.json", modulesSchema)) ?? [];
+  const ofType = (type: string): (typeof modules)[number] | undefined =>
+    modules.find((module) => module.type.endsWith(`.${type}`));
+  const stray = modules.find(({ type }) => !/\.(Transformer|Pooling|Normalize)$/.test(type));
+  if (stray) throw unsupported(`modules.json has a ${stray.type}, which the engine cannot run. Choose another model.`);
+  const pooler = ofType("Pooling");
+  return {
+    tensors: [],
+    metadata: {
+      [`${name}.pooling_type`]: u32(pooler ? await readPooling(reader, pooler.path) : POOLING.mean),
+      [PADDOCK_KEYS.unitLength]: bool(ofType("Normalize") !== undefined),
+    },
+    notes: pooler ? [] : ["No pooling is set in modules.json, so an embedding is the mean over the tokens."],
+  };
+}

@@ -1,0 +1,118 @@
+import { type GgufMetadata, PADDOCK_KEYS, POOLING, storedBytes } from "./gguf-types.js";
+
+/** A reward model is a classifier that gives one number. */
+export type ModelKind = "language" | "reward" | "classifier" | "embedder";
+
+export const KIND_NAMES: Record<ModelKind, string> = {
+  language: "a language model",
+  reward: "a reward model",
+  classifier: "a classifier that gives no single reward",
+  embedder: "an embedding model",
+};
+
+/** Raise it when a stored summary would lack something, so that the source is inspected again. */
+export const SUMMARY_VERSION = 2;
+
+export interface MemoryNeeds {
+  kvBytesPerToken: number;
+  /** What a recurrent model keeps for each sequence. */
+  stateBytes?: number;
+  /** In a pool of more tokens than this, the engine switches to the model's long rope factors. */
+  shortRopeTokens?: number;
+}
+
+/** What the headers say about a model: enough to refuse it, or to reserve disk and memory for it. */
+export interface ModelSummary extends MemoryNeeds {
+  version: number;
+  architecture: string;
+  kind: ModelKind;
+  parameters: number;
+  contextTokens: number;
+  hasChatTemplate: boolean;
+  /** The files that hold the weights: the source's, and its base's. */
+  shards: string[];
+  baseShards?: string[];
+  /** For each quantization that the source can give. */
+  weightBytes: Record<string, number>;
+  /** A GGUF source's own, which needs no conversion. */
+  storedAs?: string;
+  notes: string[];
+}
+
+/** Reads an architecture's own keys. */
+export class ArchitectureKeys {
+  readonly name: string;
+
+  constructor(private readonly metadata: GgufMetadata) {
+    const name = metadata["general.architecture"]?.value;
+    this.name = typeof name === "string" ? name : "";
+  }
+
+  value(key: string): unknown {
+    return this.metadata[`${this.name}.${key}`]?.value;
+  }
+
+  /** The mean of a value that is given for each layer, and 0 for one that is absent. */
+  number(key: string): number {
+    const values = [this.value(key)].flat().filter((value) => typeof value === "number");
+    return values.reduce((sum, value) => sum + value, 0) / values.length || 0;
+  }
+}
+
+/** An encoder keeps nothing between texts. */
+function memoryNeeds(keys: ArchitectureKeys): MemoryNeeds {
+  if (keys.value("attention.causal") === false) return { kvBytesPerToken: 0 };
+  const [layers, width, heads] = [
+    keys.number("block_count"),
+    keys.number("embedding_length"),
+    keys.number("attention.head_count"),
+  ];
+  const widthOf = (part: string): number => keys.number(`attention.${part}_length`) || width / heads;
+  const keyHeads = keys.number("attention.head_count_kv") || heads;
+  const cellElements = heads === 0 ? 0 : keyHeads * (widthOf("key") + widthOf("value"));
+
+  const [wkvWidth, inner, state] = [
+    keys.number("wkv.head_size"),
+    keys.number("ssm.inner_size"),
+    keys.number("ssm.state_size"),
+  ];
+  const convolution = keys.number("ssm.conv_kernel") * (inner + 2 * keys.number("ssm.group_count") * state);
+  const stateElements =
+    (wkvWidth && (wkvWidth + 2) * width) + state * inner + convolution + keys.number("shortconv.l_cache") * width;
+  return {
+    kvBytesPerToken: Math.ceil(storedBytes("F16", layers * cellElements)),
+    stateBytes: Math.ceil(storedBytes("F32", layers * stateElements)) || undefined,
+  };
+}
+
+function kindOf(keys: ArchitectureKeys, has: (key: string) => boolean): ModelKind {
+  if (has(PADDOCK_KEYS.rewardHead)) return "reward";
+  const [pooling, isEncoder] = [keys.number("pooling_type"), keys.value("attention.causal") === false];
+  if (pooling !== POOLING.rank && !has(PADDOCK_KEYS.reluHead)) return pooling || isEncoder ? "embedder" : "language";
+  const labels = keys.value("classifier.output_labels");
+  return isEncoder && Array.isArray(labels) && labels.length <= 2 ? "reward" : "classifier";
+}
+
+/** The part of a summary that a GGUF's header gives, whoever wrote it. `embedded` lists keys that are yet to be filled. */
+export function summarize(
+  metadata: GgufMetadata,
+  tensors: readonly { name: string }[],
+  embedded: readonly string[] = [],
+): Pick<ModelSummary, keyof MemoryNeeds | "version" | "kind" | "contextTokens" | "hasChatTemplate" | "notes"> {
+  const keys = new ArchitectureKeys(metadata);
+  const hasLongRope = tensors.some(({ name }) => name === "rope_factors_long.weight");
+  const shortRopeTokens = (hasLongRope && keys.number("rope.scaling.original_context_length")) || undefined;
+  return {
+    version: SUMMARY_VERSION,
+    kind: kindOf(keys, (key) => key in metadata || embedded.includes(key)),
+    contextTokens: keys.number("context_length"),
+    hasChatTemplate: Boolean(metadata["tokenizer.chat_template"]?.value),
+    ...memoryNeeds(keys),
+    shortRopeTokens,
+    notes: shortRopeTokens
+      ? [
+          `The context is ${shortRopeTokens} tokens, unless max_input_tokens asks for more. Then every prompt gets the long rope factors.`,
+        ]
+      : [],
+  };
+}
