@@ -1,0 +1,60 @@
+// The kinds of model that the engine treats differently, from a submission to a reply.
+import { beforeAll, expect, test } from "vitest";
+import { fixture, floatTensor, maxDifference, STORY, variant, withConfig } from "../support/fixtures.js";
+import { convertFolder, encoderOf } from "../support/native.js";
+import { startHub } from "../support/hub.js";
+import { startPaddock } from "../support/server.js";
+
+let hub, server;
+beforeAll(async () => {
+  hub = await startHub();
+  server = await startPaddock({ hub: hub.access });
+});
+
+test.each(["gemma3", "rwkv7", "phi3"])("%s continues a text from its cache, with candidates", async (name) => {
+  const { submission_id: model } = await server.deploy({
+    model_repo: fixture(`families/${name}`),
+    quantization: "F32",
+  });
+  const complete = (prompt) => server.openai.completions.create({ model, prompt, n: 3, temperature: 0, max_tokens: 6 });
+  const [first, again] = [await complete(STORY.slice(0, 400)), await complete(STORY.slice(0, 400))];
+  expect(again.usage.prompt_tokens_details.cached_tokens).toBeGreaterThanOrEqual(first.usage.prompt_tokens - 8);
+  expect(new Set([...first.choices, ...again.choices].map(({ text }) => text)).size).toBe(1);
+  expect((await server.chat(model)).status).toBe(200);
+});
+
+test("an adapter on a base of the user's choice is served under a BERT reward model", async () => {
+  hub.add("a/lora", fixture("sources/lora"));
+  hub.add("a/base", fixture("tiny-llama"));
+  const judge = variant("families/bert", {
+    ...withConfig({ id2label: { 0: "reward" } }),
+    "model.safetensors": (tensors) => {
+      tensors["classifier.weight"] = floatTensor([1, tensors["classifier.weight"].shape[1]], Math.sin);
+      tensors["classifier.bias"] = floatTensor([1]);
+    },
+  });
+  const info = await server.deploy({
+    model_repo: "a/lora",
+    base_repo: "a/base",
+    reward_repo: judge,
+    reward_quantization: "F32",
+    generation_params: { max_output_tokens: 8 },
+  });
+  expect(info).toMatchObject({ base_repo: "a/base", base_commit: expect.stringMatching(/^c0ffee/) });
+  const { body } = await server.chat(info.submission_id, { return_candidates: true, seed: 1 });
+  const { answer } = encoderOf(await convertFolder(judge));
+  const alone = body.candidates.map(({ text }) => answer(`${body.reward_input} ${text}`)[0]);
+  expect(
+    maxDifference(
+      body.candidates.map(({ score }) => score),
+      alone,
+    ),
+  ).toBeLessThan(0.01);
+});
+
+test("a GGUF file is served as it is, and an embedder is refused as a chat model", async () => {
+  const info = await server.deploy({ model_repo: await convertFolder(fixture("families/qwen2"), "Q4_0") });
+  expect([info.quantization, (await server.chat(info.submission_id)).status]).toEqual(["Q4_0", 200]);
+  const refused = await server.submit({ model_repo: fixture("families/roberta") });
+  expect([refused.status, refused.error.message]).toEqual(["failed", expect.stringMatching(/classifier|reward model/)]);
+});
