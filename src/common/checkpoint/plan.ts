@@ -16,7 +16,7 @@ import { describeTokenizer } from "./tokenizer/index.js";
 import { readTensors } from "./weights/shards.js";
 import { elementCount } from "./weights/stored-tensor.js";
 
-/** Part of every artifact's key. Raise it when the same source would convert to different bytes. */
+/** Part of every artifact's key. Raise it when the same source would convert to a different model. */
 export const CONVERTER_VERSION = 1;
 
 /** Four times the largest vocabulary in use. */

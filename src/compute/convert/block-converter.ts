@@ -2,7 +2,7 @@ import { storedBytes, type TensorType } from "../../common/checkpoint/gguf-types
 import type { MappedTensor } from "../../common/checkpoint/tensor-map.js";
 import { elementCount, type StoredTensor } from "../../common/checkpoint/weights/stored-tensor.js";
 import { unsupported } from "../../common/hub/refusals.js";
-import { isAllFinite, quantizeRows } from "../llama/tensor-math.js";
+import { isAllFinite, quantize, quantizesDirectly } from "../llama/tensor-math.js";
 import { bytesOf, readStored, requireFinite, Scratch, TensorReader } from "./tensor-reader.js";
 
 /** 4 MB in F32: large enough to hide the cost of a call, small enough to stay in cache. */
@@ -51,14 +51,32 @@ export class BlockConverter {
   private readonly output = new Scratch();
 
   async convert(block: Block): Promise<Uint8Array> {
-    const { tensor, part, start, elements } = block;
-    const { type, rowFrom, add = 0, scale = 1 } = tensor;
-    const isAdjusted = add !== 0 || scale !== 1;
+    const { tensor, elements } = block;
+    const { type } = tensor;
+    const source = await this.read(block);
+    if (source.type === type) return source.data;
+
+    const columns = columnsOf(tensor);
     const stored = this.output.bytes(storedBytes(type, elements));
-    if (!Array.isArray(part) && part.dtype === type && !(isAdjusted || rowFrom || part.strides || part.update)) {
-      await readStored(part, start, stored);
-      await requireFinite(part, type, stored);
-      return stored;
+    await quantize({ ...source, rows: elements / columns, columns }, type, stored);
+    if (await isAllFinite(type, stored)) return stored;
+    throw unsupported(
+      `The tensor ${tensor.name} holds values too large for ${type}. Choose another quantization, such as Q8_0 or BF16.`,
+    );
+  }
+
+  /** As F32, unless the stored bytes will do. */
+  private async read(block: Block): Promise<{ type: TensorType; data: Uint8Array }> {
+    const { tensor, part, start, elements } = block;
+    const { rowFrom, add = 0, scale = 1 } = tensor;
+    const isAdjusted = add !== 0 || scale !== 1;
+    const isPlain = !Array.isArray(part) && !(isAdjusted || rowFrom || part.strides || part.update);
+    if (isPlain && (part.dtype === tensor.type || quantizesDirectly(part.dtype, tensor.type))) {
+      const type = part.dtype as TensorType;
+      const data = this.values.bytes(storedBytes(type, elements));
+      await readStored(part, start, data);
+      await requireFinite(part, type, data);
+      return { type, data };
     }
 
     const values = this.values.floats(elements);
@@ -68,13 +86,7 @@ export class BlockConverter {
     if (isAdjusted) {
       for (let index = 0; index < elements; index++) values[index] = ((values[index] as number) + add) * scale;
     }
-    if (type === "F32") return bytesOf(values);
-
-    await quantizeRows(type, values, columnsOf(tensor), stored);
-    if (await isAllFinite(type, stored)) return stored;
-    throw unsupported(
-      `The tensor ${tensor.name} holds values too large for ${type}. Choose another quantization, such as Q8_0 or BF16.`,
-    );
+    return { type: "F32", data: bytesOf(values) };
   }
 
   private async readReordered(

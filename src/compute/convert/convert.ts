@@ -86,7 +86,7 @@ export function layOut(
   );
 }
 
-/** Streams a source into a GGUF file, a few megabytes for each thread at a time. */
+/** Streams a source into a GGUF file, a few megabytes for each thread at a time. It does not flush the file. */
 export async function convert(conversion: Conversion): Promise<void> {
   const { plan, quantization } = conversion;
   const outputs: Output[] = [];
@@ -117,7 +117,6 @@ export async function convert(conversion: Conversion): Promise<void> {
     await convertAll(outputs, conversion);
     await writeAt(file, layOut(plan, quantization, embedded).header, 0);
     await file.truncate(fileBytes);
-    await file.sync();
   } finally {
     await file.close();
   }

@@ -2,7 +2,7 @@ import { storedBytes, type TensorType } from "../../common/checkpoint/gguf-types
 import { elementCount, spanOf, type StoredTensor } from "../../common/checkpoint/weights/stored-tensor.js";
 import { MAX_LOCAL_HEADER_BYTES, zipDataOffset } from "../../common/checkpoint/weights/zip.js";
 import { corrupt } from "../../common/hub/refusals.js";
-import { addProduct } from "../llama/matrix-product.js";
+import { addProduct } from "../llama/graph.js";
 import { isAllFinite, widen } from "../llama/tensor-math.js";
 
 /** A tile of this width stays in the processor's first cache. */

@@ -1,5 +1,6 @@
 import { TENSOR_TYPES, type TensorType } from "../../common/checkpoint/gguf-types.js";
 import { bindAsync } from "./api.js";
+import { cast, type Matrix } from "./graph.js";
 
 const WIDEN = {
   F16: bindAsync<void>("void ggml_fp16_to_fp32_row(void *, float *, int64_t)"),
@@ -14,13 +15,13 @@ export function widen(dtype: keyof typeof WIDEN, source: Uint8Array, target: Flo
   return WIDEN[dtype](source, target, target.length);
 }
 
-export async function quantizeRows(
-  type: TensorType,
-  values: Float32Array,
-  columns: number,
-  target: Uint8Array,
-): Promise<void> {
-  await quantizeChunk(TENSOR_TYPES[type].id, values, target, 0, values.length / columns, columns, null);
+/** Whether `quantize` takes `from` as it is stored. It always takes F32. */
+export const quantizesDirectly = (from: string, to: TensorType): boolean => to === "Q8_0" && from in WIDEN;
+
+export async function quantize(source: Matrix, type: TensorType, target: Uint8Array): Promise<void> {
+  // Only Q8_0 has a vector kernel. It is the reference's equal, but may round an exact half the other way.
+  if (type === "Q8_0") return cast(source, { type, data: target });
+  await quantizeChunk(TENSOR_TYPES[type].id, source.data, target, 0, source.rows, source.columns, null);
 }
 
 /** False when the data holds a NaN or an infinity. */
