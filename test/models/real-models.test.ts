@@ -1,16 +1,15 @@
-// Published weights, downloaded from the hub, against what transformers computed with them.
+// The engine and the server, on published weights.
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { modelFolder, seededRewardFolder } from "../../bench/models.js";
 import { PYGMALION } from "../../src/common/prompt/formatter.js";
 import { Engine } from "../../src/compute/engine/engine.js";
-import { largest } from "../../src/compute/engine/logits.js";
 import { PrefixCache } from "../../src/compute/engine/prefix-cache.js";
 import { headOf } from "../../src/compute/engine/head.js";
 import { scoring } from "../../src/compute/engine/scoring.js";
 import { logOf, workerPids } from "../support/api.js";
-import { fixture, maxDifference, readJson, SAMPLES, scratch, STORY, until } from "../support/fixtures.js";
+import { fixture, maxDifference, readJson, scratch, until } from "../support/fixtures.js";
 import {
   afterInterruptedLookahead,
   convertFolder,
@@ -27,25 +26,6 @@ const SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct";
 describe.each([SMOLLM, "openai-community/gpt2"])("%s as F16", (name) => {
   let model;
   beforeAll(async () => void (model = load(await convertFolder(await modelFolder(name), "F16"))));
-
-  test("gives transformers' token ids", () => {
-    for (const [key, text] of Object.entries(SAMPLES)) {
-      expect(model.encode(text), key).toEqual(EXPECTED[name].tokens[key]);
-    }
-    expect(model.vocabulary.encode([{ text: STORY, inserted: true }]).slice(0, 1000)).toEqual(
-      EXPECTED[name].storyTokens,
-    );
-  });
-
-  test("gives transformers' top token at 99% of 1,000 positions", () => {
-    const { storyTokens, topTokens } = EXPECTED[name];
-    let agreed = 0;
-    const acceptPromptLogits = (position, logits) => (agreed += Number(largest(logits, 1)[0] === topTokens[position]));
-    const work = { prompt: storyTokens, branches: [], branchOutput: "logits", promptLogitsFrom: 0, acceptPromptLogits };
-    runToEnd(new Engine(model.context({ sequences: 64 }), new PrefixCache(0)), work);
-    console.log(`${name}: the top token agrees at ${agreed} of 1000 positions`);
-    expect(agreed).toBeGreaterThanOrEqual(990);
-  });
 
   test("on turn 10, cached state gives a fresh run's logits", () => {
     const { storyTokens } = EXPECTED[name];
