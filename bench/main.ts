@@ -6,6 +6,7 @@ import { toFailure } from "../src/common/errors.js";
 import { isRecord } from "../src/common/text.js";
 import { benchmarkCoverage, benchmarkPairing, benchmarkRetirement } from "./arena.js";
 import { benchmarkConsole } from "./console.js";
+import { benchmarkConversion, benchmarkPerplexity } from "./conversion.js";
 import { benchmarkRatings } from "./ratings.js";
 import { compareWithPeer, type ComparisonOptions } from "./serving/comparison.js";
 import { benchmarkLoad } from "./serving/load.js";
@@ -72,6 +73,22 @@ serving(
 serving(benchmark("load", "measure battles, stalls, idle time and a crowd", benchmarkLoad))
   .option("--opponent <model>", "the other model", parseModel, "openai-community/gpt2")
   .option("--conversations <count>", "the crowd is ten times this", parseCount, 32);
+const converting = (command: Command, model: string): Command =>
+  command
+    .requiredOption("--llama-cpp <folder>", "a checkout of llama.cpp v0.4.0, with its programs in build/bin")
+    .option("--python <program>", "a Python that has convert_hf_to_gguf.py's requirements", "python3")
+    .option("--model <model>", "a repository or a folder", parseModel, model);
+converting(
+  benchmark("convert", "time paddock convert beside llama.cpp's own tools", benchmarkConversion),
+  "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+).option("--rounds <count>", "how often to measure", parseCount, 3);
+converting(
+  benchmark("perplexity", "compare paddock's files with llama.cpp's own, by llama-perplexity", benchmarkPerplexity),
+  "HuggingFaceTB/SmolLM2-360M-Instruct",
+)
+  .requiredOption("--text <file>", "such as WikiText-2's wiki.test.raw")
+  .option("--quants <type...>", "the quantizations to compare", ["Q8_0", "Q4_K_M"])
+  .option("--chunks <count>", "of 512 tokens", parseCount, 20);
 benchmark("ratings", "time paddock rate and the leaderboard on many votes", benchmarkRatings)
   .option("--votes <count>", "", parseCount, 2_000_000)
   .option("--models <count>", "", parseCount, 200);

@@ -22,10 +22,14 @@ export function peakMegabytes(...pids: number[]): number | null {
   return Math.round((kibibytes * 1024) / 1e6) || null;
 }
 
+const allChildrenOf = (pid: number): number[] =>
+  readProc(pid, `task/${pid}/children`).split(" ").filter(Boolean).map(Number);
+
+export const treeOf = (pid: number): number[] => [pid, ...allChildrenOf(pid).flatMap(treeOf)];
+
 /** A server's children that run this program, in the order that they started. */
 export function childrenOf(server: number, program: "job" | "worker"): number[] {
-  const children = readProc(server, `task/${server}/children`).split(" ").filter(Boolean).map(Number);
-  return children.filter((pid) => readProc(pid, "cmdline").includes(`/${program}/main.js`));
+  return allChildrenOf(server).filter((pid) => readProc(pid, "cmdline").includes(`/${program}/main.js`));
 }
 
 /** A paddock server and its workers. */

@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { sigmoid } from "../src/control/arena/ratings/logistic.js";
 import { POINTS_PER_LOGIT } from "../src/control/arena/ratings/ratings.js";
 import { seeded, World } from "./arena-world.js";
+import { timed } from "./timing.js";
 import { BIN } from "./server.js";
 
 const ROWS_IN_PIECE = 10_000;
@@ -43,12 +44,6 @@ function* csvOf(size: Size): Generator<string> {
     rows = [];
   }
   yield rows.join("\n");
-}
-
-async function timed<T>(work: () => Promise<T>): Promise<{ seconds: number; result: T }> {
-  const startedAt = performance.now();
-  const result = await work();
-  return { seconds: (performance.now() - startedAt) / 1000, result };
 }
 
 async function timeRateCommand(size: Size): Promise<object> {

@@ -10,20 +10,12 @@ import { type BenchServer, withServer } from "../server.js";
 import { type LlamaServer, withLlamaServer } from "./llama-server.js";
 import { deploy, paddockResponder, type PaddockTurn } from "./paddock.js";
 import { type Pair, PEER_SAMPLING, peerResponder, SharedModel } from "./peer.js";
-import { peakMegabytes, processesOf, untilQuiet } from "./processes.js";
+import { peakMegabytes, processesOf, untilQuiet } from "../processes.js";
 import { machine, meanSecondsByPhase, type ReplyOptions } from "./reply.js";
 import { CHAT_ROWS, type ChatRow, PLAIN, type RowName } from "./rows.js";
 import { streamCompletion, type Streamed } from "./streams.js";
-import {
-  alternate,
-  percentilesOf,
-  play,
-  ratioOf,
-  type Responder,
-  type Spread,
-  spreadOf,
-  type Turn,
-} from "./workload.js";
+import { alternate, percentilesOf, ratioOf, type Spread, spreadOf } from "../timing.js";
+import { play, type Responder, type Turn } from "./workload.js";
 
 export interface ComparisonOptions extends ReplyOptions {
   llamaServer: string;

@@ -4,10 +4,11 @@ import { Tunings } from "../../src/control/runtimes/local/tunings.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder } from "./paddock.js";
-import { childrenOf, cpuSeconds, peakMegabytes, processesOf, untilQuiet } from "./processes.js";
+import { childrenOf, cpuSeconds, peakMegabytes, processesOf, untilQuiet } from "../processes.js";
 import { machine } from "./reply.js";
 import { streamCompletion, type Streamed } from "./streams.js";
-import { alternate, play, ratioOf, spreadOf, takeTurn, timed } from "./workload.js";
+import { alternate, ratioOf, spreadOf, timed } from "../timing.js";
+import { play, takeTurn } from "./workload.js";
 
 const IDLE_SECONDS = 30;
 const LONG_PROMPT_TOKENS = 2000;

@@ -3,7 +3,8 @@ import { follow, requireDeployed } from "../../src/cli/follow.js";
 import type { ReplyDetails } from "../../src/control/http/reply-details.js";
 import { BOT_NAME } from "../chats.js";
 import { modelFolder, seededRewardFolder } from "../models.js";
-import { PARAMS, type Responder, timed, type Turn } from "./workload.js";
+import { timed } from "../timing.js";
+import { PARAMS, type Responder, type Turn } from "./workload.js";
 
 export interface ModelOptions {
   model: string;

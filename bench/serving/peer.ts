@@ -8,7 +8,8 @@ import { prepareScoring } from "../../src/compute/worker/tasks.js";
 import type { Conversation } from "../../src/common/prompt/conversation.js";
 import { BOT_NAME } from "../chats.js";
 import type { LlamaServer } from "./llama-server.js";
-import { PARAMS, type Responder, timed } from "./workload.js";
+import { timed } from "../timing.js";
+import { PARAMS, type Responder } from "./workload.js";
 
 /** A GGUF file that both sides serve. */
 export class SharedModel {

@@ -3,8 +3,9 @@ import { mean } from "../../src/control/submissions/stages/percentiles.js";
 import { readChats } from "../chats.js";
 import { withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder, type PaddockTurn } from "./paddock.js";
-import { childrenOf, peakMegabytes } from "./processes.js";
-import { percentilesOf, play, spreadOf } from "./workload.js";
+import { childrenOf, peakMegabytes } from "../processes.js";
+import { percentilesOf, spreadOf } from "../timing.js";
+import { play } from "./workload.js";
 
 export interface ReplyOptions extends ModelOptions {
   chats: string;
