@@ -1,6 +1,5 @@
 import { createReadStream } from "node:fs";
-import { mkdtemp, readdir, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { finished } from "node:stream/promises";
 import {
@@ -13,15 +12,13 @@ import {
   runProgram,
 } from "./converters.js";
 import { modelFolder } from "./models.js";
+import { withFolder } from "./server.js";
 import { alternate, ratioOf, spreadOf } from "./timing.js";
 
 type Options = PeerOptions & { model: string };
 
-/** Gives `use` a path for a file that is deleted afterwards. */
-async function withOutput<T>(use: (path: string) => Promise<T>): Promise<T> {
-  const folder = await mkdtemp(join(tmpdir(), "paddock-bench-"));
-  return use(join(folder, "model.gguf")).finally(() => rm(folder, { recursive: true, force: true }));
-}
+const withOutput = <T>(use: (path: string) => Promise<T>): Promise<T> =>
+  withFolder((folder) => use(join(folder, "model.gguf")));
 
 /** So that neither side pays for the disk's first read. */
 async function warm(folder: string): Promise<void> {

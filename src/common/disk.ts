@@ -1,4 +1,4 @@
-import { open, stat, statfs } from "node:fs/promises";
+import { stat, statfs } from "node:fs/promises";
 import prettyBytes from "pretty-bytes";
 import { PaddockError, systemCode } from "./errors.js";
 
@@ -28,9 +28,4 @@ export async function requireDiskSpace(folder: string, neededBytes: number): Pro
     `Not enough disk space in ${folder}: ${prettyBytes(neededBytes + HEADROOM_BYTES)} is needed and ` +
       `${prettyBytes(free)} is free. Free some space, tear down unused submissions or use a larger disk.`,
   );
-}
-
-export async function flushFile(path: string): Promise<void> {
-  const file = await open(path, "r+");
-  await file.sync().finally(() => file.close());
 }

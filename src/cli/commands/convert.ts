@@ -5,8 +5,6 @@ import { buildBytes, describeMeasured } from "../../common/checkpoint/quantizati
 import { requireDiskSpace } from "../../common/disk.js";
 import { PaddockError } from "../../common/errors.js";
 import { sourceDigest } from "../../common/hub/source.js";
-import type { JobReport } from "../../common/protocol/job.js";
-
 import { runLocalJob } from "../../control/runtimes/local/job.js";
 import { defaultThreads } from "../../control/runtimes/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";
@@ -15,7 +13,6 @@ import { printable, printJson, ProgressLine } from "../terminal.js";
 
 interface ConvertOptions extends SourceChoices {
   out: string;
-
   force?: boolean;
   threads?: number;
   json?: boolean;
@@ -37,11 +34,6 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
   for (const note of summary.notes) console.error(printable(note));
 
   const line = new ProgressLine();
-  const onReport = (report: JobReport): void => {
-    if (report.type === "progress") return line.show(report.progress);
-    line.clear();
-    console.error(printable(report.entry));
-  };
   // Named after the files, and kept on failure, so that running the command again resumes the same download.
   const downloadFolder = `${outputPath}.download-${sourceDigest(source).slice(0, 8)}`;
   const spec = {
@@ -50,9 +42,12 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
     quantization,
     outputPath,
     downloadFolder,
+    withoutChecksum: !options.json,
     threads: options.threads ?? defaultThreads(),
   };
-  const { measured, ...built } = await runLocalJob("build", spec, { onReport }).finally(() => line.clear());
+  const { measured, ...built } = await runLocalJob("build", spec, { onReport: line.report }).finally(() =>
+    line.clear(),
+  );
   await rm(downloadFolder, { recursive: true, force: true });
   if (options.json) {
     printJson({

@@ -8,6 +8,8 @@ import { layOutGguf } from "./gguf-header.js";
 import { arrivalOf } from "./tensor-reader.js";
 
 const QUANTIZATION_VERSION = 2;
+/** The disk starts on this much while the rest is converted. */
+const FLUSH_BYTES = 128e6;
 
 export interface Conversion {
   plan: ConversionPlan;
@@ -86,7 +88,7 @@ export function layOut(
   );
 }
 
-/** Streams a source into a GGUF file, a few megabytes for each thread at a time. It does not flush the file. */
+/** Streams a source into a GGUF file, a few megabytes for each thread at a time. */
 export async function convert(conversion: Conversion): Promise<void> {
   const { plan, quantization } = conversion;
   const outputs: Output[] = [];
@@ -106,17 +108,25 @@ export async function convert(conversion: Conversion): Promise<void> {
   // The header's length does not depend on the values in it, so it is written last.
   const { placed, fileBytes } = layOut(plan, quantization, embedded);
   const file = await open(conversion.outputPath, "w");
+  let [flushing, unflushedBytes] = [Promise.resolve(), 0];
   try {
     for (const tensor of placed) {
       const accept: Output["accept"] = async (bytes, offset) => {
         await writeAt(file, bytes, tensor.fileOffset + offset);
         conversion.onWritten?.(bytes.length);
+        if ((unflushedBytes += bytes.length) < FLUSH_BYTES) return;
+        unflushedBytes = 0;
+        flushing = flushing.then(() => file.datasync());
+        // Its failure is raised below.
+        flushing.catch(() => undefined);
       };
       outputs.push({ tensor, accept });
     }
     await convertAll(outputs, conversion);
     await writeAt(file, layOut(plan, quantization, embedded).header, 0);
     await file.truncate(fileBytes);
+    await flushing;
+    await file.sync();
   } finally {
     await file.close();
   }

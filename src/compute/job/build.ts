@@ -5,7 +5,7 @@ import { bytesToBuild } from "../../common/checkpoint/downloads.js";
 import { type ConversionPlan, planConversion } from "../../common/checkpoint/plan.js";
 import { expectedBytes, isUsedAsItIs, type MeasuredQuantization } from "../../common/checkpoint/quantization.js";
 import { hashFile } from "../../common/digest.js";
-import { flushFile, requireDiskSpace } from "../../common/disk.js";
+import { requireDiskSpace } from "../../common/disk.js";
 import { PaddockError, toFailure } from "../../common/errors.js";
 import { isUnchanged } from "../../common/hub/folder.js";
 import { withBase } from "../../common/hub/source.js";
@@ -122,10 +122,7 @@ export async function build(spec: BuildSpec, report: Build["report"], inTurn: In
     fetched.catch(() => undefined);
     const measured =
       (await make({ spec, plan, fetching, fetched, report, inTurn }, partialPath, trialsFolder)) ?? undefined;
-    const [sha256] = await Promise.all([
-      hashFile(partialPath),
-      isUsedAsItIs(plan.summary, quantization) || flushFile(partialPath),
-    ]);
+    const sha256 = spec.withoutChecksum ? undefined : await hashFile(partialPath);
     const built = { bytes: (await stat(partialPath)).size, sha256, measured };
     await rename(partialPath, outputPath);
     return built;
