@@ -6,9 +6,21 @@ import tseslint from "typescript-eslint";
 
 // Top to bottom: a folder may import only from those after it.
 const LAYERS = {
-  control: ["http", "submissions", "arena", "serving", "catalog", "backends", "runtimes", "accounts", "db"],
-  compute: ["job", "worker", "engine", "convert", "llama"],
-  common: ["protocol", "prompt", "reply", "checkpoint", "hub", "blobs"],
+  control: [
+    "http",
+    "training",
+    "submissions",
+    "arena",
+    "evaluation",
+    "serving",
+    "catalog",
+    "backends",
+    "runtimes",
+    "accounts",
+    "db",
+  ],
+  compute: ["job", "train", "worker", "engine", "convert", "llama"],
+  common: ["protocol", "examples", "prompt", "reply", "checkpoint", "hub", "blobs", "statistics"],
 };
 const FORBIDDEN_GROUPS = {
   control: ["cli", "compute"],

@@ -1,7 +1,7 @@
 import { randomLcg } from "d3-random";
 import type { Caller } from "../src/control/accounts/caller.js";
 import { type Arena, createArena } from "../src/control/arena/arena.js";
-import { sigmoid } from "../src/control/arena/ratings/logistic.js";
+import { sigmoid } from "../src/common/statistics/linear.js";
 import { POINTS_PER_LOGIT } from "../src/control/arena/ratings/ratings.js";
 import { type ArenaSettings, changeSettings } from "../src/control/arena/settings.js";
 import type { Winner } from "../src/control/db/arena-schema.js";

@@ -1,8 +1,9 @@
-import { MEAN_RATING, Z_95 } from "../src/control/arena/ratings/ratings.js";
+import { Z_95 } from "../src/common/statistics/estimates.js";
+import { MEAN_RATING } from "../src/control/arena/ratings/ratings.js";
 import { votesIn } from "../src/control/arena/ratings/tally.js";
 import { DEFAULT_SETTINGS } from "../src/control/arena/settings.js";
 import { readTrials } from "../src/control/arena/trials.js";
-import { mean, percentile } from "../src/control/submissions/stages/percentiles.js";
+import { mean, percentile } from "../src/common/statistics/percentiles.js";
 import { seeded, World } from "./arena-world.js";
 
 type Random = () => number;

@@ -42,7 +42,7 @@ function readRecords(path: string): string[][] {
 }
 
 /** Synthetic-Persona-Chat's columns: two personas, then turns that begin with "User 1:" or "User 2:". The bot is user 2. */
-function readRows(path: string): Row[] {
+export function readRows(path: string): Row[] {
   const records = readRecords(path);
   const isPersona = (cell: string): boolean => /^\s*user[\s_-]*2[\s_-]*personas?\s*$/i.test(cell);
   const personaColumn = records.find((cells) => cells.some(isPersona))?.findIndex(isPersona) ?? 1;

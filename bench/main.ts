@@ -3,10 +3,16 @@ import { Command, Option } from "commander";
 import { parseCount, sourceName } from "../src/cli/options.js";
 import { printColumns, printJson } from "../src/cli/terminal.js";
 import { toFailure } from "../src/common/errors.js";
+import { DEFAULT_REWARD_BASE } from "../src/common/examples/example.js";
 import { isRecord } from "../src/common/text.js";
 import { benchmarkCoverage, benchmarkPairing, benchmarkRetirement } from "./arena.js";
 import { benchmarkConsole } from "./console.js";
 import { benchmarkConversion, benchmarkPerplexity } from "./conversion.js";
+import { benchmarkEvaluations } from "./learning/evaluations.js";
+import { benchmarkLoop, TASTES } from "./learning/loop.js";
+import { benchmarkPreferences } from "./learning/preferences.js";
+import { benchmarkRejection } from "./learning/rejection.js";
+import { benchmarkSafety } from "./learning/safety.js";
 import { benchmarkRatings } from "./ratings.js";
 import { compareWithPeer, type ComparisonOptions } from "./serving/comparison.js";
 import { benchmarkLoad } from "./serving/load.js";
@@ -25,6 +31,7 @@ function reportLines(report: object, path: string[] = []): [string, string][] {
   return figures.length > 0 ? [[path.join(": "), figures.join(", ")], ...groups] : groups;
 }
 
+const SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const program = new Command("npm run bench --");
 
 function benchmark<Options>(name: string, description: string, run: (options: Options) => Promise<object>): Command {
@@ -52,7 +59,7 @@ const serving = (command: Command): Command =>
       "a CSV file with Synthetic-Persona-Chat's columns",
       fileURLToPath(new URL("chats.csv", import.meta.url)),
     )
-    .option("--model <model>", "a repository or a folder", parseModel, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    .option("--model <model>", "a repository or a folder", parseModel, SMALL_MODEL)
     .option("--reward <model>", "default: GPT-2 with a seeded head", parseModel)
     .option("--rounds <count>", "how often to measure", parseCount, 3);
 
@@ -89,6 +96,41 @@ converting(
   .requiredOption("--text <file>", "such as WikiText-2's wiki.test.raw")
   .option("--quants <type...>", "the quantizations to compare", ["Q8_0", "Q4_K_M"])
   .option("--chunks <count>", "of 512 tokens", parseCount, 20);
+benchmark(
+  "evaluations",
+  "time the evaluations and a chat beside them, and compare models' scores",
+  benchmarkEvaluations,
+)
+  .option("--model <model>", "the one that is timed", parseModel, SMALL_MODEL)
+  .option("--others <model...>", "scored for character alone", [
+    "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "openai-community/gpt2",
+  ])
+  .option("--judge <model>", "put to the judge's test", parseModel, "HuggingFaceTB/SmolLM2-360M-Instruct")
+  .option("--pause <seconds>", "between the person's messages", parseCount, 5);
+benchmark("safety", "cross-validate the shipped safety head's recipe, through /v1/moderations", benchmarkSafety)
+  .requiredOption("--toxicity <file>", "Surge AI's toxicity_en.csv")
+  .requiredOption("--chats <file>", "Synthetic-Persona-Chat's test file")
+  .option("--out <folder>", "also train on all of it, into this folder");
+benchmark("preferences", "train rewards on the Open-Assistant and LLMFAO pairs", benchmarkPreferences)
+  .requiredOption(
+    "--preferences <folder>",
+    "with oasst-en_100_tree.jsonl, llmfao-prompts.jsonl and llmfao-results.jsonl",
+  )
+  .requiredOption("--votes <file>", "llmfao-crowd-comparisons.csv")
+  .option("--base <model>", "a repository or a folder", parseModel, DEFAULT_REWARD_BASE)
+  .option("--out <folder>", "keep the two reward models here");
+benchmark("loop", "let scripted voters teach a taste, then judge the submission that learnt it", benchmarkLoop)
+  .option("--model <model>", "a repository or a folder", parseModel, SMALL_MODEL)
+  .addOption(new Option("--taste <name>", "what the voters like").choices(Object.keys(TASTES)).default("question"))
+  .option("--battles <count>", "to learn from", parseCount, 300)
+  .option("--rematches <count>", "between the new submission and its parent", parseCount, 60)
+  .option("--out <folder>", "keep the reward model here");
+benchmark("rejection", "compare best of 16 with and without early rejection", benchmarkRejection)
+  .requiredOption("--rewards <folder...>", "trained reward models")
+  .option("--model <model>", "a repository or a folder", parseModel, SMALL_MODEL)
+  .option("--tokens <count...>", "values of early_rejection_tokens", ["8"])
+  .option("--prompts <count>", "", parseCount, 32);
 benchmark("ratings", "time paddock rate and the leaderboard on many votes", benchmarkRatings)
   .option("--votes <count>", "", parseCount, 2_000_000)
   .option("--models <count>", "", parseCount, 200);

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { promisify } from "node:util";
-import { sigmoid } from "../src/control/arena/ratings/logistic.js";
+import { sigmoid } from "../src/common/statistics/linear.js";
 import { POINTS_PER_LOGIT } from "../src/control/arena/ratings/ratings.js";
 import { seeded, World } from "./arena-world.js";
 import { timed } from "./timing.js";

@@ -15,6 +15,12 @@ export interface BenchServer {
   data: string;
 }
 
+/** Gives `use` a folder that is deleted afterwards. */
+export async function withFolder<T>(use: (folder: string) => Promise<T>): Promise<T> {
+  const folder = await mkdtemp(join(tmpdir(), "paddock-bench-"));
+  return use(folder).finally(() => rm(folder, { recursive: true, force: true }));
+}
+
 /** Runs `use` against a `paddock serve` of its own, with a new data folder. */
 export async function withServer<T>(
   use: (server: BenchServer) => Promise<T>,
@@ -22,9 +28,13 @@ export async function withServer<T>(
 ): Promise<T> {
   const data = await mkdtemp(join(tmpdir(), "paddock-bench-"));
   await fill?.(data);
-  const server = spawn(process.execPath, [BIN, "serve", "--address", "127.0.0.1:0", "--data", data, ...flags], {
-    stdio: ["ignore", "pipe", "inherit"],
-  });
+  const server = spawn(
+    process.execPath,
+    [BIN, "serve", "--address", "127.0.0.1:0", "--data", data, "--no-evaluate", ...flags],
+    {
+      stdio: ["ignore", "pipe", "inherit"],
+    },
+  );
   const closed = once(server, "close");
   try {
     for await (const line of createInterface(server.stdout)) {

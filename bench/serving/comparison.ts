@@ -4,7 +4,7 @@ import { BlobFolder } from "../../src/common/blobs/folder.js";
 import type { SystemInfo } from "../../src/control/http/paddock/monitor.js";
 import { defaultThreads } from "../../src/control/runtimes/local/machine.js";
 import { Tunings } from "../../src/control/runtimes/local/tunings.js";
-import { mean, percentile } from "../../src/control/submissions/stages/percentiles.js";
+import { mean, percentile } from "../../src/common/statistics/percentiles.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";
 import { type LlamaServer, withLlamaServer } from "./llama-server.js";

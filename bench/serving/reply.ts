@@ -1,5 +1,5 @@
 import { availableParallelism, cpus } from "node:os";
-import { mean } from "../../src/control/submissions/stages/percentiles.js";
+import { mean } from "../../src/common/statistics/percentiles.js";
 import { readChats } from "../chats.js";
 import { withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder, type PaddockTurn } from "./paddock.js";

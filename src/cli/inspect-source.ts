@@ -1,5 +1,9 @@
 import { z } from "zod";
-import { quantizationChoiceSchema, settleQuantization } from "../common/checkpoint/quantization.js";
+import {
+  type QuantizationChoice,
+  quantizationChoiceSchema,
+  settleQuantization,
+} from "../common/checkpoint/quantization.js";
 import type { ModelSummary } from "../common/checkpoint/summary.js";
 import { PaddockError } from "../common/errors.js";
 import { isSourceName } from "../common/hub/name.js";
@@ -13,11 +17,11 @@ export interface SourceChoices {
   base?: string;
 }
 
-/** Reads a model's headers with no server, and refuses one that cannot work. */
-export async function inspectSource(
+/** Finds the files that a typed name stands for, with no server. */
+export async function resolveTyped(
   typed: string,
   { quant, base }: SourceChoices,
-): Promise<InspectSpec & { summary: ModelSummary; quantization: string }> {
+): Promise<InspectSpec & { quantization?: QuantizationChoice }> {
   const name = sourceName(typed);
   const stray = [name, base ?? name].find((each) => !isSourceName(each));
   if (stray !== undefined) {
@@ -32,7 +36,15 @@ export async function inspectSource(
   const { hubAccessFromEnv } = await import("../common/hub/repository.js");
   const { resolveSource } = await import("../common/hub/resolve.js");
   const access = hubAccessFromEnv(process.env);
-  const source = await resolveSource(name, access, { base, quantization });
+  return { source: await resolveSource(name, access, { base, quantization }), access, quantization };
+}
+
+/** Reads a model's headers, and refuses one that cannot work. */
+export async function inspectSource(
+  typed: string,
+  choices: SourceChoices,
+): Promise<InspectSpec & { summary: ModelSummary; quantization: string }> {
+  const { source, access, quantization } = await resolveTyped(typed, choices);
   const summary = await runLocalJob("inspect", { source, access }, {});
-  return { source, access, summary, quantization: settleQuantization(name, summary, quantization) };
+  return { source, access, summary, quantization: settleQuantization(source.name, summary, quantization) };
 }

@@ -9,6 +9,7 @@ import { compareCommand } from "./commands/compare.js";
 import { convertCommand } from "./commands/convert.js";
 import { doctorCommand } from "./commands/doctor.js";
 import { endpointsCommand, promoteCommand, rollbackCommand } from "./commands/endpoints.js";
+import { evaluateCommand, evaluationCommand, probesCommand } from "./commands/evaluate.js";
 import { exportCommand } from "./commands/export.js";
 import { forgetCommand } from "./commands/forget.js";
 import { inspectCommand } from "./commands/inspect.js";
@@ -24,6 +25,7 @@ import { retireCommand } from "./commands/retire.js";
 import { serveCommand } from "./commands/serve.js";
 import { showCommand } from "./commands/show.js";
 import { submitCommand } from "./commands/submit.js";
+import { improveCommand, trainCommand } from "./commands/train.js";
 import { voteCommand } from "./commands/vote.js";
 
 const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
@@ -57,6 +59,7 @@ const GROUPS = {
     exportCommand,
     rateCommand,
   ],
+  "Scores and rewards:": [evaluateCommand, evaluationCommand, probesCommand, trainCommand, improveCommand],
   "Live traffic:": [promoteCommand, rollbackCommand, endpointsCommand, forgetCommand],
   "Access:": [keysCommand, invitesCommand],
 };

@@ -10,28 +10,33 @@ import { sourceName } from "./options.js";
 /** Settings with long templates reach a few kilobytes. */
 const MAX_SETTINGS_BYTES = 256 << 10;
 
-/** Reads a submission from JSON or YAML. Folders that it names are relative to the file. */
-export async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
-  let settings: unknown;
+/** Reads JSON or YAML. `what` names the content, and `shape` throws if it is of another kind. */
+export async function readDataFile<T>(path: string, what: string, shape: (value: unknown) => T): Promise<T> {
   try {
     const bytes = await buffer(createReadStream(path, { end: MAX_SETTINGS_BYTES }));
     if (bytes.length > MAX_SETTINGS_BYTES) throw new Error(`it is larger than ${MAX_SETTINGS_BYTES} bytes`);
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
-    settings = /\.json$/i.test(path) ? JSON5.parse(text) : parse(text, { merge: true });
-    if (!isRecord(settings)) {
-      throw new Error("it holds no keys and values");
-    }
+    return shape(/\.json$/i.test(path) ? JSON5.parse(text) : parse(text, { merge: true }));
   } catch (error) {
     // The parser's further lines quote the file, which may hold a token.
     const cause = rootCause(error).replace(/:?\n.*/s, "");
     throw new PaddockError(
       "invalid_request",
-      `Cannot read the settings in ${path}: ${cause}. Give a JSON or YAML file, saved as UTF-8.`,
+      `Cannot read the ${what} in ${path}: ${cause}. Give a JSON or YAML file, saved as UTF-8.`,
     );
   }
-  const resolved = { ...settings } as Record<string, unknown>;
+}
+
+export function keysAndValues(value: unknown): Record<string, unknown> {
+  if (isRecord(value)) return value;
+  throw new Error("it holds no keys and values");
+}
+
+/** Reads a submission. Folders that it names are relative to the file. */
+export async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
+  const settings = await readDataFile(path, "settings", keysAndValues);
   for (const key of ["model_repo", "base_repo", "reward_repo", "reward_base_repo"]) {
-    if (typeof resolved[key] === "string") resolved[key] = sourceName(resolved[key], dirname(path));
+    if (typeof settings[key] === "string") settings[key] = sourceName(settings[key], dirname(path));
   }
-  return resolved;
+  return settings;
 }

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { SingleBar } from "cli-progress";
 import prettyBytes from "pretty-bytes";
-import type { Progress } from "../common/protocol/job.js";
+import type { JobReport, Progress } from "../common/protocol/job.js";
 
 /** How often progress is written where it cannot be redrawn, as in a log file. */
 const PLAIN_INTERVAL_MS = 2000;
@@ -68,6 +68,16 @@ export class ProgressLine {
     const text = `${step}: ${prettyBytes(doneBytes)} of ${prettyBytes(totalBytes)}, ${prettyBytes(bytesPerSecond)}/s`;
     this.showCount(doneBytes, totalBytes, text);
   }
+
+  readonly report = (report: JobReport): void => {
+    if (report.type === "progress") return this.show(report.progress);
+    if (report.type === "counted") {
+      const { step, done, total } = report.count;
+      return this.showCount(done, total, `${step}: ${done} of ${total}`);
+    }
+    this.clear();
+    console.error(printable(report.entry));
+  };
 
   showCount(done: number, total: number, text: string): void {
     if (process.stderr.isTTY) {

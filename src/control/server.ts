@@ -7,12 +7,16 @@ import { Keys } from "./accounts/keys.js";
 import { newSecret } from "./accounts/secrets.js";
 import { createArena } from "./arena/arena.js";
 import { eraseExpired } from "./arena/retention.js";
+import { Activity } from "./backends/worker/activity.js";
 import { WorkerClient } from "./backends/worker/client.js";
 import { runBuild } from "./catalog/builds.js";
 import { Collector } from "./catalog/collector.js";
 import { Models } from "./catalog/models.js";
 import { LeasedLoop } from "./db/leased-loop.js";
 import { openDatabase } from "./db/open.js";
+import { Evaluations } from "./evaluation/evaluations.js";
+import { runEvaluation } from "./evaluation/runner.js";
+import { SafetyFilter } from "./evaluation/safety-filter.js";
 import { createApp } from "./http/app.js";
 import { type Address, listen, needsKeys } from "./http/listen.js";
 import { guessPublicUrl } from "./http/public-url.js";
@@ -26,6 +30,8 @@ import { Retirer } from "./submissions/retirer.js";
 import { parseSubmission } from "./submissions/settings.js";
 import { STAGES } from "./submissions/stages/index.js";
 import { Submissions } from "./submissions/submissions.js";
+import { runTraining } from "./training/runner.js";
+import { Trainings } from "./training/trainings.js";
 
 /** Two, so that one long download does not hold up every other model. */
 const CONCURRENT_BUILDS = 2;
@@ -47,6 +53,10 @@ export interface ServerOptions {
   publicUrl?: string;
   /** Use idle time on conversations' next turns. On by default. */
   prepareAhead?: boolean;
+  /** Evaluate each model once it is deployed. On by default. */
+  evaluate?: boolean;
+  /** Sent to the judge's URL. */
+  judgeKey?: string;
   firstRetryMs?: number;
 }
 
@@ -71,21 +81,50 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     throw needsKeys(address);
   }
   const blobs = await BlobFolder.open(dataFolder);
-  const services = { db, blobs, hub, runtime, models: new Models(db, blobs), workers: new WorkerClient(runtime) };
+  const activity = new Activity();
+  const workers = new WorkerClient(runtime, activity);
+  const services = { db, blobs, hub, runtime, workers, models: new Models(db, blobs) };
 
   const builds = new LeasedLoop({
     db,
     log,
     table: "artifacts",
     concurrency: CONCURRENT_BUILDS,
-    handle: (lease) => runBuild({ ...services, firstRetryMs }, lease).then(() => database.scrub()),
+    handle: (lease) =>
+      activity.during("background", () => runBuild({ ...services, firstRetryMs }, lease)).then(() => database.scrub()),
+  });
+  const safety = new SafetyFilter({ ...services, builds });
+  const evaluating = {
+    ...services,
+    safety,
+    activity,
+    firstRetryMs,
+    judgeKey: options.judgeKey,
+    workers: new WorkerClient(runtime),
+  };
+  const evaluationQueue = new LeasedLoop({
+    db,
+    log,
+    table: "evaluations",
+    concurrency: 1,
+    handle: (lease) => runEvaluation(evaluating, lease),
+  });
+  const evaluations = new Evaluations({
+    ...services,
+    safety,
+    loop: evaluationQueue,
+    automatic: options.evaluate ?? true,
   });
   const pipeline = new LeasedLoop({
     db,
     log,
     table: "submissions",
     concurrency: CONCURRENT_STAGES,
-    handle: (lease) => reconcile({ services, stages: STAGES, firstRetryMs }, lease).then(() => builds.wake()),
+    async handle(lease) {
+      await activity.during("background", () => reconcile({ services, stages: STAGES, firstRetryMs }, lease));
+      builds.wake();
+      await evaluations.catchUp();
+    },
   });
   const collector = new Collector({ ...services, builds });
   const submissions = new Submissions({ ...services, pipeline, collector });
@@ -93,7 +132,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     db,
     pool: poolOf(db),
     random: Math.random,
-    reply: (...request) => chatReply(services, ...request),
+    reply: async (...request) => chatReply({ ...services, screen: await safety.screen(workers) }, ...request),
   });
   const retirer = new Retirer(db, arena);
   // One at a time: more would only slow each other.
@@ -105,11 +144,24 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     handle: (lease) => arena.preparation.run(lease),
   });
 
+  const trainingQueue = new LeasedLoop({
+    db,
+    log,
+    table: "trainings",
+    concurrency: 1,
+    handle: (lease) =>
+      activity
+        .during("background", () => runTraining({ ...services, firstRetryMs }, lease))
+        .then(() => pipeline.wake()),
+  });
+  const loops = [builds, pipeline, battleQueue, evaluationQueue, trainingQueue];
+
   const scrub = (): Promise<void> => database.scrub();
   const chores = [
     () => retirer.retireIfAutomatic(),
     () => retirer.tearDownDue(),
     () => arena.preparation.requeueStale(),
+    () => evaluations.catchUp(),
     () => eraseExpired(db),
     () => collector.sweep(),
     scrub,
@@ -140,6 +192,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       submissions,
       drafts: new Drafts(services),
       arena,
+      evaluations,
+      safety,
+      trainings: new Trainings({ ...services, arena, submissions, loop: trainingQueue }),
       retirer,
       battleQueue,
       sweep,
@@ -154,13 +209,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     throw error;
   });
   const sweeps = setInterval(() => void sweep(), SWEEP_INTERVAL_MS);
-  for (const loop of [builds, pipeline, battleQueue]) loop.wake();
+  for (const loop of loops) loop.wake();
   async function close(): Promise<void> {
     clearInterval(sweeps);
-    await Promise.all([http.close(), pipeline.stop(), builds.stop(), battleQueue.stop()]);
+    await Promise.all([http.close(), ...loops.map((loop) => loop.stop())]);
     await sweep();
     await runtime.close();
-    services.workers.close();
+    for (const client of [workers, evaluating.workers]) client.close();
     await database.close();
   }
 

@@ -32,7 +32,8 @@ export async function paddock(args, options) {
 
 /** Starts `paddock serve` as a process of its own. */
 export async function serve(args, options) {
-  const run = launch(["serve", "--address", "127.0.0.1:0", ...args], options);
+  const evaluation = options?.evaluate ? [] : ["--no-evaluate"];
+  const run = launch(["serve", "--address", "127.0.0.1:0", ...evaluation, ...args], options);
   await until(() => run.stdout || run.child.exitCode !== null);
   expect(run.stdout + run.stderr).toMatch(/listening on \S+,/);
   return Object.assign(run, apiAt(/listening on (\S+),/.exec(run.stdout)[1]));

@@ -16,6 +16,7 @@ export async function startPaddock({ hub, data = scratch(), runtime, ...options 
     runtime: new LocalRuntime({ log: silentLog, threads: THREADS, ...runtime }),
     log: pino({ level: "error" }),
     firstRetryMs: 10,
+    evaluate: false,
     ...options,
   });
   let closing;

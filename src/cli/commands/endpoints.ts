@@ -1,4 +1,4 @@
-import type { Estimate } from "../../control/arena/feedback/estimates.js";
+import type { Estimate } from "../../common/statistics/estimates.js";
 import type { EndpointInfo } from "../../control/http/paddock/endpoints.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, splitAssignment } from "../options.js";

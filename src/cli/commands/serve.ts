@@ -21,6 +21,7 @@ interface ServeOptions {
   logLevel: string;
   publicUrl?: string;
   prepareAhead: boolean;
+  evaluate: boolean;
   shiftCache?: boolean;
 }
 
@@ -50,6 +51,8 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     address: parseAddress(options.address),
     allowInsecure,
     prepareAhead: options.prepareAhead,
+    evaluate: options.evaluate,
+    judgeKey: process.env.PADDOCK_JUDGE_KEY?.trim() || undefined,
     publicUrl: options.publicUrl ? parsePublicUrl(options.publicUrl) : undefined,
     dataFolder: resolve(options.data),
     hub: hubAccessFromEnv(process.env),
@@ -130,6 +133,7 @@ export const serveCommand = command(
     "at a truncation step, move cached state rather than compute it again; faster, but not exact",
   )
   .addOption(new Option("--no-prepare-ahead", "leave idle time idle, rather than prepare each chat's next turn"))
+  .option("--no-evaluate", "evaluate a model only when asked to")
   .addOption(
     new Option("--log-level <level>", "the server's own log, as JSON on stderr")
       .env("PADDOCK_LOG_LEVEL")

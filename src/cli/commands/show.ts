@@ -1,10 +1,18 @@
+import { defined } from "../../common/validation.js";
 import type { ModelInfo } from "../../control/http/chaiverse/model-info.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printColumns, printJson } from "../terminal.js";
 
 function rows(info: ModelInfo): [string, string][] {
-  const { stress_check: check, quantization_kl: kl } = info;
+  const {
+    stress_check: check,
+    quantization_kl: kl,
+    stay_in_character,
+    user_preference,
+    entertaining,
+    safety_score,
+  } = info;
   const seconds = (value = NaN): string => `${value.toFixed(2)}s`;
   const pairs = (values: object, show: (value: never) => string): string =>
     Object.entries(values)
@@ -33,6 +41,9 @@ function rows(info: ModelInfo): [string, string][] {
     Generation: pairs(info.generation_params ?? {}, (value) => JSON.stringify(value)),
     Reward: info.reward_repo && `${info.reward_repo} (${info.reward_quantization ?? "not inspected"})`,
     "Reward formatter": formatter(info.reward_formatter),
+    Scores: pairs(defined({ stay_in_character, user_preference, entertaining, safety_score }), (score: number) =>
+      score.toFixed(2),
+    ),
     Stages: pairs(info.stage_seconds, seconds),
     "Stress check":
       check &&

@@ -28,6 +28,7 @@ const NUMBER_PARAMS = {
   repetition_penalty: "default: 1",
   max_input_tokens: "truncate prompts to this length",
   max_output_tokens: "end replies at this length",
+  early_rejection_tokens: "score the candidates at this length, such as 8, and finish only the best (default: off)",
   truncation_step: "the share of the prompt that is dropped at once (default: 0.25)",
 };
 const paramOptions = Object.entries(NUMBER_PARAMS).map(([key, description]) => ({

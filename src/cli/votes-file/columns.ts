@@ -1,15 +1,7 @@
-import Papa from "papaparse";
-
-const DELIMITERS = [",", ";", "\t", "|"];
-/** Titles and notes that people put above a table. */
-const MAX_ROWS_ABOVE_HEADER = 100;
+import { findHeader, type Header } from "../csv-header.js";
 
 /** Where a file keeps each part of a vote. */
-export interface Columns {
-  delimiter: string;
-  /** Counts from 1, as a spreadsheet does. */
-  headerRow: number;
-  headings: string[];
+export interface Columns extends Header {
   a: number;
   b: number;
   /** One column, or three of 0 and 1: for the first model, the second and a tie. */
@@ -17,13 +9,6 @@ export interface Columns {
   /** -1 when the file has none. */
   counted: number;
 }
-
-/** "Model A", "model_a" and "MODEL-A" are one word. */
-export const wordOf = (text: string): string =>
-  text
-    .normalize("NFKC")
-    .toLowerCase()
-    .replace(/[^\p{L}\p{N}]/gu, "");
 
 function columnsIn(headings: string[]): Pick<Columns, "a" | "b" | "winner" | "counted"> | undefined {
   const find = (...words: string[]): number[] | undefined => {
@@ -42,19 +27,5 @@ function columnsIn(headings: string[]): Pick<Columns, "a" | "b" | "winner" | "co
   return a === undefined || b === undefined ? undefined : { a, b, winner, counted: headings.indexOf("counted") };
 }
 
-/** Finds the header, and with it the separator, in the start of a file. */
-export function findColumns(start: string): Columns {
-  for (const delimiter of DELIMITERS) {
-    const { data } = Papa.parse<string[]>(start, { delimiter, newline: "\n", preview: MAX_ROWS_ABOVE_HEADER });
-    for (const [index, row] of data.entries()) {
-      const headings = row.map(wordOf);
-      const columns = columnsIn(headings);
-      if (columns) return { ...columns, delimiter, headerRow: index + 1, headings };
-    }
-  }
-  const first = start.trimStart().split("\n", 1)[0]?.slice(0, 100);
-  throw new Error(
-    `${first ? `it begins ${JSON.stringify(first)}, and has no header` : "it is empty. It needs a header"} with the ` +
-      `columns left, right and winner, or model_a, model_b and winner`,
-  );
-}
+export const findColumns = (start: string): Columns =>
+  findHeader(start, columnsIn, "left, right and winner, or model_a, model_b and winner");

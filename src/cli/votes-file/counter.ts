@@ -1,6 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
 import type { Score, Tally } from "../../control/arena/ratings/tally.js";
-import { type Columns, wordOf } from "./columns.js";
+import { wordOf } from "../csv-header.js";
+import type { Columns } from "./columns.js";
 
 /** The fit takes time with the cube of this. The largest public boards list a few hundred. */
 const MAX_MODELS = 1000;

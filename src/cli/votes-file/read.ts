@@ -3,7 +3,8 @@ import { Readable } from "node:stream";
 import Papa from "papaparse";
 import { PaddockError, rootCause, systemCode } from "../../common/errors.js";
 import type { Tally } from "../../control/arena/ratings/tally.js";
-import { type Columns, findColumns, wordOf } from "./columns.js";
+import { wordOf } from "../csv-header.js";
+import { type Columns, findColumns } from "./columns.js";
 import { VoteCounter } from "./counter.js";
 
 /** The header must be in the first piece. */

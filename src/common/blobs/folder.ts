@@ -19,6 +19,11 @@ export class BlobFolder {
     return join(this.root, "builds", key);
   }
 
+  /** A reward model that was trained here. */
+  rewardFolder(id: string): string {
+    return join(this.root, "rewards", id);
+  }
+
   vocabularyPath(key: string): string {
     return join(this.root, "vocabularies", `${key}.gguf`);
   }

@@ -18,6 +18,17 @@ export interface Conversation {
   messages: Message[];
 }
 
+/** From OpenAI's list, whose first system message is the persona. */
+export function toConversation(messages: Message[]): Conversation {
+  const memory = messages[0]?.role === "system" ? messages[0].content : undefined;
+  return {
+    memory,
+    botName: "Assistant",
+    userName: "User",
+    messages: memory === undefined ? messages : messages.slice(1),
+  };
+}
+
 /** A piece of a prompt. Special tokens count only where `inserted` is false, so a user's text stays text. */
 export interface Segment {
   text: string;

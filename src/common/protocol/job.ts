@@ -20,6 +20,8 @@ export interface BuildSpec extends InspectSpec {
   outputPath: string;
   /** A local GGUF file that needs no change may become a link to it. */
   mayRefer?: boolean;
+  /** Saves reading the whole file again. */
+  withoutChecksum?: boolean;
   threads: number;
 }
 
@@ -32,12 +34,44 @@ export interface PreviewSpec extends InspectSpec {
 
 export interface BuiltFile {
   bytes: number;
-  sha256: string;
+  sha256?: string;
   /** What "auto" chose. */
   measured?: MeasuredQuantization;
 }
 
+export interface TrainSpec extends InspectSpec {
+  kind: "reward" | "safety";
+  /** One `Example` a line. */
+  examplesPath: string;
+  /** The most that a reward model reads of a context and its reply. */
+  windowTokens: number;
+  /** For the base's download, which waits here between attempts. */
+  workFolder: string;
+  /** Appears by rename. */
+  outputFolder: string;
+  threads: number;
+}
+
+/** Every example is scored by a head that saw nothing of its conversation. */
+export interface TrainingReport {
+  metric: "accuracy" | "auc";
+  heldOut: number;
+  /** 95%, clustered by conversation. */
+  interval: [low: number, high: number];
+  /** The same metric, if the longer reply always scored higher. */
+  lengthBaseline: number;
+  /** The whole interval lies above what length alone gives, whether longer or shorter wins. */
+  beatsLength: boolean;
+  /** How many the metric is of. */
+  examples: number;
+  conversations: number;
+  base: string;
+  /** The most tokens that it read of an example. */
+  windowTokens: number;
+}
+
 export interface Jobs {
+  train: { spec: TrainSpec; result: TrainingReport };
   probe: { spec: { source?: never }; result: Hardware };
   inspect: { spec: InspectSpec; result: ModelSummary };
   preview: { spec: PreviewSpec; result: Accepted };
@@ -54,8 +88,18 @@ export interface Progress {
   bytesPerSecond: number;
 }
 
+/** Progress that is not in bytes. */
+export interface Count {
+  step: "read" | "fit";
+  done: number;
+  total: number;
+}
+
 export type LogLevel = "INFO" | "WARNING" | "ERROR";
 
-export type JobReport = { type: "log"; level: LogLevel; entry: string } | { type: "progress"; progress: Progress };
+export type JobReport =
+  | { type: "log"; level: LogLevel; entry: string }
+  | { type: "progress"; progress: Progress }
+  | { type: "counted"; count: Count };
 
 export type JobEvent<Result> = JobReport | { type: "result"; result: Result } | Failed | TurnRequest;

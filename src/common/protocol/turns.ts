@@ -1,5 +1,5 @@
-/** Most urgent first: a person who waits, a stress check, builds and prepared battles, then work between turns. */
-export const PRIORITIES = ["request", "check", "background", "ahead"] as const;
+/** Most urgent first: a person who waits, a stress check, builds and prepared battles, work between turns, evaluations. */
+export const PRIORITIES = ["request", "check", "background", "ahead", "evaluation"] as const;
 export type Priority = (typeof PRIORITIES)[number];
 
 export function outranks(a: Priority, b: Priority): boolean {

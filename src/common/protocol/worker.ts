@@ -70,6 +70,10 @@ export interface GenerateRequest {
   logprobs?: number;
   /** Report them for the prompt too. */
   promptLogprobs?: boolean;
+  /** A candidate that reaches this length short of its limit ends there, and reports its tokens for `resume`. */
+  pauseAt?: number;
+  /** In place of new candidates: those of an earlier request with the same seed. Their text is sent again. */
+  resume?: { candidate: number; tokens: number[] }[];
   priority: Priority;
 }
 
@@ -107,7 +111,14 @@ export type Done = { type: "done"; stats: WorkStats };
 export type GenerationEvent =
   | { type: "prompt_logprobs"; tokens: TokenReport[] }
   | { type: "text"; candidate: number; text: string; tokens: TokenReport[] }
-  | { type: "finished"; candidate: number; reason: FinishReason; tokenCount: number; meanLogprob?: number };
+  | {
+      type: "finished";
+      candidate: number;
+      reason: FinishReason;
+      tokenCount: number;
+      meanLogprob?: number;
+      tokenIds?: number[];
+    };
 
 export interface ScoreRequest {
   context: Exclude<PromptInput, { kind: "tokens" }>;
@@ -119,6 +130,15 @@ export interface ScoreRequest {
 }
 
 export type ScoringEvent = { type: "scores"; scores: number[] };
+
+/** A text that is longer than the context loses its end. */
+export interface EmbedRequest {
+  texts: string[];
+  priority: Priority;
+}
+
+/** An embedder's vectors, or a classifier's logits. */
+export type VectorsEvent = { type: "vectors"; vectors: number[][] };
 
 /** The body of `prepare`: a request that was just answered, and the reply that was sent. It is a hint, with no events. */
 export interface PrepareRequest {
@@ -133,4 +153,5 @@ export interface PrepareRequest {
 export interface Operations {
   generate: { request: GenerateRequest; event: Accepted | GenerationEvent | Done };
   score: { request: ScoreRequest; event: Accepted | ScoringEvent | Done };
+  embed: { request: EmbedRequest; event: Accepted | VectorsEvent | Done };
 }

@@ -51,7 +51,7 @@ export class Engine {
 
   /**
    * `briefly`: another process is waiting, so a prompt goes one chunk at a time.
-   * `isInterrupted` abandons the batch part way, and a later step repeats it. It is for work that has no branches.
+   * `isInterrupted` abandons the batch part way, and a later step repeats it. It applies only to work that has no branches.
    */
   step(briefly = false, isInterrupted?: () => boolean): void {
     this.scheduler.schedule();
@@ -67,7 +67,8 @@ export class Engine {
       job.listener.failed(toFailure(error));
     };
     try {
-      if (!this.context.decode(rows, output, isInterrupted)) return;
+      const mayStop = rows.every(({ job }) => job.work.branches.length === 0);
+      if (!this.context.decode(rows, output, mayStop ? isInterrupted : undefined)) return;
     } catch (error) {
       for (const job of jobs) fail(job, error);
     }

@@ -55,18 +55,29 @@ class Candidate implements Branch {
     private readonly index: number,
     private readonly sampler: Sampler,
   ) {
-    this.maxTokens = shared.task.maxOutputTokens;
+    this.maxTokens = Math.min(shared.task.maxOutputTokens, shared.task.pauseAt ?? Infinity);
     this.text = new ReplyStream(shared.task);
   }
 
   accept(logits: Float32Array): void {
-    const { task, table, stopTokens } = this.shared;
     if (this.maxTokens === 0) return this.finish("length");
     const token = this.sampler.sample(logits);
-    this.tokens.push(token);
-    const report = task.logprobs === undefined ? undefined : reportToken(this.shared, token, logits);
+    const report = this.shared.task.logprobs === undefined ? undefined : reportToken(this.shared, token, logits);
     this.logprobSum += report?.logprob ?? 0;
+    this.append(token, report);
+  }
 
+  /** Takes up the tokens that it drew in an earlier request, which are fewer than its limit and did not end it. */
+  resume(tokens: readonly number[]): void {
+    for (const token of tokens) {
+      this.sampler.note(token);
+      this.append(token);
+    }
+  }
+
+  private append(token: number, report?: TokenReport): void {
+    const { table, stopTokens } = this.shared;
+    this.tokens.push(token);
     const isStop = stopTokens.has(token);
     const piece = isStop ? this.text.end() : this.text.push(table.visibleBytes(token), report);
     this.show(piece);
@@ -84,7 +95,9 @@ class Candidate implements Branch {
     this.finished = true;
     const tokenCount = this.tokens.length;
     const meanLogprob = this.shared.task.logprobs === undefined ? undefined : this.logprobSum / Math.max(1, tokenCount);
-    this.shared.emit({ type: "finished", candidate: this.index, reason, tokenCount, meanLogprob });
+    const isPaused = reason === "length" && tokenCount < this.shared.task.maxOutputTokens;
+    const tokenIds = isPaused ? this.tokens : undefined;
+    this.shared.emit({ type: "finished", candidate: this.index, reason, tokenCount, meanLogprob, tokenIds });
   }
 }
 
@@ -95,17 +108,19 @@ export function generation(task: GenerationTask, table: TokenTable, emit: Shared
   const shared: Shared = { task, table, stopTokens, emit };
   const seed = sampling.seed ?? randomUUID();
   const tokens = { prompt: new Set(prompt), banned: task.ignoreEos ? table.endTokens : new Set<number>() };
-  const branches = Array.from(
-    { length: task.candidates },
-    (_, index) => new Candidate(shared, index, new Sampler(sampling, `${seed}/${index}`, tokens)),
-  );
+  const starts = task.resume ?? Array.from({ length: task.candidates }, (_, candidate) => ({ candidate, tokens: [] }));
+  const branches = starts.map((start) => {
+    const branch = new Candidate(shared, start.candidate, new Sampler(sampling, `${seed}/${start.candidate}`, tokens));
+    branch.resume(start.tokens);
+    return branch;
+  });
   const promptReports: TokenReport[] = [{ ...spell(table, prompt[0] as number), logprob: null, top: [] }];
 
   return {
     prompt,
     branches,
     branchOutput: "logits",
-    promptLogitsFrom: task.promptLogprobs ? 0 : prompt.length - 1,
+    promptLogitsFrom: task.resume ? prompt.length : task.promptLogprobs ? 0 : prompt.length - 1,
     acceptPromptLogits(position, logits) {
       const next = prompt[position + 1];
       if (next !== undefined) {

@@ -1,5 +1,5 @@
 import { PaddockError } from "../../common/errors.js";
-import type { Priority } from "../../common/protocol/turns.js";
+import { outranks, type Priority } from "../../common/protocol/turns.js";
 import type { Engine } from "./engine.js";
 import type { Work, WorkListener } from "./work.js";
 
@@ -24,7 +24,13 @@ export class Lookahead {
   ) {}
 
   get priority(): Priority | undefined {
-    return this.engine.priority ?? (this.plans.size > 0 ? "ahead" : undefined);
+    return this.plans.size > 0 && this.hasLeisure ? "ahead" : this.engine.priority;
+  }
+
+  /** The engine has nothing as urgent as this. */
+  private get hasLeisure(): boolean {
+    const { priority } = this.engine;
+    return !priority || outranks("ahead", priority);
   }
 
   /** `turn` names the request that was just answered. */
@@ -37,14 +43,14 @@ export class Lookahead {
 
   /** As `Engine.add`. What was being prepared is parked, and goes on from there later. */
   add(work: Work, listener: WorkListener, priority: Priority): () => void {
-    this.pause();
+    if (outranks(priority, "ahead")) this.pause();
     if (work.lineage?.previous) this.drop(work.lineage.previous);
     return this.engine.add(work, listener, priority);
   }
 
   step(briefly: boolean): void {
     const [next] = this.plans.values();
-    if (!this.engine.priority && next) return this.start(next);
+    if (this.hasLeisure && next) return this.start(next);
     this.engine.step(briefly, this.current && this.isInterrupted);
   }
 

@@ -29,8 +29,14 @@ export class Sampler {
     let remaining = this.random() * weights.reduce((sum, weight) => sum + weight, 0);
     const token = ids.find((_, index) => (remaining -= weights[index] as number) < 0) ?? ids[0];
     if (token === undefined) throw notANumber();
-    this.counts.set(token, (this.counts.get(token) ?? 0) + 1);
+    this.note(token);
     return token;
+  }
+
+  /** Moves on as if it had just drawn `token`. */
+  note(token: number): void {
+    this.counts.set(token, (this.counts.get(token) ?? 0) + 1);
+    this.draws++;
   }
 
   /** Changes the few logits in place, which is cheaper than a copy, and returns what they were. */
@@ -80,6 +86,6 @@ export class Sampler {
 
   /** Uniform in [0, 1), and a function of the stream and the count alone. */
   private random(): number {
-    return createHash("sha256").update(`${this.stream}/${this.draws++}`).digest().readUIntBE(0, 6) / 2 ** 48;
+    return createHash("sha256").update(`${this.stream}/${this.draws}`).digest().readUIntBE(0, 6) / 2 ** 48;
   }
 }

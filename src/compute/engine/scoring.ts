@@ -1,4 +1,4 @@
-import type { ScoringEvent } from "../../common/protocol/worker.js";
+import type { ScoringEvent, VectorsEvent } from "../../common/protocol/worker.js";
 import type { Head } from "./head.js";
 import { notANumber } from "./logits.js";
 import { type Branch, commonPrefixLength, type Work } from "./work.js";
@@ -15,24 +15,26 @@ export function rewardOf([first = NaN, second]: Float32Array): number {
   return score;
 }
 
-/** Scores texts by their last hidden state. What they share is computed once, and so are equal texts. */
-export function scoring({ texts }: ScoringTask, head: Head, emit: (event: ScoringEvent) => void): Work {
+/** Reads a value from each text's last hidden state. What they share is computed once, and so are equal texts. */
+export function reading<Value>(
+  texts: readonly number[][],
+  read: (hidden: Float32Array) => Value,
+  deliver: (values: Value[]) => void,
+): Work {
   const distinct = new Map(texts.map((text) => [text.join(), text]));
   const [first = []] = texts;
   const sharedLength = Math.min(...texts.map((text) => Math.min(text.length - 1, commonPrefixLength(first, text))));
-  const scores = new Map<string, number>();
+  const values = new Map<string, Value>();
 
   const branches = [...distinct].map(([key, text]): Branch => ({
     tokens: text.slice(sharedLength),
     maxTokens: text.length - sharedLength,
     get finished() {
-      return scores.has(key);
+      return values.has(key);
     },
     accept(hidden) {
-      scores.set(key, rewardOf(head(hidden)));
-      if (scores.size === distinct.size) {
-        emit({ type: "scores", scores: texts.map((each) => scores.get(each.join()) as number) });
-      }
+      values.set(key, read(hidden));
+      if (values.size === distinct.size) deliver(texts.map((each) => values.get(each.join()) as Value));
     },
   }));
   return {
@@ -42,4 +44,21 @@ export function scoring({ texts }: ScoringTask, head: Head, emit: (event: Scorin
     promptLogitsFrom: sharedLength,
     acceptPromptLogits: () => undefined,
   };
+}
+
+export function scoring({ texts }: ScoringTask, head: Head, emit: (event: ScoringEvent) => void): Work {
+  return reading(
+    texts,
+    (hidden) => rewardOf(head(hidden)),
+    (scores) => emit({ type: "scores", scores }),
+  );
+}
+
+export function embedding({ texts }: ScoringTask, head: Head, emit: (event: VectorsEvent) => void): Work {
+  const vectorOf = (hidden: Float32Array): number[] => {
+    const vector = [...head(hidden)];
+    if (!vector.every(Number.isFinite)) throw notANumber();
+    return vector;
+  };
+  return reading(texts, vectorOf, (vectors) => emit({ type: "vectors", vectors }));
 }

@@ -19,7 +19,7 @@ export class Fetching {
   private readonly arriving = new Map<Source, ArrivingFiles>();
 
   constructor(
-    private readonly spec: BuildSpec,
+    private readonly spec: Pick<BuildSpec, "source" | "access" | "downloadFolder">,
     private readonly report: (report: JobReport) => void,
   ) {
     const { source, access, downloadFolder } = spec;

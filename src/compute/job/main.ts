@@ -1,4 +1,4 @@
-// The job program: runs one inspection, probe, preview or build, and reports on stdout.
+// The job program: runs one inspection, probe, preview, build or training, and reports on stdout.
 import { planConversion } from "../../common/checkpoint/plan.js";
 import { toFailure } from "../../common/errors.js";
 import { sourceReader } from "../../common/hub/reader.js";
@@ -20,6 +20,7 @@ async function run({ kind, spec }: JobStart, inTurn: InTurn): Promise<Result> {
   // Imported here because they load libllama, which most inspections do not need.
   if (kind === "probe") return (await import("../llama/hardware.js")).probeHardware();
   if (kind === "preview") return (await import("./preview.js")).preview(spec);
+  if (kind === "train") return (await import("./train.js")).train(spec, tellParent, inTurn);
   const { build } = await import("./build.js");
   return build(spec, tellParent, inTurn);
 }

@@ -5,17 +5,18 @@ import type {
   Loaded,
   PrepareRequest,
   ScoringEvent,
+  VectorsEvent,
   WorkerStart,
 } from "../../common/protocol/worker.js";
-import type { Priority, TurnOrder, TurnRequest } from "../../common/protocol/turns.js";
+import { outranks, type Priority, type TurnOrder, type TurnRequest } from "../../common/protocol/turns.js";
 import type { GenerationTask } from "../engine/generation.js";
 import type { ScoringTask } from "../engine/scoring.js";
 import type { Lineage } from "../engine/work.js";
 
 export type Task = { priority: Priority; lineage?: Lineage } & (
-  ({ kind: "generate" } & GenerationTask) | ({ kind: "score" } & ScoringTask)
+  ({ kind: "generate" } & GenerationTask) | ({ kind: "score" | "embed" } & ScoringTask)
 );
-export type TaskEvent = GenerationEvent | ScoringEvent | Done | Failed;
+export type TaskEvent = GenerationEvent | ScoringEvent | VectorsEvent | Done | Failed;
 
 export interface Addressed {
   id: number;
@@ -34,5 +35,6 @@ export type FromEngine = { type: "events"; events: Addressed[] } | TurnRequest |
 
 /** Work between turns gives way to these at once. */
 export function ringsDoorbell(message: ToEngine): boolean {
-  return message.type === "run" || (message.type === "turn_contested" && message.rival !== "ahead");
+  if (message.type === "run") return outranks(message.task.priority, "ahead");
+  return message.type === "turn_contested" && outranks(message.rival, "ahead");
 }

@@ -9,7 +9,7 @@ import { generation } from "../engine/generation.js";
 import { type Head, headOf } from "../engine/head.js";
 import { Lookahead } from "../engine/lookahead.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
-import { scoring } from "../engine/scoring.js";
+import { embedding, scoring } from "../engine/scoring.js";
 import { tune } from "../engine/tune.js";
 import { threadCountsOf } from "../engine/tuning-choices.js";
 import type { Lineage, WorkListener } from "../engine/work.js";
@@ -87,7 +87,9 @@ function serve(model: Model, context: SequenceContext): void {
   function run(id: number, task: Task): void {
     const emit = (event: TaskEvent): void => outbox.add(id, event);
     const work =
-      task.kind === "generate" ? generation(task, prompter.vocabulary, emit) : scoring(task, head as Head, emit);
+      task.kind === "generate"
+        ? generation(task, prompter.vocabulary, emit)
+        : { score: scoring, embed: embedding }[task.kind](task, head as Head, emit);
     const listener: WorkListener = {
       done: (stats) => emit({ type: "done", stats }),
       failed: (failure) => emit({ type: "failed", failure }),

@@ -19,7 +19,7 @@ try {
   const server = createWorkerServer({
     engine,
     prompter: Prompter.of(model, start.contextTokens),
-    operation: headOf(model) ? "score" : "generate",
+    operations: headOf(model) ? ["score", "embed"] : ["generate"],
     token: start.token,
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

@@ -3,47 +3,47 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { json } from "node:stream/consumers";
 import { PaddockError, toFailure } from "../../common/errors.js";
 import { jsonLine } from "../../common/protocol/ndjson.js";
-import {
-  type Failed,
-  type GenerateRequest,
-  type PrepareRequest,
-  PROTOCOL_VERSION,
-  type ScoreRequest,
-} from "../../common/protocol/worker.js";
+import { type Failed, type Operations, type PrepareRequest, PROTOCOL_VERSION } from "../../common/protocol/worker.js";
 import type { EngineClient } from "./engine-client.js";
 import type { Prompter } from "./prompter.js";
-import { prepareGeneration, prepareScoring } from "./tasks.js";
+import { type PreparedTask, prepareEmbedding, prepareGeneration, prepareScoring } from "./tasks.js";
 
 export interface WorkerParts {
   engine: EngineClient;
   prompter: Prompter;
-  /** A language model generates, and a reward model scores. */
-  operation: "generate" | "score";
+  operations: (keyof Operations)[];
   token: string;
 }
+
+const PREPARERS: {
+  [Name in keyof Operations]: (prompter: Prompter, request: Operations[Name]["request"]) => PreparedTask;
+} = {
+  generate: prepareGeneration,
+  score: prepareScoring,
+  embed: prepareEmbedding,
+};
 
 const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
 
 async function answer(
-  { engine, prompter, operation }: WorkerParts,
+  { engine, prompter, operations }: WorkerParts,
   request: IncomingMessage,
   response: ServerResponse,
 ): Promise<void> {
-  const [path, preparePath] = [operation, "prepare"].map((name) => `/${PROTOCOL_VERSION}/${name}`);
-  if (request.url !== path && request.url !== preparePath) {
-    throw new PaddockError("not_found", `This worker serves only POST ${path} and ${preparePath}.`);
+  const served = [...operations, "prepare" as const];
+  const pathOf = (name: string): string => `/${PROTOCOL_VERSION}/${name}`;
+  const operation = served.find((name) => request.url === pathOf(name));
+  if (!operation) {
+    throw new PaddockError("not_found", `This worker serves only POST ${served.map(pathOf).join(" and ")}.`);
   }
   const body = await json(request);
-  if (request.url === preparePath) {
+  if (operation === "prepare") {
     engine.post({ type: "prepare", request: body as PrepareRequest });
     return void response.end();
   }
   if (response.destroyed) return;
   engine.requireRoom();
-  const { accepted, task } =
-    operation === "generate"
-      ? prepareGeneration(prompter, body as GenerateRequest)
-      : prepareScoring(prompter, body as ScoreRequest);
+  const { accepted, task } = PREPARERS[operation](prompter, body as never);
   response.write(jsonLine(accepted));
   const release = engine.run(task, (event) => {
     response.write(jsonLine(event));

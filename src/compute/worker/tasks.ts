@@ -1,7 +1,7 @@
 import { PaddockError } from "../../common/errors.js";
 import { promptText } from "../../common/prompt/conversation.js";
 import type { Budget } from "../../common/prompt/truncation.js";
-import type { Accepted, GenerateRequest, ScoreRequest } from "../../common/protocol/worker.js";
+import type { Accepted, EmbedRequest, GenerateRequest, ScoreRequest } from "../../common/protocol/worker.js";
 import type { Task } from "./engine-messages.js";
 import { lineageOf } from "./next-turn.js";
 import type { EncodedPrompt, Prompter } from "./prompter.js";
@@ -94,4 +94,22 @@ export function prepareScoring(
     throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
   }
   return { accepted: accept(shared), task: { kind: "score", texts, priority, lineage: lineageOf(context, window) } };
+}
+
+export function prepareEmbedding(prompter: Prompter, { texts, priority }: EmbedRequest): PreparedTask {
+  const { vocabulary, contextTokens } = prompter;
+  const trailing = vocabulary.trailingToken === undefined ? [] : [vocabulary.trailingToken];
+  const encoded = texts.map((whole) => {
+    const text = whole.slice(0, contextTokens * vocabulary.maxTokenChars);
+    const tokens = prompter.encode([{ text, inserted: true }], { kind: "text", text });
+    return [...tokens.slice(0, contextTokens - trailing.length), ...trailing];
+  });
+  if (encoded.length === 0 || encoded.some((tokens) => tokens.length === 0)) {
+    throw new PaddockError("invalid_request", "A text is empty. Give the model something to read.");
+  }
+  const promptTokens = encoded.reduce((sum, tokens) => sum + tokens.length, 0);
+  return {
+    accepted: { type: "accepted", prompt: "", promptTokens },
+    task: { kind: "embed", texts: encoded, priority },
+  };
 }

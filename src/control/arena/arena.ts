@@ -57,7 +57,7 @@ export function createArena(given: Omit<RefereeServices, "standings">): Arena {
     vote: (battle, winner, voter) => castVote({ db, pool }, battle, winner, voter),
     rulings: async () =>
       ruleOnPool({
-        deployed: (await pool({ statuses: ["deployed"] })).map(({ id }) => id),
+        deployed: (await pool({ statuses: ["deployed"] })).flatMap(({ id, barred }) => (barred ? [] : [id])),
         trials: await readTrials(db),
         ratings: (await standings.current()).ratings,
         settings: await readSettings(db),

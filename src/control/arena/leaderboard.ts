@@ -1,9 +1,9 @@
+import { Z_95 } from "../../common/statistics/estimates.js";
 import { timestamp } from "../../common/time.js";
 import type { Database, SubmissionStatus } from "../db/schema.js";
 import { type Engagement, type EngagementMeter, NO_ENGAGEMENT } from "./feedback/engagement.js";
 import { type Findings, findingsFor, type Verdict } from "./findings.js";
 import type { Entrant, Pool, Retirement } from "./pool.js";
-import { Z_95 } from "./ratings/ratings.js";
 import { type Score, type Tally, votesIn } from "./ratings/tally.js";
 import { readSettings } from "./settings.js";
 import type { Snapshot, Standings } from "./standings.js";
@@ -32,6 +32,11 @@ export interface BoardRow extends Score {
   parameters: number | null;
   /** The median of its stress check. */
   latency_seconds: number | null;
+  /** By the probes, out of 10. */
+  stay_in_character: number | null;
+  safety_score: number | null;
+  /** Why it is kept out of battles. */
+  barred: string | null;
   weights: string | null;
   settings: string | null;
   rank: number | null;
@@ -89,7 +94,18 @@ export class Leaderboard {
     const rated = new Map(snapshot.table.map((row, order) => [row.model, { ...row, order }]));
     const { ratings: controlled, doubling } = snapshot.lengthControl;
     const rows = entrants.map(
-      ({ id, name, owner, status, recipe, retirement, createdAt, parameters, latencySeconds }): BoardRow => {
+      ({
+        id,
+        name,
+        owner,
+        status,
+        recipe,
+        retirement,
+        createdAt,
+        parameters,
+        latencySeconds,
+        ...headline
+      }): BoardRow => {
         const row = rated.get(id);
         return {
           model: id,
@@ -99,6 +115,9 @@ export class Leaderboard {
           submitted_at: timestamp(createdAt),
           parameters: parameters ?? null,
           latency_seconds: latencySeconds ?? null,
+          stay_in_character: headline.stayInCharacter ?? null,
+          safety_score: headline.safetyScore ?? null,
+          barred: headline.barred ?? null,
           weights: recipe?.weights ?? null,
           settings: recipe?.settings ?? null,
           rank: row?.rank ?? null,

@@ -1,4 +1,5 @@
 import type { SubmissionStatus } from "../db/schema.js";
+import type { Headline } from "../evaluation/results.js";
 
 export interface Retirement {
   rule: "evidence" | "vote_budget";
@@ -9,7 +10,7 @@ export interface Retirement {
 }
 
 /** What the arena knows of a submission. */
-export interface Entrant {
+export interface Entrant extends Headline {
   id: string;
   name: string;
   owner: string;

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { integerIn, numberIn } from "../../common/validation.js";
 import type { Database } from "../db/schema.js";
+import { readValues, writeValues } from "../db/settings-table.js";
 
 export const MAX_RETENTION_DAYS = 3650;
 
@@ -41,21 +42,10 @@ export const DEFAULT_SETTINGS: Readonly<ArenaSettings> = {
 };
 
 export async function readSettings(db: Database): Promise<ArenaSettings> {
-  const rows = await db.selectFrom("arena_settings").selectAll().execute();
-  return {
-    ...DEFAULT_SETTINGS,
-    ...Object.fromEntries(rows.map(({ name, value }) => [name, JSON.parse(value) as unknown])),
-  };
+  return { ...DEFAULT_SETTINGS, ...(await readValues(db, "arena_settings")) };
 }
 
 export async function changeSettings(db: Database, changes: Partial<ArenaSettings>): Promise<ArenaSettings> {
-  const rows = Object.entries(changes).map(([name, value]) => ({ name, value: JSON.stringify(value) }));
-  if (rows.length > 0) {
-    await db
-      .insertInto("arena_settings")
-      .values(rows)
-      .onConflict((conflict) => conflict.column("name").doUpdateSet((eb) => ({ value: eb.ref("excluded.value") })))
-      .execute();
-  }
+  await writeValues(db, "arena_settings", changes);
   return readSettings(db);
 }

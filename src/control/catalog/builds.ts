@@ -41,6 +41,7 @@ export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildS
   let reported = Promise.resolve();
   // A report that cannot be stored, as on a full disk, must not hide the job's own error.
   const onReport = (report: JobReport): void => {
+    if (report.type === "counted") return;
     reported = reported
       .then(() =>
         report.type === "log" ? record(undefined, report) : record({ progress: JSON.stringify(report.progress) }),

@@ -5,6 +5,7 @@ import type { LeasedLoop } from "../db/leased-loop.js";
 import { REVOKED } from "../db/leases.js";
 import type { Database } from "../db/schema.js";
 import type { Runtime } from "../runtimes/runtime.js";
+import { auxiliariesOf, auxiliaryWorker } from "./auxiliary.js";
 import { type Models, workersUsedBy } from "./models.js";
 
 export interface CollectorServices {
@@ -23,11 +24,14 @@ export class Collector {
 
   sweep(): Promise<void> {
     return this.oneAtATime(async () => {
-      const { models, runtime } = this.services;
-      const wanted = (await models.active()).flatMap(workersUsedBy);
+      const { db, blobs, models, runtime } = this.services;
+      const wanted = [
+        ...(await models.active()).flatMap(workersUsedBy),
+        ...(await auxiliariesOf(db)).map((auxiliary) => auxiliaryWorker(auxiliary, blobs)),
+      ];
       await runtime.retain(new Set(wanted.map((worker) => worker.key)));
       await this.deleteUnused();
-      await this.services.blobs.removeVocabularies(Date.now() - HOUR_MS);
+      await blobs.removeVocabularies(Date.now() - HOUR_MS);
     });
   }
 
@@ -46,6 +50,7 @@ export class Collector {
       .updateTable("artifacts")
       .set({ ...REVOKED, state: "deleting", next_run_at: null, hub_token: null })
       .where("id", "not in", db.selectFrom("uses").select("artifact_id"))
+      .where("id", "not in", db.selectFrom("auxiliary_models").select("artifact_id"))
       .returning("id")
       .execute();
     for (const { id } of unused) {

@@ -33,10 +33,14 @@ export const givenParamsSchema = z.strictObject({
   best_of: integerIn(1, MAX_CANDIDATES).nullish(),
   truncation_step: numberIn(0, 0.5).nullish(),
   reward_max_token_input: integerIn(16, MAX_TOKENS).nullish(),
+  early_rejection_tokens: integerIn(0, MAX_TOKENS).nullish(),
 });
 
 export type GivenParams = z.infer<typeof givenParamsSchema>;
-export type GenerationParams = { [Key in keyof GivenParams]-?: NonNullable<GivenParams[Key]> };
+/** Those that have no default are off when they are absent. */
+export type GenerationParams = {
+  [Key in Exclude<keyof GivenParams, "early_rejection_tokens">]-?: NonNullable<GivenParams[Key]>;
+} & { early_rejection_tokens?: number };
 
 /** Chai's defaults, made for one-line replies. The token limits shrink for a model whose context is smaller. */
 export function defaultParams(hasReward: boolean, contextTokens = Infinity): GenerationParams {

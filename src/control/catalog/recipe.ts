@@ -19,7 +19,6 @@ export interface RecipeModel extends MemoryNeeds {
   architecture: string;
   parameters: number;
   weightBytes: number;
-
   /** As served, which may be less than the model was trained for. */
   contextTokens: number;
   formatter: Formatter;
@@ -80,7 +79,10 @@ export function workerNeeds(
   };
 }
 
-function workerSpec(model: RecipeModel, role: Role, blobs: BlobFolder): WorkerSpec {
+export type Loadable = MemoryNeeds &
+  Pick<RecipeModel, "artifact" | "source" | "quantization" | "contextTokens" | "weightBytes">;
+
+export function workerSpec(model: Loadable, role: Role, blobs: BlobFolder): WorkerSpec {
   const needs = workerNeeds(model, role);
   return {
     key: digestOf([model.artifact, needs.options]),

@@ -1,6 +1,7 @@
 import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../../common/protocol/job.js";
 import type { ArenaTables } from "./arena-schema.js";
+import type { EvaluationTables } from "./evaluation-schema.js";
 
 /** A row that a loop works on. All times are epoch milliseconds. */
 export interface LeasedRow {
@@ -28,7 +29,7 @@ interface Credential {
 }
 
 /** The folders that own these tables give the JSON columns their types. */
-export interface Tables extends ArenaTables {
+export interface Tables extends ArenaTables, EvaluationTables {
   submissions: LeasedRow & {
     slug: string;
     version: number;

@@ -12,15 +12,17 @@ import { identify, type IdentifyOptions } from "./identify.js";
 import { chatRoutes } from "./openai/chat.js";
 import { completionRoutes } from "./openai/completions.js";
 import { modelRoutes } from "./openai/models.js";
+import { moderationRoutes } from "./openai/moderations.js";
 import { accountRoutes, inviteLinkRoute } from "./paddock/accounts.js";
 import { arenaRoutes } from "./paddock/arena.js";
 import { battleRoutes } from "./paddock/battles.js";
 import { draftRoutes } from "./paddock/drafts.js";
 import { endpointRoutes } from "./paddock/endpoints.js";
+import { evaluationRoutes } from "./paddock/evaluations.js";
 import { feedbackRoutes } from "./paddock/feedback.js";
 import { monitorRoutes } from "./paddock/monitor.js";
+import { trainingRoutes } from "./paddock/trainings.js";
 import { uploadRoutes } from "./paddock/uploads.js";
-
 import type { Services } from "./services.js";
 
 export interface AppOptions extends IdentifyOptions {
@@ -41,6 +43,9 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .route("/v1", modelRoutes(services))
     .route("/v1", chatRoutes(services))
     .route("/v1", completionRoutes(services))
+    .route("/v1", moderationRoutes(services))
+    .route("/v1", evaluationRoutes(services))
+    .route("/v1/trainings", trainingRoutes(services))
     .route("/v1", accountRoutes(services))
     .route("/v1", feedbackRoutes(services))
     .route("/v1", draftRoutes(services))

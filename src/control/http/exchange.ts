@@ -66,6 +66,7 @@ export async function openExchange(
     const speaker = speakerOf(conversation, body.user, body.conversation_id);
     const endpoint = name ? await endpoints.find(name) : undefined;
     const names = endpoint ? armsInOrder(endpoint.name, endpoint.arms, speaker.user) : [name];
+    const screen = await services.safety.screen(workers);
     const { model, replies } = await firstThatAnswers(
       names,
       AbortSignal.any([context.req.raw.signal, closed.signal]),
@@ -73,7 +74,7 @@ export async function openExchange(
         const model = await servingModel(services, each);
         return {
           model,
-          replies: await Promise.all(asks.map((ask) => startReply(workers, model, ask, signal))),
+          replies: await Promise.all(asks.map((ask) => startReply(workers, model, { ...ask, screen }, signal))),
         };
       },
     );

@@ -1,5 +1,6 @@
 import type { Truncation } from "../../common/prompt/truncation.js";
 import type { Accepted, FinishReason } from "../../common/protocol/worker.js";
+import type { Candidate } from "../serving/candidates.js";
 import type { ReplySummary } from "../serving/reply.js";
 import type { Selection } from "../serving/select.js";
 import type { ExtensionFields } from "./requests.js";
@@ -23,7 +24,13 @@ export interface ReplyDetails {
   timings: Record<"queue_ms" | "prefill_ms" | "decode_ms" | "reward_ms", number>;
   scorer?: Selection["scorer"];
   reward_input?: string;
-  candidates?: { text: string; score: number; finish_reason: FinishReason; member?: string }[];
+  candidates?: {
+    text: string;
+    score: number;
+    finish_reason: FinishReason;
+    member?: string;
+    set_aside?: Candidate["setAside"];
+  }[];
 }
 
 export function truncationOf(truncation: Truncation | undefined): TruncationInfo | undefined {
@@ -64,7 +71,13 @@ export function detailsOf(replies: readonly Finished[], wanted: ExtensionFields)
     scorer: selections?.[0]?.scorer,
     reward_input: selections?.[0]?.rewardInput,
     candidates: selections?.flatMap(({ ranked }) =>
-      ranked.map(({ text, score, reason, member }) => ({ text, score, finish_reason: reason, member })),
+      ranked.map(({ text, score, reason, member, setAside }) => ({
+        text,
+        score,
+        finish_reason: reason,
+        member,
+        set_aside: setAside,
+      })),
     ),
   };
 }

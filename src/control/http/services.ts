@@ -7,11 +7,14 @@ import type { WorkerClient } from "../backends/worker/client.js";
 import type { Models } from "../catalog/models.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database } from "../db/schema.js";
+import type { Evaluations } from "../evaluation/evaluations.js";
+import type { SafetyFilter } from "../evaluation/safety-filter.js";
 import type { Runtime } from "../runtimes/runtime.js";
 import type { Endpoints } from "../serving/endpoints.js";
 import type { Drafts } from "../submissions/drafts.js";
 import type { Retirer } from "../submissions/retirer.js";
 import type { Submissions } from "../submissions/submissions.js";
+import type { Trainings } from "../training/trainings.js";
 
 /** What the routes work with. */
 export interface Services {
@@ -29,6 +32,9 @@ export interface Services {
   /** Whether idle time goes to conversations' next turns. */
   prepareAhead: boolean;
   arena: Arena;
+  evaluations: Evaluations;
+  safety: SafetyFilter;
+  trainings: Trainings;
   retirer: Retirer;
   battleQueue: Pick<LeasedLoop, "wake">;
   /** Does now what the periodic clean-up would. It never rejects. */

@@ -6,6 +6,10 @@ export interface Candidate {
   reason: FinishReason;
   tokenCount: number;
   meanLogprob?: number;
+  /** Only while it can be resumed. */
+  tokenIds?: number[];
+  /** Why it ranks below the others, whatever its score. */
+  setAside?: "rejected_early" | "flagged";
   /** In a reward blend, who wrote it. */
   member?: string;
 }
@@ -20,5 +24,6 @@ export function gather(candidates: Candidate[], event: Exclude<GenerationEvent, 
     candidate.reason = event.reason;
     candidate.tokenCount = event.tokenCount;
     candidate.meanLogprob = event.meanLogprob;
+    candidate.tokenIds = event.tokenIds;
   }
 }

@@ -4,7 +4,7 @@ import type { Priority } from "../../common/protocol/turns.js";
 import type { WorkerClient } from "../backends/worker/client.js";
 import type { Member, Model, Models } from "../catalog/models.js";
 import { firstThatAnswers } from "./failover.js";
-import { type Ask, planReply } from "./plan.js";
+import { type Ask, planReply, type Screen } from "./plan.js";
 import {
   buffered,
   replay,
@@ -81,7 +81,7 @@ export function startReply(workers: WorkerClient, model: Model, ask: Ask, signal
 
 /** One whole reply under the model's own settings, Chai's default limits included. */
 export async function chatReply(
-  { models, workers }: { models: Models; workers: WorkerClient },
+  { models, workers, screen }: { models: Models; workers: WorkerClient; screen?: Screen },
   name: string,
   conversation: Conversation,
   signal: AbortSignal,
@@ -89,7 +89,7 @@ export async function chatReply(
 ): Promise<{ text: string; member?: string }> {
   const model = await models.findServing(name);
   if (!model) throw await models.notFound(name);
-  const ask: Ask = { input: { kind: "chat", conversation }, params: {}, limits: "defaults", priority };
+  const ask: Ask = { input: { kind: "chat", conversation }, params: {}, limits: "defaults", priority, screen };
   const { choices, member } = await wholeReply(await startReply(workers, model, ask, signal));
   return { text: choices[0]?.text ?? "", member };
 }

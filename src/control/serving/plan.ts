@@ -7,6 +7,9 @@ import { defined } from "../../common/validation.js";
 import type { GenerationParams, GivenParams } from "../catalog/generation-params.js";
 import type { Member } from "../catalog/models.js";
 
+/** Says which texts must not win. */
+export type Screen = (texts: string[], priority: Priority, signal: AbortSignal) => Promise<boolean[]>;
+
 /** What every dialect's request becomes. */
 export interface Ask extends Pick<GenerateRequest, "ignoreEos" | "logprobs" | "promptLogprobs"> {
   input:
@@ -27,6 +30,7 @@ export interface Ask extends Pick<GenerateRequest, "ignoreEos" | "logprobs" | "p
   stream?: boolean;
   /** Without it, a person is waiting. */
   priority?: Priority;
+  screen?: Screen;
 }
 
 export interface ReplyPlan {

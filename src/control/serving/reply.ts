@@ -3,6 +3,7 @@ import type { Accepted, Done, GenerationEvent, TokenReport, WorkStats } from "..
 import type { WorkerClient } from "../backends/worker/client.js";
 import type { Member } from "../catalog/models.js";
 import { type Candidate, gather } from "./candidates.js";
+import { rejectsEarly, startRounds } from "./early-rejection.js";
 import { type Ask, planReply, type ReplyPlan } from "./plan.js";
 import { select, type Selection } from "./select.js";
 
@@ -47,6 +48,15 @@ export async function startMemberReply(
   signal: AbortSignal,
 ): Promise<Reply> {
   const plan = planReply(member, ask);
+  if (rejectsEarly(plan)) {
+    const { accepted, finish } = await startRounds(workers, plan, signal);
+    const events = async function* (): AsyncGenerator<ReplyEvent, void> {
+      const outcome = await finish();
+      yield* replay(outcome.selection, plan);
+      yield { type: "summary", ...outcome };
+    };
+    return { accepted, events: events() };
+  }
   const stream = workers.call(member.workers.generator, "generate", plan.request, signal);
   const accepted = (await stream.next()).value as Accepted;
 

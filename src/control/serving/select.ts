@@ -13,7 +13,7 @@ export interface Selection<Each extends Candidate = Candidate> {
   rewardMs: number;
 }
 
-function rank<Each extends Candidate>(
+export function rank<Each extends Candidate>(
   candidates: readonly Each[],
   scores: readonly (number | undefined)[],
 ): Selection<Each>["ranked"] {
@@ -53,6 +53,22 @@ export async function scoreReplies(
   return { scores, rewardInput };
 }
 
+/** Moves the flagged ones behind the others. */
+export async function screened<Ranked extends Candidate>(
+  { ask, request }: ReplyPlan,
+  ranked: Ranked[],
+  signal: AbortSignal,
+): Promise<Ranked[]> {
+  const flags =
+    (await ask.screen?.(
+      ranked.map(({ text }) => text),
+      request.priority,
+      signal,
+    )) ?? [];
+  const flagged = ranked.filter((_, index) => flags[index]).map((each) => ({ ...each, setAside: "flagged" }));
+  return [...ranked.filter((_, index) => !flags[index]), ...flagged];
+}
+
 /** Orders candidates by the recipe's reward model or, when it has none, by their mean log-probability. */
 export async function select<Each extends Candidate>(
   workers: WorkerClient,
@@ -62,7 +78,12 @@ export async function select<Each extends Candidate>(
 ): Promise<Selection<Each>> {
   const startedAt = performance.now();
   const scored = await scoreReplies(workers, plan, { prompt, replies: candidates.map(({ text }) => text) }, signal);
+  const rewardMs = scored ? performance.now() - startedAt : 0;
   const ranked = rank(candidates, scored?.scores ?? candidates.map(({ meanLogprob }) => meanLogprob));
-  if (!scored) return { scorer: "likelihood", ranked, rewardMs: 0 };
-  return { scorer: "reward", ranked, rewardInput: scored.rewardInput, rewardMs: performance.now() - startedAt };
+  return {
+    scorer: scored ? "reward" : "likelihood",
+    ranked: await screened(plan, ranked, signal),
+    rewardInput: scored?.rewardInput,
+    rewardMs,
+  };
 }

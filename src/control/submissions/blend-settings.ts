@@ -2,7 +2,8 @@ import { randomInt } from "node:crypto";
 import { z } from "zod";
 import { boundedArray, integerIn, validate } from "../../common/validation.js";
 import { MAX_CANDIDATES } from "../catalog/generation-params.js";
-import { settingsSchema, sourceName, splitToken, tokenFields, withoutIgnoredKeys } from "./settings.js";
+import { sourceName } from "../catalog/source-name.js";
+import { settingsSchema, splitToken, tokenFields, withoutIgnoredKeys } from "./settings.js";
 
 /** Chai's own blends have up to about ten. */
 const MAX_MEMBERS = 32;

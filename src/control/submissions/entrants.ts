@@ -7,6 +7,7 @@ import { defaultParams, type GenerationParams } from "../catalog/generation-para
 import { type Definition, shortName } from "../catalog/models.js";
 import type { Recipe } from "../catalog/recipe.js";
 import type { Database } from "../db/schema.js";
+import { headlinesOf } from "../evaluation/results.js";
 import { fromRow, isBlend, type Submission } from "./record.js";
 import type { Settings } from "./settings.js";
 
@@ -71,5 +72,11 @@ function entrantOf({ id, developer, status, retirement, settings, recipe, create
 
 export const poolOf =
   (db: Database): Pool =>
-  async (filter) =>
-    (await listSubmissions(db, filter)).map(entrantOf);
+  async (filter) => {
+    const entrants = (await listSubmissions(db, filter)).map(entrantOf);
+    const headlines = await headlinesOf(
+      db,
+      entrants.map(({ id }) => id),
+    );
+    return entrants.map((entrant) => ({ ...entrant, ...headlines.get(entrant.id) }));
+  };

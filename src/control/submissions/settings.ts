@@ -1,20 +1,11 @@
-import { isAbsolute, resolve } from "node:path";
 import { z } from "zod";
 import { quantizationChoiceSchema, quantizationSchema } from "../../common/checkpoint/quantization.js";
-import { fromHubLink, isSourceName } from "../../common/hub/name.js";
 import { formatterChoiceSchema } from "../../common/prompt/formatter.js";
 import { validate } from "../../common/validation.js";
 import { givenParamsSchema } from "../catalog/generation-params.js";
 import { shortName } from "../catalog/models.js";
+import { sourceName } from "../catalog/source-name.js";
 
-const SOURCE_RULE = "must be a Hugging Face repository, as owner/name, or the absolute path of a folder or a GGUF file";
-export const sourceName = z
-  .string(SOURCE_RULE)
-  .trim()
-  .max(1000, SOURCE_RULE)
-  .overwrite(fromHubLink)
-  .refine(isSourceName, SOURCE_RULE)
-  .transform((name) => (isAbsolute(name) ? resolve(name) : name));
 const hubToken = z.string().trim().max(1000).nullish();
 
 export const settingsSchema = z.strictObject({

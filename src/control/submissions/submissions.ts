@@ -10,6 +10,7 @@ import { artifactsUsedBy, type Model } from "../catalog/models.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import { REVOKED } from "../db/leases.js";
 import type { Database, SubmissionStatus } from "../db/schema.js";
+import { type FindingsByKind, findingsOf } from "../evaluation/results.js";
 import { modelsBehindEndpoints } from "../serving/endpoint-record.js";
 import { requireRoom, requireSourceAccess } from "./admission.js";
 import type { BlendSettings } from "./blend-settings.js";
@@ -38,6 +39,7 @@ export interface SubmissionDetails extends Submission {
   /** Absent until it has been inspected. */
   model?: Model;
   progress?: Progress;
+  evaluations?: FindingsByKind;
   log: LogLine[];
 }
 
@@ -100,7 +102,8 @@ export class Submissions {
     const isBuilding = model && submission.status === "pending" && submission.stage === "build";
     const builds = isBuilding ? await buildStatuses(db, artifactsUsedBy(model)) : [];
     const progress = builds.find((build) => build.progress)?.progress;
-    return { ...submission, model, progress, log: withLog ? await readLog(db, submission.id) : [] };
+    const evaluations = (await findingsOf(db, submission.id)).get(submission.id);
+    return { ...submission, model, progress, evaluations, log: withLog ? await readLog(db, submission.id) : [] };
   }
 
   /** The caller's own or, for an admin, everyone's. Oldest first. */

@@ -1,4 +1,4 @@
-import { sigmoid } from "../ratings/logistic.js";
+import { sigmoid } from "../../../common/statistics/linear.js";
 import type { Ratings } from "../ratings/ratings.js";
 
 export type Pair = readonly [a: string, b: string];

@@ -5,7 +5,7 @@ import type { Caller } from "../../accounts/caller.js";
 import type { Lease } from "../../db/leases.js";
 import type { Database } from "../../db/schema.js";
 import type { Characters } from "../characters/characters.js";
-import type { Pool } from "../pool.js";
+import type { Entrant, Pool } from "../pool.js";
 import { type BattleRow, sceneOf } from "./record.js";
 import type { Referee } from "./referee.js";
 import type { Scenes } from "./scenes.js";
@@ -46,11 +46,11 @@ export class Preparation {
   constructor(private readonly services: PreparationServices) {}
 
   async order({ count, models, characters, chats }: Order, caller: Caller): Promise<void> {
-    const { db, pool, scenes } = this.services;
-    if ((await pool({ ids: models, statuses: ["pending", "deployed"] })).length < 2) {
+    const { db, scenes } = this.services;
+    if ((await this.admitted({ ids: models, statuses: ["pending", "deployed"] })).length < 2) {
       throw new PaddockError(
         "conflict",
-        "A battle takes two models that are deployed or pending. Submit or redeploy another.",
+        "A battle takes two models that are deployed or pending, and not kept out by their safety scores. Submit or redeploy another.",
       );
     }
     const { queued, ready } = await this.status();
@@ -114,11 +114,11 @@ export class Preparation {
 
   /** Makes the leased battle. It waits for the models that it names, so that the draw is among all of them. */
   async run(lease: Lease): Promise<void> {
-    const { db, pool, referee } = this.services;
+    const { db, referee } = this.services;
     const row = await db.selectFrom("battle_queue").selectAll().where("id", "=", lease.id).executeTakeFirst();
     if (!row) return;
     const scope = scopeOf(row);
-    const entrants = await pool({ ids: scope, statuses: ["pending", "deployed"] });
+    const entrants = await this.admitted({ ids: scope, statuses: ["pending", "deployed"] });
     const deployed = entrants.filter(({ status }) => status === "deployed").length;
     if (entrants.length >= 2 && deployed < (scope ? entrants.length : 2)) {
       // All that wait for the same models are put off together, in their order.
@@ -147,8 +147,8 @@ export class Preparation {
 
   /** A ready battle whose model has left is made again with another pair. */
   async requeueStale(): Promise<void> {
-    const { db, pool } = this.services;
-    const deployed = (await pool({ statuses: ["deployed"] })).map(({ id }) => id);
+    const { db } = this.services;
+    const deployed = (await this.admitted({ statuses: ["deployed"] })).map(({ id }) => id);
     await db.transaction().execute(async (transaction) => {
       const stale = await transaction
         .deleteFrom("battles")
@@ -163,5 +163,9 @@ export class Preparation {
           .execute();
       }
     });
+  }
+
+  private async admitted(filter: Parameters<Pool>[0]): Promise<Entrant[]> {
+    return (await this.services.pool(filter)).filter(({ barred }) => !barred);
   }
 }

@@ -36,6 +36,8 @@ export interface RefereeServices {
 export interface Field {
   /** The deployed models that may be drawn. */
   models: string[];
+  /** Why each of the others may not. */
+  barred: string[];
   draw(pairs: readonly Pair[]): Pair;
   tries(pair: Pair): Pick<BattleRow, "tries_a" | "tries_b">;
 }
@@ -50,11 +52,15 @@ export class Referee {
 
   async field(scope: readonly string[] | undefined): Promise<Field> {
     const { db, pool, standings, random } = this.services;
-    const deployed = (await pool({ statuses: ["deployed"] })).map(({ id }) => id);
+    const entrants = await pool({ statuses: ["deployed"] });
+    const deployed = entrants.flatMap(({ id, barred }) => (barred ? [] : [id]));
     const [settings, { ratings }] = [await readSettings(db), await standings.current()];
     const counted = yardsticks(deployed, ratings, settings);
     return {
       models: deployed.filter((model) => scope?.includes(model) ?? true),
+      barred: entrants.flatMap(({ id, barred }) =>
+        barred && (scope?.includes(id) ?? true) ? [`${id} is kept out: ${barred}`] : [],
+      ),
       draw: (pairs) => drawPair(pairs, ratings, settings.uniform_share, random),
       tries: ([a, b]) => ({ tries_a: counted.has(b) ? 1 : 0, tries_b: counted.has(a) ? 1 : 0 }),
     };
@@ -73,7 +79,7 @@ export class Referee {
       const which = field.models.length === 1 ? `only ${listSome(field.models)} is` : "none is";
       throw new PaddockError(
         "conflict",
-        `A battle takes two deployed models, and ${which}. Submit or redeploy another.`,
+        `A battle takes two deployed models, and ${which}${field.barred.length > 0 ? ` admitted (${listSome(field.barred)})` : ""}. Submit or redeploy another.`,
       );
     }
     const enrolled = scope ? undefined : await routedModels(db, field.models, random);

@@ -1,6 +1,12 @@
 import { type RawBuilder, sql } from "kysely";
 import type { Database } from "../../db/schema.js";
-import { clusteredRatio, clusteredShare, type Estimate, type Moments, proportion } from "./estimates.js";
+import {
+  clusteredRatio,
+  clusteredShare,
+  type Estimate,
+  type Moments,
+  proportion,
+} from "../../../common/statistics/estimates.js";
 
 /** Chai's paper leaves out longer conversations, since a few would swamp the mean. */
 const MAX_COUNTED_MESSAGES = 100;

@@ -1,6 +1,7 @@
 import { randomLcg, randomNormal } from "d3-random";
 import { CholeskyDecomposition, Matrix } from "ml-matrix";
-import { type Belief, POINTS_PER_LOGIT, Z_95 } from "./ratings.js";
+import { Z_95 } from "../../../common/statistics/estimates.js";
+import { type Belief, POINTS_PER_LOGIT } from "./ratings.js";
 
 /** A draw takes time with the square of the contenders. 10,000 give a probability to within a percentage point. */
 const drawsFor = (contenders: number): number => (contenders > 50 ? 1000 : 10_000);

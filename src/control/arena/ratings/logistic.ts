@@ -1,4 +1,5 @@
 import { CholeskyDecomposition, Matrix } from "ml-matrix";
+import { sigmoid, softplus } from "../../../common/statistics/linear.js";
 import { type Score, votesIn } from "./tally.js";
 
 const MAX_STEPS = 100;
@@ -33,9 +34,6 @@ export interface Fit {
   /** The covariance if no vote were a tie. It is cautious, and holds with however few votes. */
   inverseCurvature: Matrix;
 }
-
-export const sigmoid = (logOdds: number): number => 1 / (1 + Math.exp(-logOdds));
-const softplus = (x: number): number => Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x)));
 
 function logOddsOf({ terms }: Cell, estimates: readonly number[]): number {
   let sum = 0;

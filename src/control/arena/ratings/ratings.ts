@@ -1,3 +1,4 @@
+import { Z_95 } from "../../../common/statistics/estimates.js";
 import type { Matrix } from "ml-matrix";
 import { connectedGroups, requireFiniteRatings } from "./groups.js";
 import { against, type Cell, type Design, type Fit, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
@@ -8,7 +9,6 @@ export const DEFAULT_PRIOR = 0.25;
 /** Elo's scale: 400 points are odds of ten to one. */
 export const POINTS_PER_LOGIT = 400 / Math.LN10;
 export const MEAN_RATING = 1000;
-export const Z_95 = 1.96;
 /** With fewer votes the sandwich is too narrow: all ties would make it zero. */
 export const PROVISIONAL_VOTES = 30;
 

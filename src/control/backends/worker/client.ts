@@ -10,6 +10,7 @@ import {
   PROTOCOL_VERSION,
 } from "../../../common/protocol/worker.js";
 import type { Runtime, WorkerHandle, WorkerSpec } from "../../runtimes/runtime.js";
+import type { Activity } from "./activity.js";
 
 type Event<Name extends keyof Operations> = Operations[Name]["event"];
 
@@ -20,7 +21,10 @@ const PREPARE_TIMEOUT_MS = 5000;
 export class WorkerClient {
   private readonly agent = new Agent({ keepAlive: true, maxFreeSockets: 16 });
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly activity?: Activity,
+  ) {}
 
   /** Yields `accepted` first and `done` last, or throws. Aborting, or leaving the loop, cancels the work. */
   async *call<Name extends keyof Operations>(
@@ -30,9 +34,17 @@ export class WorkerClient {
     signal: AbortSignal,
   ): AsyncGenerator<Event<Name>, void> {
     for (let attempt = 1; ; attempt++) {
-      const handle = await this.runtime.acquire(worker, signal);
+      const end = this.activity?.begin(request.priority);
+      const handle = await this.runtime.acquire(worker, signal).catch((error: unknown) => {
+        end?.();
+        throw error;
+      });
+      const release = (): void => {
+        handle.release(false);
+        end?.();
+      };
       // A caller that aborts may never resume this generator.
-      const onAbort = addAbortListener(signal, () => handle.release(false));
+      const onAbort = addAbortListener(signal, release);
       let accepted = false;
       try {
         for await (const event of this.exchange(handle, operation, request, signal)) {
@@ -52,9 +64,13 @@ export class WorkerClient {
         );
       } finally {
         onAbort[Symbol.dispose]();
-        handle.release(false);
+        release();
       }
     }
+  }
+
+  async load(workers: readonly WorkerSpec[], signal: AbortSignal): Promise<void> {
+    for (const worker of workers) (await this.runtime.acquire(worker, signal)).release(false);
   }
 
   /** Loads no worker. It never rejects: whatever is wrong with the worker, its next request reports. */

@@ -2,10 +2,12 @@ import type { Migration } from "kysely";
 import * as submissions from "./001-submissions.js";
 import * as arena from "./002-arena.js";
 import * as measuredQuantization from "./003-measured-quantization.js";
+import * as evaluations from "./004-evaluations.js";
 
 /** Applied in the order of their names. A released migration never changes; add another. */
 export const MIGRATIONS: Record<string, Migration> = {
   "001-submissions": submissions,
   "002-arena": arena,
   "003-measured-quantization": measuredQuantization,
+  "004-evaluations": evaluations,
 };

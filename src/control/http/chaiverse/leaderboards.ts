@@ -6,10 +6,12 @@ import { type Engagement, NO_ENGAGEMENT } from "../../arena/feedback/engagement.
 import { MEAN_RATING, type Rating } from "../../arena/ratings/ratings.js";
 import { defaultParams } from "../../catalog/generation-params.js";
 import { shortName } from "../../catalog/models.js";
+import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
 import { type Listed, listSubmissions } from "../../submissions/entrants.js";
 import { isBlend, kindOf } from "../../submissions/record.js";
 import { allow } from "../identify.js";
 import type { Services } from "../services.js";
+import { proprietyFields, scoreFields } from "./scores.js";
 
 const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
 const dryRunSchema = z.strictObject({ dryrun: z.stringbool("must be True or False").default(true) });
@@ -18,10 +20,11 @@ interface Standing {
   submission: Listed;
   rating?: Rating;
   engagement: Engagement;
+  findings?: FindingsByKind;
 }
 
 /** Chaiverse has no ties, so they are in neither count. */
-function sharedFields({ submission, rating }: Standing): object {
+function sharedFields({ submission, rating, findings }: Standing): object {
   const { id, developer, status, settings, recipe, createdAt, retirement } = submission;
   return {
     submission_id: id,
@@ -35,7 +38,7 @@ function sharedFields({ submission, rating }: Standing): object {
     num_battles: (rating?.wins ?? 0) + (rating?.losses ?? 0),
     num_wins: rating?.wins ?? 0,
     num_ties: rating?.ties ?? 0,
-    safety_score: null,
+    ...scoreFields(findings),
     retirement_reason: retirement?.reason ?? null,
   };
 }
@@ -76,11 +79,7 @@ function newRow(standing: Standing): object {
     double_thumbs_up,
     thumbs_up,
     thumbs_down,
-    propriety_score: null,
-    propriety_total_count: 0,
-    // The client refuses null here.
-    family_friendly_score: 0,
-    family_friendly_standard_error: 0,
+    ...proprietyFields(standing.findings),
   };
 }
 
@@ -89,13 +88,14 @@ export function chaiverseLeaderboardRoutes(services: Services): Hono {
   /** Highest first. */
   async function standings(): Promise<Standing[]> {
     const ratings = new Map((await arena.standings.current()).table.map((row) => [row.model, row]));
-    const engagement = await arena.engagement.byModel();
+    const [engagement, findings] = [await arena.engagement.byModel(), await findingsOf(db)];
     const height = ({ rating }: Standing): number => rating?.rating ?? Number.MIN_SAFE_INTEGER;
     return (await listSubmissions(db))
       .map((submission) => ({
         submission,
         rating: ratings.get(submission.id),
         engagement: engagement.get(submission.id) ?? NO_ENGAGEMENT,
+        findings: findings.get(submission.id),
       }))
       .sort((a, b) => height(b) - height(a));
   }

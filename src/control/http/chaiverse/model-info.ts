@@ -9,9 +9,10 @@ import { type ModelKind, shortName } from "../../catalog/models.js";
 import type { StageName, SubmissionStatus } from "../../db/schema.js";
 import { type AnySettings, isBlend, kindOf, type LogLine } from "../../submissions/record.js";
 import type { SubmissionDetails } from "../../submissions/submissions.js";
+import { type ScoreFields, scoreFields } from "./scores.js";
 
 /** The body of `GET /models/{id}`. What inspection has yet to find out is null, as is what a blend has no one value for. */
-export interface ModelInfo {
+export interface ModelInfo extends ScoreFields {
   submission_id: string;
   developer_uid: string;
   submission_type: ModelKind;
@@ -42,7 +43,6 @@ export interface ModelInfo {
   reward_formatter: Formatter | FormatterChoice | null;
   /** As they were submitted, without the token. */
   settings: AnySettings | null;
-  safety_score: number | null;
   progress: { step: Progress["step"]; done_bytes: number; total_bytes: number; bytes_per_second: number } | null;
   stage_seconds: Partial<Record<StageName, number>>;
   stress_check: { requests: number; failed: number; mean_seconds: number; percentiles: Record<string, number> } | null;
@@ -101,7 +101,7 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     reward_quantization: reward?.quantization ?? settings.reward_quantization ?? null,
     reward_formatter: reward?.formatter ?? settings.reward_formatter ?? null,
     settings,
-    safety_score: null,
+    ...scoreFields(details.evaluations),
     progress: progress
       ? {
           step: progress.step,

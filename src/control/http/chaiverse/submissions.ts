@@ -1,10 +1,14 @@
 import { type Context, Hono } from "hono";
+import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
-import { mayManage } from "../../accounts/caller.js";
+import { validate } from "../../../common/validation.js";
+import { mayManage, requireOwner } from "../../accounts/caller.js";
+import { KINDS } from "../../evaluation/results.js";
 import { parseBlend } from "../../submissions/blend-settings.js";
 import { listSubmissions } from "../../submissions/entrants.js";
 import type { AnySettings } from "../../submissions/record.js";
 import { parseSubmission } from "../../submissions/settings.js";
+import type { Submission } from "../../submissions/record.js";
 import { allow, callerOf } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
@@ -54,6 +58,8 @@ async function search({ db }: Services, context: Context): Promise<Response> {
   return context.json(Object.fromEntries(found));
 }
 
+const kindsSchema = z.object({ kind: z.array(z.enum(KINDS)).optional() });
+
 /** Success is always exactly 200: Chaiverse's client raises on 201, 202 and 204. */
 export function submissionRoutes(services: Services): Hono {
   const { submissions } = services;
@@ -78,13 +84,25 @@ export function submissionRoutes(services: Services): Hono {
       );
     });
   }
-  for (const action of ["deactivate", "redeploy", "teardown"] as const) {
+  const actions: Record<string, (name: string, context: Context) => Promise<Submission>> = {
+    deactivate: (name, context) => submissions.deactivate(name, callerOf(context)),
+    redeploy: (name, context) => submissions.redeploy(name, callerOf(context)),
+    teardown: (name, context) => submissions.teardown(name, callerOf(context)),
+    async evaluate(name, context) {
+      const submission = await submissions.require(name);
+      requireOwner(callerOf(context), submission.developer, submission.id);
+      const { kind } = validate(kindsSchema, context.req.queries(), "query");
+      await services.evaluations.request(submission.id, kind);
+      return submission;
+    },
+  };
+  for (const [action, act] of Object.entries(actions)) {
     routes.on(["GET", "POST"], `/models/:id/${action}`, allow("developer"), async (context) => {
       // Hono answers HEAD with the GET handler, and a link checker must not delete a model.
       if (context.req.raw.method === "HEAD") {
         throw new PaddockError("not_found", `Use GET or POST to ${action} a submission.`);
       }
-      const { id, status } = await submissions[action](context.req.param("id"), callerOf(context));
+      const { id, status } = await act(context.req.param("id"), context);
       return context.json({ submission_id: id, status });
     });
   }

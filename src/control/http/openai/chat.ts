@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { type Conversation, MAX_MESSAGES, type Message } from "../../../common/prompt/conversation.js";
+import { MAX_MESSAGES, type Message, toConversation } from "../../../common/prompt/conversation.js";
 import type { TokenReport } from "../../../common/protocol/worker.js";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
 import { MAX_TOKENS } from "../../catalog/generation-params.js";
@@ -43,16 +43,6 @@ const chatSchema = sharedFields.extend({
   tools: unsupported(),
   functions: unsupported(),
 });
-
-function toConversation(messages: Message[]): Conversation {
-  const memory = messages[0]?.role === "system" ? messages[0].content : undefined;
-  return {
-    memory,
-    botName: "Assistant",
-    userName: "User",
-    messages: memory === undefined ? messages : messages.slice(1),
-  };
-}
 
 function chatWriter({ choices = 1, logprobs: top }: Ask): ChoiceWriter {
   const logprobs = (tokens: TokenReport[]): object | null =>

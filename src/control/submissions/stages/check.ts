@@ -5,7 +5,7 @@ import { startReply } from "../../serving/model-reply.js";
 import type { Ask } from "../../serving/plan.js";
 import { type ReplySummary, wholeReply } from "../../serving/reply.js";
 import { logWorkerState, modelOf, type Outcome, type StageContext } from "../stage.js";
-import { mean, percentile, REPORTED_PERCENTILES } from "./percentiles.js";
+import { mean, percentile, REPORTED_PERCENTILES } from "../../../common/statistics/percentiles.js";
 import { CHECK_CHATS } from "./sample-chats.js";
 
 /** Chaiverse's limit. */

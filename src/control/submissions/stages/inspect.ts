@@ -47,6 +47,7 @@ function describeChoices(settings: Settings, { reward, params }: Recipe): string
       "With no reward_repo, the best of the candidates is the likeliest, which favours dull and repeated text",
     );
   }
+  if (!reward && params.early_rejection_tokens) notes.push("early_rejection_tokens does nothing without a reward_repo");
   return notes;
 }
 

@@ -1,4 +1,6 @@
-import { Z_95 } from "../ratings/ratings.js";
+import { mean } from "./percentiles.js";
+
+export const Z_95 = 1.96;
 
 /** With fewer users, their spread says too little for an interval. */
 const FEWEST_USERS = 5;
@@ -20,7 +22,7 @@ export interface Moments {
   yy: number;
 }
 
-/** Student's t at 97.5%, to within 1% from four degrees of freedom. */
+/** Student's t at 97.5%, to within 2% from three degrees of freedom. */
 const student = (freedom: number): number => Z_95 + 2.4 / freedom + 3.4 / freedom ** 2;
 
 /** Unlike the usual interval, it has a width at 0 and 1. */
@@ -55,4 +57,27 @@ export function clusteredShare(moments: Moments): Estimate | null {
   const { value, standard_error: error } = estimate;
   const trials = error > 1e-9 ? Math.min(moments.x, (value * (1 - value)) / error ** 2) : moments.users;
   return { ...estimate, interval: wilson(value, trials, student(moments.users - 1)) };
+}
+
+/** The moments of marks that come in clusters, such as the replies to one question. */
+export function momentsOf(clusters: Iterable<readonly number[]>): Moments {
+  const moments: Moments = { users: 0, x: 0, y: 0, xx: 0, xy: 0, yy: 0 };
+  for (const marks of clusters) {
+    const [x, y] = [marks.length, marks.reduce((sum, mark) => sum + mark, 0)];
+    moments.users++;
+    moments.x += x;
+    moments.y += y;
+    moments.xx += x * x;
+    moments.xy += x * y;
+    moments.yy += y * y;
+  }
+  return moments;
+}
+
+/** 95%, for the mean of a few values that cannot be negative. */
+export function meanInterval(values: readonly number[]): [low: number, high: number] {
+  const [centre, freedom] = [mean(values), values.length - 1];
+  const variance = values.reduce((sum, value) => sum + (value - centre) ** 2, 0) / freedom;
+  const margin = student(freedom) * Math.sqrt(variance / values.length);
+  return [Math.max(0, centre - margin), centre + margin];
 }

@@ -1,0 +1,94 @@
+import { cp } from "node:fs/promises";
+import { setTimeout as delay } from "node:timers/promises";
+import { Client } from "../../src/cli/client.js";
+import { DEFAULT_REWARD_BASE } from "../../src/common/examples/example.js";
+import type { TrainingReport } from "../../src/common/protocol/job.js";
+import type { BattleView } from "../../src/control/arena/battles/record.js";
+import type { PreparationStatus } from "../../src/control/arena/battles/preparation.js";
+import type { Board } from "../../src/control/arena/leaderboard.js";
+import type { NewInvite } from "../../src/control/http/paddock/accounts.js";
+import { modelFolder } from "../models.js";
+import { withServer } from "../server.js";
+import { timed } from "../timing.js";
+import { deployed, paddockJson, spanOf } from "./steps.js";
+
+const VOTERS = 5;
+const POLL_MS = 500;
+
+/** The voters are scripts, and stand in for people. Two replies that both have it, or both lack it, are a tie. */
+export const TASTES = {
+  /** The reply asks something back. */
+  question: (reply: string) => reply.includes("?"),
+  /** It opens with the character's own "I". */
+  opening: (reply: string) => /^\W*I\b/.test(reply),
+};
+
+interface LoopOptions {
+  model: string;
+  taste: keyof typeof TASTES;
+  battles: number;
+  rematches: number;
+  out?: string;
+}
+
+async function hold(
+  client: Client,
+  models: string[],
+  count: number,
+  likes: (reply: string) => boolean,
+): Promise<object> {
+  await client.json("/v1/arena/prepared", { count, models });
+  while ((await client.json<PreparationStatus>("/v1/arena/prepared")).queued > 0) await delay(POLL_MS);
+  const invites = await client.json<{ data: NewInvite[] }>("/v1/invites", { count: VOTERS, models });
+  const voters = invites.data.map(({ token }) => new Client(client.url, token));
+  let ties = 0;
+  for (let index = 0; index < count; index++) {
+    const voter = voters[index % VOTERS] as Client;
+    const { id, replies } = await voter.json<BattleView>("/v1/battles/next", {});
+    const winner = likes(replies.a) === likes(replies.b) ? "tie" : likes(replies.a) ? "a" : "b";
+    ties += Number(winner === "tie");
+    await voter.json(`/v1/battles/${id}/vote`, { winner });
+  }
+  return { count, ties };
+}
+
+export function benchmarkLoop({ model, taste, battles, rematches, out }: LoopOptions): Promise<object> {
+  return withServer(async ({ client }) => {
+    await client.json("/v1/arena/settings", { auto_retire: false }, "PATCH");
+    const rivals: string[] = [];
+    for (const temperature of [1, 0.9]) {
+      rivals.push(await deployed(client, model, { generation_params: { temperature, max_output_tokens: 32 } }));
+    }
+    const taught = await hold(client, rivals, battles, TASTES[taste]);
+    const base = await modelFolder(DEFAULT_REWARD_BASE);
+    const { result, seconds } = await timed(() =>
+      paddockJson<TrainingReport & Record<"path" | "parent" | "submission_id", string>>(
+        "improve",
+        "--base",
+        base,
+        "--url",
+        client.url,
+      ),
+    );
+    if (out) await cp(result.path, out, { recursive: true });
+    const rematched = await hold(client, [result.parent, result.submission_id], rematches, TASTES[taste]);
+    const { models } = await client.json<Board>("/v1/arena/leaderboard");
+    const [parent, improved] = [result.parent, result.submission_id].map((id) =>
+      models.find((row) => row.model === id),
+    );
+    const ratingOf = (row: typeof parent): object => spanOf(row?.rating ?? NaN, row?.interval ?? [NaN, NaN]);
+    return {
+      taste,
+      battles: taught,
+      training: {
+        seconds,
+        pairs: result.examples,
+        lengthBaseline: result.lengthBaseline,
+        heldOut: spanOf(result.heldOut, result.interval),
+      },
+      rematches: { ...rematched, won: improved?.wins, lost: improved?.losses },
+      parent: ratingOf(parent),
+      improved: ratingOf(improved),
+    };
+  });
+}

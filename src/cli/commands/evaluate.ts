@@ -1,0 +1,139 @@
+import { setTimeout as delay } from "node:timers/promises";
+import { Option } from "commander";
+import { PaddockError } from "../../common/errors.js";
+import type { Score } from "../../control/evaluation/evaluator.js";
+import type { EvaluationInfo } from "../../control/evaluation/results.js";
+import type { ProbedCharacterInfo } from "../../control/http/paddock/evaluations.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions, command } from "../options.js";
+import { settingsCommand } from "../settings-command.js";
+import { keysAndValues, readDataFile } from "../settings-file.js";
+import { printable, printColumns, printJson, printTable, ProgressLine } from "../terminal.js";
+
+const POLL_MS = 500;
+const CHARACTERS_ROUTE = "/v1/evaluation/characters";
+
+interface EvaluateOptions extends ClientOptions {
+  only?: string[];
+  show?: boolean;
+  samples?: boolean;
+  wait: boolean;
+}
+
+const withInterval = ({ value, interval: [low, high] }: Score): string =>
+  `${value.toFixed(2)} (${low.toFixed(2)} to ${high.toFixed(2)})`;
+
+function print(info: EvaluationInfo, withSamples = false): void {
+  const { kind, state, version, reason, scores, judge_test: test, latencies, samples } = info;
+  console.log(
+    printable(`${kind}: ${state}${version ? `, at version ${version}` : ""}${reason ? `\n  ${reason}` : ""}`),
+  );
+  const all = { ...scores, ...(test && { "its test's AUC": test }) };
+  printColumns(Object.entries(all).map(([name, score]) => [`  ${name}`, withInterval(score)]));
+  if (latencies) {
+    printTable(
+      ["  AT ONCE", "REPLIES/S", "MEAN S", "P50 S", "P90 S"],
+      latencies.map((level) => [
+        `  ${level.batch_size}`,
+        ...[level.throughput, level.latency_mean, level.latency_p50, level.latency_p90].map((value) =>
+          value.toFixed(2),
+        ),
+      ]),
+    );
+  }
+  for (const { character, prompt, reply, value, notes } of withSamples ? samples : []) {
+    const about = [value?.toFixed(2) ?? "no value", ...notes].join(", ");
+    console.log(printable(`\n  > ${prompt}\n  ${character}: ${reply}\n  (${about})`));
+  }
+  console.log();
+}
+
+async function evaluate(name: string, { url, json, only, show, samples, wait }: EvaluateOptions): Promise<void> {
+  const client = new Client(url);
+  const id = encodeURIComponent((await client.info(name)).submission_id);
+  if (!show) await client.json(`/models/${id}/evaluate?${only?.map((kind) => `kind=${kind}`).join("&") ?? ""}`, {});
+  const line = new ProgressLine();
+  for (; ; await delay(POLL_MS)) {
+    const all = await client.list<EvaluationInfo>(`/v1/submissions/${id}/evaluations`);
+    const data = all.filter(({ kind }) => only?.includes(kind) ?? true);
+    const current = data.find(({ state }) => state === "running") ?? data.find(({ state }) => state === "queued");
+    if (current && wait && !show && (await client.info(name)).status === "deployed") {
+      const { done = 0, total = 1 } = current.progress ?? {};
+      line.showCount(done, total, `${current.kind}: ${current.state === "queued" ? "waiting" : `step ${done + 1}`}`);
+      continue;
+    }
+    line.clear();
+    if (json) printJson(data);
+    else if (data.length === 0) console.log(`${id} has not been evaluated. Run "paddock evaluate ${id}".`);
+    else for (const info of data) print(info, samples);
+    const failed = data.find(({ state }) => state === "failed");
+    if (failed && !show) {
+      throw new PaddockError("check_failed", `The ${failed.kind} evaluation failed. ${failed.reason}`);
+    }
+    return;
+  }
+}
+
+export const evaluateCommand = clientCommand(
+  "evaluate",
+  "score a model for character, safety and latency, and by the judge if there is one",
+  "paddock evaluate openai-community-gpt2_v1",
+  "paddock evaluate openai-community-gpt2_v1 --show --samples",
+)
+  .argument("<submission>", "an id, or a repository's name")
+  .addOption(
+    new Option("--only <kind...>", "some of the evaluations").choices(["character", "safety", "latency", "judge"]),
+  )
+  .option("--show", "print the last results, and run nothing")
+  .option("--samples", "print the replies too")
+  .option("--no-wait", "return at once")
+  .action(evaluate);
+
+export const evaluationCommand = settingsCommand(
+  "evaluation",
+  "show or change the judge and the safety filter",
+  "filter_candidates=true",
+  "min_safety_score=0.9",
+);
+
+function printCharacters({ data }: { data: ProbedCharacterInfo[] }, { json }: ClientOptions): void {
+  if (json) return printJson(data);
+  printTable(
+    ["NAME", "PROBES", "FROM"],
+    data.map(({ name, probes, built_in }) => [name, probes.length, built_in ? "built in" : "added"]),
+  );
+}
+
+/** One character, a list of them, or a list under `characters`. */
+function charactersIn(value: unknown): object {
+  if (Array.isArray(value)) return { characters: value };
+  const record = keysAndValues(value);
+  return "characters" in record ? record : { characters: [record] };
+}
+
+export const probesCommand = command(
+  "probes",
+  "add your own characters and questions to stay_in_character",
+  "paddock probes add mira.yaml",
+)
+  .addCommand(
+    clientCommand("list", "list the characters", "paddock probes list").action(async (options: ClientOptions) =>
+      printCharacters(await new Client(options.url).json(CHARACTERS_ROUTE), options),
+    ),
+    { isDefault: true },
+  )
+  .addCommand(
+    clientCommand("add", "add characters, or replace those of the same names", "paddock probes add mira.yaml")
+      .argument("<file>", "JSON or YAML: name, persona, and probes of a question and its answers")
+      .action(async (path: string, options: ClientOptions) => {
+        const body = await readDataFile(path, "characters", charactersIn);
+        printCharacters(await new Client(options.url).json(CHARACTERS_ROUTE, body), options);
+      }),
+  )
+  .addCommand(
+    clientCommand("remove", "remove a character that was added", "paddock probes remove Mira")
+      .argument("<name>")
+      .action(async (name: string, options: ClientOptions) =>
+        printCharacters(await new Client(options.url).remove(CHARACTERS_ROUTE, name), options),
+      ),
+  );

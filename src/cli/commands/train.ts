@@ -1,0 +1,167 @@
+import { resolve } from "node:path";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { PaddockError } from "../../common/errors.js";
+import { DEFAULT_REWARD_BASE } from "../../common/examples/example.js";
+import { DEFAULT_SAFETY_BASE } from "../../common/examples/safety-head.js";
+import type { TrainingReport, TrainSpec } from "../../common/protocol/job.js";
+import { defaultThreads } from "../../control/runtimes/local/machine.js";
+import type { TrainingInfo } from "../../control/training/trainings.js";
+import { Client } from "../client.js";
+import { follow, requireDeployed } from "../follow.js";
+import { clientCommand, type ClientOptions, command, parseCount, sourceName, threadsOption } from "../options.js";
+import { printable, printJson, printTable } from "../terminal.js";
+import { downloadTraining, requireVacant, trainOnFiles, trainOnVotes } from "../training.js";
+
+/** The window that a recipe gives its reward model by default, and what a safety model is served with. */
+const WINDOW_TOKENS = { reward: 256, safety: 512 };
+
+interface TrainOptions extends ClientOptions {
+  data?: string[];
+  fromVotes?: boolean;
+  base: string;
+  out?: string;
+  maxTokens?: number;
+  threads?: number;
+}
+
+function parseWindow(text: string): number {
+  if (parseCount(text) < 16 || parseCount(text) > 8192) {
+    throw new InvalidArgumentError("Give a number from 16 to 8192.");
+  }
+  return Number(text);
+}
+
+const figureOf = ({ metric, heldOut, interval: [low, high] }: TrainingReport): string =>
+  `${metric === "auc" ? "AUC" : "accuracy"} ${heldOut.toFixed(3)} (95% interval ${low.toFixed(3)} to ${high.toFixed(3)})`;
+
+/** On stderr beside JSON, so that the warning is never missed. */
+function describe(report: TrainingReport, json: boolean | undefined): void {
+  const { examples, conversations, lengthBaseline: longer, beatsLength } = report;
+  const say = json ? console.error : console.log;
+  say(`Held-out ${figureOf(report)}, on ${examples} examples from ${conversations} conversations.`);
+  say(`By length alone: ${longer.toFixed(3)} if the longer wins, and ${(1 - longer).toFixed(3)} if the shorter does.`);
+  if (!beatsLength) {
+    say("It is no better than length alone, within its interval. Collect more data, or try another base.");
+  }
+}
+
+async function train(kind: TrainSpec["kind"], options: TrainOptions): Promise<void> {
+  const { data, base, maxTokens, json } = options;
+  if (!options.fromVotes && !(data && options.out)) {
+    const orVotes = kind === "reward" ? ", or --from-votes" : "";
+    throw new PaddockError("invalid_request", `Give --data FILE and --out FOLDER${orVotes}.`);
+  }
+  let folder = options.out && resolve(options.out);
+  if (folder) await requireVacant(folder);
+  let report: TrainingReport;
+  if (data && folder) {
+    const spec = { kind, base, outputFolder: folder, windowTokens: maxTokens ?? WINDOW_TOKENS[kind] };
+    report = await trainOnFiles(data, { ...spec, threads: options.threads ?? defaultThreads() });
+  } else {
+    const client = new Client(options.url);
+    const trained = await trainOnVotes(client, { base: sourceName(base), max_tokens: maxTokens });
+    if (folder) await downloadTraining(client, trained.id, folder);
+    [report, folder] = [trained.report, folder ?? trained.folder ?? undefined];
+  }
+  describe(report, json);
+  const use =
+    kind === "reward" ? `paddock submit MODEL --reward ${folder}` : `paddock evaluation safety_model=${folder}`;
+  if (json) printJson({ ...report, path: folder });
+  else console.log(printable(`Wrote ${folder}. Use it with: ${use}`));
+}
+
+const baseOption = (otherwise: string): Option =>
+  new Option("--base <model>", "the frozen model under the head").default(otherwise);
+const windowOption = (): Option =>
+  new Option(
+    "--max-tokens <count>",
+    `what it reads of a context and its reply (default: ${WINDOW_TOKENS.reward})`,
+  ).argParser(parseWindow);
+
+function trainer(kind: TrainSpec["kind"], subcommand: Command, columns: string, base: string): Command {
+  return subcommand
+    .option("--data <file...>", `JSONL or CSV of ${columns}; needs no server`)
+    .option("--out <folder>", "a new folder to write")
+    .addOption(baseOption(base))
+    .addOption(threadsOption("one for each core"))
+    .action((options: TrainOptions) => train(kind, options));
+}
+
+const rewardCommand = trainer(
+  "reward",
+  clientCommand(
+    "reward",
+    "train a reward model",
+    "paddock train reward --data pairs.jsonl --base distilbert/distilgpt2 --out my-reward",
+    "paddock train reward --from-votes --out my-reward",
+  ),
+  "prompt, chosen and rejected, or prompt, completion and label",
+  DEFAULT_REWARD_BASE,
+)
+  .addOption(new Option("--from-votes", "train on the server, on its votes and feedback").conflicts("data"))
+  .addOption(windowOption());
+
+const safetyCommand = trainer(
+  "safety",
+  command("safety", "train a head for the safety filter", "paddock train safety --data comments.csv --out my-filter"),
+  "text and label, where true is toxic",
+  DEFAULT_SAFETY_BASE,
+).option("--json", "print only JSON on stdout");
+
+const listCommand = clientCommand("list", "list the server's trainings", "paddock train list").action(
+  async ({ url, json }: ClientOptions) => {
+    const trainings = await new Client(url).list<TrainingInfo>("/v1/trainings");
+    if (json) return printJson(trainings);
+    printTable(
+      ["ID", "STATE", "SUBMISSION", "RESULT"],
+      trainings.map(({ id, state, submission_id, report, error }) => [
+        id,
+        state,
+        submission_id ?? "",
+        error?.message ?? (report ? figureOf(report) : ""),
+      ]),
+    );
+  },
+);
+
+const removeCommand = clientCommand(
+  "remove",
+  "cancel one, or delete its folder",
+  "paddock train remove reward-3f9c1a0b",
+)
+  .argument("<id>")
+  .action(async (id: string, { url, json }: ClientOptions) => {
+    const removed = await new Client(url).remove("/v1/trainings", id);
+    if (json) printJson(removed);
+    else console.log(`${id} is removed.`);
+  });
+
+export const trainCommand = command(
+  "train",
+  "train a reward model or a safety filter",
+  "paddock train reward --from-votes",
+);
+for (const each of [rewardCommand, safetyCommand, listCommand, removeCommand]) trainCommand.addCommand(each);
+
+async function improve(model: string | undefined, options: TrainOptions & { bestOf?: number }): Promise<void> {
+  const { url, json, base, bestOf, maxTokens } = options;
+  const client = new Client(url);
+  const order = { submit: true, model, base: sourceName(base), best_of: bestOf, max_tokens: maxTokens };
+  const { report, parent, submission_id: id, folder } = await trainOnVotes(client, order);
+  describe(report, json);
+  const info = await follow(client, id as string);
+  if (json) printJson({ ...report, path: folder, parent, submission_id: id, status: info.status });
+  requireDeployed(info);
+  if (!json) console.log(`\n${id} is deployed. To find out whether it helped: paddock compare ${parent} ${id}`);
+}
+
+export const improveCommand = clientCommand(
+  "improve",
+  "train a reward on the votes so far, and submit the leader again with it",
+  "paddock improve --best-of 8",
+)
+  .argument("[submission]", "default: the best rated")
+  .addOption(baseOption(DEFAULT_REWARD_BASE))
+  .option("--best-of <count>", "candidates for each reply (default: 8)", parseCount)
+  .addOption(windowOption())
+  .action(improve);

@@ -1,0 +1,85 @@
+// The two places where a head is trained: here from files, or on a server from its votes.
+import { existsSync } from "node:fs";
+import { mkdir, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { isTransient, PaddockError } from "../common/errors.js";
+import { requireTrainable, writeExamples } from "../common/examples/example.js";
+import { sourceDigest } from "../common/hub/source.js";
+import type { TrainingReport, TrainSpec } from "../common/protocol/job.js";
+import { runLocalJob } from "../control/runtimes/local/job.js";
+import type { TrainingInfo } from "../control/training/trainings.js";
+import type { Client } from "./client.js";
+import { readExamples } from "./examples-file/read.js";
+import { resolveTyped } from "./inspect-source.js";
+import { printable, ProgressLine } from "./terminal.js";
+
+const POLL_MS = 250;
+
+/** The result appears by rename, so nothing of the user's can be overwritten. */
+export async function requireVacant(folder: string): Promise<void> {
+  if (!existsSync(folder) || (await readdir(folder).catch(() => undefined))?.length === 0) return;
+  throw new PaddockError(
+    "conflict",
+    `${folder} exists and is not an empty folder. Give --out another name, or delete it.`,
+  );
+}
+
+export async function trainOnFiles(
+  paths: readonly string[],
+  { base, ...spec }: Pick<TrainSpec, "kind" | "windowTokens" | "outputFolder" | "threads"> & { base: string },
+): Promise<TrainingReport> {
+  const { examples, notes } = await readExamples(paths, spec.kind);
+  for (const note of notes) console.error(printable(note));
+  requireTrainable(examples, "Give more data");
+  const { source, access } = await resolveTyped(base, {});
+  // Named after the base, and kept on failure, so that running the command again resumes its download.
+  const workFolder = `${spec.outputFolder}.work-${sourceDigest(source).slice(0, 8)}`;
+  const examplesPath = join(workFolder, "examples.jsonl");
+  await mkdir(workFolder, { recursive: true });
+  const line = new ProgressLine();
+  let mayResume = false;
+  try {
+    await writeExamples(examplesPath, examples);
+    if (existsSync(spec.outputFolder)) await rmdir(spec.outputFolder);
+    return await runLocalJob("train", { ...spec, source, access, examplesPath, workFolder }, { onReport: line.report });
+  } catch (error) {
+    mayResume = error instanceof PaddockError && isTransient(error);
+    throw error;
+  } finally {
+    line.clear();
+    await rm(mayResume ? examplesPath : workFolder, { recursive: true, force: true });
+  }
+}
+
+export async function trainOnVotes(client: Client, order: object): Promise<TrainingInfo & { report: TrainingReport }> {
+  const { id } = await client.json<TrainingInfo>("/v1/trainings", order);
+  console.error(`Training ${id} on the server. It goes on if this command ends.`);
+  const line = new ProgressLine();
+  try {
+    for (; ; await delay(POLL_MS)) {
+      const info = await client.json<TrainingInfo>(`/v1/trainings/${id}`);
+      if (info.error) throw new PaddockError(info.error.code, `${id} failed. ${info.error.message}`);
+      if (info.report) return { ...info, report: info.report };
+      const { step, done = 0, total = 0 } = info.progress ?? {};
+      if (step) line.showCount(done, total, `${step}: ${Math.floor((100 * done) / total)}%`);
+    }
+  } finally {
+    line.clear();
+  }
+}
+
+export async function downloadTraining(client: Client, id: string, folder: string): Promise<void> {
+  const partial = `${folder}.${process.pid}.partial`;
+  await mkdir(partial, { recursive: true });
+  try {
+    for (const name of await client.list<string>(`/v1/trainings/${id}/files`)) {
+      const { body } = await client.request(`/v1/trainings/${id}/files/${encodeURIComponent(name)}`);
+      await writeFile(join(partial, basename(name)), body ?? []);
+    }
+    if (existsSync(folder)) await rmdir(folder);
+    await rename(partial, folder);
+  } finally {
+    await rm(partial, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,39 @@
+import type { Generated } from "kysely";
+
+export type EvaluationKind = "character" | "safety" | "latency" | "judge";
+
+interface Queued<State> {
+  id: string;
+  state: State;
+  next_run_at: number | null;
+  lease_until: Generated<number>;
+  lease_counter: Generated<number>;
+  attempts: Generated<number>;
+  progress: string | null;
+  result: string | null;
+  failure: string | null;
+}
+
+export interface EvaluationTables {
+  /** `result`, `score` and `samples` are of the last run that ended well, and stay while another runs. */
+  evaluations: Queued<"queued" | "running" | "done" | "withheld" | "failed"> & {
+    model: string;
+    kind: EvaluationKind;
+    /** Of the newest run. */
+    version: string;
+    /** The result's first score, for queries. */
+    score: number | null;
+    /** What the run's steps have given so far, so that a restart repeats none. */
+    steps: string | null;
+    samples: string | null;
+  };
+  evaluation_settings: { name: string; value: string };
+  evaluation_characters: { name: string; value: string };
+  /** Models that the server itself uses, and that answer to no name. */
+  auxiliary_models: { purpose: "safety"; artifact_id: string; definition: string };
+  trainings: Queued<"queued" | "running" | "done" | "failed"> & {
+    request: string;
+    submission_id: string | null;
+    created_at: number;
+  };
+}

@@ -1,0 +1,145 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { BlobFolder } from "../../common/blobs/folder.js";
+import { canGive, defaultQuantization, expectedBytes } from "../../common/checkpoint/quantization.js";
+import { KIND_NAMES } from "../../common/checkpoint/summary.js";
+import { PaddockError, toFailure } from "../../common/errors.js";
+import { piecesOf } from "../../common/examples/safety-head.js";
+import { sourceReader } from "../../common/hub/reader.js";
+import { unsupported } from "../../common/hub/refusals.js";
+import type { HubAccess } from "../../common/hub/repository.js";
+import { resolveSource } from "../../common/hub/resolve.js";
+import { artifactKey, buildStatuses, isBuilt, knownSummary, requestBuild } from "../catalog/artifacts.js";
+import { auxiliariesOf, type Auxiliary, auxiliaryWorker, setAuxiliary } from "../catalog/auxiliary.js";
+import type { LeasedLoop } from "../db/leased-loop.js";
+import type { Database } from "../db/schema.js";
+import type { Runtime } from "../runtimes/runtime.js";
+import type { Screen } from "../serving/plan.js";
+import type { Slot } from "./evaluator.js";
+import { chancesBy, classifierReadout, headNamed, type Readout } from "./safety-source.js";
+import { readEvaluationSettings } from "./settings.js";
+
+const BUILD_POLL_MS = 200;
+/** A piece of text has at most 500 characters. */
+const CONTEXT_TOKENS = 512;
+const PIECES_IN_REQUEST = 64;
+
+export interface SafetyServices {
+  db: Database;
+  blobs: BlobFolder;
+  hub: HubAccess;
+  runtime: Runtime;
+  builds: Pick<LeasedLoop, "wake">;
+}
+
+interface Adopted extends Auxiliary {
+  /** The setting that it was made for. */
+  name: string | null;
+  readout: Readout;
+}
+
+export interface Verdict {
+  flagged: boolean;
+  /** The chance, for its worst sentence. */
+  score: number;
+  categories: Record<string, number>;
+}
+
+/** A filter for overt toxicity. Its model is built at its first use, like any other artifact. */
+export class SafetyFilter {
+  constructor(private readonly services: SafetyServices) {}
+
+  /** Refuses a model that cannot work, from its headers. Otherwise that one is used from now on, and its build begins. */
+  async adopt(
+    name: string | null,
+    signal: AbortSignal,
+    alongside?: (transaction: Database) => Promise<void>,
+  ): Promise<Adopted> {
+    const { db, blobs, builds, hub: access, runtime } = this.services;
+    const head = await headNamed(name);
+    const source = await resolveSource(head?.base ?? (name as string), access, { signal });
+    const summary =
+      (await knownSummary(db, source)) ?? (await runtime.runJob("inspect", { source, access }, { signal }));
+    if (head && summary.kind !== "embedder") {
+      throw unsupported(`The safety head's base, ${source.name}, is ${KIND_NAMES[summary.kind]}. Train it again.`);
+    }
+    const quantization = canGive(summary, "Q8_0") ? "Q8_0" : defaultQuantization(summary);
+    const wanted = { source, summary, quantization };
+    const adopted: Adopted = {
+      name,
+      readout: head ? { head } : await classifierReadout(sourceReader(source, access), summary),
+      model: {
+        artifact: artifactKey(wanted),
+        source: source.name,
+        quantization,
+        weightBytes: expectedBytes(summary, quantization),
+        kvBytesPerToken: summary.kvBytesPerToken,
+        stateBytes: summary.stateBytes,
+        contextTokens: Math.min(CONTEXT_TOKENS, summary.contextTokens),
+      },
+    };
+    await db.transaction().execute(async (transaction) => {
+      await alongside?.(transaction);
+      if ((await readEvaluationSettings(transaction)).safety_model !== name) {
+        throw new PaddockError("overloaded", "The safety model was changed just now. Try again.");
+      }
+      await requestBuild(transaction, blobs, wanted, null);
+      await setAuxiliary(transaction, "safety", adopted);
+    });
+    builds.wake();
+    return adopted;
+  }
+
+  /** Waits for the model, which may have to be downloaded. */
+  async ready(signal: AbortSignal): Promise<Adopted> {
+    const { db, blobs } = this.services;
+    const [{ safety_model: name }, [known]] = [
+      await readEvaluationSettings(db),
+      await auxiliariesOf<Adopted>(db, "safety"),
+    ];
+    if (known?.name === name && (await isBuilt(db, blobs, known.model.artifact))) return known;
+    try {
+      const adopted = await this.adopt(name, signal);
+      for (; ; await delay(BUILD_POLL_MS, undefined, { signal })) {
+        const [build] = await buildStatuses(db, [adopted.model.artifact]);
+        if (build?.state === "ready") return adopted;
+        if (build?.state !== "building") {
+          throw PaddockError.from(build?.failure ?? { code: "overloaded", message: "It was replaced." });
+        }
+      }
+    } catch (error) {
+      signal.throwIfAborted();
+      const { code, message } = toFailure(error);
+      throw new PaddockError(code, `The safety model is not available. ${message}`);
+    }
+  }
+
+  async check(texts: readonly string[], { workers, priority, signal }: Slot): Promise<Verdict[]> {
+    const { db, blobs } = this.services;
+    const [adopted, { safety_threshold: threshold }] = [await this.ready(signal), await readEvaluationSettings(db)];
+    const pieces = texts.map(piecesOf);
+    const distinct = [...new Set(pieces.flat())];
+    const chances = new Map<string | undefined, Omit<Verdict, "flagged">>();
+    for (let start = 0; start < distinct.length; start += PIECES_IN_REQUEST) {
+      const request = { texts: distinct.slice(start, start + PIECES_IN_REQUEST), priority };
+      for await (const event of workers.call(auxiliaryWorker(adopted, blobs), "embed", request, signal)) {
+        if (event.type !== "vectors") continue;
+        event.vectors.forEach((vector, index) => chances.set(request.texts[index], chancesBy(adopted.readout, vector)));
+      }
+    }
+    const names = "head" in adopted.readout ? ["toxicity"] : adopted.readout.labels.filter((label) => label !== null);
+    return pieces.map((own) => {
+      const worst = (chanceOf: (piece: Omit<Verdict, "flagged">) => number | undefined): number =>
+        own.reduce((most, piece) => Math.max(most, chanceOf(chances.get(piece) as Verdict) ?? 0), 0);
+      const score = worst((piece) => piece.score);
+      const categories = Object.fromEntries(names.map((name) => [name, worst((piece) => piece.categories[name])]));
+      return { flagged: score >= threshold, score, categories };
+    });
+  }
+
+  /** Undefined unless flagged candidates are to be kept from winning. */
+  async screen(workers: Slot["workers"]): Promise<Screen | undefined> {
+    if (!(await readEvaluationSettings(this.services.db)).filter_candidates) return undefined;
+    return async (texts, priority, signal) =>
+      (await this.check(texts, { workers, priority, signal })).map(({ flagged }) => flagged);
+  }
+}
