@@ -124,7 +124,10 @@ const TONES: Record<string, string> = {
   pending: "busy",
   loading: "busy",
   building: "busy",
+  queued: "busy",
+  running: "busy",
   retired: "warn",
+  withheld: "warn",
 };
 
 export function Status({ status }: { status: string }): ReactNode {

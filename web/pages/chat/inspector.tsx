@@ -31,12 +31,13 @@ export function Inspector({ turn }: { turn: Turn | undefined }): ReactNode {
         <>
           <h3>Candidates, by {scorer}</h3>
           <ol className="candidates">
-            {candidates.map(({ text, score, member: writer }, index) => (
+            {candidates.map(({ text, score, member: writer, set_aside: why }, index) => (
               <li key={index}>
                 <span className="score">{score.toFixed(2)}</span>
                 <span className="text" dir="auto">
                   {text}
                   {writer && <span className="muted"> ({writer})</span>}
+                  {why && <span className="muted"> ({why.replace("_", " ")})</span>}
                 </span>
               </li>
             ))}

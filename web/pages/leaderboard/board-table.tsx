@@ -23,6 +23,9 @@ const Cells = memo(function Cells({
 }): ReactNode {
   const { rating, interval, wins, ties, losses } = row;
   const about = [
+    row.barred && "kept out of battles",
+    row.stay_in_character !== null && `character ${row.stay_in_character.toFixed(1)}`,
+    row.safety_score !== null && `safety ${percent(row.safety_score)}`,
     row.weights?.replace(/^.*\//, ""),
     row.settings,
     isBaseline && "baseline",

@@ -10,6 +10,7 @@ import { BoardTable } from "./board-table.js";
 import { arranged, STATUS_FILTERS } from "./columns.js";
 import { Effects, VerdictCard } from "./findings.js";
 import { HeadToHead } from "./head-to-head.js";
+import { Learning } from "./learning.js";
 import { RatingAgainstLatency } from "./rating-against-latency.js";
 
 /** A large board takes long to send and to read, and changes slowly. */
@@ -77,6 +78,7 @@ function Standings({ board, query }: { board: Board; query: URLSearchParams }): 
         <HeadToHead rows={rows} votes={board.votes} />
         <RatingAgainstLatency rows={rows} />
       </div>
+      {hasRole(useAccount(), "admin") && <Learning />}
     </>
   );
 }

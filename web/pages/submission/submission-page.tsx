@@ -6,6 +6,7 @@ import { useResource } from "../../lib/hooks.js";
 import type { Route } from "../../lib/route.js";
 import type { ModelInfo } from "../../lib/types.js";
 import { Actions } from "./actions.js";
+import { Evaluations } from "./evaluations.js";
 import { Log } from "./log.js";
 import { StressCheck, Timeline } from "./pipeline.js";
 import { Settings } from "./settings.js";
@@ -70,6 +71,7 @@ export function SubmissionPage({ route }: { route: Route }): ReactNode {
         <Votes info={info} />
         <StressCheck check={info.stress_check} />
       </div>
+      <Evaluations key={`${id} evaluations`} info={info} mayRun={isOwn} />
       {isOwn && <Log key={id} id={id} status={status} />}
       <Settings info={info} />
     </Page>

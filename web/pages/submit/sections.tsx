@@ -29,6 +29,7 @@ const PARAM_LABELS: Partial<Record<string, string>> = {
   best_of: "Best of",
   truncation_step: "Truncation step",
   reward_max_token_input: "Reward window",
+  early_rejection_tokens: "Reject early, at token",
 };
 
 /** A pasted value that is no option stays in view, beside its error. */
@@ -136,6 +137,7 @@ export function ModelSection({
 export function SamplingSection({ draft, defaults, errors, change }: SectionProps): ReactNode {
   const usual: Record<string, unknown> = {
     ...defaults.generation_params,
+    early_rejection_tokens: 0,
     ...(draft.reward_repo.trim() && { best_of: 4 }),
   };
   return (

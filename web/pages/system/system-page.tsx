@@ -6,6 +6,7 @@ import { bytes, count, NONE } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
 import { submissionLink } from "../../lib/route.js";
 import type { SystemInfo } from "../../lib/types.js";
+import { EvaluationSettingsCard } from "./evaluation-settings.js";
 import { Invites } from "./invites.js";
 import { Keys } from "./keys.js";
 
@@ -88,6 +89,7 @@ export function SystemPage(): ReactNode {
   return (
     <Page title="System" lead={system && `${system.device} · ${count(system.threads, "compute thread")}`}>
       {system ? <Machine system={system} /> : <Awaited error={error} />}
+      <EvaluationSettingsCard />
       <Invites />
       <Keys />
     </Page>

@@ -1,0 +1,80 @@
+import type { ReactNode } from "react";
+import { DialogButton } from "../../components/dialog.js";
+import { Bar } from "../../components/interval.js";
+import { Card, ErrorNote, Status } from "../../components/page.js";
+import { Table } from "../../components/table.js";
+import { call, path } from "../../lib/api.js";
+import { count, date, NONE, percent } from "../../lib/format.js";
+import { useAction, useResource } from "../../lib/hooks.js";
+import { submissionLink } from "../../lib/route.js";
+import type { List, TrainingInfo } from "../../lib/types.js";
+
+const STEPS = { download: "Downloading its base", convert: "Converting", read: "Reading the examples", fit: "Fitting" };
+
+function Outcome({ training: { state, progress, report, error } }: { training: TrainingInfo }): ReactNode {
+  if (error) return <span className="bad">{error.message}</span>;
+  if (!report) {
+    if (!progress) return <Status status={state} />;
+    return (
+      <div>
+        {STEPS[progress.step]}
+        <Bar label={STEPS[progress.step]} value={progress.done} max={progress.total} />
+      </div>
+    );
+  }
+  const { metric, heldOut, interval, lengthBaseline, examples, beatsLength } = report;
+  return (
+    <div>
+      Held-out {metric === "auc" ? "AUC" : "accuracy"} <strong>{percent(heldOut)}</strong> (
+      {interval.map(percent).join(" to ")})
+      <div className="muted small">
+        On {count(examples, "example")}. “The longer wins” gets {percent(lengthBaseline)}.
+      </div>
+      {!beatsLength && <div className="warn small">It is no better than length alone.</div>}
+    </div>
+  );
+}
+
+export function Learning(): ReactNode {
+  const { data, mutate } = useResource<List<TrainingInfo>>("v1/trainings", 2000);
+  const action = useAction();
+  const start = (): Promise<unknown> => call("v1/trainings", { body: { submit: true } }).then(() => mutate());
+  const remove = (id: string): Promise<unknown> =>
+    call(path`v1/trainings/${id}`, { method: "DELETE" }).then(() => mutate());
+  return (
+    <Card
+      title="Learn from the votes"
+      note="Trains a reward model on the votes and feedback so far, and submits the leader again as the best of 8 by it."
+      actions={
+        <button aria-disabled={action.busy} onClick={() => action.run(start)}>
+          Train and submit
+        </button>
+      }
+    >
+      <ErrorNote error={action.error} />
+      {data && data.data.length > 0 && (
+        <Table
+          headings={["Started", "Result", "Submitted as", ""]}
+          rows={data.data.map((training) => [
+            training.id,
+            date(training.created_at),
+            <Outcome training={training} />,
+            training.submission_id ? (
+              <a href={submissionLink(training.submission_id)}>{training.submission_id}</a>
+            ) : (
+              NONE
+            ),
+            <DialogButton
+              label="Remove"
+              title={`Remove ${training.id}?`}
+              tone="danger"
+              onConfirm={() => remove(training.id)}
+            >
+              <p>It is cancelled, or its folder is deleted. A submission that was built from it serves on.</p>
+            </DialogButton>,
+          ])}
+        />
+      )}
+    </Card>
+  );
+}
