@@ -237,6 +237,42 @@ test("a guest votes on a phone, blind, and the board changes", async () => {
   await review(page, "submission-full");
 });
 
+test("a submission shows its evaluations, and an admin sets them up and learns from the votes", async () => {
+  await page.goto(`${server.url}/#/system`);
+  await press("Change");
+  await dialog().getByLabel("Judge", { exact: true }).fill("nobody");
+  await press("Save", dialog());
+  await see(dialog(), "The judge must be a deployed model");
+  await dialog().getByLabel("Judge", { exact: true }).fill("");
+  await dialog().getByLabel("Least safety score for the arena").fill("0.05");
+  await press("Save", dialog());
+  await see(page, /^0\.05$/);
+
+  const id = (await admin.deploy({ model_repo: fixture("tiny-llama"), generation_params: { max_output_tokens: 4 } }))
+    .submission_id;
+  await page.goto(`${server.url}/#/submissions/${id}`);
+  await see(page, "It has not been evaluated");
+  await press("Evaluate");
+  for (const text of ["Asked late", "Replies that pass", "Replies a second"]) await see(page, text);
+  await pressByKeyboard(page, page.getByText("192 sample replies"));
+  await see(page, "To Ines: What is your ferry called? · misses the fact");
+  await review(page, "submission-evaluated");
+
+  await open("Leaderboard");
+  await see(page, /character 0\.0 · safety \d+%/);
+  await admin.ok(`/models/${id}/deactivate`);
+  for (let vote = 0; vote < 10; vote++) {
+    const battle = await admin.ok("/v1/battles", { character: "ada", message: `Tell me ${vote} things.` });
+    await admin.ok(`/v1/battles/${battle.id}/vote`, { winner: vote % 2 ? "a" : "b" });
+  }
+  await press("Train and submit");
+  await see(page, "It is no better than length alone.");
+  await review(page, "leaderboard-learnt");
+  await pressByKeyboard(page, link(page, /_v4$/));
+  await see(page, "+ learnt reward");
+  await admin.ok(`/models/${(await admin.ok("/v1/trainings")).data[0].submission_id}/teardown`);
+});
+
 test("a voter uploads a card, chats, and carries on from the reply that they chose", async () => {
   await guest.goto(`${server.url}/#/arena/characters`);
   await see(guest, "Ada Marsh");
