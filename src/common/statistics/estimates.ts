@@ -30,7 +30,8 @@ function wilson(p: number, n: number, z: number): [number, number] {
   const centre = p + z ** 2 / (2 * n);
   const margin = z * Math.sqrt((p * (1 - p)) / n + z ** 2 / (4 * n ** 2));
   const scale = 1 + z ** 2 / n;
-  return [Math.max(0, (centre - margin) / scale), Math.min(1, (centre + margin) / scale)];
+  // Rounding would leave 0 and 1 just outside their own intervals.
+  return [p === 0 ? 0 : (centre - margin) / scale, p === 1 ? 1 : (centre + margin) / scale];
 }
 
 /** For one independent answer from each of `n` users. */
