@@ -243,6 +243,15 @@ describe("what the engine cannot represent is refused by name", () => {
     });
   });
 
+  test("RWKV 7 with heads that a vector kernel would overrun", async () => {
+    const narrow = (tensors) => {
+      for (const [name, tensor] of Object.entries(tensors)) if (name.endsWith(".r_k")) tensor.shape = [4, 32];
+    };
+    await expect(planFolder(variant("families/rwkv7", { "model.safetensors": narrow }))).rejects.toThrow(
+      /heads are 32 wide.*multiple of 64/,
+    );
+  });
+
   test("an embedder's extra layer", async () => {
     const modules = JSON.stringify([{ path: "2_Dense", type: "sentence_transformers.models.Dense" }]);
     const folder = variant("families/bert", { ...config({ architectures: ["BertModel"] }), "modules.json": modules });

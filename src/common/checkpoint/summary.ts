@@ -1,3 +1,4 @@
+import { unsupported } from "../hub/refusals.js";
 import { type GgufMetadata, PADDOCK_KEYS, POOLING, storedBytes } from "./gguf-types.js";
 
 /** A reward model is a classifier that gives one number. */
@@ -93,6 +94,17 @@ function kindOf(keys: ArchitectureKeys, has: (key: string) => boolean): ModelKin
   return isEncoder && Array.isArray(labels) && labels.length <= 2 ? "reward" : "classifier";
 }
 
+/** On AVX-512, ggml's RWKV 7 kernel steps by this many, and reads past the end of a head of any other size. */
+const WKV_STEP = 64;
+
+function requireWholeSteps(keys: ArchitectureKeys): void {
+  const width = keys.number("wkv.head_size");
+  if (!keys.name.endsWith("rwkv7") || width % WKV_STEP === 0) return;
+  throw unsupported(
+    `The model's heads are ${width} wide, and the engine computes RWKV 7 rightly only at a multiple of ${WKV_STEP}. Choose another model.`,
+  );
+}
+
 /** The part of a summary that a GGUF's header gives, whoever wrote it. `embedded` lists keys that are yet to be filled. */
 export function summarize(
   metadata: GgufMetadata,
@@ -100,6 +112,7 @@ export function summarize(
   embedded: readonly string[] = [],
 ): Pick<ModelSummary, keyof MemoryNeeds | "version" | "kind" | "contextTokens" | "hasChatTemplate" | "notes"> {
   const keys = new ArchitectureKeys(metadata);
+  requireWholeSteps(keys);
   const hasLongRope = tensors.some(({ name }) => name === "rope_factors_long.weight");
   const shortRopeTokens = (hasLongRope && keys.number("rope.scaling.original_context_length")) || undefined;
   return {
