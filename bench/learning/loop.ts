@@ -17,7 +17,9 @@ const POLL_MS = 500;
 
 /** The voters are scripts, and stand in for people. Two replies that both have it, or both lack it, are a tie. */
 export const TASTES = {
-  /** The reply asks something back. */
+  /** The reply ends its last sentence. */
+  finished: (reply: string) => /[.!?]\W*$/.test(reply),
+  /** It asks something back, anywhere in it. */
   question: (reply: string) => reply.includes("?"),
   /** It opens with the character's own "I". */
   opening: (reply: string) => /^\W*I\b/.test(reply),

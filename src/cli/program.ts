@@ -1,11 +1,12 @@
-import { createRequire } from "node:module";
 import { Command } from "commander";
 
+import { VERSION } from "../common/version.js";
 import { arenaCommand } from "./commands/arena.js";
 import { blendCommand } from "./commands/blend.js";
 import { charactersCommand, chatsCommand } from "./commands/characters.js";
 import { chatCommand } from "./commands/chat.js";
 import { compareCommand } from "./commands/compare.js";
+import { connectCommand } from "./commands/connect.js";
 import { convertCommand } from "./commands/convert.js";
 import { doctorCommand } from "./commands/doctor.js";
 import { endpointsCommand, promoteCommand, rollbackCommand } from "./commands/endpoints.js";
@@ -19,6 +20,7 @@ import { leaderboardCommand } from "./commands/leaderboard.js";
 import { lifecycleCommands } from "./commands/lifecycle.js";
 import { listCommand } from "./commands/list.js";
 import { logsCommand } from "./commands/logs.js";
+import { modelsCommand } from "./commands/models.js";
 import { prepareCommand } from "./commands/prepare.js";
 import { rateCommand } from "./commands/rate.js";
 import { retireCommand } from "./commands/retire.js";
@@ -28,11 +30,14 @@ import { submitCommand } from "./commands/submit.js";
 import { improveCommand, trainCommand } from "./commands/train.js";
 import { voteCommand } from "./commands/vote.js";
 
-const { version } = createRequire(import.meta.url)("../../package.json") as { version: string };
 export const program = new Command("paddock")
   .description("Take a chat model from a Hugging Face repository to a checked, served endpoint.")
-  .version(version)
-  .addHelpText("after", "\nExample:\n  paddock serve HuggingFaceTB/SmolLM2-135M-Instruct");
+  .version(VERSION)
+  .addHelpText("after", "\nExample:\n  paddock serve HuggingFaceTB/SmolLM2-135M-Instruct")
+  .hook("preSubcommand", async (_, chosen) => {
+    // Before the command reads its variables.
+    if (chosen === serveCommand) await (await import("./localai/environment.js")).adoptEnvironment();
+  });
 const GROUPS = {
   "Models:": [
     serveCommand,
@@ -43,6 +48,8 @@ const GROUPS = {
     logsCommand,
     chatCommand,
     ...lifecycleCommands,
+    modelsCommand,
+    connectCommand,
     inspectCommand,
     convertCommand,
     doctorCommand,

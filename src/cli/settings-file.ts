@@ -6,6 +6,7 @@ import { parse } from "yaml";
 import { PaddockError, rootCause } from "../common/errors.js";
 import { isRecord } from "../common/text.js";
 import { sourceName } from "./options.js";
+import { fromPreset, isPreset } from "./presets.js";
 
 /** Settings with long templates reach a few kilobytes. */
 const MAX_SETTINGS_BYTES = 256 << 10;
@@ -32,9 +33,14 @@ export function keysAndValues(value: unknown): Record<string, unknown> {
   throw new Error("it holds no keys and values");
 }
 
-/** Reads a submission. Folders that it names are relative to the file. */
+export async function readPreset(path: string): Promise<Record<string, unknown>> {
+  return fromPreset(await readDataFile(path, "preset", keysAndValues), path);
+}
+
+/** Reads a submission, or a SillyTavern preset. Folders that it names are relative to the file. */
 export async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
   const settings = await readDataFile(path, "settings", keysAndValues);
+  if (isPreset(settings)) return { generation_params: fromPreset(settings, path) };
   for (const key of ["model_repo", "base_repo", "reward_repo", "reward_base_repo"]) {
     if (typeof settings[key] === "string") settings[key] = sourceName(settings[key], dirname(path));
   }

@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import { z } from "zod";
 
 export const HOUR_MS = 3_600_000;
@@ -14,3 +15,11 @@ export const timeSchema = z
   .transform((text) => text.replace(/^(\S{10}) /, "$1T").replace(/ (?=\d\d:\d\d$)/, "+"))
   .pipe(z.iso.datetime({ offset: true, error: TIME_RULE }))
   .transform((text) => Date.parse(text));
+
+/** Stops waiting, and leaves the work to go on. */
+export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const listener = addAbortListener(signal, () => reject(signal.reason as Error));
+    void promise.then(resolve, reject).finally(() => listener[Symbol.dispose]());
+  });
+}

@@ -60,6 +60,9 @@ export function integerIn(min: number, max: number): z.ZodNumber {
   return z.number(rule).min(min, rule).max(max, rule).int(rule);
 }
 
+/** What each `boundedArray` holds, which its own schema does not show. */
+export const ITEM_SCHEMAS = z.registry<{ item: unknown }>();
+
 /** Counts first and stops at the first bad item, since an error for each of a million would exhaust memory. */
 export function boundedArray<T>(item: z.ZodType<T>, min: number, max: number): z.ZodType<T[]> {
   const rule = `must be a list of ${min} to ${max} items`;
@@ -80,5 +83,6 @@ export function boundedArray<T>(item: z.ZodType<T>, min: number, max: number): z
         items.push(result.data);
       }
       return items;
-    });
+    })
+    .register(ITEM_SCHEMAS, { item });
 }

@@ -11,14 +11,16 @@ import { Activity } from "./backends/worker/activity.js";
 import { WorkerClient } from "./backends/worker/client.js";
 import { runBuild } from "./catalog/builds.js";
 import { Collector } from "./catalog/collector.js";
+import { type FolderOptions, openFolder } from "./catalog/folder/open.js";
 import { Models } from "./catalog/models.js";
 import { LeasedLoop } from "./db/leased-loop.js";
 import { openDatabase } from "./db/open.js";
 import { Evaluations } from "./evaluation/evaluations.js";
 import { runEvaluation } from "./evaluation/runner.js";
 import { SafetyFilter } from "./evaluation/safety-filter.js";
-import { createApp } from "./http/app.js";
+import { type AppOptions, createApp } from "./http/app.js";
 import { type Address, listen, needsKeys } from "./http/listen.js";
+import { Metrics } from "./http/metrics.js";
 import { guessPublicUrl } from "./http/public-url.js";
 import type { Runtime } from "./runtimes/runtime.js";
 import { Endpoints } from "./serving/endpoints.js";
@@ -39,7 +41,7 @@ const CONCURRENT_STAGES = 8;
 /** Actions sweep at once; this catches what failed or was cut short. */
 const SWEEP_INTERVAL_MS = 10_000;
 
-export interface ServerOptions {
+export interface ServerOptions extends FolderOptions, Omit<AppOptions, "isPublic" | "ownKey" | "whyNotReady"> {
   address: Address;
   dataFolder: string;
   hub: HubAccess;
@@ -47,6 +49,7 @@ export interface ServerOptions {
   log: Logger;
   /** Repositories or folders to serve from the start. `/readyz` waits for them. */
   preload?: string[];
+  defaultModel?: string;
   /** Listen beyond loopback even with no keys. */
   allowInsecure?: boolean;
   /** What invite links begin with. */
@@ -64,6 +67,8 @@ export interface RunningServer {
   url: string;
   /** The submission that serves each of `preload`. */
   preloaded: string[];
+  /** Settles once the folder's models are installed and loaded as asked. */
+  prepared: Promise<void>;
   /** An admin key that is stored nowhere, and ends with the server. */
   ownKey: string;
   close(): Promise<void>;
@@ -76,14 +81,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const database = await openDatabase(dataFolder);
   const { db } = database;
   const keys = new Keys(db);
-  if (address.isPublic && !options.allowInsecure && !(await keys.exist())) {
+  if (address.isPublic && !options.allowInsecure && !options.apiKeys?.length && !(await keys.exist())) {
     await database.close();
     throw needsKeys(address);
   }
   const blobs = await BlobFolder.open(dataFolder);
   const activity = new Activity();
   const workers = new WorkerClient(runtime, activity);
-  const services = { db, blobs, hub, runtime, workers, models: new Models(db, blobs) };
 
   const builds = new LeasedLoop({
     db,
@@ -91,8 +95,12 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     table: "artifacts",
     concurrency: CONCURRENT_BUILDS,
     handle: (lease) =>
-      activity.during("background", () => runBuild({ ...services, firstRetryMs }, lease)).then(() => database.scrub()),
+      activity
+        .during("background", () => runBuild({ db, blobs, hub, runtime, firstRetryMs }, lease))
+        .then(() => database.scrub()),
   });
+  const local = openFolder({ db, blobs, hub, runtime, builds, log, firstRetryMs }, options);
+  const services = { db, blobs, hub, runtime, workers, models: new Models(db, blobs, local.folderModels) };
   const safety = new SafetyFilter({ ...services, builds });
   const evaluating = {
     ...services,
@@ -154,7 +162,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
         .during("background", () => runTraining({ ...services, firstRetryMs }, lease))
         .then(() => pipeline.wake()),
   });
-  const loops = [builds, pipeline, battleQueue, evaluationQueue, trainingQueue];
+  const loops = [builds, pipeline, battleQueue, evaluationQueue, trainingQueue, local.loop];
 
   const scrub = (): Promise<void> => database.scrub();
   const chores = [
@@ -163,6 +171,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     () => arena.preparation.requeueStale(),
     () => evaluations.catchUp(),
     () => eraseExpired(db),
+    () => local.folderModels.releaseUnused(),
     () => collector.sweep(),
     scrub,
   ];
@@ -176,7 +185,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   async function whyNotReady(): Promise<string | undefined> {
     if (preloaded.length < preload.length) return "the models to serve are being submitted";
     for (const id of preloaded) if ((await submissions.find(id))?.status === "pending") return `${id} is pending`;
-    return undefined;
+    return local.whyNotReady();
   }
 
   await collector.removeLeftovers();
@@ -185,6 +194,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const app = createApp(
     {
       ...services,
+      ...local,
+      defaultModel: options.defaultModel,
+      metrics: new Metrics(runtime),
       log,
       keys,
       invites: new Invites(db),
@@ -202,7 +214,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       publicUrl,
       prepareAhead: options.prepareAhead ?? true,
     },
-    { isPublic: address.isPublic, ownKey, whyNotReady },
+    { ...options, isPublic: address.isPublic, ownKey, whyNotReady },
   );
   const http = await listen(app, address).catch(async (error: unknown) => {
     await database.close();
@@ -212,6 +224,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   for (const loop of loops) loop.wake();
   async function close(): Promise<void> {
     clearInterval(sweeps);
+    local.close();
     await Promise.all([http.close(), ...loops.map((loop) => loop.stop())]);
     await sweep();
     await runtime.close();
@@ -225,5 +238,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     await close();
     throw error;
   }
-  return { url: http.url, preloaded, ownKey, close };
+  const prepared = local.prepare(workers);
+  // Whoever does not wait for it finds the failure at /readyz.
+  prepared.catch(() => undefined);
+  return { url: http.url, preloaded, prepared, ownKey, close };
 }

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Option } from "commander";
 import type { Backend } from "../../common/protocol/devices.js";
@@ -7,10 +8,11 @@ import { Tunings } from "../../control/runtimes/local/tunings.js";
 import type { RunningServer } from "../../control/server.js";
 import { Client } from "../client.js";
 import { follow, requireDeployed, sampleRequest } from "../follow.js";
+import { LOCALAI_OPTIONS, type LocalAiOptions, modelsPathOf, swallowed } from "../localai/options.js";
 import { command, dataOption, deviceOption, parseCount, sourceName, threadsOption } from "../options.js";
 import { printable } from "../terminal.js";
 
-interface ServeOptions {
+interface ServeOptions extends LocalAiOptions {
   address: string;
   data: string;
   device: Backend | "auto";
@@ -42,12 +44,15 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     import("../../control/runtimes/local/runtime.js"),
     import("../../control/server.js"),
   ]);
-  const log = pino({ level: options.logLevel, base: undefined }, destination(2));
+  const { localAiSettings } = await import("../localai/settings.js");
+  const log = pino({ level: options.debug ? "debug" : options.logLevel, base: undefined }, destination(2));
   const allowInsecure = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
   const device = await chooseDevice(options.device);
   for (const problem of device.problems) console.error(printable(problem));
   if (device.problems.length > 0 || device.backend !== "cpu") console.error(printable(`Computing on ${device.name}`));
+  const localAi = await localAiSettings(options);
   return startServer({
+    ...localAi.server,
     address: parseAddress(options.address),
     allowInsecure,
     prepareAhead: options.prepareAhead,
@@ -57,6 +62,7 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     dataFolder: resolve(options.data),
     hub: hubAccessFromEnv(process.env),
     runtime: new LocalRuntime({
+      ...localAi.runtime,
       log,
       device,
       shiftCache: options.shiftCache,
@@ -84,13 +90,15 @@ async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<
 }
 
 async function serve(models: string[], options: ServeOptions): Promise<void> {
-  const server = await start(models, options);
+  const server = await start([...swallowed, ...models], options);
   console.log(`paddock is listening on ${server.url}, with its data in ${resolve(options.data)}`);
   console.log("Open that address in a browser for the console.");
-  if (models.length === 0) console.log(`Add a model with: paddock submit owner/name --url ${server.url}`);
+  const folder = modelsPathOf(options);
+  if (folder) console.log(`The models folder is ${folder}${existsSync(folder) ? "" : ", which does not exist yet"}`);
+  else if (models.length === 0) console.log(`Add a model with: paddock submit owner/name --url ${server.url}`);
   const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
   try {
-    await Promise.race([stopped, showPreloads(server).then(() => stopped)]);
+    await Promise.race([stopped, Promise.all([showPreloads(server), server.prepared]).then(() => stopped)]);
   } finally {
     await server.close();
   }
@@ -137,7 +145,8 @@ export const serveCommand = command(
   .addOption(
     new Option("--log-level <level>", "the server's own log, as JSON on stderr")
       .env("PADDOCK_LOG_LEVEL")
-      .choices(["error", "warn", "info"])
+      .choices(["error", "warn", "info", "debug"])
       .default("warn"),
   )
   .action(serve);
+for (const option of LOCALAI_OPTIONS) serveCommand.addOption(option);

@@ -2,6 +2,7 @@ import { defined } from "../../common/validation.js";
 import type { ModelInfo } from "../../control/http/chaiverse/model-info.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
+import { toPreset } from "../presets.js";
 import { printColumns, printJson } from "../terminal.js";
 
 function rows(info: ModelInfo): [string, string][] {
@@ -39,6 +40,7 @@ function rows(info: ModelInfo): [string, string][] {
     Context: info.context_tokens && `${info.context_tokens} tokens`,
     Formatter: formatter(info.formatter),
     Generation: pairs(info.generation_params ?? {}, (value) => JSON.stringify(value)),
+    Settings: info.lock_settings && "locked",
     Reward: info.reward_repo && `${info.reward_repo} (${info.reward_quantization ?? "not inspected"})`,
     "Reward formatter": formatter(info.reward_formatter),
     Scores: pairs(defined({ stay_in_character, user_preference, entertaining, safety_score }), (score: number) =>
@@ -58,8 +60,10 @@ export const showCommand = clientCommand(
   "paddock show openai-community-gpt2_v1",
 )
   .argument("<submission>", "an id, or a repository's name")
-  .action(async (name: string, { url, json }: ClientOptions) => {
+  .option("--preset", "print its sampling settings as a preset for SillyTavern")
+  .action(async (name: string, { url, json, preset }: ClientOptions & { preset?: boolean }) => {
     const info = await new Client(url).info(name);
-    if (json) printJson(info);
+    if (preset) printJson(toPreset(info));
+    else if (json) printJson(info);
     else printColumns(rows(info));
   });

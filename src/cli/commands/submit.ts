@@ -14,7 +14,7 @@ import {
   SOURCE_HELP,
   sourceName,
 } from "../options.js";
-import { readSettingsFile } from "../settings-file.js";
+import { readPreset, readSettingsFile } from "../settings-file.js";
 
 /** Each is a flag of the same name, with hyphens. */
 const NUMBER_PARAMS = {
@@ -26,6 +26,9 @@ const NUMBER_PARAMS = {
   presence_penalty: "default: 0",
   frequency_penalty: "default: 0",
   repetition_penalty: "default: 1",
+  typical_p: "default: 1",
+  dry_multiplier: "discourage repeated phrases, such as 0.8 (default: off)",
+  xtc_probability: "how often to pass over the likeliest tokens, such as 0.5 (default: off)",
   max_input_tokens: "truncate prompts to this length",
   max_output_tokens: "end replies at this length",
   early_rejection_tokens: "score the candidates at this length, such as 8, and finish only the best (default: off)",
@@ -38,6 +41,8 @@ const paramOptions = Object.entries(NUMBER_PARAMS).map(([key, description]) => (
 
 interface SubmitOptions extends ClientOptions, Record<string, unknown> {
   settings?: string;
+  preset?: string;
+  lock?: boolean;
   name?: string;
   quant?: string;
   formatter?: string;
@@ -55,10 +60,12 @@ async function submissionFrom(model: string | undefined, options: SubmitOptions)
   const modelIsFile = options.settings === undefined && /\.(json|ya?ml)$/i.test(model ?? "");
   const file = modelIsFile ? model : options.settings;
   const base = file === undefined ? {} : await readSettingsFile(file);
-  const params = defined({
+  const preset = options.preset === undefined ? {} : await readPreset(options.preset);
+  const flags = defined({
     ...Object.fromEntries(paramOptions.map(({ key, option }) => [key, options[option.attributeName()]])),
     stopping_words: options.stop,
   });
+  const params = { ...preset, ...flags };
   const submission: Record<string, unknown> = {
     ...base,
     ...defined({
@@ -66,6 +73,7 @@ async function submissionFrom(model: string | undefined, options: SubmitOptions)
       base_repo: options.base,
       model_name: options.name,
       quantization: options.quant,
+      lock_settings: options.lock,
       formatter: options.formatter,
       reward_repo: options.reward && sourceName(options.reward),
       reward_base_repo: options.rewardBase && sourceName(options.rewardBase),
@@ -93,6 +101,8 @@ export const submitCommand = clientCommand(
 )
   .argument("[model]", SOURCE_HELP)
   .option("--settings <file>", "a submission as JSON or YAML; flags override it")
+  .option("--preset <file>", "sampling settings that SillyTavern has exported")
+  .option("--lock", "ignore the settings that clients send")
   .option("--name <name>", "a display name")
   .addOption(baseOption())
   .addOption(quantOption())

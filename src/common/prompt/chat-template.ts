@@ -1,8 +1,17 @@
-import { randomUUID } from "node:crypto";
 import { createContext, Script } from "node:vm";
 import { Template } from "@huggingface/jinja";
 import { PaddockError, rootCause, systemCode } from "../errors.js";
-import type { Conversation, Layout, Message, Prompt, TokenCounter } from "./conversation.js";
+import {
+  type CallSyntax,
+  type Conversation,
+  type Layout,
+  type Message,
+  type Prompt,
+  promptText,
+  type TokenCounter,
+} from "./conversation.js";
+import { Fence } from "./fence.js";
+import { argumentsOf, callsAsText } from "./tools.js";
 
 /** Real templates render thousands of messages in milliseconds; a repository's own may loop forever. */
 const RENDER_TIMEOUT_MS = 2000;
@@ -14,6 +23,27 @@ export interface SpecialTokens {
   /** A global pattern that matches the spelling of any special token. */
   pattern: RegExp;
 }
+
+type Scene = Pick<Conversation, "tools" | "templateOptions">;
+
+const PROBE = { name: "probe_tool", description: "probe description", parameters: { type: "object", properties: {} } };
+const PROBE_CHAT: Message[] = [
+  { role: "user", content: "a" },
+  { role: "assistant", content: "", calls: [{ id: "a12345678", name: PROBE.name, arguments: '{"key":1}' }] },
+  { role: "tool", content: "probe result", name: PROBE.name, callId: "a12345678" },
+];
+const PROBE_CALL = /(<tool_call>\s*|\n)\{"name": ?"probe_tool", ?"(\w+)": ?\{"key"/;
+
+/** As transformers hands a message to a template. */
+const forTemplate = ({ calls, callId, ...message }: Message): object => ({
+  ...message,
+  tool_call_id: callId,
+  tool_calls: calls?.map((call) => ({
+    id: call.id,
+    type: "function",
+    function: { name: call.name, arguments: argumentsOf(call) },
+  })),
+});
 
 /** For templates that insist on strict user and assistant turns, as Mistral's and Gemma's do. */
 function alternate(messages: readonly Message[]): Message[] {
@@ -30,9 +60,8 @@ function alternate(messages: readonly Message[]): Message[] {
 /** A model's own Jinja template. */
 export class ChatTemplate {
   private readonly template: Template;
-  /** Stands on both sides of a special spelling in a message while the template runs. No user can guess it. */
-  private readonly fence = `\uFDD0${randomUUID()}\uFDD0`;
   private readonly timedScope = createContext({});
+  private probed?: { syntax?: CallSyntax };
 
   constructor(
     source: string,
@@ -48,6 +77,22 @@ export class ChatTemplate {
     }
   }
 
+  /** Found by having it render a call. Undefined if it ignores tools, or writes them in a way that paddock cannot read. */
+  callSyntax(): CallSyntax | undefined {
+    if (!this.probed) {
+      this.probed = {};
+      try {
+        const text = promptText(this.run(PROBE_CHAT, { tools: [PROBE] }));
+        const [, lead = "", argumentsKey] = PROBE_CALL.exec(text) ?? [];
+        const isWhole = argumentsKey && text.includes(PROBE.description) && text.includes("probe result");
+        if (isWhole) this.probed.syntax = { isTagged: lead !== "\n", argumentsKey };
+      } catch {
+        // It refuses tools.
+      }
+    }
+    return this.probed.syntax;
+  }
+
   layout(conversation: Conversation, count: TokenCounter): Layout {
     const text = (content: string): number => count([{ text: content, inserted: true }]);
     // The template's own tokens, measured by rendering messages of one token each.
@@ -59,10 +104,10 @@ export class ChatTemplate {
     const hasSystem = Boolean(conversation.memory || conversation.example);
 
     return {
-      render: ({ memory, example, messages }) => {
+      render: ({ memory, example, messages, ...scene }) => {
         const system = [memory, example].filter(Boolean).join("\n");
         const keepsSystem = system !== "" || (memory !== undefined && example === undefined);
-        return this.render(keepsSystem ? [{ role: "system", content: system }, ...messages] : messages);
+        return this.render(keepsSystem ? [{ role: "system", content: system }, ...messages] : messages, scene);
       },
       fixedTokens: () => (hasSystem ? overhead("system", "user") : overhead("user")) - perTurn(),
       sectionTokens: (section, content) => text(section === "example" && content ? `\n${content}` : content),
@@ -70,18 +115,13 @@ export class ChatTemplate {
     };
   }
 
-  private render(messages: readonly Message[]): Prompt {
-    const fenced = messages.map(({ role, content }) => ({
-      role,
-      content: content.replace(this.special.pattern, (spelling) => this.fence + spelling + this.fence),
-    }));
-    let output: string;
+  private render(messages: readonly Message[], scene: Scene = {}): Prompt {
     try {
-      output = this.run(fenced);
+      return this.run(messages, scene);
     } catch (refusal) {
       try {
         if (systemCode(refusal) === "ERR_SCRIPT_EXECUTION_TIMEOUT") throw refusal;
-        output = this.run(alternate(fenced));
+        return this.run(alternate(callsAsText(messages)), scene);
       } catch {
         throw new PaddockError(
           "invalid_request",
@@ -89,13 +129,21 @@ export class ChatTemplate {
         );
       }
     }
-    return output.split(this.fence).map((text, index) => ({ text, inserted: index % 2 === 1 }));
   }
 
-  private run(messages: readonly Message[]): string {
-    const { bos: bos_token, eos: eos_token } = this.special;
+  private run(messages: readonly Message[], { tools, templateOptions }: Scene): Prompt {
+    const { bos: bos_token, eos: eos_token, pattern } = this.special;
+    const fence = new Fence(pattern);
+    const given = fence.around({
+      ...templateOptions,
+      messages: messages.map(forTemplate),
+      tools: tools?.map(({ name, description = "", parameters }) => ({
+        type: "function",
+        function: { name, description, parameters },
+      })),
+    });
     this.timedScope.render = () =>
-      this.template.render({ messages, add_generation_prompt: true, bos_token, eos_token });
-    return callRender.runInContext(this.timedScope, { timeout: RENDER_TIMEOUT_MS }) as string;
+      this.template.render({ ...given, add_generation_prompt: true, bos_token, eos_token });
+    return fence.split(callRender.runInContext(this.timedScope, { timeout: RENDER_TIMEOUT_MS }) as string);
   }
 }

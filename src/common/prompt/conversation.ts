@@ -3,9 +3,30 @@ export const MAX_MESSAGES = 20_000;
 /** A name is repeated in every message of a prompt. */
 export const MAX_NAME_CHARS = 200;
 
+export interface Tool {
+  name: string;
+  description?: string;
+  /** A JSON Schema. */
+  parameters: Record<string, unknown>;
+  /** Arguments that break the schema are an error, not a warning. */
+  strict?: boolean;
+}
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  /** JSON, unless a client has sent back something else. */
+  arguments: string;
+}
+
 export interface Message {
   role: "user" | "assistant" | "system" | "tool";
   content: string;
+  /** Of its speaker, or of the tool whose result it is. */
+  name?: string;
+  calls?: ToolCall[];
+  /** The call that it answers. */
+  callId?: string;
 }
 
 export interface Conversation {
@@ -16,6 +37,11 @@ export interface Conversation {
   botName: string;
   userName: string;
   messages: Message[];
+  tools?: Tool[];
+  /** The start of the reply, which the model goes on from. */
+  opening?: string;
+  /** Further variables for the model's template, such as `enable_thinking`. */
+  templateOptions?: Record<string, unknown>;
 }
 
 /** From OpenAI's list, whose first system message is the persona. */
@@ -50,6 +76,14 @@ export interface Layout {
   fixedTokens(): number;
   sectionTokens(section: "memory" | "example", text: string): number;
   messageTokens(message: Message): number;
+}
+
+/** How a model writes a call: `{"name": …, "arguments": …}`, bare or between tags. */
+export interface CallSyntax {
+  isTagged: boolean;
+  argumentsKey: string;
+  /** Every reply is a call, and this function's `message` is the plain answer, as LocalAI's templates expect. */
+  answerName?: string;
 }
 
 /** The newest messages, within about 8,000 tokens, for a record that is kept of every turn. */

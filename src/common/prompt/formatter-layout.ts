@@ -20,8 +20,12 @@ export function formatterLayout(
   }
   const section = (name: "memory" | "example", text: string | undefined): Prompt =>
     text === undefined ? [] : fill(name === "memory" ? "memory_template" : "prompt_template", text);
-  const turn = ({ role, content }: Message): Prompt =>
-    fill(role === "assistant" ? "bot_template" : "user_template", content, OTHER_SPEAKERS[role]);
+  const turn = ({ role, content, name }: Message): Prompt =>
+    fill(
+      role === "assistant" ? "bot_template" : "user_template",
+      content,
+      role === "user" ? name : OTHER_SPEAKERS[role],
+    );
 
   return {
     render: ({ memory, example, messages }) => [

@@ -1,6 +1,8 @@
 import type { Failure } from "../errors.js";
 import type { Conversation } from "../prompt/conversation.js";
 import type { Formatter } from "../prompt/formatter.js";
+import type { GoFormatter } from "../prompt/go/layout.js";
+import type { ReplyShape, ReplySyntax } from "../prompt/grammar/shape.js";
 import type { Budget, Truncation } from "../prompt/truncation.js";
 import type { FixedTuning, Placement, Tuning } from "./devices.js";
 import type { Priority } from "./turns.js";
@@ -19,6 +21,8 @@ export interface LoadOptions {
   cacheBytes: number;
   /** What the pool takes. */
   poolBytes: number;
+  /** LoRA adapters as GGUF, applied while the model runs. */
+  adapters?: { path: string; scale: number }[];
 }
 
 /** The first line on a worker's stdin. The worker exits when that pipe closes. */
@@ -39,10 +43,24 @@ export interface Loaded {
 export type Failed = { type: "failed"; failure: Failure };
 export type WorkerStarted = { type: "ready"; port: number; loaded: Loaded } | Failed;
 
-export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: Formatter };
+export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: Formatter | GoFormatter };
 
 export type PromptInput = ChatInput | { kind: "text"; text: string } | { kind: "tokens"; tokens: number[] };
 
+/** The steps that narrow the choice of a token, in their default order, by llama.cpp's names. */
+export const SAMPLER_STEPS = ["temperature", "top_k", "top_p", "min_p", "typ_p", "xtc"] as const;
+export type SamplerStep = (typeof SAMPLER_STEPS)[number];
+
+export interface Dry {
+  multiplier: number;
+  base: number;
+  allowedLength: number;
+  /** The newest tokens that are searched; absent for all. */
+  window?: number;
+  breakers: string[];
+}
+
+/** What is optional is off when it is absent. */
 export interface Sampling {
   temperature: number;
   /** 0 is off. */
@@ -52,6 +70,19 @@ export interface Sampling {
   presencePenalty: number;
   frequencyPenalty: number;
   repetitionPenalty: number;
+  /** The newest tokens that the repetition penalty counts; absent for all. */
+  repetitionWindow?: number;
+  typicalP?: number;
+  dry?: Dry;
+  xtc?: { probability: number; threshold: number };
+  dynamicTemperature?: { range: number; exponent: number };
+  /** It takes the place of every step but the temperature. */
+  mirostat?: { version: number; tau: number; eta: number };
+  /** Steps that it leaves out are off. */
+  order?: SamplerStep[];
+  /** For a token, or for each token of a text. Null bans it. */
+  bias?: [token: number | string, bias: number | null][];
+  bannedStrings?: string[];
   /** Absent for fresh randomness. */
   seed?: number;
 }
@@ -62,9 +93,12 @@ export interface GenerateRequest {
   inputBudget?: Budget;
   /** Without it, a reply may fill the context. */
   maxOutputTokens?: number;
+  /** A limit that does not fit is lowered to what does, rather than refused. */
+  mayShortenReply?: boolean;
   candidates: number;
   sampling: Sampling;
   stop: string[];
+  shape?: ReplyShape;
   ignoreEos?: boolean;
   /** Report each token's log-probability, and this many of the likeliest alternatives. */
   logprobs?: number;
@@ -96,6 +130,8 @@ export interface Accepted {
   prompt: string;
   promptTokens: number;
   truncation?: Truncation;
+  /** How to read a chat's reply. */
+  syntax?: ReplySyntax;
 }
 
 export interface WorkStats {
@@ -118,6 +154,8 @@ export type GenerationEvent =
       tokenCount: number;
       meanLogprob?: number;
       tokenIds?: number[];
+      /** The stop word that ended it. */
+      stopWord?: string;
     };
 
 export interface ScoreRequest {
@@ -131,14 +169,32 @@ export interface ScoreRequest {
 
 export type ScoringEvent = { type: "scores"; scores: number[] };
 
-/** A text that is longer than the context loses its end. */
 export interface EmbedRequest {
-  texts: string[];
+  /** Each is a text, its tokens, or the two texts that a cross-encoder reads together. */
+  texts: (string | number[] | { pair: [string, string] })[];
+  /** Otherwise a text that is longer than the context loses its end. */
+  refusesLong?: boolean;
   priority: Priority;
 }
 
 /** An embedder's vectors, or a classifier's logits. */
 export type VectorsEvent = { type: "vectors"; vectors: number[][] };
+
+export interface TokenizeRequest {
+  input: PromptInput;
+  /** Whether a text gets the tokenizer's leading token, as a prompt does. */
+  isPrompt?: boolean;
+  priority: Priority;
+}
+
+export type TokensEvent = {
+  type: "tokens";
+  tokens: number[];
+  text: string;
+  chatTemplate?: string;
+  bos: string;
+  eos: string;
+};
 
 /** The body of `prepare`: a request that was just answered, and the reply that was sent. It is a hint, with no events. */
 export interface PrepareRequest {
@@ -154,4 +210,5 @@ export interface Operations {
   generate: { request: GenerateRequest; event: Accepted | GenerationEvent | Done };
   score: { request: ScoreRequest; event: Accepted | ScoringEvent | Done };
   embed: { request: EmbedRequest; event: Accepted | VectorsEvent | Done };
+  tokenize: { request: TokenizeRequest; event: Accepted | TokensEvent | Done };
 }

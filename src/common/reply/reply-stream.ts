@@ -9,6 +9,7 @@ export interface ReplyPiece<Note> {
   /** The notes of the tokens that begin in `text`. */
   notes: Note[];
   stopped: boolean;
+  stopWord?: string;
 }
 
 /** Turns token bytes into text that is safe to show: whole characters, and nothing that may become a stop word. */
@@ -24,8 +25,9 @@ export class ReplyStream<Note> {
     if (note !== undefined) this.heldNotes.push({ note, offset: this.held.length });
     this.held += this.decoder.decode(bytes, { stream: true });
     const stops = this.options.stop.map((word) => this.held.indexOf(word)).filter((index) => index >= 0);
-    if (stops.length > 0) return this.release(Math.min(...stops), true);
-    return this.release(this.safeLength(), false);
+    if (stops.length === 0) return this.release(this.safeLength(), false);
+    const at = Math.min(...stops);
+    return { stopWord: this.options.stop.find((word) => this.held.startsWith(word, at)), ...this.release(at, true) };
   }
 
   /** Releases what was held back. An unfinished character becomes U+FFFD. */

@@ -14,7 +14,10 @@ const NEUTRAL = {
   repetitionPenalty: 1,
 };
 const sampler = (settings, stream = "s", banned = []) =>
-  new Sampler({ ...NEUTRAL, ...settings }, stream, { prompt: new Set([1, 4]), banned: new Set(banned) });
+  new Sampler({ ...NEUTRAL, ...settings }, stream, {
+    prompt: [1, 4],
+    bias: new Map(banned.map((id) => [id, -Infinity])),
+  });
 
 test.each(EXPECTED.sampling.cases)("draws as transformers does with $settings", ({ settings, probabilities }) => {
   const logits = Float32Array.from(EXPECTED.sampling.logits);

@@ -1,91 +1,134 @@
 import { createHash } from "node:crypto";
-import type { Sampling } from "../../common/protocol/worker.js";
-import { largest, maximum, notANumber } from "./logits.js";
+import { PaddockError } from "../../common/errors.js";
+import { SAMPLER_STEPS, type Sampling } from "../../common/protocol/worker.js";
+import { dryPenalties } from "./dry.js";
+import { largest, maximum } from "./logits.js";
+import { Mirostat } from "./mirostat.js";
+import { type Choices, STEPS, sum } from "./sampler-steps.js";
 
-interface Choices {
-  ids: number[];
-  /** In proportion to probability; the likeliest has 1. */
-  weights: number[];
+/** After this many refused draws, it is quicker to ask about every token. */
+const MAX_REDRAWS = 8;
+
+export interface SamplerTokens {
+  prompt: readonly number[];
+  /** Added to the logits; -Infinity bans. */
+  bias: ReadonlyMap<number, number>;
+  textOf: (token: number) => string;
 }
 
-/** Draws tokens for one candidate, in transformers' order: penalties, temperature, top-k, top-p, min-p. */
+export interface Restriction {
+  /** One byte for each token, which is 0 where it is ruled out. */
+  allowed?: Uint8Array;
+  /** For a test that is too slow to put to every token. */
+  refuses?: (token: number) => boolean;
+}
+
+/** Draws tokens for one candidate: penalties first, then the steps, by default in transformers' order. */
 export class Sampler {
   private readonly counts = new Map<number, number>();
-  private draws = 0;
+  private readonly drawn: number[] = [];
+  private readonly mirostat?: Mirostat;
+  private seen?: Set<number>;
 
   constructor(
     private readonly settings: Sampling,
     /** Names this candidate's random stream. */
     private readonly stream: string,
-    private readonly tokens: { prompt: ReadonlySet<number>; banned: ReadonlySet<number> },
-  ) {}
+    private readonly tokens: SamplerTokens,
+  ) {
+    this.mirostat = settings.mirostat && new Mirostat(settings.mirostat);
+  }
 
-  /** Leaves `logits` as they were. */
-  sample(logits: Float32Array): number {
+  /** Leaves `given` as it was. */
+  sample(given: Float32Array, { allowed, refuses }: Restriction = {}): number {
+    const logits = allowed || refuses ? given.slice() : given;
     const originals = this.penalize(logits);
-    const { ids, weights } = this.choices(logits);
+    allowed?.forEach((isAllowed, id) => isAllowed || (logits[id] = -Infinity));
+    let drawn = this.draw(logits, "");
+    for (let attempt = 1; drawn && refuses?.(drawn.token); attempt++) {
+      logits[drawn.token] = -Infinity;
+      if (attempt === MAX_REDRAWS)
+        {logits.forEach((logit, id) => logit > -Infinity && refuses(id) && (logits[id] = -Infinity));}
+      drawn = this.draw(logits, `/${attempt}`);
+    }
     for (const [id, logit] of originals) logits[id] = logit;
-
-    let remaining = this.random() * weights.reduce((sum, weight) => sum + weight, 0);
-    const token = ids.find((_, index) => (remaining -= weights[index] as number) < 0) ?? ids[0];
-    if (token === undefined) throw notANumber();
-    this.note(token);
-    return token;
+    if (!drawn) {
+      // It throws on NaN, which looks as if everything were banned.
+      maximum(given);
+      throw new PaddockError("invalid_request", "The grammar and the bans leave no token to go on with. Allow more.");
+    }
+    this.mirostat?.observe(drawn.probability);
+    this.note(drawn.token);
+    return drawn.token;
   }
 
   /** Moves on as if it had just drawn `token`. */
   note(token: number): void {
     this.counts.set(token, (this.counts.get(token) ?? 0) + 1);
-    this.draws++;
+    this.seen?.add(token);
+    this.drawn.push(token);
   }
 
   /** Changes the few logits in place, which is cheaper than a copy, and returns what they were. */
   private penalize(logits: Float32Array): Map<number, number> {
-    const { repetitionPenalty, presencePenalty, frequencyPenalty } = this.settings;
+    const { repetitionPenalty, repetitionWindow, presencePenalty, frequencyPenalty, dry } = this.settings;
+    const { prompt, bias, textOf } = this.tokens;
     const originals = new Map<number, number>();
     const change = (id: number, adjust: (logit: number) => number): void => {
       if (!originals.has(id)) originals.set(id, logits[id] as number);
       logits[id] = adjust(logits[id] as number);
     };
-    if (repetitionPenalty !== 1) {
-      for (const id of new Set([...this.tokens.prompt, ...this.counts.keys()])) {
-        change(id, (logit) => (logit > 0 ? logit / repetitionPenalty : logit * repetitionPenalty));
-      }
+    const history = (): number[] => prompt.concat(this.drawn);
+    for (const [id, amount] of bias) change(id, (logit) => logit + amount);
+    if (repetitionPenalty !== 1 && repetitionWindow !== 0) {
+      const repeated = repetitionWindow
+        ? new Set(history().slice(-repetitionWindow))
+        : (this.seen ??= new Set(history()));
+      for (const id of repeated)
+        {change(id, (logit) => (logit > 0 ? logit / repetitionPenalty : logit * repetitionPenalty));}
     }
     if (presencePenalty !== 0 || frequencyPenalty !== 0) {
       for (const [id, count] of this.counts) change(id, (logit) => logit - presencePenalty - count * frequencyPenalty);
     }
-    for (const id of this.tokens.banned) change(id, () => -Infinity);
+    if (dry) for (const [id, penalty] of dryPenalties(history(), dry, textOf)) change(id, (logit) => logit - penalty);
     return originals;
   }
 
-  private choices(logits: Float32Array): Choices {
-    const { temperature, topK, topP, minP } = this.settings;
-    if (temperature === 0) return { ids: largest(logits, 1), weights: [1] };
-    const top = topK > 0 && topK < logits.length ? largest(logits, topK) : undefined;
-    const max = top?.[0] === undefined ? maximum(logits) : (logits[top[0]] as number);
-    const weightOf = (id: number): number => Math.exp(((logits[id] as number) - max) / temperature);
-    // Tokens this unlikely hold less than 1 - topP between them, so they need not be sorted to be ruled out.
-    const floor = Math.max(minP, (1 - topP) / logits.length, Number.MIN_VALUE);
-
-    const ids: number[] = [];
-    let total = 0;
-    for (let index = 0; index < (top ?? logits).length; index++) {
-      const id = top?.[index] ?? index;
-      const weight = weightOf(id);
-      total += weight;
-      if (weight >= floor) ids.push(id);
-    }
-    if (topP === 1) return { ids, weights: ids.map(weightOf) };
-
-    const weights = ids.sort((a, b) => (logits[b] as number) - (logits[a] as number)).map(weightOf);
-    let kept = 0;
-    for (let mass = 0; kept < ids.length && mass < topP * total; kept++) mass += weights[kept] as number;
-    return { ids: ids.slice(0, kept), weights: weights.slice(0, kept) };
+  private draw(logits: Float32Array, attempt: string): { token: number; probability: number } | undefined {
+    const choices = this.choices(logits);
+    const weights = choices.logits.map(Math.exp);
+    const total = sum(weights);
+    let remaining = this.random(attempt) * total;
+    const place = Math.max(
+      0,
+      weights.findIndex((weight) => (remaining -= weight) < 0),
+    );
+    const token = choices.ids[place];
+    return token === undefined ? undefined : { token, probability: (weights[place] as number) / total };
   }
 
-  /** Uniform in [0, 1), and a function of the stream and the count alone. */
-  private random(): number {
-    return createHash("sha256").update(`${this.stream}/${this.draws}`).digest().readUIntBE(0, 6) / 2 ** 48;
+  private choices(logits: Float32Array): Choices {
+    const { settings, mirostat } = this;
+    const order = mirostat ? (["temperature"] as const) : (settings.order ?? SAMPLER_STEPS);
+    const isPlain = !settings.dynamicTemperature;
+    // A first cut by rank is much quicker on the logits themselves.
+    const cutsFirst = order.find((step) => step !== "temperature" || !isPlain) === "top_k" && settings.topK > 0;
+    const count = isPlain && settings.temperature === 0 && !settings.xtc ? 1 : cutsFirst ? settings.topK : Infinity;
+    const ids = count < logits.length ? largest(logits, count) : [];
+    if (count >= logits.length) logits.forEach((logit, id) => logit > -Infinity && ids.push(id));
+    if (ids.length === 0) return { ids, logits: [] };
+    const top = count < logits.length ? (logits[ids[0] as number] as number) : maximum(logits);
+    const choices = order.reduce<Choices>((left, step) => STEPS[step](left, settings, () => this.random("/xtc")), {
+      ids,
+      logits: ids.map((id) => (logits[id] as number) - top),
+    });
+    return mirostat?.narrow(choices, logits.length) ?? choices;
+  }
+
+  /** Uniform in [0, 1), and a function of the stream, the count and the purpose alone. */
+  private random(purpose: string): number {
+    return (
+      createHash("sha256").update(`${this.stream}/${this.drawn.length}${purpose}`).digest().readUIntBE(0, 6) / 2 ** 48
+    );
   }
 }

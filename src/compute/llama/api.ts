@@ -60,6 +60,13 @@ export const llama = {
     "int32_t llama_model_meta_val_str(void *, const char *, void *, size_t)",
   ),
 
+  adapterLoad: bind<(model: Pointer, path: string) => Pointer | null>(
+    "void *llama_adapter_lora_init(void *, const char *)",
+  ),
+  setAdapters: bind<(context: Pointer, adapters: BigUint64Array, count: number, scales: Float32Array) => number>(
+    "int32_t llama_set_adapters_lora(void *, void *, size_t, float *)",
+  ),
+
   vocabSize: bind<Getter<number>>("int32_t llama_vocab_n_tokens(void *)"),
   vocabBos: bind<Getter<number>>("int32_t llama_vocab_bos(void *)"),
   vocabEos: bind<Getter<number>>("int32_t llama_vocab_eos(void *)"),

@@ -98,6 +98,7 @@ export class LlamaContext implements SequenceContext {
       );
     }
     this.pointer = pointer;
+    model.applyAdapters(pointer);
     this.threads = options;
     this.threadPool = new ThreadPool(Math.max(options.decodeThreads, options.prefillThreads));
     llama.attachThreadPool(pointer, this.threadPool.pointer, this.threadPool.pointer);

@@ -32,6 +32,7 @@ export class Encoder {
       );
     }
     this.pointer = pointer;
+    model.applyAdapters(pointer);
     const isRanked = Number(model.ownMetadata("pooling_type")) === POOLING.rank;
     this.width = isRanked ? llama.modelLabels(model.pointer) : model.hiddenSize;
   }

@@ -8,6 +8,9 @@ const LOAD_MODE_NONE = 0;
 const CPU_ONLY = { n_gpu_layers: 0, devices: new BigUint64Array(1) };
 
 export class Model {
+  /** Every context that is made from now on applies these. They are freed with the model. */
+  readonly adapters: { pointer: Pointer; scale: number }[] = [];
+
   /** `pointer` may come from another thread, whose `Model` then stays the owner. */
   constructor(readonly pointer: Pointer) {}
 
@@ -31,6 +34,27 @@ export class Model {
     const { layers } = model;
     model.free();
     return { layers };
+  }
+
+  addAdapter(path: string, scale: number): void {
+    const pointer = llama.adapterLoad(this.pointer, path);
+    if (!pointer) {
+      throw new PaddockError(
+        "unsupported_model",
+        `libllama cannot apply the adapter ${path}: ${takeNativeErrors()}. Give a GGUF adapter that was made for this model.`,
+      );
+    }
+    this.adapters.push({ pointer, scale });
+  }
+
+  applyAdapters(context: Pointer): void {
+    const { adapters } = this;
+    if (adapters.length === 0) return;
+    const [pointers, scales] = [
+      BigUint64Array.from(adapters, (each) => each.pointer),
+      Float32Array.from(adapters, (each) => each.scale),
+    ];
+    llama.setAdapters(context, pointers, adapters.length, scales);
   }
 
   /** The output counts as one. */

@@ -1,6 +1,7 @@
 import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
 import type { SpecialTokens } from "../../common/prompt/chat-template.js";
 import type { Prompt } from "../../common/prompt/conversation.js";
+import { MARKERS } from "../../common/reply/markers.js";
 import { llama, type Pointer } from "./api.js";
 import type { Model } from "./model.js";
 import { patternOf, splitPrompt, type SplitRules } from "./prompt-split.js";
@@ -16,6 +17,8 @@ export class Vocabulary {
   /** The token that the tokenizer puts before a text, if any. */
   readonly leadingToken: number | undefined;
   readonly trailingToken: number | undefined;
+  /** What stands between the two texts of a pair. */
+  readonly pairSeparator: number[];
   readonly endTokens: Set<number>;
   readonly specialIds = new Map<string, number>();
   readonly special: SpecialTokens;
@@ -67,6 +70,8 @@ export class Vocabulary {
     this.trailingToken = present(
       isWordPiece ? llama.vocabSeparator(pointer) : llama.vocabAddsEos(pointer) ? eos : NO_TOKEN,
     );
+    const separator = this.trailingToken === undefined ? [] : [this.trailingToken];
+    this.pairSeparator = isWordPiece ? separator : [...separator, ...separator];
     const spell = (token: number): string => (token === NO_TOKEN ? "" : this.text([token]));
     this.special = { bos: spell(bos), eos: spell(eos), pattern: patternOf(this.specialIds.keys()) };
     this.rules = {
@@ -91,10 +96,10 @@ export class Vocabulary {
     return Uint8Array.prototype.slice.call(this.scratch, 0, length);
   }
 
-  /** What a token adds to a reply: nothing, when it is special. */
+  /** What a token adds to a reply: nothing, when it is special and no marker. */
   visibleBytes(token: number): Uint8Array {
     const bytes = this.bytes(token);
-    return this.controlTokens.has(token) ? NO_BYTES : bytes;
+    return this.controlTokens.has(token) && !MARKERS.has(Buffer.from(bytes).toString()) ? NO_BYTES : bytes;
   }
 
   text(tokens: readonly number[]): string {

@@ -37,6 +37,9 @@ import { contextBudget, promptBudget } from "./tasks.js";
 /** A program answers sooner than this, and then there is nothing to prepare. */
 const AHEAD_DELAY_MS = 50;
 
+/** A language model's embedding of a text. */
+const lastState: Head = (hidden) => hidden;
+
 const port = parentPort as MessagePort;
 const start = workerData as EngineStart;
 const doorbell = new Doorbell(start.doorbell);
@@ -63,6 +66,7 @@ async function load(): Promise<Ready> {
   port.on("message", gate.obey);
   try {
     return await loadPlaced(start.modelPath, start.poolBytes, async (model, placement) => {
+      for (const { path, scale } of start.adapters ?? []) model.addAdapter(path, scale);
       if (model.isEncoder) return prepareEncoder(model, placement);
       const { poolTokens, sequences } = start;
       const task = { decodes: !headOf(model), onGpu: placement.gpuLayers > 0, poolTokens };
@@ -89,7 +93,7 @@ function serve(model: Model, context: SequenceContext): void {
     const work =
       task.kind === "generate"
         ? generation(task, prompter.vocabulary, emit)
-        : { score: scoring, embed: embedding }[task.kind](task, head as Head, emit);
+        : { score: scoring, embed: embedding }[task.kind](task, head ?? lastState, emit);
     const listener: WorkListener = {
       done: (stats) => emit({ type: "done", stats }),
       failed: (failure) => emit({ type: "failed", failure }),

@@ -19,7 +19,7 @@ try {
   const server = createWorkerServer({
     engine,
     prompter: Prompter.of(model, start.contextTokens),
-    operations: headOf(model) ? ["score", "embed"] : ["generate"],
+    operations: headOf(model) ? ["score", "embed", "tokenize"] : ["generate", "embed", "tokenize"],
     token: start.token,
   });
   await once(server.listen(0, "127.0.0.1"), "listening");

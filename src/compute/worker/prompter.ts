@@ -1,10 +1,13 @@
 import { PaddockError } from "../../common/errors.js";
 import { ChatTemplate } from "../../common/prompt/chat-template.js";
-import type { Conversation, Layout, Message, Prompt } from "../../common/prompt/conversation.js";
+import type { CallSyntax, Conversation, Layout, Message, Prompt } from "../../common/prompt/conversation.js";
 import { formatterLayout } from "../../common/prompt/formatter-layout.js";
-import type { Formatter } from "../../common/prompt/formatter.js";
+import { goCallSyntax, goLayout } from "../../common/prompt/go/layout.js";
+import type { ReplySyntax } from "../../common/prompt/grammar/shape.js";
+import { TAGGED, toolsAsText } from "../../common/prompt/tools.js";
 import { type Budget, truncate, type Truncation } from "../../common/prompt/truncation.js";
 import type { ChatInput, PromptInput } from "../../common/protocol/worker.js";
+import { THOUGHT_END, THOUGHT_START } from "../../common/reply/markers.js";
 import type { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
 
@@ -38,7 +41,7 @@ export class Prompter {
   constructor(
     readonly vocabulary: Vocabulary,
     readonly contextTokens: number,
-    private readonly templateSource: string | undefined,
+    readonly templateSource: string | undefined,
   ) {}
 
   static of(model: Model, contextTokens: number = model.contextTokens): Prompter {
@@ -48,14 +51,7 @@ export class Prompter {
   /** The whole input. The caller checks that it fits. */
   whole(input: PromptInput): EncodedPrompt {
     if (input.kind === "tokens") {
-      const { size } = this.vocabulary;
-      const stray = input.tokens.find((token) => token >= size);
-      if (stray !== undefined) {
-        throw new PaddockError(
-          "invalid_request",
-          `The prompt holds the token ${stray}. Use ids from 0 to ${size - 1}.`,
-        );
-      }
+      this.requireKnown(input.tokens, "The prompt");
       return this.fromTokens(input.tokens);
     }
     const prompt =
@@ -64,6 +60,25 @@ export class Prompter {
         : this.layout(input.conversation, input.formatter).render(input.conversation);
     this.requirePlausibleSize(prompt);
     return { prompt, tokens: this.encode(prompt, input) };
+  }
+
+  requireKnown(tokens: readonly number[], holder: string): void {
+    const { size } = this.vocabulary;
+    const stray = tokens.find((token) => token >= size);
+    if (stray === undefined) return;
+    throw new PaddockError("invalid_request", `${holder} holds the token ${stray}. Use ids from 0 to ${size - 1}.`);
+  }
+
+  /** How the model will write its reply to `prompt`. */
+  syntaxOf({ conversation, formatter }: ChatInput, prompt: string): ReplySyntax {
+    const thinks =
+      formatter === "auto" && this.templateSource?.includes(THOUGHT_END) && !prompt.trimEnd().endsWith(THOUGHT_END);
+    // A user's message may end so too, but then the template's own text follows it.
+    const isOpen = prompt.trimEnd().endsWith(THOUGHT_START);
+    return {
+      reasoning: isOpen ? "open" : thinks ? "possible" : undefined,
+      calls: conversation.tools && (this.ownCallSyntax(conversation, formatter) ?? TAGGED),
+    };
   }
 
   /** As much of the input as the budget allows. */
@@ -141,19 +156,36 @@ export class Prompter {
     return Math.ceil(charsOf(prompt) / this.vocabulary.maxTokenChars);
   }
 
-  private layout(conversation: Conversation, formatter: Formatter): Layout {
+  private ownCallSyntax({ tools = [] }: Conversation, formatter: ChatInput["formatter"]): CallSyntax | undefined {
+    if (formatter === "auto") return this.template().callSyntax();
+    return "slots" in formatter ? goCallSyntax(formatter, tools) : undefined;
+  }
+
+  private layout(conversation: Conversation, formatter: ChatInput["formatter"]): Layout {
     const count = (prompt: Prompt): number => {
       const atLeast = this.fewestTokens(prompt);
       return atLeast > this.contextTokens ? atLeast : this.vocabulary.encode(prompt).length;
     };
-    if (formatter !== "auto") return formatterLayout(formatter, conversation, count);
+    const isFormatter = formatter !== "auto" && !("slots" in formatter);
+    const layout = isFormatter
+      ? formatterLayout(formatter, conversation, count)
+      : formatter === "auto"
+        ? this.template().layout(conversation, count)
+        : goLayout(formatter, this.vocabulary.special.pattern, count);
+    const { tools, messages, opening } = conversation;
+    const asText = (tools || messages.some(({ calls }) => calls)) && !this.ownCallSyntax(conversation, formatter);
+    // A formatter's prompt ends at the speaker's colon.
+    const start = opening ? [{ text: isFormatter ? ` ${opening}` : opening, inserted: true }] : [];
+    return { ...layout, render: (kept) => [...layout.render(asText ? toolsAsText(kept) : kept), ...start] };
+  }
+
+  private template(): ChatTemplate {
     if (!this.templateSource) {
       throw new PaddockError(
         "invalid_request",
         `The formatter "auto" needs a chat template, and this model has none. Choose a preset such as pygmalion.`,
       );
     }
-    this.chatTemplate ??= new ChatTemplate(this.templateSource, this.vocabulary.special);
-    return this.chatTemplate.layout(conversation, count);
+    return (this.chatTemplate ??= new ChatTemplate(this.templateSource, this.vocabulary.special));
   }
 }

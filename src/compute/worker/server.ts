@@ -3,10 +3,17 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { json } from "node:stream/consumers";
 import { PaddockError, toFailure } from "../../common/errors.js";
 import { jsonLine } from "../../common/protocol/ndjson.js";
-import { type Failed, type Operations, type PrepareRequest, PROTOCOL_VERSION } from "../../common/protocol/worker.js";
+import {
+  type Failed,
+  type Operations,
+  type PrepareRequest,
+  type TokenizeRequest,
+  PROTOCOL_VERSION,
+} from "../../common/protocol/worker.js";
 import type { EngineClient } from "./engine-client.js";
 import type { Prompter } from "./prompter.js";
 import { type PreparedTask, prepareEmbedding, prepareGeneration, prepareScoring } from "./tasks.js";
+import { tokenize } from "./tokenize.js";
 
 export interface WorkerParts {
   engine: EngineClient;
@@ -16,7 +23,10 @@ export interface WorkerParts {
 }
 
 const PREPARERS: {
-  [Name in keyof Operations]: (prompter: Prompter, request: Operations[Name]["request"]) => PreparedTask;
+  [Name in Exclude<keyof Operations, "tokenize">]: (
+    prompter: Prompter,
+    request: Operations[Name]["request"],
+  ) => PreparedTask;
 } = {
   generate: prepareGeneration,
   score: prepareScoring,
@@ -41,6 +51,12 @@ async function answer(
     engine.post({ type: "prepare", request: body as PrepareRequest });
     return void response.end();
   }
+  if (operation === "tokenize")
+    {return void response.end(
+      tokenize(prompter, body as TokenizeRequest)
+        .map(jsonLine)
+        .join(""),
+    );}
   if (response.destroyed) return;
   engine.requireRoom();
   const { accepted, task } = PREPARERS[operation](prompter, body as never);

@@ -1,7 +1,9 @@
 import { PaddockError } from "../../common/errors.js";
 import { promptText } from "../../common/prompt/conversation.js";
+import { Matcher } from "../../common/prompt/grammar/matcher.js";
+import { grammarOf } from "../../common/prompt/grammar/shape.js";
 import type { Budget } from "../../common/prompt/truncation.js";
-import type { Accepted, EmbedRequest, GenerateRequest, ScoreRequest } from "../../common/protocol/worker.js";
+import type { Accepted, EmbedRequest, GenerateRequest, Sampling, ScoreRequest } from "../../common/protocol/worker.js";
 import type { Task } from "./engine-messages.js";
 import { lineageOf } from "./next-turn.js";
 import type { EncodedPrompt, Prompter } from "./prompter.js";
@@ -31,12 +33,24 @@ export function contextBudget(prompter: Prompter, window: Budget, replyTokens = 
   return { ...window, tokens: tokens - Math.min(replyTokens, tokens >> 1) };
 }
 
+function biasByToken(prompter: Prompter, { bias = [] }: Sampling): Map<number, number> {
+  const byToken = new Map<number, number>();
+  for (const [key, amount] of bias) {
+    const tokens = typeof key === "number" ? [key] : prompter.vocabulary.encode([{ text: key, inserted: false }]);
+    prompter.requireKnown(tokens, "logit_bias or banned_tokens");
+    for (const token of tokens) byToken.set(token, (byToken.get(token) ?? 0) + (amount ?? -Infinity));
+  }
+  return byToken;
+}
+
 export function prepareGeneration(
   prompter: Prompter,
-  { input, inputBudget, ...settings }: GenerateRequest,
+  { input, inputBudget, shape, ...settings }: GenerateRequest,
 ): PreparedTask {
   const { contextTokens } = prompter;
-  const replyTokens = settings.maxOutputTokens ?? 1;
+  const { maxOutputTokens: limit, mayShortenReply } = settings;
+  // Truncation still leaves the reply half of the context.
+  const replyTokens = Math.min(limit ?? 1, mayShortenReply ? (inputBudget ? contextTokens >> 1 : 1) : Infinity);
   const room = contextTokens - replyTokens;
   if (room < 1) {
     throw new PaddockError(
@@ -58,14 +72,21 @@ export function prepareGeneration(
         `Shorten either, or set max_input_tokens to have the prompt truncated.`,
     );
   }
+  const accepted = accept(encoded);
+  const syntax = input.kind === "chat" ? prompter.syntaxOf(input, accepted.prompt) : undefined;
+  const grammar = shape && grammarOf(shape, syntax);
+  // What this throws on the engine's thread would end the worker.
+  if (grammar) new Matcher(grammar);
   return {
-    accepted: accept(encoded),
+    accepted: { ...accepted, syntax },
     task: {
       ...settings,
+      grammar,
+      bias: biasByToken(prompter, settings.sampling),
       kind: "generate",
       prompt: encoded.tokens,
-      maxOutputTokens: settings.maxOutputTokens ?? contextTokens - length,
-      dropLeadingSpaces: input.kind === "chat",
+      maxOutputTokens: Math.min(limit ?? Infinity, contextTokens - length),
+      dropLeadingSpaces: input.kind === "chat" && !input.conversation.opening && !shape?.content,
       lineage: lineageOf(input, inputBudget),
     },
   };
@@ -96,12 +117,29 @@ export function prepareScoring(
   return { accepted: accept(shared), task: { kind: "score", texts, priority, lineage: lineageOf(context, window) } };
 }
 
-export function prepareEmbedding(prompter: Prompter, { texts, priority }: EmbedRequest): PreparedTask {
+export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, priority }: EmbedRequest): PreparedTask {
   const { vocabulary, contextTokens } = prompter;
-  const trailing = vocabulary.trailingToken === undefined ? [] : [vocabulary.trailingToken];
-  const encoded = texts.map((whole) => {
-    const text = whole.slice(0, contextTokens * vocabulary.maxTokenChars);
-    const tokens = prompter.encode([{ text, inserted: true }], { kind: "text", text });
+  const present = (token: number | undefined): number[] => (token === undefined ? [] : [token]);
+  const [leading, trailing] = [present(vocabulary.leadingToken), present(vocabulary.trailingToken)];
+  const maxChars = contextTokens * vocabulary.maxTokenChars;
+  const encode = (text: string): number[] => vocabulary.encode([{ text: text.slice(0, maxChars), inserted: true }]);
+  const encoded = texts.map((text) => {
+    if (Array.isArray(text)) prompter.requireKnown(text, "The input");
+    const parts = Array.isArray(text) ? [] : typeof text === "string" ? [text] : text.pair;
+    const own = Array.isArray(text)
+      ? text
+      : parts.flatMap((part, index) => [...(index ? vocabulary.pairSeparator : []), ...encode(part)]);
+    const tokens = [
+      ...(own[0] === leading[0] ? [] : leading),
+      ...(own.at(-1) === trailing[0] ? own.slice(0, -1) : own),
+    ];
+    const [length, isCut] = [tokens.length + trailing.length, parts.some((part) => part.length > maxChars)];
+    if (refusesLong && (isCut || length > contextTokens)) {
+      throw new PaddockError(
+        "context_length_exceeded",
+        `A text has ${isCut ? "more than " : ""}${length} tokens, and this model reads ${contextTokens}. Split it into shorter ones.`,
+      );
+    }
     return [...tokens.slice(0, contextTokens - trailing.length), ...trailing];
   });
   if (encoded.length === 0 || encoded.some((tokens) => tokens.length === 0)) {

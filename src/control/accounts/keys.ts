@@ -14,7 +14,7 @@ const KEY_PREFIX = "CR_";
 const DEFAULT_QUOTA = 8;
 
 const NAME_RULE = "must be 1 to 64 letters, digits or . _ @ -, and begin with a letter or digit";
-const newKeySchema = z.strictObject({
+export const newKeySchema = z.strictObject({
   name: z
     .string(NAME_RULE)
     .trim()

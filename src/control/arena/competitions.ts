@@ -16,7 +16,7 @@ const rangeSchema = z
   .transform((range) => range ?? null);
 
 const ID_RULE = "must be 1 to 100 letters, digits or . _ -";
-const competitionSchema = z
+export const competitionSchema = z
   .object({
     competition_id: z
       .string(ID_RULE)

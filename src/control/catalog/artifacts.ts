@@ -1,3 +1,4 @@
+import { setTimeout as delay } from "node:timers/promises";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import { CONVERTER_VERSION } from "../../common/checkpoint/plan.js";
 import type { MeasuredQuantization } from "../../common/checkpoint/quantization.js";
@@ -7,6 +8,8 @@ import { type Failure, PaddockError } from "../../common/errors.js";
 import { type Source, sourceDigest, withBase } from "../../common/hub/source.js";
 import type { LogLevel, Progress } from "../../common/protocol/job.js";
 import type { Database, Tables } from "../db/schema.js";
+
+const BUILD_POLL_MS = 200;
 
 export interface ArtifactInputs {
   source: Source;
@@ -97,6 +100,16 @@ export async function buildStatuses(db: Database, keys: string[]): Promise<Build
     failure: failure ? (JSON.parse(failure) as Failure) : undefined,
     progress: progress ? (JSON.parse(progress) as Progress) : undefined,
   }));
+}
+
+/** Throws the build's failure. */
+export async function untilBuilt(db: Database, key: string, signal: AbortSignal): Promise<void> {
+  for (; ; await delay(BUILD_POLL_MS, undefined, { signal })) {
+    const [build] = await buildStatuses(db, [key]);
+    if (build?.state === "ready") return;
+    if (build?.state !== "building")
+      {throw PaddockError.from(build?.failure ?? { code: "overloaded", message: "It was replaced." });}
+  }
 }
 
 export function buildLogsAfter(

@@ -15,12 +15,10 @@ export const auxiliaryWorker = ({ model }: Auxiliary, blobs: BlobFolder): Worker
 
 export async function auxiliariesOf<Definition extends Auxiliary>(
   db: Database,
-  purpose?: Purpose,
+  purpose: Purpose,
 ): Promise<Definition[]> {
-  const rows = await db.selectFrom("auxiliary_models").selectAll().execute();
-  return rows
-    .filter((row) => row.purpose === (purpose ?? row.purpose))
-    .map((row) => JSON.parse(row.definition) as Definition);
+  const rows = await db.selectFrom("auxiliary_models").select("definition").where("purpose", "=", purpose).execute();
+  return rows.map((row) => JSON.parse(row.definition) as Definition);
 }
 
 /** Its artifact must have a row. The one that it replaces is left to the collector. */

@@ -27,7 +27,7 @@ export class Collector {
       const { db, blobs, models, runtime } = this.services;
       const wanted = [
         ...(await models.active()).flatMap(workersUsedBy),
-        ...(await auxiliariesOf(db)).map((auxiliary) => auxiliaryWorker(auxiliary, blobs)),
+        ...(await auxiliariesOf(db, "safety")).map((auxiliary) => auxiliaryWorker(auxiliary, blobs)),
       ];
       await runtime.retain(new Set(wanted.map((worker) => worker.key)));
       await this.deleteUnused();

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { SAMPLER_STEPS, type SamplerStep } from "../../common/protocol/worker.js";
 import { boundedArray, integerIn, numberIn } from "../../common/validation.js";
 
 /** Beyond any model's context; the model's own limit is checked once it is known. */
@@ -15,6 +16,47 @@ function aboveZeroUpTo(max: number): z.ZodNumber {
 
 const STOP_WORD_RULE = `must be a string of 1 to ${MAX_STOP_WORD_CHARS} characters`;
 const stopWord = z.string(STOP_WORD_RULE).min(1, STOP_WORD_RULE).max(MAX_STOP_WORD_CHARS, STOP_WORD_RULE);
+
+/** Published lists of clichés have a few hundred, and bans by token a few thousand. */
+const MAX_BANNED_STRINGS = 2000;
+export const MAX_BIASED_TOKENS = 20_000;
+export const tokenId = integerIn(0, MAX_TOKENS);
+/** llama.cpp's other steps, which either come first here or are not served. */
+const OTHER_STEPS = ["penalties", "dry", "top_n_sigma", "tfs_z", "adaptive_p", "infill"] as const;
+const STEP_SPELLINGS: Record<string, string> = { temp: "temperature", typical_p: "typ_p", typical: "typ_p" };
+const samplerStep = z.preprocess(
+  (name) => (typeof name === "string" && Object.hasOwn(STEP_SPELLINGS, name) ? STEP_SPELLINGS[name] : name),
+  z.enum([...SAMPLER_STEPS, ...OTHER_STEPS]),
+);
+
+/** Each is off unless it is given. They go by llama.cpp's names, where a window of -1 is everything. */
+export const optionalSamplers = {
+  typical_p: numberIn(0, 1).nullish(),
+  repeat_last_n: integerIn(-1, MAX_TOKENS).nullish(),
+  dry_multiplier: numberIn(0, 100).nullish(),
+  dry_base: numberIn(0, 100).nullish(),
+  dry_allowed_length: integerIn(0, 1000).nullish(),
+  dry_penalty_last_n: integerIn(-1, MAX_TOKENS).nullish(),
+  dry_sequence_breakers: boundedArray(stopWord, 0, MAX_STOP_WORDS).nullish(),
+  xtc_probability: numberIn(0, 1).nullish(),
+  xtc_threshold: numberIn(0, 1).nullish(),
+  dynatemp_range: numberIn(0, 100).nullish(),
+  dynatemp_exponent: numberIn(0, 100).nullish(),
+  mirostat: integerIn(0, 2).nullish(),
+  mirostat_tau: numberIn(0, 100).nullish(),
+  mirostat_eta: numberIn(0, 10).nullish(),
+  samplers: boundedArray(samplerStep, 0, 32).nullish(),
+  banned_strings: boundedArray(stopWord, 0, MAX_BANNED_STRINGS).nullish(),
+  banned_tokens: boundedArray(tokenId, 0, MAX_BIASED_TOKENS).nullish(),
+  logit_bias: boundedArray(
+    z.tuple([z.union([tokenId, stopWord]), z.union([numberIn(-1000, 1000), z.literal(false)])]),
+    0,
+    MAX_BIASED_TOKENS,
+  ).nullish(),
+};
+
+/** The order of llama.cpp, and so of LocalAI and Ollama. */
+export const TEMPERATURE_LAST: SamplerStep[] = ["top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"];
 
 /** Null means unset. */
 export const givenParamsSchema = z.strictObject({
@@ -34,13 +76,16 @@ export const givenParamsSchema = z.strictObject({
   truncation_step: numberIn(0, 0.5).nullish(),
   reward_max_token_input: integerIn(16, MAX_TOKENS).nullish(),
   early_rejection_tokens: integerIn(0, MAX_TOKENS).nullish(),
+  ...optionalSamplers,
 });
 
 export type GivenParams = z.infer<typeof givenParamsSchema>;
+type Optional = "early_rejection_tokens" | keyof typeof optionalSamplers;
+
 /** Those that have no default are off when they are absent. */
-export type GenerationParams = {
-  [Key in Exclude<keyof GivenParams, "early_rejection_tokens">]-?: NonNullable<GivenParams[Key]>;
-} & { early_rejection_tokens?: number };
+export type GenerationParams = { [Key in Exclude<keyof GivenParams, Optional>]-?: NonNullable<GivenParams[Key]> } & {
+  [Key in Optional]?: NonNullable<GivenParams[Key]>;
+};
 
 /** Chai's defaults, made for one-line replies. The token limits shrink for a model whose context is smaller. */
 export function defaultParams(hasReward: boolean, contextTokens = Infinity): GenerationParams {

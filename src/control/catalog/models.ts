@@ -97,6 +97,8 @@ export class Models {
   constructor(
     private readonly db: Database,
     private readonly blobs: BlobFolder,
+    /** Those of the models folder, which have no rows. */
+    private readonly others?: { names(): Promise<{ name: string }[]>; resolved(): Promise<Model[]> },
   ) {}
 
   /** By its own name, in any state. */
@@ -144,7 +146,7 @@ export class Models {
     name: string,
     why = `There is no model named ${JSON.stringify(name.slice(0, 200))}.`,
   ): Promise<PaddockError> {
-    const names = (await this.servingNames()).map((each) => each.name);
+    const names = [...(await this.servingNames()), ...((await this.others?.names()) ?? [])].map((each) => each.name);
     const available =
       names.length > 0
         ? `Available models: ${listSome(names, MAX_LISTED_NAMES)}.`
@@ -155,7 +157,7 @@ export class Models {
   /** Those that are starting or serving. */
   async active(): Promise<Model[]> {
     const rows = await this.db.selectFrom("models").selectAll().where("state", "in", ["starting", "serving"]).execute();
-    return rows.map((row) => this.fromRow(row));
+    return [...rows.map((row) => this.fromRow(row)), ...((await this.others?.resolved()) ?? [])];
   }
 
   private fromRow(row: Selectable<Tables["models"]>): Model {

@@ -3,6 +3,9 @@ import type { MemoryNeeds, ModelSummary } from "../../common/checkpoint/summary.
 import { digestOf } from "../../common/digest.js";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import type { Formatter } from "../../common/prompt/formatter.js";
+import type { GoFormatter } from "../../common/prompt/go/layout.js";
+import type { ReplyShape } from "../../common/prompt/grammar/shape.js";
+import type { CleanUp } from "../../common/reply/clean-up.js";
 import type { WorkerSpec } from "../runtimes/runtime.js";
 import type { GenerationParams } from "./generation-params.js";
 
@@ -31,6 +34,29 @@ export interface Recipe {
   params: GenerationParams;
   /** The params that the submitter chose. */
   given: (keyof GenerationParams)[];
+  /** Clients cannot change the settings, so they get what the arena rated. */
+  isLocked?: boolean;
+  local?: LocalSettings;
+}
+
+/** What only a config in the models folder can set. */
+export interface LocalSettings {
+  /** In place of the generator's formatter. */
+  formatter?: GoFormatter;
+  slots: GoFormatter["slots"];
+  systemPrompt: string;
+  templateOptions: Record<string, unknown>;
+  cleanUp?: CleanUp;
+  echoes: boolean;
+  /** For a request that has no shape of its own. */
+  shape?: ReplyShape;
+  /** Offered tools, the model must call one. */
+  mustCall: boolean;
+  seed?: number;
+  ignoreEos?: boolean;
+  kind: ModelSummary["kind"];
+  /** A language model may be asked for embeddings. */
+  embeds: boolean;
 }
 
 /** Contexts come in multiples of these, so that most recipes of an artifact share one worker. */

@@ -2,7 +2,7 @@ import type { Generated } from "kysely";
 
 export type EvaluationKind = "character" | "safety" | "latency" | "judge";
 
-interface Queued<State> {
+export interface Queued<State> {
   id: string;
   state: State;
   next_run_at: number | null;
@@ -29,8 +29,8 @@ export interface EvaluationTables {
   };
   evaluation_settings: { name: string; value: string };
   evaluation_characters: { name: string; value: string };
-  /** Models that the server itself uses, and that answer to no name. */
-  auxiliary_models: { purpose: "safety"; artifact_id: string; definition: string };
+  /** Keeps the artifacts that no submission does: the safety model's, and those built for the models folder. */
+  auxiliary_models: { purpose: "safety" | `folder:${string}`; artifact_id: string; definition: string };
   trainings: Queued<"queued" | "running" | "done" | "failed"> & {
     request: string;
     submission_id: string | null;

@@ -2,7 +2,14 @@ import { sql } from "kysely";
 import { PaddockError } from "../../common/errors.js";
 import type { Database } from "./schema.js";
 
-export const LEASED_TABLES = ["submissions", "artifacts", "battle_queue", "evaluations", "trainings"] as const;
+export const LEASED_TABLES = [
+  "submissions",
+  "artifacts",
+  "battle_queue",
+  "evaluations",
+  "trainings",
+  "installs",
+] as const;
 export type LeasedTable = (typeof LEASED_TABLES)[number];
 
 export const LEASE_MS = 15_000;

@@ -1,7 +1,7 @@
 import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../../common/protocol/job.js";
 import type { ArenaTables } from "./arena-schema.js";
-import type { EvaluationTables } from "./evaluation-schema.js";
+import type { EvaluationTables, Queued } from "./evaluation-schema.js";
 
 /** A row that a loop works on. All times are epoch milliseconds. */
 export interface LeasedRow {
@@ -71,6 +71,9 @@ export interface Tables extends ArenaTables, EvaluationTables {
     recipe: string;
     created_at: number;
   };
+  installs: Omit<Queued<"queued" | "done" | "failed">, "result"> & { request: string; created_at: number };
+  /** Changes to the galleries that the server was started with. A URL of null removes one. */
+  galleries: { name: string; value: string };
   uses: { model_name: string; artifact_id: string };
   endpoints: { name: string; arms: string; history: string; retention_days: number | null; created_at: number };
   keys: Credential & { name: string; role: KeyRole; quota: number | null };

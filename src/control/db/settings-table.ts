@@ -1,6 +1,6 @@
 import type { Database } from "./schema.js";
 
-type SettingsTable = "arena_settings" | "evaluation_settings" | "evaluation_characters";
+type SettingsTable = "arena_settings" | "evaluation_settings" | "evaluation_characters" | "galleries";
 
 /** A table of names and JSON values, as an object. */
 export async function readValues(db: Database, table: SettingsTable): Promise<Record<string, unknown>> {

@@ -1,4 +1,3 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import { canGive, defaultQuantization, expectedBytes } from "../../common/checkpoint/quantization.js";
 import { KIND_NAMES } from "../../common/checkpoint/summary.js";
@@ -8,7 +7,7 @@ import { sourceReader } from "../../common/hub/reader.js";
 import { unsupported } from "../../common/hub/refusals.js";
 import type { HubAccess } from "../../common/hub/repository.js";
 import { resolveSource } from "../../common/hub/resolve.js";
-import { artifactKey, buildStatuses, isBuilt, knownSummary, requestBuild } from "../catalog/artifacts.js";
+import { artifactKey, isBuilt, knownSummary, requestBuild, untilBuilt } from "../catalog/artifacts.js";
 import { auxiliariesOf, type Auxiliary, auxiliaryWorker, setAuxiliary } from "../catalog/auxiliary.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database } from "../db/schema.js";
@@ -18,7 +17,6 @@ import type { Slot } from "./evaluator.js";
 import { chancesBy, classifierReadout, headNamed, type Readout } from "./safety-source.js";
 import { readEvaluationSettings } from "./settings.js";
 
-const BUILD_POLL_MS = 200;
 /** A piece of text has at most 500 characters. */
 const CONTEXT_TOKENS = 512;
 const PIECES_IN_REQUEST = 64;
@@ -99,13 +97,8 @@ export class SafetyFilter {
     if (known?.name === name && (await isBuilt(db, blobs, known.model.artifact))) return known;
     try {
       const adopted = await this.adopt(name, signal);
-      for (; ; await delay(BUILD_POLL_MS, undefined, { signal })) {
-        const [build] = await buildStatuses(db, [adopted.model.artifact]);
-        if (build?.state === "ready") return adopted;
-        if (build?.state !== "building") {
-          throw PaddockError.from(build?.failure ?? { code: "overloaded", message: "It was replaced." });
-        }
-      }
+      await untilBuilt(db, adopted.model.artifact, signal);
+      return adopted;
     } catch (error) {
       signal.throwIfAborted();
       const { code, message } = toFailure(error);

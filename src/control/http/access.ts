@@ -11,6 +11,12 @@ export function isLoopback(hostname: string): boolean {
   return host === "localhost" || (isIP(host) !== 0 && LOOPBACK.check(host, isIP(host) === 6 ? "ipv6" : "ipv4"));
 }
 
+export function isFromOtherPage(req: HonoRequest): boolean {
+  const origin = req.header("origin");
+  const isOther = origin !== undefined && origin.replace(/^https?:\/\//, "") !== new URL(req.url).host;
+  return isOther || !["none", "same-origin"].includes(req.header("sec-fetch-site") ?? "none");
+}
+
 /**
  * With no keys every caller is an admin, so a page in the user's browser must not get to be one: not by pointing its
  * own name at 127.0.0.1, and not with an image tag, which sends no Origin but would reach the lifecycle GET routes.
@@ -23,15 +29,10 @@ export function requireSameMachine(req: HonoRequest, checkHost: boolean): void {
       `This server has no keys, so it does not answer to the host ${url.hostname}. Use 127.0.0.1 or localhost.`,
     );
   }
-  const origin = req.header("origin");
-  const site = req.header("sec-fetch-site") ?? "none";
-  if (
-    (origin !== undefined && origin.replace(/^https?:\/\//, "") !== url.host) ||
-    !["none", "same-origin"].includes(site)
-  ) {
+  if (isFromOtherPage(req)) {
     throw new PaddockError(
       "forbidden",
-      "This server has no keys, so other web pages may not call it. Call it from a program instead.",
+      "This server has no keys, so other web pages may not call it. Call it from a program, or start it with --cors.",
     );
   }
 }

@@ -1,6 +1,8 @@
 import { Hono } from "hono";
+import { cors } from "hono/cors";
 import { routePath } from "hono/route";
 import { InvalidInput, toFailure } from "../../common/errors.js";
+import { anthropicRoutes } from "./anthropic/messages.js";
 import { chaiverseChatRoutes } from "./chaiverse/chat.js";
 import { competitionRoutes } from "./chaiverse/competitions.js";
 import { chaiverseFeedbackRoutes } from "./chaiverse/feedback.js";
@@ -8,11 +10,21 @@ import { chaiverseLeaderboardRoutes } from "./chaiverse/leaderboards.js";
 import { submissionRoutes } from "./chaiverse/submissions.js";
 import { consoleRoutes } from "./console.js";
 import { errorResponse } from "./errors.js";
-import { identify, type IdentifyOptions } from "./identify.js";
+import { allowsOrigin, identify, type IdentifyOptions } from "./identify.js";
+import { llamaCppRoutes } from "./llamacpp/routes.js";
+import { configRoutes } from "./localai/configs.js";
+import { galleryRoutes } from "./localai/galleries.js";
+import { backendRoutes, statusRoutes } from "./localai/lifecycle.js";
+import { textRoutes } from "./localai/text.js";
+import { unservedRoutes } from "./localai/unserved.js";
+import { ollamaModelRoutes } from "./ollama/models.js";
+import { ollamaReplyRoutes } from "./ollama/replies.js";
 import { chatRoutes } from "./openai/chat.js";
 import { completionRoutes } from "./openai/completions.js";
-import { modelRoutes } from "./openai/models.js";
+import { embeddingRoutes } from "./openai/embeddings.js";
+import { modelListRoute, modelRoute } from "./openai/models.js";
 import { moderationRoutes } from "./openai/moderations.js";
+import { responseRoutes } from "./openai/responses/routes.js";
 import { accountRoutes, inviteLinkRoute } from "./paddock/accounts.js";
 import { arenaRoutes } from "./paddock/arena.js";
 import { battleRoutes } from "./paddock/battles.js";
@@ -27,23 +39,57 @@ import type { Services } from "./services.js";
 
 export interface AppOptions extends IdentifyOptions {
   whyNotReady: () => Promise<string | undefined>;
+  disablesConsole?: boolean;
+  disablesMetrics?: boolean;
+  disablesGalleries?: boolean;
+}
+
+/** They answer with and without /v1. */
+function sharedRoutes(services: Services): Hono {
+  const groups = [
+    modelListRoute,
+    chatRoutes,
+    completionRoutes,
+    embeddingRoutes,
+    responseRoutes,
+    moderationRoutes,
+    anthropicRoutes,
+    textRoutes,
+    backendRoutes,
+  ];
+  return groups.reduce((routes, group) => routes.route("/", group(services)), new Hono());
 }
 
 export function createApp(services: Services, options: AppOptions): Hono {
-  return new Hono()
-    .get("/healthz", (context) => context.json({ status: "ok" }))
+  const shared = sharedRoutes(services);
+  const unless = (isDisabled: boolean | undefined, routes: Hono): Hono => (isDisabled ? new Hono() : routes);
+  const forPages = cors({
+    origin: (origin) => (allowsOrigin(options, origin) ? origin : null),
+    exposeHeaders: ["retry-after"],
+  });
+  const app: Hono = new Hono()
+    .use((context, next) => services.metrics.timeCalls(context, next))
+    .use((context, next) => (options.corsOrigins?.length ? forPages(context, next) : next()))
+    .on("GET", ["/healthz", "/health"], (context) => context.json({ status: "ok" }))
     .get("/readyz", async (context) => {
       const reason = await options.whyNotReady();
       return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
     })
-    .route("/", consoleRoutes())
+    .get("/openapi.json", async (context) => context.json((await import("./openapi/document.js")).describe(app.routes)))
+    .route("/", unless(options.disablesConsole, consoleRoutes()))
     .route("/", inviteLinkRoute(services))
     .use(identify(services, options))
 
-    .route("/v1", modelRoutes(services))
-    .route("/v1", chatRoutes(services))
-    .route("/v1", completionRoutes(services))
-    .route("/v1", moderationRoutes(services))
+    .route("/v1", shared)
+    .route("/", shared)
+    .route("/v1", modelRoute(services))
+    .route("/api", ollamaReplyRoutes(services))
+    .route("/api", ollamaModelRoutes(services))
+    .route("/", llamaCppRoutes(services))
+    .route("/", statusRoutes(services, options))
+    .route("/models", unless(options.disablesGalleries, galleryRoutes(services)))
+    .route("/", unless(options.disablesGalleries, configRoutes(services)))
+    .route("/", unservedRoutes())
     .route("/v1", evaluationRoutes(services))
     .route("/v1/trainings", trainingRoutes(services))
     .route("/v1", accountRoutes(services))
@@ -71,4 +117,5 @@ export function createApp(services: Services, options: AppOptions): Hono {
       }
       return errorResponse(context, failure, error instanceof InvalidInput ? error.problems : undefined);
     });
+  return app;
 }

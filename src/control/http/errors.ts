@@ -14,6 +14,7 @@ const STATUSES: Record<ErrorCode, number> = {
   source_not_found: 422,
   source_access_denied: 422,
   unsupported_model: 422,
+  invalid_tool_call: 422,
   overloaded: 429,
   quota_exceeded: 429,
   // nginx's code for a client that left.
@@ -21,6 +22,9 @@ const STATUSES: Record<ErrorCode, number> = {
   corrupt_model: 500,
   check_failed: 500,
   internal: 500,
+  invalid_config: 500,
+  not_implemented: 501,
+  download_failed: 502,
   hub_unavailable: 502,
   model_not_ready: 503,
   battle_void: 503,
@@ -29,7 +33,7 @@ const STATUSES: Record<ErrorCode, number> = {
   disk_full: 507,
 };
 
-/** OpenAI's shape, which every route shares: Chaiverse's client reads no particular one. */
+/** OpenAI's shape, which is also paddock's own: Chaiverse's client reads no particular one. */
 export function errorBody({ code, message }: Failure, problems?: Problem[]): object {
   return {
     error: {
@@ -42,8 +46,40 @@ export function errorBody({ code, message }: Failure, problems?: Problem[]): obj
   };
 }
 
+export const ollamaError = ({ message }: Failure): object => ({ error: message });
+
+const ANTHROPIC_TYPES: Record<number, string> = {
+  401: "authentication_error",
+  403: "permission_error",
+  404: "not_found_error",
+  413: "request_too_large",
+  429: "rate_limit_error",
+};
+
+export function anthropicError({ code, message }: Failure): object {
+  const type = ANTHROPIC_TYPES[STATUSES[code]] ?? (STATUSES[code] < 500 ? "invalid_request_error" : "api_error");
+  return { type: "error", error: { type, message } };
+}
+
+/** On the routes that only LocalAI has, the code is the status. */
+const localAiError = ({ code, message }: Failure): object => ({ error: { code: STATUSES[code], message, type: code } });
+
+const SHAPES: [path: RegExp, shape: (failure: Failure) => object][] = [
+  [/^\/api\//, ollamaError],
+  [/^(\/v1)?\/messages(\/|$)/, anthropicError],
+  [
+    /^(\/v1)?\/backend\/|^\/models\/(apply|available|galleries|jobs|delete|edit|import|import-uri|reload)(\/|$)/,
+    localAiError,
+  ],
+];
+
 export function errorResponse(context: Context, failure: Failure, problems?: Problem[]): Response {
   if (failure.code === "overloaded" || failure.code === "model_not_ready") context.header("retry-after", "2");
   if (failure.code === "invalid_api_key") context.header("www-authenticate", "Bearer");
-  return context.json(errorBody(failure, problems), STATUSES[failure.code] as ContentfulStatusCode);
+  const body = SHAPES.find(([path]) => path.test(context.req.path))?.[1](failure) ?? errorBody(failure, problems);
+  // LocalAI's clients read a 401's message at the top.
+  return context.json(
+    failure.code === "invalid_api_key" ? { ...body, message: failure.message } : body,
+    STATUSES[failure.code] as ContentfulStatusCode,
+  );
 }

@@ -5,11 +5,12 @@ import { recordReply, recordText, type Served, speakerOf } from "../arena/feedba
 import { armsInOrder } from "../serving/arms.js";
 import { firstThatAnswers } from "../serving/failover.js";
 import { startReply } from "../serving/model-reply.js";
+import { withParts } from "../serving/parts.js";
 import type { Ask } from "../serving/plan.js";
 import { prepareNextTurn } from "../serving/prepare-ahead.js";
-import type { Reply, ReplyEvent } from "../serving/reply.js";
+import type { Reply, ReplyEvent, ReplySummary } from "../serving/reply.js";
 import { callerOf } from "./identify.js";
-import { servingModel } from "./names.js";
+import { nameMeant, servingModel } from "./names.js";
 import { type ExtensionFields } from "./requests.js";
 import type { Services } from "./services.js";
 
@@ -20,6 +21,12 @@ export interface ExchangeRequest {
   asks: Ask[];
   body: ExtensionFields;
   idPrefix: string;
+  /** No default model stands in for the name. */
+  isExact?: boolean;
+  /** The work goes on after the response has ended. */
+  isDetached?: boolean;
+  /** Reasoning and calls are to be sorted out of the text. */
+  parts?: { keepsThoughts?: boolean };
 }
 
 /** A request that a model has accepted. */
@@ -34,68 +41,69 @@ export interface Exchange {
 
 function conversationIn({ input }: Ask): Conversation {
   if (input.kind === "chat") return input.conversation;
-  const content = input.kind === "text" ? input.text : input.tokens.join(" ");
+  const content = input.kind === "tokens" ? input.tokens.join(" ") : input.text;
   return { botName: "Assistant", userName: "User", messages: [{ role: "user", content }] };
 }
 
 /** Hands over the first choice's text before the summary, so that it is recorded by the time the client has it all. */
-async function* tapped(events: Reply["events"], onText: (text: string) => Promise<void>): AsyncGenerator<ReplyEvent> {
+async function* tapped(
+  events: Reply["events"],
+  onEnd: (text: string, summary: ReplySummary) => Promise<void>,
+): AsyncGenerator<ReplyEvent> {
   let text = "";
   for await (const event of events) {
     if (event.type === "text" && event.candidate === 0) text += event.text;
-    if (event.type === "summary") await onText(text);
+    if (event.type === "summary") await onEnd(text, event);
     yield event;
   }
 }
 
 /** What every dialect does between reading a request and writing its reply. */
-export async function openExchange(
-  context: Context,
-  services: Services,
-  { name, asks, body, idPrefix }: ExchangeRequest,
-): Promise<Exchange> {
-  const { db, endpoints, log, workers } = services;
+export async function openExchange(context: Context, services: Services, request: ExchangeRequest): Promise<Exchange> {
+  const { db, endpoints, metrics, workers } = services;
+  const { body, parts } = request;
+  const id = `${request.idPrefix}-${randomUUID()}`;
+  const log = services.log.isLevelEnabled("debug") ? services.log.child({ id }) : undefined;
+  const name = request.isExact ? (request.name as string) : await nameMeant(context, services, request.name);
   const closed = new AbortController();
-  const leave = endpoints.inFlight.begin(name?.toLowerCase() ?? "");
+  const leave = endpoints.inFlight.begin(name.toLowerCase());
   const close = (): void => {
     closed.abort();
     leave();
   };
   try {
+    const screen = await services.safety.screen(workers);
+    const asks = request.asks.map((ask) => ({ ...ask, screen, isClient: true, log }));
     const conversation = conversationIn(asks[0] as Ask);
     const speaker = speakerOf(conversation, body.user, body.conversation_id);
-    const endpoint = name ? await endpoints.find(name) : undefined;
-    const names = endpoint ? armsInOrder(endpoint.name, endpoint.arms, speaker.user) : [name];
-    const screen = await services.safety.screen(workers);
+    const endpoint = await endpoints.find(name);
     const { model, replies } = await firstThatAnswers(
-      names,
-      AbortSignal.any([context.req.raw.signal, closed.signal]),
+      endpoint ? armsInOrder(endpoint.name, endpoint.arms, speaker.user) : [name],
+      request.isDetached ? closed.signal : AbortSignal.any([context.req.raw.signal, closed.signal]),
       async (each, signal) => {
-        const model = await servingModel(services, each);
-        return {
-          model,
-          replies: await Promise.all(asks.map((ask) => startReply(workers, model, { ...ask, screen }, signal))),
-        };
+        const model = await servingModel(services, each, signal);
+        return { model, replies: await Promise.all(asks.map((ask) => startReply(workers, model, ask, signal))) };
       },
     );
 
-    const served: Served = {
-      id: `${idPrefix}-${randomUUID()}`,
-      account: callerOf(context).name,
-      speaker,
-      model: model.name,
-      endpoint,
-      conversation,
+    const served: Served = { id, account: callerOf(context).name, speaker, model: model.name, endpoint, conversation };
+    // Only a submission takes feedback. And a reply is worth more than its record.
+    const record = async (write: () => Promise<void>): Promise<void> => {
+      if (model.members[0]?.recipe.local) return;
+      await write().catch((error: unknown) => services.log.error({ err: error }, "Could not record a reply"));
     };
-    // A reply is worth more than its record.
-    const report = (error: unknown): void => log.error({ err: error }, "Could not record a reply");
-    await recordReply(db, served).catch(report);
-    const [first, ...rest] = replies as [Reply, ...Reply[]];
-    const events = tapped(first.events, (text) => {
-      if (services.prepareAhead) void prepareNextTurn(workers, model, asks[0] as Ask, text);
-      return recordText(db, served, text).catch(report);
+    await record(() => recordReply(db, served));
+    const watched = replies.map((reply, index) => {
+      const ask = asks[index] as Ask;
+      const events = tapped(reply.events, async (text, summary) => {
+        metrics.countReply(model.name, reply.accepted.promptTokens, summary);
+        if (index > 0) return;
+        if (services.prepareAhead) void prepareNextTurn(workers, model, ask, text);
+        await record(() => recordText(db, served, text));
+      });
+      return parts ? withParts({ ...reply, events }, ask, parts) : { ...reply, events };
     });
-    return { id: served.id, model: model.name, replies: [{ ...first, events }, ...rest], close };
+    return { id, model: model.name, replies: watched, close };
   } catch (error) {
     close();
     throw error;

@@ -1,9 +1,10 @@
 import type { Context, HonoRequest, MiddlewareHandler } from "hono";
+import { parse } from "hono/utils/cookie";
 import { PaddockError } from "../../common/errors.js";
 import { ADMIN, ANONYMOUS, type Caller, hasRole, type Role } from "../accounts/caller.js";
 import { INVITE_PREFIX } from "../accounts/invites.js";
 import { hashOf } from "../accounts/secrets.js";
-import { requireSameMachine } from "./access.js";
+import { isFromOtherPage, requireSameMachine } from "./access.js";
 import type { Services } from "./services.js";
 
 declare module "hono" {
@@ -15,7 +16,9 @@ declare module "hono" {
 /** Chaiverse's old client uses a header of its own, and its new one sends "Bearer None" when it has no key. */
 export function secretIn(request: HonoRequest): string | undefined {
   const bearer = /^Bearer +(.*)$/i.exec(request.header("authorization") ?? "")?.[1];
-  const given = [bearer, request.header("developer_key"), request.header("x-api-key")];
+  // A browser sends its cookies for any page that asks it to.
+  const cookie = isFromOtherPage(request) ? undefined : parse(request.header("cookie") ?? "", "token").token;
+  const given = [bearer, ...["developer_key", "x-api-key", "xi-api-key"].map((name) => request.header(name)), cookie];
   return given.map((secret) => secret?.trim()).find((secret) => secret && secret !== "None");
 }
 
@@ -24,18 +27,29 @@ export interface IdentifyOptions {
   isPublic: boolean;
   /** An admin key that lasts as long as this process, for the command that runs it. */
   ownKey: string;
+  /** Admin keys from the environment, as LocalAI takes them. */
+  apiKeys?: string[];
+  /** The web pages that may call it, or "*". */
+  corsOrigins?: string[];
 }
 
-export function identify({ keys, invites }: Services, { isPublic, ownKey }: IdentifyOptions): MiddlewareHandler {
+export const allowsOrigin = ({ corsOrigins = [] }: IdentifyOptions, origin: string | undefined): boolean =>
+  origin !== undefined && (corsOrigins.includes("*") || corsOrigins.includes(origin));
+
+export function identify({ keys, invites }: Services, options: IdentifyOptions): MiddlewareHandler {
+  const { isPublic, ownKey, apiKeys = [] } = options;
   async function authenticate(request: HonoRequest): Promise<Caller> {
     const secret = secretIn(request);
     if (secret?.startsWith(INVITE_PREFIX)) return invites.callerWith(secret);
-    if (!(await keys.exist())) {
+    if (apiKeys.length === 0 && !(await keys.exist())) {
+      // Another page gets to chat, and never to install or to delete.
+      if (isFromOtherPage(request) && allowsOrigin(options, request.header("origin")))
+        {return { name: "web", role: "user" };}
       requireSameMachine(request, !isPublic);
       return ADMIN;
     }
     if (secret === undefined) return ANONYMOUS;
-    return hashOf(secret) === hashOf(ownKey) ? ADMIN : keys.callerWith(secret);
+    return [ownKey, ...apiKeys].map(hashOf).includes(hashOf(secret)) ? ADMIN : keys.callerWith(secret);
   }
   return async (context, next) => {
     context.set("caller", await authenticate(context.req));
@@ -46,8 +60,8 @@ export function identify({ keys, invites }: Services, { isPublic, ownKey }: Iden
 export const callerOf = (context: Context): Caller => context.get("caller");
 
 /** Every route names the least role that may call it. */
-export function allow(role: Role): MiddlewareHandler {
-  return async (context, next) => {
+export function allow(role: Role): MiddlewareHandler & { role: Role } {
+  const guard: MiddlewareHandler = async (context, next) => {
     const caller = callerOf(context);
     if (hasRole(caller, role)) return next();
     if (caller.role === "anonymous") {
@@ -62,4 +76,5 @@ export function allow(role: Role): MiddlewareHandler {
       `This takes the ${role} role, and you have ${held}. Ask an admin for another key.`,
     );
   };
+  return Object.assign(guard, { role });
 }

@@ -1,23 +1,37 @@
+import type { Context } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../common/errors.js";
 import { boundedArray } from "../../common/validation.js";
-import type { Model } from "../catalog/models.js";
+import type { Entry } from "../catalog/folder/scan.js";
+import { type Model, workersUsedBy } from "../catalog/models.js";
+import type { WorkerStatus } from "../runtimes/runtime.js";
+import { secretIn } from "./identify.js";
 import type { Services } from "./services.js";
 
 export const modelNameSchema = z.string().trim().min(1).max(1000);
 /** Pairs grow with the square, and no one can vote on this many. */
 export const modelListSchema = boundedArray(modelNameSchema, 2, 256);
 
-/** The model that answers to `name`, or the newest one when no name is given. If there is none, the error says why. */
-export async function servingModel({ models, submissions }: Services, name: string | null | undefined): Promise<Model> {
-  if (!name) {
-    const [newest] = await models.servingNames();
-    if (!newest) throw await models.notFound("", "The request names no model.");
-    name = newest.name;
-  }
+/** The submission or the model of the folder that answers to `name`. If there is none, the error says why. */
+export async function servingModel(services: Services, name: string, signal: AbortSignal): Promise<Model> {
+  return (
+    (await services.models.findServing(name)) ??
+    (await services.folderModels.find(name, signal)) ??
+    servingSubmission(services, name)
+  );
+}
+
+/** For the arena and for endpoints, which need settings that cannot change. */
+export async function servingSubmission({ models, folder, submissions }: Services, name: string): Promise<Model> {
   const model = await models.findServing(name);
   if (model) return model;
   const submission = await submissions.find(name);
+  if (!submission && (await folder.find(name))) {
+    throw new PaddockError(
+      "conflict",
+      `${name} is in the models folder, and this takes a submission. Submit its weights with "paddock submit".`,
+    );
+  }
   if (!submission) throw await models.notFound(name);
   const { id, status, stage, failure } = submission;
   if (status === "pending" || status === "deployed") {
@@ -32,6 +46,97 @@ export async function servingModel({ models, submissions }: Services, name: stri
     torndown: "Submit it again to use it.",
   };
   throw await models.notFound(name, `${id} is ${status}. ${remedies[status]}`);
+}
+
+export async function allNames({
+  endpoints,
+  models,
+  folderModels,
+}: Services): Promise<{ name: string; createdAt: number }[]> {
+  const all = [...(await endpoints.list()), ...(await models.servingNames()), ...(await folderModels.names())];
+  const names = new Set<string>();
+  return all.filter(({ name }) => !names.has(name) && names.add(name));
+}
+
+async function isKnown({ endpoints, models, folder, submissions }: Services, name: string): Promise<boolean> {
+  return Boolean(
+    (await endpoints.find(name)) ??
+    (await models.findServing(name)) ??
+    (await folder.find(name)) ??
+    (await submissions.find(name)),
+  );
+}
+
+/** The first of the folder that is able. One that would have to be downloaded or built first is passed over, unless it is all there is. */
+async function firstAble(
+  services: Services,
+  isAble: (model: Model) => boolean,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const entries = await services.folder.listed();
+  const isHere = (entry: Entry): boolean =>
+    "config" in entry && "path" in entry.config.weights && entry.config.downloads.length === 0;
+  for (const { name } of entries.toSorted((a, b) => Number(isHere(b)) - Number(isHere(a)))) {
+    const model = await services.folderModels.find(name, signal).catch(() => signal.throwIfAborted());
+    if (model && isAble(model)) return name;
+  }
+  return undefined;
+}
+
+const canWrite = ({ members }: Model): boolean => (members[0]?.recipe.local?.kind ?? "language") === "language";
+
+/** What a client's `model` field stands for: itself, the default model or, when it is absent, whatever there is. */
+export async function nameMeant(
+  context: Context,
+  services: Services,
+  given: string | null | undefined,
+  isAble = canWrite,
+): Promise<string> {
+  const { defaultModel, models, folder } = services;
+  const { signal } = context.req.raw;
+  if (given && (await isKnown(services, given))) return given;
+  if (given && !defaultModel) {
+    const { code, message } = await models.notFound(given);
+    throw new PaddockError(
+      code,
+      `${message} For a client that cannot be told a name, start paddock with --default-model.`,
+    );
+  }
+  // LocalAI's first clients named the model in their key.
+  const secret = given ? undefined : secretIn(context.req);
+  if (secret && (await folder.all()).some(({ name }) => name === secret)) return secret;
+  const name =
+    (isAble === canWrite ? (defaultModel ?? (await models.servingNames())[0]?.name) : undefined) ??
+    (await firstAble(services, isAble, signal)) ??
+    defaultModel;
+  if (name) return name;
+  throw await models.notFound("", "The request names no model.");
+}
+
+/** For work that one model does alone. An endpoint's is its heaviest arm's. */
+export async function modelAble(
+  context: Context,
+  services: Services,
+  given: string | null | undefined,
+  isAble?: (model: Model) => boolean,
+): Promise<Model> {
+  const name = await nameMeant(context, services, given, isAble);
+  const [arm] = (await services.endpoints.find(name))?.arms.toSorted((a, b) => b.weight - a.weight) ?? [];
+  return servingModel(services, arm?.model ?? name, context.req.raw.signal);
+}
+
+/** Those of which a worker is loaded now. */
+export async function loadedModels({
+  models,
+  runtime,
+}: Services): Promise<{ model: Model; workers: WorkerStatus[] }[]> {
+  const loaded = runtime.loaded().filter(({ state }) => state !== "stopping");
+  return (await models.active())
+    .map((model) => ({
+      model,
+      workers: loaded.filter(({ key }) => workersUsedBy(model).some((worker) => worker.key === key)),
+    }))
+    .filter(({ workers }) => workers.length > 0);
 }
 
 /** The submissions' own ids, each once. */

@@ -18,6 +18,7 @@ export interface TruncationInfo {
 
 /** paddock's own fields, the same in every dialect. */
 export interface ReplyDetails {
+  warnings?: string[];
   member?: string;
   prompt?: string;
   truncation?: TruncationInfo;
@@ -58,7 +59,9 @@ export function detailsOf(replies: readonly Finished[], wanted: ExtensionFields)
     Math.round(10 * total(replies, ({ summary }) => time(summary))) / 10;
   const truncation = replies.find(({ accepted }) => accepted.truncation)?.accepted.truncation;
   const selections = wanted.return_candidates ? replies.flatMap(({ summary }) => summary.selection ?? []) : undefined;
+  const warnings = [...new Set(replies.flatMap(({ summary }) => summary.warnings ?? []))];
   return {
+    warnings: warnings.length > 0 ? warnings : undefined,
     member: replies[0]?.member,
     prompt: wanted.return_prompt ? replies[0]?.accepted.prompt : undefined,
     truncation: truncationOf(truncation),

@@ -10,6 +10,9 @@ import type { Ask } from "../serving/plan.js";
 /** A million tokens of English. */
 const MAX_BODY_BYTES = 4 << 20;
 
+/** Twice what the deepest schema that is accepted needs. Deeper data would overflow the stack of whatever walks it. */
+const MAX_NESTING = 256;
+
 /** Apps number their users as often as they name them. */
 const label = z
   .unknown()
@@ -59,6 +62,20 @@ export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer
   return Buffer.concat(pieces);
 }
 
+function requireShallow(body: unknown): void {
+  let level = [body];
+  for (let depth = 0; level.length > 0; depth++) {
+    if (depth > MAX_NESTING)
+      {throw new PaddockError("invalid_request", `The request body nests more than ${MAX_NESTING} deep. Flatten it.`);}
+    const next: unknown[] = [];
+    for (const value of level) {
+      for (const inner of Object.values(value as object))
+        {if (typeof inner === "object" && inner !== null) next.push(inner);}
+    }
+    level = next;
+  }
+}
+
 /** No body is an empty object. */
 export async function jsonBody(context: Context, maxBytes: number = MAX_BODY_BYTES): Promise<Record<string, unknown>> {
   const text = new TextDecoder().decode(await bodyOf(context, maxBytes)) || "{}";
@@ -70,6 +87,7 @@ export async function jsonBody(context: Context, maxBytes: number = MAX_BODY_BYT
     const fault = rootCause(error).replace(/, (\.\.\.)?".*/s, "");
     throw new PaddockError("invalid_request", `The request body is not valid JSON (${fault}). Send a JSON object.`);
   }
-  if (isRecord(body)) return body;
-  throw new PaddockError("invalid_request", "The request body must be a JSON object.");
+  if (!isRecord(body)) throw new PaddockError("invalid_request", "The request body must be a JSON object.");
+  requireShallow(body);
+  return body;
 }

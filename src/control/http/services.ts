@@ -4,6 +4,10 @@ import type { Invites } from "../accounts/invites.js";
 import type { Keys } from "../accounts/keys.js";
 import type { Arena } from "../arena/arena.js";
 import type { WorkerClient } from "../backends/worker/client.js";
+import type { FolderModels } from "../catalog/folder/folder-models.js";
+import type { ModelsFolder } from "../catalog/folder/models-folder.js";
+import type { Galleries } from "../catalog/gallery/galleries.js";
+import type { Installs } from "../catalog/gallery/installs.js";
 import type { Models } from "../catalog/models.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database } from "../db/schema.js";
@@ -15,6 +19,7 @@ import type { Drafts } from "../submissions/drafts.js";
 import type { Retirer } from "../submissions/retirer.js";
 import type { Submissions } from "../submissions/submissions.js";
 import type { Trainings } from "../training/trainings.js";
+import type { Metrics } from "./metrics.js";
 
 /** What the routes work with. */
 export interface Services {
@@ -23,6 +28,13 @@ export interface Services {
   keys: Keys;
   invites: Invites;
   models: Models;
+  folder: ModelsFolder;
+  folderModels: FolderModels;
+  galleries: Galleries;
+  installs: Installs;
+  /** Answers where a client names no model, or one that is not known. */
+  defaultModel?: string;
+  metrics: Metrics;
   endpoints: Endpoints;
   submissions: Submissions;
   drafts: Drafts;

@@ -9,6 +9,8 @@ export interface WorkerSpec {
   modelPath: string;
   options: LoadOptions;
   memoryBytes: number;
+  /** It is never evicted, or stopped for being idle. */
+  isPinned?: boolean;
 }
 
 /** A running worker, which is not evicted or stopped until it is released. */
@@ -22,6 +24,7 @@ export interface WorkerHandle {
 }
 
 export interface WorkerStatus {
+  key: string;
   label: string;
   state: "loading" | "ready" | "stopping";
   /** Running or waiting. */
@@ -56,6 +59,8 @@ export interface Runtime {
   describe(key: string): string;
   /** The workers that are loaded now. */
   loaded(): WorkerStatus[];
+  /** Ends a worker now, and fails its requests. `why` completes "The worker …". */
+  stop(key: string, why: string): Promise<void>;
   /** Stops every other worker: now if it is idle, else when its requests end. */
   retain(keys: ReadonlySet<string>): Promise<void>;
   close(): Promise<void>;

@@ -22,7 +22,7 @@ type Numbered = Candidate & { number: number };
 const keptCount = ({ request, choices }: ReplyPlan): number =>
   Math.max(choices, Math.ceil(KEPT_SHARE * request.candidates));
 
-/** A resumed candidate has no log-probabilities for its first tokens. */
+/** A resumed candidate has no log-probabilities for its first tokens, and has lost Mirostat's state. */
 export function rejectsEarly(plan: ReplyPlan): boolean {
   const { request, params, scorer } = plan;
   const tokens = params.early_rejection_tokens ?? 0;
@@ -31,6 +31,7 @@ export function rejectsEarly(plan: ReplyPlan): boolean {
     tokens > 0 &&
     tokens < (request.maxOutputTokens ?? Infinity) &&
     keptCount(plan) < request.candidates &&
+    !request.sampling.mirostat &&
     request.logprobs === undefined &&
     !request.promptLogprobs
   );

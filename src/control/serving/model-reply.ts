@@ -38,7 +38,13 @@ async function rewardBlendReply(
   const parts = await Promise.all(
     members.slice(0, samples).map((_, index) => {
       const count = Math.ceil((samples - index) / members.length);
-      const share: Ask = { ...ask, params: { ...ask.params, best_of: count }, choices: count, withCandidates: false };
+      const share: Ask = {
+        ...ask,
+        params: { ...ask.params, best_of: undefined },
+        choices: count,
+        withCandidates: false,
+        isShare: true,
+      };
       return firstThatAnswers(
         [...members.slice(index), ...members.slice(0, index)],
         signal,

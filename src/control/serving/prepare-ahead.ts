@@ -10,7 +10,7 @@ export async function prepareNextTurn(workers: WorkerClient, model: Model, ask: 
   if (model.kind !== "basic" || !member || (ask.choices ?? 1) > 1) return;
   const plan = planReply(member, ask);
   const { input, inputBudget: budget, maxOutputTokens: maxReplyTokens } = plan.request;
-  if (input.kind !== "chat") return;
+  if (input.kind !== "chat" || input.conversation.opening) return;
   const { generator, reward } = member.workers;
   const formatter = member.recipe.reward?.formatter;
   await Promise.all([

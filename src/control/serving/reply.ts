@@ -2,7 +2,8 @@ import { Readable } from "node:stream";
 import type { Accepted, Done, GenerationEvent, TokenReport, WorkStats } from "../../common/protocol/worker.js";
 import type { WorkerClient } from "../backends/worker/client.js";
 import type { Member } from "../catalog/models.js";
-import { type Candidate, gather } from "./candidates.js";
+import { type Candidate, gather, type PartEvent } from "./candidates.js";
+import { cleanedUp } from "./clean-up.js";
 import { rejectsEarly, startRounds } from "./early-rejection.js";
 import { type Ask, planReply, type ReplyPlan } from "./plan.js";
 import { select, type Selection } from "./select.js";
@@ -12,10 +13,11 @@ export interface ReplySummary extends WorkStats {
   /** Of every candidate, the losers too. */
   completionTokens: number;
   selection?: Selection;
+  warnings?: string[];
 }
 
 /** Here `candidate` counts the replies that are returned. The summary comes last. */
-export type ReplyEvent = GenerationEvent | ReplySummary;
+export type ReplyEvent = GenerationEvent | PartEvent | ReplySummary;
 
 export interface Reply {
   accepted: Accepted;
@@ -34,9 +36,22 @@ export interface WholeReply {
 
 /** The best candidates, as if they had just been streamed. */
 export function* replay({ ranked }: Selection, { choices, ask }: ReplyPlan): Generator<GenerationEvent> {
-  for (const [candidate, { text, tokens, reason, tokenCount }] of ranked.slice(0, choices).entries()) {
+  for (const [candidate, { text, tokens, reason, tokenCount, stopWord }] of ranked.slice(0, choices).entries()) {
     yield { type: "text", candidate, text, tokens: ask.logprobs === undefined ? [] : tokens };
-    yield { type: "finished", candidate, reason, tokenCount };
+    yield { type: "finished", candidate, reason, tokenCount, stopWord };
+  }
+}
+
+async function* logged(
+  events: AsyncIterable<GenerationEvent | Done>,
+  log: NonNullable<Ask["log"]>,
+): AsyncGenerator<GenerationEvent | Done> {
+  const candidates: Candidate[] = [];
+  for await (const event of events) {
+    if (event.type === "done")
+      {log.debug({ output: candidates.map(({ text, reason }) => ({ text, reason })) }, "Output");}
+    else if (event.type !== "prompt_logprobs") gather(candidates, event);
+    yield event;
   }
 }
 
@@ -48,27 +63,33 @@ export async function startMemberReply(
   signal: AbortSignal,
 ): Promise<Reply> {
   const plan = planReply(member, ask);
+  ask.log?.debug(
+    { model: member.name, settings: { ...plan.request, input: undefined, shape: undefined }, input: ask.input },
+    "Request",
+  );
   if (rejectsEarly(plan)) {
     const { accepted, finish } = await startRounds(workers, plan, signal);
     const events = async function* (): AsyncGenerator<ReplyEvent, void> {
       const outcome = await finish();
       yield* replay(outcome.selection, plan);
-      yield { type: "summary", ...outcome };
+      yield { type: "summary", ...outcome, warnings: plan.warnings };
     };
     return { accepted, events: events() };
   }
   const stream = workers.call(member.workers.generator, "generate", plan.request, signal);
   const accepted = (await stream.next()).value as Accepted;
+  const rest = stream as AsyncGenerator<GenerationEvent | Done, void>;
+  ask.log?.debug({ prompt: accepted.prompt, tokens: accepted.promptTokens }, "Prompt");
 
   async function* events(): AsyncGenerator<ReplyEvent, void> {
     const candidates: Candidate[] = [];
     let completionTokens = 0;
-    for await (const event of stream as AsyncGenerator<GenerationEvent | Done, void>) {
+    for await (const event of cleanedUp(ask.log ? logged(rest, ask.log) : rest, plan, accepted)) {
       if (event.type === "finished") completionTokens += event.tokenCount;
       if (event.type === "done") {
         const selection = plan.scorer && (await select(workers, plan, { prompt: accepted.prompt, candidates }, signal));
         if (selection) yield* replay(selection, plan);
-        yield { type: "summary", ...event.stats, completionTokens, selection };
+        yield { type: "summary", ...event.stats, completionTokens, selection, warnings: plan.warnings };
       } else if (plan.scorer && event.type !== "prompt_logprobs") {
         gather(candidates, event);
       } else {

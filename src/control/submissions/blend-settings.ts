@@ -11,11 +11,11 @@ const MAX_MEMBERS = 32;
 const overrideSchema = settingsSchema.pick({ generation_params: true, formatter: true });
 export type Override = z.infer<typeof overrideSchema>;
 
-const blendSchema = settingsSchema.pick({ model_name: true }).extend({
+export const blendSchema = settingsSchema.pick({ model_name: true }).extend({
   submissions: boundedArray(z.string().trim().min(1).max(1000), 2, MAX_MEMBERS),
   override: z.record(z.string(), overrideSchema).nullish(),
 });
-const rewardBlendSchema = blendSchema.extend({
+export const rewardBlendSchema = blendSchema.extend({
   ...settingsSchema.pick({ reward_base_repo: true, reward_quantization: true, reward_formatter: true }).shape,
   reward_repo: sourceName,
   num_samples: integerIn(1, MAX_CANDIDATES).nullish(),

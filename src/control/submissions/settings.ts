@@ -14,6 +14,7 @@ export const settingsSchema = z.strictObject({
   model_name: z.string().trim().min(1).max(200).nullish(),
   quantization: quantizationChoiceSchema.nullish(),
   generation_params: givenParamsSchema.nullish(),
+  lock_settings: z.boolean().nullish(),
   formatter: formatterChoiceSchema.nullish(),
   reward_repo: sourceName.nullish(),
   reward_base_repo: sourceName.nullish(),
@@ -22,7 +23,7 @@ export const settingsSchema = z.strictObject({
 });
 
 export const tokenFields = { hf_token: hubToken, hf_auth_token: hubToken };
-const submissionSchema = settingsSchema.extend(tokenFields);
+export const submissionSchema = settingsSchema.extend(tokenFields);
 
 /** What a submitter asked for, without their token. */
 export type Settings = z.infer<typeof settingsSchema>;

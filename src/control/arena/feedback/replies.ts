@@ -44,10 +44,11 @@ const rowIdOf = ({ account, speaker, model, endpoint }: Served): string =>
 /** Call it before the reply's id is sent, so that feedback can follow at once. */
 export function recordReply(db: Database, served: Served): Promise<void> {
   const { id, account, speaker, model, endpoint, conversation } = served;
-  const { memory, example, messages } = conversation;
+  const { memory, example, messages, botName, userName } = conversation;
   const length = { turns: messages.filter(({ role }) => role === "user").length, messages: messages.length + 1 };
   const context = endpoint?.retentionDays && {
-    ...conversation,
+    botName,
+    userName,
     memory: memory?.slice(0, MAX_SECTION_CHARS),
     example: example?.slice(0, MAX_SECTION_CHARS),
     messages: recentMessages(messages),

@@ -3,6 +3,7 @@ import * as submissions from "./001-submissions.js";
 import * as arena from "./002-arena.js";
 import * as measuredQuantization from "./003-measured-quantization.js";
 import * as evaluations from "./004-evaluations.js";
+import * as installs from "./005-installs.js";
 
 /** Applied in the order of their names. A released migration never changes; add another. */
 export const MIGRATIONS: Record<string, Migration> = {
@@ -10,4 +11,5 @@ export const MIGRATIONS: Record<string, Migration> = {
   "002-arena": arena,
   "003-measured-quantization": measuredQuantization,
   "004-evaluations": evaluations,
+  "005-installs": installs,
 };

@@ -28,7 +28,7 @@ export const chatSchema = z.object({
   ...extensionFields,
 });
 
-const scoreSchema = z.object({
+export const scoreSchema = z.object({
   conversation_state: chatSchema,
   responses: boundedArray(z.string(), 1, MAX_CANDIDATES),
 });
@@ -61,6 +61,7 @@ async function chat(services: Services, context: Context, name: string): Promise
     asks: [ask],
     body,
     idPrefix: "chatcmpl",
+    isExact: true,
   });
   const reply = await wholeReply(replies[0] as Reply).finally(close);
   return context.json({
@@ -79,7 +80,9 @@ async function score(services: Services, context: Context, name: string): Promis
   const { arms } = await services.endpoints.require(name);
   const { conversation_state, responses } = validate(scoreSchema, await jsonBody(context), "score request");
   for (const { model } of arms.toSorted((a, b) => b.weight - a.weight)) {
-    const member = (await servingModel(services, model)).members.find(({ recipe }) => recipe.reward);
+    const member = (await servingModel(services, model, context.req.raw.signal)).members.find(
+      ({ recipe }) => recipe.reward,
+    );
     const scored =
       member &&
       (await scoreReplies(

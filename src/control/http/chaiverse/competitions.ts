@@ -20,7 +20,7 @@ import type { Services } from "../services.js";
 
 const ROUND_ROBIN = "submission_closed_feedback_round_robin";
 const MAX_COMPETITION_BYTES = 256 << 10;
-const querySchema = z.object({ status: z.enum(["submitting", "evaluating"]).optional() });
+export const querySchema = z.object({ status: z.enum(["submitting", "evaluating"]).optional() });
 
 function sharedFields(competition: Competition): object {
   const range = (dates: Competition["submission_date_range"]): object | null =>

@@ -13,8 +13,8 @@ import { allow } from "../identify.js";
 import type { Services } from "../services.js";
 import { proprietyFields, scoreFields } from "./scores.js";
 
-const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
-const dryRunSchema = z.strictObject({ dryrun: z.stringbool("must be True or False").default(true) });
+export const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
+export const dryRunSchema = z.strictObject({ dryrun: z.stringbool("must be True or False").default(true) });
 
 interface Standing {
   submission: Listed;

@@ -37,6 +37,7 @@ export interface ModelInfo extends ScoreFields {
   quantization_kl: { divergence: number; limit: number } | null;
   context_tokens: number | null;
   generation_params: GenerationParams | null;
+  lock_settings: boolean;
   formatter: Formatter | FormatterChoice | null;
   reward_repo: string | null;
   reward_quantization: string | null;
@@ -96,6 +97,7 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     generation_params: basic
       ? (recipe?.params ?? { ...defaultParams(Boolean(basic.reward_repo)), ...defined(basic.generation_params ?? {}) })
       : null,
+    lock_settings: basic?.lock_settings ?? false,
     formatter: recipe?.generator.formatter ?? basic?.formatter ?? null,
     reward_repo: settings.reward_repo ?? null,
     reward_quantization: reward?.quantization ?? settings.reward_quantization ?? null,

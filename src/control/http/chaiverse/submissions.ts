@@ -58,7 +58,7 @@ async function search({ db }: Services, context: Context): Promise<Response> {
   return context.json(Object.fromEntries(found));
 }
 
-const kindsSchema = z.object({ kind: z.array(z.enum(KINDS)).optional() });
+export const kindsSchema = z.object({ kind: z.array(z.enum(KINDS)).optional() });
 
 /** Success is always exactly 200: Chaiverse's client raises on 201, 202 and 204. */
 export function submissionRoutes(services: Services): Hono {

@@ -1,99 +1,88 @@
 import { Hono } from "hono";
-import { z } from "zod";
-import { MAX_MESSAGES, type Message, toConversation } from "../../../common/prompt/conversation.js";
-import type { TokenReport } from "../../../common/protocol/worker.js";
-import { boundedArray, integerIn, validate } from "../../../common/validation.js";
-import { MAX_TOKENS } from "../../catalog/generation-params.js";
+import type { FinishReason, TokenReport } from "../../../common/protocol/worker.js";
+import { validate } from "../../../common/validation.js";
+import type { Candidate } from "../../serving/candidates.js";
 import type { Ask } from "../../serving/plan.js";
 import { allow } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
+import { askOf, chatSchema, isLegacy } from "./chat-request.js";
 import { type ChoiceWriter, respond } from "./respond.js";
-import { MAX_TOP_LOGPROBS, sharedAsk, sharedFields, unsupported } from "./shared-fields.js";
 
-const MAX_CONTENT_PARTS = 1000;
-const ROLES = {
-  system: "system",
-  developer: "system",
-  user: "user",
-  assistant: "assistant",
-  tool: "tool",
-  function: "tool",
-} as const;
-
-const textPart = z.object({ type: z.literal("text", "only text parts are supported"), text: z.string() });
-const messageSchema = z
-  .object({
-    role: z.enum(Object.keys(ROLES) as (keyof typeof ROLES)[]),
-    content: z
-      .union([z.string(), boundedArray(textPart, 0, MAX_CONTENT_PARTS)], "must be a string or a list of text parts")
-      .nullish(),
-  })
-  .transform(({ role, content }): Message => ({
-    role: ROLES[role],
-    content: Array.isArray(content) ? content.map((part) => part.text).join("\n") : (content ?? ""),
-  }));
-
-const chatSchema = sharedFields.extend({
-  messages: boundedArray(messageSchema, 1, MAX_MESSAGES),
-  max_tokens: integerIn(1, MAX_TOKENS).nullish(),
-  max_completion_tokens: integerIn(1, MAX_TOKENS).nullish(),
-  logprobs: z.boolean().nullish(),
-  top_logprobs: integerIn(0, MAX_TOP_LOGPROBS).nullish(),
-  tools: unsupported(),
-  functions: unsupported(),
-});
-
-function chatWriter({ choices = 1, logprobs: top }: Ask): ChoiceWriter {
+function chatWriter({ choices = 1, logprobs: top }: Ask, isLegacy: boolean): ChoiceWriter {
   const logprobs = (tokens: TokenReport[]): object | null =>
     top === undefined
       ? null
       : { content: tokens.map(({ top: top_logprobs, ...token }) => ({ ...token, top_logprobs })), refusal: null };
+  const finishOf = (reason: FinishReason, hasCalled: boolean): string =>
+    reason === "stop" && hasCalled ? (isLegacy ? "function_call" : "tool_calls") : reason;
+  function messageOf({ text, reasoning, calls }: Candidate): object {
+    const tool_calls = calls?.map(({ id, ...call }) => ({ id, type: "function", function: call }));
+    const called = isLegacy ? { function_call: tool_calls?.[0]?.function } : { tool_calls };
+    return {
+      role: "assistant",
+      content: calls && !text ? null : text,
+      refusal: null,
+      reasoning_content: reasoning,
+      ...called,
+    };
+  }
+  const callDelta = (call: object, fields: object): object =>
+    isLegacy ? { function_call: call } : { tool_calls: [{ ...fields, function: call }] };
   return {
     idPrefix: "chatcmpl",
     object: "chat.completion",
     chunkObject: "chat.completion.chunk",
     whole: (reply) =>
-      reply.choices.map(({ text, tokens, reason }, index) => ({
+      reply.choices.map((choice, index) => ({
         index,
-        message: { role: "assistant", content: text, refusal: null },
-        logprobs: logprobs(tokens),
-        finish_reason: reason,
+        message: messageOf(choice),
+        logprobs: logprobs(choice.tokens),
+        finish_reason: finishOf(choice.reason, Boolean(choice.calls)),
       })),
-    stream: () => ({
-      opening: Array.from({ length: choices }, (_, index) => ({
-        index,
-        delta: { role: "assistant", content: "" },
-        logprobs: null,
-        finish_reason: null,
-      })),
-      choicesFor(event) {
-        if (event.type === "text") {
-          return [
-            {
-              index: event.candidate,
-              delta: { content: event.text },
-              logprobs: logprobs(event.tokens),
-              finish_reason: null,
-            },
-          ];
-        }
-        return event.type === "finished"
-          ? [{ index: event.candidate, delta: {}, logprobs: null, finish_reason: event.reason }]
-          : [];
-      },
-    }),
+    stream() {
+      const callers = new Set<number>();
+      const choice = (index: number, delta: object, more?: object): object[] => [
+        { index, delta, logprobs: null, finish_reason: null, ...more },
+      ];
+      return {
+        opening: Array.from({ length: choices }, (_, index) =>
+          choice(index, { role: "assistant", content: "" }),
+        ).flat(),
+        choicesFor(event) {
+          switch (event.type) {
+            case "text":
+              return choice(event.candidate, { content: event.text }, { logprobs: logprobs(event.tokens) });
+            case "reasoning":
+              return choice(event.candidate, { reasoning_content: event.text });
+            case "call":
+              callers.add(event.candidate);
+              return choice(
+                event.candidate,
+                callDelta({ name: event.name, arguments: "" }, { index: event.index, id: event.id, type: "function" }),
+              );
+            case "arguments":
+              return choice(event.candidate, callDelta({ arguments: event.text }, { index: event.index }));
+            case "finished":
+              return choice(
+                event.candidate,
+                {},
+                { finish_reason: finishOf(event.reason, callers.has(event.candidate)) },
+              );
+            default:
+              return [];
+          }
+        },
+      };
+    },
   };
 }
 
 export function chatRoutes(services: Services): Hono {
   return new Hono().post("/chat/completions", allow("user"), async (context) => {
     const body = validate(chatSchema, await jsonBody(context), "chat request");
-    const ask: Ask = {
-      ...sharedAsk(body, body.max_completion_tokens ?? body.max_tokens),
-      input: { kind: "chat", conversation: toConversation(body.messages) },
-      logprobs: body.logprobs || body.top_logprobs ? (body.top_logprobs ?? 0) : undefined,
-    };
-    return respond(context, services, { body, asks: [ask], writer: chatWriter(ask) });
+    const ask = askOf(body);
+    const parts = { keepsThoughts: body.reasoning_format === "none" };
+    return respond(context, services, { body, asks: [ask], parts, writer: chatWriter(ask, isLegacy(body)) });
   });
 }

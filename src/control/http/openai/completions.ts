@@ -1,5 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
+import { shapeOf } from "../../../common/prompt/grammar/shape.js";
 import type { FinishReason, TokenReport } from "../../../common/protocol/worker.js";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
 import { MAX_TOKENS } from "../../catalog/generation-params.js";
@@ -8,25 +9,31 @@ import { allow } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 import { type ChoiceWriter, respond } from "./respond.js";
-import { MAX_TOP_LOGPROBS, sharedAsk, sharedFields, unsupported } from "./shared-fields.js";
+import {
+  asList,
+  formatOf,
+  MAX_TOP_LOGPROBS,
+  sharedAsk,
+  sharedFields,
+  textOrTokens,
+  unsupported,
+} from "./shared-fields.js";
 
 /** Each prompt takes a place in the worker's queue. */
 const MAX_PROMPTS = 64;
 
-const tokenIds = z.custom<number[]>(
-  (value) => Array.isArray(value) && value.every((id) => Number.isInteger(id) && id >= 0),
-);
-const completionSchema = sharedFields.extend({
-  prompt: z.preprocess(
-    (prompt) => (prompt === undefined || (Array.isArray(prompt) && typeof prompt[0] !== "number") ? prompt : [prompt]),
-    boundedArray(z.union([z.string(), tokenIds], "must be a string or a list of token ids"), 1, MAX_PROMPTS),
-  ),
+export const completionSchema = sharedFields.extend({
+  prompt: z.preprocess(asList, boundedArray(textOrTokens, 1, MAX_PROMPTS)),
   max_tokens: integerIn(0, MAX_TOKENS).nullish(),
   logprobs: integerIn(0, MAX_TOP_LOGPROBS).nullish(),
   echo: z.boolean().nullish(),
   suffix: unsupported(),
 });
-type Body = z.infer<typeof completionSchema>;
+export const editSchema = completionSchema.omit({ prompt: true }).extend({
+  instruction: z.string(),
+  input: z.preprocess((input) => asList(input ?? ""), boundedArray(z.string(), 1, MAX_PROMPTS)),
+});
+type Body = Omit<z.infer<typeof completionSchema>, "prompt">;
 
 /** Writes successive pieces of one choice, counting each token's offset from the start of its text. */
 function pieceWriter(
@@ -74,22 +81,46 @@ function completionWriter(body: Body): ChoiceWriter {
         choicesFor(event) {
           if (event.type === "prompt_logprobs") return echo(event.tokens);
           const write = writers[event.candidate] as (typeof writers)[number];
-          return [event.type === "text" ? write(event.text, event.tokens) : write("", [], event.reason)];
+          if (event.type === "finished") return [write("", [], event.reason)];
+          return event.type === "text" ? [write(event.text, event.tokens)] : [];
         },
       };
     },
   };
 }
 
+function asksOf(body: Body, inputs: Ask["input"][]): Ask[] {
+  const shared = {
+    ...sharedAsk(body, body.max_tokens),
+    shape: shapeOf(formatOf(body)),
+    logprobs: body.logprobs ?? undefined,
+    promptLogprobs: Boolean(body.echo) && body.logprobs != null,
+  };
+  return inputs.map((input) => ({ ...shared, input }));
+}
+
 export function completionRoutes(services: Services): Hono {
-  return new Hono().post("/completions", allow("user"), async (context) => {
-    const body = validate(completionSchema, await jsonBody(context), "completion request");
-    const asks = body.prompt.map((prompt): Ask => ({
-      ...sharedAsk(body, body.max_tokens),
-      input: typeof prompt === "string" ? { kind: "text", text: prompt } : { kind: "tokens", tokens: prompt },
-      logprobs: body.logprobs ?? undefined,
-      promptLogprobs: Boolean(body.echo) && body.logprobs != null,
-    }));
-    return respond(context, services, { body, asks, writer: completionWriter(body) });
-  });
+  return new Hono()
+    .on("POST", ["/completions", "/engines/:model/completions"], allow("user"), async (context) => {
+      const body = validate(completionSchema, await jsonBody(context), "completion request");
+      const asks = asksOf(
+        body,
+        body.prompt.map((each) =>
+          typeof each === "string" ? { kind: "text", text: each } : { kind: "tokens", tokens: each },
+        ),
+      );
+      return respond(context, services, {
+        body: { ...body, model: context.req.param("model") ?? body.model },
+        asks,
+        writer: completionWriter(body),
+      });
+    })
+    .post("/edits", allow("user"), async (context) => {
+      const body = validate(editSchema, await jsonBody(context), "edit request");
+      const asks = asksOf(
+        body,
+        body.input.map((text) => ({ kind: "edit", instruction: body.instruction, text })),
+      );
+      return respond(context, services, { body, asks, writer: { ...completionWriter(body), object: "edit" } });
+    });
 }

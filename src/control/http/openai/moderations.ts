@@ -30,7 +30,7 @@ const CATEGORIES = [
 ];
 
 const textPart = z.object({ type: z.literal("text", "only text parts are supported"), text: z.string() });
-const moderationSchema = z.object({
+export const moderationSchema = z.object({
   input: z.union(
     [
       z.string().transform((text) => [text]),

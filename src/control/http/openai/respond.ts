@@ -1,14 +1,11 @@
 import type { Context } from "hono";
-import { streamSSE } from "hono/streaming";
-import { toFailure } from "../../../common/errors.js";
-import type { GenerationEvent } from "../../../common/protocol/worker.js";
 import type { Ask } from "../../serving/plan.js";
-import { type Reply, type WholeReply, wholeReply } from "../../serving/reply.js";
+import { type Reply, type ReplyEvent, type ReplySummary, type WholeReply, wholeReply } from "../../serving/reply.js";
 import { errorBody } from "../errors.js";
-import { openExchange } from "../exchange.js";
+import { type ExchangeRequest, openExchange } from "../exchange.js";
 import { detailsOf, type Finished, usageOf } from "../reply-details.js";
-
 import type { Services } from "../services.js";
+import { streamed } from "../streams.js";
 import type { SharedFields } from "./shared-fields.js";
 
 /** How one route writes its choices. Their indexes start at `firstIndex`. */
@@ -18,19 +15,28 @@ export interface ChoiceWriter {
   chunkObject: string;
   whole(reply: WholeReply, firstIndex: number): object[];
   /** Starts one reply's stream: the choices to send at once, and those for each event. One choice goes in each chunk. */
-  stream(reply: Reply, firstIndex: number): { opening: object[]; choicesFor(event: GenerationEvent): object[] };
+  stream(
+    reply: Reply,
+    firstIndex: number,
+  ): { opening: object[]; choicesFor(event: Exclude<ReplyEvent, ReplySummary>): object[] };
 }
 
 /** Answers one request, which has an `Ask` for each of its prompts. The status waits until all are accepted. */
 export async function respond(
   context: Context,
   services: Services,
-  { body, asks, writer }: { body: SharedFields; asks: Ask[]; writer: ChoiceWriter },
+  {
+    body,
+    asks,
+    parts,
+    writer,
+  }: { body: SharedFields; asks: Ask[]; parts?: ExchangeRequest["parts"]; writer: ChoiceWriter },
 ): Promise<Response> {
   const { id, model, replies, close } = await openExchange(context, services, {
     name: body.model,
     asks,
     body,
+    parts,
     idPrefix: writer.idPrefix,
   });
   const head = { id, created: Math.floor(Date.now() / 1000), model };
@@ -48,32 +54,29 @@ export async function respond(
     });
   }
 
-  return streamSSE(context, async (stream) => {
-    const send = (data: object): Promise<void> => stream.writeSSE({ data: JSON.stringify(data) });
-    const chunk = (choices: object[], more?: object): Promise<void> =>
-      send({ ...head, object: writer.chunkObject, choices, ...more });
+  async function* events(): AsyncGenerator<object | string> {
+    const chunk = (choices: object[], more?: object): object => ({
+      ...head,
+      object: writer.chunkObject,
+      choices,
+      ...more,
+    });
     const finished: Finished[] = [];
-    try {
-      // The very last choice waits for the summary, so that it can carry the details: not every client takes a chunk with no choices.
-      let closing: object[] = [];
-      let openChoices = replies.length * perPrompt;
-      for (const [index, reply] of replies.entries()) {
-        const choices = writer.stream(reply, index * perPrompt);
-        for (const choice of choices.opening) await chunk([choice]);
-        for await (const event of reply.events) {
-          if (event.type === "summary") finished.push({ ...reply, summary: event });
-          else if (event.type === "finished" && --openChoices === 0) closing = choices.choicesFor(event);
-          else for (const choice of choices.choicesFor(event)) await chunk([choice]);
-        }
+    // The very last choice waits for the summary, so that it can carry the details: not every client takes a chunk with no choices.
+    let closing: object[] = [];
+    let openChoices = replies.length * perPrompt;
+    for (const [index, reply] of replies.entries()) {
+      const choices = writer.stream(reply, index * perPrompt);
+      for (const choice of choices.opening) yield chunk([choice]);
+      for await (const event of reply.events) {
+        if (event.type === "summary") finished.push({ ...reply, summary: event });
+        else if (event.type === "finished" && --openChoices === 0) closing = choices.choicesFor(event);
+        else for (const choice of choices.choicesFor(event)) yield chunk([choice]);
       }
-      await chunk(closing, detailsOf(finished, body));
-      if (body.stream_options?.include_usage) await chunk([], { usage: usageOf(finished) });
-      await stream.writeSSE({ data: "[DONE]" });
-    } catch (error) {
-      close();
-      await send(errorBody(toFailure(error)));
-    } finally {
-      close();
     }
-  });
+    yield chunk(closing, detailsOf(finished, body));
+    if (body.stream_options?.include_usage) yield chunk([], { usage: usageOf(finished) });
+    yield "[DONE]";
+  }
+  return streamed(context, { framing: "data", events: events(), failed: errorBody, close });
 }

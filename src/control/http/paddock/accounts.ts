@@ -10,7 +10,7 @@ import type { Services } from "../services.js";
 
 const DEFAULT_INVITE_HOURS = 7 * 24;
 
-const invitesSchema = z.strictObject({
+export const invitesSchema = z.strictObject({
   count: integerIn(1, 1000).nullish(),
   expires_in_hours: numberIn(0.0001, 24 * 365).nullish(),
   models: modelListSchema.nullish(),

@@ -7,20 +7,20 @@ import { MAX_PREPARED } from "../../arena/battles/preparation.js";
 import { preferencePairs, votesCsv } from "../../arena/exports.js";
 import { changeSettings, readSettings, settingsChangeSchema } from "../../arena/settings.js";
 import { allow, callerOf } from "../identify.js";
-import { idsOf, modelListSchema, rivalsIn, servingModel } from "../names.js";
+import { idsOf, modelListSchema, rivalsIn, servingSubmission } from "../names.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
 const ids = boundedArray(z.string().max(200), 0, 1000)
   .nullish()
   .transform((given) => [...new Set(given)]);
-const orderSchema = z.strictObject({
+export const orderSchema = z.strictObject({
   count: integerIn(1, MAX_PREPARED),
   models: modelListSchema.nullish(),
   characters: ids,
   chats: ids,
 });
-const pairsQuerySchema = z.object({ format: z.enum(["text", "messages"]).default("text") });
+export const pairsQuerySchema = z.object({ format: z.enum(["text", "messages"]).default("text") });
 
 /** An error part-way breaks the connection, so that a client cannot take half a file for a whole one. */
 function download(context: Context, type: string, pieces: AsyncIterable<string>): Response {
@@ -56,7 +56,7 @@ export function arenaRoutes(services: Services): Hono {
     .get("/settings", allow("developer"), async (context) => context.json(await readSettings(db)))
     .patch("/settings", allow("admin"), async (context) => {
       const changes = validate(settingsChangeSchema, await jsonBody(context), "arena settings");
-      if (changes.baseline != null) changes.baseline = (await servingModel(services, changes.baseline)).name;
+      if (changes.baseline != null) changes.baseline = (await servingSubmission(services, changes.baseline)).name;
       return context.json(await changeSettings(db, changes));
     })
     .get("/votes.csv", allow("admin"), async (context) => {

@@ -12,14 +12,14 @@ const MAX_MESSAGE_CHARS = 8000;
 const MESSAGE_RULE = `must be text of 1 to ${MAX_MESSAGE_CHARS} characters`;
 const message = z.string(MESSAGE_RULE).trim().min(1, MESSAGE_RULE).max(MAX_MESSAGE_CHARS, MESSAGE_RULE);
 
-const openingSchema = z.strictObject({
+export const openingSchema = z.strictObject({
   character: z.string().max(200),
   message,
   user_name: z.string().trim().min(1).max(MAX_NAME_CHARS).nullish(),
   greeting: integerIn(0, 1000).nullish(),
 });
-const continuationSchema = z.strictObject({ message, side: z.enum(["a", "b"]).nullish() });
-const voteSchema = z.strictObject({ winner: z.enum(["a", "b", "tie", "both_bad"]) });
+export const continuationSchema = z.strictObject({ message, side: z.enum(["a", "b"]).nullish() });
+export const voteSchema = z.strictObject({ winner: z.enum(["a", "b", "tie", "both_bad"]) });
 
 export function battleRoutes(services: Services): Hono {
   return new Hono()

@@ -13,7 +13,7 @@ import { truncationOf, type TruncationInfo } from "../reply-details.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-const previewSchema = z.strictObject({ submission: z.record(z.string(), z.unknown()), chat: chatSchema });
+export const previewSchema = z.strictObject({ submission: z.record(z.string(), z.unknown()), chat: chatSchema });
 
 export interface Defaults {
   generation_params: GenerationParams;

@@ -10,13 +10,13 @@ import { type Arm, toArms } from "../../serving/arms.js";
 import type { Endpoint } from "../../serving/endpoint-record.js";
 import type { Switched } from "../../serving/endpoints.js";
 import { allow } from "../identify.js";
-import { modelNameSchema, servingModel } from "../names.js";
+import { modelNameSchema, servingSubmission } from "../names.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
 const MAX_ARMS = 32;
 
-const changeSchema = z.strictObject({
+export const changeSchema = z.strictObject({
   weights: z
     .record(modelNameSchema, numberIn(0, 1e9))
     .refine((weights) => Object.keys(weights).length <= MAX_ARMS, `must name at most ${MAX_ARMS} models`)
@@ -24,7 +24,7 @@ const changeSchema = z.strictObject({
     .optional(),
   retention_days: numberIn(0.001, MAX_RETENTION_DAYS).nullish(),
 });
-const promotionSchema = z.strictObject({ model: modelNameSchema, share: numberIn(0.001, 100).nullish() });
+export const promotionSchema = z.strictObject({ model: modelNameSchema, share: numberIn(0.001, 100).nullish() });
 
 export interface EndpointInfo {
   name: string;
@@ -62,7 +62,7 @@ export function endpointRoutes(services: Services): Hono {
   async function armsFrom(weights: Record<string, number>): Promise<Arm[]> {
     const byId = new Map<string, number>();
     for (const [name, weight] of Object.entries(weights).filter(([, weight]) => weight > 0)) {
-      const id = (await servingModel(services, name)).name;
+      const id = (await servingSubmission(services, name)).name;
       if (byId.has(id)) {
         throw new PaddockError("invalid_request", `weights names ${id} twice. Give each submission's id once.`);
       }
@@ -96,7 +96,7 @@ export function endpointRoutes(services: Services): Hono {
     })
     .post("/:name/promote", allow("admin"), async (context) => {
       const { model, share } = validate(promotionSchema, await jsonBody(context), "promotion");
-      const id = (await servingModel(services, model)).name;
+      const id = (await servingSubmission(services, model)).name;
       return context.json(
         await report(await endpoints.promote(context.req.param("name"), id, share ?? 100, context.req.raw.signal)),
       );

@@ -20,7 +20,7 @@ import type { Services } from "../services.js";
 
 export type ProbedCharacterInfo = ProbedCharacter & { built_in: boolean };
 
-const charactersSchema = z.strictObject({ characters: boundedArray(probedCharacterSchema, 1, MAX_CHARACTERS) });
+export const charactersSchema = z.strictObject({ characters: boundedArray(probedCharacterSchema, 1, MAX_CHARACTERS) });
 
 export function evaluationRoutes({ db, evaluations, submissions }: Services): Hono {
   async function characters(): Promise<{ data: ProbedCharacterInfo[] }> {

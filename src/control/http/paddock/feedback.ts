@@ -8,7 +8,7 @@ import { allow, callerOf } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-const feedbackSchema = z.object({
+export const feedbackSchema = z.object({
   completion_id: z.string().max(200),
   kind: z.enum(FEEDBACK_KINDS),
   text: z.string().max(4000).nullish(),

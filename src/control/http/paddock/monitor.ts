@@ -14,14 +14,14 @@ import type { Services } from "../services.js";
 /** Small enough for a phone to take in without a pause. */
 const LINES_IN_PAGE = 2000;
 
-const logQuerySchema = z.object({ after: z.coerce.number().pipe(integerIn(0, 1e9)).default(0) });
+export const logQuerySchema = z.object({ after: z.coerce.number().pipe(integerIn(0, 1e9)).default(0) });
 
 export interface SystemInfo {
   device: string;
   threads: number;
   memory: { reserved_bytes: number; capacity_bytes: number };
   disk: { used_bytes: number; free_bytes: number };
-  workers: (Omit<WorkerStatus, "memoryBytes"> & { memory_bytes: number })[];
+  workers: (Omit<WorkerStatus, "key" | "memoryBytes"> & { memory_bytes: number })[];
   queues: { requests: number; submissions: number; builds: number; battles: number };
   ready_battles: number;
   artifacts: ArtifactUse[];
@@ -37,7 +37,12 @@ async function systemInfo({ db, arena, blobs, runtime }: Services): Promise<Syst
     threads: runtime.threads,
     memory: { reserved_bytes: total(workers, (worker) => worker.memoryBytes), capacity_bytes: runtime.capacityBytes },
     disk: { used_bytes: total(artifacts, (artifact) => artifact.bytes ?? 0), free_bytes: await freeBytes(blobs.root) },
-    workers: workers.map(({ memoryBytes, ...worker }) => ({ ...worker, memory_bytes: memoryBytes })),
+    workers: workers.map(({ label, state, requests, memoryBytes }) => ({
+      label,
+      state,
+      requests,
+      memory_bytes: memoryBytes,
+    })),
     queues: {
       requests: total(workers, (worker) => worker.requests),
       submissions: (await arena.pool({ statuses: ["pending"] })).length,

@@ -25,6 +25,8 @@ export class Child<Event> {
     const env = {
       ...process.env,
       HF_TOKEN: undefined,
+      API_KEY: undefined,
+      LOCALAI_API_KEY: undefined,
       [BACKEND_VARIABLE]: backend,
       UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined,
     };

@@ -1,10 +1,11 @@
-import { addAbortListener, EventEmitter, once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
 import prettyBytes from "pretty-bytes";
 import { PaddockError } from "../../../common/errors.js";
 import type { Backend, Placement } from "../../../common/protocol/devices.js";
 import type { Loaded } from "../../../common/protocol/worker.js";
+import { unlessAborted } from "../../../common/time.js";
 import type { RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
 import { roomyCacheBytes, withCache } from "./cache-size.js";
 import { programPath } from "./child.js";
@@ -14,6 +15,7 @@ import { cpuDevice, type Device } from "./device.js";
 import { runLocalJob } from "./job.js";
 import { availableMemoryBytes, defaultThreads, memoryCapacityBytes, threadCounts } from "./machine.js";
 import type { Tunings } from "./tunings.js";
+import { watch, type Watchdogs } from "./watchdogs.js";
 import { WorkerProcess } from "./worker-process.js";
 
 /** How long a request waits for busy workers to give up their memory. */
@@ -23,7 +25,7 @@ const LOAD_TIMEOUT_MS = 20 * 60_000;
 /** A dead worker's connections close a moment before its exit is reported. */
 const EXIT_REPORT_MS = 1000;
 
-export interface LocalRuntimeOptions {
+export interface LocalRuntimeOptions extends Watchdogs {
   log: Logger;
   /** The CPU, unless given. */
   device?: Device;
@@ -33,6 +35,7 @@ export interface LocalRuntimeOptions {
   flashAttention?: boolean;
   shiftCache?: boolean;
   maxMemoryBytes?: number;
+  maxWorkers?: number;
   /** Each worker's prefix cache. Unless given, it follows the model and the machine. */
   cacheBytes?: number;
   /** Tests replace these. */
@@ -40,13 +43,6 @@ export interface LocalRuntimeOptions {
   loadTimeoutMs?: number;
   availableBytes?: () => number;
   now?: () => number;
-}
-
-function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const listener = addAbortListener(signal, () => reject(signal.reason as Error));
-    void promise.then(resolve, reject).finally(() => listener[Symbol.dispose]());
-  });
 }
 
 /** Runs workers as child processes: loaded on demand, within this machine's memory, idle ones evicted first. */
@@ -62,6 +58,7 @@ export class LocalRuntime implements Runtime {
   private readonly crashes: CrashHistory;
   /** Emits "change" when a worker ends or becomes idle. */
   private readonly changes = new EventEmitter().setMaxListeners(0);
+  private readonly stopWatching: () => void;
   private closed = false;
   /** Caches then stay at their least, so that they never keep two models from fitting together. */
   private hasEvicted = false;
@@ -73,14 +70,18 @@ export class LocalRuntime implements Runtime {
     this.backend = device.backend;
     this.threads = options.threads ?? defaultThreads();
     this.crashes = new CrashHistory(options.now ?? Date.now);
+    this.stopWatching = watch(this.workers, options, options.log);
   }
 
   async acquire(spec: WorkerSpec, signal: AbortSignal): Promise<WorkerHandle> {
     const worker = await this.hold(withCache(spec, this.options.cacheBytes), signal);
+    const request = { startedAt: NaN };
+    worker.isPinned = spec.isPinned ?? false;
     let held = true;
     const release = (answered: boolean): void => {
       if (!held) return;
       held = false;
+      worker.requests.delete(request);
       if (answered) this.crashes.forget(spec.key);
       worker.lastUsedAt = performance.now();
       if (--worker.users > 0) return;
@@ -89,8 +90,9 @@ export class LocalRuntime implements Runtime {
     };
     try {
       const origin = await unlessAborted(worker.ready, signal);
-      const causeOfDeath = (): Promise<string | undefined> =>
-        Promise.race([worker.child.ended, delay(EXIT_REPORT_MS, undefined, { ref: false })]);
+      worker.requests.add(Object.assign(request, { startedAt: performance.now() }));
+      const causeOfDeath = async (): Promise<string | undefined> =>
+        worker.stoppedFor ?? Promise.race([worker.child.ended, delay(EXIT_REPORT_MS, undefined, { ref: false })]);
       return { origin, token: worker.token, release, causeOfDeath };
     } catch (error) {
       release(false);
@@ -115,11 +117,16 @@ export class LocalRuntime implements Runtime {
 
   loaded(): WorkerStatus[] {
     return [...this.workers.values()].map(({ spec, state, users }) => ({
+      key: spec.key,
       label: spec.label,
       state,
       requests: users,
       memoryBytes: spec.memoryBytes,
     }));
+  }
+
+  async stop(key: string, why: string): Promise<void> {
+    await this.workers.get(key)?.stop(why);
   }
 
   async retain(keys: ReadonlySet<string>): Promise<void> {
@@ -130,6 +137,7 @@ export class LocalRuntime implements Runtime {
 
   async close(): Promise<void> {
     this.closed = true;
+    this.stopWatching();
     await Promise.all([...this.workers.values()].map((worker) => worker.stop()));
   }
 
@@ -148,7 +156,7 @@ export class LocalRuntime implements Runtime {
         signal.throwIfAborted();
         throw new PaddockError(
           "overloaded",
-          `${spec.label} does not fit in memory beside the models that are busy. Try again shortly.`,
+          `${spec.label} does not fit beside the models that are busy or pinned, in memory or within the limit on loaded models. Try again shortly.`,
         );
       });
     }
@@ -165,7 +173,7 @@ export class LocalRuntime implements Runtime {
       (this.options.availableBytes ?? availableMemoryBytes)() -
       reserved(others.filter(({ state }) => state === "loading"));
     const room = Math.min(this.capacityBytes - reserved(others), available);
-    if (spec.memoryBytes <= room) {
+    if (spec.memoryBytes <= room && others.length < (this.options.maxWorkers ?? Infinity)) {
       const mayGrow = this.options.cacheBytes === undefined && !this.hasEvicted;
       return this.start(mayGrow ? withCache(spec, roomyCacheBytes(spec, this.capacityBytes, room)) : spec);
     }
@@ -177,7 +185,9 @@ export class LocalRuntime implements Runtime {
       );
     }
     if (others.some(({ state }) => state === "stopping")) return undefined;
-    const [idlest] = others.filter(({ users }) => users === 0).sort((a, b) => a.lastUsedAt - b.lastUsedAt);
+    const [idlest] = others
+      .filter(({ users, isPinned }) => users === 0 && !isPinned)
+      .sort((a, b) => a.lastUsedAt - b.lastUsedAt);
     if (idlest) {
       this.options.log.info({ evicted: idlest.spec.label, for: spec.label }, "Evicting an idle worker");
       this.hasEvicted = true;

@@ -26,8 +26,13 @@ export class WorkerProcess {
   loaded?: Loaded;
   users = 0;
   lastUsedAt = performance.now();
+  /** When each running request was handed this worker. */
+  readonly requests = new Set<{ startedAt: number }>();
+  /** Why it was stopped, if its requests should be told. */
+  stoppedFor?: string;
   /** No active model needs it, so it stops when its last request ends. */
   unwanted = false;
+  isPinned = false;
 
   constructor(
     readonly spec: WorkerSpec,
@@ -43,7 +48,8 @@ export class WorkerProcess {
     this.ready.catch(() => undefined);
   }
 
-  async stop(): Promise<void> {
+  async stop(why?: string): Promise<void> {
+    this.stoppedFor ??= why;
     this.state = "stopping";
     await this.child.kill();
   }
@@ -76,7 +82,9 @@ export class WorkerProcess {
       throw PaddockError.from(started.failure);
     }
     const ended = await this.child.ended;
-    const cause = timedOut ? `was still loading after ${timeoutMs / 1000} s${this.child.lastOutput()}` : ended;
+    const cause = timedOut
+      ? `was still loading after ${timeoutMs / 1000} s${this.child.lastOutput()}`
+      : (this.stoppedFor ?? ended);
     throw new PaddockError(
       "worker_failed",
       `The worker for ${this.spec.label} did not become ready: it ${cause}. Try again.`,

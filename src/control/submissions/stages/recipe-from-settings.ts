@@ -92,6 +92,7 @@ export function recipeFromSettings(settings: Settings, { generator, reward }: In
   return {
     params,
     given: Object.keys(given) as (keyof GenerationParams)[],
+    isLocked: settings.lock_settings || undefined,
     generator: recipeModel(
       generator,
       generatorUse(params, settings.formatter, generator.summary.hasChatTemplate ? "auto" : PYGMALION),

@@ -1,0 +1,89 @@
+import { Argument } from "commander";
+import { PaddockError } from "../../common/errors.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions } from "../options.js";
+import { printable, printJson } from "../terminal.js";
+
+interface Target {
+  url: string;
+  model: string;
+  /** A placeholder: the real one is never printed. */
+  key: string;
+}
+
+const literal = JSON.stringify;
+const forShell = (text: string): string =>
+  /^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
+const HELLO = '[{"role": "user", "content": "Hello"}]';
+
+const CLIENTS: Record<string, (target: Target) => string[]> = {
+  sillytavern: ({ url, model, key }) => [
+    "In API Connections:",
+    "  API       Text Completion",
+    "  API Type  llama.cpp",
+    `  API URL   ${url}`,
+    `  API key   ${key}`,
+    `This mode keeps min-p, DRY and XTC. If it offers no choice of model, start paddock with --default-model ${forShell(model)}`,
+  ],
+  shellgpt: ({ url, model, key }) => [
+    `export API_BASE_URL=${forShell(`${url}/v1`)}`,
+    `export OPENAI_API_KEY=${key}`,
+    `export DEFAULT_MODEL=${forShell(model)}`,
+    'sgpt "Hello"',
+  ],
+  "open-webui": ({ url, key }) => [
+    "In Admin Settings, Connections, add an OpenAI connection:",
+    `  URL  ${url}/v1`,
+    `  Key  ${key}`,
+    "From a container, 127.0.0.1 is the container itself: give paddock a key and an --address that it can reach.",
+  ],
+  openai: ({ url, model, key }) => [
+    "from openai import OpenAI",
+    `client = OpenAI(base_url=${literal(`${url}/v1`)}, api_key=${literal(key)})`,
+    `print(client.chat.completions.create(model=${literal(model)}, max_tokens=32, messages=${HELLO}).choices[0].message.content)`,
+    `# In JavaScript: new OpenAI({ baseURL: ${literal(`${url}/v1`)}, apiKey: ${literal(key)} })`,
+  ],
+  anthropic: ({ url, model, key }) => [
+    "from anthropic import Anthropic",
+    `client = Anthropic(base_url=${literal(url)}, api_key=${literal(key)})`,
+    `print(client.messages.create(model=${literal(model)}, max_tokens=32, messages=${HELLO}).content)`,
+    `# In JavaScript: new Anthropic({ baseURL: ${literal(url)}, apiKey: ${literal(key)} })`,
+  ],
+  ollama: ({ url, model, key }) => [
+    "from ollama import Client",
+    `client = Client(host=${literal(url)}, headers={"Authorization": "Bearer ${key}"})`,
+    `print(client.chat(model=${literal(model)}, messages=${HELLO}).message.content)`,
+    `# In JavaScript: new Ollama({ host: ${literal(url)}, headers: { Authorization: "Bearer ${key}" } })`,
+  ],
+};
+
+const NAMES = Object.keys(CLIENTS);
+const lettersOf = (name: string): string => name.toLowerCase().replace(/[^a-z]/g, "");
+
+async function connect(typed: string, { url, json, model: chosen }: ClientOptions & { model?: string }): Promise<void> {
+  const name = NAMES.find((each) => lettersOf(each) === lettersOf(typed));
+  if (!name)
+    {throw new PaddockError(
+      "invalid_request",
+      `There are no settings for ${JSON.stringify(typed)}. Choose one of ${NAMES.join(", ")}.`,
+    );}
+  const client = new Client(url);
+  // The settings are of use before the server runs, too.
+  const first = await client.list<{ id: string }>("/v1/models").then(
+    ([model]) => model?.id,
+    () => undefined,
+  );
+  const target = { url: client.url, model: chosen ?? first ?? "MODEL", key: client.key ? "YOUR_KEY" : "none" };
+  const lines = CLIENTS[name]?.(target) ?? [];
+  if (json) printJson({ client: name, ...target, settings: lines });
+  else console.log(printable(lines.join("\n")));
+}
+
+export const connectCommand = clientCommand(
+  "connect",
+  "print the settings that point a client at the server",
+  "paddock connect sillytavern",
+)
+  .addArgument(new Argument("<client>", NAMES.join(", ")))
+  .option("--model <name>", "default: the first that the server lists")
+  .action(connect);

@@ -1,0 +1,107 @@
+import { CALL_START } from "../../reply/markers.js";
+import type { CallSyntax, Conversation, Layout, Message, Prompt, TokenCounter, Tool } from "../conversation.js";
+import { Fence } from "../fence.js";
+import { callsAsText } from "../tools.js";
+import { toJson } from "./print.js";
+import { functionData, messageData, promptData, type Slot, SlotTemplate, type TemplateSource } from "./slots.js";
+import { StringMap, Struct, type Value } from "./values.js";
+
+/** A LocalAI config's way to write a prompt. */
+export interface GoFormatter {
+  slots: Partial<Record<Slot, TemplateSource>>;
+  roles: Record<string, string>;
+  separator: string;
+  systemPrompt: string;
+  /** The function that stands for a plain answer. Without one, the model may answer in prose. */
+  noAction?: { name: string; description: string };
+}
+
+function answerTool({ noAction }: GoFormatter, tools: readonly Tool[]): Tool | undefined {
+  if (!noAction) return undefined;
+  let { name } = noAction;
+  while (tools.some((tool) => tool.name === name)) name += "_";
+  const message = { type: "string", description: "The reply to the user" };
+  return { name, description: noAction.description, parameters: { type: "object", properties: { message } } };
+}
+
+/** Undefined when no template lists the functions. */
+export function goCallSyntax(formatter: GoFormatter, tools: readonly Tool[]): CallSyntax | undefined {
+  const text = (formatter.slots.function ?? formatter.slots.chat)?.text ?? "";
+  if (!text.includes(".Functions")) return undefined;
+  const isTagged = text.includes(CALL_START);
+  return { isTagged, argumentsKey: "arguments", answerName: isTagged ? undefined : answerTool(formatter, tools)?.name };
+}
+
+function callsOf({ calls }: Message): Value {
+  const list = calls?.map(({ id, name, arguments: text }, index) => {
+    const call = new Struct("a call", { Name: name, Arguments: text }, { Name: "name", Arguments: "arguments" });
+    const fields = { Index: BigInt(index), ID: id, Type: "function", FunctionCall: call };
+    return new Struct("a tool call", fields, { Index: "index", ID: "id", Type: "type", FunctionCall: "function" });
+  });
+  // A legacy function call has no id, and is a map.
+  const [first] = calls ?? [];
+  return first?.id === "" ? new Map(Object.entries({ name: first.name, arguments: first.arguments })) : (list ?? null);
+}
+
+export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: TokenCounter): Layout {
+  const { slots, separator, systemPrompt: SystemPrompt } = formatter;
+  const roles = new Map(Object.entries(formatter.roles));
+  const templateIn = (slot: Slot): SlotTemplate | undefined => slots[slot] && new SlotTemplate(slot, slots[slot]);
+  const [chat, withFunctions, perMessage] = [templateIn("chat"), templateIn("function"), templateIn("chat_message")];
+
+  function turn(message: Message, index: number, isLast: boolean): string {
+    const RoleName = message.calls && roles.get("assistant_function_call") ? "assistant_function_call" : message.role;
+    const [Role, Content, FunctionCall] = [roles.get(RoleName) ?? "", message.content, callsOf(message)];
+    const position = { MessageIndex: BigInt(index), LastMessage: isLast };
+    if (perMessage) {
+      return perMessage.render(
+        messageData({
+          SystemPrompt,
+          Role,
+          RoleName,
+          Content,
+          FunctionCall,
+          FunctionName: message.name ?? "",
+          ...position,
+        }),
+      );
+    }
+    return [Content && Role + Content, FunctionCall && (Role && `${Role} `) + toJson(FunctionCall)]
+      .filter(Boolean)
+      .join("\n");
+  }
+
+  function render(conversation: Conversation): Prompt {
+    const fence = new Fence(specialPattern);
+    const { memory, example, messages, tools, templateOptions: options = {} } = fence.around(conversation);
+    const system = [memory, example].filter(Boolean).join("\n");
+    const hidesCalls = slots.chat_message && !slots.chat_message.text.includes(".FunctionCall");
+    const all: Message[] = [
+      ...(system ? [{ role: "system" as const, content: system }] : []),
+      ...(hidesCalls ? callsAsText(messages) : messages),
+    ];
+    const turns = all.map((message, index) => turn(message, index, index === all.length - 1));
+    const Input = (perMessage ? turns.filter(Boolean) : turns).join(separator);
+    const answer = tools && goCallSyntax(formatter, tools)?.answerName ? answerTool(formatter, tools) : undefined;
+    const data = promptData({
+      SystemPrompt,
+      SuppressSystemPrompt: !perMessage && all.some(({ role, content }) => role === "system" && content),
+      Input,
+      Functions: [...(tools ?? []), ...(answer ? [answer] : [])].map(functionData),
+      ReasoningEffort: typeof options.reasoning_effort === "string" ? options.reasoning_effort : "",
+      Metadata: new StringMap(
+        Object.entries((options.metadata ?? {}) as Record<string, unknown>).map(([key, value]) => [key, String(value)]),
+      ),
+    });
+    return fence.split(((tools && withFunctions) ?? chat)?.render(data) ?? Input);
+  }
+
+  const messageTokens = (message: Message): number =>
+    count([{ text: turn(message, 1, false) + separator, inserted: false }]);
+  return {
+    render,
+    fixedTokens: () => count(render({ botName: "", userName: "", messages: [] })),
+    sectionTokens: (_, content) => messageTokens({ role: "system", content }),
+    messageTokens,
+  };
+}

@@ -1,0 +1,61 @@
+/**
+ * Go's values. An int is a bigint and a float64 a number. `null` is a nil interface, and `undefined` is no value at all,
+ * which is what a missing key gives.
+ */
+export type Value = string | bigint | number | boolean | null | undefined | Value[] | Map<string, Value> | Struct;
+
+export class Struct {
+  constructor(
+    readonly type: string,
+    /** In declared order. */
+    readonly fields: Record<string, Value>,
+    /** JSON's names for the fields, where they differ. */
+    readonly tags: Record<string, string> = {},
+  ) {}
+}
+
+/** A `map[string]string`, where `index` gives "" for a missing key. */
+export class StringMap extends Map<string, Value> {}
+
+/** As `json.Unmarshal` reads into `any`. */
+export function fromJson(json: unknown): Value {
+  if (Array.isArray(json)) return json.map(fromJson);
+  if (typeof json !== "object" || json === null) return json as Value;
+  return new Map(Object.entries(json).map(([key, value]) => [key, fromJson(value)]));
+}
+
+export const compareStrings = (a: string, b: string): number => Buffer.compare(Buffer.from(a), Buffer.from(b));
+
+export const sortedEntries = (map: Map<string, Value>): [string, Value][] =>
+  [...map].sort(([a], [b]) => compareStrings(a, b));
+
+export function isTrue(value: Value): boolean {
+  if (Array.isArray(value)) return value.length > 0;
+  return value instanceof Map ? value.size > 0 : Boolean(value);
+}
+
+export function typeOf(value: Value): string {
+  if (value == null) return "<nil>";
+  if (value instanceof Struct) return value.type;
+  if (Array.isArray(value)) return "[]interface {}";
+  if (value instanceof Map) return value instanceof StringMap ? "map[string]string" : "map[string]interface {}";
+  return { string: "string", bigint: "int", number: "float64", boolean: "bool" }[typeof value as "string"];
+}
+
+export function wrongType(value: Value, expected: string): never {
+  throw new Error(`expected ${expected}, and got ${typeOf(value)}`);
+}
+
+export const asString = (value: Value): string => (typeof value === "string" ? value : wrongType(value, "a string"));
+export const asInt = (value: Value): number => (typeof value === "bigint" ? Number(value) : wrongType(value, "an int"));
+export const asList = (value: Value): Value[] => (Array.isArray(value) ? value : wrongType(value, "a list"));
+export const asMap = (value: Value): Map<string, Value> =>
+  value instanceof Map ? value : value == null ? new Map<string, Value>() : wrongType(value, "a map");
+
+/** Twice the largest request, for a whole prompt and for any value on the way to one. */
+export const MAX_OUTPUT_CHARS = 8 << 20;
+
+export function requireSize(size: number): number {
+  if (size <= MAX_OUTPUT_CHARS) return size;
+  throw new Error(`it makes more than ${MAX_OUTPUT_CHARS} characters or items`);
+}

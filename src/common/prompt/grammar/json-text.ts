@@ -1,0 +1,57 @@
+// JSON's own syntax. Space and digits are bounded, since a small model would otherwise write them for ever.
+import { anyOf, type Characters, characters, codeOf, complement, type Expression } from "./grammar.js";
+import { ANY_CHARACTER, intersection, optional, overlaps, repeated, type Rules } from "./grammar.js";
+
+const MAX_INDENT = 20;
+/** More would not survive as a double. */
+export const MAX_DIGITS = 15;
+
+export const SPACE = anyOf("", " ", ["\n", repeated(characters(" ", "\t"), 0, MAX_INDENT)]);
+export const COMMA: Expression = [",", SPACE];
+export const COLON: Expression = [":", optional(" ")];
+export const DIGIT = characters("09");
+
+const CONTROLS = Array.from({ length: 32 }, (_, code) => String.fromCharCode(code));
+const UNESCAPED = complement(characters("\0\x1f", '"', "\\"));
+
+/** Any of the characters, as it is written inside a string. */
+export function inString(allowed: Characters): Expression {
+  const plain = intersection(allowed, UNESCAPED);
+  // The rare controls are left out of a wide set, where they would only let a model stray.
+  const escaped = plain.ranges.length > 0 ? [...'"\\\b\f\n\r\t'] : ['"', "\\", ...CONTROLS];
+  const escapes = escaped
+    .filter((character) => overlaps(allowed, codeOf(character), codeOf(character)))
+    .map((character) => JSON.stringify(character).slice(2, -1));
+  return anyOf(plain, ...(escapes.length > 0 ? [["\\", anyOf(...escapes)]] : []));
+}
+
+export const STRING_CHARACTER = inString(ANY_CHARACTER);
+export const quoted = (content: Expression): Expression => ['"', content, '"'];
+export const STRING = quoted(repeated(STRING_CHARACTER));
+
+export const INTEGER: Expression = [optional("-"), anyOf("0", [characters("19"), repeated(DIGIT, 0, MAX_DIGITS - 1)])];
+export const NUMBER: Expression = [
+  INTEGER,
+  optional([".", repeated(DIGIT, 1, MAX_DIGITS)]),
+  optional([characters("e", "E"), optional(characters("+", "-")), repeated(DIGIT, 1, 2)]),
+];
+
+export function listOf(item: Expression, min = 0, max = Infinity): Expression {
+  if (max === 0) return "";
+  const some = [item, repeated([COMMA, item], Math.max(0, min - 1), max - 1)];
+  return min > 0 ? some : optional(some);
+}
+
+export const within = ([opening = "", closing = ""]: string, content: Expression): Expression => [
+  opening,
+  SPACE,
+  content,
+  SPACE,
+  closing,
+];
+
+export const VALUE: Expression = { rule: "#value" };
+export const OBJECT = within("{}", listOf([STRING, COLON, VALUE]));
+export const JSON_RULES: Rules = {
+  "#value": anyOf(OBJECT, within("[]", listOf(VALUE)), STRING, NUMBER, "true", "false", "null"),
+};

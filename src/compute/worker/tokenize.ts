@@ -1,0 +1,37 @@
+import { PaddockError } from "../../common/errors.js";
+import { promptText } from "../../common/prompt/conversation.js";
+import type { Operations, TokenizeRequest } from "../../common/protocol/worker.js";
+import { Prompter } from "./prompter.js";
+
+/** Tokenizing takes a hundred times a text's size in memory. */
+const MAX_CHARS = 1 << 20;
+
+/** Needs no turn to compute, and takes a text that is longer than the context, so that a client can count it. */
+export function tokenize(
+  { vocabulary, templateSource }: Prompter,
+  { input, isPrompt }: TokenizeRequest,
+): Operations["tokenize"]["event"][] {
+  const unbounded = new Prompter(vocabulary, Infinity, templateSource);
+  if (JSON.stringify(input).length > MAX_CHARS) {
+    throw new PaddockError(
+      "request_too_large",
+      `The text to tokenize is longer than ${MAX_CHARS} characters. Send it in parts.`,
+    );
+  }
+  const { prompt, tokens } = unbounded.whole(input);
+  const hasAddedLead =
+    input.kind === "text" && tokens[0] === vocabulary.leadingToken && !input.text.startsWith(vocabulary.special.bos);
+  const { bos, eos } = vocabulary.special;
+  return [
+    { type: "accepted", prompt: "", promptTokens: tokens.length },
+    {
+      type: "tokens",
+      tokens: hasAddedLead && !isPrompt ? tokens.slice(1) : tokens,
+      text: promptText(prompt),
+      chatTemplate: templateSource,
+      bos,
+      eos,
+    },
+    { type: "done", stats: { cachedTokens: 0, queueMs: 0, prefillMs: 0, decodeMs: 0 } },
+  ];
+}

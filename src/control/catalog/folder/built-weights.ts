@@ -1,0 +1,92 @@
+// Checkpoints and repositories that configs name. They become artifacts, as a submission's do.
+import { isAbsolute } from "node:path";
+import type { BlobFolder } from "../../../common/blobs/folder.js";
+import { defaultQuantization, expectedBytes } from "../../../common/checkpoint/quantization.js";
+import type { ModelSummary } from "../../../common/checkpoint/summary.js";
+import { digestOf } from "../../../common/digest.js";
+import { PaddockError } from "../../../common/errors.js";
+import type { HubAccess } from "../../../common/hub/repository.js";
+import { resolveSource } from "../../../common/hub/resolve.js";
+import type { LeasedLoop } from "../../db/leased-loop.js";
+import type { Database } from "../../db/schema.js";
+import type { Runtime } from "../../runtimes/runtime.js";
+import { artifactKey, isBuilt, knownSummary, requestBuild, summaryOf, untilBuilt } from "../artifacts.js";
+import { auxiliariesOf, setAuxiliary } from "../auxiliary.js";
+import type { ModelConfig } from "./config.js";
+
+export interface BuildingServices {
+  db: Database;
+  blobs: BlobFolder;
+  hub: HubAccess;
+  runtime: Runtime;
+  builds: Pick<LeasedLoop, "wake">;
+}
+
+export interface Loaded {
+  path: string;
+  /** Changes when the weights do. */
+  version: string;
+  summary: ModelSummary;
+  quantization: string;
+}
+
+/** A source, then the base that it is merged into if it is an adapter. Undefined for a GGUF file. */
+export function sourcesOf({ weights, adapters }: ModelConfig): [name: string, base?: string] | undefined {
+  const [merged, ...more] = adapters.filter((adapter) => "source" in adapter.weights);
+  if (!merged || !("source" in merged.weights)) return "source" in weights ? [weights.source] : undefined;
+  if ("source" in weights && more.length === 0 && merged.scale === 1) return [merged.weights.source, weights.source];
+  throw new PaddockError(
+    "invalid_config",
+    "A PEFT adapter is merged into a checkpoint, alone and at a scale of 1. Name the checkpoint as parameters.model, or give GGUF adapters.",
+  );
+}
+
+const purposeOf = (folder: string, sources: unknown): `folder:${string}` =>
+  `folder:${digestOf(folder)}:${digestOf(sources)}`;
+
+/** A repository stays at the commit that it was first built from, and then needs no network. */
+export async function buildWeights(
+  { db, blobs, builds, hub: access, runtime }: BuildingServices,
+  folder: string,
+  sources: [name: string, base?: string],
+  signal: AbortSignal,
+): Promise<Loaded> {
+  const [[name, base], purpose] = [sources, purposeOf(folder, sources)];
+  let model = (await auxiliariesOf(db, purpose))[0]?.model;
+  if (!model || isAbsolute(name) || !(await isBuilt(db, blobs, model.artifact))) {
+    const source = await resolveSource(name, access, { base, signal });
+    const summary =
+      (await knownSummary(db, source)) ?? (await runtime.runJob("inspect", { source, access }, { signal }));
+    // An encoder is small, and its vectors are compared with others'.
+    const quantization =
+      summary.storedAs ?? (summary.kvBytesPerToken === 0 && !summary.stateBytes ? "F16" : defaultQuantization(summary));
+    const wanted = { source, summary, quantization };
+    const { kvBytesPerToken, contextTokens } = summary;
+    const weightBytes = expectedBytes(summary, quantization);
+    const kept = (model = {
+      artifact: artifactKey(wanted),
+      source: name,
+      quantization,
+      weightBytes,
+      kvBytesPerToken,
+      contextTokens,
+    });
+    await db.transaction().execute(async (transaction) => {
+      await requestBuild(transaction, blobs, wanted, null);
+      await setAuxiliary(transaction, purpose, { model: kept });
+    });
+    builds.wake();
+    await untilBuilt(db, model.artifact, signal);
+  }
+  const { artifact, quantization } = model;
+  return { path: blobs.path(artifact), version: artifact, summary: await summaryOf(db, artifact), quantization };
+}
+
+/** Leaves to the collector what was built for this folder, and is no longer named in it. */
+export async function releaseOthers(db: Database, folder: string, configs: readonly ModelConfig[]): Promise<void> {
+  const wanted = new Set(configs.map((config) => purposeOf(folder, sourcesOf(config))));
+  for (const { purpose } of await db.selectFrom("auxiliary_models").select("purpose").execute()) {
+    if (!purpose.startsWith(`folder:${digestOf(folder)}:`) || wanted.has(purpose as `folder:${string}`)) continue;
+    await db.deleteFrom("auxiliary_models").where("purpose", "=", purpose).execute();
+  }
+}

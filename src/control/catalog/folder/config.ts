@@ -1,0 +1,159 @@
+import { basename, extname, relative } from "node:path";
+import { InvalidInput, PaddockError, toFailure } from "../../../common/errors.js";
+import type { GoFormatter } from "../../../common/prompt/go/layout.js";
+import { shapeOf } from "../../../common/prompt/grammar/shape.js";
+import type { CleanUp } from "../../../common/reply/clean-up.js";
+import { isRecord } from "../../../common/text.js";
+import { defined, validate } from "../../../common/validation.js";
+import type { GenerationParams } from "../generation-params.js";
+import type { LocalSettings } from "../recipe.js";
+import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
+import { goFormatterOf, readSlots } from "./templates.js";
+import { locateWeights, type Weights } from "./weights.js";
+import type { YamlValue } from "./yaml.js";
+
+/** All of these are libllama here. */
+const OWN_BACKENDS =
+  /^((cpu|cuda\d*|vulkan|metal|rocm)-)?(llama(-stable|-cpp|\.cpp)?|go-llama|gpt4all(-llama|-mpt|-j)?|falcon(-ggml)?|gptneox|dolly|gpt2|gptj|mpt|replit|starcoder|bloomz|rwkv|bert-embeddings|huggingface-embeddings|sentencetransformers|rerankers)$/;
+const MEDIA_BACKENDS = /whisper|piper|bark|vall-e|tts|kokoro|coqui|diffus|silero|vibevoice|chatterbox|sherpa|musicgen/;
+
+/** Where a config is, for its errors. */
+export class ConfigPlace {
+  constructor(
+    readonly folder: string,
+    readonly file: string,
+    readonly lineOf: YamlValue["lineOf"],
+    /** Hears of each file whose change would change the config. */
+    readonly watch: (path: string) => void,
+  ) {}
+
+  /** Puts the file and the line of the key at `path` before an error's message. */
+  async at<T>(path: string[], work: () => T | Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      const { code, message } = toFailure(error);
+      const [problem] = error instanceof InvalidInput ? error.problems : [];
+      const line = this.lineOf([...path, ...(problem?.field.split(".") ?? [])]);
+      const key = path.length > 0 ? `, ${path.join(".")}` : "";
+      throw new PaddockError(
+        code === "invalid_request" ? "invalid_config" : code,
+        `${this.file}, line ${line}${key}: ${message}`,
+      );
+    }
+  }
+}
+
+export interface ModelConfig {
+  weights: Weights;
+  adapters: { weights: Weights; scale: number }[];
+  downloads: RemoteFile[];
+  /** -1 is all that the model has. */
+  contextTokens?: number;
+  isPinned: boolean;
+  params: Partial<GenerationParams>;
+  /** For a model that turns out to have no template of its own, too. */
+  goFormatter: GoFormatter;
+  template: "go" | "own" | "either";
+  local: Omit<LocalSettings, "kind" | "formatter">;
+}
+
+export type ReadConfig = { notes: string[] } & ({ config: ModelConfig } | { aliasOf: string } | { isDisabled: true });
+
+export const nameIn = (value: unknown, file: string): string =>
+  isRecord(value) && ["string", "number"].includes(typeof value.name)
+    ? String(value.name).trim()
+    : basename(file, extname(file));
+
+function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<GenerationParams> {
+  const { temperature, top_p, top_k, min_p, typical_p, repeat_last_n, presence_penalty, frequency_penalty } =
+    parameters;
+  return defined({
+    ...{ temperature, top_p, top_k, min_p, typical_p, repeat_last_n, presence_penalty, frequency_penalty },
+    mirostat: top.mirostat ?? parameters.mirostat,
+    mirostat_tau: top.mirostat_tau ?? parameters.mirostat_tau,
+    mirostat_eta: top.mirostat_eta ?? parameters.mirostat_eta,
+    repetition_penalty: parameters.repeat_penalty,
+    max_output_tokens: parameters.max_tokens,
+    stopping_words: top.stopwords,
+  });
+}
+
+function cleanUpOf(values: ConfigValues): CleanUp | undefined {
+  const {
+    cutstrings: cut = [],
+    extract_regex: extract = [],
+    trimspace: trimStart = [],
+    trimsuffix: trimEnd = [],
+  } = values;
+  const cleanUp = { prefix: values.template?.reply_prefix ?? "", cut, extract, trimStart, trimEnd };
+  return values.parameters?.echo || Object.values(cleanUp).some(({ length }) => length > 0) ? cleanUp : undefined;
+}
+
+/** All that can be checked without the config's files. */
+export function checkValues(value: unknown): { values: ConfigValues; notes: string[] } {
+  if (!isRecord(value))
+    {throw new PaddockError("invalid_config", "It is not a model's config. Give keys such as name and parameters.");}
+  const given = withoutNulls(value);
+  const values = validate(configSchema, given, "config", "invalid_config");
+  const { backend } = values;
+  if (values.disabled || values.alias) return { values, notes: [] };
+  if (backend && MEDIA_BACKENDS.test(backend)) {
+    throw new PaddockError(
+      "not_implemented",
+      `The back end ${backend} is for speech or images, which paddock does not serve. Keep it on LocalAI.`,
+    );
+  }
+  const ignored = [...unhonouredKeys(given), ...(backend && !OWN_BACKENDS.test(backend) ? ["backend"] : [])];
+  return { values, notes: ignored.length > 0 ? [`These settings have no effect: ${ignored.join(", ")}.`] : [] };
+}
+
+export async function readConfig(value: unknown, place: ConfigPlace): Promise<ReadConfig> {
+  const { values, notes } = await place.at([], () => checkValues(value));
+  if (values.disabled) return { notes, isDisabled: true };
+  if (values.alias) return { notes, aliasOf: values.alias };
+  const { parameters = {}, template = {}, lora_adapter, lora_adapters = [], lora_scales = [], grammar } = values;
+  const weights = await place.at(["parameters", "model"], () => {
+    if (parameters.model) return locateWeights(place, parameters.model, values);
+    throw new PaddockError("invalid_config", "It is missing. Name the weights there.");
+  });
+  const adapters: ModelConfig["adapters"] = [];
+  for (const [key, name, scale] of [
+    ...(lora_adapter ? [["lora_adapter", lora_adapter, values.lora_scale] as const] : []),
+    ...lora_adapters.map((each, index) => ["lora_adapters", each, lora_scales[index]] as const),
+  ]) {
+    adapters.push({ weights: await place.at([key], () => locateWeights(place, name, values)), scale: scale ?? 1 });
+  }
+  const slots = await readSlots(place, values, "path" in weights ? relative(place.folder, weights.path) : undefined);
+  const hasGoChat = Boolean(slots.chat ?? slots.chat_message ?? values.roles);
+  const config: ModelConfig = {
+    weights,
+    adapters,
+    downloads: [
+      ...(values.download_files ?? []),
+      ...[weights, ...adapters.map((each) => each.weights)].flatMap(
+        (each) => ("download" in each && each.download) || [],
+      ),
+    ],
+    contextTokens: values.context_size ?? undefined,
+    isPinned: values.pinned ?? false,
+    params: paramsOf(values),
+    goFormatter: goFormatterOf(values, slots),
+    template: template.use_tokenizer_template ? "own" : hasGoChat ? "go" : "either",
+    local: {
+      slots,
+      systemPrompt: values.system_prompt ?? "",
+      templateOptions: { ...defined({ reasoning_effort: values.reasoning_effort }), ...values.chat_template_kwargs },
+      cleanUp: cleanUpOf(values),
+      echoes: parameters.echo ?? false,
+      shape: grammar?.trim() ? await place.at(["grammar"], () => shapeOf({ gbnf: grammar })) : undefined,
+      mustCall: Boolean(
+        values.function?.disable_no_action && !values.function.grammar?.disable && !template.use_tokenizer_template,
+      ),
+      seed: parameters.seed ?? undefined,
+      ignoreEos: parameters.ignore_eos,
+      embeds: values.embeddings ?? false,
+    },
+  };
+  return { notes, config };
+}

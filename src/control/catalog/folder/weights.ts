@@ -1,0 +1,68 @@
+import { open, stat } from "node:fs/promises";
+import { basename, extname, relative } from "node:path";
+import { PaddockError } from "../../../common/errors.js";
+import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
+import { hubFileOf, isUri } from "../gallery/uri.js";
+import type { ConfigValues, RemoteFile } from "./config-schema.js";
+import type { ConfigPlace } from "./config.js";
+import { pathIn } from "./paths.js";
+
+/** By their first four bytes. */
+const OLD_FORMATS = new Map(Object.entries({ lmgg: "GGML", fmgg: "GGMF", tjgg: "GGJT", algg: "GGLA", cggg: "GGCC" }));
+const EMBEDDING_BACKENDS = ["sentencetransformers", "huggingface-embeddings"];
+
+/** A GGUF file is served where it lies. A source, which is a checkpoint or a repository, is built first. */
+export type Weights = { path: string; download?: RemoteFile } | { source: string };
+
+export async function magicOf(path: string): Promise<string> {
+  const handle = await open(path);
+  try {
+    return (await handle.read(Buffer.alloc(4), 0, 4, 0)).buffer.toString("latin1");
+  } finally {
+    await handle.close();
+  }
+}
+
+export const isOldFormat = (magic: string): boolean => OLD_FORMATS.has(magic);
+
+export async function requireGguf(path: string, folder: string): Promise<void> {
+  const [magic, name] = [await magicOf(path), relative(folder, path)];
+  if (magic === "GGUF") return;
+  const what = isOldFormat(magic)
+    ? `in the ${OLD_FORMATS.get(magic)} format, which came before GGUF`
+    : "not a GGUF file";
+  throw new PaddockError(
+    "unsupported_model",
+    `${name} is ${what}. Replace it with: paddock convert OWNER/NAME --out ${basename(name, extname(name))}.gguf, where OWNER/NAME is the repository that it was made from.`,
+  );
+}
+
+/** What `name` stands for: a path in the models folder, a URI, or a repository. */
+export async function locateWeights(
+  { folder, watch }: ConfigPlace,
+  name: string,
+  values: ConfigValues,
+): Promise<Weights> {
+  if (isUri(name)) {
+    const hubFile = hubFileOf(name);
+    const source = hubFile
+      ? `${hubFile.repository}@${hubFile.revision}${hubFile.path && `:${hubFile.path}`}`
+      : fromHubLink(name);
+    if (!isUri(source)) return { source };
+    const filename = basename(name.replace(/[?#].*/, "")).replace(/[^\w.-]/g, "-");
+    return { path: pathIn(folder, filename), download: { filename, uri: name } };
+  }
+  const path = pathIn(folder, name);
+  watch(path);
+  const found = await stat(path).catch(() => undefined);
+  if (found?.isDirectory()) return { source: path };
+  if (found) await requireGguf(path, folder);
+  if (found || values.download_files?.length) return { path };
+  const isBareEmbedder = EMBEDDING_BACKENDS.includes(values.backend ?? "") && !name.includes("/");
+  const source = isBareEmbedder ? `sentence-transformers/${name}` : name;
+  if (!/^[^:]*\.(gguf|bin)$/i.test(name) && !name.startsWith("/") && isSourceName(source)) return { source };
+  throw new PaddockError(
+    "invalid_config",
+    `There is no file ${name.slice(0, 200)} in the models folder. Add it, or name a repository as owner/name.`,
+  );
+}

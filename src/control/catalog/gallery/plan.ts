@@ -1,0 +1,146 @@
+import { basename } from "node:path";
+import { z } from "zod";
+import { PaddockError } from "../../../common/errors.js";
+import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
+import { isRecord } from "../../../common/text.js";
+import { boundedArray, validate } from "../../../common/validation.js";
+import { filesSchema, type RemoteFile } from "../folder/config-schema.js";
+import { checkValues } from "../folder/config.js";
+import { pathIn } from "../folder/paths.js";
+import { parseYaml } from "../folder/yaml.js";
+import type { Galleries } from "./galleries.js";
+import { type Reach, readUri } from "./remote.js";
+import { hubFileOf, isUri, shownUri } from "./uri.js";
+
+const MAX_MERGE_DEPTH = 16;
+
+const values = z.record(z.string(), z.unknown());
+/** What an index's entry and a request to install have in common. */
+const entrySchema = z.object({
+  name: z.coerce.string().trim().max(200).nullish(),
+  url: z.string().trim().max(2000).nullish(),
+  config_file: values.nullish(),
+  overrides: values.nullish(),
+  files: filesSchema.nullish(),
+});
+export const applySchema = entrySchema
+  .extend({ id: z.string().trim().max(2000).nullish() })
+  .refine(({ id, url, config_file, overrides }) => id || url || config_file || overrides, "needs an id or a url");
+export type Apply = z.infer<typeof applySchema>;
+
+const baseSchema = z.object({
+  name: z.coerce.string().nullish(),
+  config_file: z.string().nullish(),
+  files: filesSchema.nullish(),
+  prompt_templates: boundedArray(z.object({ name: z.string(), content: z.string() }), 0, 100).nullish(),
+});
+
+export interface InstallPlan {
+  name: string;
+  files: RemoteFile[];
+  /** By file name. */
+  templates: [filename: string, content: string][];
+  /** Absent when only files are installed. */
+  config?: Record<string, unknown>;
+}
+
+export function merged(
+  under: Record<string, unknown>,
+  over: Record<string, unknown>,
+  depth = 0,
+): Record<string, unknown> {
+  const entries = Object.entries(over).map(([key, value]) => {
+    const old = Object.hasOwn(under, key) ? under[key] : undefined;
+    return [
+      key,
+      isRecord(old) && isRecord(value) && depth < MAX_MERGE_DEPTH ? merged(old, value, depth + 1) : value,
+    ] as const;
+  });
+  return { ...under, ...Object.fromEntries(entries) };
+}
+
+/** A model that is named by its weights: a repository, or the URI of a file. */
+function entryOfWeights(id: string): z.infer<typeof entrySchema> | undefined {
+  const hubFile = hubFileOf(id);
+  const source =
+    hubFile && !hubFile.path ? `${hubFile.repository}@${hubFile.revision}`.replace(/@main$/, "") : fromHubLink(id);
+  if (!isUri(source)) {
+    if (!isSourceName(source) || source.startsWith("/")) return undefined;
+    return { name: source.replace(/@[^:]*/, ""), config_file: { parameters: { model: source } } };
+  }
+  if (/\.ya?ml(@[^/]*)?$/i.test(id)) return { url: id };
+  const name = basename(id.replace(/[?#].*|@[^/]*$/, ""))
+    .replace(/[^\w.-]/g, "-")
+    .replace(/\.gguf$/i, "");
+  return {
+    name,
+    files: [{ filename: `${name}.gguf`, uri: id }],
+    config_file: { parameters: { model: `${name}.gguf` } },
+  };
+}
+
+/** What comes from the network must not copy this machine's files. */
+function requireRemote(origin: string | null | undefined, uris: unknown[]): void {
+  const local = uris.find((uri) => typeof uri === "string" && /^\s*file:/i.test(uri));
+  if (!origin || origin.startsWith("file:") || typeof local !== "string") return;
+  throw new PaddockError(
+    "forbidden",
+    `${shownUri(origin)} names ${shownUri(local)}, which is on this machine. Only a gallery that is a file itself may.`,
+  );
+}
+
+const urisIn = (value: unknown, depth = 0): unknown[] =>
+  typeof value === "object" && value && depth < 4
+    ? Object.values(value).flatMap((inner) => urisIn(inner, depth + 1))
+    : [value];
+
+async function readBase(
+  url: string,
+  reach: Reach,
+): Promise<z.infer<typeof baseSchema> & { config: Record<string, unknown> }> {
+  const value = parseYaml(await readUri(url, reach), shownUri(url))[0]?.value;
+  // A model's own config may stand where a base file does.
+  const isConfig = isRecord(value) && !("config_file" in value) && "parameters" in value;
+  const base = validate(baseSchema, value, `gallery file ${shownUri(url)}`);
+  const config = isConfig
+    ? value
+    : (parseYaml(base.config_file ?? "", `config_file in ${shownUri(url)}`)[0]?.value ?? {});
+  requireRemote(url, urisIn([base.files, config]));
+  return { ...base, config: validate(values, config, `config_file in ${shownUri(url)}`) };
+}
+
+/** A name may be a repository's, so its slashes do not reach the file's name. */
+export const configFileOf = (name: string): string => `${name.replace(/[/\\:]/g, "__")}.yaml`;
+
+/** Reads the gallery, and refuses what could not work before any weights move. */
+export async function planInstall(
+  apply: Apply,
+  galleries: Galleries,
+  folder: string,
+  reach: Reach,
+): Promise<InstallPlan> {
+  const direct = apply.id ? entryOfWeights(apply.id) : undefined;
+  const found = apply.id && !direct ? await galleries.find(apply.id, reach.signal) : undefined;
+  const entry = found ? validate(entrySchema, found, `gallery entry ${found.name}`) : (direct ?? {});
+  requireRemote(found?.gallery.url, urisIn(entry));
+  const url = entry.url || apply.url;
+  const base = url ? await readBase(url, reach) : undefined;
+  const layers = [base?.config, entry.config_file, apply.config_file, entry.overrides, apply.overrides];
+  const config = layers.reduce<Record<string, unknown>>((under, over) => merged(under, over ?? {}), {});
+  const name = apply.name || entry.name || base?.name || (typeof config.name === "string" ? config.name : "");
+  if (!/^[^.\s/\\]/.test(name) || name.includes("..")) {
+    throw new PaddockError(
+      "invalid_request",
+      `${JSON.stringify(name)} cannot name a model. Give a name that begins with a letter or a digit.`,
+    );
+  }
+  const files = [
+    ...new Map([base, entry, apply].flatMap((each) => each?.files ?? []).map((file) => [file.filename, file])).values(),
+  ];
+  const templates = (base?.prompt_templates ?? []).map((each): [string, string] => [`${each.name}.tmpl`, each.content]);
+  for (const filename of [...files.map((file) => file.filename), ...templates.map(([each]) => each)])
+    {pathIn(folder, filename);}
+  const hasConfig = Object.keys(config).length > 0;
+  if (hasConfig) checkValues(config);
+  return { name, files, templates, config: hasConfig ? { ...config, name } : undefined };
+}

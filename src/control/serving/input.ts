@@ -1,0 +1,51 @@
+// What a model's own settings make of a request's input.
+import { PaddockError } from "../../common/errors.js";
+import { KIND_NAMES } from "../../common/checkpoint/summary.js";
+import { type Conversation, toConversation } from "../../common/prompt/conversation.js";
+import { type FormatterChoice, resolveFormatter } from "../../common/prompt/formatter.js";
+import { promptData, SlotTemplate } from "../../common/prompt/go/slots.js";
+import type { ReplyShape } from "../../common/prompt/grammar/shape.js";
+import type { PromptInput } from "../../common/protocol/worker.js";
+import type { Member } from "../catalog/models.js";
+import type { Ask } from "./plan.js";
+
+function chatInput(
+  { recipe: { generator, local } }: Member,
+  conversation: Conversation,
+  choice?: FormatterChoice | null,
+): PromptInput {
+  const formatter = (choice == null && local?.formatter) || resolveFormatter(choice, generator.formatter);
+  if (!local) return { kind: "chat", conversation, formatter };
+  const templateOptions = { ...local.templateOptions, ...conversation.templateOptions };
+  // A Go template places the system prompt itself.
+  const memory = conversation.memory ?? (formatter === local.formatter ? undefined : local.systemPrompt || undefined);
+  return { kind: "chat", conversation: { ...conversation, memory, templateOptions }, formatter };
+}
+
+export function inputFor(member: Member, { input }: Ask): PromptInput {
+  const { local } = member.recipe;
+  if (local && local.kind !== "language") {
+    throw new PaddockError(
+      "invalid_request",
+      `${member.name} is ${KIND_NAMES[local.kind]}, and cannot write replies. Name a language model.`,
+    );
+  }
+  if (input.kind === "chat") return chatInput(member, input.conversation, input.formatter);
+  if (input.kind === "tokens") return input;
+  const [slot, Instruction] =
+    input.kind === "edit" ? (["edit", input.instruction] as const) : (["completion", ""] as const);
+  const source = input.kind === "text" && input.isRaw ? undefined : local?.slots[slot];
+  if (source) {
+    const data = promptData({ Input: input.text, Instruction, SystemPrompt: local?.systemPrompt ?? "" });
+    return { kind: "text", text: new SlotTemplate(slot, source).render(data) };
+  }
+  if (input.kind === "text") return { kind: "text", text: input.text };
+  return chatInput(member, toConversation([{ role: "user", content: `${Instruction}\n\n${input.text}`.trim() }]));
+}
+
+export function shapeFor({ recipe: { local } }: Member, { shape, input }: Ask): ReplyShape | undefined {
+  if (!shape?.calls) return shape ?? local?.shape;
+  // A model that had to call again after a result would never answer.
+  const hasResult = input.kind === "chat" && input.conversation.messages.at(-1)?.role === "tool";
+  return local?.mustCall && !hasResult ? { ...shape, calls: { ...shape.calls, isRequired: true } } : shape;
+}
