@@ -14,6 +14,7 @@ import { benchmarkPreferences } from "./learning/preferences.js";
 import { benchmarkRejection } from "./learning/rejection.js";
 import { benchmarkSafety } from "./learning/safety.js";
 import { benchmarkRatings } from "./ratings.js";
+import { benchmarkSchemas } from "./schemas/benchmark.js";
 import { compareWithPeer, type ComparisonOptions } from "./serving/comparison.js";
 import { benchmarkLoad } from "./serving/load.js";
 import { benchmarkReplies } from "./serving/reply.js";
@@ -131,6 +132,9 @@ benchmark("rejection", "compare best of 16 with and without early rejection", be
   .option("--model <model>", "a repository or a folder", parseModel, SMALL_MODEL)
   .option("--tokens <count...>", "values of early_rejection_tokens", ["8"])
   .option("--prompts <count>", "", parseCount, 32);
+benchmark("schemas", "have a model write JSON for a hundred schemas, and validate it with Ajv", benchmarkSchemas)
+  .option("--model <model>", "a repository or a folder", parseModel, SMALL_MODEL)
+  .option("--max-tokens <count>", "for one reply", parseCount, 512);
 benchmark("ratings", "time paddock rate and the leaderboard on many votes", benchmarkRatings)
   .option("--votes <count>", "", parseCount, 2_000_000)
   .option("--models <count>", "", parseCount, 200);

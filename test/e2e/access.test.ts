@@ -1,15 +1,18 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { Validator } from "@seriousme/openapi-schema-validator";
 import { beforeAll, expect, test } from "vitest";
 import { createApp } from "../../src/control/http/app.js";
+import { UNSERVED } from "../../src/control/http/localai/unserved.js";
 import { fixture, scratch } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { startPaddock } from "../support/server.js";
 
 const ROLES = ["anonymous", "guest", "user", "developer", "admin"];
+const withAndWithoutV1 = (...routes) => routes.flatMap((route) => [route, route.replace(" ", " /v1")]);
 /** The least role that may call each route. */
 const ROUTES = {
-  anonymous: ["GET /", "GET /assets/:file", "GET /healthz", "GET /readyz", "GET /invite/:token", "GET /competitions"],
+  anonymous: ["GET /", "GET /assets/:file", "GET /healthz", "GET /health", "GET /readyz", "GET /openapi.json", "GET /invite/:token", "GET /competitions"],
   guest: [
     "GET /v1/account",
     "GET /v1/characters",
@@ -25,11 +28,17 @@ const ROUTES = {
     "DELETE /v1/voters/:voter",
   ],
   user: [
-    "GET /v1/models",
+    ...withAndWithoutV1(
+      "GET /models",
+      ...["chat/completions", "completions", "edits", "embeddings", "moderations", "rerank", "tokenize", "detokenize"].map((path) => `POST /${path}`),
+      ...["engines/:model/completions", "engines/:model/embeddings", "messages", "messages/count_tokens"].map((path) => `POST /${path}`),
+      ...["POST /responses", "GET /responses/:id", "DELETE /responses/:id", "POST /responses/:id/cancel"],
+    ),
+    ...["chat", "generate", "embed", "embeddings", "show"].map((path) => `POST /api/${path}`),
+    ...["api/tags", "api/ps", "api/version", "props", "version", "metrics"].map((path) => `GET /${path}`),
+    "POST /completion",
+    ...Object.values(UNSERVED).flat(),
     "GET /v1/models/:name{.+}",
-    "POST /v1/chat/completions",
-    "POST /v1/completions",
-    "POST /v1/moderations",
     "GET /v1/submissions/:id/evaluations",
     "POST /v1/feedback",
     "DELETE /v1/users/:user{.+}",
@@ -69,6 +78,12 @@ const ROUTES = {
     "DELETE /competitions/:id/enrolled_submission_ids/:submission",
   ],
   admin: [
+    ...withAndWithoutV1("POST /backend/load", "POST /backend/shutdown", "GET /backend/monitor", "POST /backend/monitor"),
+    ...["apply", "import", "import-uri", "reload", "galleries", "delete/:name{.+}", "edit/:name{.+}"].map((path) => `POST /models/${path}`),
+    ...["jobs", "jobs/:uuid", "available", "galleries"].map((path) => `GET /models/${path}`),
+    "DELETE /models/galleries",
+    "GET /system",
+    "GET /v1/folder",
     "GET /v1/system",
     "GET /v1/evaluation/settings",
     "PATCH /v1/evaluation/settings",
@@ -131,6 +146,19 @@ test("the table lists every route", () => {
   expect([...new Set(routes.map(({ method, path }) => `${method} ${path}`))].sort()).toEqual(
     Object.values(ROUTES).flat().sort(),
   );
+});
+
+test("/openapi.json is valid, and describes every route with its role", async () => {
+  const document = await server.ok("/openapi.json");
+  expect(await new Validator().validate(document)).toEqual({ valid: true });
+  const described = Object.entries(document.paths).flatMap(([path, methods]) =>
+    Object.entries(methods).map(([method, { description }]) => `${/the (\w+) role/.exec(description)?.[1] ?? "anonymous"} ${method.toUpperCase()} ${path}`),
+  );
+  const listed = Object.entries(ROUTES).flatMap(([role, routes]) => routes.map((route) => `${role} ${route.replace(/:(\w+)(\{.*?\})?/g, "{$1}")}`));
+  expect(described.sort()).toEqual(listed.sort());
+  const { $ref } = document.paths["/v1/chat/completions"].post.requestBody.content["application/json"].schema;
+  const { properties, required } = document.components.schemas[$ref.split("/").at(-1)];
+  expect([required, properties.messages.items.properties.role.enum]).toEqual([["messages"], expect.arrayContaining(["user", "tool"])]);
 });
 
 test.each(ROLES)("every route answers a caller who is %s as the table says", async (role) => {

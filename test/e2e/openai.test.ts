@@ -121,8 +121,8 @@ describe("chat", () => {
       /: messages.0.content.0: expected object, received number \(got 1\)\.$/,
     ],
     [{ n: 3, best_of: 2 }, /best_of is 2, and must be at least n, which is 3/],
-    [{ tools: [{ type: "function" }] }, /tools: is not supported/],
-    [{ response_format: { type: "json_object" } }, /response_format: is not supported/],
+    [{ tools: [{ type: "function" }] }, /tools.0.function is required/],
+    [{ response_format: { type: "json_schema" } }, /response_format: needs json_schema.schema/],
     [{ stop: Array(257).fill("x") }, /stop: must be a list of 0 to 256 items/],
   ])("%o is a 400 that names the field", async (fields, message) => {
     await expect(chat(fields)).rejects.toMatchObject({ status: 400, message: expect.stringMatching(message) });

@@ -27,7 +27,7 @@ const user = (content) => ({ role: "user", content });
 describe("generation", () => {
   let llama;
   beforeAll(async () => void (llama = load(await convertFolder(fixture("tiny-llama")))));
-  const prepare = (input, more) => prepareGeneration(llama.prompter, { input, ...more });
+  const prepare = (input, more) => prepareGeneration(llama.prompter, { input, sampling: {}, ...more });
 
   test("the model's own template gives transformers' tokens, with one leading token", () => {
     const [system, ...messages] = EXPECTED.chat;

@@ -1,4 +1,4 @@
-import type { Context } from "hono";
+import type { Context, HonoRequest } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../common/errors.js";
 import { boundedArray } from "../../common/validation.js";
@@ -103,7 +103,7 @@ export async function nameMeant(
     );
   }
   // LocalAI's first clients named the model in their key.
-  const secret = given ? undefined : secretIn(context.req);
+  const secret = given ? undefined : secretIn(context.req as HonoRequest);
   if (secret && (await folder.all()).some(({ name }) => name === secret)) return secret;
   const name =
     (isAble === canWrite ? (defaultModel ?? (await models.servingNames())[0]?.name) : undefined) ??

@@ -12,7 +12,7 @@ const MAX_ALIASES = 100_000;
 export interface YamlValue {
   value: unknown;
   /** Where the text of the value at `path` begins, or of its nearest parent. */
-  lineOf(path: readonly (string | number)[]): number;
+  lineOf: (path: readonly (string | number)[]) => number;
 }
 
 export async function readText(path: string, name: string): Promise<string> {

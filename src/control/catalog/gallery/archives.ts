@@ -49,8 +49,8 @@ async function* streamedMembers(path: string): AsyncGenerator<Member> {
   const [tar, plain] = [extract(), new PassThrough()];
   const last = isTar ? tar : plain;
   chain([createReadStream(path), ...steps, last] as Duplex[], (error) => error && last.destroy(error));
-  if (!isTar) return yield { name: basename(path).replace(/\.\w+$/, ""), content: plain };
-  for await (const entry of tar) {
+  if (!isTar) yield { name: basename(path).replace(/\.\w+$/, ""), content: plain };
+  for await (const entry of isTar ? tar : []) {
     const { name, type } = entry.header;
     if (type === "file") yield { name, content: entry as unknown as Readable };
     else if (type === "directory") entry.resume();

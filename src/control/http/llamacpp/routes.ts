@@ -1,6 +1,5 @@
 // The routes of llama-server that SillyTavern uses.
 import { type Context, Hono } from "hono";
-import { z } from "zod";
 import { shapeOf } from "../../../common/prompt/grammar/shape.js";
 import { integerIn, validate } from "../../../common/validation.js";
 import { MAX_TOKENS, TEMPERATURE_LAST } from "../../catalog/generation-params.js";
