@@ -9,6 +9,7 @@ const offline = {
   testTimeout: 120_000,
   hookTimeout: 120_000,
 };
+const scenarios = { ...offline, name: "scenarios", include: ["test/scenarios/*.test.ts"] };
 const models = {
   name: "models",
   include: ["test/models/*.test.ts"],
@@ -32,6 +33,6 @@ export default defineConfig({
     setupFiles: ["test/support/setup.ts"],
     maxWorkers: availableParallelism(),
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    projects: [offline, models, browser, gpu].map((test) => ({ extends: true, test })),
+    projects: [offline, scenarios, models, browser, gpu].map((test) => ({ extends: true, test })),
   },
 });

@@ -63,7 +63,7 @@ function Samples({ info: { kind, samples } }: { info: EvaluationInfo }): ReactNo
   return (
     <details onToggle={(event) => setShown(event.currentTarget.open ? SAMPLES_IN_PAGE : 0)}>
       <summary>{count(samples.length, "sample reply", "sample replies")}</summary>
-      <ol className="candidates">
+      <ul className="candidates">
         {samples.slice(0, shown).map(({ character, prompt, reply, value, notes }, index) => (
           <li key={index}>
             <span className="score" title={KINDS[kind].value}>
@@ -75,7 +75,7 @@ function Samples({ info: { kind, samples } }: { info: EvaluationInfo }): ReactNo
             </div>
           </li>
         ))}
-      </ol>
+      </ul>
       {shown < samples.length && <button onClick={() => setShown(shown + 2 * SAMPLES_IN_PAGE)}>Show more</button>}
     </details>
   );

@@ -2,7 +2,8 @@
 import { existsSync, readdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { fixture, readJson, scratch, STORY, variant, withConfig } from "../support/fixtures.js";
+import { fixture, readJson, scratch, STORY } from "../support/fixtures.js";
+import { tinyEmbedder } from "../support/folder.js";
 import { paddock } from "../support/processes.js";
 import { startPaddock } from "../support/server.js";
 
@@ -154,10 +155,7 @@ describe("the loop", () => {
 });
 
 test("a safety head that was trained on a table takes the shipped one's place", async () => {
-  const embedder = variant("families/bert", {
-    ...withConfig({ architectures: ["BertModel"] }),
-    "model.safetensors": (tensors) => ["weight", "bias"].forEach((part) => delete tensors[`classifier.${part}`]),
-  });
+  const embedder = tinyEmbedder();
   const words = STORY.match(/[a-z]+/g);
   const rows = words
     .slice(0, 120)

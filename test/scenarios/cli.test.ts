@@ -29,7 +29,7 @@ beforeAll(async () => {
 test("every command has help with an example", async () => {
   const names = [...(await run(["--help"])).stdout.matchAll(/^ {2}(?!help|paddock)(\w+) /gm)].map(([, name]) => name);
   expect(names.join(" ")).toBe(
-    "serve submit blend list show logs chat deactivate redeploy teardown inspect convert doctor " +
+    "serve submit blend list show logs chat deactivate redeploy teardown models connect inspect convert doctor " +
       "compare vote leaderboard prepare characters chats retire arena export rate " +
       "evaluate evaluation probes train improve promote rollback endpoints forget keys invites",
   );
