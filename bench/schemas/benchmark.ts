@@ -25,14 +25,31 @@ export function benchmarkSchemas({ model, maxTokens }: { model: string; maxToken
       };
       try {
         const [{ message, finish_reason }] = (await client.json<Completion>("/v1/chat/completions", body)).choices;
-        return { subject, outcome: finish_reason !== "stop" ? "unfinished" : meets(schema, message.content) ? "valid" : "invalid" };
+        return {
+          subject,
+          outcome: finish_reason !== "stop" ? "unfinished" : meets(schema, message.content) ? "valid" : "invalid",
+        };
       } catch (error) {
         if (!/cannot be enforced/.test(toFailure(error).message)) throw error;
         return { subject, outcome: "refused" };
       }
     });
-    const those = (wanted: string): string[] => outcomes.filter(({ outcome }) => outcome === wanted).map(({ subject }) => subject);
-    const [refused, unfinished, invalid, { length: valid }] = [those("refused"), those("unfinished"), those("invalid"), those("valid")];
-    return { schemas: outcomes.length, accepted: outcomes.length - refused.length, finished: valid + invalid.length, valid, refused, unfinished, invalid };
+    const those = (wanted: string): string[] =>
+      outcomes.filter(({ outcome }) => outcome === wanted).map(({ subject }) => subject);
+    const [refused, unfinished, invalid, { length: valid }] = [
+      those("refused"),
+      those("unfinished"),
+      those("invalid"),
+      those("valid"),
+    ];
+    return {
+      schemas: outcomes.length,
+      accepted: outcomes.length - refused.length,
+      finished: valid + invalid.length,
+      valid,
+      refused,
+      unfinished,
+      invalid,
+    };
   });
 }

@@ -1,12 +1,19 @@
 // Model-written schemas, in the styles of Pydantic, Zod, OpenAPI and hand-made tools. The last five cannot be enforced.
 type Schema = Record<string, unknown>;
 
-const typed = (type: string) => (more: Schema = {}): Schema => ({ type, ...more });
+const typed =
+  (type: string) =>
+  (more: Schema = {}): Schema => ({ type, ...more });
 const [text, integer, number, flag] = [typed("string"), typed("integer"), typed("number"), typed("boolean")];
 const between = (minimum: number, maximum: number): Schema => ({ minimum, maximum });
 const oneOfThese = (...values: unknown[]): Schema => ({ enum: values });
 const list = (items: Schema, more: Schema = {}): Schema => ({ type: "array", items, ...more });
-const object = (properties: Schema, more: Schema = {}): Schema => ({ type: "object", properties, required: Object.keys(properties), ...more });
+const object = (properties: Schema, more: Schema = {}): Schema => ({
+  type: "object",
+  properties,
+  required: Object.keys(properties),
+  ...more,
+});
 const strict = (properties: Schema): Schema => object(properties, { additionalProperties: false });
 const orNull = (schema: Schema): Schema => ({ anyOf: [schema, { type: "null" }], default: null });
 const ref = (name: string): Schema => ({ $ref: `#/$defs/${name}` });
@@ -20,9 +27,16 @@ export const SAMPLES: Record<string, Schema> = {
   "a city": object({ city: text(), country: text(), population: integer({ minimum: 0 }) }),
   "a book": object({ title: text(), author: text(), year: integer(between(1450, 2030)) }, { required: ["title"] }),
   "a film": strict({ title: text(), genres: list(text()), rating: number(between(0, 10)) }),
-  "a recipe": strict({ name: text(), ingredients: list(strict({ item: text(), grams: number() })), steps: list(text()) }),
+  "a recipe": strict({
+    name: text(),
+    ingredients: list(strict({ item: text(), grams: number() })),
+    steps: list(text()),
+  }),
   "the weather": strict({ celsius: number(between(-90, 60)), sky: oneOfThese("clear", "cloudy", "rain") }),
-  "a review's sentiment": strict({ label: oneOfThese("positive", "neutral", "negative"), confidence: number(between(0, 1)) }),
+  "a review's sentiment": strict({
+    label: oneOfThese("positive", "neutral", "negative"),
+    confidence: number(between(0, 1)),
+  }),
   "a meeting": strict({ title: text(), starts: format("date-time"), guests: list(format("email"), { maxItems: 3 }) }),
   "a birthday": strict({ who: text(), date: format("date") }),
   "an alarm": strict({ at: format("time"), snooze: format("duration") }),
@@ -83,36 +97,83 @@ export const SAMPLES: Record<string, Schema> = {
   "a required but undescribed key": { type: "object", required: ["id"] },
   "an untyped object": { properties: { id: integer() }, required: ["id"] },
   "an address": { ...object({ street: text({ title: "Street" }), flat: orNull(integer()) }), title: "Address" },
-  "a customer": { ...object({ name: text(), home: ref("Address") }), $defs: { Address: object({ city: text(), zip: orNull(text()) }) } },
-  "a task": { ...object({ state: { ...ref("State"), description: "Where it is" } }), $defs: { State: text(oneOfThese("open", "done")) } },
-  "an old-style reference": { ...object({ size: { allOf: [{ $ref: "#/definitions/Size" }] } }), definitions: { Size: integer(between(1, 3)) } },
+  "a customer": {
+    ...object({ name: text(), home: ref("Address") }),
+    $defs: { Address: object({ city: text(), zip: orNull(text()) }) },
+  },
+  "a task": {
+    ...object({ state: { ...ref("State"), description: "Where it is" } }),
+    $defs: { State: text(oneOfThese("open", "done")) },
+  },
+  "an old-style reference": {
+    ...object({ size: { allOf: [{ $ref: "#/definitions/Size" }] } }),
+    definitions: { Size: integer(between(1, 3)) },
+  },
   "a folder tree": strict({ name: text(), children: list({ $ref: "#" }, { maxItems: 2 }) }),
   "a linked list": { ...ref("Node"), $defs: { Node: strict({ value: integer(), next: orNull(ref("Node")) }) } },
-  "a sum": { ...ref("Term"), $defs: { Term: { anyOf: [integer(), strict({ left: ref("Term"), right: ref("Term") })] } } },
+  "a sum": {
+    ...ref("Term"),
+    $defs: { Term: { anyOf: [integer(), strict({ left: ref("Term"), right: ref("Term") })] } },
+  },
   "a shape": { oneOf: [shape("circle", { radius: number() }), shape("square", { side: number() })] },
-  "a cat or a dog": { oneOf: [ref("Cat"), ref("Dog")], $defs: { Cat: shape("cat", { lives: integer() }), Dog: shape("dog", { good: flag() }) } },
+  "a cat or a dog": {
+    oneOf: [ref("Cat"), ref("Dog")],
+    $defs: { Cat: shape("cat", { lives: integer() }), Dog: shape("dog", { good: flag() }) },
+  },
   "an id of either type": { oneOf: [integer(), pattern("^[a-f]{4}$")] },
   "a result or an error": { anyOf: [strict({ result: number() }), strict({ error: text() })] },
-  "a contact": object({ email: format("email"), phone: text() }, { required: [], anyOf: [{ required: ["email"] }, { required: ["phone"] }] }),
+  "a contact": object(
+    { email: format("email"), phone: text() },
+    { required: [], anyOf: [{ required: ["email"] }, { required: ["phone"] }] },
+  ),
   "an employee": { allOf: [object({ name: text() }), object({ salary: integer({ minimum: 1000 }) })] },
   "a narrowed number": { allOf: [integer({ minimum: 10 }), { maximum: 20 }] },
   "a narrowed choice": { type: "string", enum: ["a", "bb", "ccc", 4], minLength: 2 },
-  "an invoice": strict({ number: pattern(String.raw`^INV\d{4}$`), lines: list(strict({ item: text(), count: integer({ minimum: 1 }) }), { minItems: 1 }), paid: flag() }),
-  "a role-play character": strict({ name: text(), mood: oneOfThese("calm", "angry"), stats: strict({ strength: integer(between(3, 18)), wit: integer(between(3, 18)) }) }),
-  "a quiz question": strict({ question: text(), options: list(text(), { minItems: 4, maxItems: 4 }), answer: integer(between(0, 3)) }),
-  "reasoning about 2 + 2": strict({ steps: list(strict({ explanation: text(), output: text() })), final_answer: text() }),
-  "the names in 'Ann met Bob in Rome'": strict({ entities: list(strict({ text: text(), type: oneOfThese("person", "place") })) }),
+  "an invoice": strict({
+    number: pattern(String.raw`^INV\d{4}$`),
+    lines: list(strict({ item: text(), count: integer({ minimum: 1 }) }), { minItems: 1 }),
+    paid: flag(),
+  }),
+  "a role-play character": strict({
+    name: text(),
+    mood: oneOfThese("calm", "angry"),
+    stats: strict({ strength: integer(between(3, 18)), wit: integer(between(3, 18)) }),
+  }),
+  "a quiz question": strict({
+    question: text(),
+    options: list(text(), { minItems: 4, maxItems: 4 }),
+    answer: integer(between(0, 3)),
+  }),
+  "reasoning about 2 + 2": strict({
+    steps: list(strict({ explanation: text(), output: text() })),
+    final_answer: text(),
+  }),
+  "the names in 'Ann met Bob in Rome'": strict({
+    entities: list(strict({ text: text(), type: oneOfThese("person", "place") })),
+  }),
   "a chat's title": strict({ title: text({ maxLength: 40 }) }),
   "a chat's tags": strict({ tags: list(text({ maxLength: 20 }), { minItems: 1, maxItems: 3 }) }),
   "a shell command": strict({ command: text(), dangerous: flag() }),
   "a search": object({ query: text(), limit: integer({ ...between(1, 50), default: 10 }) }, { required: ["query"] }),
-  "a flight": strict({ from: pattern("^[A-Z]{3}$"), to: pattern("^[A-Z]{3}$"), date: format("date"), seats: integer(between(1, 9)) }),
+  "a flight": strict({
+    from: pattern("^[A-Z]{3}$"),
+    to: pattern("^[A-Z]{3}$"),
+    date: format("date"),
+    seats: integer(between(1, 9)),
+  }),
   "a deep setting": strict({ a: strict({ b: strict({ c: strict({ d: strict({ e: flag() }) }) }) }) }),
   "twenty switches": strict(Object.fromEntries(Array.from({ length: 20 }, (_, index) => [`switch${index}`, flag()]))),
   "one of 500 codes": oneOfThese(...Array.from({ length: 500 }, (_, index) => `code-${index}`)),
-  "an annotated product": { ...strict({ sku: text({ examples: ["A1"], "x-internal": true }), price: number({ minimum: 0.01 }) }), $comment: "For sale" },
+  "an annotated product": {
+    ...strict({ sku: text({ examples: ["A1"], "x-internal": true }), price: number({ minimum: 0.01 }) }),
+    $comment: "For sale",
+  },
   "anything but a string": { not: text() },
-  "a parcel": { ...object({ heavy: flag() }), if: { properties: { heavy: { const: true } } }, then: { required: ["crane"] } },
+  "a parcel": {
+    ...object({ heavy: flag() }),
+    if: { properties: { heavy: { const: true } } },
+    then: { required: ["crane"] },
+  },
   "distinct tags": list(text(), { uniqueItems: true }),
   "a password with a digit": pattern(String.raw`^(?=.*\d).{8,}$`),
   "a card": object({ number: text(), cvc: text() }, { required: [], dependentRequired: { number: ["cvc"] } }),

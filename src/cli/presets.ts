@@ -68,11 +68,13 @@ export function fromPreset(preset: Record<string, unknown>, path: string): Recor
       ]),
     ),
   );
-  if (Object.keys(same).length === 0)
-    {throw new PaddockError("invalid_request", `${path} holds no sampling settings. Export a preset from SillyTavern.`);}
+  if (Object.keys(same).length === 0) {
+    throw new PaddockError("invalid_request", `${path} holds no sampling settings. Export a preset from SillyTavern.`);
+  }
   const lost = Object.entries(UNSERVED).filter(([key, off]) => (preset[key] ?? off) !== off);
-  if (lost.length > 0)
-    {console.error(printable(`These settings of ${path} have no effect: ${lost.map(([key]) => key).join(", ")}.`));}
+  if (lost.length > 0) {
+    console.error(printable(`These settings of ${path} have no effect: ${lost.map(([key]) => key).join(", ")}.`));
+  }
   const [low, high] = [Number(preset.min_temp), Number(preset.max_temp)];
   // There, a window of 0 is the whole context.
   const windowOf = (tokens: unknown): unknown => (tokens === 0 ? -1 : tokens);
@@ -88,11 +90,12 @@ export function fromPreset(preset: Record<string, unknown>, path: string): Recor
 }
 
 export function toPreset({ generation_params: params, submission_id: id }: ModelInfo): Record<string, unknown> {
-  if (!params)
-    {throw new PaddockError(
+  if (!params) {
+    throw new PaddockError(
       "invalid_request",
       `${id} is a blend, whose members have settings of their own. Name one of them.`,
-    );}
+    );
+  }
   const {
     temperature,
     dynatemp_range: range = 0,

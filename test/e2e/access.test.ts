@@ -12,7 +12,16 @@ const ROLES = ["anonymous", "guest", "user", "developer", "admin"];
 const withAndWithoutV1 = (...routes) => routes.flatMap((route) => [route, route.replace(" ", " /v1")]);
 /** The least role that may call each route. */
 const ROUTES = {
-  anonymous: ["GET /", "GET /assets/:file", "GET /healthz", "GET /health", "GET /readyz", "GET /openapi.json", "GET /invite/:token", "GET /competitions"],
+  anonymous: [
+    "GET /",
+    "GET /assets/:file",
+    "GET /healthz",
+    "GET /health",
+    "GET /readyz",
+    "GET /openapi.json",
+    "GET /invite/:token",
+    "GET /competitions",
+  ],
   guest: [
     "GET /v1/account",
     "GET /v1/characters",
@@ -30,8 +39,19 @@ const ROUTES = {
   user: [
     ...withAndWithoutV1(
       "GET /models",
-      ...["chat/completions", "completions", "edits", "embeddings", "moderations", "rerank", "tokenize", "detokenize"].map((path) => `POST /${path}`),
-      ...["engines/:model/completions", "engines/:model/embeddings", "messages", "messages/count_tokens"].map((path) => `POST /${path}`),
+      ...[
+        "chat/completions",
+        "completions",
+        "edits",
+        "embeddings",
+        "moderations",
+        "rerank",
+        "tokenize",
+        "detokenize",
+      ].map((path) => `POST /${path}`),
+      ...["engines/:model/completions", "engines/:model/embeddings", "messages", "messages/count_tokens"].map(
+        (path) => `POST /${path}`,
+      ),
       ...["POST /responses", "GET /responses/:id", "DELETE /responses/:id", "POST /responses/:id/cancel"],
     ),
     ...["chat", "generate", "embed", "embeddings", "show"].map((path) => `POST /api/${path}`),
@@ -78,8 +98,15 @@ const ROUTES = {
     "DELETE /competitions/:id/enrolled_submission_ids/:submission",
   ],
   admin: [
-    ...withAndWithoutV1("POST /backend/load", "POST /backend/shutdown", "GET /backend/monitor", "POST /backend/monitor"),
-    ...["apply", "import", "import-uri", "reload", "galleries", "delete/:name{.+}", "edit/:name{.+}"].map((path) => `POST /models/${path}`),
+    ...withAndWithoutV1(
+      "POST /backend/load",
+      "POST /backend/shutdown",
+      "GET /backend/monitor",
+      "POST /backend/monitor",
+    ),
+    ...["apply", "import", "import-uri", "reload", "galleries", "delete/:name{.+}", "edit/:name{.+}"].map(
+      (path) => `POST /models/${path}`,
+    ),
     ...["jobs", "jobs/:uuid", "available", "galleries"].map((path) => `GET /models/${path}`),
     "DELETE /models/galleries",
     "GET /system",
@@ -152,13 +179,21 @@ test("/openapi.json is valid, and describes every route with its role", async ()
   const document = await server.ok("/openapi.json");
   expect(await new Validator().validate(document)).toEqual({ valid: true });
   const described = Object.entries(document.paths).flatMap(([path, methods]) =>
-    Object.entries(methods).map(([method, { description }]) => `${/the (\w+) role/.exec(description)?.[1] ?? "anonymous"} ${method.toUpperCase()} ${path}`),
+    Object.entries(methods).map(
+      ([method, { description }]) =>
+        `${/the (\w+) role/.exec(description)?.[1] ?? "anonymous"} ${method.toUpperCase()} ${path}`,
+    ),
   );
-  const listed = Object.entries(ROUTES).flatMap(([role, routes]) => routes.map((route) => `${role} ${route.replace(/:(\w+)(\{.*?\})?/g, "{$1}")}`));
+  const listed = Object.entries(ROUTES).flatMap(([role, routes]) =>
+    routes.map((route) => `${role} ${route.replace(/:(\w+)(\{.*?\})?/g, "{$1}")}`),
+  );
   expect(described.sort()).toEqual(listed.sort());
   const { $ref } = document.paths["/v1/chat/completions"].post.requestBody.content["application/json"].schema;
   const { properties, required } = document.components.schemas[$ref.split("/").at(-1)];
-  expect([required, properties.messages.items.properties.role.enum]).toEqual([["messages"], expect.arrayContaining(["user", "tool"])]);
+  expect([required, properties.messages.items.properties.role.enum]).toEqual([
+    ["messages"],
+    expect.arrayContaining(["user", "tool"]),
+  ]);
 });
 
 test.each(ROLES)("every route answers a caller who is %s as the table says", async (role) => {

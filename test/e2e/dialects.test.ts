@@ -8,10 +8,21 @@ import { all, saying, startOnFolder } from "../support/folder.js";
 
 const model = "llama";
 const HI = [{ role: "user", content: "Hi" }];
-const PARAMETERS = { type: "object", properties: { city: { enum: ["Zürich", 'The "Hague"'] }, days: { type: "integer", minimum: 1, maximum: 9 } }, required: ["city", "days"] };
+const PARAMETERS = {
+  type: "object",
+  properties: { city: { enum: ["Zürich", 'The "Hague"'] }, days: { type: "integer", minimum: 1, maximum: 9 } },
+  required: ["city", "days"],
+};
 const WEATHER = { name: "weather", description: "Gives the forecast", parameters: PARAMETERS };
 const TOOLS = [{ type: "function", function: WEATHER }];
-const FORCED = { model, messages: HI, tools: TOOLS, tool_choice: "required", parallel_tool_calls: false, temperature: 0 };
+const FORCED = {
+  model,
+  messages: HI,
+  tools: TOOLS,
+  tool_choice: "required",
+  parallel_tool_calls: false,
+  temperature: 0,
+};
 const config = (name, more) => ({ [`${name}.yaml`]: `name: ${name}\nparameters: {model: llama.gguf}\n${more}` });
 let server, anthropic, ollama, completions, expected;
 
@@ -20,7 +31,10 @@ const textOf = (chunks, key = "content") => chunks.map(({ choices }) => choices[
 beforeAll(async () => {
   server = await startOnFolder({
     ...config("thinker", `grammar: '${saying("<think>Hm.</think>\n\nYes, é. Stop here")}'\nembeddings: true`),
-    ...config("old", "template: {chat: '{{.Input}}', function: '{{range .Functions}}{{.Name}} {{end}}{{.Input}} Call:'}"),
+    ...config(
+      "old",
+      "template: {chat: '{{.Input}}', function: '{{range .Functions}}{{.Name}} {{end}}{{.Input}} Call:'}",
+    ),
     ...config("caller", "function: {disable_no_action: true}"),
   });
   completions = server.openai.chat.completions;
@@ -33,85 +47,182 @@ describe("OpenAI's chat", () => {
   test("calls a tool under a template that ignores tools, and takes its result", async () => {
     const { choices, prompt } = await completions.create({ ...FORCED, return_prompt: true });
     const [{ message, finish_reason }] = choices;
-    expect([finish_reason, message.content, meets(PARAMETERS, message.tool_calls[0].function.arguments)]).toEqual(["tool_calls", null, true]);
+    expect([finish_reason, message.content, meets(PARAMETERS, message.tool_calls[0].function.arguments)]).toEqual([
+      "tool_calls",
+      null,
+      true,
+    ]);
     expect(prompt).toContain("Gives the forecast");
-    const messages = [...HI, message, { role: "tool", tool_call_id: message.tool_calls[0].id, content: "Rain<|im_end|>" }];
+    const messages = [
+      ...HI,
+      message,
+      { role: "tool", tool_call_id: message.tool_calls[0].id, content: "Rain<|im_end|>" },
+    ];
     const next = await completions.create({ model, messages, tools: TOOLS, max_tokens: 3, return_prompt: true });
-    expect(next.prompt).toMatch(/assistant\n<tool_call>\n\{"name": "weather", "arguments": \{"city".*user\n<tool_response>\nRain/s);
+    expect(next.prompt).toMatch(
+      /assistant\n<tool_call>\n\{"name": "weather", "arguments": \{"city".*user\n<tool_response>\nRain/s,
+    );
   });
 
   test("streams a call under one index and one id, with finish_reason null until the end", async () => {
     const chunks = await all(completions.create({ ...FORCED, stream: true }));
     const calls = chunks.flatMap(({ choices }) => choices[0].delta.tool_calls ?? []);
-    expect([new Set(calls.map(({ index }) => index)), calls.filter(({ id }) => id).length, textOf(chunks)]).toEqual([new Set([0]), 1, ""]);
+    expect([new Set(calls.map(({ index }) => index)), calls.filter(({ id }) => id).length, textOf(chunks)]).toEqual([
+      new Set([0]),
+      1,
+      "",
+    ]);
     expect(JSON.parse(calls.map((call) => call.function.arguments).join(""))).toEqual(expected);
-    expect(chunks.map(({ choices }) => choices[0].finish_reason)).toEqual([...Array(chunks.length - 1).fill(null), "tool_calls"]);
+    expect(chunks.map(({ choices }) => choices[0].finish_reason)).toEqual([
+      ...Array(chunks.length - 1).fill(null),
+      "tool_calls",
+    ]);
   });
 
   test("makes several calls when it may, each with an id of its own", async () => {
-    const { choices } = await completions.stream({ ...FORCED, parallel_tool_calls: true, ignore_eos: true, messages: HI }).finalChatCompletion();
+    const { choices } = await completions
+      .stream({ ...FORCED, parallel_tool_calls: true, ignore_eos: true, messages: HI })
+      .finalChatCompletion();
     expect(new Set(choices[0].message.tool_calls.map(({ id }) => id)).size).toBeGreaterThan(1);
   });
 
   test("answers legacy functions in their own shape", async () => {
-    const { choices } = await completions.create({ model, messages: HI, functions: [WEATHER], function_call: { name: "weather" }, temperature: 0 });
-    expect([choices[0].finish_reason, JSON.parse(choices[0].message.function_call.arguments)]).toEqual(["function_call", expected]);
+    const { choices } = await completions.create({
+      model,
+      messages: HI,
+      functions: [WEATHER],
+      function_call: { name: "weather" },
+      temperature: 0,
+    });
+    expect([choices[0].finish_reason, JSON.parse(choices[0].message.function_call.arguments)]).toEqual([
+      "function_call",
+      expected,
+    ]);
   });
 
   test("a plain answer beside tools is only its text, and ends with stop", async () => {
     const ask = { model, messages: HI, tools: TOOLS, seed: 1, logit_bias: { 2: 4 } };
     const [{ message, finish_reason }] = (await completions.create(ask)).choices;
-    expect([finish_reason, message.tool_calls, textOf(await all(completions.create({ ...ask, stream: true })))]).toEqual(["stop", undefined, message.content]);
+    expect([
+      finish_reason,
+      message.tool_calls,
+      textOf(await all(completions.create({ ...ask, stream: true }))),
+    ]).toEqual(["stop", undefined, message.content]);
   });
 
   test("under LocalAI's function template, the answer function is the text", async () => {
-    const ask = { model: "old", messages: HI, tools: TOOLS, seed: 1, banned_strings: ['"w'], logit_bias: [['"', 2]], return_prompt: true };
+    const ask = {
+      model: "old",
+      messages: HI,
+      tools: TOOLS,
+      seed: 1,
+      banned_strings: ['"w'],
+      logit_bias: [['"', 2]],
+      return_prompt: true,
+    };
     const { choices, prompt } = await completions.create(ask);
-    expect([prompt, choices[0].finish_reason, choices[0].message.tool_calls]).toEqual(["weather answer Hi Call:", "stop", undefined]);
+    expect([prompt, choices[0].finish_reason, choices[0].message.tool_calls]).toEqual([
+      "weather answer Hi Call:",
+      "stop",
+      undefined,
+    ]);
     expect(choices[0].message.content).toMatch(/^(?!\{"name).+/s);
     expect(textOf(await all(completions.create({ ...ask, stream: true })))).toBe(choices[0].message.content);
   });
 
   test("takes long limits, unanchored patterns and 100 KB of tools, and checks what it cannot enforce", async () => {
-    const wide = { properties: { a: { properties: { b: { maxLength: 5000 }, c: { pattern: "@" } } }, filler: { description: "x".repeat(500) } } };
-    const many = Array.from({ length: 200 }, (_, index) => ({ type: "function", function: { name: `f${index}`, parameters: wide } }));
-    server.write("blind.yaml", "name: blind\nparameters: {model: llama.gguf}\ntemplate: {function: '{{len .Functions}}{{.Input}}'}");
-    expect((await server.call("/chat/completions", { ...FORCED, model: "blind", tools: many, max_tokens: 60 })).status).toBe(200);
+    const wide = {
+      properties: {
+        a: { properties: { b: { maxLength: 5000 }, c: { pattern: "@" } } },
+        filler: { description: "x".repeat(500) },
+      },
+    };
+    const many = Array.from({ length: 200 }, (_, index) => ({
+      type: "function",
+      function: { name: `f${index}`, parameters: wide },
+    }));
+    server.write(
+      "blind.yaml",
+      "name: blind\nparameters: {model: llama.gguf}\ntemplate: {chat: '{{.Input}}', function: '{{len .Functions}}{{.Input}}'}",
+    );
+    await server.ok("/chat/completions", { ...FORCED, model: "blind", tools: many, max_tokens: 60 });
     const parameters = { properties: { n: { type: "boolean", not: { type: "boolean" } } }, required: ["n"] };
-    const ask = (strict) => completions.create({ ...FORCED, tools: [{ type: "function", function: { name: "f", parameters, strict } }] });
-    expect((await ask(false)).warnings).toEqual([expect.stringMatching(/arguments for f break its schema \(not at #\/n/)]);
+    const ask = (strict) =>
+      completions.create({ ...FORCED, tools: [{ type: "function", function: { name: "f", parameters, strict } }] });
+    expect((await ask(false)).warnings).toEqual([
+      expect.stringMatching(/arguments for f break its schema \(not at #\/n/),
+    ]);
     await expect(ask(true)).rejects.toMatchObject({ status: 422, code: "invalid_tool_call" });
   });
 
   test("keeps to a schema in every candidate, or names the keyword that it cannot", async () => {
-    const ask = (schema) => completions.create({ model, messages: HI, n: 4, best_of: 6, response_format: { type: "json_schema", json_schema: { name: "a", schema } } });
-    expect((await ask(PARAMETERS)).choices.map(({ message, finish_reason }) => [meets(PARAMETERS, message.content), finish_reason])).toEqual(Array(4).fill([true, "stop"]));
-    await expect(ask({ properties: { a: { not: {} } } })).rejects.toThrow(/400 .*"not" at #\/properties\/a, which cannot be enforced/);
+    const ask = (schema) =>
+      completions.create({
+        model,
+        messages: HI,
+        n: 4,
+        best_of: 6,
+        response_format: { type: "json_schema", json_schema: { name: "a", schema } },
+      });
+    expect(
+      (await ask(PARAMETERS)).choices.map(({ message, finish_reason }) => [
+        meets(PARAMETERS, message.content),
+        finish_reason,
+      ]),
+    ).toEqual(Array(4).fill([true, "stop"]));
+    await expect(ask({ properties: { a: { not: {} } } })).rejects.toThrow(
+      /400 .*"not" at #\/properties\/a, which cannot be enforced/,
+    );
   });
 
   test("a grammar that runs away fails its own request alone", async () => {
     const ask = (grammar) => server.call("/completions", { model, prompt: "a", grammar });
     const [bad, good] = await Promise.all([ask('root ::= "a" b\nb ::= b "c" | "d"'), ask(saying("fine"))]);
-    expect([bad.status, bad.body.error.message, good.body.choices[0].text]).toEqual([400, expect.stringMatching(/begins with itself/), "fine"]);
+    expect([bad.status, bad.body.error.message, good.body.choices[0].text]).toEqual([
+      400,
+      expect.stringMatching(/begins with itself/),
+      "fine",
+    ]);
   });
 
   test("reasoning comes apart from the content, unless that is turned off", async () => {
     const ask = { model: "thinker", messages: HI, stop: " Stop" };
     const chunks = await all(completions.create({ ...ask, stream: true }));
     expect([textOf(chunks, "reasoning_content"), textOf(chunks)]).toEqual(["Hm.", "Yes, é."]);
-    expect((await completions.create({ ...ask, reasoning_format: "none" })).choices[0].message.content).toBe("<think>Hm.</think>\n\nYes, é.");
+    expect((await completions.create({ ...ask, reasoning_format: "none" })).choices[0].message.content).toBe(
+      "<think>Hm.</think>\n\nYes, é.",
+    );
   });
 
   test("SillyTavern's example speakers are named, and its last message is continued", async () => {
-    const messages = [{ role: "system", content: "A" }, { role: "system", name: "example_user", content: "B" }, ...HI, { role: "assistant", content: "Well" }];
-    expect((await completions.create({ model, messages, max_tokens: 1, return_prompt: true })).prompt).toMatch(/system\nexample_user: B<.*assistant\nWell$/s);
+    const messages = [
+      { role: "system", content: "A" },
+      { role: "system", name: "example_user", content: "B" },
+      ...HI,
+      { role: "assistant", content: "Well" },
+    ];
+    expect((await completions.create({ model, messages, max_tokens: 1, return_prompt: true })).prompt).toMatch(
+      /system\nexample_user: B<.*assistant\nWell$/s,
+    );
   });
 
   test.each([
-    ["/v1/chat/completions", { messages: [{ role: "user", content: [{ type: "image_url", image_url: { url: "x" } }] }] }, /^400 .*images.* not supported/],
-    ["/v1/chat/completions", { ...FORCED, tool_choice: { type: "function", function: { name: "x" } } }, /^400 tool_choice names x/],
+    [
+      "/v1/chat/completions",
+      { messages: [{ role: "user", content: [{ type: "image_url", image_url: { url: "x" } }] }] },
+      /^400 .*images.* not supported/,
+    ],
+    [
+      "/v1/chat/completions",
+      { ...FORCED, tool_choice: { type: "function", function: { name: "x" } } },
+      /^400 tool_choice names x/,
+    ],
     ["/v1/chat/completions", { messages: HI, model, logit_bias: { 999: 1 } }, /^400 logit_bias .* holds the token 999/],
-    ["/v1/chat/completions", { messages: HI, metadata: JSON.parse("[".repeat(300) + "]".repeat(300)) }, /^400 .*nests more than 256/],
+    [
+      "/v1/chat/completions",
+      { messages: HI, metadata: JSON.parse("[".repeat(300) + "]".repeat(300)) },
+      /^400 .*nests more than 256/,
+    ],
     ["/v1/images/inpainting", {}, /^501 paddock does not serve inpainting/],
   ])("%s refuses what it cannot do (%#)", async (path, body, message) => {
     const { status, body: reply } = await server.call(path, body);
@@ -120,14 +231,28 @@ describe("OpenAI's chat", () => {
 });
 
 describe("the Responses API", () => {
-  const forced = { model, input: "Hi", tools: [{ type: "function", ...WEATHER }], tool_choice: "required", parallel_tool_calls: false, temperature: 0 };
+  const forced = {
+    model,
+    input: "Hi",
+    tools: [{ type: "function", ...WEATHER }],
+    tool_choice: "required",
+    parallel_tool_calls: false,
+    temperature: 0,
+  };
 
   test("gives the same arguments as a chat, and goes on from an earlier response", async () => {
     const { responses } = server.openai;
     const [plain, streamed] = [await responses.create(forced), await responses.stream(forced).finalResponse()];
     expect([plain, streamed].map(({ output }) => JSON.parse(output[0].arguments))).toEqual([expected, expected]);
     const input = [{ type: "function_call_output", call_id: plain.output[0].call_id, output: "Rain" }];
-    const next = await responses.create({ model, previous_response_id: plain.id, input, max_output_tokens: 2, ignore_eos: true, return_prompt: true });
+    const next = await responses.create({
+      model,
+      previous_response_id: plain.id,
+      input,
+      max_output_tokens: 2,
+      ignore_eos: true,
+      return_prompt: true,
+    });
     expect([next.status, next.rendered_prompt]).toEqual(["incomplete", expect.stringMatching(/Hi.*"weather".*Rain/s)]);
     expect((await responses.retrieve(plain.id)).output).toEqual(plain.output);
     await responses.delete(plain.id);
@@ -137,42 +262,92 @@ describe("the Responses API", () => {
   test("streams reasoning and text, and cancels in the background", async () => {
     const { responses } = server.openai;
     const { output } = await responses.stream({ model: "thinker", input: "Hi" }).finalResponse();
-    expect(output.map(({ type, content }) => [type, content[0].text])).toEqual([["reasoning", "Hm."], ["message", "Yes, é. Stop here"]]);
-    const [short, long] = [await responses.create({ model: "thinker", input: "Hi", background: true }), await responses.create({ model, input: "Hi", background: true, ignore_eos: true })];
+    expect(output.map(({ type, content }) => [type, content[0].text])).toEqual([
+      ["reasoning", "Hm."],
+      ["message", "Yes, é. Stop here"],
+    ]);
+    const [short, long] = [
+      await responses.create({ model: "thinker", input: "Hi", background: true }),
+      await responses.create({ model, input: "Hi", background: true, ignore_eos: true }),
+    ];
     expect((await responses.cancel(long.id)).status).toBe("cancelled");
     await expect.poll(async () => (await responses.retrieve(short.id)).output_text).toBe("Yes, é. Stop here");
   });
 });
 
 describe("Anthropic's client", () => {
-  const both = async (ask) => [await anthropic.messages.create(ask), await anthropic.messages.stream(ask).finalMessage()];
+  const both = async (ask) => [
+    await anthropic.messages.create(ask),
+    await anthropic.messages.stream(ask).finalMessage(),
+  ];
 
   test("gets thinking, text and the stop sequence, under a limit that is meant for a larger model", async () => {
-    for (const message of await both({ model: "thinker", messages: HI, system: "Be brief.", max_tokens: 4096, stop_sequences: [" Stop"] })) {
-      expect(message).toMatchObject({ content: [{ thinking: "Hm." }, { text: "Yes, é." }], stop_reason: "stop_sequence", stop_sequence: " Stop" });
+    for (const message of await both({
+      model: "thinker",
+      messages: HI,
+      system: "Be brief.",
+      max_tokens: 4096,
+      stop_sequences: [" Stop"],
+    })) {
+      expect(message).toMatchObject({
+        content: [{ thinking: "Hm." }, { text: "Yes, é." }],
+        stop_reason: "stop_sequence",
+        stop_sequence: " Stop",
+      });
     }
   });
 
   test("gets the same call, sends its result, and counts tokens", async () => {
     const tools = [{ name: WEATHER.name, description: WEATHER.description, input_schema: PARAMETERS }];
-    const replies = await both({ model, messages: HI, max_tokens: 300, temperature: 0, tools, tool_choice: { type: "any", disable_parallel_tool_use: true } });
-    expect(replies).toMatchObject(Array(2).fill({ stop_reason: "tool_use", content: [{ type: "tool_use", name: "weather", input: expected }] }));
+    const replies = await both({
+      model,
+      messages: HI,
+      max_tokens: 300,
+      temperature: 0,
+      tools,
+      tool_choice: { type: "any", disable_parallel_tool_use: true },
+    });
+    expect(replies).toMatchObject(
+      Array(2).fill({ stop_reason: "tool_use", content: [{ type: "tool_use", name: "weather", input: expected }] }),
+    );
     const [{ content }] = replies;
-    const ask = { model, tools, messages: [...HI, { role: "assistant", content }, { role: "user", content: [{ type: "tool_result", tool_use_id: content[0].id, content: "Rain" }] }] };
+    const ask = {
+      model,
+      tools,
+      messages: [
+        ...HI,
+        { role: "assistant", content },
+        { role: "user", content: [{ type: "tool_result", tool_use_id: content[0].id, content: "Rain" }] },
+      ],
+    };
     const { usage, prompt } = await anthropic.messages.create({ ...ask, max_tokens: 1, return_prompt: true });
     expect(prompt).toMatch(/"weather".*<tool_response>\nRain/s);
-    expect((await anthropic.messages.countTokens(ask)).input_tokens).toBe(usage.input_tokens + usage.cache_read_input_tokens);
-    await expect(anthropic.messages.create({ model: "claude", messages: HI, max_tokens: 1 })).rejects.toMatchObject({ status: 404, error: { error: { type: "not_found_error" } } });
+    expect((await anthropic.messages.countTokens(ask)).input_tokens).toBe(
+      usage.input_tokens + usage.cache_read_input_tokens,
+    );
+    await expect(anthropic.messages.create({ model: "claude", messages: HI, max_tokens: 1 })).rejects.toMatchObject({
+      status: 404,
+      error: { error: { type: "not_found_error" } },
+    });
   });
 });
 
 describe("Ollama's client", () => {
   test("chats, generates and embeds", async () => {
     const ask = { model: "thinker:latest", options: { stop: [" Stop"], num_predict: -1 } };
-    expect(await ollama.chat({ ...ask, messages: HI })).toMatchObject({ message: { thinking: "Hm.", content: "Yes, é." }, done: true, done_reason: "stop" });
+    expect(await ollama.chat({ ...ask, messages: HI })).toMatchObject({
+      message: { thinking: "Hm.", content: "Yes, é." },
+      done: true,
+      done_reason: "stop",
+    });
     const lines = await all(ollama.generate({ ...ask, prompt: "Hi", stream: true }));
-    expect([lines.map(({ response }) => response).join(""), lines.filter(({ done }) => done).length]).toEqual(["Yes, é.", 1]);
-    expect(meets(PARAMETERS, (await ollama.generate({ model, prompt: "Hi", raw: true, format: PARAMETERS })).response)).toBe(true);
+    expect([lines.map(({ response }) => response).join(""), lines.filter(({ done }) => done).length]).toEqual([
+      "Yes, é.",
+      1,
+    ]);
+    expect(
+      meets(PARAMETERS, (await ollama.generate({ model, prompt: "Hi", raw: true, format: PARAMETERS })).response),
+    ).toBe(true);
     const { embeddings } = await ollama.embed({ model: "thinker", input: ["a", "b"] });
     expect((await ollama.embeddings({ model: "thinker", prompt: "b" })).embedding[0]).toBeCloseTo(embeddings[1][0], 3);
   });
@@ -180,13 +355,18 @@ describe("Ollama's client", () => {
   test("gets the same call, plain and streamed", async () => {
     const ask = { model: "caller", messages: HI, tools: TOOLS, options: { temperature: 0 } };
     const [plain, lines] = [await ollama.chat(ask), await all(ollama.chat({ ...ask, stream: true }))];
-    const calls = [plain, lines.find(({ message }) => message.tool_calls)].map(({ message }) => message.tool_calls[0].function);
+    const calls = [plain, lines.find(({ message }) => message.tool_calls)].map(
+      ({ message }) => message.tool_calls[0].function,
+    );
     expect(calls).toEqual(Array(2).fill({ name: "weather", arguments: expected }));
   });
 
   test("lists and shows the models, and reads an error", async () => {
     expect((await ollama.list()).models.map(({ name }) => name)).toEqual(["blind", "caller", "old", "thinker"]);
-    expect(await ollama.show({ model: "thinker" })).toMatchObject({ details: { family: "llama" }, capabilities: ["completion", "tools", "embedding"] });
+    expect(await ollama.show({ model: "thinker" })).toMatchObject({
+      details: { family: "llama" },
+      capabilities: ["completion", "tools", "embedding"],
+    });
     expect((await ollama.ps()).models.map(({ name }) => name)).toContain("thinker");
     await expect(ollama.chat({ model: "none", messages: HI })).rejects.toThrow(/There is no model named "none"/);
   });
@@ -194,36 +374,101 @@ describe("Ollama's client", () => {
 
 describe("SillyTavern's llama.cpp mode", () => {
   const SENT = {
-    ...{ prompt: "We row", n_predict: 40, temperature: 1, top_k: 0, top_p: 1, min_p: 0.02, typical_p: 1, seed: -1, repeat_penalty: 1.1, repeat_last_n: 0 },
-    ...{ dry_multiplier: 0.8, dry_base: 1.75, dry_allowed_length: 2, dry_penalty_last_n: 4096, dry_sequence_breakers: '["\\n", ":"]' },
-    ...{ xtc_probability: 0.5, xtc_threshold: 0.1, dynatemp_range: 0.3, mirostat: 0, custom_token_bans: "", grammar: "", json_schema: {}, stop: [""] },
-    ...{ samplers: ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"], ignore_eos: true, cache_prompt: true },
+    ...{
+      prompt: "We row",
+      n_predict: 40,
+      temperature: 1,
+      top_k: 0,
+      top_p: 1,
+      min_p: 0.02,
+      typical_p: 1,
+      seed: -1,
+      repeat_penalty: 1.1,
+      repeat_last_n: 0,
+    },
+    ...{
+      dry_multiplier: 0.8,
+      dry_base: 1.75,
+      dry_allowed_length: 2,
+      dry_penalty_last_n: 4096,
+      dry_sequence_breakers: '["\\n", ":"]',
+    },
+    ...{
+      xtc_probability: 0.5,
+      xtc_threshold: 0.1,
+      dynatemp_range: 0.3,
+      mirostat: 0,
+      custom_token_bans: "",
+      grammar: "",
+      json_schema: {},
+      stop: [""],
+    },
+    ...{
+      samplers: ["penalties", "dry", "top_n_sigma", "top_k", "typ_p", "top_p", "min_p", "xtc", "temperature"],
+      ignore_eos: true,
+      cache_prompt: true,
+    },
   };
 
   test("reads the template, counts tokens and streams a completion", async () => {
     expect((await server.ok(`/props?model=${model}`)).chat_template).toContain("<|im_start|>");
     const { tokens } = await server.ok("/tokenize", { model, content: STORY });
     expect([tokens.length > 1024, (await server.ok("/detokenize", { model, tokens })).content]).toEqual([true, STORY]);
-    const response = await fetch(`${server.url}/completion`, { method: "POST", body: JSON.stringify({ ...SENT, stream: true }) });
-    const events = (await response.text()).trim().split("\n\n").map((event) => JSON.parse(event.slice("data: ".length)));
-    expect([events[0].content.length > 0, events.at(-1)]).toMatchObject([true, { stop: true, stop_type: "limit", tokens_predicted: 40 }]);
+    const response = await fetch(`${server.url}/completion`, {
+      method: "POST",
+      body: JSON.stringify({ ...SENT, stream: true }),
+    });
+    const events = (await response.text())
+      .trim()
+      .split("\n\n")
+      .map((event) => JSON.parse(event.slice("data: ".length)));
+    expect([events[0].content.length > 0, events.at(-1)]).toMatchObject([
+      true,
+      { stop: true, stop_type: "limit", tokens_predicted: 40 },
+    ]);
   });
 
   test("banned strings and tokens never appear", async () => {
-    const ask = async (more) => (await server.ok("/completion", { ...SENT, model, seed: 1, grammar: "root ::= [a-cA]{30}", ...more })).content;
-    const [{ tokens: [c] }, plain] = [await server.ok("/tokenize", { model, content: "c" }), await ask({})];
-    expect([/ab|aa/i.test(plain), plain.includes("c")]).toEqual([true, true]);
+    const ask = async (more) =>
+      (await server.ok("/completion", { ...SENT, model, seed: 1, grammar: "root ::= [abA#]{40}", ...more })).content;
+    const [
+      {
+        tokens: [c],
+      },
+      plain,
+    ] = [await server.ok("/tokenize", { model, content: "#" }), await ask({})];
+    expect([/ab|aa/i.test(plain), plain.includes("#")]).toEqual([true, true]);
     expect(await ask({ banned_strings: ["AB", "aa"] })).not.toMatch(/ab|aa/i);
-    for (const bans of [{ logit_bias: [[c, false]] }, { custom_token_bans: `${c}` }, { logit_bias: { [c]: -100 } }]) expect(await ask(bans)).not.toContain("c");
+    for (const bans of [{ logit_bias: [[c, false]] }, { custom_token_bans: `${c}` }, { logit_bias: { [c]: -100 } }])
+      expect(await ask(bans)).not.toContain("#");
   });
 });
 
 test("a locked submission is served as the arena had it, whatever a client sends", async () => {
-  const generation_params = { temperature: 0, max_output_tokens: 6, dry_multiplier: 0.8, banned_strings: ["e"], stopping_words: [] };
-  const { submission_id: id } = await server.deploy({ model_repo: fixture("tiny-llama"), quantization: "F32", lock_settings: true, generation_params });
+  const generation_params = {
+    temperature: 0,
+    max_output_tokens: 6,
+    dry_multiplier: 0.8,
+    banned_strings: ["e"],
+    stopping_words: [],
+  };
+  const { submission_id: id } = await server.deploy({
+    model_repo: fixture("tiny-llama"),
+    quantization: "F32",
+    lock_settings: true,
+    generation_params,
+  });
   const ask = (more) => completions.create({ model: id, messages: HI, ...more });
-  const [own, pushed] = [await ask({}), await ask({ temperature: 2, banned_strings: [], max_tokens: 500, dry_multiplier: 0.8 })];
+  const [own, pushed] = [
+    await ask({}),
+    await ask({ temperature: 2, banned_strings: [], max_tokens: 500, dry_multiplier: 0.8 }),
+  ];
   expect([own.warnings, pushed.choices]).toEqual([undefined, own.choices]);
-  expect(pushed.warnings).toEqual([expect.stringMatching(/locked.*: temperature, banned_strings, max_output_tokens\.$/)]);
-  expect([own.choices[0].message.content.includes("e"), (await ask({ max_tokens: 2 })).usage.completion_tokens]).toEqual([false, 2]);
+  expect(pushed.warnings).toEqual([
+    expect.stringMatching(/locked.*: temperature, banned_strings, max_output_tokens\.$/),
+  ]);
+  expect([
+    own.choices[0].message.content.includes("e"),
+    (await ask({ max_tokens: 2 })).usage.completion_tokens,
+  ]).toEqual([false, 2]);
 });

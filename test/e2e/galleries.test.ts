@@ -17,7 +17,10 @@ let url, weights, server, stallsAt;
 
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const gallery = () => ({ name: "mine", url: `${url}/index.yaml` });
-const visible = (folder) => readdirSync(folder, { recursive: true }).filter((name) => !name.startsWith("._gallery")).sort();
+const visible = (folder) =>
+  readdirSync(folder, { recursive: true })
+    .filter((name) => !name.startsWith("._gallery"))
+    .sort();
 
 async function finished(path, body = {}) {
   const { uuid, status } = await server.ok(path, body);
@@ -38,7 +41,10 @@ beforeAll(async () => {
     else response.end(content);
   });
   files.set("/a/b/resolve/main/tiny.gguf", weights);
-  files.set("/base.yaml", "name: base\nconfig_file: |\n  parameters: {temperature: 0.1, max_tokens: 2}\n  template: {chat: qa}\nprompt_templates:\n  - {name: qa, content: 'Q: {{.Input}}'}");
+  files.set(
+    "/base.yaml",
+    "name: base\nconfig_file: |\n  parameters: {temperature: 0.1, max_tokens: 2}\n  template: {chat: qa}\nprompt_templates:\n  - {name: qa, content: 'Q: {{.Input}}'}",
+  );
   files.set(
     "/index.yaml",
     `- &tiny
@@ -59,14 +65,29 @@ beforeAll(async () => {
 
 test("a gallery is added, listed and installed from, and its model answers", async () => {
   expect(await server.ok("/models/galleries", gallery())).toEqual([gallery()]);
-  expect(await finished("/models/apply", { id: "mine@tiny", overrides: { parameters: { top_k: 3 } } })).toMatchObject({ message: "completed", error: null, progress: 100 });
+  expect(await finished("/models/apply", { id: "mine@tiny", overrides: { parameters: { top_k: 3 } } })).toMatchObject({
+    message: "completed",
+    error: null,
+    progress: 100,
+  });
   expect(parse(readFileSync(join(server.folder, "tiny.yaml"), "utf8"))).toEqual({
     name: "tiny",
     parameters: { model: "gpt2/tiny.gguf", temperature: 0.1, max_tokens: 2, top_k: 3 },
     template: { chat: "qa" },
   });
-  expect((await server.ok("/chat/completions", { model: "tiny", messages: [{ role: "user", content: "Hi" }], return_prompt: true })).prompt).toBe("Q: Hi");
-  expect((await server.ok("/models/available")).slice(0, 2)).toMatchObject([{ name: "tiny", installed: true, gallery: gallery(), tags: ["llm"] }, { name: "forged", installed: false }]);
+  expect(
+    (
+      await server.ok("/chat/completions", {
+        model: "tiny",
+        messages: [{ role: "user", content: "Hi" }],
+        return_prompt: true,
+      })
+    ).prompt,
+  ).toBe("Q: Hi");
+  expect((await server.ok("/models/available")).slice(0, 2)).toMatchObject([
+    { name: "tiny", installed: true, gallery: gallery(), tags: ["llm"] },
+    { name: "forged", installed: false },
+  ]);
 });
 
 test.each([
@@ -90,30 +111,53 @@ test("a second model shares the first one's files, which go with the last of the
   expect((await finished("/models/delete/tiny")).deletion).toBe(true);
   expect((await run("list")).stdout).toMatch(/twin +usable +twin.yaml/);
   expect((await run("remove", "twin")).stdout).toBe("Removed twin\n");
-  expect((await server.call("/models/delete/llama.gguf", {})).body.error.message).toMatch(/not installed from a gallery/);
+  expect((await server.call("/models/delete/llama.gguf", {})).body.error.message).toMatch(
+    /not installed from a gallery/,
+  );
   expect(visible(server.folder)).toEqual([".keep", "llama.gguf"]);
 });
 
 test("a model comes from an Ollama registry, and a file of the user's that is in its way is set aside", async () => {
   const digest = `sha256:${sha256(weights)}`;
-  files.set("/v2/me/tiny/manifests/1b", JSON.stringify({ layers: [{ mediaType: "application/vnd.ollama.image.model", digest }] }));
+  files.set(
+    "/v2/me/tiny/manifests/1b",
+    JSON.stringify({ layers: [{ mediaType: "application/vnd.ollama.image.model", digest }] }),
+  );
   files.set(`/v2/me/tiny/blobs/${digest}`, weights);
   server.write("small.yaml", "# Mine");
   const uri = `${url.replace("http", "ollama")}/me/tiny:1b`;
   expect((await finished("/models/import-uri", { uri, preferences: { name: "small" } })).message).toBe("completed");
   expect((await server.ok("/completions", { model: "small", prompt: "a", max_tokens: 1 })).choices).toHaveLength(1);
-  expect(readFileSync(join(server.folder, visible(server.folder).find((name) => name.endsWith(".replaced"))), "utf8")).toBe("# Mine");
+  expect(
+    readFileSync(
+      join(
+        server.folder,
+        visible(server.folder).find((name) => name.endsWith(".replaced")),
+      ),
+      "utf8",
+    ),
+  ).toBe("# Mine");
 });
 
 test("PRELOAD_MODELS goes on after a kill from where it was, and later starts need no gallery", async () => {
   const cwd = scratch();
-  const lines = ["\uFEFF# LocalAI", "export MODELS_PATH=weights", `GALLERIES=${JSON.stringify([gallery()])}`, `LOCALAI_PRELOAD_MODELS='[{"id": "mine@tiny"}]'`];
-  writeFileSync(join(cwd, ".env"), [...lines, 'API_KEY="sk-a, sk-b" # two', "CORS=true", "F16=true", "THREADS=0", `HF_ENDPOINT=${url}`].join("\r\n"));
+  const lines = [
+    "\uFEFF# LocalAI",
+    "export MODELS_PATH=weights",
+    `GALLERIES=${JSON.stringify([gallery()])}`,
+    `LOCALAI_PRELOAD_MODELS='[{"id": "mine@tiny"}]'`,
+  ];
+  writeFileSync(
+    join(cwd, ".env"),
+    [...lines, 'API_KEY="sk-a, sk-b" # two', "CORS=true", "F16=true", "THREADS=0", `HF_ENDPOINT=${url}`].join("\r\n"),
+  );
   const start = () => serve(["--data", "data"], { cwd, env: { HF_ENDPOINT: undefined } });
   const folder = join(cwd, "weights", "gpt2");
   [stallsAt, requests.length] = [50_000, 0];
   const first = await start();
-  await until(() => existsSync(folder) && readdirSync(folder).some((name) => statSync(join(folder, name)).size === stallsAt));
+  await until(
+    () => existsSync(folder) && readdirSync(folder).some((name) => statSync(join(folder, name)).size === stallsAt),
+  );
   expect([(await first.call("/readyz")).status, (await first.call("/healthz")).status]).toEqual([503, 200]);
   expect(first.stderr).toMatch(/Read MODELS_PATH.* from .*\.env\n.*no effect: F16/);
   first.child.kill("SIGKILL");
@@ -125,8 +169,13 @@ test("PRELOAD_MODELS goes on after a kill from where it was, and later starts ne
   expect(requests.filter(([path]) => path.endsWith(".gguf")).map(([, offset]) => offset)).toEqual([0, 50_000]);
   expect(readdirSync(folder)).toEqual(["tiny.gguf"]);
   expect((await second.call("/v1/models")).body.message).toMatch(/needs a key/);
-  const listed = await second.call("/v1/models", undefined, { headers: { "xi-api-key": "sk-b", origin: "https://page.example" } });
-  expect([listed.body.data[0].id, listed.headers.get("access-control-allow-origin")]).toEqual(["tiny", "https://page.example"]);
+  const listed = await second.call("/v1/models", undefined, {
+    headers: { "xi-api-key": "sk-b", origin: "https://page.example" },
+  });
+  expect([listed.body.data[0].id, listed.headers.get("access-control-allow-origin")]).toEqual([
+    "tiny",
+    "https://page.example",
+  ]);
   second.child.kill();
   await second.exited;
 
@@ -139,14 +188,24 @@ test("PRELOAD_MODELS goes on after a kill from where it was, and later starts ne
 test("a preload that fails ends the server, with its cause", async () => {
   const env = { GALLERIES: JSON.stringify([gallery()]), MODELS: "forged", HF_ENDPOINT: url, ADDRESS: "127.0.0.1:0" };
   const run = launch(["serve", "--data", scratch()], { env });
-  expect([await run.exited, run.stderr]).toEqual([1, expect.stringMatching(/paddock: A model to preload was not installed. forged.gguf/)]);
+  expect([await run.exited, run.stderr]).toEqual([
+    1,
+    expect.stringMatching(/paddock: A model to preload was not installed. forged.gguf/),
+  ]);
 });
 
 test("with CORS and no keys, another page may chat and not install, and its cookie is no key", async () => {
   const open = await startOnFolder({}, { corsOrigins: ["https://page.example"] });
   const statusOf = async (on, path, headers) => (await on.call(path, undefined, { headers })).status;
   const [page, other] = [{ origin: "https://page.example" }, { origin: "https://other.example" }];
-  expect([await statusOf(open, "/models", page), await statusOf(open, "/models/jobs", page), await statusOf(open, "/models", other)]).toEqual([200, 403, 403]);
+  expect([
+    await statusOf(open, "/models", page),
+    await statusOf(open, "/models/jobs", page),
+    await statusOf(open, "/models", other),
+  ]).toEqual([200, 403, 403]);
   const locked = await startOnFolder({}, { apiKeys: ["k"] });
-  expect([await statusOf(locked, "/system", { cookie: "token=k" }), await statusOf(locked, "/system", { cookie: "token=k", ...other })]).toEqual([200, 401]);
+  expect([
+    await statusOf(locked, "/system", { cookie: "token=k" }),
+    await statusOf(locked, "/system", { cookie: "token=k", ...other }),
+  ]).toEqual([200, 401]);
 });

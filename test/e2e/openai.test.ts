@@ -34,7 +34,9 @@ describe("models", () => {
     await expect(complete({ model: "foo.bin", stream: true })).rejects.toMatchObject({
       status: 404,
       code: "model_not_found",
-      message: '404 There is no model named "foo.bin". Available models: tiny-llama, tiny-llama_v1.',
+      message: expect.stringContaining(
+        '404 There is no model named "foo.bin". Available models: tiny-llama, tiny-llama_v1.',
+      ),
     });
   });
 });
@@ -111,7 +113,7 @@ describe("chat", () => {
   test.each([
     [{ messages: undefined }, /messages is required/],
     [{ messages: [{ role: "robot", content: "x" }] }, /messages.0.role: .*"user".*got 'robot'/],
-    [{ messages: [{ role: "user", content: [{ type: "image_url" }] }] }, /only text parts are supported/],
+    [{ messages: [{ role: "user", content: [{ type: "image_url" }] }] }, /content.0.type: must be text: images/],
     [
       { temperature: -1, n: 0 },
       /n: must be an integer from 1 to 128 \(got 0\); temperature: must be a number of at least 0/,
@@ -239,7 +241,7 @@ describe("guards", () => {
     ["{", 400, /not valid JSON/],
     ["[]", 400, /must be a JSON object/],
     [JSON.stringify({ prompt: "x".repeat(4 << 20) }), 413, /limit of 4194304 bytes/],
-    [`{"prompt":${"[".repeat(1e6)}${"]".repeat(1e6)}}`, 400, /prompt.0: must be a string or a list of token ids/],
+    [`{"prompt":${"[".repeat(1e6)}${"]".repeat(1e6)}}`, 400, /nests more than 256 deep/],
   ])("a bad body is refused (%#)", async (body, status, message) => {
     expect(await server.call("/v1/completions", undefined, { method: "POST", body })).toMatchObject({
       status,

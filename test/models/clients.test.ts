@@ -17,24 +17,34 @@ context_size: 2048
 parameters: {model: smollm2.bin, temperature: 0, max_tokens: 100}
 stopwords: ["<|im_end|>"]
 template: {chat: chat, chat_message: message, function: functions}`,
-  "message.tmpl": '<|im_start|>{{if eq .RoleName "tool"}}user\nResult: {{else}}{{.RoleName}}\n{{end}}{{.Content}}{{with .FunctionCall}}{{toJson .}}{{end}}<|im_end|>',
+  "message.tmpl":
+    '<|im_start|>{{if eq .RoleName "tool"}}user\nResult: {{else}}{{.RoleName}}\n{{end}}{{.Content}}{{with .FunctionCall}}{{toJson .}}{{end}}<|im_end|>',
   "chat.tmpl": "{{.Input}}\n<|im_start|>assistant\n",
-  "functions.tmpl": "<|im_start|>system\nFunctions:\n{{range .Functions}}{{toJson .}}\n{{end}}<|im_end|>\n{{.Input}}\n<|im_start|>assistant\n",
+  "functions.tmpl":
+    "<|im_start|>system\nFunctions:\n{{range .Functions}}{{toJson .}}\n{{end}}<|im_end|>\n{{.Input}}\n<|im_start|>assistant\n",
 };
 const home = scratch();
 let server;
 
-const run = (program, args, env) => promisify(execFile)(program, args, { env: { ...process.env, ...env }, timeout: 300_000 });
+const run = (program, args, env) =>
+  promisify(execFile)(program, args, { env: { ...process.env, ...env }, timeout: 300_000 });
 
 beforeAll(async () => {
   if (!existsSync(join(VENV, "bin/sgpt"))) {
     await run("python3", ["-m", "venv", VENV]);
-    await run(join(VENV, "bin/pip"), ["install", "--quiet", "shell-gpt", "openai", "anthropic", "ollama"]);
+    // ShellGPT imports click, and does not ask for it.
+    await run(join(VENV, "bin/pip"), ["install", "--quiet", "shell-gpt", "click", "openai", "anthropic", "ollama"]);
   }
   const folder = scratch();
   for (const [name, text] of Object.entries(FILES)) writeFileSync(join(folder, name), text);
-  symlinkSync(await convertFolder(await modelFolder("HuggingFaceTB/SmolLM2-135M-Instruct"), "Q8_0"), join(folder, "smollm2.bin"));
-  for (const [name, repository] of [["embedder", "sentence-transformers/all-MiniLM-L6-v2"], ["reranker", "cross-encoder/ms-marco-MiniLM-L6-v2"]]) {
+  symlinkSync(
+    await convertFolder(await modelFolder("HuggingFaceTB/SmolLM2-135M-Instruct"), "Q8_0"),
+    join(folder, "smollm2.bin"),
+  );
+  for (const [name, repository] of [
+    ["embedder", "sentence-transformers/all-MiniLM-L6-v2"],
+    ["reranker", "cross-encoder/ms-marco-MiniLM-L6-v2"],
+  ]) {
     symlinkSync(await modelFolder(repository), join(folder, name));
     writeFileSync(join(folder, `${name}.yaml`), `name: ${name}\nparameters: {model: ${name}}`);
   }
@@ -45,7 +55,12 @@ async function sgpt(...args) {
   const { stdout } = await paddock(["connect", "ShellGPT", "--url", server.url, "--model", "gpt-3.5-turbo"]);
   const env = Object.fromEntries([...stdout.matchAll(/^export (\w+)=(.*)$/gm)].map(([, name, value]) => [name, value]));
   expect(env.API_BASE_URL).toBe(`${server.url}/v1`);
-  const running = run(join(VENV, "bin/sgpt"), ["--no-cache", "--no-md", ...args], { ...env, HOME: home, TMPDIR: home, SHELL: "/bin/sh" });
+  const running = run(join(VENV, "bin/sgpt"), ["--no-cache", "--no-md", ...args], {
+    ...env,
+    HOME: home,
+    TMPDIR: home,
+    SHELL: "/bin/sh",
+  });
   running.child.stdin.end();
   return (await running).stdout;
 }
@@ -78,7 +93,9 @@ class Function(BaseModel):
         return {"type": "function", "function": {"name": "get_weather", "description": "Gives the weather in a city", "parameters": cls.model_json_schema()}}
 `,
   );
-  expect(await sgpt("--functions", "What is the weather in Paris?")).toMatch(/@FunctionCall `get_weather\(city=.*\n+\w/s);
+  expect(await sgpt("--functions", "What is the weather in Paris?")).toMatch(
+    /@FunctionCall `get_weather\(city=.*\n+\w/s,
+  );
   expect(readFileSync(record, "utf8")).toContain("Paris");
 });
 
@@ -92,6 +109,10 @@ test("the Python clients chat, call and embed, plain and streamed", async () => 
 
 test("a cross-encoder puts the answer first", async () => {
   const documents = ["Bananas are yellow.", "Berlin is known for its museums.", "Berlin has 3.5 million inhabitants."];
-  const { results } = await server.ok("/v1/rerank", { model: "reranker", query: "How many people live in Berlin?", documents });
+  const { results } = await server.ok("/v1/rerank", {
+    model: "reranker",
+    query: "How many people live in Berlin?",
+    documents,
+  });
   expect(results.map(({ index }) => index)).toEqual([2, 1, 0]);
 });

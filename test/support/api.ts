@@ -36,7 +36,7 @@ export function apiAt(url, key) {
     /** The body of a request that must succeed. */
     async ok(path, body, method) {
       const response = await api.call(path, body, method && { method });
-      expect(response, path).toMatchObject({ status: 200 });
+      expect(response, `${path}: ${response.body.error?.message}`).toMatchObject({ status: 200 });
       return response.body;
     },
     /** One caller for each new invite. */

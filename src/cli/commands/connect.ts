@@ -62,11 +62,12 @@ const lettersOf = (name: string): string => name.toLowerCase().replace(/[^a-z]/g
 
 async function connect(typed: string, { url, json, model: chosen }: ClientOptions & { model?: string }): Promise<void> {
   const name = NAMES.find((each) => lettersOf(each) === lettersOf(typed));
-  if (!name)
-    {throw new PaddockError(
+  if (!name) {
+    throw new PaddockError(
       "invalid_request",
       `There are no settings for ${JSON.stringify(typed)}. Choose one of ${NAMES.join(", ")}.`,
-    );}
+    );
+  }
   const client = new Client(url);
   // The settings are of use before the server runs, too.
   const first = await client.list<{ id: string }>("/v1/models").then(

@@ -16,8 +16,9 @@ async function runJob({ url, json }: ClientOptions, path: string, body: object, 
   let job: JobInfo;
   try {
     while (!(job = await client.json<JobInfo>(`/models/jobs/${uuid}`)).processed) {
-      if (job.total_bytes > 0)
-        {line.showCount(job.progress, 100, printable(`${job.file_name}: ${job.downloaded_size} of ${job.file_size}`));}
+      if (job.total_bytes > 0) {
+        line.showCount(job.progress, 100, printable(`${job.file_name}: ${job.downloaded_size} of ${job.file_size}`));
+      }
       await delay(POLL_MS);
     }
   } finally {
@@ -48,16 +49,18 @@ async function listOwn(search: string, { url, json }: ClientOptions): Promise<vo
   const { path, data } = await new Client(url).json<{ path: string; data: FolderModelInfo[] }>("/v1/folder");
   const models = data.filter(({ name }) => name.toLowerCase().includes(search));
   if (json) return printJson(models);
-  if (models.length === 0)
-    {return console.log(
+  if (models.length === 0) {
+    return console.log(
       printable(`${path} has no such models. "paddock models list --available" shows the galleries'.`),
-    );}
+    );
+  }
   printTable(
     ["MODEL", "STATE", "FILE"],
     models.map(({ name, state, file }) => [name, state, file]),
   );
-  for (const { name, problem, notes } of models)
-    {for (const text of problem ? [problem] : notes) console.log(printable(`\n${name}: ${text}`));}
+  for (const { name, problem, notes } of models) {
+    for (const text of problem ? [problem] : notes) console.log(printable(`\n${name}: ${text}`));
+  }
 }
 
 export const modelsCommand = command(

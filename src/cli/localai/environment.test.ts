@@ -17,7 +17,9 @@ test.each([
   `\uFEFFMODELS_PATH="my models"\r\n\r\nGALLERIES='${GALLERIES}'\r\n`,
   `## Path\n  export MODELS_PATH = 'my models'  # here\n# THREADS=4\nLOCALAI_GALLERIES=${GALLERIES}  \rAPI_KEY=`,
   `MODELS_PATH=old\nLOCALAI_MODELS_PATH=my models\nGALLERIES=${GALLERIES}\nDATABASE_PASSWORD=x\nDEBUG=express:*\nTHREADS=0`,
-])("%j is read as a clean file is", async (text) => expect(await read(text)).toEqual({ MODELS_PATH: "my models", GALLERIES }));
+])("%j is read as a clean file is", async (text) =>
+  expect(await read(text)).toEqual({ MODELS_PATH: "my models", GALLERIES }),
+);
 
 test("what cannot be read is named", async () => {
   await expect(read(Buffer.from("\uFEFFCORS=true", "utf16le"))).rejects.toThrow(/not UTF-8/);

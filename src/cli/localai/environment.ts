@@ -50,9 +50,9 @@ export function plainNames(given: Variables): Variables {
       value === undefined ||
       (name === "DEBUG" && switchValue(value) === undefined) ||
       (COUNTS.includes(name) && value === "0")
-    )
-      {delete plain[name];}
-    else if (SWITCHES.includes(name) && switchValue(value) === undefined) {
+    ) {
+      delete plain[name];
+    } else if (SWITCHES.includes(name) && switchValue(value) === undefined) {
       throw new PaddockError(
         "invalid_request",
         `${name} is ${JSON.stringify(value.slice(0, 40))}. Set it to true or false.`,

@@ -42,8 +42,9 @@ export async function localAiSettings(
   options: LocalAiOptions,
 ): Promise<{ server: Partial<ServerOptions>; runtime: Partial<LocalRuntimeOptions> }> {
   const ignored = UNHONOURED.filter((option) => (options as Record<string, unknown>)[option.attributeName()]);
-  if (ignored.length > 0)
-    {console.error(`These settings have no effect: ${ignored.map(({ envVar }) => envVar).join(", ")}.`);}
+  if (ignored.length > 0) {
+    console.error(`These settings have no effect: ${ignored.map(({ envVar }) => envVar).join(", ")}.`);
+  }
   const configFile = options.modelsConfigFile ?? options.configFile;
   return {
     server: {

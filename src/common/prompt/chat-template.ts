@@ -32,7 +32,7 @@ const PROBE_CHAT: Message[] = [
   { role: "assistant", content: "", calls: [{ id: "a12345678", name: PROBE.name, arguments: '{"key":1}' }] },
   { role: "tool", content: "probe result", name: PROBE.name, callId: "a12345678" },
 ];
-const PROBE_CALL = /(<tool_call>\s*|\n)\{"name": ?"probe_tool", ?"(\w+)": ?\{"key"/;
+const PROBE_CALL = /(<tool_call>\s*)?\{"name": ?"probe_tool", ?"(\w+)": ?\{"key"/;
 
 /** As transformers hands a message to a template. */
 const forTemplate = ({ calls, callId, ...message }: Message): object => ({
@@ -83,9 +83,11 @@ export class ChatTemplate {
       this.probed = {};
       try {
         const text = promptText(this.run(PROBE_CHAT, { tools: [PROBE] }));
-        const [, lead = "", argumentsKey] = PROBE_CALL.exec(text) ?? [];
+        const [call = "", tag, argumentsKey] = PROBE_CALL.exec(text) ?? [];
+        // A bare call is the very start of the reply.
+        const isKnown = tag || text.startsWith(promptText(this.run(PROBE_CHAT.slice(0, 1), { tools: [PROBE] })) + call);
         const isWhole = argumentsKey && text.includes(PROBE.description) && text.includes("probe result");
-        if (isWhole) this.probed.syntax = { isTagged: lead !== "\n", argumentsKey };
+        if (isKnown && isWhole) this.probed.syntax = { isTagged: Boolean(tag), argumentsKey, isParallel: Boolean(tag) };
       } catch {
         // It refuses tools.
       }

@@ -82,8 +82,12 @@ export interface Layout {
 export interface CallSyntax {
   isTagged: boolean;
   argumentsKey: string;
+  /** It is trusted with several calls in a reply, where the request does not say. */
+  isParallel?: boolean;
   /** Every reply is a call, and this function's `message` is the plain answer, as LocalAI's templates expect. */
   answerName?: string;
+  /** That function is the only one left. */
+  mustAnswer?: boolean;
 }
 
 /** The newest messages, within about 8,000 tokens, for a record that is kept of every turn. */

@@ -8,7 +8,7 @@ const SPECIAL = { bos: "", eos: "", pattern: /<\|end\|>/g };
 const templateWith = (call) =>
   new ChatTemplate(
     `{% for t in tools or [] %}{{ t | tojson }}{% endfor %}{% for m in messages %}{{ m.role }}\n{{ m.content }}` +
-      `{% for c in m.tool_calls or [] %}{% set f = c.function %}${call}{% endfor %}<|end|>{% endfor %}`,
+      `{% for c in m.tool_calls or [] %}{% set f = c.function %}${call}{% endfor %}<|end|>{% endfor %}{% if messages[-1].role == "user" %}assistant{{ "\\n" }}{% endif %}`,
     SPECIAL,
   );
 const json = (key) => `{"name": "{{ f.name }}", "${key}": {{ f.arguments | tojson }}}`;
@@ -20,27 +20,41 @@ const CONVERSATION = {
     { role: "tool", name: "f", callId: "1", content: "<|end|>" },
   ],
 };
-const specialsIn = (prompt) => prompt.flatMap(({ text, inserted }) => (inserted ? [] : (text.match(SPECIAL.pattern) ?? []))).length;
+const specialsIn = (prompt) =>
+  prompt.flatMap(({ text, inserted }) => (inserted ? [] : (text.match(SPECIAL.pattern) ?? []))).length;
 
 test.each([
-  [`<tool_call>\n${json("arguments")}</tool_call>`, { isTagged: true, argumentsKey: "arguments" }],
-  [json("parameters"), { isTagged: false, argumentsKey: "parameters" }],
+  [`<tool_call>\n${json("arguments")}</tool_call>`, { isTagged: true, argumentsKey: "arguments", isParallel: true }],
+  [json("parameters"), { isTagged: false, argumentsKey: "parameters", isParallel: false }],
   [`[CALLS] [${json("arguments")}]`, undefined],
   ["<function={{ f.name }}>", undefined],
   ["{{ raise_exception('no tools') }}", undefined],
-])("the calls of a template with %j are read as %j", (call, syntax) => expect(templateWith(call).callSyntax()).toEqual(syntax));
+])("the calls of a template with %j are read as %j", (call, syntax) =>
+  expect(templateWith(call).callSyntax()).toEqual(syntax),
+);
 
 test("tools, calls and results stay text in a Jinja template", () => {
   const prompt = templateWith(json("arguments")).layout(CONVERSATION).render(CONVERSATION);
-  expect([specialsIn(prompt), promptText(prompt)]).toEqual([2, expect.stringContaining('{"name": "f", "arguments": {"a": "<|end|>"}}')]);
+  expect([specialsIn(prompt), promptText(prompt)]).toEqual([
+    2,
+    expect.stringContaining('{"name": "f", "arguments": {"a": "<|end|>"}}'),
+  ]);
 });
 
 test("a Go template gets LocalAI's data, in which they stay text too", () => {
   const slots = {
-    chat_message: { text: "{{.RoleName}} {{.FunctionName}}:{{upper .Content | lower}}{{with .FunctionCall}}{{toJson .}}{{end}}<|end|>" },
+    chat_message: {
+      text: "{{.RoleName}} {{.FunctionName}}:{{upper .Content | lower}}{{with .FunctionCall}}{{toJson .}}{{end}}<|end|>",
+    },
     function: { text: "{{range .Functions}}{{.Name}}={{.Description}};{{end}}{{.Input}}" },
   };
-  const prompt = goLayout({ slots, roles: { assistant_function_call: "x" }, separator: "", systemPrompt: "" }, SPECIAL.pattern).render(CONVERSATION);
+  const prompt = goLayout(
+    { slots, roles: { assistant_function_call: "x" }, separator: "", systemPrompt: "" },
+    SPECIAL.pattern,
+  ).render(CONVERSATION);
   const call = String.raw`[{"index":0,"id":"1","type":"function","function":{"name":"f","arguments":"{\"a\":\"<|end|>\"}"}}]`;
-  expect([specialsIn(prompt), promptText(prompt)]).toEqual([2, `f=<|end|>;assistant_function_call :${call}<|end|>tool f:<|end|><|end|>`]);
+  expect([specialsIn(prompt), promptText(prompt)]).toEqual([
+    2,
+    `f=<|end|>;assistant_function_call :${call}<|end|>tool f:<|end|><|end|>`,
+  ]);
 });

@@ -18,17 +18,38 @@ const BARE = { reasoning: "possible", calls: { isTagged: false, names: ["f"] } }
 const ANSWERING = { calls: { ...BARE.calls, answerName: "answer" } };
 const ARGUMENTS = String.raw`{"a": ["}\"", {}], "b": "</tool_call>\\"}`;
 const CALL = `{"name": "f", "arguments": ${ARGUMENTS}}`;
-const CALLED = [["call", "f"], ["arguments", ARGUMENTS]];
+const CALLED = [
+  ["call", "f"],
+  ["arguments", ARGUMENTS],
+];
 
 test.each([
   [" Hi <tool> \n", TAGGED, [["content", " Hi <tool> \n"]]],
-  ["<think>\nHm, <b>.\n</think>\n\nYes.", TAGGED, [["reasoning", "Hm, <b>."], ["content", "Yes."]]],
+  [
+    "<think>\nHm, <b>.\n</think>\n\nYes.",
+    TAGGED,
+    [
+      ["reasoning", "Hm, <b>."],
+      ["content", "Yes."],
+    ],
+  ],
   ["<think>\n\n</think>\n\nYes.", TAGGED, [["content", "Yes."]]],
   ["Hm, cut off", { reasoning: "open" }, [["reasoning", "Hm, cut off"]]],
   ["<think>a</think>b", {}, [["content", "<think>a</think>b"]]],
-  [`Wait.\n<tool_call>\n${CALL}\n</tool_call>\n<tool_call>${CALL}</tool_call>`, TAGGED, [["content", "Wait."], ...CALLED, ...CALLED]],
+  [
+    `Wait.\n<tool_call>\n${CALL}\n</tool_call>\n<tool_call>${CALL}</tool_call>`,
+    TAGGED,
+    [["content", "Wait."], ...CALLED, ...CALLED],
+  ],
   ['<tool_call>{"name": "f', TAGGED, []],
-  ['<tool_call>{"name": "f", "arguments": {"a', TAGGED, [["call", "f"], ["arguments", '{"a']]],
+  [
+    '<tool_call>{"name": "f", "arguments": {"a',
+    TAGGED,
+    [
+      ["call", "f"],
+      ["arguments", '{"a'],
+    ],
+  ],
   [`<think>a</think>${CALL}\n${CALL}`, BARE, [["reasoning", "a"], ...CALLED, ...CALLED]],
   ['{"name": "Ada", "age": 3}', BARE, [["content", '{"name": "Ada", "age": 3}']]],
   ['{"name": "Ada"}', BARE, [["content", '{"name": "Ada"}']]],
@@ -39,7 +60,21 @@ test.each([
 });
 
 test("any text is sorted the same whole and in pieces", () => {
-  const piece = fc.constantFrom("<think>", "</think>", "<tool_call>", "</tool_call>", CALL, '{"name"', "<", "{", "}", '"', " ", "\n", "a");
+  const piece = fc.constantFrom(
+    "<think>",
+    "</think>",
+    "<tool_call>",
+    "</tool_call>",
+    CALL,
+    '{"name"',
+    "<",
+    "{",
+    "}",
+    '"',
+    " ",
+    "\n",
+    "a",
+  );
   fc.assert(
     fc.property(fc.array(piece), fc.constantFrom(TAGGED, BARE, ANSWERING, { reasoning: "open" }), (pieces, options) => {
       expect(partsOf([...pieces.join("")], options)).toEqual(partsOf([pieces.join("")], options));

@@ -140,8 +140,9 @@ export class ReplyParts {
   private upTo(marker: string, type: "content" | "reasoning"): boolean {
     const at = this.held.indexOf(marker);
     if (at < 0 && this.isOver) this.emit(type, this.held.length);
-    else
-      {this.emit(type, this.held.slice(0, at < 0 ? this.held.length - overlap(this.held, marker) : at).trimEnd().length);}
+    else {
+      this.emit(type, this.held.slice(0, at < 0 ? this.held.length - overlap(this.held, marker) : at).trimEnd().length);
+    }
     if (at >= 0) this.held = this.held.trimStart().slice(marker.length);
     return at >= 0;
   }

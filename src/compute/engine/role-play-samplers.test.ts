@@ -12,7 +12,10 @@ import { Sampler } from "./sampler.js";
 
 const { model, vocabulary, encode } = load(await convertFolder(fixture("tiny-llama")));
 const native = (name, types) => bind(`void *llama_sampler_init_${name}(${types})`);
-const [apply, accept] = [bind("void llama_sampler_apply(void *, void *)"), bind("void llama_sampler_accept(void *, int32_t)")];
+const [apply, accept] = [
+  bind("void llama_sampler_apply(void *, void *)"),
+  bind("void llama_sampler_accept(void *, int32_t)"),
+];
 
 /** What a native sampler leaves of the logits, and the token that it has chosen, if it chooses. */
 function applied(sampler, logits) {
@@ -22,7 +25,10 @@ function applied(sampler, logits) {
   const array = BigInt64Array.of(data, BigInt(logits.length), -1n, 0n);
   apply(sampler, array);
   const at = (place) => Number(array[0] - data) + 12 * place;
-  const left = Array.from({ length: Number(array[1]) }, (_, place) => [view.getInt32(at(place), true), view.getFloat32(at(place) + 4, true)]);
+  const left = Array.from({ length: Number(array[1]) }, (_, place) => [
+    view.getInt32(at(place), true),
+    view.getFloat32(at(place) + 4, true),
+  ]);
   koffi.free(data);
   return { ids: left.map(([id]) => id), logits: left.map(([, logit]) => logit), chosen: left[Number(array[2])]?.[0] };
 }
@@ -32,18 +38,26 @@ function byId(choices, size) {
   const probabilities = probabilitiesOf({ logits: choicesOf(choices.logits).logits });
   return Array.from({ length: size }, (_, id) => probabilities[choices.ids.indexOf(id)] ?? 0);
 }
-const someLogits = fc.uniqueArray(fc.integer({ min: -600, max: 600 }), { minLength: 5, maxLength: 40 }).map((all) => all.map((each) => each / 101));
+const someLogits = fc
+  .uniqueArray(fc.integer({ min: -600, max: 600 }), { minLength: 5, maxLength: 40 })
+  .map((all) => all.map((each) => each / 101));
 
 test.each([
   ["typ_p", { typicalP: 0.6 }, native("typical", "float, size_t")(0.6, 0)],
   ["xtc", { xtc: { probability: 1, threshold: 0.1 } }, native("xtc", "float, float, size_t, uint32_t")(1, 0.1, 0, 1)],
   ["min_p", { minP: 0.07 }, native("min_p", "float, size_t")(0.07, 0)],
-  ["temperature", { temperature: 1, dynamicTemperature: { range: 0.6, exponent: 1.5 } }, native("temp_ext", "float, float, float")(1, 0.6, 1.5)],
+  [
+    "temperature",
+    { temperature: 1, dynamicTemperature: { range: 0.6, exponent: 1.5 } },
+    native("temp_ext", "float, float, float")(1, 0.6, 1.5),
+  ],
 ])("%s leaves the same probabilities", (step, settings, sampler) => {
   fc.assert(
     fc.property(someLogits, (logits) => {
       const ours = STEPS[step](choicesOf(logits), settings, () => 0);
-      expect(maxDifference(byId(ours, logits.length), byId(applied(sampler, logits), logits.length))).toBeLessThan(1e-4);
+      expect(maxDifference(byId(ours, logits.length), byId(applied(sampler, logits), logits.length))).toBeLessThan(
+        1e-4,
+      );
     }),
   );
 });
@@ -54,7 +68,10 @@ test.each([
 ])("Mirostat %i keeps the same tokens, step after step", (version, sampler) => {
   const ours = new Mirostat({ version, tau: 3, eta: 0.3 });
   const sizes = Array.from({ length: 40 }, (_, step) => {
-    const logits = Array.from({ length: 300 }, (_, id) => -(1.1 + (step % 5) / 10) * Math.log(1 + ((7 * id + step) % 300)));
+    const logits = Array.from(
+      { length: 300 },
+      (_, id) => -(1.1 + (step % 5) / 10) * Math.log(1 + ((7 * id + step) % 300)),
+    );
     const [theirs, kept] = [applied(sampler, logits), ours.narrow(choicesOf(logits), 300)];
     expect(kept.ids.toSorted()).toEqual(theirs.ids.toSorted());
     ours.observe(byId(kept, 300)[theirs.chosen]);
@@ -68,28 +85,58 @@ test("DRY gives the same penalties", () => {
   const tokens = ["a", "b", ":"].map((text) => encode(text).at(-1));
   let penalized = 0;
   fc.assert(
-    fc.property(fc.array(fc.constantFrom(...tokens, ...tokens.slice(0, 2)), { maxLength: 40, size: "max" }), fc.constantFrom(8, 100), (history, window) => {
-      const sampler = init(llama.modelVocab(model.pointer), 0.8, 1.75, 2, window, [":"], 1);
-      for (const token of history) accept(sampler, token);
-      const dry = { multiplier: 0.8, base: 1.75, allowedLength: 2, window, breakers: [":"] };
-      const ours = dryPenalties(history, dry, (token) => vocabulary.text([token]));
-      const theirs = applied(sampler, Array(vocabulary.size).fill(0)).logits;
-      expect(maxDifference(theirs.map((_, id) => -(ours.get(id) ?? 0)), theirs)).toBeLessThan(0.01);
-      penalized += ours.size;
-    }),
+    fc.property(
+      fc.array(fc.constantFrom(...tokens, ...tokens.slice(0, 2)), { maxLength: 40, size: "max" }),
+      fc.constantFrom(8, 100),
+      (history, window) => {
+        const sampler = init(llama.modelVocab(model.pointer), 0.8, 1.75, 2, window, [":"], 1);
+        for (const token of history) accept(sampler, token);
+        const dry = { multiplier: 0.8, base: 1.75, allowedLength: 2, window, breakers: [":"] };
+        const ours = dryPenalties(history, dry, (token) => vocabulary.text([token]));
+        const theirs = applied(sampler, Array(vocabulary.size).fill(0)).logits;
+        expect(
+          maxDifference(
+            theirs.map((_, id) => -(ours.get(id) ?? 0)),
+            theirs,
+          ),
+        ).toBeLessThan(0.01);
+        penalized += ours.size;
+      },
+    ),
   );
   expect(penalized).toBeGreaterThan(10);
 });
 
-const NEUTRAL = { temperature: 1, topK: 0, topP: 1, minP: 0, presencePenalty: 0, frequencyPenalty: 0, repetitionPenalty: 1 };
+const NEUTRAL = {
+  temperature: 1,
+  topK: 0,
+  topP: 1,
+  minP: 0,
+  presencePenalty: 0,
+  frequencyPenalty: 0,
+  repetitionPenalty: 1,
+};
 const drawn = (settings, logits, restriction) =>
-  new Set(Array.from({ length: 200 }, (_, seed) => new Sampler({ ...NEUTRAL, ...settings }, `${seed}`, { prompt: [0, 1], bias: new Map() }).sample(Float32Array.from(logits), restriction)));
+  new Set(
+    Array.from({ length: 200 }, (_, seed) =>
+      new Sampler({ ...NEUTRAL, ...settings }, `${seed}`, { prompt: [0, 1], bias: new Map() }).sample(
+        Float32Array.from(logits),
+        restriction,
+      ),
+    ),
+  );
 
 test("the order of the steps, and the repetition penalty's window, are kept to", () => {
   const hot = { temperature: 10, minP: 0.5 };
-  expect([drawn(hot, [2, 0]), drawn({ ...hot, order: ["min_p", "temperature"] }, [2, 0])]).toEqual([new Set([0, 1]), new Set([0])]);
+  expect([drawn(hot, [2, 0]), drawn({ ...hot, order: ["min_p", "temperature"] }, [2, 0])]).toEqual([
+    new Set([0, 1]),
+    new Set([0]),
+  ]);
   const greedy = { temperature: 0, repetitionPenalty: 3 };
-  expect([drawn(greedy, [4, 5, 2]), drawn({ ...greedy, repetitionWindow: 1 }, [4, 5, 2])]).toEqual([new Set([2]), new Set([0])]);
+  expect([drawn(greedy, [4, 5, 2]), drawn({ ...greedy, repetitionWindow: 1 }, [4, 5, 2])]).toEqual([
+    new Set([2]),
+    new Set([0]),
+  ]);
 });
 
 test("a restriction comes before top-k, and one that leaves nothing is an error", () => {

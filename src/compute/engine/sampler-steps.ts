@@ -34,8 +34,9 @@ export const largestFirst = (values: readonly number[], places: number[] = [...v
 /** The first of `places` that hold `mass` between them. */
 function holding(places: number[], probabilities: readonly number[], mass: number): number[] {
   let count = 0;
-  for (let held = 0; count < places.length && held < mass; count++)
-    {held += probabilities[places[count] as number] as number;}
+  for (let held = 0; count < places.length && held < mass; count++) {
+    held += probabilities[places[count] as number] as number;
+  }
   return places.slice(0, count);
 }
 

@@ -47,8 +47,9 @@ export class Sampler {
     let drawn = this.draw(logits, "");
     for (let attempt = 1; drawn && refuses?.(drawn.token); attempt++) {
       logits[drawn.token] = -Infinity;
-      if (attempt === MAX_REDRAWS)
-        {logits.forEach((logit, id) => logit > -Infinity && refuses(id) && (logits[id] = -Infinity));}
+      if (attempt === MAX_REDRAWS) {
+        logits.forEach((logit, id) => logit > -Infinity && refuses(id) && (logits[id] = -Infinity));
+      }
       drawn = this.draw(logits, `/${attempt}`);
     }
     for (const [id, logit] of originals) logits[id] = logit;
@@ -84,8 +85,9 @@ export class Sampler {
       const repeated = repetitionWindow
         ? new Set(history().slice(-repetitionWindow))
         : (this.seen ??= new Set(history()));
-      for (const id of repeated)
-        {change(id, (logit) => (logit > 0 ? logit / repetitionPenalty : logit * repetitionPenalty));}
+      for (const id of repeated) {
+        change(id, (logit) => (logit > 0 ? logit / repetitionPenalty : logit * repetitionPenalty));
+      }
     }
     if (presencePenalty !== 0 || frequencyPenalty !== 0) {
       for (const [id, count] of this.counts) change(id, (logit) => logit - presencePenalty - count * frequencyPenalty);

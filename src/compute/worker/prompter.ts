@@ -156,9 +156,9 @@ export class Prompter {
     return Math.ceil(charsOf(prompt) / this.vocabulary.maxTokenChars);
   }
 
-  private ownCallSyntax({ tools = [] }: Conversation, formatter: ChatInput["formatter"]): CallSyntax | undefined {
+  private ownCallSyntax(conversation: Conversation, formatter: ChatInput["formatter"]): CallSyntax | undefined {
     if (formatter === "auto") return this.template().callSyntax();
-    return "slots" in formatter ? goCallSyntax(formatter, tools) : undefined;
+    return "slots" in formatter ? goCallSyntax(formatter, conversation) : undefined;
   }
 
   private layout(conversation: Conversation, formatter: ChatInput["formatter"]): Layout {

@@ -51,12 +51,13 @@ async function answer(
     engine.post({ type: "prepare", request: body as PrepareRequest });
     return void response.end();
   }
-  if (operation === "tokenize")
-    {return void response.end(
+  if (operation === "tokenize") {
+    return void response.end(
       tokenize(prompter, body as TokenizeRequest)
         .map(jsonLine)
         .join(""),
-    );}
+    );
+  }
   if (response.destroyed) return;
   engine.requireRoom();
   const { accepted, task } = PREPARERS[operation](prompter, body as never);

@@ -107,8 +107,9 @@ export async function untilBuilt(db: Database, key: string, signal: AbortSignal)
   for (; ; await delay(BUILD_POLL_MS, undefined, { signal })) {
     const [build] = await buildStatuses(db, [key]);
     if (build?.state === "ready") return;
-    if (build?.state !== "building")
-      {throw PaddockError.from(build?.failure ?? { code: "overloaded", message: "It was replaced." });}
+    if (build?.state !== "building") {
+      throw PaddockError.from(build?.failure ?? { code: "overloaded", message: "It was replaced." });
+    }
   }
 }
 

@@ -24,8 +24,9 @@ export async function* blocksOf({ events }: Reply): AsyncGenerator<BlockEvent, v
   const closed = (): BlockEvent[] => blocks.slice(-1).map((block) => ({ type: "close", block }));
   for await (const event of events) {
     if (event.type === "finished") finished = event;
-    if (event.type === "summary")
-      {yield* [...closed(), { type: "end" as const, blocks, finished: finished as Ending["finished"], summary: event }];}
+    if (event.type === "summary") {
+      yield* [...closed(), { type: "end" as const, blocks, finished: finished as Ending["finished"], summary: event }];
+    }
     if (event.type === "finished" || event.type === "summary" || event.type === "prompt_logprobs") continue;
     if (
       event.type === "call" ||

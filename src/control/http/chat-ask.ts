@@ -69,11 +69,12 @@ export interface Chat {
 
 function toolUseOf({ tools, choice, isParallel }: Chat): ToolUse | undefined {
   if (choice === "none" || (!tools?.length && (choice ?? "auto") === "auto")) return undefined;
-  if (!tools?.length)
-    {throw new PaddockError("invalid_request", "tool_choice asks for a call, and there are no tools. Add them.");}
+  if (!tools?.length) {
+    throw new PaddockError("invalid_request", "tool_choice asks for a call, and there are no tools. Add them.");
+  }
   const twice = tools.find(({ name }, index) => tools.findIndex((tool) => tool.name === name) !== index);
   if (twice) throw new PaddockError("invalid_request", `Two tools are named ${twice.name}. Rename one.`);
-  return { tools, choice: choice ?? "auto", isParallel: isParallel ?? true };
+  return { tools, choice: choice ?? "auto", isParallel: isParallel ?? undefined };
 }
 
 /** A result gets its tool's name. A template has no place for the name of a system message, which is an example's speaker. */

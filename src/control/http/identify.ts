@@ -43,8 +43,9 @@ export function identify({ keys, invites }: Services, options: IdentifyOptions):
     if (secret?.startsWith(INVITE_PREFIX)) return invites.callerWith(secret);
     if (apiKeys.length === 0 && !(await keys.exist())) {
       // Another page gets to chat, and never to install or to delete.
-      if (isFromOtherPage(request) && allowsOrigin(options, request.header("origin")))
-        {return { name: "web", role: "user" };}
+      if (isFromOtherPage(request) && allowsOrigin(options, request.header("origin"))) {
+        return { name: "web", role: "user" };
+      }
       requireSameMachine(request, !isPublic);
       return ADMIN;
     }

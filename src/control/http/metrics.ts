@@ -62,7 +62,8 @@ export class Metrics {
     })) {
       this.tokens.inc({ model, kind }, count);
     }
-    for (const [stage, ms] of Object.entries({ queue: queueMs, prefill: prefillMs, decode: decodeMs }))
-      {this.stages.observe({ model, stage }, ms / 1000);}
+    for (const [stage, ms] of Object.entries({ queue: queueMs, prefill: prefillMs, decode: decodeMs })) {
+      this.stages.observe({ model, stage }, ms / 1000);
+    }
   }
 }

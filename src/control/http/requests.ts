@@ -65,12 +65,14 @@ export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer
 function requireShallow(body: unknown): void {
   let level = [body];
   for (let depth = 0; level.length > 0; depth++) {
-    if (depth > MAX_NESTING)
-      {throw new PaddockError("invalid_request", `The request body nests more than ${MAX_NESTING} deep. Flatten it.`);}
+    if (depth > MAX_NESTING) {
+      throw new PaddockError("invalid_request", `The request body nests more than ${MAX_NESTING} deep. Flatten it.`);
+    }
     const next: unknown[] = [];
     for (const value of level) {
-      for (const inner of Object.values(value as object))
-        {if (typeof inner === "object" && inner !== null) next.push(inner);}
+      for (const inner of Object.values(value as object)) {
+        if (typeof inner === "object" && inner !== null) next.push(inner);
+      }
     }
     level = next;
   }

@@ -13,8 +13,9 @@ function warningsFor(calls: readonly ToolCall[], tools: readonly Tool[]): string
     const violation = checkJson(tool.parameters, call.arguments);
     if (!violation) return [];
     const message = `The model's arguments for ${tool.name} break its schema (${violation}).`;
-    if (tool.strict)
-      {throw new PaddockError("invalid_tool_call", `${message} Send the request again, or simplify the schema.`);}
+    if (tool.strict) {
+      throw new PaddockError("invalid_tool_call", `${message} Send the request again, or simplify the schema.`);
+    }
     return [message];
   });
 }

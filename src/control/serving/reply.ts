@@ -48,9 +48,9 @@ async function* logged(
 ): AsyncGenerator<GenerationEvent | Done> {
   const candidates: Candidate[] = [];
   for await (const event of events) {
-    if (event.type === "done")
-      {log.debug({ output: candidates.map(({ text, reason }) => ({ text, reason })) }, "Output");}
-    else if (event.type !== "prompt_logprobs") gather(candidates, event);
+    if (event.type === "done") {
+      log.debug({ output: candidates.map(({ text, reason }) => ({ text, reason })) }, "Output");
+    } else if (event.type !== "prompt_logprobs") gather(candidates, event);
     yield event;
   }
 }

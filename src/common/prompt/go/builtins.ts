@@ -18,8 +18,9 @@ const HTML: Record<string, string> = {
 
 function equal(a: Value, b: Value): boolean {
   if (a == null || b == null) return a == null && b == null;
-  if (typeof a === "object" || typeof a !== typeof b)
-    {throw new Error(`${typeOf(a)} cannot be compared with ${typeOf(b)}`);}
+  if (typeof a === "object" || typeof a !== typeof b) {
+    throw new Error(`${typeOf(a)} cannot be compared with ${typeOf(b)}`);
+  }
   return a === b;
 }
 

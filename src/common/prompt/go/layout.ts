@@ -12,6 +12,7 @@ export interface GoFormatter {
   roles: Record<string, string>;
   separator: string;
   systemPrompt: string;
+  callsInParallel?: boolean;
   /** The function that stands for a plain answer. Without one, the model may answer in prose. */
   noAction?: { name: string; description: string };
 }
@@ -24,12 +25,31 @@ function answerTool({ noAction }: GoFormatter, tools: readonly Tool[]): Tool | u
   return { name, description: noAction.description, parameters: { type: "object", properties: { message } } };
 }
 
+/** The same call has just had the same result twice. Where every reply must be a call, a small model never gets out of that. */
+function isStuck(messages: readonly Message[]): boolean {
+  const [a, b, c, d] = messages
+    .slice(-4)
+    .map(({ role, content, calls }) =>
+      JSON.stringify([role, content, calls?.map((call) => [call.name, call.arguments])]),
+    );
+  return messages.at(-1)?.role === "tool" && a === c && b === d;
+}
+
 /** Undefined when no template lists the functions. */
-export function goCallSyntax(formatter: GoFormatter, tools: readonly Tool[]): CallSyntax | undefined {
+export function goCallSyntax(
+  formatter: GoFormatter,
+  { tools = [], messages }: Pick<Conversation, "tools" | "messages">,
+): CallSyntax | undefined {
   const text = (formatter.slots.function ?? formatter.slots.chat)?.text ?? "";
   if (!text.includes(".Functions")) return undefined;
   const isTagged = text.includes(CALL_START);
-  return { isTagged, argumentsKey: "arguments", answerName: isTagged ? undefined : answerTool(formatter, tools)?.name };
+  return {
+    isTagged,
+    argumentsKey: "arguments",
+    isParallel: formatter.callsInParallel,
+    mustAnswer: isStuck(messages),
+    answerName: isTagged ? undefined : answerTool(formatter, tools)?.name,
+  };
 }
 
 function callsOf({ calls }: Message): Value {
@@ -82,7 +102,8 @@ export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: 
     ];
     const turns = all.map((message, index) => turn(message, index, index === all.length - 1));
     const Input = (perMessage ? turns.filter(Boolean) : turns).join(separator);
-    const answer = tools && goCallSyntax(formatter, tools)?.answerName ? answerTool(formatter, tools) : undefined;
+    const answer =
+      tools && goCallSyntax(formatter, conversation)?.answerName ? answerTool(formatter, tools) : undefined;
     const data = promptData({
       SystemPrompt,
       SuppressSystemPrompt: !perMessage && all.some(({ role, content }) => role === "system" && content),

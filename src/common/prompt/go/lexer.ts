@@ -79,15 +79,16 @@ export function tokenize(source: string): Token[] {
     add("open", "{{");
     for (let kind: string | undefined; kind !== "close"; isSpaced = kind === "space") {
       const match = matchAt(TOKEN);
-      if (!match)
-        {throw new Error(
+      if (!match) {
+        throw new Error(
           at < source.length ? `an unexpected ${JSON.stringify(source[at])}` : "an action that is not closed",
-        );}
+        );
+      }
       const [text] = match;
       kind = Object.keys(match.groups ?? {}).find((name) => match.groups?.[name] !== undefined);
-      if (kind === "quoted" || kind === "number")
-        {add("constant", text, kind === "quoted" ? unquote(text) : numberOf(text));}
-      else if (kind !== "space") add(kind as Token["kind"], text);
+      if (kind === "quoted" || kind === "number") {
+        add("constant", text, kind === "quoted" ? unquote(text) : numberOf(text));
+      } else if (kind !== "space") add(kind as Token["kind"], text);
       advance(text.length);
       const isName = ["word", "field", "variable"].includes(kind ?? "") || text === ".";
       if (isName && !matchAt(AFTER_NAME)) throw new Error(`an unexpected ${JSON.stringify(source[at])}`);

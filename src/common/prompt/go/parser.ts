@@ -146,8 +146,9 @@ class Parser {
     while (this.take("|") && this.peek()?.kind !== "close" && this.peek()?.text !== ")") {
       const command = this.command();
       const [{ kind, fields }] = command as [Operand];
-      if (kind === "constant" || (kind === "dot" && fields.length === 0))
-        {this.fail("it pipes into what is no function");}
+      if (kind === "constant" || (kind === "dot" && fields.length === 0)) {
+        this.fail("it pipes into what is no function");
+      }
       commands.push(command);
     }
     return { line, variables, isAssignment: sign === "=", commands };
@@ -168,8 +169,9 @@ class Parser {
   }
 
   private term({ kind, text, value }: Token): Operand {
-    if (kind === "constant" || CONSTANTS.has(text))
-      {return { kind: "constant", value: value ?? CONSTANTS.get(text), fields: [] };}
+    if (kind === "constant" || CONSTANTS.has(text)) {
+      return { kind: "constant", value: value ?? CONSTANTS.get(text), fields: [] };
+    }
     if (kind === "field" || text === ".") return { kind: "dot", fields: kind === "field" ? [text.slice(1)] : [] };
     if (kind === "variable") {
       if (!this.scope.variables.includes(text)) this.fail(`the variable ${text} is not defined`);

@@ -88,10 +88,11 @@ function format(value: Value, verb: Verb, isNested = false): string {
   if (letter === "T") return padded(typeOf(value), verb, false);
   if (value == null) return isNested ? "<nil>" : letter === "v" ? padded("<nil>", verb, false) : `%!${letter}(<nil>)`;
   if (Array.isArray(value)) return `[${value.map(inner).join(" ")}]`;
-  if (value instanceof Map)
-    {return `map[${sortedEntries(value)
+  if (value instanceof Map) {
+    return `map[${sortedEntries(value)
       .map((entry) => entry.map(inner).join(":"))
-      .join(" ")}]`;}
+      .join(" ")}]`;
+  }
   const namesFields = letter === "v" && flags.includes("+");
   if (value instanceof Struct) {
     return `{${Object.entries(value.fields)

@@ -23,9 +23,9 @@ function fieldOf(receiver: Value, name: string): Value {
 function* itemsOf(value: Value, variables: number): Generator<[Value, Value]> {
   if (value instanceof Map) yield* sortedEntries(value);
   else if (Array.isArray(value)) for (const [index, item] of value.entries()) yield [BigInt(index), item];
-  else if (typeof value === "bigint" && variables < 2)
-    {for (let index = 0n; index < value; index++) yield [index, index];}
-  else if (value != null) throw new Error(`range cannot go over ${typeOf(value)}`);
+  else if (typeof value === "bigint" && variables < 2) {
+    for (let index = 0n; index < value; index++) yield [index, index];
+  } else if (value != null) throw new Error(`range cannot go over ${typeOf(value)}`);
 }
 
 class Execution {
@@ -38,8 +38,9 @@ class Execution {
   constructor(private readonly template: Template) {}
 
   call(body: Node[], data: Value): void {
-    if (++this.callDepth > MAX_CALL_DEPTH)
-      {throw new Error(`templates call each other more than ${MAX_CALL_DEPTH} deep`);}
+    if (++this.callDepth > MAX_CALL_DEPTH) {
+      throw new Error(`templates call each other more than ${MAX_CALL_DEPTH} deep`);
+    }
     const outer = this.variables;
     this.variables = [["$", data]];
     this.run(body, data);
@@ -71,8 +72,9 @@ class Execution {
 
   private branch({ kind, pipeline, body, otherwise }: Branching, dot: Value): ReturnType<Execution["run"]> {
     const value = this.evaluate(pipeline, dot);
-    if (kind !== "range")
-      {return isTrue(value) ? this.run(body, kind === "with" ? value : dot) : this.run(otherwise, dot);}
+    if (kind !== "range") {
+      return isTrue(value) ? this.run(body, kind === "with" ? value : dot) : this.run(otherwise, dot);
+    }
     const { length } = this.variables;
     let isEmpty = true;
     for (const entry of itemsOf(value, pipeline.variables.length)) {

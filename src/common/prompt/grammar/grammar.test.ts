@@ -19,7 +19,8 @@ function wander(matcher, random) {
   const bytes = [];
   for (let state = matcher.start; bytes.length < 600; state = matcher.step(state, bytes.at(-1))) {
     const options = BYTES.filter((byte) => matcher.step(state, byte));
-    if (state.isComplete && (options.length === 0 || random() < 0.2)) return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.from(bytes));
+    if (state.isComplete && (options.length === 0 || random() < 0.2))
+      return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.from(bytes));
     expect(options.length, `a dead end after ${Buffer.from(bytes)}`).toBeGreaterThan(0);
     const closers = options.filter((byte) => CLOSERS.includes(byte));
     const from = closers.length > 0 && random() < 0.3 ? closers : options;
@@ -49,16 +50,25 @@ describe("a schema", () => {
     const bound = fc.constantFrom(-12, -1.5, 0, 0.25, 3, 100);
     const { schema } = fc.letrec((tie) => {
       const [inner, some] = [tie("schema"), fc.array(tie("schema"), { minLength: 1, maxLength: 2 })];
-      const loose = (type, fields) => fc.record({ type: fc.constant(type), ...fields }, { requiredKeys: ["type"], noNullPrototype: true });
+      const loose = (type, fields) =>
+        fc.record({ type: fc.constant(type), ...fields }, { requiredKeys: ["type"], noNullPrototype: true });
       return {
         schema: fc.oneof(
           { maxDepth: 3 },
           fc.oneof(
             loose("string", { minLength: small, maxLength: small, pattern: fc.constantFrom("^a+$", "b", "^\\d?x*$") }),
-            ...["integer", "number"].map((type) => loose(type, { minimum: bound, exclusiveMaximum: bound, multipleOf: fc.constantFrom(1, 2, 0.5) })),
+            ...["integer", "number"].map((type) =>
+              loose(type, { minimum: bound, exclusiveMaximum: bound, multipleOf: fc.constantFrom(1, 2, 0.5) }),
+            ),
             fc.record({ enum: fc.subarray([1, 2.5, "a", null, [], {}], { minLength: 1 }) }, { noNullPrototype: true }),
           ),
-          loose("array", { items: inner, prefixItems: some, minItems: small, maxItems: small, uniqueItems: fc.boolean() }),
+          loose("array", {
+            items: inner,
+            prefixItems: some,
+            minItems: small,
+            maxItems: small,
+            uniqueItems: fc.boolean(),
+          }),
           loose("object", {
             properties: fc.dictionary(key, inner, { noNullPrototype: true }),
             required: fc.uniqueArray(key),
@@ -66,7 +76,9 @@ describe("a schema", () => {
             minProperties: small,
             maxProperties: small,
           }),
-          fc.tuple(fc.constantFrom("anyOf", "oneOf", "allOf"), some).map(([keyword, options]) => ({ [keyword]: options })),
+          fc
+            .tuple(fc.constantFrom("anyOf", "oneOf", "allOf"), some)
+            .map(([keyword, options]) => ({ [keyword]: options })),
         ),
       };
     });
@@ -76,7 +88,8 @@ describe("a schema", () => {
         try {
           accepted += Math.sign(expectOnlyValid(each, 4));
         } catch (error) {
-          if (!(error instanceof PaddockError) || !/cannot be enforced|allows no value/.test(error.message)) throw error;
+          if (!(error instanceof PaddockError) || !/cannot be enforced|allows no value/.test(error.message))
+            throw error;
         }
       }),
       { numRuns: Number(process.env.RUNS ?? 250) },
@@ -87,13 +100,23 @@ describe("a schema", () => {
   test("allows exactly the numbers within its bounds", () => {
     const hundredths = fc.integer({ min: -20_000, max: 20_000 }).map((units) => units / 100);
     fc.assert(
-      fc.property(fc.constantFrom("integer", "number"), hundredths, fc.nat(300), fc.array(hundredths), (type, minimum, width, others) => {
-        const schema = { type, minimum, exclusiveMaximum: Math.ceil(minimum) + 1 + width };
-        const matcher = matcherOf({ schema });
-        for (const value of [minimum, schema.exclusiveMaximum, ...others].flatMap((each) => [each, Math.floor(each), Math.ceil(each)])) {
-          expect([value, allows(matcher, String(value))]).toEqual([value, meets(schema, String(value))]);
-        }
-      }),
+      fc.property(
+        fc.constantFrom("integer", "number"),
+        hundredths,
+        fc.nat(300),
+        fc.array(hundredths),
+        (type, minimum, width, others) => {
+          const schema = { type, minimum, exclusiveMaximum: Math.ceil(minimum) + 1 + width };
+          const matcher = matcherOf({ schema });
+          for (const value of [minimum, schema.exclusiveMaximum, ...others].flatMap((each) => [
+            each,
+            Math.floor(each),
+            Math.ceil(each),
+          ])) {
+            expect([value, allows(matcher, String(value))]).toEqual([value, meets(schema, String(value))]);
+          }
+        },
+      ),
     );
   });
 
@@ -103,7 +126,9 @@ describe("a schema", () => {
         { maxDepth: 3 },
         fc.constantFrom("a", "b", ".", "\\d", "\\W", "[^a]", '["\\\\]', "😀", "\\s"),
         fc.tuple(tie("source"), fc.constantFrom("", "|"), tie("source")).map((parts) => `(${parts.join("")})`),
-        fc.tuple(tie("source"), fc.constantFrom("*", "+", "?", "{2}", "{1,2}?")).map(([inner, times]) => `(?:${inner})${times}`),
+        fc
+          .tuple(tie("source"), fc.constantFrom("*", "+", "?", "{2}", "{1,2}?"))
+          .map(([inner, times]) => `(?:${inner})${times}`),
       ),
     }));
     const texts = fc.array(fc.string({ unit: fc.constantFrom(...'ab1 "\\\n😀'), maxLength: 4 }), { minLength: 30 });
@@ -111,13 +136,18 @@ describe("a schema", () => {
       fc.property(fc.constantFrom("^", ""), source, fc.constantFrom("$", ""), texts, (start, middle, end, all) => {
         const pattern = start + middle + end;
         const matcher = matcherOf({ schema: { type: "string", pattern } });
-        expect(all.filter((text) => allows(matcher, JSON.stringify(text)))).toEqual(all.filter((text) => new RegExp(pattern, "u").test(text)));
+        expect(all.filter((text) => allows(matcher, JSON.stringify(text)))).toEqual(
+          all.filter((text) => new RegExp(pattern, "u").test(text)),
+        );
       }),
     );
   });
 
   test.each([
-    ...["not", "if", "uniqueItems", "pattern", "dependentRequired"].map((keyword, index) => [keyword, samples.at(index - 5)[1]]),
+    ...["not", "if", "uniqueItems", "pattern", "dependentRequired"].map((keyword, index) => [
+      keyword,
+      samples.at(index - 5)[1],
+    ]),
     ["oneOf", { oneOf: [{ type: "integer" }, { type: "number" }] }],
     ["format", { properties: { a: { format: "isbn" } } }],
     ["$ref", { $ref: "https://example.invalid/a.json" }],
@@ -128,10 +158,20 @@ describe("a schema", () => {
   });
 
   test("that is wrong, endless or too deep says so", () => {
-    expect(() => shapeOf({ schema: { properties: { a: { type: "text" } } } })).toThrow(/at #\/properties\/a: type: must be one or more of/);
+    expect(() => shapeOf({ schema: { properties: { a: { type: "text" } } } })).toThrow(
+      /at #\/properties\/a: type: must be one or more of/,
+    );
     expect(() => shapeOf({ schema: { type: "integer", minimum: 2, maximum: 1 } })).toThrow(/allows no value/);
-    expect(() => shapeOf({ schema: Array(70).fill().reduce((items) => ({ items }), {}) })).toThrow(/nests more than 64 deep/);
-    expect(() => shapeOf({ schema: { enum: ["a".repeat(50) + "b"], pattern: "^(a+)+$" } })).toThrow(/takes more than 2000 ms/);
+    expect(() =>
+      shapeOf({
+        schema: Array(70)
+          .fill()
+          .reduce((items) => ({ items }), {}),
+      }),
+    ).toThrow(/nests more than 64 deep/);
+    expect(() => shapeOf({ schema: { enum: ["a".repeat(50) + "b"], pattern: "^(a+)+$" } })).toThrow(
+      /takes more than 2000 ms/,
+    );
   });
 });
 
@@ -143,13 +183,20 @@ describe("GBNF", () => {
     sum  ::= [0-9]+ ( "+" sum )? |
       "(" sum ")"`;
 
-  test.each(["1", "12+(3),4,5", "Aéd😀"])("allows %s", (text) => expect(allows(matcherOf({ gbnf: source }), text)).toBe(true));
-  test.each(["", "1,2,3,4", "(1", "Aé]x", "Aé-x", "Aéd"])("refuses %j", (text) => expect(allows(matcherOf({ gbnf: source }), text)).toBe(false));
+  test.each(["1", "12+(3),4,5", "Aéd😀"])("allows %s", (text) =>
+    expect(allows(matcherOf({ gbnf: source }), text)).toBe(true),
+  );
+  test.each(["", "1,2,3,4", "(1", "Aé]x", "Aé-x", "Aéd"])("refuses %j", (text) =>
+    expect(allows(matcherOf({ gbnf: source }), text)).toBe(false),
+  );
 
-  test.each([[[0xc0, 0x80]], [[0xed, 0xa0]], [[0xf4, 0x90]], [[0x80]], [[0xe0, 0x9f]]])("%j is no start of a character", (bytes) => {
-    const matcher = matcherOf({ gbnf: "root ::= .*" });
-    expect(matcher.walk(matcher.start, bytes)).toBeNull();
-  });
+  test.each([[[0xc0, 0x80]], [[0xed, 0xa0]], [[0xf4, 0x90]], [[0x80]], [[0xe0, 0x9f]]])(
+    "%j is no start of a character",
+    (bytes) => {
+      const matcher = matcherOf({ gbnf: "root ::= .*" });
+      expect(matcher.walk(matcher.start, bytes)).toBeNull();
+    },
+  );
 
   test.each([
     ['a ::= "x"', /has no rule named root/],
@@ -182,11 +229,31 @@ describe("tools", () => {
   const bare = { isTagged: false, argumentsKey: "arguments" };
 
   test.each([
-    ["auto", { calls: TAGGED }, ["a <tool b <<", tagged, `Let me <${tagged}\n${tagged}`], ["<tool_call>x", tagged.replace('"f"', '"g"'), `${tagged} more`]],
+    [
+      "auto",
+      { calls: TAGGED },
+      ["a <tool b <<", tagged, `Let me <${tagged}\n${tagged}`],
+      ["<tool_call>x", tagged.replace('"f"', '"g"'), `${tagged} more`],
+    ],
     ["required", { calls: TAGGED }, [tagged], ["Hi", tagged.replace("1", '"1"')]],
-    [{ name: "f" }, { calls: TAGGED, reasoning: "possible" }, [tagged, `<think>a</think>\n\n${tagged}`], [tagged + tagged, "<think>a</think>b"]],
-    ["auto", { calls: bare, reasoning: "open" }, [`a</think>${call}`, 'a</think>{"names": 1}'], [call, 'a</think>{"name": "g"}']],
-    ["auto", { calls: { ...bare, answerName: "answer" } }, [call, '{"name": "answer", "arguments": {"message": "Hi"}}'], ["Hi"]],
+    [
+      { name: "f" },
+      { calls: TAGGED, reasoning: "possible" },
+      [tagged, `<think>a</think>\n\n${tagged}`],
+      [tagged + tagged, "<think>a</think>b"],
+    ],
+    [
+      "auto",
+      { calls: bare, reasoning: "open" },
+      [`a</think>${call}`, 'a</think>{"names": 1}'],
+      [call, 'a</think>{"name": "g"}'],
+    ],
+    [
+      "auto",
+      { calls: { ...bare, answerName: "answer" } },
+      [call, '{"name": "answer", "arguments": {"message": "Hi"}}'],
+      ["Hi"],
+    ],
   ])("with the choice %j and the syntax %j", (choice, syntax, allowed, refused) => {
     const matcher = matcherOf(undefined, { tools, choice, isParallel: true }, syntax);
     expect([...allowed, ...refused].filter((text) => allows(matcher, text))).toEqual(allowed);

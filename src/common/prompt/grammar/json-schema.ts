@@ -186,8 +186,9 @@ class Compiler {
   }
 
   private cannot(keyword: string, path: string, why?: string): void {
-    if (!this.use.isLenient)
-      {throw this.invalid(`has "${keyword}" at ${path.slice(-200)}, which cannot be enforced${why ? `: ${why}` : ""}`);}
+    if (!this.use.isLenient) {
+      throw this.invalid(`has "${keyword}" at ${path.slice(-200)}, which cannot be enforced${why ? `: ${why}` : ""}`);
+    }
   }
 
   invalid(problem: string): PaddockError {

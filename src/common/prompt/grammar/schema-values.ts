@@ -65,8 +65,9 @@ function distinct(choices: string[], min: number, max: number, scope: Scope): Ex
         const others = choices.length > MAX_ORDERED_CHOICES ? left.slice(index + 1) : left.toSpliced(index, 1);
         return count + 1 + others.length < min ? [] : [[count > 0 ? COMMA : "", choice, rest(others, count + 1)]];
       });
-    if (!known.has(key))
-      {known.set(key, scope.define(anyOf(...(count < max ? options() : []), ...(count < min ? [] : [""]))));}
+    if (!known.has(key)) {
+      known.set(key, scope.define(anyOf(...(count < max ? options() : []), ...(count < min ? [] : [""]))));
+    }
     return known.get(key) as Expression;
   };
   return rest(choices, 0);

@@ -17,7 +17,7 @@ export interface ReplyShape {
   rules: Rules;
   /** Of its content; absent for any text. */
   content?: Expression;
-  calls?: { functions: [name: string, parameters: Expression][]; isRequired: boolean; max: number };
+  calls?: { functions: [name: string, parameters: Expression][]; isRequired: boolean; isParallel?: boolean };
 }
 
 /** What the model's template makes of a chat. */
@@ -32,7 +32,7 @@ export type Format = { schema: Schema } | { gbnf: string };
 export interface ToolUse {
   tools: Tool[];
   choice: "auto" | "required" | { name: string };
-  isParallel: boolean;
+  isParallel?: boolean;
 }
 
 function callable({ tools, choice }: ToolUse): Tool[] {
@@ -64,7 +64,7 @@ export function shapeOf(format: Format | undefined, use?: ToolUse): ReplyShape |
     calls: use && {
       functions: tools.map(({ name }, index) => [name, roots[index] as Expression]),
       isRequired: use.choice !== "auto",
-      max: use.isParallel && typeof use.choice === "string" ? MAX_PARALLEL_CALLS : 1,
+      isParallel: typeof use.choice === "string" && use.isParallel,
     },
   };
   // Refuses a grammar that begins with itself, before any model is loaded.
@@ -91,21 +91,20 @@ const NO_BARE_CALL = anyOf(
   ]),
 );
 
-function withCalls({ content, calls }: ReplyShape, { isTagged, argumentsKey, answerName }: CallSyntax): Grammar {
-  const { functions, isRequired, max } = calls as NonNullable<ReplyShape["calls"]>;
+function withCalls({ content, calls }: ReplyShape, syntax: CallSyntax): Grammar {
+  const { isTagged, argumentsKey, answerName } = syntax;
+  const { functions, isRequired, isParallel = syntax.isParallel } = calls as NonNullable<ReplyShape["calls"]>;
   const [call, start, end] = [
     { rule: "#call" },
     isTagged ? [CALL_START, SPACE] : "",
     isTagged ? [SPACE, CALL_END] : "",
   ];
-  const rest = [call, end, repeated([SPACE, start, call, end], 0, max - 1)];
+  const rest = [call, end, repeated([SPACE, start, call, end], 0, isParallel ? MAX_PARALLEL_CALLS - 1 : 0)];
   const rules = { [call.rule]: callOf(functions, argumentsKey) };
   if (isRequired || content) return { root: anyOf([start, rest], ...(content && !isRequired ? [content] : [])), rules };
   if (answerName) {
-    return {
-      root: anyOf(rest, callOf([[answerName, within("{}", ['"message"', COLON, STRING])]], argumentsKey)),
-      rules,
-    };
+    const answer = callOf([[answerName, within("{}", ['"message"', COLON, STRING])]], argumentsKey);
+    return { root: syntax.mustAnswer ? answer : anyOf(rest, answer), rules };
   }
   if (!isTagged) return { root: anyOf(rest, NO_BARE_CALL), rules };
   return { root: { rule: "#prose0" }, rules: { ...rules, ...textUpTo("#prose", CALL_START, [SPACE, rest], true) } };

@@ -68,7 +68,7 @@ const parametersSchema = z
     model: text,
     temperature: numeric(params.temperature),
     top_p: unsetAt([0], params.top_p),
-    top_k: numeric(params.top_k),
+    top_k: numeric(z.preprocess((topK) => (topK === -1 ? 0 : topK), params.top_k)),
     min_p: numeric(params.min_p),
     typical_p: numeric(params.typical_p),
     repeat_penalty: unsetAt([0], params.repetition_penalty),
@@ -101,7 +101,7 @@ const functionSchema = z
     disable_no_action: flag,
     no_action_function_name: text,
     no_action_description_name: text,
-    grammar: z.object({ disable: flag }).partial(),
+    grammar: z.object({ disable: flag, parallel_calls: flag }).partial(),
   })
   .partial();
 

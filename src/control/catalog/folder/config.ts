@@ -92,8 +92,9 @@ function cleanUpOf(values: ConfigValues): CleanUp | undefined {
 
 /** All that can be checked without the config's files. */
 export function checkValues(value: unknown): { values: ConfigValues; notes: string[] } {
-  if (!isRecord(value))
-    {throw new PaddockError("invalid_config", "It is not a model's config. Give keys such as name and parameters.");}
+  if (!isRecord(value)) {
+    throw new PaddockError("invalid_config", "It is not a model's config. Give keys such as name and parameters.");
+  }
   const given = withoutNulls(value);
   const values = validate(configSchema, given, "config", "invalid_config");
   const { backend } = values;

@@ -82,8 +82,9 @@ export class FolderModels {
         (entry) =>
           !entry.isLoose && ("isDisabled" in entry || ("failure" in entry && entry.failure.code === "invalid_config")),
       )
-    )
-      {return;}
+    ) {
+      return;
+    }
     await releaseOthers(
       db,
       folder.path,
@@ -102,8 +103,9 @@ export class FolderModels {
   private async inPlace(path: string): Promise<Loaded> {
     const { folder, hub } = this.services;
     const bytes = await fileSize(path);
-    if (bytes === undefined)
-      {throw new PaddockError("invalid_config", `There is no file ${basename(path)} in the models folder. Add it.`);}
+    if (bytes === undefined) {
+      throw new PaddockError("invalid_config", `There is no file ${basename(path)} in the models folder. Add it.`);
+    }
     await requireGguf(path, folder.path);
     const alone: Source = {
       kind: "folder",
@@ -121,8 +123,9 @@ export class FolderModels {
     const { config } = entry;
     const { signal } = this.closed;
     for (const file of config.downloads) {
-      if ((await fileSize(pathIn(folder.path, file.filename))) === undefined)
-        {await fetchFile(file, { folder: folder.path, hub, signal });}
+      if ((await fileSize(pathIn(folder.path, file.filename))) === undefined) {
+        await fetchFile(file, { folder: folder.path, hub, signal });
+      }
     }
     const sources = sourcesOf(config);
     const weights = sources

@@ -68,10 +68,11 @@ export class ModelsFolder {
 
   problemOf(entry: Entry): string | undefined {
     const first = this.byName.get(entry.name) as Entry;
-    if (first !== entry)
-      {return entry.isLoose
+    if (first !== entry) {
+      return entry.isLoose
         ? undefined
-        : `${entry.file}: ${first.file} has a model named ${entry.name} too. Rename one.`;}
+        : `${entry.file}: ${first.file} has a model named ${entry.name} too. Rename one.`;
+    }
     try {
       if (!("isDisabled" in entry)) this.follow(entry);
       return undefined;
@@ -87,8 +88,9 @@ export class ModelsFolder {
   private follow(entry: Entry, hops = 0): Usable {
     if ("config" in entry) return entry;
     if ("failure" in entry) throw PaddockError.from(entry.failure);
-    if ("isDisabled" in entry)
-      {throw new PaddockError("model_not_found", `${entry.name} is disabled in ${entry.file}. Enable it there.`);}
+    if ("isDisabled" in entry) {
+      throw new PaddockError("model_not_found", `${entry.name} is disabled in ${entry.file}. Enable it there.`);
+    }
     const target = hops < MAX_ALIAS_HOPS ? this.lookUp(entry.aliasOf) : undefined;
     if (target) return this.follow(target, hops + 1);
     throw new PaddockError(
@@ -138,8 +140,9 @@ export class ModelsFolder {
 
   /** Each is logged once, for as long as it stands. */
   private report(problems: string[], notes: string[]): void {
-    for (const problem of problems)
-      {if (!this.reported.has(problem)) this.log.error({ problem }, "A model cannot be served");}
+    for (const problem of problems) {
+      if (!this.reported.has(problem)) this.log.error({ problem }, "A model cannot be served");
+    }
     for (const note of notes) if (!this.reported.has(note)) this.log.warn({ note }, "A config is not honoured in full");
     this.reported = new Set([...problems, ...notes]);
   }

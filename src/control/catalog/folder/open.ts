@@ -70,17 +70,19 @@ export function openFolder(
       if (await isInstalled(folder, apply)) continue;
       const id = await installs.start({ apply });
       for (let job; (job = await installs.require(id)).state !== "done"; await delay(POLL_MS, undefined, { signal })) {
-        if (job.failure)
-          {throw new PaddockError(job.failure.code, `A model to preload was not installed. ${job.failure.message}`);}
+        if (job.failure) {
+          throw new PaddockError(job.failure.code, `A model to preload was not installed. ${job.failure.message}`);
+        }
       }
     }
     for (const name of options.load ?? []) {
       const model = await folderModels.find(name, signal);
-      if (!model)
-        {throw new PaddockError(
+      if (!model) {
+        throw new PaddockError(
           "model_not_found",
           `LOAD_TO_MEMORY names ${name}, which is not in the models folder. Correct it.`,
-        );}
+        );
+      }
       await workers.load(workersUsedBy(model), signal);
     }
     reason = undefined;

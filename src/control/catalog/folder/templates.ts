@@ -60,6 +60,7 @@ export function goFormatterOf(values: ConfigValues, slots: GoFormatter["slots"])
     roles: values.roles ?? {},
     separator: values.template?.join_chat_messages_by_character ?? "\n",
     systemPrompt: values.system_prompt ?? "",
+    callsInParallel: grammar?.parallel_calls,
     noAction: disable_no_action || grammar?.disable ? undefined : noAction,
   };
 }

@@ -45,11 +45,12 @@ export function parseYaml(text: string, name: string): YamlValue[] {
   const strays = new Set(
     errors.filter(({ code, pos }) => code === "BAD_DQ_ESCAPE" && text[pos[0] + 1] === "'").map(({ pos }) => pos[0]),
   );
-  if (strays.size > 0)
-    {return parseYaml(
+  if (strays.size > 0) {
+    return parseYaml(
       text.replace(/\\/g, (slash, at: number) => (strays.has(at) ? "" : slash)),
       name,
-    );}
+    );
+  }
   const refuse = (place: string, problem: string): PaddockError =>
     new PaddockError("invalid_config", `${name}${place}: it is not valid YAML (${problem.slice(0, 200)}). Correct it.`);
   if (errors[0]) throw refuse(`, line ${lines.linePos(errors[0].pos[0]).line}`, errors[0].message);

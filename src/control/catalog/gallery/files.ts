@@ -80,8 +80,9 @@ async function download(given: RemoteFile, path: string, fetching: Fetching): Pr
   try {
     await complete(file, partial, fetching);
   } catch (error) {
-    if ((await fileSize(partial)) === 0)
-      {for (const each of [partial, `${partial}.validator`]) await rm(each, { force: true });}
+    if ((await fileSize(partial)) === 0) {
+      for (const each of [partial, `${partial}.validator`]) await rm(each, { force: true });
+    }
     throw error;
   }
   const checksum = file.sha256 && (await hashFile(partial));

@@ -118,8 +118,9 @@ export class Galleries {
   private async read(url: string, signal: AbortSignal): Promise<Record<string, unknown>[]> {
     const text = await readUri(url, { hub: this.services.hub, signal });
     const list = parseYaml(text, shownUri(url))[0]?.value ?? [];
-    if (!Array.isArray(list))
-      {throw new PaddockError("invalid_config", `${shownUri(url)} is not a list of models. Give a gallery's index.`);}
+    if (!Array.isArray(list)) {
+      throw new PaddockError("invalid_config", `${shownUri(url)} is not a list of models. Give a gallery's index.`);
+    }
     const index = list.filter(isRecord).filter(({ name }) => name != null);
     if (text.length > KEPT_FROM_CHARS) this.indexes.set(url, index);
     return index;

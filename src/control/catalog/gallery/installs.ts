@@ -48,8 +48,9 @@ export class Installs {
       .execute();
     const same = queued.find((row) => row.request === request);
     if (same) return same.id;
-    if (queued.length >= MAX_QUEUED)
-      {throw new PaddockError("overloaded", `${MAX_QUEUED} installs are waiting already. Try again later.`);}
+    if (queued.length >= MAX_QUEUED) {
+      throw new PaddockError("overloaded", `${MAX_QUEUED} installs are waiting already. Try again later.`);
+    }
     await this.db
       .deleteFrom("installs")
       .where("state", "!=", "queued")

@@ -138,8 +138,9 @@ export async function planInstall(
     ...new Map([base, entry, apply].flatMap((each) => each?.files ?? []).map((file) => [file.filename, file])).values(),
   ];
   const templates = (base?.prompt_templates ?? []).map((each): [string, string] => [`${each.name}.tmpl`, each.content]);
-  for (const filename of [...files.map((file) => file.filename), ...templates.map(([each]) => each)])
-    {pathIn(folder, filename);}
+  for (const filename of [...files.map((file) => file.filename), ...templates.map(([each]) => each)]) {
+    pathIn(folder, filename);
+  }
   const hasConfig = Object.keys(config).length > 0;
   if (hasConfig) checkValues(config);
   return { name, files, templates, config: hasConfig ? { ...config, name } : undefined };

@@ -51,8 +51,9 @@ export async function removeInstalled(folder: string, configFile: string, kept: 
   for (const path of own?.paths.filter((each) => !shared.has(each)) ?? []) {
     await rm(path, { force: true });
     // It fails at the first folder that still holds something.
-    for (let parent = dirname(path); parent !== folder; parent = dirname(parent))
-      {await rmdir(parent).catch(() => undefined);}
+    for (let parent = dirname(path); parent !== folder; parent = dirname(parent)) {
+      await rmdir(parent).catch(() => undefined);
+    }
   }
   await rm(join(folder, PREFIX + basename(configFile)), { force: true });
 }

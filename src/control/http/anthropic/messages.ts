@@ -22,8 +22,9 @@ const DELTAS = {
 } as const;
 
 function contentOf(block: Block): object {
-  if (block.kind === "call")
-    {return { type: "tool_use", id: block.id, name: block.name, input: parsedArguments(block) ?? {} };}
+  if (block.kind === "call") {
+    return { type: "tool_use", id: block.id, name: block.name, input: parsedArguments(block) ?? {} };
+  }
   return block.kind === "text"
     ? { type: "text", text: block.text }
     : { type: "thinking", thinking: block.text, signature: "" };
@@ -83,13 +84,14 @@ async function create(context: Context, services: Services): Promise<Response> {
     stop_sequence: null,
     usage: usageOf(reply),
   };
-  if (body.stream)
-    {return streamed(context, {
+  if (body.stream) {
+    return streamed(context, {
       framing: "named",
       events: eventsOf(reply, message, body),
       failed: anthropicError,
       close,
-    });}
+    });
+  }
   const ending = await endingOf(reply).finally(close);
   return context.json({
     ...message,

@@ -108,7 +108,7 @@ export function askOf(body: MessagesBody): Ask {
       messages: [...(system ? [{ role: "system" as const, content: system }] : []), ...body.messages.flat()],
       tools: body.tools?.map((tool) => toTool({ ...tool, parameters: tool.input_schema })),
       choice: choice?.type === "tool" ? { name: choice.name } : choice?.type === "any" ? "required" : choice?.type,
-      isParallel: !choice?.disable_parallel_tool_use,
+      isParallel: choice?.disable_parallel_tool_use == null ? undefined : !choice.disable_parallel_tool_use,
       format: output_config?.format ?? body.output_format ?? undefined,
       templateOptions: defined({
         enable_thinking: thinking && thinking.type !== "disabled",

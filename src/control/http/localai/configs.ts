@@ -26,8 +26,9 @@ async function configIn(context: Context, folder: string): Promise<{ name: strin
   const text = decodeText(await bodyOf(context, MAX_CONFIG_BYTES), "The config");
   try {
     const [{ value, lineOf } = { value: undefined, lineOf: () => 1 }, ...more] = parseYaml(text, "The config");
-    if (!isRecord(value) || !/^[^.\s]/.test(nameIn(value, "")) || more.length > 0)
-      {throw new Error("The body must be one model's config, with a name.");}
+    if (!isRecord(value) || !/^[^.\s]/.test(nameIn(value, "")) || more.length > 0) {
+      throw new Error("The body must be one model's config, with a name.");
+    }
     await readConfig(value, new ConfigPlace(folder, "The config", lineOf, () => undefined));
     return { name: nameIn(value, ""), text: text.trimStart().startsWith("{") ? stringify(value) : text };
   } catch (error) {
@@ -65,14 +66,16 @@ export function configRoutes({ folder }: Services): Hono {
     })
     .post("/models/edit/:name{.+}", allow("admin"), async (context) => {
       const own = await ownConfig(folder, context.req.param("name"));
-      if (!own)
-        {throw new PaddockError(
+      if (!own) {
+        throw new PaddockError(
           "model_not_found",
           "The models folder has no config of that name. Add it with POST /models/import.",
-        );}
+        );
+      }
       const { name, text } = await configIn(context, folder.path);
-      if (own.others.some((other) => other.name === name && !other.isLoose))
-        {throw new PaddockError("conflict", `Another config is named ${name}. Choose another name.`);}
+      if (own.others.some((other) => other.name === name && !other.isLoose)) {
+        throw new PaddockError("conflict", `Another config is named ${name}. Choose another name.`);
+      }
       return written(context, own.entry.file, text);
     });
 }

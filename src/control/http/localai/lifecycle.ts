@@ -53,8 +53,9 @@ export function backendRoutes(services: Services): Hono {
       });
     })
     .post("/backend/shutdown", allow("admin"), async (context) => {
-      for (const { key } of await workersOf(services, await nameIn(context)))
-        {await services.runtime.stop(key, "was shut down by an admin");}
+      for (const { key } of await workersOf(services, await nameIn(context))) {
+        await services.runtime.stop(key, "was shut down by an admin");
+      }
       return context.json({ message: "model stopped" });
     });
 }

@@ -97,8 +97,9 @@ async function answer(
     for await (const event of blocksOf(reply)) {
       if (event.type === "end") yield line([], figuresOf(event));
       // A call goes whole, since its arguments are an object.
-      else if (event.type === (event.block.kind === "call" ? "close" : "more"))
-        {yield line([{ ...event.block, ...("text" in event && { text: event.text }) }]);}
+      else if (event.type === (event.block.kind === "call" ? "close" : "more")) {
+        yield line([{ ...event.block, ...("text" in event && { text: event.text }) }]);
+      }
     }
   }
   if (ask.stream) return streamed(context, { framing: "lines", events: events(), failed: ollamaError, close });

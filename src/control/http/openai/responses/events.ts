@@ -99,9 +99,9 @@ export class Run {
         this.blocks.push(block);
         yield this.event("output_item.added", { output_index: block.index, item: this.itemOf(block, "in_progress") });
         if (!isCall) yield this.event("content_part.added", { ...place, part: partOf(block) });
-      } else if (event.type === "more")
-        {yield this.event(`${STREAMS[block.kind]}.delta`, { ...place, delta: event.text, logprobs });}
-      else {
+      } else if (event.type === "more") {
+        yield this.event(`${STREAMS[block.kind]}.delta`, { ...place, delta: event.text, logprobs });
+      } else {
         const whole = isCall ? { name: block.name, arguments: block.text } : { text: block.text, logprobs };
         yield this.event(`${STREAMS[block.kind]}.done`, { ...place, ...whole });
         if (!isCall) yield this.event("content_part.done", { ...place, part: partOf(block) });
@@ -126,8 +126,9 @@ export class Run {
 
   private itemOf(block: Block, status: Status): object {
     const [id, content] = [this.idOf(block), status === "in_progress" ? [] : [partOf(block)]];
-    if (block.kind === "call")
-      {return { type: "function_call", id, status, call_id: block.id, name: block.name, arguments: block.text };}
+    if (block.kind === "call") {
+      return { type: "function_call", id, status, call_id: block.id, name: block.name, arguments: block.text };
+    }
     return block.kind === "text"
       ? { type: "message", id, status, role: "assistant", content }
       : { type: "reasoning", id, summary: [], content };

@@ -78,10 +78,12 @@ export type ResponseBody = z.infer<typeof responseSchema>;
 function messagesOf(items: readonly Item[]): Message[] {
   const messages: Message[] = [];
   for (const item of items) {
-    if (item.type === "message")
-      {messages.push({ role: item.role === "developer" ? "system" : item.role, content: item.content });}
-    if (item.type === "function_call_output")
-      {messages.push({ role: "tool", content: item.output, callId: item.call_id });}
+    if (item.type === "message") {
+      messages.push({ role: item.role === "developer" ? "system" : item.role, content: item.content });
+    }
+    if (item.type === "function_call_output") {
+      messages.push({ role: "tool", content: item.output, callId: item.call_id });
+    }
     if (item.type !== "function_call") continue;
     if (messages.at(-1)?.role !== "assistant") messages.push({ role: "assistant", content: "" });
     ((messages.at(-1) as Message).calls ??= []).push({ id: item.call_id, name: item.name, arguments: item.arguments });

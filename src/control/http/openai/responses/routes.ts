@@ -57,8 +57,9 @@ export function responseRoutes(services: Services): Hono {
       );
     }
     const events = run.events(replies[0] as Reply);
-    if (body.stream)
-      {return streamed(context, { framing: "named", events, failed: (failure) => run.fail(failure), close });}
+    if (body.stream) {
+      return streamed(context, { framing: "named", events, failed: (failure) => run.fail(failure), close });
+    }
     async function finish(): Promise<void> {
       try {
         while (!(await events.next()).done);
