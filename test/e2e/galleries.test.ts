@@ -96,6 +96,7 @@ test.each([
   ["prying", /story.txt, which is on this machine/],
   ["gone", /gone.gguf answered HTTP 404/],
   ["tin", /No gallery has a model named tin. Similar ones: tiny/],
+  ["a/missing", /a\/missing was not found/],
   ["oci://a/b", /OCI images are not supported/],
 ])("%s is refused, and leaves nothing behind", async (id, message) => {
   const before = visible(server.folder);

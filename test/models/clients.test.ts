@@ -107,12 +107,17 @@ test("the Python clients chat, call and embed, plain and streamed", async () => 
   expect([results.openai.width, results.ollama.width]).toEqual([384, 384]);
 });
 
-test("a cross-encoder puts the answer first", async () => {
+test("a cross-encoder gives the logits that transformers does for each pair", async () => {
   const documents = ["Bananas are yellow.", "Berlin is known for its museums.", "Berlin has 3.5 million inhabitants."];
   const { results } = await server.ok("/v1/rerank", {
     model: "reranker",
     query: "How many people live in Berlin?",
     documents,
   });
-  expect(results.map(({ index }) => index)).toEqual([2, 1, 0]);
+  const expected = [
+    [2, 8.642],
+    [1, -4.295],
+    [0, -11.066],
+  ].map(([index, logit]) => [index, expect.closeTo(logit, 1)]);
+  expect(results.map(({ index, relevance_score }) => [index, relevance_score])).toEqual(expected);
 });

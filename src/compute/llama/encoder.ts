@@ -4,6 +4,7 @@ import { PaddockError } from "../../common/errors.js";
 import { llama, type Pointer } from "./api.js";
 import { takeNativeErrors } from "./backend.js";
 import type { Model } from "./model.js";
+import type { PairInput } from "./segments.js";
 
 /** Runs a model such as BERT, which reads a whole text at once and pools it into one vector. */
 export class Encoder {
@@ -14,6 +15,7 @@ export class Encoder {
     model: Model,
     private readonly maxTokens: number,
     threads: number,
+    private readonly pairInput?: PairInput,
   ) {
     const pointer = llama.contextInit(model.pointer, {
       ...llama.contextDefaults(),
@@ -46,8 +48,14 @@ export class Encoder {
         `The text has ${tokens.length} tokens, and the model reads ${this.maxTokens}. Shorten it.`,
       );
     }
-    const unset = { embd: null, pos: null, n_seq_id: null, seq_id: null, logits: null };
-    const status = llama.encode(this.pointer, { ...unset, n_tokens: tokens.length, token: Int32Array.from(tokens) });
+    const embd = this.pairInput?.(tokens) ?? null;
+    const unset = { pos: null, n_seq_id: null, seq_id: null, logits: null };
+    const status = llama.encode(this.pointer, {
+      ...unset,
+      n_tokens: tokens.length,
+      embd,
+      token: embd ? null : Int32Array.from(tokens),
+    });
     const pooled = status === 0 ? llama.pooled(this.pointer, 0) : null;
     if (!pooled) {
       throw new PaddockError(

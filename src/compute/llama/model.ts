@@ -62,6 +62,10 @@ export class Model {
     return llama.modelLayers(this.pointer) + 1;
   }
 
+  get separator(): number {
+    return llama.vocabSeparator(llama.modelVocab(this.pointer));
+  }
+
   get heads(): number {
     return llama.modelHeads(this.pointer);
   }

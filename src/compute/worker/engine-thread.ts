@@ -17,6 +17,7 @@ import { LlamaContext, type SequenceContext } from "../llama/context.js";
 import { Encoder } from "../llama/encoder.js";
 import type { Model } from "../llama/model.js";
 import { loadPlaced } from "../llama/placement.js";
+import { pairInputOf } from "../llama/segments.js";
 import { Turn, TurnGate } from "../turn.js";
 import { Doorbell } from "./doorbell.js";
 import {
@@ -52,10 +53,12 @@ interface Ready {
 }
 
 /** An encoder has no choices to measure. */
-function prepareEncoder(model: Model, placement: Placement): Ready {
+async function prepareEncoder(model: Model, placement: Placement): Promise<Ready> {
   const { contextTokens, poolTokens: cells, sequences, tuning: given } = start;
   const threads = "fixed" in given ? (threadCountsOf(given)[0] ?? 1) : given.prefillThreads;
-  const context = new EncoderContext(new Encoder(model, contextTokens, threads), { cells, sequences });
+  const isBert = model.metadata("tokenizer.ggml.model") === "bert";
+  const pairInput = isBert ? await pairInputOf(start.modelPath, model.separator) : undefined;
+  const context = new EncoderContext(new Encoder(model, contextTokens, threads, pairInput), { cells, sequences });
   const sizes = { batchTokens: contextTokens, chunkTokens: contextTokens };
   const tuning = { flashAttention: true, decodeThreads: threads, prefillThreads: threads, ...sizes };
   return { model, context, loaded: { placement, tuning } };

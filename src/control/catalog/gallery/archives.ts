@@ -62,7 +62,7 @@ async function* streamedMembers(path: string): AsyncGenerator<Member> {
 export async function unpack(
   path: string,
   signal: AbortSignal,
-  makeWay: (path: string) => Promise<void>,
+  makeWay: (path: string) => Promise<unknown>,
 ): Promise<string[]> {
   const folder = dirname(path);
   const staging = join(folder, `.${basename(path)}.unpacked`);

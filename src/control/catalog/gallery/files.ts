@@ -67,8 +67,12 @@ async function complete({ uri, sha256 }: RemoteFile, partial: string, fetching: 
   await withRetries(appendRest, { position: () => reached });
 }
 
-export async function makeWay(path: string, ours: Fetching["ours"]): Promise<void> {
-  if (!ours?.has(path) && (await fileSize(path)) !== undefined) await rename(path, `${path}.${Date.now()}.replaced`);
+/** Returns where the file that was there has gone. */
+export async function makeWay(path: string, ours?: Fetching["ours"]): Promise<string | undefined> {
+  if (ours?.has(path) || (await fileSize(path)) === undefined) return undefined;
+  const aside = `${path}.${Date.now()}.replaced`;
+  await rename(path, aside);
+  return aside;
 }
 
 async function download(given: RemoteFile, path: string, fetching: Fetching): Promise<string[]> {

@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { stringify } from "yaml";
 import { digestOf } from "../../../common/digest.js";
@@ -63,17 +63,33 @@ export async function install(
     const written = await fetchFile(file, { folder, hub, signal, ours, onProgress });
     await claim([...written, ...[pathIn(folder, file.filename)].filter((path) => ours.has(path))]);
   }
+  const replaced = new Map<string, string | undefined>();
   for (const [filename, text] of config
     ? [...templates, [configFileOf(name), stringify(config)] as const]
     : templates) {
     const path = pathIn(folder, filename);
     const isSame = (await readFile(path, "utf8").catch(() => undefined)) === text;
     // Someone may have edited it, even if an install wrote it.
-    if (!isSame) await makeWay(path, undefined).then(() => writeWhole(path, text));
+    if (!isSame) {
+      replaced.set(path, await makeWay(path));
+      await writeWhole(path, text);
+    }
     if (!isSame || ours.has(path)) await claim([path]);
   }
   report({ name, filename: configFileOf(name), doneBytes: 0, share: 1 });
-  await folderModels.prove(name, signal);
+  try {
+    await folderModels.prove(name, signal);
+  } catch (error) {
+    signal.throwIfAborted();
+    // Downloads stay, for another try.
+    for (const [path, aside] of replaced) await (aside ? rename(aside, path) : rm(path));
+    await writeRecord(
+      folder,
+      name,
+      [...owned].filter((path) => !replaced.has(path) || ours.has(path)),
+    );
+    throw error;
+  }
   await writeRecord(folder, name, owned, digestOf(apply));
 }
 

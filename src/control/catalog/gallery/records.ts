@@ -39,7 +39,10 @@ export async function readRecords(folder: string): Promise<InstallRecord[]> {
 
 export function writeRecord(folder: string, name: string, paths: Iterable<string>, request?: string): Promise<void> {
   const files = [...paths].map((path) => ({ filename: relative(folder, path) }));
-  return writeWhole(join(folder, PREFIX + configFileOf(name)), stringify({ name, request, files }));
+  const path = join(folder, PREFIX + configFileOf(name));
+  return files.length > 0 || request
+    ? writeWhole(path, stringify({ name, request, files }))
+    : rm(path, { force: true });
 }
 
 /** Deletes the config, and what its install wrote that is not among `kept`. */
