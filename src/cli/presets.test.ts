@@ -6,7 +6,7 @@ const PRESET = {
   ...{
     temp: 0.7,
     top_k: 0,
-    min_p: 0.05,
+    min_p: "0.05",
     rep_pen: 1.1,
     rep_pen_range: 0,
     genamt: 350,

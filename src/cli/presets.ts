@@ -58,8 +58,17 @@ function breakersIn(value: unknown, path: string): unknown {
   }
 }
 
+/** Some versions save a slider's number as text. NaN would travel as null, which means "not set". */
+const asSetting = (value: unknown): unknown =>
+  typeof value === "string" && /^-?[\d.]+$/.test(value)
+    ? Number(value)
+    : typeof value === "number" && !Number.isFinite(value)
+      ? String(value)
+      : value;
+
 /** As `generation_params`. The server checks the ranges. */
-export function fromPreset(preset: Record<string, unknown>, path: string): Record<string, unknown> {
+export function fromPreset(saved: Record<string, unknown>, path: string): Record<string, unknown> {
+  const preset = Object.fromEntries(Object.entries(saved).map(([key, value]) => [key, asSetting(value)]));
   const same = defined(
     Object.fromEntries(
       Object.entries(NAMES).map(([ours, theirs]) => [
@@ -85,7 +94,7 @@ export function fromPreset(preset: Record<string, unknown>, path: string): Recor
     repeat_last_n: windowOf(preset.rep_pen_range),
     dry_penalty_last_n: windowOf(preset.dry_penalty_last_n),
     dry_sequence_breakers: breakersIn(preset.dry_sequence_breakers, path),
-    ...bansIn(preset.banned_tokens),
+    ...bansIn(saved.banned_tokens),
   });
 }
 

@@ -1,20 +1,35 @@
 import type { SamplerStep, Sampling } from "../../common/protocol/worker.js";
 
+type Numbers = ArrayLike<number>;
+
 /** The tokens that may still be drawn. The likeliest has a logit of 0. */
 export interface Choices {
   ids: number[];
   logits: number[];
 }
 
-export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
-
-export function probabilitiesOf({ logits }: Choices): number[] {
-  const weights = logits.map(Math.exp);
-  const total = sum(weights);
-  return weights.map((weight) => weight / total);
+// Plain loops, since with no top-k these run over the whole vocabulary for every token.
+export function sum(values: Numbers): number {
+  let total = 0;
+  for (let place = 0; place < values.length; place++) total += values[place] as number;
+  return total;
 }
 
-const entropyOf = (probabilities: readonly number[]): number =>
+export function probabilitiesOf({ logits }: Choices): Float64Array {
+  const weights = new Float64Array(logits.length);
+  for (let place = 0; place < logits.length; place++) weights[place] = Math.exp(logits[place] as number);
+  const total = sum(weights);
+  for (let place = 0; place < logits.length; place++) (weights[place] as number) /= total;
+  return weights;
+}
+
+export function placesWhere(values: Numbers, isKept: (value: number) => boolean): number[] {
+  const places: number[] = [];
+  for (let place = 0; place < values.length; place++) if (isKept(values[place] as number)) places.push(place);
+  return places;
+}
+
+const entropyOf = (probabilities: Float64Array): number =>
   -sum(probabilities.map((p) => (p > 0 ? p * Math.log(p) : 0)));
 
 export function keep({ ids, logits }: Choices, places: readonly number[]): Choices {
@@ -25,14 +40,11 @@ export function keep({ ids, logits }: Choices, places: readonly number[]): Choic
   };
 }
 
-export const placesWhere = (values: readonly number[], isKept: (value: number) => boolean): number[] =>
-  [...values.keys()].filter((place) => isKept(values[place] as number));
-
-export const largestFirst = (values: readonly number[], places: number[] = [...values.keys()]): number[] =>
+export const largestFirst = (values: Numbers, places: number[] = placesWhere(values, () => true)): number[] =>
   places.sort((a, b) => (values[b] as number) - (values[a] as number));
 
 /** The first of `places` that hold `mass` between them. */
-function holding(places: number[], probabilities: readonly number[], mass: number): number[] {
+function holding(places: number[], probabilities: Float64Array, mass: number): number[] {
   let count = 0;
   for (let held = 0; count < places.length && held < mass; count++) {
     held += probabilities[places[count] as number] as number;
@@ -52,6 +64,7 @@ export const STEPS: Record<SamplerStep, (choices: Choices, settings: Sampling, c
   temperature(choices, settings) {
     const temperature = temperatureFor(choices, settings);
     if (temperature === 0) return keep(choices, [choices.logits.indexOf(0)]);
+    if (temperature === 1) return choices;
     return { ids: choices.ids, logits: choices.logits.map((logit) => logit / temperature) };
   },
 

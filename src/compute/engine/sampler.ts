@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { PaddockError } from "../../common/errors.js";
-import { SAMPLER_STEPS, type Sampling } from "../../common/protocol/worker.js";
+import { SAMPLER_STEPS, type SamplerStep, type Sampling } from "../../common/protocol/worker.js";
 import { dryPenalties } from "./dry.js";
-import { largest, maximum } from "./logits.js";
+import { largest, maximum, notANumber } from "./logits.js";
 import { Mirostat } from "./mirostat.js";
-import { type Choices, STEPS, sum } from "./sampler-steps.js";
+import { type Choices, placesWhere, probabilitiesOf, STEPS } from "./sampler-steps.js";
 
 /** After this many refused draws, it is quicker to ask about every token. */
 const MAX_REDRAWS = 8;
@@ -43,7 +43,7 @@ export class Sampler {
   sample(given: Float32Array, { allowed, refuses }: Restriction = {}): number {
     const logits = allowed || refuses ? given.slice() : given;
     const originals = this.penalize(logits);
-    allowed?.forEach((isAllowed, id) => isAllowed || (logits[id] = -Infinity));
+    for (let id = 0; allowed && id < allowed.length; id++) if (!allowed[id]) logits[id] = -Infinity;
     let drawn = this.draw(logits, "");
     for (let attempt = 1; drawn && refuses?.(drawn.token); attempt++) {
       logits[drawn.token] = -Infinity;
@@ -98,28 +98,36 @@ export class Sampler {
 
   private draw(logits: Float32Array, attempt: string): { token: number; probability: number } | undefined {
     const choices = this.choices(logits);
-    const weights = choices.logits.map(Math.exp);
-    const total = sum(weights);
-    let remaining = this.random(attempt) * total;
+    const probabilities = probabilitiesOf(choices);
+    let remaining = this.random(attempt);
     const place = Math.max(
       0,
-      weights.findIndex((weight) => (remaining -= weight) < 0),
+      probabilities.findIndex((probability) => (remaining -= probability) < 0),
     );
     const token = choices.ids[place];
-    return token === undefined ? undefined : { token, probability: (weights[place] as number) / total };
+    return token === undefined ? undefined : { token, probability: probabilities[place] as number };
+  }
+
+  /** The first cut is much quicker on the logits themselves, where it goes by rank or by min-p. */
+  private shortlist(logits: Float32Array, order: readonly SamplerStep[]): number[] {
+    const { temperature, topK, topP, minP, typicalP, xtc, dynamicTemperature } = this.settings;
+    const cuts = { temperature: dynamicTemperature, top_k: topK, top_p: topP < 1, min_p: minP, typ_p: typicalP, xtc };
+    const at = order.findIndex((step) => cuts[step]);
+    const isHeated = order.slice(0, at < 0 ? undefined : at).includes("temperature");
+    if (isHeated && temperature === 0) return largest(logits, 1);
+    if (order[at] === "top_k" && topK < logits.length) return largest(logits, topK);
+    const floor =
+      order[at] === "min_p" ? maximum(logits) + (isHeated ? temperature : 1) * Math.log(minP) : -Number.MAX_VALUE;
+    return placesWhere(logits, (logit) => logit >= floor);
   }
 
   private choices(logits: Float32Array): Choices {
     const { settings, mirostat } = this;
     const order = mirostat ? (["temperature"] as const) : (settings.order ?? SAMPLER_STEPS);
-    const isPlain = !settings.dynamicTemperature;
-    // A first cut by rank is much quicker on the logits themselves.
-    const cutsFirst = order.find((step) => step !== "temperature" || !isPlain) === "top_k" && settings.topK > 0;
-    const count = isPlain && settings.temperature === 0 && !settings.xtc ? 1 : cutsFirst ? settings.topK : Infinity;
-    const ids = count < logits.length ? largest(logits, count) : [];
-    if (count >= logits.length) logits.forEach((logit, id) => logit > -Infinity && ids.push(id));
+    const ids = this.shortlist(logits, order);
     if (ids.length === 0) return { ids, logits: [] };
-    const top = count < logits.length ? (logits[ids[0] as number] as number) : maximum(logits);
+    const top = ids.reduce((most, id) => Math.max(most, logits[id] as number), -Infinity);
+    if (top === Infinity) throw notANumber();
     const choices = order.reduce<Choices>((left, step) => STEPS[step](left, settings, () => this.random("/xtc")), {
       ids,
       logits: ids.map((id) => (logits[id] as number) - top),
