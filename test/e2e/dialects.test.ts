@@ -439,8 +439,9 @@ describe("SillyTavern's llama.cpp mode", () => {
     ] = [await server.ok("/tokenize", { model, content: "#" }), await ask({})];
     expect([/ab|aa/i.test(plain), plain.includes("#")]).toEqual([true, true]);
     expect(await ask({ banned_strings: ["AB", "aa"] })).not.toMatch(/ab|aa/i);
-    for (const bans of [{ logit_bias: [[c, false]] }, { custom_token_bans: `${c}` }, { logit_bias: { [c]: -100 } }])
+    for (const bans of [{ logit_bias: [[c, false]] }, { custom_token_bans: `${c}` }, { logit_bias: { [c]: -100 } }]) {
       expect(await ask(bans)).not.toContain("#");
+    }
   });
 });
 

@@ -121,8 +121,9 @@ test.each([
   config("bad", more);
   expect(await names()).toEqual(["gpt-3.5-turbo", "Loose-Model.gguf"]);
   expect(await refusal(chat("bad"))).toMatch(message);
-  if (!more.startsWith("disabled"))
+  if (!more.startsWith("disabled")) {
     expect(logged("problem").at(-1)).toMatch(new RegExp(message.source.replace(/^\^\d+ /, "")));
+  }
   rmSync(join(server.folder, "bad.yaml"));
 });
 
@@ -179,6 +180,16 @@ test("configs are added and changed through the API, if they would work", async 
   expect(readFileSync(join(server.folder, "new.yaml"), "utf8")).toMatch(/^# Kept/);
 });
 
+test("a request with no model downloads none that is unlikely to serve it, and a PEFT adapter needs a checkpoint", async () => {
+  server.write("a-large.yaml", "name: a-large\nparameters: {model: a/large}");
+  expect((await server.call("/v1/embeddings", { input: "a" })).status).toBe(404);
+  expect(hub.requests).toEqual([]);
+  config("a-large", "lora_adapter: a/peft");
+  await server.ok("/models/reload", {});
+  expect(await refusal(chat("a-large"))).toMatch(/line 4, lora_adapter: A PEFT adapter is merged into a checkpoint/);
+  rmSync(join(server.folder, "a-large.yaml"));
+});
+
 test("a GGUF adapter gives what the merged weights do", async () => {
   const [a, b] = [
     floatTensor([2, 96], (index) => Math.sin(index) / 2),
@@ -232,11 +243,12 @@ describe("embeddings and reranking", () => {
     );
     const { data, usage } = await server.openai.embeddings.create({ model: "text-embedding-ada-002", input: texts });
     const { answer } = encoderOf(await convertFolder(embedder));
-    for (const { embedding, index } of data)
+    for (const { embedding, index } of data) {
       expect([cosine(embedding, answer(texts[index])), Math.hypot(...embedding)]).toEqual([
         expect.closeTo(1, 4),
         expect.closeTo(1, 4),
       ]);
+    }
     const { tokens } = await server.ok("/v1/tokenize", { model: "text-embedding-ada-002", content: texts[0] });
     expect((await server.ok("/embeddings", { input: tokens })).data[0].embedding[0]).toBeCloseTo(
       data[0].embedding[0],

@@ -14,10 +14,15 @@ async function runJob({ url, json }: ClientOptions, path: string, body: object, 
   const [client, line] = [new Client(url), new ProgressLine()];
   const { uuid } = await client.json<{ uuid: string }>(path, body);
   let job: JobInfo;
+  let hasSaid = false;
   try {
     while (!(job = await client.json<JobInfo>(`/models/jobs/${uuid}`)).processed) {
       if (job.total_bytes > 0) {
         line.showCount(job.progress, 100, printable(`${job.file_name}: ${job.downloaded_size} of ${job.file_size}`));
+      }
+      if (!hasSaid && /\.yaml$/.test(job.file_name)) {
+        console.error("Fetching and converting the weights. It goes on if you leave.");
+        hasSaid = true;
       }
       await delay(POLL_MS);
     }

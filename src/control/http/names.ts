@@ -2,7 +2,6 @@ import type { Context, HonoRequest } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../common/errors.js";
 import { boundedArray } from "../../common/validation.js";
-import type { Entry } from "../catalog/folder/scan.js";
 import { type Model, workersUsedBy } from "../catalog/models.js";
 import type { WorkerStatus } from "../runtimes/runtime.js";
 import { secretIn } from "./identify.js";
@@ -67,22 +66,6 @@ async function isKnown({ endpoints, models, folder, submissions }: Services, nam
   );
 }
 
-/** The first of the folder that is able. One that would have to be downloaded or built first is passed over, unless it is all there is. */
-async function firstAble(
-  services: Services,
-  isAble: (model: Model) => boolean,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const entries = await services.folder.listed();
-  const isHere = (entry: Entry): boolean =>
-    "config" in entry && "path" in entry.config.weights && entry.config.downloads.length === 0;
-  for (const { name } of entries.toSorted((a, b) => Number(isHere(b)) - Number(isHere(a)))) {
-    const model = await services.folderModels.find(name, signal).catch(() => signal.throwIfAborted());
-    if (model && isAble(model)) return name;
-  }
-  return undefined;
-}
-
 const canWrite = ({ members }: Model): boolean => (members[0]?.recipe.local?.kind ?? "language") === "language";
 
 /** What a client's `model` field stands for: itself, the default model or, when it is absent, whatever there is. */
@@ -93,7 +76,7 @@ export async function nameMeant(
   isAble = canWrite,
 ): Promise<string> {
   const { defaultModel, models, folder } = services;
-  const { signal } = context.req.raw;
+  const [{ signal }, writes] = [context.req.raw, isAble === canWrite];
   if (given && (await isKnown(services, given))) return given;
   if (given && !defaultModel) {
     const { code, message } = await models.notFound(given);
@@ -106,8 +89,8 @@ export async function nameMeant(
   const secret = given ? undefined : secretIn(context.req as HonoRequest);
   if (secret && (await folder.all()).some(({ name }) => name === secret)) return secret;
   const name =
-    (isAble === canWrite ? (defaultModel ?? (await models.servingNames())[0]?.name) : undefined) ??
-    (await firstAble(services, isAble, signal)) ??
+    (writes ? (defaultModel ?? (await models.servingNames())[0]?.name) : undefined) ??
+    (await services.folderModels.first(isAble, ({ local }) => local.embeds !== writes, signal))?.name ??
     defaultModel;
   if (name) return name;
   throw await models.notFound("", "The request names no model.");

@@ -19,8 +19,9 @@ function wander(matcher, random) {
   const bytes = [];
   for (let state = matcher.start; bytes.length < 600; state = matcher.step(state, bytes.at(-1))) {
     const options = BYTES.filter((byte) => matcher.step(state, byte));
-    if (state.isComplete && (options.length === 0 || random() < 0.2))
+    if (state.isComplete && (options.length === 0 || random() < 0.2)) {
       return new TextDecoder("utf-8", { fatal: true }).decode(Buffer.from(bytes));
+    }
     expect(options.length, `a dead end after ${Buffer.from(bytes)}`).toBeGreaterThan(0);
     const closers = options.filter((byte) => CLOSERS.includes(byte));
     const from = closers.length > 0 && random() < 0.3 ? closers : options;
@@ -88,8 +89,9 @@ describe("a schema", () => {
         try {
           accepted += Math.sign(expectOnlyValid(each, 4));
         } catch (error) {
-          if (!(error instanceof PaddockError) || !/cannot be enforced|allows no value/.test(error.message))
+          if (!(error instanceof PaddockError) || !/cannot be enforced|allows no value/.test(error.message)) {
             throw error;
+          }
         }
       }),
       { numRuns: Number(process.env.RUNS ?? 250) },

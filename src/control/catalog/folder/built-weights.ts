@@ -4,15 +4,23 @@ import type { BlobFolder } from "../../../common/blobs/folder.js";
 import { defaultQuantization, expectedBytes } from "../../../common/checkpoint/quantization.js";
 import type { ModelSummary } from "../../../common/checkpoint/summary.js";
 import { digestOf } from "../../../common/digest.js";
-import { PaddockError } from "../../../common/errors.js";
 import type { HubAccess } from "../../../common/hub/repository.js";
 import { resolveSource } from "../../../common/hub/resolve.js";
 import type { LeasedLoop } from "../../db/leased-loop.js";
 import type { Database } from "../../db/schema.js";
 import type { Runtime } from "../../runtimes/runtime.js";
-import { artifactKey, isBuilt, knownSummary, requestBuild, summaryOf, untilBuilt } from "../artifacts.js";
+import {
+  artifactKey,
+  buildStatuses,
+  isBuilt,
+  knownSummary,
+  requestBuild,
+  summaryOf,
+  untilBuilt,
+} from "../artifacts.js";
 import { auxiliariesOf, setAuxiliary } from "../auxiliary.js";
 import type { ModelConfig } from "./config.js";
+import type { Sources } from "./weights.js";
 
 export interface BuildingServices {
   db: Database;
@@ -30,25 +38,19 @@ export interface Loaded {
   quantization: string;
 }
 
-/** A source, then the base that it is merged into if it is an adapter. Undefined for a GGUF file. */
-export function sourcesOf({ weights, adapters }: ModelConfig): [name: string, base?: string] | undefined {
-  const [merged, ...more] = adapters.filter((adapter) => "source" in adapter.weights);
-  if (!merged || !("source" in merged.weights)) return "source" in weights ? [weights.source] : undefined;
-  if ("source" in weights && more.length === 0 && merged.scale === 1) return [merged.weights.source, weights.source];
-  throw new PaddockError(
-    "invalid_config",
-    "A PEFT adapter is merged into a checkpoint, alone and at a scale of 1. Name the checkpoint as parameters.model, or give GGUF adapters.",
-  );
-}
-
 const purposeOf = (folder: string, sources: unknown): `folder:${string}` =>
   `folder:${digestOf(folder)}:${digestOf(sources)}`;
+
+export async function wasBuilt(db: Database, folder: string, sources: Sources): Promise<boolean> {
+  const [kept] = await auxiliariesOf(db, purposeOf(folder, sources));
+  return kept !== undefined && (await buildStatuses(db, [kept.model.artifact]))[0]?.state === "ready";
+}
 
 /** A repository stays at the commit that it was first built from, and then needs no network. */
 export async function buildWeights(
   { db, blobs, builds, hub: access, runtime }: BuildingServices,
   folder: string,
-  sources: [name: string, base?: string],
+  sources: Sources,
   signal: AbortSignal,
 ): Promise<Loaded> {
   const [[name, base], purpose] = [sources, purposeOf(folder, sources)];
@@ -84,7 +86,7 @@ export async function buildWeights(
 
 /** Leaves to the collector what was built for this folder, and is no longer named in it. */
 export async function releaseOthers(db: Database, folder: string, configs: readonly ModelConfig[]): Promise<void> {
-  const wanted = new Set(configs.map((config) => purposeOf(folder, sourcesOf(config))));
+  const wanted = new Set(configs.map((config) => purposeOf(folder, config.sources)));
   for (const { purpose } of await db.selectFrom("auxiliary_models").select("purpose").execute()) {
     if (!purpose.startsWith(`folder:${digestOf(folder)}:`) || wanted.has(purpose as `folder:${string}`)) continue;
     await db.deleteFrom("auxiliary_models").where("purpose", "=", purpose).execute();

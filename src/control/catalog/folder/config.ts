@@ -9,7 +9,7 @@ import type { GenerationParams } from "../generation-params.js";
 import type { LocalSettings } from "../recipe.js";
 import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
 import { goFormatterOf, readSlots } from "./templates.js";
-import { locateWeights, type Weights } from "./weights.js";
+import { locateWeights, type Sources, sourcesOf, type Weights } from "./weights.js";
 import type { YamlValue } from "./yaml.js";
 
 /** All of these are libllama here. */
@@ -47,6 +47,7 @@ export class ConfigPlace {
 export interface ModelConfig {
   weights: Weights;
   adapters: { weights: Weights; scale: number }[];
+  sources?: Sources;
   downloads: RemoteFile[];
   /** -1 is all that the model has. */
   contextTokens?: number;
@@ -130,6 +131,7 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
   const config: ModelConfig = {
     weights,
     adapters,
+    sources: await place.at([lora_adapter ? "lora_adapter" : "lora_adapters"], () => sourcesOf(weights, adapters)),
     downloads: [
       ...(values.download_files ?? []),
       ...[weights, ...adapters.map((each) => each.weights)].flatMap(

@@ -14,7 +14,8 @@ import { fetchFile } from "../gallery/files.js";
 import { defaultParams, type GenerationParams, TEMPERATURE_LAST } from "../generation-params.js";
 import type { Model } from "../models.js";
 import { type Recipe, servedContextTokens, workerNeeds } from "../recipe.js";
-import { buildWeights, type BuildingServices, type Loaded, releaseOthers, sourcesOf } from "./built-weights.js";
+import { buildWeights, type BuildingServices, type Loaded, releaseOthers, wasBuilt } from "./built-weights.js";
+import type { ModelConfig } from "./config.js";
 import { filesOf, type ModelsFolder, type Usable, versionOf } from "./models-folder.js";
 import { pathIn } from "./paths.js";
 import { requireGguf } from "./weights.js";
@@ -58,6 +59,24 @@ export class FolderModels {
     return unlessAborted(known.pending, signal);
   }
 
+  /** The first that is able. To find out, it downloads or builds only a config that `isLikely`, and that after the others. */
+  async first(
+    isAble: (model: Model) => boolean,
+    isLikely: (config: ModelConfig) => boolean,
+    signal: AbortSignal,
+  ): Promise<Model | undefined> {
+    const [here, likely] = [[] as string[], [] as string[]];
+    for (const entry of await this.services.folder.listed()) {
+      if ("config" in entry && (await this.isHere(entry.config))) here.push(entry.name);
+      else if ("config" in entry && isLikely(entry.config)) likely.push(entry.name);
+    }
+    for (const name of [...here, ...likely.slice(0, 1)]) {
+      const model = await this.find(name, signal).catch(() => signal.throwIfAborted());
+      if (model && isAble(model)) return model;
+    }
+    return undefined;
+  }
+
   /** After a change to its files: throws what a request for it would, short of loading it. */
   async prove(name: string, signal: AbortSignal): Promise<void> {
     await this.services.folder.all(0);
@@ -96,6 +115,12 @@ export class FolderModels {
     this.closed.abort();
   }
 
+  private async isHere(config: ModelConfig): Promise<boolean> {
+    const { db, folder } = this.services;
+    if (config.sources) return wasBuilt(db, folder.path, config.sources);
+    return !(await Promise.all(filesOf(config).map(fileSize))).includes(undefined);
+  }
+
   private async versionOf({ config }: Usable): Promise<string> {
     return digestOf([config, await Promise.all(filesOf(config).map(versionOf))]);
   }
@@ -127,7 +152,7 @@ export class FolderModels {
         await fetchFile(file, { folder: folder.path, hub, signal });
       }
     }
-    const sources = sourcesOf(config);
+    const { sources } = config;
     const weights = sources
       ? await buildWeights(this.services, folder.path, sources, signal)
       : await this.inPlace(filesOf(config)[0] as string);

@@ -66,3 +66,20 @@ export async function locateWeights(
     `There is no file ${name.slice(0, 200)} in the models folder. Add it, or name a repository as owner/name.`,
   );
 }
+
+/** What is built: a source, then the base that it is merged into if it is an adapter. */
+export type Sources = [name: string, base?: string];
+
+/** Undefined for a GGUF file. */
+export function sourcesOf(
+  weights: Weights,
+  adapters: readonly { weights: Weights; scale: number }[],
+): Sources | undefined {
+  const [merged, ...more] = adapters.filter((adapter) => "source" in adapter.weights);
+  if (!merged || !("source" in merged.weights)) return "source" in weights ? [weights.source] : undefined;
+  if ("source" in weights && more.length === 0 && merged.scale === 1) return [merged.weights.source, weights.source];
+  throw new PaddockError(
+    "invalid_config",
+    "A PEFT adapter is merged into a checkpoint, alone and at a scale of 1. Name the checkpoint as parameters.model, or give GGUF adapters.",
+  );
+}

@@ -76,7 +76,7 @@ export async function install(
     }
     if (!isSame || ours.has(path)) await claim([path]);
   }
-  report({ name, filename: configFileOf(name), doneBytes: 0, share: 1 });
+  report({ name, filename: configFileOf(name), doneBytes: 0, share: Math.sign(files.length) });
   try {
     await folderModels.prove(name, signal);
   } catch (error) {
