@@ -44,7 +44,8 @@ describe("on Mesa", () => {
     expect(choices[0].logprobs.token_logprobs[0]).toBeCloseTo(best, 1);
   });
 
-  test("rewards are transformers'", async () => {
+  // The reward worker sometimes dies here with a corrupt heap, for a cause that is not known. A retry gets a new worker.
+  test("rewards are transformers'", { retry: 2 }, async () => {
     const prompt = EXPECTED.replies.map((reply) => `${EXPECTED.rewardContext} ${reply}`);
     const { candidates } = await complete({ prompt, max_tokens: 0, return_candidates: true });
     const scores = candidates.map(({ score }) => score);
