@@ -4,7 +4,7 @@ import type { BlobFolder } from "../../common/blobs/folder.js";
 import { listSome, PaddockError } from "../../common/errors.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { WorkerSpec } from "../runtimes/runtime.js";
-import { artifactsOf, both, type Recipe, type RecipeWorkers, workersOf } from "./recipe.js";
+import { artifactsOf, both, type LocalSettings, type Recipe, type RecipeWorkers, workersOf } from "./recipe.js";
 
 const MAX_LISTED_NAMES = 50;
 
@@ -41,6 +41,9 @@ export function artifactsUsedBy(model: Definition | Model): string[] {
 export function workersUsedBy({ members }: Model): WorkerSpec[] {
   return [...new Map(members.flatMap(({ workers }) => both(workers)).map((worker) => [worker.key, worker])).values()];
 }
+
+/** Every submission is a language model. */
+export const kindOf = ({ members }: Model): LocalSettings["kind"] => members[0]?.recipe.local?.kind ?? "language";
 
 /** A folder goes by its own name, so that its path is shown to no one. */
 export const shortName = (source: string): string => (isAbsolute(source) ? basename(source) : source);

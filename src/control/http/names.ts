@@ -2,7 +2,7 @@ import type { Context, HonoRequest } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../common/errors.js";
 import { boundedArray } from "../../common/validation.js";
-import { type Model, workersUsedBy } from "../catalog/models.js";
+import { kindOf, type Model, workersUsedBy } from "../catalog/models.js";
 import type { WorkerStatus } from "../runtimes/runtime.js";
 import { secretIn } from "./identify.js";
 import type { Services } from "./services.js";
@@ -66,7 +66,7 @@ async function isKnown({ endpoints, models, folder, submissions }: Services, nam
   );
 }
 
-const canWrite = ({ members }: Model): boolean => (members[0]?.recipe.local?.kind ?? "language") === "language";
+const canWrite = (model: Model): boolean => kindOf(model) === "language";
 
 /** What a client's `model` field stands for: itself, the default model or, when it is absent, whatever there is. */
 export async function nameMeant(

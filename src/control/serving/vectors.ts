@@ -3,7 +3,7 @@ import { PaddockError } from "../../common/errors.js";
 import type { EmbedRequest } from "../../common/protocol/worker.js";
 import { dot } from "../../common/statistics/linear.js";
 import type { WorkerClient } from "../backends/worker/client.js";
-import type { Member, Model } from "../catalog/models.js";
+import { kindOf, type Member, type Model } from "../catalog/models.js";
 
 /** So that one large request does not hold a worker's queue. */
 const TEXTS_IN_CALL = 64;
@@ -26,13 +26,12 @@ export function canEmbed(model: Model): boolean {
   return kind === "embedder" || (kind === "language" && embeds === true);
 }
 
-export const canRerank = (model: Model): boolean => canEmbed(model) || memberOf(model).recipe.local?.kind === "reward";
+export const canRerank = (model: Model): boolean => canEmbed(model) || kindOf(model) === "reward";
 
 function refusal(model: Model, wanted: string, example: string): PaddockError {
-  const kind = memberOf(model).recipe.local?.kind ?? "language";
   return new PaddockError(
     "invalid_request",
-    `${model.name} is ${KIND_NAMES[kind]}, and gives no ${wanted}. Add a model that does, as with "paddock models install ${example}".`,
+    `${model.name} is ${KIND_NAMES[kindOf(model)]}, and gives no ${wanted}. Add a model that does, as with "paddock models install ${example}".`,
   );
 }
 

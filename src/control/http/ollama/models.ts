@@ -2,7 +2,7 @@ import { Hono } from "hono";
 import { z } from "zod";
 import { digestOf } from "../../../common/digest.js";
 import { boundedArray, validate } from "../../../common/validation.js";
-import type { Member, Model } from "../../catalog/models.js";
+import { kindOf, type Member, type Model } from "../../catalog/models.js";
 import { canEmbed, embed } from "../../serving/vectors.js";
 import { allow } from "../identify.js";
 import { allNames, loadedModels, modelAble } from "../names.js";
@@ -70,7 +70,7 @@ export function ollamaModelRoutes(services: Services): Hono {
       const body = validate(showSchema, await jsonBody(context), "request");
       const model = await modelAble(context, services, body.model ?? body.name);
       const { architecture, parameters, contextTokens } = generatorOf(model);
-      const writes = (model.members[0]?.recipe.local?.kind ?? "language") === "language";
+      const writes = kindOf(model) === "language";
       return context.json({
         modified_at: new Date(model.createdAt),
         details: detailsOf(model),
