@@ -19,8 +19,8 @@ const LAYERS = {
     "accounts",
     "db",
   ],
-  compute: ["job", "train", "worker", "engine", "convert", "llama"],
-  common: ["protocol", "examples", "prompt", "reply", "checkpoint", "hub", "blobs", "statistics"],
+  compute: ["job", "train", "worker", "bridge", "media", "engine", "convert", "llama"],
+  common: ["protocol", "audio", "examples", "prompt", "reply", "checkpoint", "hub", "blobs", "statistics"],
 };
 const FORBIDDEN_GROUPS = {
   control: ["cli", "compute"],
@@ -77,7 +77,11 @@ export default defineConfig(
       "react-hooks/exhaustive-deps": "error",
       "@typescript-eslint/no-restricted-imports": [
         "error",
-        { patterns: [{ regex: "/src/", allowTypeImports: true, message: "The console uses only the API." }] },
+        {
+          patterns: [
+            { regex: "/src/(?!common/audio/wav)", allowTypeImports: true, message: "The console uses only the API." },
+          ],
+        },
       ],
     },
   },

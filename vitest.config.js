@@ -26,6 +26,7 @@ const browser = {
   env: { THREADS: String(Math.max(1, Math.min(4, availableParallelism() - 1))) },
 };
 
+const backends = { ...models, name: "backends", include: ["test/backends/*.test.ts"] };
 const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"] };
 
 export default defineConfig({
@@ -33,6 +34,6 @@ export default defineConfig({
     setupFiles: ["test/support/setup.ts"],
     maxWorkers: availableParallelism(),
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    projects: [offline, scenarios, models, browser, gpu].map((test) => ({ extends: true, test })),
+    projects: [offline, scenarios, models, backends, browser, gpu].map((test) => ({ extends: true, test })),
   },
 });

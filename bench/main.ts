@@ -19,6 +19,7 @@ import { compareWithPeer, type ComparisonOptions } from "./serving/comparison.js
 import { benchmarkLoad } from "./serving/load.js";
 import { benchmarkReplies } from "./serving/reply.js";
 import { ROW_NAMES } from "./serving/rows.js";
+import { benchmarkSpeech } from "./speech/benchmark.js";
 
 /** One line for each group of figures, titled with the path to it. */
 function reportLines(report: object, path: string[] = []): [string, string][] {
@@ -135,6 +136,15 @@ benchmark("rejection", "compare best of 16 with and without early rejection", be
 benchmark("schemas", "have a model write JSON for a hundred schemas, and validate it with Ajv", benchmarkSchemas)
   .option("--model <model>", "a repository or a folder", parseModel, SMALL_MODEL)
   .option("--max-tokens <count>", "for one reply", parseCount, 512);
+benchmark(
+  "speech",
+  "time Whisper and Piper beside whisper.cpp and piper-tts, and watch memory on a long recording",
+  benchmarkSpeech,
+)
+  .requiredOption("--whisper-server <program>", "whisper.cpp's")
+  .requiredOption("--piper-python <program>", "a Python that has piper-tts")
+  .option("--rounds <count>", "", parseCount, 3)
+  .option("--minutes <count>", "of the long recording", parseCount, 30);
 benchmark("ratings", "time paddock rate and the leaderboard on many votes", benchmarkRatings)
   .option("--votes <count>", "", parseCount, 2_000_000)
   .option("--models <count>", "", parseCount, 200);

@@ -28,7 +28,7 @@ const allChildrenOf = (pid: number): number[] =>
 export const treeOf = (pid: number): number[] => [pid, ...allChildrenOf(pid).flatMap(treeOf)];
 
 /** A server's children that run this program, in the order that they started. */
-export function childrenOf(server: number, program: "job" | "worker"): number[] {
+export function childrenOf(server: number, program: "job" | "worker" | "media"): number[] {
   return allChildrenOf(server).filter((pid) => readProc(pid, "cmdline").includes(`/${program}/main.js`));
 }
 

@@ -1,21 +1,13 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { type AddressInfo, createServer } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { PaddockError, rootCause } from "../../src/common/errors.js";
+import { freePort } from "../../src/compute/bridge/program.js";
 
 export interface LlamaServer {
   url: string;
   pid: number;
   post<T>(path: string, body: object): Promise<T>;
-}
-
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, "127.0.0.1");
-  await once(probe, "listening");
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), "close");
-  return port;
 }
 
 /** Runs `use` against a llama-server of its own. */

@@ -22,17 +22,17 @@ export class Client {
     }
   }
 
-  /** A Buffer is sent as it is, and any other body as JSON. */
+  /** A Buffer or a form is sent as it is, and any other body as JSON. */
   async request(path: string, body?: object, method: Method = body ? "POST" : "GET"): Promise<Response> {
-    const isFile = Buffer.isBuffer(body);
+    const [isFile, isForm] = [Buffer.isBuffer(body), body instanceof FormData];
     const headers = {
-      ...(body && { "content-type": isFile ? "application/octet-stream" : "application/json" }),
+      ...(body && !isForm && { "content-type": isFile ? "application/octet-stream" : "application/json" }),
       ...(this.key && { authorization: `Bearer ${this.key}` }),
     };
     const response = await fetch(this.url + path, {
       method,
       headers,
-      body: isFile ? body : body && JSON.stringify(body),
+      body: isFile || isForm ? (body as Buffer | FormData) : body && JSON.stringify(body),
     }).catch((error: unknown) => {
       throw new PaddockError(
         "not_found",

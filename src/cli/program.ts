@@ -26,6 +26,7 @@ import { rateCommand } from "./commands/rate.js";
 import { retireCommand } from "./commands/retire.js";
 import { serveCommand } from "./commands/serve.js";
 import { showCommand } from "./commands/show.js";
+import { speakCommand, transcribeCommand } from "./commands/speech.js";
 import { submitCommand } from "./commands/submit.js";
 import { improveCommand, trainCommand } from "./commands/train.js";
 import { voteCommand } from "./commands/vote.js";
@@ -67,6 +68,7 @@ const GROUPS = {
     rateCommand,
   ],
   "Scores and rewards:": [evaluateCommand, evaluationCommand, probesCommand, trainCommand, improveCommand],
+  "Speech:": [transcribeCommand, speakCommand],
   "Live traffic:": [promoteCommand, rollbackCommand, endpointsCommand, forgetCommand],
   "Access:": [keysCommand, invitesCommand],
 };

@@ -25,6 +25,8 @@ export type ErrorCode =
   | "out_of_memory"
   | "hub_unavailable"
   | "worker_failed"
+  | "backend_failed"
+  | "backend_timeout"
   | "check_failed"
   | "internal";
 
@@ -66,6 +68,8 @@ export class InvalidInput extends PaddockError {
 const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
   "hub_unavailable",
   "worker_failed",
+  "backend_failed",
+  "backend_timeout",
   "check_failed",
   "overloaded",
   "internal",

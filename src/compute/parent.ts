@@ -1,16 +1,14 @@
 import { jsonLine, readJsonLines } from "../common/protocol/ndjson.js";
 import type { TurnOrder } from "../common/protocol/turns.js";
 
-/** An ordinary exit would wait for native calls in flight, which can take minutes. */
-function exitAtOnce(): void {
-  process.kill(process.pid, "SIGKILL");
-}
-
 /** Reads this process's spec from stdin, and from then on ends the process when the parent closes that pipe or dies. */
-export async function receiveSpec<Spec>(): Promise<{
+export async function receiveSpec<Spec>({ leadsGroup = false } = {}): Promise<{
   spec: Spec;
   onOrder: (obey: (order: TurnOrder) => void) => void;
 }> {
+  // An ordinary exit would wait for native calls in flight, which can take minutes.
+  const exitAtOnce = (): void =>
+    void process.kill(leadsGroup && process.platform !== "win32" ? -process.pid : process.pid, "SIGKILL");
   // Ctrl-C reaches the whole process group. The parent decides what it means.
   process.on("SIGINT", () => undefined);
   process.stdout.on("error", exitAtOnce);

@@ -20,10 +20,12 @@ import { runEvaluation } from "./evaluation/runner.js";
 import { SafetyFilter } from "./evaluation/safety-filter.js";
 import { type AppOptions, createApp } from "./http/app.js";
 import { type Address, listen, needsKeys } from "./http/listen.js";
+import { DEFAULT_UPLOAD_BYTES } from "./http/media/upload.js";
 import { Metrics } from "./http/metrics.js";
 import { guessPublicUrl } from "./http/public-url.js";
 import type { Runtime } from "./runtimes/runtime.js";
 import { Endpoints } from "./serving/endpoints.js";
+import { eraseOldImages } from "./serving/generated-images.js";
 import { chatReply } from "./serving/model-reply.js";
 import { Drafts } from "./submissions/drafts.js";
 import { poolOf } from "./submissions/entrants.js";
@@ -50,6 +52,7 @@ export interface ServerOptions extends FolderOptions, Omit<AppOptions, "isPublic
   /** Repositories or folders to serve from the start. `/readyz` waits for them. */
   preload?: string[];
   defaultModel?: string;
+  maxUploadBytes?: number;
   /** Listen beyond loopback even with no keys. */
   allowInsecure?: boolean;
   /** What invite links begin with. */
@@ -171,6 +174,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     () => arena.preparation.requeueStale(),
     () => evaluations.catchUp(),
     () => eraseExpired(db),
+    () => eraseOldImages(db),
     () => local.folderModels.releaseUnused(),
     () => collector.sweep(),
     scrub,
@@ -196,6 +200,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       ...services,
       ...local,
       defaultModel: options.defaultModel,
+      maxUploadBytes: options.maxUploadBytes ?? DEFAULT_UPLOAD_BYTES,
       metrics: new Metrics(runtime),
       log,
       keys,

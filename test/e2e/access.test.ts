@@ -21,6 +21,7 @@ const ROUTES = {
     "GET /openapi.json",
     "GET /invite/:token",
     "GET /competitions",
+    "GET /generated-images/:name",
   ],
   guest: [
     "GET /v1/account",
@@ -48,6 +49,11 @@ const ROUTES = {
         "rerank",
         "tokenize",
         "detokenize",
+        "audio/transcriptions",
+        "audio/translations",
+        "audio/speech",
+        "tts",
+        "images/generations",
       ].map((path) => `POST /${path}`),
       ...["engines/:model/completions", "engines/:model/embeddings", "messages", "messages/count_tokens"].map(
         (path) => `POST /${path}`,

@@ -114,7 +114,7 @@ test.each([
   ["  top_p: high", /^500 bad.yaml, line 4: .*parameters.top_p: must be a number/],
   ["\tstopwords: a", /^500 bad.yaml, line 4: it is not valid YAML/],
   ["cutstrings: ['(']", /line 4: .*cutstrings.0: .*missing closing \)/],
-  ["backend: whisper", /^501 .*whisper is for speech or images/],
+  ["backend: bark", /^501 .*bark is not built in.*EXTERNAL_GRPC_BACKENDS=bark:/],
   ["disabled: yes", /^404 bad is disabled/],
   ["alias: bad", /its alias, bad, leads to no model/],
 ])("a config with %j says what is wrong, and spoils no other", async (more, message) => {

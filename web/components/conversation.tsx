@@ -31,9 +31,11 @@ interface ComposerProps {
   /** The text comes back if this rejects. */
   onSend: (text: string) => Promise<unknown>;
   onStop?: () => void;
+  /** Another way to write: `append` adds to the text. */
+  tool?: (append: (text: string) => void) => ReactNode;
 }
 
-export function Composer({ label, busy, autoFocus, onSend, onStop }: ComposerProps): ReactNode {
+export function Composer({ label, busy, autoFocus, onSend, onStop, tool }: ComposerProps): ReactNode {
   const [text, setText] = useState("");
   function send(): void {
     if (busy || text.trim() === "") return;
@@ -55,6 +57,7 @@ export function Composer({ label, busy, autoFocus, onSend, onStop }: ComposerPro
           send();
         }}
       />
+      {tool?.((more) => setText((typed) => `${typed} ${more}`.trim()))}
       {busy && onStop ? (
         <button key="stop" type="button" onClick={onStop}>
           Stop

@@ -21,7 +21,7 @@ export function toApiError(error: unknown): ApiError {
 }
 
 export interface RequestOptions {
-  /** A Blob is sent as it is, and anything else as JSON. */
+  /** A Blob or a form is sent as it is, and anything else as JSON. */
   body?: object;
   method?: "POST" | "PATCH" | "DELETE";
   signal?: AbortSignal;
@@ -39,7 +39,7 @@ export async function request(
       method,
       headers,
       signal,
-      body: body instanceof Blob ? body : JSON.stringify(body),
+      body: body instanceof Blob || body instanceof FormData ? body : JSON.stringify(body),
     });
     // Anything but paddock's own JSON, such as a proxy's error page, counts as no answer.
     const refusal = response.ok ? undefined : ((await response.json()) as { error: ApiError }).error;

@@ -1,6 +1,7 @@
 import { availableParallelism, freemem } from "node:os";
 import { resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
+import { OPTIONAL_PARTS } from "../../common/optional-parts.js";
 import type { Backend } from "../../common/protocol/devices.js";
 import { chooseDevice, installCommand, isInstalled } from "../../control/runtimes/local/device.js";
 import { runLocalJob } from "../../control/runtimes/local/job.js";
@@ -25,6 +26,7 @@ interface Diagnosis {
     problems: string[];
     gpus: { name: string; free_bytes: number; total_bytes: number }[];
   };
+  optional_parts: { name: string; purpose: string; found: string | null; install: string }[];
   tunings: {
     model: string;
     device: string;
@@ -52,6 +54,12 @@ async function diagnose(options: DoctorOptions): Promise<Diagnosis> {
       ...device,
       gpus: gpus.map(({ name, freeBytes, totalBytes }) => ({ name, free_bytes: freeBytes, total_bytes: totalBytes })),
     },
+    optional_parts: Object.entries(OPTIONAL_PARTS).map(([name, { purpose, install, find }]) => ({
+      name,
+      purpose,
+      found: find() ?? null,
+      install,
+    })),
     tunings: tunings.list().map(({ tuning, ...worker }) => ({
       ...worker,
       flash_attention: tuning.flashAttention,
@@ -90,6 +98,9 @@ async function doctor(options: DoctorOptions): Promise<void> {
     ...device.gpus.map((gpu) => ["GPU memory", `${gpu.name}: ${room(gpu.free_bytes, gpu.total_bytes)}`] as const),
     ...device.problems.map((problem) => ["Problem", problem] as const),
     ...(await installHints(device)),
+    ...diagnosis.optional_parts.map(
+      ({ name, purpose, found, install }) => [name, found ?? `missing, and needed for ${purpose}: ${install}`] as const,
+    ),
   ]);
   console.log();
   if (tunings.length === 0) return console.log("Nothing is tuned yet. A model is measured when it next loads.");

@@ -91,7 +91,7 @@ export const modelsCommand = command(
       "download a model, and write its config",
       "paddock models install sentence-transformers/all-MiniLM-L6-v2 --name embedder",
     )
-      .argument("<model>", "a gallery's model, a repository, or the path or URI of a GGUF or YAML file")
+      .argument("<model>", "a gallery's model, a repository, a Piper voice, or the path or URI of a GGUF or YAML file")
       .option("--name <name>", "the name that it answers to")
       .action((model: string, options: ClientOptions & { name?: string }) => {
         const id = /\.(gguf|ya?ml)$/i.test(model) && existsSync(model) ? pathToFileURL(model).href : model;

@@ -47,6 +47,8 @@ interface SubmitOptions extends ClientOptions, Record<string, unknown> {
   quant?: string;
   formatter?: string;
   base?: string;
+  at?: string;
+  atModel?: string;
   reward?: string;
   rewardBase?: string;
   rewardQuant?: string;
@@ -71,6 +73,9 @@ async function submissionFrom(model: string | undefined, options: SubmitOptions)
     ...defined({
       model_repo: model === undefined || modelIsFile ? undefined : sourceName(model),
       base_repo: options.base,
+      url: options.at,
+      url_model: options.atModel,
+      url_key: (options.at ?? base.url) && !base.url_key ? process.env.PADDOCK_URL_KEY : undefined,
       model_name: options.name,
       quantization: options.quant,
       lock_settings: options.lock,
@@ -104,6 +109,8 @@ export const submitCommand = clientCommand(
   .option("--preset <file>", "sampling settings that SillyTavern has exported")
   .option("--lock", "ignore the settings that clients send")
   .option("--name <name>", "a display name")
+  .option("--at <url>", "an OpenAI-compatible server that holds the model; its key goes in PADDOCK_URL_KEY")
+  .option("--at-model <name>", "its name there (default: the repository's)")
   .addOption(baseOption())
   .addOption(quantOption())
   .option("--formatter <name>", FORMATTER_NAMES.join(", "))

@@ -40,7 +40,7 @@ const duration = (name: string, description: string): Option =>
 export const UNHONOURED = [
   ...["f16", "preload-backend-only", "autoload-galleries", "memory-reclaimer"].map((name) => toggle(name, "")),
   ...[
-    ...["external-grpc-backends", "upload-limit", "upload-path", "image-path", "audio-path", "generated-content-path"],
+    ...["upload-path", "image-path", "audio-path", "generated-content-path"],
     ...["backend-assets-path", "backends-path", "memory-reclaimer-threshold", "model-load-failure-cooldown"],
   ].map((name) => option(`--${name} <value>`, "")),
 ].map((each) => each.hideHelp());
@@ -64,6 +64,10 @@ export const LOCALAI_OPTIONS = [
   option("--api-keys <keys>", "admin keys; prefer the variable, which other users cannot see", "API_KEY").argParser(
     parseList,
   ),
+  option("--external-grpc-backends <list>", "name:program or name:host:port, for a config's backend").argParser(
+    parseList,
+  ),
+  option("--upload-limit <MB>", "the largest recording (default: 256)").argParser(parseCount),
   toggle("cors", "let other web pages call the server"),
   option("--cors-allow-origins <origins>", "which pages (default: all)").argParser(parseList),
   option("--max-active-backends <count>", "the most models that are loaded at once").argParser(parseCount),
@@ -88,8 +92,14 @@ type Text =
   | "galleries"
   | "preloadModels"
   | "preloadModelsConfig";
-type Count = "contextSize" | "maxActiveBackends" | "watchdogIdleTimeout" | "watchdogBusyTimeout" | "watchdogInterval";
-type List = "models" | "loadToMemory" | "apiKeys" | "corsAllowOrigins";
+type Count =
+  | "uploadLimit"
+  | "contextSize"
+  | "maxActiveBackends"
+  | "watchdogIdleTimeout"
+  | "watchdogBusyTimeout"
+  | "watchdogInterval";
+type List = "externalGrpcBackends" | "models" | "loadToMemory" | "apiKeys" | "corsAllowOrigins";
 type Switch =
   | "cors"
   | "singleActiveBackend"

@@ -3,6 +3,7 @@ import JSON5 from "json5";
 import type { z } from "zod";
 import { PaddockError, rootCause } from "../../common/errors.js";
 import { boundedArray, validate } from "../../common/validation.js";
+import { grpcTargets } from "../../control/catalog/folder/backends/grpc.js";
 import { parseYaml, readText } from "../../control/catalog/folder/yaml.js";
 import { DEFAULT_GALLERIES, gallerySchema } from "../../control/catalog/gallery/galleries.js";
 import { applySchema } from "../../control/catalog/gallery/plan.js";
@@ -52,6 +53,8 @@ export async function localAiSettings(
       configFile: configFile && resolve(configFile),
       contextTokens: options.contextSize,
       defaultModel: options.defaultModel,
+      grpcTargets: grpcTargets(options.externalGrpcBackends ?? []),
+      maxUploadBytes: options.uploadLimit && options.uploadLimit * 2 ** 20,
       galleries:
         options.galleries === undefined ? DEFAULT_GALLERIES : jsonList(options.galleries, gallerySchema, "GALLERIES"),
       installs: await installsOf(options),

@@ -7,12 +7,18 @@ export class BlobFolder {
   private constructor(readonly root: string) {}
 
   static async open(root: string): Promise<BlobFolder> {
-    for (const name of ["artifacts", "vocabularies"]) await mkdir(join(root, name), { recursive: true });
+    await rm(join(root, "uploads"), { recursive: true, force: true });
+    for (const name of ["artifacts", "vocabularies", "uploads"]) await mkdir(join(root, name), { recursive: true });
     return new BlobFolder(root);
   }
 
   path(key: string): string {
     return join(this.root, "artifacts", `${key}.gguf`);
+  }
+
+  /** For as long as a request lasts. */
+  get uploadsFolder(): string {
+    return join(this.root, "uploads");
   }
 
   scratchFolder(key: string): string {

@@ -50,7 +50,9 @@ export function settleQuantization(name: string, summary: ModelSummary, choice?:
   if (!canGive(summary, choice)) {
     throw new PaddockError(
       "invalid_request",
-      `${name} is already ${summary.storedAs}, and quantizing it again as ${choice} would lose more. Leave the quantization out, or choose another file.`,
+      summary.storedAs
+        ? `${name} is already ${summary.storedAs}, and quantizing it again as ${choice} would lose more. Leave the quantization out, or choose another file.`
+        : `${name} cannot be made ${choice}. Choose one of ${Object.keys(summary.weightBytes).join(", ")}.`,
     );
   }
   if (choice === "auto" && summary.kind !== "language") {

@@ -2,13 +2,16 @@ import { unsupported } from "../hub/refusals.js";
 import { type GgufMetadata, PADDOCK_KEYS, POOLING, storedBytes } from "./gguf-types.js";
 
 /** A reward model is a classifier that gives one number. */
-export type ModelKind = "language" | "reward" | "classifier" | "embedder";
+export type ModelKind = "language" | "reward" | "classifier" | "embedder" | "transcriber" | "voice" | "painter";
 
 export const KIND_NAMES: Record<ModelKind, string> = {
   language: "a language model",
   reward: "a reward model",
   classifier: "a classifier that gives no single reward",
   embedder: "an embedding model",
+  transcriber: "a speech-to-text model",
+  voice: "a voice",
+  painter: "an image model",
 };
 
 /** Raise it when a stored summary would lack something, so that the source is inspected again. */

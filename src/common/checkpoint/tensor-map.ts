@@ -40,13 +40,13 @@ export function requireFloats(tensor: StoredTensor): void {
 }
 
 /** A checkpoint's tensors, each of which must be taken, discarded or known not to matter. */
-export class TensorMap implements StoredShapes {
+export class TensorMap<Naming extends Pick<Architecture, "rename" | "ignored"> = Architecture> implements StoredShapes {
   private readonly tensors = new Map<string, StoredTensor>();
   private readonly left = new Set<string>();
 
   constructor(
     stored: readonly StoredTensor[],
-    readonly architecture: Architecture,
+    readonly architecture: Naming,
   ) {
     for (const tensor of stored) {
       const name = architecture.rename(tensor.name);

@@ -4,6 +4,15 @@ import type { Formatter } from "../prompt/formatter.js";
 import type { GoFormatter } from "../prompt/go/layout.js";
 import type { ReplyShape, ReplySyntax } from "../prompt/grammar/shape.js";
 import type { Budget, Truncation } from "../prompt/truncation.js";
+import type {
+  AudioEvent,
+  DrawRequest,
+  ImageEvent,
+  SpeakRequest,
+  StatusEvent,
+  TranscribeRequest,
+  TranscriptEvent,
+} from "./backends.js";
 import type { FixedTuning, Placement, Tuning } from "./devices.js";
 import type { Priority } from "./turns.js";
 
@@ -41,7 +50,7 @@ export interface Loaded {
 }
 
 export type Failed = { type: "failed"; failure: Failure };
-export type WorkerStarted = { type: "ready"; port: number; loaded: Loaded } | Failed;
+export type WorkerStarted = { type: "ready"; port: number; loaded?: Loaded } | Failed;
 
 export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: Formatter | GoFormatter };
 
@@ -142,7 +151,8 @@ export interface WorkStats {
   decodeMs: number;
 }
 
-export type Done = { type: "done"; stats: WorkStats };
+/** `promptTokens` replaces the estimate that a bridge accepted with. */
+export type Done = { type: "done"; stats: WorkStats; promptTokens?: number };
 
 export type GenerationEvent =
   | { type: "prompt_logprobs"; tokens: TokenReport[] }
@@ -205,10 +215,16 @@ export interface PrepareRequest {
   reply: string;
 }
 
-/** A stream is `accepted`, the operation's own events, then `done`. `failed` ends it at any point. */
+/** A stream is `accepted` if there is a prompt, the operation's own events, then `done`. `failed` ends it at any point. */
 export interface Operations {
   generate: { request: GenerateRequest; event: Accepted | GenerationEvent | Done };
   score: { request: ScoreRequest; event: Accepted | ScoringEvent | Done };
   embed: { request: EmbedRequest; event: Accepted | VectorsEvent | Done };
   tokenize: { request: TokenizeRequest; event: Accepted | TokensEvent | Done };
+  transcribe: { request: TranscribeRequest; event: TranscriptEvent | Done };
+  speak: { request: SpeakRequest; event: AudioEvent | Done };
+  draw: { request: DrawRequest; event: ImageEvent | Done };
+  /** These two are a gRPC back end's. */
+  rerank: { request: { query: string; documents: string[] }; event: Accepted | ScoringEvent | Done };
+  status: { request: object; event: StatusEvent | Done };
 }

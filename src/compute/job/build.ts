@@ -4,6 +4,7 @@ import prettyBytes from "pretty-bytes";
 import { bytesToBuild } from "../../common/checkpoint/downloads.js";
 import { type ConversionPlan, planConversion } from "../../common/checkpoint/plan.js";
 import { expectedBytes, isUsedAsItIs, type MeasuredQuantization } from "../../common/checkpoint/quantization.js";
+import { planWhisper, type WhisperPlan } from "../../common/checkpoint/whisper/plan.js";
 import { hashFile } from "../../common/digest.js";
 import { requireDiskSpace } from "../../common/disk.js";
 import { PaddockError, toFailure } from "../../common/errors.js";
@@ -11,6 +12,7 @@ import { isUnchanged } from "../../common/hub/folder.js";
 import { withBase } from "../../common/hub/source.js";
 import type { BuildSpec, BuiltFile, JobReport } from "../../common/protocol/job.js";
 import { convert } from "../convert/convert.js";
+import { convertWhisper } from "../convert/whisper.js";
 import { Model } from "../llama/model.js";
 import type { InTurn } from "../turn.js";
 import { quantizeByEvidence } from "./auto-quantization.js";
@@ -19,7 +21,7 @@ import { ProgressMeter } from "./progress-meter.js";
 
 interface Build {
   spec: BuildSpec;
-  plan: ConversionPlan;
+  plan: ConversionPlan | WhisperPlan;
   fetching: Fetching;
   /** Resolves once every weight is here and verified. */
   fetched: Promise<void>;
@@ -49,14 +51,9 @@ async function convertTo(
     (progress) => fetching.isDownloading || report(progress),
   );
   try {
-    await convert({
-      plan,
-      quantization,
-      outputPath,
-      threads: spec.threads,
-      inTurn,
-      onWritten: (bytes) => meter.add(bytes),
-    });
+    const conversion = { quantization, outputPath, inTurn, onWritten: (bytes: number) => meter.add(bytes) };
+    if ("metadata" in plan) await convert({ ...conversion, plan, threads: spec.threads });
+    else await convertWhisper({ ...conversion, plan });
   } catch (error) {
     // Bytes that were damaged on their way look like a damaged model.
     if (toFailure(error).code.endsWith("_model")) await fetching.requireSound();
@@ -64,7 +61,7 @@ async function convertTo(
   }
   await fetched;
   await requireUnchanged(spec);
-  Model.testLoad(outputPath);
+  if ("metadata" in plan) Model.testLoad(outputPath);
   const size = prettyBytes((await stat(outputPath)).size);
   report({
     type: "log",
@@ -110,7 +107,7 @@ export async function build(spec: BuildSpec, report: Build["report"], inTurn: In
   const fetching = new Fetching(spec, report);
   try {
     await fetching.fetchDescriptions();
-    const plan = await planConversion(fetching.reader);
+    const plan = (await planWhisper(fetching.reader)) ?? (await planConversion(fetching.reader));
     const needed = await bytesToBuild(
       { source, summary: plan.summary, quantization },
       spec.downloadFolder,

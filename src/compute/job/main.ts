@@ -1,5 +1,6 @@
 // The job program: runs one inspection, probe, preview, build or training, and reports on stdout.
 import { planConversion } from "../../common/checkpoint/plan.js";
+import { planWhisper } from "../../common/checkpoint/whisper/plan.js";
 import { toFailure } from "../../common/errors.js";
 import { sourceReader } from "../../common/hub/reader.js";
 import type { InspectSpec, JobEvent, Jobs, JobStart } from "../../common/protocol/job.js";
@@ -9,7 +10,10 @@ import { type InTurn, Turn, TurnGate } from "../turn.js";
 type Result = Jobs[keyof Jobs]["result"];
 
 async function inspect({ source, access }: InspectSpec): Promise<Result> {
-  const plan = await planConversion(sourceReader(source, access));
+  const reader = sourceReader(source, access);
+  const whisper = await planWhisper(reader);
+  if (whisper) return whisper.summary;
+  const plan = await planConversion(reader);
   const { storedAs } = plan.summary;
   if (storedAs) await (await import("./trial-load.js")).requireLoadable(source.name, plan, storedAs);
   return plan.summary;

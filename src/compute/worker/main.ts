@@ -1,10 +1,9 @@
 // The worker program: holds one artifact, and serves it on a loopback port.
-import { once } from "node:events";
-import type { AddressInfo } from "node:net";
 import { toFailure } from "../../common/errors.js";
 import type { WorkerStart, WorkerStarted } from "../../common/protocol/worker.js";
 import { headOf } from "../engine/head.js";
 import { Model } from "../llama/model.js";
+import { listenOnLoopback } from "../operations-server.js";
 import { receiveSpec, tellParent } from "../parent.js";
 import { EngineClient } from "./engine-client.js";
 import { Prompter } from "./prompter.js";
@@ -22,8 +21,7 @@ try {
     operations: headOf(model) ? ["score", "embed", "tokenize"] : ["generate", "embed", "tokenize"],
     token: start.token,
   });
-  await once(server.listen(0, "127.0.0.1"), "listening");
-  tellParent<WorkerStarted>({ type: "ready", port: (server.address() as AddressInfo).port, loaded });
+  tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server), loaded });
 } catch (error) {
   tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
 }

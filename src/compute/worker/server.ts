@@ -1,15 +1,14 @@
-import { createHash, timingSafeEqual } from "node:crypto";
-import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
-import { PaddockError, toFailure } from "../../common/errors.js";
+import { PaddockError } from "../../common/errors.js";
 import { jsonLine } from "../../common/protocol/ndjson.js";
 import {
-  type Failed,
   type Operations,
   type PrepareRequest,
   type TokenizeRequest,
   PROTOCOL_VERSION,
 } from "../../common/protocol/worker.js";
+import { guardedServer } from "../operations-server.js";
 import type { EngineClient } from "./engine-client.js";
 import type { Prompter } from "./prompter.js";
 import { type PreparedTask, prepareEmbedding, prepareGeneration, prepareScoring } from "./tasks.js";
@@ -18,22 +17,17 @@ import { tokenize } from "./tokenize.js";
 export interface WorkerParts {
   engine: EngineClient;
   prompter: Prompter;
-  operations: (keyof Operations)[];
+  operations: (keyof typeof PREPARERS | "tokenize")[];
   token: string;
 }
 
 const PREPARERS: {
-  [Name in Exclude<keyof Operations, "tokenize">]: (
-    prompter: Prompter,
-    request: Operations[Name]["request"],
-  ) => PreparedTask;
+  [Name in "generate" | "score" | "embed"]: (prompter: Prompter, request: Operations[Name]["request"]) => PreparedTask;
 } = {
   generate: prepareGeneration,
   score: prepareScoring,
   embed: prepareEmbedding,
 };
-
-const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
 
 async function answer(
   { engine, prompter, operations }: WorkerParts,
@@ -69,18 +63,6 @@ async function answer(
   response.on("close", release);
 }
 
-/** Only the holder of the token gets in, and it has validated what it sends. */
 export function createWorkerServer(parts: WorkerParts): Server {
-  const expected = digest(`Bearer ${parts.token}`);
-  // The one client closes idle connections; were both sides to, a request could meet a closing one.
-  return createServer({ keepAliveTimeout: 0, noDelay: true }, (request, response) => {
-    if (!timingSafeEqual(digest(request.headers.authorization ?? ""), expected)) {
-      response.writeHead(401, { connection: "close" }).end();
-      return;
-    }
-    response.setHeader("content-type", "application/x-ndjson");
-    answer(parts, request, response).catch((error) => {
-      response.end(jsonLine({ type: "failed", failure: toFailure(error) } satisfies Failed));
-    });
-  });
+  return guardedServer(parts.token, (request, response) => answer(parts, request, response));
 }

@@ -1,6 +1,7 @@
 import { PaddockError } from "../../common/errors.js";
 import { promptText } from "../../common/prompt/conversation.js";
 import type { Operations, TokenizeRequest } from "../../common/protocol/worker.js";
+import { NO_STATS } from "../operations-server.js";
 import { Prompter } from "./prompter.js";
 
 /** Tokenizing takes a hundred times a text's size in memory. */
@@ -32,6 +33,6 @@ export function tokenize(
       bos,
       eos,
     },
-    { type: "done", stats: { cachedTokens: 0, queueMs: 0, prefillMs: 0, decodeMs: 0 } },
+    { type: "done", stats: NO_STATS },
   ];
 }

@@ -45,6 +45,12 @@ export function workersUsedBy({ members }: Model): WorkerSpec[] {
 /** Every submission is a language model. */
 export const kindOf = ({ members }: Model): LocalSettings["kind"] => members[0]?.recipe.local?.kind ?? "language";
 
+/** Such a back end does whatever it has a method for, whatever its kind. */
+export function isOnGrpc({ members: [first] }: { members: Member[] }): boolean {
+  const worker = first?.workers.generator;
+  return worker !== undefined && "backend" in worker && worker.backend.kind === "grpc";
+}
+
 /** A folder goes by its own name, so that its path is shown to no one. */
 export const shortName = (source: string): string => (isAbsolute(source) ? basename(source) : source);
 
@@ -62,10 +68,9 @@ export async function addModel(db: Database, name: string, definition: Definitio
       created_at: createdAt,
     })
     .execute();
-  await db
-    .insertInto("uses")
-    .values(artifactsUsedBy(definition).map((artifact) => ({ model_name: name, artifact_id: artifact })))
-    .execute();
+  for (const artifact of artifactsUsedBy(definition)) {
+    await db.insertInto("uses").values({ model_name: name, artifact_id: artifact }).execute();
+  }
 }
 
 /** Completes the recipe of a basic model that has yet to serve. */
@@ -88,6 +93,19 @@ export async function requireServing(db: Database, name: string): Promise<void> 
 
 export async function setModelState(db: Database, name: string, state: ModelState): Promise<void> {
   await db.updateTable("models").set({ state }).where("name", "=", name).execute();
+}
+
+/** For a model that will never serve again. */
+export async function eraseUrlKeys(db: Database, name: string): Promise<void> {
+  const row = await db.selectFrom("models").select("recipe").where("name", "=", name).executeTakeFirst();
+  if (!row) return;
+  const definition = JSON.parse(row.recipe) as Definition;
+  for (const { generator } of recipesOf(definition)) delete generator.remote?.key;
+  await db
+    .updateTable("models")
+    .set({ recipe: JSON.stringify(definition) })
+    .where("name", "=", name)
+    .execute();
 }
 
 /** Lets the collector have whatever only this model used. */

@@ -5,13 +5,18 @@ import type { BlobFolder } from "../../common/blobs/folder.js";
 import type { Formatter } from "../../common/prompt/formatter.js";
 import type { GoFormatter } from "../../common/prompt/go/layout.js";
 import type { ReplyShape } from "../../common/prompt/grammar/shape.js";
+import type { UrlBackend } from "../../common/protocol/backends.js";
 import type { CleanUp } from "../../common/reply/clean-up.js";
-import type { WorkerSpec } from "../runtimes/runtime.js";
+import type { LlamaSpec, WorkerSpec } from "../runtimes/runtime.js";
 import type { GenerationParams } from "./generation-params.js";
+import { backendWorker } from "./outside.js";
 
 /** One of a recipe's models, with what is needed to load it. It outlives the artifact, as a record. */
 export interface RecipeModel extends MemoryNeeds {
+  /** Empty for a model that is not built here. */
   artifact: string;
+  /** Its key is erased at teardown. */
+  remote?: UrlBackend;
   source: string;
   commit?: string;
   /** What a LoRA adapter was merged into. */
@@ -57,6 +62,9 @@ export interface LocalSettings {
   kind: ModelSummary["kind"];
   /** A language model may be asked for embeddings. */
   embeds: boolean;
+  /** For a request that gives none. */
+  voice?: string;
+  steps?: number;
 }
 
 /** Contexts come in multiples of these, so that most recipes of an artifact share one worker. */
@@ -89,7 +97,7 @@ export function servedContextTokens(summary: ModelSummary, role: Role, neededTok
 export function workerNeeds(
   model: MemoryNeeds & Pick<RecipeModel, "contextTokens" | "weightBytes">,
   role: Role,
-): Pick<WorkerSpec, "options" | "memoryBytes"> {
+): Pick<LlamaSpec, "options" | "memoryBytes"> {
   const { contextTokens, kvBytesPerToken, stateBytes = 0, shortRopeTokens = 0 } = model;
   const maxPoolTokens = contextTokens <= shortRopeTokens ? shortRopeTokens : Infinity;
   const poolTokens = Math.min(maxPoolTokens, Math.max(contextTokens, MIN_POOL_TOKENS[role]));
@@ -124,7 +132,12 @@ export interface RecipeWorkers {
 }
 
 export function workersOf({ generator, reward }: Recipe, blobs: BlobFolder): RecipeWorkers {
-  return { generator: workerSpec(generator, "language", blobs), reward: reward && workerSpec(reward, "reward", blobs) };
+  return {
+    generator: generator.remote
+      ? backendWorker(generator.source, generator.remote)
+      : workerSpec(generator, "language", blobs),
+    reward: reward && workerSpec(reward, "reward", blobs),
+  };
 }
 
 /** The generator's, then the reward model's if there is one. */
@@ -133,5 +146,5 @@ export function both<T>({ generator, reward }: { generator: T; reward?: T }): T[
 }
 
 export function artifactsOf(recipe: Recipe): string[] {
-  return both(recipe).map((model) => model.artifact);
+  return both(recipe).flatMap((model) => model.artifact || []);
 }

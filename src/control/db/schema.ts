@@ -32,6 +32,8 @@ interface Credential {
 export interface Tables extends ArenaTables, EvaluationTables {
   submissions: LeasedRow & {
     slug: string;
+    /** Until inspection has put it in the recipe. */
+    url_key: string | null;
     version: number;
     developer_uid: string;
     status: SubmissionStatus;
@@ -74,6 +76,7 @@ export interface Tables extends ArenaTables, EvaluationTables {
   installs: Omit<Queued<"queued" | "done" | "failed">, "result"> & { request: string; created_at: number };
   /** Changes to the galleries that the server was started with. A URL of null removes one. */
   galleries: { name: string; value: string };
+  generated_images: { name: string; base64: string; expires_at: number };
   uses: { model_name: string; artifact_id: string };
   endpoints: { name: string; arms: string; history: string; retention_days: number | null; created_at: number };
   keys: Credential & { name: string; role: KeyRole; quota: number | null };

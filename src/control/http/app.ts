@@ -17,6 +17,9 @@ import { galleryRoutes } from "./localai/galleries.js";
 import { backendRoutes, statusRoutes } from "./localai/lifecycle.js";
 import { textRoutes } from "./localai/text.js";
 import { unservedRoutes } from "./localai/unserved.js";
+import { generatedImageRoute, imageRoutes } from "./media/images.js";
+import { speechRoutes } from "./media/speech.js";
+import { transcriptionRoutes } from "./media/transcriptions.js";
 import { ollamaModelRoutes } from "./ollama/models.js";
 import { ollamaReplyRoutes } from "./ollama/replies.js";
 import { chatRoutes } from "./openai/chat.js";
@@ -56,6 +59,9 @@ function sharedRoutes(services: Services): Hono {
     anthropicRoutes,
     textRoutes,
     backendRoutes,
+    transcriptionRoutes,
+    speechRoutes,
+    imageRoutes,
   ];
   return groups.reduce((routes, group) => routes.route("/", group(services)), new Hono());
 }
@@ -78,6 +84,7 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .get("/openapi.json", async (context) => context.json((await import("./openapi/document.js")).describe(app.routes)))
     .route("/", unless(options.disablesConsole, consoleRoutes()))
     .route("/", inviteLinkRoute(services))
+    .route("/", generatedImageRoute(services))
     .use(identify(services, options))
 
     .route("/v1", shared)

@@ -26,10 +26,12 @@ const STATUSES: Record<ErrorCode, number> = {
   not_implemented: 501,
   download_failed: 502,
   hub_unavailable: 502,
+  backend_failed: 502,
   model_not_ready: 503,
   battle_void: 503,
   out_of_memory: 503,
   worker_failed: 503,
+  backend_timeout: 504,
   disk_full: 507,
 };
 

@@ -51,7 +51,7 @@ export async function allNames({
   endpoints,
   models,
   folderModels,
-}: Services): Promise<{ name: string; createdAt: number }[]> {
+}: Services): Promise<{ name: string; createdAt: number; kind?: string }[]> {
   const all = [...(await endpoints.list()), ...(await models.servingNames()), ...(await folderModels.names())];
   const names = new Set<string>();
   return all.filter(({ name }) => !names.has(name) && names.add(name));
@@ -90,7 +90,7 @@ export async function nameMeant(
   if (secret && (await folder.all()).some(({ name }) => name === secret)) return secret;
   const name =
     (writes ? (defaultModel ?? (await models.servingNames())[0]?.name) : undefined) ??
-    (await services.folderModels.first(isAble, ({ local }) => local.embeds !== writes, signal))?.name ??
+    (await services.folderModels.first(isAble, ({ local, kind }) => !kind && local.embeds !== writes, signal))?.name ??
     defaultModel;
   if (name) return name;
   throw await models.notFound("", "The request names no model.");

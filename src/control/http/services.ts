@@ -34,6 +34,7 @@ export interface Services {
   installs: Installs;
   /** Answers where a client names no model, or one that is not known. */
   defaultModel?: string;
+  maxUploadBytes: number;
   metrics: Metrics;
   endpoints: Endpoints;
   submissions: Submissions;

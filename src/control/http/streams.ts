@@ -46,3 +46,16 @@ export function streamed(context: Context, { framing, events, failed, close }: E
     }
   });
 }
+
+/** The same events, once the first has come, so that an early failure still gets its HTTP status. */
+export async function begun<Event>(events: AsyncGenerator<Event>): Promise<AsyncGenerator<Event>> {
+  const first = await events.next();
+  return (async function* () {
+    try {
+      if (!first.done) yield first.value;
+      yield* events;
+    } finally {
+      await events.return(undefined);
+    }
+  })();
+}

@@ -1,17 +1,28 @@
+import type { MediaBackend, OutsideBackend } from "../../common/protocol/backends.js";
 import type { JobReport, Jobs } from "../../common/protocol/job.js";
 import type { LoadOptions } from "../../common/protocol/worker.js";
 
-export interface WorkerSpec {
+interface AnyWorker {
   /** The artifact and its load options. Recipes with the same key share a worker. */
   key: string;
   /** For messages. */
   label: string;
-  modelPath: string;
-  options: LoadOptions;
   memoryBytes: number;
   /** It is never evicted, or stopped for being idle. */
   isPinned?: boolean;
 }
+
+export interface LlamaSpec extends AnyWorker {
+  modelPath: string;
+  options: LoadOptions;
+}
+
+/** A media worker, or a bridge. */
+export interface BackendSpec extends AnyWorker {
+  backend: MediaBackend | OutsideBackend;
+}
+
+export type WorkerSpec = LlamaSpec | BackendSpec;
 
 /** A running worker, which is not evicted or stopped until it is released. */
 export interface WorkerHandle {

@@ -6,7 +6,7 @@ import { type FormatterChoice, resolveFormatter } from "../../common/prompt/form
 import { promptData, SlotTemplate } from "../../common/prompt/go/slots.js";
 import type { ReplyShape } from "../../common/prompt/grammar/shape.js";
 import type { PromptInput } from "../../common/protocol/worker.js";
-import type { Member } from "../catalog/models.js";
+import { isOnGrpc, type Member } from "../catalog/models.js";
 import type { Ask } from "./plan.js";
 
 function chatInput(
@@ -24,7 +24,7 @@ function chatInput(
 
 export function inputFor(member: Member, { input }: Ask): PromptInput {
   const { local } = member.recipe;
-  if (local && local.kind !== "language") {
+  if (local && local.kind !== "language" && !isOnGrpc({ members: [member] })) {
     throw new PaddockError(
       "invalid_request",
       `${member.name} is ${KIND_NAMES[local.kind]}, and cannot write replies. Name a language model.`,

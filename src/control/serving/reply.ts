@@ -87,6 +87,7 @@ export async function startMemberReply(
     for await (const event of cleanedUp(ask.log ? logged(rest, ask.log) : rest, plan, accepted)) {
       if (event.type === "finished") completionTokens += event.tokenCount;
       if (event.type === "done") {
+        accepted.promptTokens = event.promptTokens ?? accepted.promptTokens;
         const selection = plan.scorer && (await select(workers, plan, { prompt: accepted.prompt, candidates }, signal));
         if (selection) yield* replay(selection, plan);
         yield { type: "summary", ...event.stats, completionTokens, selection, warnings: plan.warnings };

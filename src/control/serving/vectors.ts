@@ -3,7 +3,7 @@ import { PaddockError } from "../../common/errors.js";
 import type { EmbedRequest } from "../../common/protocol/worker.js";
 import { dot } from "../../common/statistics/linear.js";
 import type { WorkerClient } from "../backends/worker/client.js";
-import { kindOf, type Member, type Model } from "../catalog/models.js";
+import { isOnGrpc, kindOf, type Member, type Model } from "../catalog/models.js";
 
 /** So that one large request does not hold a worker's queue. */
 const TEXTS_IN_CALL = 64;
@@ -57,7 +57,9 @@ export async function embed(
   texts: EmbedRequest["texts"],
   { dimensions, truncates = false }: { dimensions?: number | null; truncates?: boolean } = {},
 ): Promise<Vectors> {
-  if (!canEmbed(call.model)) throw refusal(call.model, "embeddings", "sentence-transformers/all-MiniLM-L6-v2");
+  if (!canEmbed(call.model) && !isOnGrpc(call.model)) {
+    throw refusal(call.model, "embeddings", "sentence-transformers/all-MiniLM-L6-v2");
+  }
   const { vectors, tokens } = await outputsFor(call, texts, !truncates);
   const width = vectors[0]?.length ?? Infinity;
   if (dimensions && dimensions > width) {
@@ -79,6 +81,19 @@ export async function relevanceOf(
   query: string,
   documents: string[],
 ): Promise<{ scores: number[]; tokens: number }> {
+  if (isOnGrpc(call.model) && !canEmbed(call.model)) {
+    const ranked = { scores: [] as number[], tokens: 0 };
+    for await (const event of call.workers.call(
+      memberOf(call.model).workers.generator,
+      "rerank",
+      { query, documents },
+      call.signal,
+    )) {
+      if (event.type === "accepted") ranked.tokens = event.promptTokens;
+      if (event.type === "scores") ranked.scores = event.scores;
+    }
+    return ranked;
+  }
   if (!canRerank(call.model)) throw refusal(call.model, "relevance scores", "cross-encoder/ms-marco-MiniLM-L6-v2");
   if (canEmbed(call.model)) {
     const { vectors, tokens } = await embed(call, [query, ...documents]);

@@ -30,9 +30,15 @@ export async function requireRoom(db: Database, { name, quota }: Caller): Promis
   );
 }
 
-/** The server's folders and its hub token are an admin's. Returns the token to store. */
+/** The server's folders, its network and its hub token are an admin's. Returns the token to store. */
 export function requireSourceAccess(caller: Caller, settings: AnySettings, hubToken: string | null): string | null {
   if (caller.role === "admin") return hubToken;
+  if ("url" in settings && settings.url) {
+    throw new PaddockError(
+      "forbidden",
+      "Only an admin may submit a model at a URL. Ask one, or submit its repository.",
+    );
+  }
   const own = isBlend(settings) ? [] : [settings.model_repo, settings.base_repo];
   const folder = [...own, settings.reward_repo, settings.reward_base_repo].find((name) => isAbsolute(name ?? ""));
   if (folder) {

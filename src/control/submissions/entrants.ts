@@ -60,10 +60,11 @@ function entrantOf({ id, developer, status, retirement, settings, recipe, create
     retirement,
     createdAt,
     latencySeconds: findings.stressCheck?.percentiles[50],
-    parameters: recipe?.generator.parameters,
+    parameters: recipe?.generator.parameters || undefined,
   };
   if (!recipe || isBlend(settings)) return entrant;
-  const { artifact, source, quantization } = recipe.generator;
+  const { source, quantization, remote } = recipe.generator;
+  const artifact = remote ? digestOf([remote.url, remote.model]) : recipe.generator.artifact;
   return {
     ...entrant,
     recipe: { artifact, weights: `${shortName(source)} ${quantization}`, settings: describeSettings(settings) },

@@ -22,7 +22,7 @@ async function nextId(db: Database, settings: AnySettings): Promise<{ id: string
 /** Run it in a transaction. Returns the new submission's id. */
 export async function insertSubmission(
   db: Database,
-  { settings, hubToken, developer }: Pick<Submission, "settings" | "hubToken" | "developer">,
+  { settings, hubToken, urlKey, developer }: Pick<Submission, "settings" | "urlKey" | "hubToken" | "developer">,
 ): Promise<string> {
   const name = await nextId(db, settings);
   await db
@@ -31,6 +31,7 @@ export async function insertSubmission(
       ...name,
       developer_uid: developer,
       hub_token: hubToken,
+      url_key: urlKey,
       created_at: Date.now(),
       status: "pending",
       stage: "inspect",

@@ -2,7 +2,7 @@ import type { Selectable, UpdateObject } from "kysely";
 import type { Failure } from "../../common/errors.js";
 import type { LogLevel } from "../../common/protocol/job.js";
 import type { Retirement } from "../arena/pool.js";
-import { type ModelKind, type ModelState, releaseArtifacts, setModelState } from "../catalog/models.js";
+import { eraseUrlKeys, type ModelKind, type ModelState, releaseArtifacts, setModelState } from "../catalog/models.js";
 import type { Database, StageName, SubmissionStatus, Tables } from "../db/schema.js";
 import type { BlendSettings } from "./blend-settings.js";
 import type { Settings } from "./settings.js";
@@ -40,6 +40,7 @@ export interface Submission {
   /** Set from when the arena retires it until it is redeployed. */
   retirement?: Retirement;
   hubToken: string | null;
+  urlKey?: string;
 }
 
 export interface LogLine {
@@ -63,6 +64,7 @@ export function fromRow(row: Selectable<Tables["submissions"]>): Submission {
     failure: row.failure ? (JSON.parse(row.failure) as Failure) : undefined,
     retirement: row.retirement ? (JSON.parse(row.retirement) as Retirement) : undefined,
     hubToken: row.hub_token,
+    urlKey: row.url_key ?? undefined,
   };
 }
 
@@ -104,9 +106,11 @@ const MODEL_STATES: Record<SubmissionStatus, ModelState> = {
 
 /** The one place where a status changes. Run it in a transaction: the log and the catalog change with it. */
 export async function changeStatus(db: Database, id: string, status: SubmissionStatus, reason: string): Promise<void> {
-  const work = status === "pending" ? { next_run_at: Date.now() } : { next_run_at: null, hub_token: null };
+  const work =
+    status === "pending" ? { next_run_at: Date.now() } : { next_run_at: null, hub_token: null, url_key: null };
   await updateSubmission(db, id, { ...work, status, attempts: 0, stage_started_at: null });
   await setModelState(db, id, MODEL_STATES[status]);
   if (status === "torndown") await releaseArtifacts(db, id);
+  if (status === "torndown" || status === "failed") await eraseUrlKeys(db, id);
   await appendLog(db, id, { level: "INFO", stage: null, entry: `${id} status is now ${status} due to ${reason}` });
 }

@@ -1,15 +1,21 @@
 import { z } from "zod";
 import { quantizationChoiceSchema, quantizationSchema } from "../../common/checkpoint/quantization.js";
+import { PaddockError } from "../../common/errors.js";
 import { formatterChoiceSchema } from "../../common/prompt/formatter.js";
-import { validate } from "../../common/validation.js";
+import { defined, numberIn, validate } from "../../common/validation.js";
 import { givenParamsSchema } from "../catalog/generation-params.js";
 import { shortName } from "../catalog/models.js";
+import { serverUrl } from "../catalog/outside.js";
 import { sourceName } from "../catalog/source-name.js";
 
 const hubToken = z.string().trim().max(1000).nullish();
 
 export const settingsSchema = z.strictObject({
   model_repo: sourceName,
+  /** An OpenAI-compatible server that holds the model already. */
+  url: serverUrl.nullish(),
+  url_model: z.string().trim().min(1).max(1000).nullish(),
+  url_timeout_seconds: numberIn(0.1, 86_400).nullish(),
   base_repo: sourceName.nullish(),
   model_name: z.string().trim().min(1).max(200).nullish(),
   quantization: quantizationChoiceSchema.nullish(),
@@ -23,7 +29,14 @@ export const settingsSchema = z.strictObject({
 });
 
 export const tokenFields = { hf_token: hubToken, hf_auth_token: hubToken };
-export const submissionSchema = settingsSchema.extend(tokenFields);
+export const submissionSchema = settingsSchema.extend({
+  ...tokenFields,
+  url_key: z
+    .string()
+    .trim()
+    .regex(/^[\x21-\x7e]{0,4000}$/, "must hold no spaces")
+    .nullish(),
+});
 
 /** What a submitter asked for, without their token. */
 export type Settings = z.infer<typeof settingsSchema>;
@@ -42,8 +55,21 @@ export function splitToken<Body extends z.infer<z.ZodObject<typeof tokenFields>>
   return { settings, hubToken: hf_token || hf_auth_token || null };
 }
 
-export function parseSubmission(body: Record<string, unknown>): { settings: Settings; hubToken: string | null } {
-  return splitToken(validate(submissionSchema, withoutIgnoredKeys(body), "submission"));
+export function parseSubmission(body: Record<string, unknown>): {
+  settings: Settings;
+  hubToken: string | null;
+  urlKey?: string;
+} {
+  const { url_key, ...given } = validate(submissionSchema, withoutIgnoredKeys(body), "submission");
+  const { url, url_model, url_timeout_seconds, quantization, base_repo } = given;
+  const strays = Object.keys(defined(url ? { quantization, base_repo } : { url_key, url_model, url_timeout_seconds }));
+  if (strays.length > 0) {
+    throw new PaddockError(
+      "invalid_request",
+      `${strays.join(" and ")} cannot be used ${url ? "with" : "without"} url. Change the submission.`,
+    );
+  }
+  return { ...splitToken(given), urlKey: url_key || undefined };
 }
 
 /** A submission's id is this, `_v` and a count. A folder goes by its own name. */

@@ -58,12 +58,12 @@ async function stopServing(db: Database, id: string, reason: string): Promise<vo
 export class Submissions {
   constructor(private readonly services: SubmissionServices) {}
 
-  async submit(given: AnySettings, givenToken: string | null, caller: Caller): Promise<string> {
+  async submit(given: AnySettings, givenToken: string | null, caller: Caller, urlKey?: string): Promise<string> {
     const hubToken = requireSourceAccess(caller, given, givenToken);
     const settings = isBlend(given) ? await this.withMemberIds(given) : given;
     const id = await this.services.db.transaction().execute(async (db) => {
       await requireRoom(db, caller);
-      return insertSubmission(db, { settings, hubToken, developer: caller.name });
+      return insertSubmission(db, { settings, hubToken, urlKey, developer: caller.name });
     });
     this.services.pipeline.wake();
     return id;

@@ -9,9 +9,11 @@ import type { List } from "../../lib/types.js";
 import { Chat } from "./chat.js";
 
 export function ChatPage({ route }: { route: Route }): ReactNode {
-  const { data, error } = useResource<List<{ id: string }>>("v1/models", 10_000);
+  const { data, error } = useResource<List<{ id: string; task?: string }>>("v1/models", 10_000);
   const maySubmit = hasRole(useAccount(), "developer");
-  const names = data?.data.map(({ id }) => id) ?? [];
+  const namesFor = (task?: string): string[] =>
+    data?.data.filter((each) => each.task === task).map(({ id }) => id) ?? [];
+  const names = namesFor();
   const model = route.segments[1] ?? names[0];
   if (!data) {
     return (
@@ -46,7 +48,12 @@ export function ChatPage({ route }: { route: Route }): ReactNode {
         />
       }
     >
-      <Chat key={model} model={model} />
+      <Chat
+        key={model}
+        model={model}
+        transcriber={namesFor("speech-to-text")[0]}
+        voice={namesFor("text-to-speech")[0]}
+      />
     </Page>
   );
 }

@@ -1,17 +1,26 @@
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Bubble, Composer } from "../../components/conversation.js";
 import { ErrorNote } from "../../components/page.js";
-import { path } from "../../lib/api.js";
+import { type ApiError, path } from "../../lib/api.js";
 import { useResource, useTabState } from "../../lib/hooks.js";
 import type { ModelInfo } from "../../lib/types.js";
 import { NO_SETTINGS, requestFields, SettingsFields } from "./chat-settings.js";
 import { Inspector } from "./inspector.js";
+import { Microphone, ReadAloud } from "./speech.js";
 import type { Turn } from "./stream.js";
 import { useChat } from "./use-chat.js";
 
 const THUMBS = { thumbs_up: "Good", thumbs_down: "Bad" };
 
-export function Chat({ model }: { model: string }): ReactNode {
+export function Chat({
+  model,
+  transcriber,
+  voice,
+}: {
+  model: string;
+  transcriber?: string;
+  voice?: string;
+}): ReactNode {
   const info = useResource<ModelInfo>(path`models/${model}?logs=false`).data;
   const [settings, setSettings] = useTabState(`chat settings ${model}`, NO_SETTINGS);
   const { turns, running, error, say, retry, rate, clear } = useChat(
@@ -20,6 +29,7 @@ export function Chat({ model }: { model: string }): ReactNode {
     requestFields(settings, info),
   );
   const [inspected, setInspected] = useState<string>();
+  const [speechError, setSpeechError] = useState<ApiError>();
   const scroller = useRef<HTMLDivElement>(null);
   useEffect(() => {
     scroller.current?.scrollTo({ top: scroller.current.scrollHeight });
@@ -42,6 +52,9 @@ export function Chat({ model }: { model: string }): ReactNode {
               {label}
             </button>
           ))}
+        {voice && turn.role !== "user" && turn.content && (
+          <ReadAloud model={voice} text={turn.content} onError={setSpeechError} />
+        )}
         {isLast && (
           <button className="quiet" onClick={retry}>
             Retry
@@ -84,12 +97,13 @@ export function Chat({ model }: { model: string }): ReactNode {
             )}
           </ol>
         </div>
-        <ErrorNote error={error} />
+        <ErrorNote error={error ?? speechError} />
         <Composer
           label="Write a message"
           busy={running !== undefined}
           autoFocus
           onSend={say}
+          tool={(append) => transcriber && <Microphone model={transcriber} onText={append} onError={setSpeechError} />}
           onStop={() => running?.stop.abort()}
         />
         <div className="chat-foot">

@@ -26,7 +26,7 @@ export class WorkerClient {
     private readonly activity?: Activity,
   ) {}
 
-  /** Yields `accepted` first and `done` last, or throws. Aborting, or leaving the loop, cancels the work. */
+  /** Yields `done` last, or throws. Aborting, or leaving the loop, cancels the work. */
   async *call<Name extends keyof Operations>(
     worker: WorkerSpec,
     operation: Name,
@@ -34,7 +34,7 @@ export class WorkerClient {
     signal: AbortSignal,
   ): AsyncGenerator<Event<Name>, void> {
     for (let attempt = 1; ; attempt++) {
-      const end = this.activity?.begin(request.priority);
+      const end = this.activity?.begin("priority" in request ? request.priority : "request");
       const handle = await this.runtime.acquire(worker, signal).catch((error: unknown) => {
         end?.();
         throw error;
@@ -75,7 +75,7 @@ export class WorkerClient {
 
   /** Loads no worker. It never rejects: whatever is wrong with the worker, its next request reports. */
   async prepare(worker: WorkerSpec, request: PrepareRequest): Promise<void> {
-    if (!this.runtime.isReady(worker.key)) return;
+    if ("backend" in worker || !this.runtime.isReady(worker.key)) return;
     const signal = AbortSignal.timeout(PREPARE_TIMEOUT_MS);
     let handle: WorkerHandle | undefined;
     try {

@@ -6,19 +6,20 @@ import { goRegex } from "../../../common/reply/go-text.js";
 import { isRecord } from "../../../common/text.js";
 import { boundedArray, integerIn, numberIn } from "../../../common/validation.js";
 import { givenParamsSchema, MAX_TOKENS } from "../generation-params.js";
+import { serverUrl } from "../outside.js";
 
 const MAX_LIST_ITEMS = 256;
 
 /** As Go reads a scalar into a typed field, and as people type it. */
-const text = z.preprocess(
+export const text = z.preprocess(
   (value) => (["number", "boolean"].includes(typeof value) ? String(value) : value),
   z.string("must be text"),
 );
-const flag = z.preprocess(
+export const flag = z.preprocess(
   (value) => (typeof value === "boolean" || typeof value === "number" ? String(value) : value),
   z.stringbool("must be true or false"),
 );
-const numeric = <T>(schema: z.ZodType<T>): z.ZodType<T> =>
+export const numeric = <T>(schema: z.ZodType<T>): z.ZodType<T> =>
   z.preprocess(
     (value) => (typeof value === "string" && value.trim() !== "" && !isNaN(Number(value)) ? Number(value) : value),
     schema,
@@ -26,7 +27,7 @@ const numeric = <T>(schema: z.ZodType<T>): z.ZodType<T> =>
 /** In LocalAI, these stand for "not set". */
 const unsetAt = <T>(values: number[], schema: z.ZodType<T>): z.ZodType<T | null | undefined> =>
   numeric(z.preprocess((value) => (values.includes(value as number) ? null : value), schema.nullish()));
-const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
+export const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
   z.preprocess(
     (value) => [value].flat().filter((each) => each != null && each !== ""),
     boundedArray(item, 0, MAX_LIST_ITEMS),
@@ -136,6 +137,21 @@ export const configSchema = z
     extract_regex: listOf(pattern),
     trimspace: listOf(text),
     trimsuffix: listOf(text),
+    proxy: z
+      .object({
+        upstream_url: serverUrl,
+        upstream_model: text,
+        api_key_env: text,
+        request_timeout_seconds: numeric(numberIn(0, 86_400)),
+      })
+      .partial(),
+    grpc: z
+      .object({ attempts: numeric(integerIn(0, 100_000)), attempts_sleep_time: numeric(numberIn(0, 3600)) })
+      .partial(),
+    tts: z.object({ voice: text }).partial(),
+    step: numeric(integerIn(0, 1000)),
+    cfg_scale: numeric(numberIn(0, 100)),
+    options: listOf(z.unknown().transform(String)),
     ...mirostat,
   })
   .partial();
@@ -150,9 +166,7 @@ export function withoutNulls(values: Record<string, unknown>, depth = 2): Record
 }
 
 /** They ask for what paddock does anyway. */
-const isMet = (key: string, value: unknown): boolean =>
-  (["f16", "mmap"].includes(key) && value === true) ||
-  (key === "options" && [value].flat().every((each) => /^use_jinja(:true)?$/.test(String(each))));
+const isMet = (key: string, value: unknown): boolean => ["f16", "mmap"].includes(key) && value === true;
 
 /** The dotted names of the keys that have no effect. */
 export function unhonouredKeys(

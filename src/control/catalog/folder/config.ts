@@ -1,31 +1,43 @@
 import { basename, extname, relative } from "node:path";
+import type { ModelKind } from "../../../common/checkpoint/summary.js";
 import { InvalidInput, PaddockError, toFailure } from "../../../common/errors.js";
 import type { GoFormatter } from "../../../common/prompt/go/layout.js";
 import { shapeOf } from "../../../common/prompt/grammar/shape.js";
+import type { GrpcBackend, OutsideBackend } from "../../../common/protocol/backends.js";
 import type { CleanUp } from "../../../common/reply/clean-up.js";
 import { isRecord } from "../../../common/text.js";
 import { defined, validate } from "../../../common/validation.js";
 import type { GenerationParams } from "../generation-params.js";
 import type { LocalSettings } from "../recipe.js";
+import { type Engine, engineOf, kindMeant } from "./backends/choice.js";
+import { type GrpcTargets, isPassedOn } from "./backends/grpc.js";
+import { grpcBackendOf, urlBackendOf } from "./backends/outside.js";
+import { sdServerOf } from "./backends/sd-server.js";
 import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
 import { goFormatterOf, readSlots } from "./templates.js";
-import { locateWeights, type Sources, sourcesOf, type Weights } from "./weights.js";
+import { ELSEWHERE, locateFile, locateWeights, type Sources, sourcesOf, type Weights } from "./weights.js";
 import type { YamlValue } from "./yaml.js";
 
-/** All of these are libllama here. */
-const OWN_BACKENDS =
-  /^((cpu|cuda\d*|vulkan|metal|rocm)-)?(llama(-stable|-cpp|\.cpp)?|go-llama|gpt4all(-llama|-mpt|-j)?|falcon(-ggml)?|gptneox|dolly|gpt2|gptj|mpt|replit|starcoder|bloomz|rwkv|bert-embeddings|huggingface-embeddings|sentencetransformers|rerankers)$/;
-const MEDIA_BACKENDS = /whisper|piper|bark|vall-e|tts|kokoro|coqui|diffus|silero|vibevoice|chatterbox|sherpa|musicgen/;
+export interface FolderPlace {
+  path: string;
+  /** A list of configs that lies elsewhere. */
+  configFile?: string;
+  grpcTargets?: GrpcTargets;
+}
 
 /** Where a config is, for its errors. */
 export class ConfigPlace {
   constructor(
-    readonly folder: string,
+    readonly within: FolderPlace,
     readonly file: string,
     readonly lineOf: YamlValue["lineOf"],
     /** Hears of each file whose change would change the config. */
     readonly watch: (path: string) => void,
   ) {}
+
+  get folder(): string {
+    return this.within.path;
+  }
 
   /** Puts the file and the line of the key at `path` before an error's message. */
   async at<T>(path: string[], work: () => T | Promise<T>): Promise<T> {
@@ -45,6 +57,9 @@ export class ConfigPlace {
 }
 
 export interface ModelConfig {
+  /** Absent where the weights say. */
+  kind?: ModelKind;
+  outside?: OutsideBackend;
   weights: Weights;
   adapters: { weights: Weights; scale: number }[];
   sources?: Sources;
@@ -92,33 +107,67 @@ function cleanUpOf(values: ConfigValues): CleanUp | undefined {
 }
 
 /** All that can be checked without the config's files. */
-export function checkValues(value: unknown): { values: ConfigValues; notes: string[] } {
+export function checkValues(
+  value: unknown,
+  { grpcTargets = new Map() }: FolderPlace,
+): { values: ConfigValues; engine: Engine; ignored: string[] } {
   if (!isRecord(value)) {
     throw new PaddockError("invalid_config", "It is not a model's config. Give keys such as name and parameters.");
   }
   const given = withoutNulls(value);
   const values = validate(configSchema, given, "config", "invalid_config");
-  const { backend } = values;
-  if (values.disabled || values.alias) return { values, notes: [] };
-  if (backend && MEDIA_BACKENDS.test(backend)) {
-    throw new PaddockError(
-      "not_implemented",
-      `The back end ${backend} is for speech or images, which paddock does not serve. Keep it on LocalAI.`,
-    );
+  if (values.disabled || values.alias) return { values, engine: "llama", ignored: [] };
+  const engine = engineOf(values, grpcTargets);
+  const takesOptions =
+    engine === "sd-server" || (values.options ?? []).every((each) => /^use_jinja(:true)?$/.test(each));
+  const ignored = [...unhonouredKeys(given), ...(takesOptions ? [] : ["options"]), ...(engine ? [] : ["backend"])];
+  return { values, engine: engine ?? "llama", ignored: ignored.filter((key) => engine !== "grpc" || !isPassedOn(key)) };
+}
+
+/** It adds to `ignored`. */
+async function backendIn(
+  place: ConfigPlace,
+  given: unknown,
+  { values, engine, ignored }: ReturnType<typeof checkValues>,
+): Promise<Pick<ModelConfig, "kind" | "outside" | "weights">> {
+  const [kind, { folder }, name] = [kindMeant(engine, values), place, values.parameters?.model];
+  if (engine === "url") {
+    return {
+      kind,
+      weights: ELSEWHERE,
+      outside: await place.at(["proxy"], () => urlBackendOf({ name: nameIn(given, place.file), ...values })),
+    };
   }
-  const ignored = [...unhonouredKeys(given), ...(backend && !OWN_BACKENDS.test(backend) ? ["backend"] : [])];
-  return { values, notes: ignored.length > 0 ? [`These settings have no effect: ${ignored.join(", ")}.`] : [] };
+  if (engine === "grpc") {
+    const target = place.within.grpcTargets?.get(values.backend as string) as GrpcBackend["target"];
+    return {
+      kind,
+      weights: ELSEWHERE,
+      outside: await place.at([], () =>
+        grpcBackendOf(folder, target, values, withoutNulls(given as Record<string, unknown>)),
+      ),
+    };
+  }
+  const weights = await place.at(["parameters", "model"], () => {
+    if (!name) throw new PaddockError("invalid_config", "It is missing. Name the weights there.");
+    return engine === "piper" || engine === "sd-server"
+      ? locateFile(place, name, values)
+      : locateWeights(place, name, values);
+  });
+  if (engine !== "sd-server") return { kind: kind ?? ("isWhisper" in weights ? "transcriber" : undefined), weights };
+  const server = await place.at(["options"], () => sdServerOf(folder, (weights as { path: string }).path, values));
+  ignored.push(...server.ignored.map((option) => `options.${option}`));
+  return { kind, weights, outside: server.backend };
 }
 
 export async function readConfig(value: unknown, place: ConfigPlace): Promise<ReadConfig> {
-  const { values, notes } = await place.at([], () => checkValues(value));
-  if (values.disabled) return { notes, isDisabled: true };
-  if (values.alias) return { notes, aliasOf: values.alias };
-  const { parameters = {}, template = {}, lora_adapter, lora_adapters = [], lora_scales = [], grammar } = values;
-  const weights = await place.at(["parameters", "model"], () => {
-    if (parameters.model) return locateWeights(place, parameters.model, values);
-    throw new PaddockError("invalid_config", "It is missing. Name the weights there.");
-  });
+  const checked = await place.at([], () => checkValues(value, place.within));
+  const { values, engine, ignored } = checked;
+  if (values.disabled) return { notes: [], isDisabled: true };
+  if (values.alias) return { notes: [], aliasOf: values.alias };
+  const { parameters = {}, template = {}, grammar } = values;
+  const { lora_adapter, lora_adapters = [], lora_scales = [] } = engine === "llama" ? values : {};
+  const { kind, outside, weights } = await backendIn(place, value, checked);
   const adapters: ModelConfig["adapters"] = [];
   for (const [key, name, scale] of [
     ...(lora_adapter ? [["lora_adapter", lora_adapter, values.lora_scale] as const] : []),
@@ -129,13 +178,15 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
   const slots = await readSlots(place, values, "path" in weights ? relative(place.folder, weights.path) : undefined);
   const hasGoChat = Boolean(slots.chat ?? slots.chat_message ?? values.roles);
   const config: ModelConfig = {
+    kind,
+    outside,
     weights,
     adapters,
     sources: await place.at([lora_adapter ? "lora_adapter" : "lora_adapters"], () => sourcesOf(weights, adapters)),
     downloads: [
       ...(values.download_files ?? []),
       ...[weights, ...adapters.map((each) => each.weights)].flatMap(
-        (each) => ("download" in each && each.download) || [],
+        (each) => ("downloads" in each && each.downloads) || [],
       ),
     ],
     contextTokens: values.context_size ?? undefined,
@@ -156,7 +207,9 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
       seed: parameters.seed ?? undefined,
       ignoreEos: parameters.ignore_eos,
       embeds: values.embeddings ?? false,
+      voice: values.tts?.voice,
+      steps: values.step,
     },
   };
-  return { notes, config };
+  return { notes: ignored.length > 0 ? [`These settings have no effect: ${ignored.join(", ")}.`] : [], config };
 }

@@ -2,6 +2,7 @@ import { basename, dirname } from "node:path";
 import type { Logger } from "pino";
 import { planGguf } from "../../../common/checkpoint/gguf/plan.js";
 import { expectedBytes } from "../../../common/checkpoint/quantization.js";
+import type { ModelKind } from "../../../common/checkpoint/summary.js";
 import { digestOf } from "../../../common/digest.js";
 import { fileSize } from "../../../common/disk.js";
 import { PaddockError } from "../../../common/errors.js";
@@ -10,13 +11,16 @@ import { resolveSource } from "../../../common/hub/resolve.js";
 import type { Source } from "../../../common/hub/source.js";
 import { PYGMALION } from "../../../common/prompt/formatter.js";
 import { unlessAborted } from "../../../common/time.js";
+import type { WorkerSpec } from "../../runtimes/runtime.js";
 import { fetchFile } from "../gallery/files.js";
 import { defaultParams, type GenerationParams, TEMPERATURE_LAST } from "../generation-params.js";
 import type { Model } from "../models.js";
-import { type Recipe, servedContextTokens, workerNeeds } from "../recipe.js";
+import { unknownWeights } from "../outside.js";
+import { type Recipe, type RecipeModel, servedContextTokens, workerNeeds } from "../recipe.js";
 import { buildWeights, type BuildingServices, type Loaded, releaseOthers, wasBuilt } from "./built-weights.js";
 import type { ModelConfig } from "./config.js";
 import { filesOf, type ModelsFolder, type Usable, versionOf } from "./models-folder.js";
+import { missingFile, otherWorker } from "./other-models.js";
 import { pathIn } from "./paths.js";
 import { requireGguf } from "./weights.js";
 
@@ -30,6 +34,20 @@ export interface FolderServices extends BuildingServices {
   contextTokens?: number;
 }
 
+interface Served {
+  worker: WorkerSpec;
+  recipe: Recipe;
+}
+
+function folderRecipe(config: ModelConfig, generator: RecipeModel, kind: ModelKind, usesGo: boolean): Recipe {
+  return {
+    generator,
+    params: { ...defaultParams(false, generator.contextTokens), ...LOCALAI_PARAMS, ...config.params },
+    given: Object.keys(config.params) as (keyof GenerationParams)[],
+    local: { ...config.local, kind, formatter: usesGo ? config.goFormatter : undefined },
+  };
+}
+
 /** Turns the folder's configs into models, each at its first use. */
 export class FolderModels {
   private readonly known = new Map<string, { version: string; pending: Promise<Model>; model?: Model }>();
@@ -37,8 +55,12 @@ export class FolderModels {
 
   constructor(private readonly services: FolderServices) {}
 
-  names(): Promise<{ name: string; createdAt: number }[]> {
-    return this.services.folder.listed();
+  async names(): Promise<{ name: string; createdAt: number; kind?: ModelKind }[]> {
+    return (await this.services.folder.listed()).map((entry) => ({
+      name: entry.name,
+      createdAt: entry.createdAt,
+      kind: "config" in entry ? entry.config.kind : undefined,
+    }));
   }
 
   /** The first call waits for any download and build. Those go on if its caller leaves. */
@@ -128,9 +150,7 @@ export class FolderModels {
   private async inPlace(path: string): Promise<Loaded> {
     const { folder, hub } = this.services;
     const bytes = await fileSize(path);
-    if (bytes === undefined) {
-      throw new PaddockError("invalid_config", `There is no file ${basename(path)} in the models folder. Add it.`);
-    }
+    if (bytes === undefined) throw missingFile(path);
     await requireGguf(path, folder.path);
     const alone: Source = {
       kind: "folder",
@@ -153,9 +173,31 @@ export class FolderModels {
       }
     }
     const { sources } = config;
-    const weights = sources
-      ? await buildWeights(this.services, folder.path, sources, signal)
-      : await this.inPlace(filesOf(config)[0] as string);
+    const built = sources && (await buildWeights(this.services, folder.path, sources, signal));
+    const kind = built?.summary.kind === "transcriber" ? "transcriber" : config.kind;
+    const own = kind ? await this.other(entry, kind, built?.path) : await this.onLlama(entry, built);
+    const generator = { ...own.worker, isPinned: config.isPinned };
+    const members = [{ name: entry.name, recipe: own.recipe, workers: { generator } }];
+    return { name: entry.name, kind: "basic", createdAt: entry.createdAt, members };
+  }
+
+  private async other(entry: Usable, kind: ModelKind, builtPath?: string): Promise<Served> {
+    const { config, name } = entry;
+    const worker = await otherWorker(entry, builtPath ?? filesOf(config)[0]);
+    const contextTokens = config.contextTokens ?? this.services.contextTokens ?? DEFAULT_CONTEXT_TOKENS;
+    const usesGo = config.template === "go" || (config.template === "either" && worker.backend.kind === "grpc");
+    const generator = {
+      ...unknownWeights(worker.backend.kind),
+      source: name,
+      contextTokens,
+      formatter: "auto" as const,
+    };
+    return { worker, recipe: folderRecipe(config, generator, kind, usesGo) };
+  }
+
+  private async onLlama(entry: Usable, built: Loaded | undefined): Promise<Served> {
+    const { config } = entry;
+    const weights = built ?? (await this.inPlace(filesOf(config)[0] as string));
     const recipe = this.recipeOf(entry, weights);
     const adapters = config.adapters.flatMap(({ weights: each, scale }) =>
       "path" in each ? [{ path: each.path, scale }] : [],
@@ -164,7 +206,7 @@ export class FolderModels {
       recipe.generator,
       weights.summary.kind === "language" ? "language" : "reward",
     );
-    const generator = {
+    const worker = {
       key: digestOf([
         weights.version,
         options,
@@ -175,14 +217,8 @@ export class FolderModels {
       modelPath: weights.path,
       options: { ...options, adapters },
       memoryBytes,
-      isPinned: config.isPinned,
     };
-    return {
-      name: entry.name,
-      kind: "basic",
-      createdAt: entry.createdAt,
-      members: [{ name: entry.name, recipe, workers: { generator } }],
-    };
+    return { worker, recipe };
   }
 
   private recipeOf({ config, name, file }: Usable, { summary, quantization, version, path }: Loaded): Recipe {
@@ -202,17 +238,13 @@ export class FolderModels {
       ? Math.min(summary.contextTokens, wanted < 0 ? Infinity : wanted)
       : servedContextTokens(summary, "language", Math.min(DEFAULT_CONTEXT_TOKENS, shortRopeTokens ?? Infinity));
     const usesGo = config.template === "go" || !hasChatTemplate;
-    return {
-      generator: {
-        ...{ architecture, parameters, kvBytesPerToken, stateBytes, shortRopeTokens, quantization, contextTokens },
-        artifact: version,
-        source: "source" in config.weights ? name : basename(path),
-        weightBytes: expectedBytes(summary, quantization),
-        formatter: hasChatTemplate ? "auto" : PYGMALION,
-      },
-      params: { ...defaultParams(false, contextTokens), ...LOCALAI_PARAMS, ...config.params },
-      given: Object.keys(config.params) as (keyof GenerationParams)[],
-      local: { ...config.local, kind, formatter: usesGo ? config.goFormatter : undefined },
+    const generator: RecipeModel = {
+      ...{ architecture, parameters, kvBytesPerToken, stateBytes, shortRopeTokens, quantization, contextTokens },
+      artifact: version,
+      source: "source" in config.weights ? name : basename(path),
+      weightBytes: expectedBytes(summary, quantization),
+      formatter: hasChatTemplate ? "auto" : PYGMALION,
     };
+    return folderRecipe(config, generator, kind, usesGo);
   }
 }

@@ -3,8 +3,8 @@ import { join } from "node:path";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
 import { PaddockError, toFailure } from "../../../common/errors.js";
-import type { ModelConfig } from "./config.js";
-import { type Entry, fileNames, type FolderPlace, scan } from "./scan.js";
+import type { FolderPlace, ModelConfig } from "./config.js";
+import { type Entry, fileNames, scan } from "./scan.js";
 
 /** A busy server looks at the disk no more often than this. */
 const FRESH_MS = 200;
@@ -33,7 +33,7 @@ export class ModelsFolder {
   private readonly oneAtATime = pLimit(1);
 
   constructor(
-    private readonly place: FolderPlace,
+    readonly place: FolderPlace,
     private readonly log: Logger,
   ) {
     this.path = place.path;
@@ -125,7 +125,7 @@ export class ModelsFolder {
         ...spellings(({ name }) => name),
         ...spellings(({ name }) => name.toLowerCase()),
         ...spellings(({ name, isLoose }) =>
-          (isLoose ? name.replace(/(-00001-of-\d+)?\.(gguf|bin)$/i, "") : name).toLowerCase(),
+          (isLoose ? name.replace(/(-00001-of-\d+)?\.(gguf|bin|onnx)$/i, "") : name).toLowerCase(),
         ),
       ].reverse(),
     );

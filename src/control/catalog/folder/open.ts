@@ -9,6 +9,7 @@ import { isInstalled } from "../gallery/install.js";
 import { Installs, runInstall } from "../gallery/installs.js";
 import type { Apply } from "../gallery/plan.js";
 import { workersUsedBy } from "../models.js";
+import type { GrpcTargets } from "./backends/grpc.js";
 import type { BuildingServices } from "./built-weights.js";
 import { FolderModels } from "./folder-models.js";
 import { ModelsFolder } from "./models-folder.js";
@@ -20,6 +21,7 @@ export interface FolderOptions {
   modelsPath?: string;
   configFile?: string;
   contextTokens?: number;
+  grpcTargets?: GrpcTargets;
   galleries?: Gallery[];
   /** Installed at the start, unless they already are. */
   installs?: Apply[];
@@ -46,7 +48,11 @@ export function openFolder(
 ): OpenFolder {
   const { db, blobs, hub, log } = services;
   const folder = new ModelsFolder(
-    { path: options.modelsPath ?? join(blobs.root, "models"), configFile: options.configFile },
+    {
+      path: options.modelsPath ?? join(blobs.root, "models"),
+      configFile: options.configFile,
+      grpcTargets: options.grpcTargets,
+    },
     log,
   );
   const folderModels = new FolderModels({ ...services, folder, contextTokens: options.contextTokens });

@@ -1,14 +1,15 @@
 import { readdir, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { fileSize } from "../../../common/disk.js";
 import { type Failure, PaddockError, systemCode, toFailure } from "../../../common/errors.js";
-import { ConfigPlace, nameIn, type ReadConfig, readConfig } from "./config.js";
+import { ConfigPlace, type FolderPlace, nameIn, type ReadConfig, readConfig } from "./config.js";
 import { isOldFormat, magicOf } from "./weights.js";
 import { parseYaml, readText } from "./yaml.js";
 
 /** A gallery's worth of models, each with its templates. */
 const MAX_FILES = 20_000;
 export const CONFIG_FILE = /\.ya?ml$/i;
-const NEVER_WEIGHTS = /\.(ya?ml|tmpl|json|md|txt|keep|partial|replaced|zip|gz|tgz|tar|bz2|onnx|png|wav)$|mmproj/i;
+const NEVER_WEIGHTS = /\.(ya?ml|tmpl|json|md|txt|keep|partial|replaced|zip|gz|tgz|tar|bz2|png|wav)$|mmproj/i;
 /** libllama finds these from the first part. */
 const LATER_PART = /-(?!00001)\d{5}-of-\d{5}\.gguf$/i;
 
@@ -20,12 +21,6 @@ export type Entry = {
   /** Weights with no config. */
   isLoose: boolean;
 } & (ReadConfig | { notes: string[]; failure: Failure });
-
-export interface FolderPlace {
-  path: string;
-  /** A list of configs that lies elsewhere. */
-  configFile?: string;
-}
 
 export async function fileNames(folder: string): Promise<string[]> {
   const names = await readdir(folder).catch((error: unknown) => {
@@ -42,7 +37,7 @@ export async function fileNames(folder: string): Promise<string[]> {
 const failed = (error: unknown): { notes: string[]; failure: Failure } => ({ notes: [], failure: toFailure(error) });
 
 /** `path` holds one config, a list of them, or several documents. */
-async function entriesIn(folder: string, path: string, watch: (path: string) => void): Promise<Entry[]> {
+async function entriesIn(folder: FolderPlace, path: string, watch: (path: string) => void): Promise<Entry[]> {
   const file = basename(path);
   const found = await stat(path).catch(() => undefined);
   const common = { file, createdAt: found?.mtimeMs ?? 0, isLoose: false };
@@ -72,10 +67,11 @@ async function entriesIn(folder: string, path: string, watch: (path: string) => 
   }
 }
 
-async function looseEntry(folder: string, file: string, watch: (path: string) => void): Promise<Entry[]> {
-  const found = await stat(join(folder, file)).catch(() => undefined);
-  const magic = found?.isFile() ? await magicOf(join(folder, file)).catch(() => "") : undefined;
-  if (magic === undefined || !(magic === "GGUF" || isOldFormat(magic) || /\.gguf$/i.test(file))) return [];
+async function looseEntry(folder: FolderPlace, file: string, watch: (path: string) => void): Promise<Entry[]> {
+  const found = await stat(join(folder.path, file)).catch(() => undefined);
+  const magic = found?.isFile() ? await magicOf(join(folder.path, file)).catch(() => "") : undefined;
+  const isVoice = /\.onnx$/i.test(file) && (await fileSize(join(folder.path, `${file}.json`))) !== undefined;
+  if (magic === undefined || !(isVoice || magic === "GGUF" || isOldFormat(magic) || /\.gguf$/i.test(file))) return [];
   const place = Object.assign(new ConfigPlace(folder, file, () => 1, watch), {
     // It has no lines to point to.
     at: async <T>(_: string[], work: () => T | Promise<T>): Promise<T> => work(),
@@ -85,16 +81,17 @@ async function looseEntry(folder: string, file: string, watch: (path: string) =>
 }
 
 /** Configs come first. One that is broken is an entry too, with its failure. */
-export async function scan({ path: folder, configFile }: FolderPlace, watch: (path: string) => void): Promise<Entry[]> {
+export async function scan(place: FolderPlace, watch: (path: string) => void): Promise<Entry[]> {
+  const { path: folder, configFile } = place;
   const [names, entries] = [await fileNames(folder), [] as Entry[]];
   const configs = names.filter((name) => CONFIG_FILE.test(name)).map((name) => join(folder, name));
   for (const path of new Set([...(configFile ? [configFile] : []), ...configs])) {
     watch(path);
-    entries.push(...(await entriesIn(folder, path, watch)));
+    entries.push(...(await entriesIn(place, path, watch)));
   }
   for (const name of names.filter((each) => !NEVER_WEIGHTS.test(each) && !LATER_PART.test(each))) {
     watch(join(folder, name));
-    entries.push(...(await looseEntry(folder, name, watch)));
+    entries.push(...(await looseEntry(place, name, watch)));
   }
   return entries;
 }

@@ -1,8 +1,10 @@
 import { open, stat } from "node:fs/promises";
 import { basename, extname, relative } from "node:path";
+import { whisperHeaderOf } from "../../../common/checkpoint/whisper/format.js";
 import { PaddockError } from "../../../common/errors.js";
 import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
 import { hubFileOf, isUri } from "../gallery/uri.js";
+import { stockVoiceFiles } from "./backends/voices.js";
 import type { ConfigValues, RemoteFile } from "./config-schema.js";
 import type { ConfigPlace } from "./config.js";
 import { pathIn } from "./paths.js";
@@ -12,7 +14,11 @@ const OLD_FORMATS = new Map(Object.entries({ lmgg: "GGML", fmgg: "GGMF", tjgg: "
 const EMBEDDING_BACKENDS = ["sentencetransformers", "huggingface-embeddings"];
 
 /** A GGUF file is served where it lies. A source, which is a checkpoint or a repository, is built first. */
-export type Weights = { path: string; download?: RemoteFile } | { source: string };
+export type Weights =
+  { path: string; downloads?: RemoteFile[]; isWhisper?: true } | { source: string } | typeof ELSEWHERE;
+
+/** An outside back end finds its own. */
+export const ELSEWHERE = { isElsewhere: true };
 
 export async function magicOf(path: string): Promise<string> {
   const handle = await open(path);
@@ -37,6 +43,33 @@ export async function requireGguf(path: string, folder: string): Promise<void> {
   );
 }
 
+function downloadOf(folder: string, uri: string): Weights & { downloads: RemoteFile[] } {
+  const filename = basename(uri.replace(/[?#].*|@[^/]*$/, "")).replace(/[^\w.-]/g, "-");
+  return { path: pathIn(folder, filename), downloads: [{ filename, uri }] };
+}
+
+/** For weights that are used as they are: a voice's, or an image model's. */
+export async function locateFile({ folder, watch }: ConfigPlace, name: string, values: ConfigValues): Promise<Weights> {
+  if (isUri(name)) {
+    const file = downloadOf(folder, name);
+    return {
+      ...file,
+      downloads: [...file.downloads, ...(name.endsWith(".onnx") ? downloadOf(folder, `${name}.json`).downloads : [])],
+    };
+  }
+  const [path, stock] = [pathIn(folder, name), stockVoiceFiles(name)];
+  watch(path);
+  const found = await stat(path).catch(() => undefined);
+  if (found?.isFile() || values.download_files?.length) return { path };
+  if (stock && !found) return { path: pathIn(folder, stock[0].filename), downloads: stock };
+  throw new PaddockError(
+    "invalid_config",
+    found
+      ? `${name} is a folder. Name the file of weights in it; the ncnn models of 2023 need a gRPC back end.`
+      : `There is no file ${name.slice(0, 200)} in the models folder. Add it, or name a stock voice such as en_US-ljspeech-medium.`,
+  );
+}
+
 /** What `name` stands for: a path in the models folder, a URI, or a repository. */
 export async function locateWeights(
   { folder, watch }: ConfigPlace,
@@ -45,17 +78,18 @@ export async function locateWeights(
 ): Promise<Weights> {
   if (isUri(name)) {
     const hubFile = hubFileOf(name);
+    if (hubFile?.path.endsWith(".bin")) return downloadOf(folder, name);
     const source = hubFile
       ? `${hubFile.repository}@${hubFile.revision}${hubFile.path && `:${hubFile.path}`}`
       : fromHubLink(name);
     if (!isUri(source)) return { source };
-    const filename = basename(name.replace(/[?#].*/, "")).replace(/[^\w.-]/g, "-");
-    return { path: pathIn(folder, filename), download: { filename, uri: name } };
+    return downloadOf(folder, name);
   }
   const path = pathIn(folder, name);
   watch(path);
   const found = await stat(path).catch(() => undefined);
   if (found?.isDirectory()) return { source: path };
+  if (found && (await whisperHeaderOf(path))) return { path, isWhisper: true };
   if (found) await requireGguf(path, folder);
   if (found || values.download_files?.length) return { path };
   const isBareEmbedder = EMBEDDING_BACKENDS.includes(values.backend ?? "") && !name.includes("/");

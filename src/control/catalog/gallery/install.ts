@@ -38,12 +38,12 @@ export async function isInstalled({ path }: ModelsFolder, apply: Apply): Promise
 
 /** It can run again after being stopped at any point. The config is written last, so that no half of a model is served. */
 export async function install(
-  { folder: { path: folder }, folderModels, galleries, hub }: InstallServices,
+  { folder: { path: folder, place }, folderModels, galleries, hub }: InstallServices,
   apply: Apply,
   signal: AbortSignal,
   report: (progress: InstallProgress) => void,
 ): Promise<void> {
-  const { name, files, templates, config } = await planInstall(apply, galleries, folder, { hub, signal });
+  const { name, files, templates, config } = await planInstall(apply, galleries, place, { hub, signal });
   const records = await readRecords(folder);
   const ours = new Set(records.flatMap(({ paths }) => paths));
   const owned = new Set(records.find(({ configFile }) => configFile === configFileOf(name))?.paths);

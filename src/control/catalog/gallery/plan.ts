@@ -4,8 +4,9 @@ import { PaddockError } from "../../../common/errors.js";
 import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
 import { isRecord } from "../../../common/text.js";
 import { boundedArray, validate } from "../../../common/validation.js";
+import { stockVoiceFiles } from "../folder/backends/voices.js";
 import { filesSchema, type RemoteFile } from "../folder/config-schema.js";
-import { checkValues } from "../folder/config.js";
+import { checkValues, type FolderPlace } from "../folder/config.js";
 import { pathIn } from "../folder/paths.js";
 import { parseYaml } from "../folder/yaml.js";
 import type { Galleries } from "./galleries.js";
@@ -61,12 +62,23 @@ export function merged(
 
 /** A model that is named by its weights: a repository, or the URI of a file. */
 function entryOfWeights(id: string): z.infer<typeof entrySchema> | undefined {
+  const voice = stockVoiceFiles(id);
+  if (voice) {
+    const [{ filename: model }] = voice;
+    return { name: basename(model, ".onnx"), files: voice, config_file: { backend: "piper", parameters: { model } } };
+  }
   const hubFile = hubFileOf(id);
   const source =
     hubFile && !hubFile.path ? `${hubFile.repository}@${hubFile.revision}`.replace(/@main$/, "") : fromHubLink(id);
   if (!isUri(source)) {
     if (!isSourceName(source) || source.startsWith("/")) return undefined;
-    return { name: source.replace(/@[^:]*/, ""), config_file: { parameters: { model: source } } };
+    return {
+      name: source.replace(/@[^:]*/, ""),
+      config_file: {
+        ...(/\/(distil-)?whisper/i.test(source) && { backend: "whisper" }),
+        parameters: { model: source },
+      },
+    };
   }
   if (/\.ya?ml(@[^/]*)?$/i.test(id)) return { url: id };
   const name = basename(id.replace(/[?#].*|@[^/]*$/, ""))
@@ -116,7 +128,7 @@ export const configFileOf = (name: string): string => `${name.replace(/[/\\:]/g,
 export async function planInstall(
   apply: Apply,
   galleries: Galleries,
-  folder: string,
+  folder: FolderPlace,
   reach: Reach,
 ): Promise<InstallPlan> {
   const direct = apply.id ? entryOfWeights(apply.id) : undefined;
@@ -126,6 +138,12 @@ export async function planInstall(
   const url = entry.url || apply.url;
   const base = url ? await readBase(url, reach) : undefined;
   const layers = [base?.config, entry.config_file, apply.config_file, entry.overrides, apply.overrides];
+  if ([base?.config, entry.config_file, entry.overrides].some((layer) => layer?.proxy)) {
+    throw new PaddockError(
+      "forbidden",
+      "The gallery's config sets proxy, which would send prompts and a key to its own URL. Write that config yourself.",
+    );
+  }
   const config = layers.reduce<Record<string, unknown>>((under, over) => merged(under, over ?? {}), {});
   const name = apply.name || entry.name || base?.name || (typeof config.name === "string" ? config.name : "");
   if (!/^[^.\s/\\]/.test(name) || name.includes("..")) {
@@ -139,9 +157,9 @@ export async function planInstall(
   ];
   const templates = (base?.prompt_templates ?? []).map((each): [string, string] => [`${each.name}.tmpl`, each.content]);
   for (const filename of [...files.map((file) => file.filename), ...templates.map(([each]) => each)]) {
-    pathIn(folder, filename);
+    pathIn(folder.path, filename);
   }
   const hasConfig = Object.keys(config).length > 0;
-  if (hasConfig) checkValues(config);
+  if (hasConfig) checkValues(config, folder);
   return { name, files, templates, config: hasConfig ? { ...config, name } : undefined };
 }

@@ -4,6 +4,7 @@ import * as arena from "./002-arena.js";
 import * as measuredQuantization from "./003-measured-quantization.js";
 import * as evaluations from "./004-evaluations.js";
 import * as installs from "./005-installs.js";
+import * as outside from "./006-outside.js";
 
 /** Applied in the order of their names. A released migration never changes; add another. */
 export const MIGRATIONS: Record<string, Migration> = {
@@ -12,4 +13,5 @@ export const MIGRATIONS: Record<string, Migration> = {
   "003-measured-quantization": measuredQuantization,
   "004-evaluations": evaluations,
   "005-installs": installs,
+  "006-outside": outside,
 };

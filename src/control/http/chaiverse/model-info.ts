@@ -90,10 +90,10 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     base_repo: recipe?.generator.base?.source ?? basic?.base_repo ?? null,
     base_commit: recipe?.generator.base?.commit ?? null,
     model_architecture: recipe?.generator.architecture ?? null,
-    model_num_parameters: recipe?.generator.parameters ?? null,
+    model_num_parameters: recipe?.generator.parameters || null,
     quantization: recipe?.generator.quantization ?? basic?.quantization ?? null,
     quantization_kl: measured ? { divergence: measured.klDivergence, limit: measured.klLimit } : null,
-    context_tokens: recipe?.generator.contextTokens ?? null,
+    context_tokens: recipe?.generator.contextTokens || null,
     generation_params: basic
       ? (recipe?.params ?? { ...defaultParams(Boolean(basic.reward_repo)), ...defined(basic.generation_params ?? {}) })
       : null,

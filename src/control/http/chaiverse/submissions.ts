@@ -72,8 +72,10 @@ export function submissionRoutes(services: Services): Hono {
     .get("/models/search", allow("user"), (context) => search(services, context));
   for (const [route, parse] of Object.entries(PARSERS)) {
     routes.post(`/models/${route}`, allow("developer"), async (context) => {
-      const { settings, hubToken } = parse(await jsonBody(context, MAX_SUBMISSION_BYTES));
-      return context.json({ submission_id: await submissions.submit(settings, hubToken, callerOf(context)) });
+      const { settings, hubToken, urlKey }: { settings: AnySettings; hubToken: string | null; urlKey?: string } = parse(
+        await jsonBody(context, MAX_SUBMISSION_BYTES),
+      );
+      return context.json({ submission_id: await submissions.submit(settings, hubToken, callerOf(context), urlKey) });
     });
   }
   for (const [route, refusal] of Object.entries(REFUSALS)) {

@@ -4,7 +4,7 @@ import { stringify } from "yaml";
 import { fileSize } from "../../../common/disk.js";
 import { PaddockError, toFailure } from "../../../common/errors.js";
 import { decodeText, isRecord } from "../../../common/text.js";
-import { ConfigPlace, nameIn, readConfig } from "../../catalog/folder/config.js";
+import { ConfigPlace, type FolderPlace, nameIn, readConfig } from "../../catalog/folder/config.js";
 import { pathIn, writeWhole } from "../../catalog/folder/paths.js";
 import { MAX_CONFIG_BYTES, parseYaml } from "../../catalog/folder/yaml.js";
 import { ownConfig } from "../../catalog/gallery/install.js";
@@ -22,7 +22,7 @@ export interface FolderModelInfo {
 }
 
 /** A config that would work, as YAML or JSON. YAML keeps its comments. */
-async function configIn(context: Context, folder: string): Promise<{ name: string; text: string }> {
+async function configIn(context: Context, folder: FolderPlace): Promise<{ name: string; text: string }> {
   const text = decodeText(await bodyOf(context, MAX_CONFIG_BYTES), "The config");
   try {
     const [{ value, lineOf } = { value: undefined, lineOf: () => 1 }, ...more] = parseYaml(text, "The config");
@@ -55,7 +55,7 @@ export function configRoutes({ folder }: Services): Hono {
       return context.json({ success: problems.length === 0, message: "The models folder was read again", problems });
     })
     .post("/models/import", allow("admin"), async (context) => {
-      const { name, text } = await configIn(context, folder.path);
+      const { name, text } = await configIn(context, folder.place);
       if ((await ownConfig(folder, name)) || (await fileSize(join(folder.path, configFileOf(name)))) !== undefined) {
         throw new PaddockError(
           "conflict",
@@ -72,7 +72,7 @@ export function configRoutes({ folder }: Services): Hono {
           "The models folder has no config of that name. Add it with POST /models/import.",
         );
       }
-      const { name, text } = await configIn(context, folder.path);
+      const { name, text } = await configIn(context, folder.place);
       if (own.others.some((other) => other.name === name && !other.isLoose)) {
         throw new PaddockError("conflict", `Another config is named ${name}. Choose another name.`);
       }

@@ -1,20 +1,33 @@
 import { type Context, Hono } from "hono";
 import { z } from "zod";
-import { PaddockError } from "../../../common/errors.js";
+import { PaddockError, toFailure } from "../../../common/errors.js";
+import type { StatusEvent } from "../../../common/protocol/backends.js";
 import { VERSION } from "../../../common/version.js";
 import { validate } from "../../../common/validation.js";
-import { workersUsedBy } from "../../catalog/models.js";
-import type { WorkerStatus } from "../../runtimes/runtime.js";
+import { isOnGrpc, type Model, workersUsedBy } from "../../catalog/models.js";
+import type { WorkerSpec, WorkerStatus } from "../../runtimes/runtime.js";
 import { allow } from "../identify.js";
 import { loadedModels, modelNameSchema, servingModel } from "../names.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-const BACKEND = "llama-cpp";
+const BACKENDS = {
+  llama: "llama-cpp",
+  whisper: "whisper",
+  piper: "piper",
+  "sd-server": "stablediffusion-ggml",
+  url: "cloud-proxy",
+};
 /** Those of LocalAI's `StatusResponse`. */
 const STATES = { loading: 0, busy: 1, ready: 2 };
 
 export const backendSchema = z.object({ model: modelNameSchema });
+
+function backendOf(model: Model): string {
+  const worker = workersUsedBy(model)[0] as WorkerSpec;
+  if (!("backend" in worker)) return BACKENDS.llama;
+  return worker.backend.kind === "grpc" ? worker.backend.name : BACKENDS[worker.backend.kind];
+}
 
 const nameIn = async (context: Context): Promise<string> =>
   validate(backendSchema, { model: context.req.query("model"), ...(await jsonBody(context)) }, "request").model;
@@ -31,6 +44,20 @@ async function workersOf(services: Services, name: string): Promise<WorkerStatus
   );
 }
 
+/** Undefined if its back end has no such method. */
+async function ownStatus({ workers }: Services, model: Model, signal: AbortSignal): Promise<StatusEvent | undefined> {
+  try {
+    let found: StatusEvent | undefined;
+    for await (const event of workers.call(workersUsedBy(model)[0] as WorkerSpec, "status", {}, signal)) {
+      if (event.type === "status") found = event;
+    }
+    return found;
+  } catch (error) {
+    if (toFailure(error).code === "not_implemented") return undefined;
+    throw error;
+  }
+}
+
 export function backendRoutes(services: Services): Hono {
   return new Hono()
     .post("/backend/load", allow("admin"), async (context) => {
@@ -40,7 +67,11 @@ export function backendRoutes(services: Services): Hono {
       return context.json({ loaded: [model.name], message: "model loaded" });
     })
     .on(["GET", "POST"], "/backend/monitor", allow("admin"), async (context) => {
-      const workers = await workersOf(services, await nameIn(context));
+      const [name, { signal }] = [await nameIn(context), context.req.raw];
+      const workers = await workersOf(services, name);
+      const model = await servingModel(services, name, signal);
+      const own = isOnGrpc(model) && workers[0]?.state === "ready" && (await ownStatus(services, model, signal));
+      if (own) return context.json({ state: own.state, memory: own.memory });
       const state = workers.some((each) => each.state === "loading")
         ? "loading"
         : workers.some(({ requests }) => requests > 0)
@@ -64,8 +95,14 @@ export function statusRoutes(services: Services, { disablesMetrics }: { disables
   const routes = new Hono()
     .get("/version", allow("user"), (context) => context.json({ version: VERSION }))
     .get("/system", allow("admin"), async (context) => {
-      const loaded_models = (await loadedModels(services)).map(({ model }) => ({ id: model.name, backend: BACKEND }));
-      return context.json({ backends: [BACKEND], loaded_models });
+      const loaded_models = (await loadedModels(services)).map(({ model }) => ({
+        id: model.name,
+        backend: backendOf(model),
+      }));
+      return context.json({
+        backends: [...new Set([...Object.values(BACKENDS), ...(services.folder.place.grpcTargets?.keys() ?? [])])],
+        loaded_models,
+      });
     });
   if (disablesMetrics) return routes;
   return routes.get("/metrics", allow("user"), async (context) => {

@@ -7,9 +7,6 @@ export const UNSERVED: Record<string, string[]> = {
   "realtime sessions": ["GET /v1/realtime", "POST /v1/realtime/sessions"],
   inpainting: ["POST /v1/images/inpainting", "POST /v1/images/edits"],
   upscaling: ["POST /v1/images/upscale"],
-  "image generation": ["POST /v1/images/generations"],
-  transcription: ["POST /v1/audio/transcriptions", "POST /v1/audio/translations"],
-  speech: ["POST /v1/audio/speech", "POST /tts"],
 };
 
 export function unservedRoutes(): Hono {

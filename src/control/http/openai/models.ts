@@ -3,6 +3,12 @@ import { allow } from "../identify.js";
 import { allNames, servingModel } from "../names.js";
 import type { Services } from "../services.js";
 
+const TASKS: Record<string, string> = {
+  transcriber: "speech-to-text",
+  voice: "text-to-speech",
+  painter: "text-to-image",
+};
+
 function modelObject(id: string, createdAt: number): object {
   return { id, object: "model", created: Math.floor(createdAt / 1000), owned_by: "paddock" };
 }
@@ -11,7 +17,10 @@ export function modelListRoute(services: Services): Hono {
   return new Hono().get("/models", allow("user"), async (context) =>
     context.json({
       object: "list",
-      data: (await allNames(services)).map(({ name, createdAt }) => modelObject(name, createdAt)),
+      data: (await allNames(services)).map(({ name, createdAt, kind = "" }) => ({
+        ...modelObject(name, createdAt),
+        task: TASKS[kind],
+      })),
     }),
   );
 }

@@ -9,6 +9,8 @@ import { galleryNameSchema, importSchema } from "../localai/galleries.js";
 import { backendSchema } from "../localai/lifecycle.js";
 import { detokenizeSchema, rerankSchema, tokenizeSchema } from "../localai/text.js";
 import { UNSERVED } from "../localai/unserved.js";
+import { imageSchema } from "../media/images.js";
+import { speechSchema } from "../media/speech.js";
 import { embedSchema, oldEmbedSchema, showSchema } from "../ollama/models.js";
 import { chatSchema as ollamaChatSchema, generateSchema } from "../ollama/request.js";
 import { chatSchema } from "../openai/chat-request.js";
@@ -33,6 +35,18 @@ export const DIALECTS: Record<string, Operations> = {
     "POST /edits": { summary: "Rewrite a text by an instruction", body: editSchema, streams },
     "POST /embeddings, POST /engines/{model}/embeddings": { summary: "Embed texts", body: embeddingSchema },
     "POST /moderations": { summary: "Check texts for overt toxicity", body: moderationSchema },
+    "POST /audio/transcriptions": {
+      summary: "Write down what a recording says",
+      takes: "multipart/form-data",
+      streams,
+    },
+    "POST /audio/translations": { summary: "Write it down in English", takes: "multipart/form-data", streams },
+    "POST /audio/speech": {
+      summary: "Speak a text, as MP3 unless asked otherwise",
+      body: speechSchema,
+      gives: "audio/*",
+    },
+    "POST /images/generations": { summary: "Make images", body: imageSchema },
     "POST /responses": { summary: "Create a response", body: responseSchema, streams },
     "GET /responses/{id}": "Show a response",
     "DELETE /responses/{id}": "Forget a response",
@@ -60,6 +74,8 @@ export const DIALECTS: Record<string, Operations> = {
     },
   },
   LocalAI: {
+    "POST /tts": { summary: "Speak a text, as WAV unless asked otherwise", body: speechSchema, gives: "audio/*" },
+    "GET /generated-images/{name}": { summary: "Fetch an image, within an hour of its making", gives: "image/*" },
     "POST /rerank": { summary: "Order documents by their relevance to a query", body: rerankSchema },
     "POST /tokenize": { summary: "Turn text into tokens", body: tokenizeSchema },
     "POST /detokenize": { summary: "Turn tokens into text", body: detokenizeSchema },

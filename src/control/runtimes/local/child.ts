@@ -8,8 +8,23 @@ import { jsonLine, readJsonLines } from "../../../common/protocol/ndjson.js";
 const KEPT_OUTPUT_CHARS = 1500;
 
 /** The compiled program, whether this file runs from dist/ or, in tests, from src/. */
-export function programPath(name: "worker" | "job"): string {
+export function programPath(name: "worker" | "job" | "media" | "bridge"): string {
   return fileURLToPath(new URL(`../../../../dist/compute/${name}/main.js`, import.meta.url));
+}
+
+function killGroup(leader: number): void {
+  try {
+    process.kill(-leader, "SIGKILL");
+  } catch {
+    // Nothing is left of it.
+  }
+}
+
+export interface ChildOptions {
+  backend: Backend;
+  threads?: number;
+  /** It starts other people's programs, which end with it, and which may need the hub's token. */
+  isBridge?: boolean;
 }
 
 /** A compute process. Its spec goes through stdin, to keep secrets off the process list; it ends if that pipe closes. */
@@ -20,17 +35,19 @@ export class Child<Event> {
   private readonly process: ChildProcessWithoutNullStreams;
   private output = "";
 
-  constructor(program: string, spec: unknown, { backend, threads }: { backend: Backend; threads?: number }) {
+  constructor(program: string, spec: unknown, { backend, threads, isBridge }: ChildOptions) {
     // libuv's pool quantizes, and a few more threads keep file reads from queuing behind that.
     const env = {
       ...process.env,
-      HF_TOKEN: undefined,
+      ...(!isBridge && { HF_TOKEN: undefined }),
       API_KEY: undefined,
       LOCALAI_API_KEY: undefined,
       [BACKEND_VARIABLE]: backend,
       UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined,
     };
-    const child = (this.process = spawn(process.execPath, [program], { env, windowsHide: true }));
+    const detached = isBridge && process.platform !== "win32";
+    const child = (this.process = spawn(process.execPath, [program], { env, detached, windowsHide: true }));
+    if (detached) child.on("exit", () => killGroup(child.pid as number));
     child.stdin.on("error", () => undefined);
     this.send(spec);
     child.stderr

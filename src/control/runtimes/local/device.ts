@@ -1,6 +1,5 @@
-import { resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import { toFailure } from "../../../common/errors.js";
+import { npmInstall } from "../../../common/optional-parts.js";
 import {
   type Backend,
   BACKENDS,
@@ -20,7 +19,6 @@ const REMEDIES: Partial<Record<Backend, string>> = {
 };
 /** A driver that hangs must not keep the server from starting. */
 const PROBE_TIMEOUT_MS = 120_000;
-const PACKAGE_ROOT = resolve(fileURLToPath(import.meta.url), "../../../../..");
 
 /** What computes on this machine. */
 export interface Device {
@@ -42,10 +40,7 @@ export const cpuDevice = (problems: string[] = []): Device => ({
 /** Undefined when this platform has no such build. */
 export function installCommand(backend: Backend): string | undefined {
   const build = buildFor(backend);
-  return (
-    build &&
-    `npm install --no-save --prefix ${JSON.stringify(PACKAGE_ROOT)} @node-llama-cpp/${build}@${BINARIES_VERSION}`
-  );
+  return build && npmInstall(`@node-llama-cpp/${build}@${BINARIES_VERSION}`);
 }
 
 export async function isInstalled(backend: Backend): Promise<boolean> {

@@ -6,7 +6,7 @@ import { PaddockError } from "../../../common/errors.js";
 import type { Backend, Placement } from "../../../common/protocol/devices.js";
 import type { Loaded } from "../../../common/protocol/worker.js";
 import { unlessAborted } from "../../../common/time.js";
-import type { RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
+import type { BackendSpec, LlamaSpec, RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
 import { roomyCacheBytes, withCache } from "./cache-size.js";
 import { programPath } from "./child.js";
 import { ComputeTurns } from "./compute-turns.js";
@@ -16,7 +16,7 @@ import { runLocalJob } from "./job.js";
 import { availableMemoryBytes, defaultThreads, memoryCapacityBytes, threadCounts } from "./machine.js";
 import type { Tunings } from "./tunings.js";
 import { watch, type Watchdogs } from "./watchdogs.js";
-import { WorkerProcess } from "./worker-process.js";
+import { type Launch, WorkerProcess } from "./worker-process.js";
 
 /** How long a request waits for busy workers to give up their memory. */
 const MEMORY_WAIT_MS = 60_000;
@@ -74,7 +74,7 @@ export class LocalRuntime implements Runtime {
   }
 
   async acquire(spec: WorkerSpec, signal: AbortSignal): Promise<WorkerHandle> {
-    const worker = await this.hold(withCache(spec, this.options.cacheBytes), signal);
+    const worker = await this.hold("options" in spec ? withCache(spec, this.options.cacheBytes) : spec, signal);
     const request = { startedAt: NaN };
     worker.isPinned = spec.isPinned ?? false;
     let held = true;
@@ -174,7 +174,7 @@ export class LocalRuntime implements Runtime {
       reserved(others.filter(({ state }) => state === "loading"));
     const room = Math.min(this.capacityBytes - reserved(others), available);
     if (spec.memoryBytes <= room && others.length < (this.options.maxWorkers ?? Infinity)) {
-      const mayGrow = this.options.cacheBytes === undefined && !this.hasEvicted;
+      const mayGrow = "options" in spec && this.options.cacheBytes === undefined && !this.hasEvicted;
       return this.start(mayGrow ? withCache(spec, roomyCacheBytes(spec, this.capacityBytes, room)) : spec);
     }
     if (spec.memoryBytes > Math.min(this.capacityBytes, room + reserved(others))) {
@@ -200,22 +200,17 @@ export class LocalRuntime implements Runtime {
     return `${gpuLayers} of ${layers} layers on ${this.device}${reason ? ` (${reason})` : ""}`;
   }
 
-  private start(spec: WorkerSpec): WorkerProcess {
-    const { workerProgram: program = programPath("worker"), loadTimeoutMs = LOAD_TIMEOUT_MS, log } = this.options;
+  private launchLlama(spec: LlamaSpec, launch: Pick<Launch, "loadTimeoutMs" | "turns">): WorkerProcess {
+    const { workerProgram: program = programPath("worker"), shiftCache = false, log } = this.options;
     const fixed = { threads: this.options.threads, flashAttention: this.options.flashAttention };
     const record = this.options.tunings?.entry(spec, this.device, fixed);
-    const settings = {
+    const start = {
+      ...spec.options,
+      modelPath: spec.modelPath,
+      shiftCache,
       tuning: record?.known ?? { threadCounts: threadCounts(), fixed },
-      shiftCache: this.options.shiftCache ?? false,
     };
-    const worker = new WorkerProcess(spec, {
-      program,
-      backend: this.backend,
-      settings,
-      loadTimeoutMs,
-      turns: this.turns,
-    });
-    this.workers.set(spec.key, worker);
+    const worker = new WorkerProcess(spec, { ...launch, program, start, options: { backend: this.backend } });
     const onReady = (): void => {
       const { placement, tuning } = worker.loaded as Loaded;
       if (placement.reason) log.warn({ model: spec.label, ...placement }, "Some layers stay on the CPU");
@@ -224,6 +219,26 @@ export class LocalRuntime implements Runtime {
     worker.ready
       .then(onReady, () => undefined)
       .catch((error: unknown) => log.warn({ err: error }, "Could not keep a tuning"));
+    return worker;
+  }
+
+  private launchOther(spec: BackendSpec, launch: Pick<Launch, "loadTimeoutMs" | "turns">): WorkerProcess {
+    const { backend, label } = spec;
+    const isBridge = !("modelPath" in backend);
+    const start = { backend, label, threads: this.threads };
+    return new WorkerProcess(spec, {
+      ...launch,
+      start,
+      program: programPath(isBridge ? "bridge" : "media"),
+      options: { backend: "cpu", isBridge },
+    });
+  }
+
+  private start(spec: WorkerSpec): WorkerProcess {
+    const { loadTimeoutMs = LOAD_TIMEOUT_MS, log } = this.options;
+    const launch = { loadTimeoutMs, turns: this.turns };
+    const worker = "options" in spec ? this.launchLlama(spec, launch) : this.launchOther(spec, launch);
+    this.workers.set(spec.key, worker);
     void worker.child.ended.then((cause) => {
       this.workers.delete(spec.key);
       if (worker.state !== "stopping") {

@@ -1,16 +1,17 @@
 import { randomBytes } from "node:crypto";
 import { PaddockError } from "../../../common/errors.js";
-import type { Backend } from "../../../common/protocol/devices.js";
+import type { BackendStart } from "../../../common/protocol/backends.js";
 import { isTurnRequest, type TurnRequest } from "../../../common/protocol/turns.js";
 import type { Loaded, WorkerStart, WorkerStarted } from "../../../common/protocol/worker.js";
-import type { WorkerSpec } from "../runtime.js";
-import { Child } from "./child.js";
+import type { BackendSpec, WorkerSpec } from "../runtime.js";
+import { Child, type ChildOptions } from "./child.js";
 import type { ComputeTurns } from "./compute-turns.js";
 
 export interface Launch {
   program: string;
-  backend: Backend;
-  settings: Pick<WorkerStart, "tuning" | "shiftCache">;
+  options: ChildOptions;
+  /** All that it is told, but for its token. */
+  start: Omit<WorkerStart, "token"> | Omit<BackendStart<BackendSpec["backend"]>, "token">;
   loadTimeoutMs: number;
   turns: ComputeTurns;
 }
@@ -36,10 +37,9 @@ export class WorkerProcess {
 
   constructor(
     readonly spec: WorkerSpec,
-    { program, backend, settings, loadTimeoutMs, turns }: Launch,
+    { program, options, start, loadTimeoutMs, turns }: Launch,
   ) {
-    const start: WorkerStart = { ...spec.options, ...settings, modelPath: spec.modelPath, token: this.token };
-    this.child = new Child(program, start, { backend });
+    this.child = new Child(program, { ...start, token: this.token }, options);
     const started = new Promise<WorkerStarted | undefined>((resolve, reject) => {
       this.listen(turns, resolve).then(() => resolve(undefined), reject);
     });
@@ -79,7 +79,14 @@ export class WorkerProcess {
     }
     if (started?.type === "failed") {
       await this.stop();
-      throw PaddockError.from(started.failure);
+      const { code, message } = started.failure;
+      // A back end's own words say why it did not start.
+      throw new PaddockError(
+        code,
+        code === "backend_failed" && this.child.lastOutput()
+          ? `${message.slice(0, -1)}${this.child.lastOutput()}`
+          : message,
+      );
     }
     const ended = await this.child.ended;
     const cause = timedOut

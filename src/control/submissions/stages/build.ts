@@ -7,7 +7,8 @@ import { modelOf, type Outcome, type StageContext } from "../stage.js";
 /** The recipe with the type that "auto" chose; undefined if it left nothing to choose. */
 async function measuredRecipe({ db, log }: StageContext, model: Model): Promise<Recipe | undefined> {
   const recipe = model.kind === "basic" ? model.members[0]?.recipe : undefined;
-  const measured = recipe && (await measuredOf(db, recipe.generator.artifact));
+  if (!recipe?.generator.artifact) return undefined;
+  const measured = await measuredOf(db, recipe.generator.artifact);
   if (!measured) return undefined;
   const { quantization } = measured;
   const weightBytes = expectedBytes(await summaryOf(db, recipe.generator.artifact), quantization);

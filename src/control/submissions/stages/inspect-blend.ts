@@ -1,5 +1,5 @@
 import { PaddockError } from "../../../common/errors.js";
-import { PYGMALION } from "../../../common/prompt/formatter.js";
+import { PYGMALION, resolveFormatter } from "../../../common/prompt/formatter.js";
 import { defined } from "../../../common/validation.js";
 import { isBuilt, summaryOf, type WantedArtifact } from "../../catalog/artifacts.js";
 import { defaultParams, type GenerationParams } from "../../catalog/generation-params.js";
@@ -20,7 +20,12 @@ async function overridden(db: Database, recipe: Recipe, { generation_params, for
     ...recipe,
     params,
     given: [...new Set([...recipe.given, ...(Object.keys(given) as (keyof GenerationParams)[])])],
-    generator: { ...generator, ...settingsFor(generator.source, await summaryOf(db, generator.artifact), use) },
+    generator: {
+      ...generator,
+      ...(generator.remote
+        ? { formatter: resolveFormatter(formatter, generator.formatter) }
+        : settingsFor(generator.source, await summaryOf(db, generator.artifact), use)),
+    },
   };
 }
 
@@ -57,7 +62,7 @@ export async function blendDefinition(
     const status = (await findSubmission(db, name))?.status;
     const own = (await models.get(name))?.members[0]?.recipe;
     const built = await Promise.all((own ? artifactsOf(own) : []).map((artifact) => isBuilt(db, blobs, artifact)));
-    if (!own || status === "failed" || built.includes(false)) {
+    if (!own || status === "failed" || built.includes(false) || (own.generator.remote && status === "torndown")) {
       const fate = status === "failed" || status === "torndown" ? `is ${status}` : "has lost its files";
       throw new PaddockError(
         "invalid_request",

@@ -69,7 +69,7 @@ export async function inspect(context: StageContext): Promise<Outcome> {
   for (const entry of artifacts.flatMap(describeModel)) await log("INFO", entry);
   const definition: Definition = isBlend(settings)
     ? await blendDefinition(context, settings, reward)
-    : recipeFromSettings(settings, { generator: generator as WantedArtifact, reward });
+    : recipeFromSettings(settings, { generator, reward }, submission.urlKey);
 
   for (const wanted of artifacts) {
     if (await isBuilt(db, blobs, artifactKey(wanted))) {

@@ -6,6 +6,7 @@ import { type Formatter, type FormatterChoice, PYGMALION, resolveFormatter } fro
 import { defined } from "../../../common/validation.js";
 import { artifactKey, type WantedArtifact } from "../../catalog/artifacts.js";
 import { defaultParams, type GenerationParams } from "../../catalog/generation-params.js";
+import { unknownWeights } from "../../catalog/outside.js";
 import { type Recipe, type RecipeModel, type Role, servedContextTokens } from "../../catalog/recipe.js";
 import type { Settings } from "../settings.js";
 
@@ -85,18 +86,43 @@ export function recipeModel(wanted: WantedArtifact, use: Use): RecipeModel {
   };
 }
 
+function remoteModel(
+  { model_repo, url, url_model, url_timeout_seconds: seconds, formatter }: Settings,
+  key?: string,
+): RecipeModel {
+  return {
+    ...unknownWeights("remote"),
+    source: model_repo,
+    remote: {
+      kind: "url",
+      url: url as string,
+      model: url_model ?? model_repo,
+      key,
+      timeoutMs: seconds ? 1000 * seconds : undefined,
+    },
+    contextTokens: 0,
+    formatter: resolveFormatter(formatter, "auto"),
+  };
+}
+
 /** Checks a submitter's settings against the models that they name, and fills in the rest. */
-export function recipeFromSettings(settings: Settings, { generator, reward }: Inspected): Recipe {
+export function recipeFromSettings(
+  settings: Settings,
+  { generator, reward }: Partial<Inspected>,
+  urlKey?: string,
+): Recipe {
   const given = defined(settings.generation_params ?? {});
-  const params = { ...defaultParams(reward !== undefined, generator.summary.contextTokens), ...given };
+  const params = { ...defaultParams(reward !== undefined, generator?.summary.contextTokens), ...given };
   return {
     params,
     given: Object.keys(given) as (keyof GenerationParams)[],
     isLocked: settings.lock_settings || undefined,
-    generator: recipeModel(
-      generator,
-      generatorUse(params, settings.formatter, generator.summary.hasChatTemplate ? "auto" : PYGMALION),
-    ),
+    generator: generator
+      ? recipeModel(
+          generator,
+          generatorUse(params, settings.formatter, generator.summary.hasChatTemplate ? "auto" : PYGMALION),
+        )
+      : remoteModel(settings, urlKey),
     reward:
       reward &&
       recipeModel(reward, {

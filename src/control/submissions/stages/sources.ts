@@ -36,11 +36,11 @@ async function inspectSource(
   return { source, summary, quantization: settleQuantization(name, summary, choice) };
 }
 
-/** A blend has no model of its own. A reward model takes the model's type if it can, unless that is left to be measured. */
+/** A blend has no weights of its own, nor has a model at a URL. A reward model takes the model's type if it can, unless that is left to be measured. */
 export async function inspectSources(context: SourceContext, settings: Partial<Settings>): Promise<Partial<Inspected>> {
   const { model_repo: model, reward_repo: rewardModel, quantization } = settings;
   const [generator, reward] = await Promise.all([
-    model ? inspectSource(context, model, { base: settings.base_repo, quantization }) : undefined,
+    model && !settings.url ? inspectSource(context, model, { base: settings.base_repo, quantization }) : undefined,
     rewardModel
       ? inspectSource(context, rewardModel, {
           base: settings.reward_base_repo,

@@ -1,0 +1,89 @@
+import { createWriteStream, openAsBlob } from "node:fs";
+import { rename, rm, stat } from "node:fs/promises";
+import { basename, extname } from "node:path";
+import { text as readAll } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { Option } from "commander";
+import { PaddockError } from "../../common/errors.js";
+import { defined } from "../../common/validation.js";
+import { TRANSCRIPT_FORMATS } from "../../control/http/media/transcript-formats.js";
+import { Client } from "../client.js";
+import { clientCommand, type ClientOptions, command, parseNumber, urlOption } from "../options.js";
+import { printable } from "../terminal.js";
+
+interface TranscribeOptions extends ClientOptions {
+  model?: string;
+  language?: string;
+  translate?: boolean;
+  format: string;
+}
+
+async function transcribe(
+  path: string,
+  { url, json, format, translate, model, language }: TranscribeOptions,
+): Promise<void> {
+  if (!(await stat(path).catch(() => undefined))?.isFile()) {
+    throw new PaddockError("not_found", `There is no file ${path}. Check the path.`);
+  }
+  const form = new FormData();
+  const fields = defined({ model, language, response_format: json ? "verbose_json" : format });
+  for (const [name, value] of Object.entries(fields)) form.set(name, value);
+  form.set("file", await openAsBlob(path), basename(path));
+  const response = await new Client(url).request(`/v1/audio/${translate ? "translations" : "transcriptions"}`, form);
+  const [warning, text] = [response.headers.get("x-paddock-warning"), (await response.text()).trimEnd()];
+  if (warning) console.error(warning);
+  if (text === "") console.error("No speech was heard.");
+  else console.log(printable(text));
+}
+
+interface SpeakOptions {
+  url: string;
+  out: string;
+  force?: boolean;
+  model?: string;
+  voice?: string;
+  speed?: number;
+}
+
+async function speak(text: string, { url, out, force, ...settings }: SpeakOptions): Promise<void> {
+  if (!force && (await stat(out).catch(() => undefined))) {
+    throw new PaddockError("conflict", `${out} exists. Give --out another file name, or add --force.`);
+  }
+  const input = text === "-" ? await readAll(process.stdin) : text;
+  const response_format = extname(out).slice(1).replace(/^ogg$/i, "opus") || "wav";
+  const { body } = await new Client(url).request("/v1/audio/speech", { ...settings, input, response_format });
+  const partial = `${out}.partial`;
+  try {
+    await pipeline(body as AsyncIterable<Uint8Array>, createWriteStream(partial));
+    await rename(partial, out);
+  } finally {
+    await rm(partial, { force: true });
+  }
+  console.log(`Wrote ${out}`);
+}
+
+export const transcribeCommand = clientCommand(
+  "transcribe",
+  "write down what a recording says",
+  "paddock transcribe meeting.mp3 --format srt",
+)
+  .argument("<file>", "WAV, MP3, FLAC or Ogg; with ffmpeg on the server, m4a and webm too")
+  .option("--model <name>", "default: the first speech-to-text model")
+  .option("--language <code>", "such as en (default: detected)")
+  .option("--translate", "write it in English")
+  .addOption(new Option("--format <name>", "what to print").choices(TRANSCRIPT_FORMATS).default("text"))
+  .action(transcribe);
+
+export const speakCommand = command(
+  "speak",
+  "turn text into a recording",
+  `paddock speak "Good morning." --out morning.wav`,
+)
+  .argument("<text>", "or - for standard input")
+  .addOption(urlOption())
+  .option("--out <file>", "its extension gives the format: wav, mp3, opus, aac, flac or pcm", "speech.wav")
+  .option("--force", "replace the file if it exists")
+  .option("--model <name>", "default: the first voice")
+  .option("--voice <speaker>", "a name or a number, where the model has several")
+  .option("--speed <factor>", "from 0.25 to 4", parseNumber)
+  .action(speak);

@@ -1,0 +1,126 @@
+import { z } from "zod";
+import type { SourceReader } from "../../hub/reader.js";
+import { corrupt, unsupported } from "../../hub/refusals.js";
+import { readJson } from "../../hub/text-files.js";
+import { dimension, gelu, headCount, layerCount, only, readSettings } from "../architectures/architecture.js";
+import type { TensorRule } from "../architectures/architecture.js";
+import { storedBytes, type TensorType } from "../gguf-types.js";
+import { type ModelSummary, SUMMARY_VERSION } from "../summary.js";
+import { type MappedTensor, TensorMap } from "../tensor-map.js";
+import { readTensors } from "../weights/shards.js";
+import { elementCount, type StoredTensor } from "../weights/stored-tensor.js";
+import { AUDIO_POSITIONS, GGML_MAGIC, int32s, VOCABULARY_SIZES } from "./format.js";
+import { FREQUENCY_BINS, melFilters } from "./mel-filters.js";
+import { readTokens } from "./tokens.js";
+
+/** The thousands give the version of the quantized blocks. */
+const FILE_TYPES: Record<string, number> = { F16: 1, Q8_0: 2007 };
+
+const configSchema = z.object({
+  vocab_size: z.literal(VOCABULARY_SIZES, "whisper.cpp runs only OpenAI's vocabularies"),
+  max_source_positions: z.literal(AUDIO_POSITIONS, "whisper.cpp hears only windows of 30 seconds"),
+  max_target_positions: dimension,
+  d_model: dimension.multipleOf(32),
+  encoder_attention_heads: headCount,
+  decoder_attention_heads: headCount,
+  encoder_layers: layerCount,
+  decoder_layers: layerCount,
+  num_mel_bins: z.literal([80, 128]),
+  activation_function: gelu,
+  scale_embedding: only(false, "whisper.cpp does not scale embeddings"),
+});
+type Config = z.infer<typeof configSchema>;
+
+export interface WhisperPlan {
+  summary: ModelSummary;
+  tensors: MappedTensor[];
+  /** All that comes before the tensors. */
+  headerFor(quantization: string): Buffer;
+}
+
+export function whisperTypeOf({ name, shape }: MappedTensor, quantization: string): TensorType {
+  if (!name.endsWith(".weight") || shape.length === 1) return "F32";
+  return shape.length === 3 ? "F16" : (quantization as TensorType);
+}
+
+function rulesFor(config: Config): TensorRule[] {
+  const width = config.d_model;
+  const weight = (from: string, to: string, ...shape: number[]): TensorRule => ({
+    from: `${from}.weight`,
+    to: `${to}.weight`,
+    shape,
+  });
+  const biased = (from: string, to: string, ...shape: number[]): TensorRule[] => [
+    weight(from, to, ...shape),
+    { from: `${from}.bias`, to: `${to}.bias`, shape: shape.length === 3 ? [width, 1] : shape.slice(0, 1) },
+  ];
+  const attention = (from: string, to: string): TensorRule[] => [
+    ...biased(`${from}_layer_norm`, `${to}_ln`, width),
+    ...biased(`${from}.q_proj`, `${to}.query`, width, width),
+    weight(`${from}.k_proj`, `${to}.key`, width, width),
+    ...biased(`${from}.v_proj`, `${to}.value`, width, width),
+    ...biased(`${from}.out_proj`, `${to}.out`, width, width),
+  ];
+  const half = (part: "encoder" | "decoder", positions: number): TensorRule[] => [
+    { from: `${part}.embed_positions.weight`, to: `${part}.positional_embedding`, shape: [positions, width] },
+    ...biased(`${part}.layer_norm`, part === "encoder" ? "encoder.ln_post" : "decoder.ln", width),
+    ...Array.from({ length: config[`${part}_layers`] }, (_, layer) => {
+      const [from, to] = [`${part}.layers.${layer}`, `${part}.blocks.${layer}`];
+      return [
+        ...attention(`${from}.self_attn`, `${to}.attn`),
+        ...(part === "decoder" ? attention(`${from}.encoder_attn`, `${to}.cross_attn`) : []),
+        ...biased(`${from}.final_layer_norm`, `${to}.mlp_ln`, width),
+        ...biased(`${from}.fc1`, `${to}.mlp.0`, 4 * width, width),
+        ...biased(`${from}.fc2`, `${to}.mlp.2`, width, 4 * width),
+      ];
+    }).flat(),
+  ];
+  return [
+    ...biased("encoder.conv1", "encoder.conv1", width, config.num_mel_bins, 3),
+    ...biased("encoder.conv2", "encoder.conv2", width, width, 3),
+    ...half("encoder", AUDIO_POSITIONS),
+    weight("decoder.embed_tokens", "decoder.token_embedding", config.vocab_size, width),
+    ...half("decoder", config.max_target_positions),
+  ];
+}
+
+/** Undefined if the source is not a Whisper checkpoint. It reads no weights. */
+export async function planWhisper(reader: SourceReader): Promise<WhisperPlan | undefined> {
+  const values = await readJson(reader.base ?? reader, "config.json", z.looseObject({}));
+  if (values?.model_type !== "whisper") return undefined;
+  if (reader.base) throw unsupported(`${reader.name} is an adapter for Whisper. Merge it into its base first.`);
+  const config = readSettings(configSchema, values);
+  const naming = { rename: (name: string) => name.replace(/^model\./, ""), ignored: /^proj_out\.weight$/ };
+  const stored = new TensorMap(await readTensors(reader), naming);
+  const tensors = rulesFor(config).map((rule) => stored.take(rule));
+  stored.requireAllTaken();
+  const tokens = await readTokens(reader);
+  if (tokens.length >= config.vocab_size) throw corrupt("The tokenizer has more tokens than config.json allows");
+  const bytesAs = (type: string): number =>
+    tensors.reduce((sum, each) => sum + storedBytes(whisperTypeOf(each, type), elementCount(each.shape)), 0);
+  return {
+    tensors,
+    headerFor: (quantization) =>
+      Buffer.concat([
+        int32s(GGML_MAGIC, config.vocab_size),
+        int32s(AUDIO_POSITIONS, config.d_model, config.encoder_attention_heads, config.encoder_layers),
+        int32s(config.max_target_positions, config.d_model, config.decoder_attention_heads, config.decoder_layers),
+        int32s(config.num_mel_bins, FILE_TYPES[quantization] as number, config.num_mel_bins, FREQUENCY_BINS),
+        Buffer.from(melFilters(config.num_mel_bins).buffer),
+        int32s(tokens.length),
+        ...tokens.flatMap((token) => [int32s(token.length), token]),
+      ]),
+    summary: {
+      version: SUMMARY_VERSION,
+      architecture: "WhisperForConditionalGeneration",
+      kind: "transcriber",
+      parameters: tensors.reduce((sum, { shape }) => sum + elementCount(shape), 0),
+      contextTokens: config.max_target_positions,
+      kvBytesPerToken: 0,
+      hasChatTemplate: false,
+      shards: [...new Set(tensors.map(({ parts }) => (parts[0] as StoredTensor).file))].sort(),
+      weightBytes: Object.fromEntries(Object.keys(FILE_TYPES).map((type) => [type, bytesAs(type)])),
+      notes: ["It converts to whisper.cpp's ggml format, not to GGUF."],
+    },
+  };
+}

@@ -1,0 +1,24 @@
+// The media worker: holds one Whisper model or one Piper voice.
+import pLimit from "p-limit";
+import { toFailure } from "../../common/errors.js";
+import type { BackendStart, MediaBackend } from "../../common/protocol/backends.js";
+import type { WorkerStarted } from "../../common/protocol/worker.js";
+import { listenOnLoopback, operationsServer } from "../operations-server.js";
+import { receiveSpec, tellParent } from "../parent.js";
+import { type InTurn, Turn, TurnGate } from "../turn.js";
+
+/** They take turns, a window or a sentence at a time, and each holds a few megabytes. */
+const MAX_REQUESTS = 32;
+
+try {
+  const { spec: start, onOrder } = await receiveSpec<BackendStart<MediaBackend>>();
+  const [gate, oneAtATime] = [new TurnGate(new Turn(tellParent), "request"), pLimit(1)];
+  onOrder(gate.obey);
+  const inTurn: InTurn = (step) => oneAtATime(() => gate.run(step));
+  const load =
+    start.backend.kind === "whisper" ? (await import("./whisper.js")).whisper : (await import("./piper.js")).piper;
+  const server = operationsServer(start, await load(start, inTurn), MAX_REQUESTS);
+  tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server) });
+} catch (error) {
+  tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
+}
