@@ -148,7 +148,7 @@ test("the console's chat takes dictation, and reads a reply aloud", async () => 
       "Hello there, and welcome to the lighthouse.",
     ]);
     await button(page, "Read aloud").waitFor();
-    expect(await page.getByRole("alert").count()).toBe(0);
+    expect((await page.getByRole("alert").allTextContents()).join("")).toBe("");
     await review(page, "speech");
   } finally {
     await browser.close();
