@@ -100,8 +100,9 @@ async function measure({ client, data, pid }: BenchServer, options: SpeechOption
     seconds: (await timed(() => transcribe(url, short))).seconds / soundSeconds,
   });
   try {
-    while (peer.exitCode === null && !(await fetch(`http://127.0.0.1:${port}/health`).catch(() => undefined))?.ok)
-      {await delay(100);}
+    while (peer.exitCode === null && !(await fetch(`http://127.0.0.1:${port}/health`).catch(() => undefined))?.ok) {
+      await delay(100);
+    }
     const ears = await alternate<[Factor, Factor]>(options.rounds, [
       hearing(route),
       hearing(`http://127.0.0.1:${port}/inference`),
@@ -110,20 +111,19 @@ async function measure({ client, data, pid }: BenchServer, options: SpeechOption
       server: peakMegabytes(pid),
       worker: peakMegabytes(childrenOf(pid, "media").at(-1) as number),
     });
-    const [before, repeats] = [peaks(), Math.ceil((60 * options.minutes) / soundSeconds)];
-    const long = await recording(repeats);
-    const { result: heard, seconds } = await timed(() => transcribe(route, long));
-    return {
-      soundSeconds,
-      piper: compared(...voices),
-      whisper: { ...compared(...ears), wordErrors },
-      long: {
+    const recordings = [];
+    for (const minutes of [1, options.minutes / 3, options.minutes]) {
+      const repeats = Math.ceil((60 * minutes) / soundSeconds);
+      const path = await recording(repeats);
+      const { result: heard, seconds } = await timed(() => transcribe(route, path));
+      recordings.push({
         minutes: (repeats * soundSeconds) / 60,
         seconds,
         wordErrors: wordErrorRate(`${TEXT} `.repeat(repeats), heard),
-        peakMegabytes: { before, after: peaks() },
-      },
-    };
+        peakMegabytes: peaks(),
+      });
+    }
+    return { soundSeconds, piper: compared(...voices), whisper: { ...compared(...ears), wordErrors }, recordings };
   } finally {
     peer.kill("SIGKILL");
   }

@@ -117,5 +117,6 @@ test("only an admin may name a URL, and no key outlives its model", async () => 
   const developer = server.as((await admin.ok("/v1/keys", { name: "dev", role: "developer" })).key);
   expect(await developer.call("/models/submit", { model_repo: "a/b", url })).toMatchObject({ status: 403 });
   await server.close();
+  expect(server.logs.filter(({ msg }) => msg === "Clean-up failed")).toEqual([]);
   expect(readFileSync(join(server.data, "paddock.db"), "latin1")).not.toMatch(/sk-very-secret|sk-wrong/);
 });

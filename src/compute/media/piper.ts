@@ -96,8 +96,9 @@ export async function piper(
       scales: new onnx.Tensor("float32", Float32Array.of(noise_scale, length_scale / speed, noise_w), [3]),
       ...(voice.num_speakers > 1 && { sid: integers([speaker], 1) }),
     };
-    for (const sentence of sentencesIn(text)) {
-      const phonemes = espeak ? await phonemesOf(espeak, voice.espeak.voice, sentence) : sentence.toLowerCase();
+    for (const phonemes of espeak
+      ? await phonemesOf(espeak, voice.espeak.voice, sentencesIn(text))
+      : sentencesIn(text.toLowerCase())) {
       for (let start = 0; start < phonemes.length; start += MAX_PHONEMES) {
         const ids = idsOf(voice, phonemes.slice(start, start + MAX_PHONEMES));
         if (ids.length === 0) continue;

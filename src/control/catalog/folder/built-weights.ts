@@ -38,7 +38,7 @@ export interface Loaded {
   quantization: string;
 }
 
-const purposeOf = (folder: string, sources: unknown): `folder:${string}` =>
+const purposeOf = (folder: string, sources: Sources): `folder:${string}` =>
   `folder:${digestOf(folder)}:${digestOf(sources)}`;
 
 export async function wasBuilt(db: Database, folder: string, sources: Sources): Promise<boolean> {
@@ -86,7 +86,7 @@ export async function buildWeights(
 
 /** Leaves to the collector what was built for this folder, and is no longer named in it. */
 export async function releaseOthers(db: Database, folder: string, configs: readonly ModelConfig[]): Promise<void> {
-  const wanted = new Set(configs.map((config) => purposeOf(folder, config.sources)));
+  const wanted = new Set(configs.flatMap(({ sources }) => (sources ? [purposeOf(folder, sources)] : [])));
   for (const { purpose } of await db.selectFrom("auxiliary_models").select("purpose").execute()) {
     if (!purpose.startsWith(`folder:${digestOf(folder)}:`) || wanted.has(purpose as `folder:${string}`)) continue;
     await db.deleteFrom("auxiliary_models").where("purpose", "=", purpose).execute();
