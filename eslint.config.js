@@ -8,6 +8,7 @@ import tseslint from "typescript-eslint";
 const LAYERS = {
   control: [
     "http",
+    "backup",
     "training",
     "submissions",
     "arena",
@@ -19,7 +20,7 @@ const LAYERS = {
     "accounts",
     "db",
   ],
-  compute: ["job", "train", "worker", "bridge", "media", "engine", "convert", "llama"],
+  compute: ["pod", "job", "train", "worker", "bridge", "media", "engine", "convert", "llama"],
   common: ["protocol", "audio", "examples", "prompt", "reply", "checkpoint", "hub", "blobs", "statistics"],
 };
 const FORBIDDEN_GROUPS = {
@@ -28,7 +29,7 @@ const FORBIDDEN_GROUPS = {
   common: ["cli", "control", "compute"],
 };
 const NATIVE = { regex: "^(koffi|@node-llama-cpp/)", message: "Only compute/llama calls native code." };
-const DATABASE = { regex: "^(kysely|better-sqlite3)", message: "Only control uses the database." };
+const DATABASE = { regex: "^(kysely|better-sqlite3|pg$)", message: "Only control uses the database." };
 const TESTS = ["**/*.test.ts", "test/**"];
 
 const restrict = (files, patterns) => ({

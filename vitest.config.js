@@ -27,6 +27,14 @@ const browser = {
 };
 
 const backends = { ...models, name: "backends", include: ["test/backends/*.test.ts"] };
+const cluster = {
+  ...models,
+  name: "cluster",
+  include: ["test/cluster/*.test.ts"],
+  globalSetup: "test/cluster/support/servers.ts",
+  env: { THREADS: "1" },
+  testTimeout: 360_000,
+};
 const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"] };
 
 export default defineConfig({
@@ -34,6 +42,6 @@ export default defineConfig({
     setupFiles: ["test/support/setup.ts"],
     maxWorkers: availableParallelism(),
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    projects: [offline, scenarios, models, backends, browser, gpu].map((test) => ({ extends: true, test })),
+    projects: [offline, scenarios, models, backends, cluster, browser, gpu].map((test) => ({ extends: true, test })),
   },
 });

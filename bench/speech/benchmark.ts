@@ -111,17 +111,16 @@ async function measure({ client, data, pid }: BenchServer, options: SpeechOption
       server: peakMegabytes(pid),
       worker: peakMegabytes(childrenOf(pid, "media").at(-1) as number),
     });
-    const recordings = [];
+    const recordings: Record<string, object> = {};
     for (const minutes of [1, options.minutes / 3, options.minutes]) {
       const repeats = Math.ceil((60 * minutes) / soundSeconds);
       const path = await recording(repeats);
       const { result: heard, seconds } = await timed(() => transcribe(route, path));
-      recordings.push({
-        minutes: (repeats * soundSeconds) / 60,
+      recordings[`${Math.round((repeats * soundSeconds) / 60)} minutes`] = {
         seconds,
         wordErrors: wordErrorRate(`${TEXT} `.repeat(repeats), heard),
         peakMegabytes: peaks(),
-      });
+      };
     }
     return { soundSeconds, piper: compared(...voices), whisper: { ...compared(...ears), wordErrors }, recordings };
   } finally {

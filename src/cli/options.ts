@@ -67,6 +67,9 @@ export const dataOption = (): Option =>
     .env("PADDOCK_DATA")
     .default(join(homedir(), ".paddock"), "~/.paddock");
 
+export const clusterOption = (): Option =>
+  new Option("--cluster <file>", "a cluster's settings; its records are at DATABASE_URL").env("PADDOCK_CLUSTER");
+
 export const deviceOption = (): Option =>
   new Option("--device <backend>", "what computes; auto takes a GPU whose package is installed")
     .env("PADDOCK_DEVICE")

@@ -2,6 +2,7 @@ import { Command } from "commander";
 
 import { VERSION } from "../common/version.js";
 import { arenaCommand } from "./commands/arena.js";
+import { backupCommand, restoreCommand } from "./commands/backup.js";
 import { blendCommand } from "./commands/blend.js";
 import { charactersCommand, chatsCommand } from "./commands/characters.js";
 import { chatCommand } from "./commands/chat.js";
@@ -71,6 +72,7 @@ const GROUPS = {
   "Speech:": [transcribeCommand, speakCommand],
   "Live traffic:": [promoteCommand, rollbackCommand, endpointsCommand, forgetCommand],
   "Access:": [keysCommand, invitesCommand],
+  "Data:": [backupCommand, restoreCommand],
 };
 for (const [heading, commands] of Object.entries(GROUPS)) {
   for (const command of commands) {

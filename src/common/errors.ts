@@ -24,6 +24,8 @@ export type ErrorCode =
   | "disk_full"
   | "out_of_memory"
   | "hub_unavailable"
+  | "storage_unavailable"
+  | "cluster_refused"
   | "worker_failed"
   | "backend_failed"
   | "backend_timeout"
@@ -67,6 +69,7 @@ export class InvalidInput extends PaddockError {
 
 const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
   "hub_unavailable",
+  "storage_unavailable",
   "worker_failed",
   "backend_failed",
   "backend_timeout",

@@ -21,12 +21,14 @@ export const NO_STATS: Done["stats"] = { cachedTokens: 0, queueMs: 0, prefillMs:
 
 const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
 
+export const hasToken = ({ headers }: IncomingMessage, token: string): boolean =>
+  timingSafeEqual(digest(headers.authorization ?? ""), digest(`Bearer ${token}`));
+
 /** Only the holder of the token gets in, and it has validated what it sends. */
 export function guardedServer(token: string, answer: Answer): Server {
-  const expected = digest(`Bearer ${token}`);
   // The one client closes idle connections; were both sides to, a request could meet a closing one.
   return createServer({ keepAliveTimeout: 0, noDelay: true }, (request, response) => {
-    if (!timingSafeEqual(digest(request.headers.authorization ?? ""), expected)) {
+    if (!hasToken(request, token)) {
       response.writeHead(401, { connection: "close" }).end();
       return;
     }

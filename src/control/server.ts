@@ -1,4 +1,3 @@
-import pLimit from "p-limit";
 import type { Logger } from "pino";
 import { BlobFolder } from "../common/blobs/folder.js";
 import type { HubAccess } from "../common/hub/repository.js";
@@ -13,8 +12,9 @@ import { runBuild } from "./catalog/builds.js";
 import { Collector } from "./catalog/collector.js";
 import { type FolderOptions, openFolder } from "./catalog/folder/open.js";
 import { Models } from "./catalog/models.js";
+import { batched } from "./db/batches.js";
 import { LeasedLoop } from "./db/leased-loop.js";
-import { openDatabase } from "./db/open.js";
+import { type OpenDatabase, openDatabase } from "./db/open.js";
 import { Evaluations } from "./evaluation/evaluations.js";
 import { runEvaluation } from "./evaluation/runner.js";
 import { SafetyFilter } from "./evaluation/safety-filter.js";
@@ -48,6 +48,9 @@ export interface ServerOptions extends FolderOptions, Omit<AppOptions, "isPublic
   dataFolder: string;
   hub: HubAccess;
   runtime: Runtime;
+  /** By default, both are in the data folder. The server closes the database. */
+  database?: OpenDatabase;
+  blobs?: BlobFolder;
   log: Logger;
   /** Repositories or folders to serve from the start. `/readyz` waits for them. */
   preload?: string[];
@@ -77,18 +80,18 @@ export interface RunningServer {
   close(): Promise<void>;
 }
 
-/** Puts the local profile together. The server takes over `runtime`, and closes it. */
+/** Puts a server together. The server takes over `runtime`, and closes it. */
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
   const { address, dataFolder, hub, runtime, log, firstRetryMs = 1000 } = options;
   const preload = (options.preload ?? []).map((source) => parseSubmission({ model_repo: source }).settings);
-  const database = await openDatabase(dataFolder);
+  const database = options.database ?? (await openDatabase(dataFolder));
   const { db } = database;
   const keys = new Keys(db);
   if (address.isPublic && !options.allowInsecure && !options.apiKeys?.length && !(await keys.exist())) {
     await database.close();
     throw needsKeys(address);
   }
-  const blobs = await BlobFolder.open(dataFolder);
+  const blobs = options.blobs ?? (await BlobFolder.open(dataFolder));
   const activity = new Activity();
   const workers = new WorkerClient(runtime, activity);
 
@@ -96,7 +99,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     db,
     log,
     table: "artifacts",
-    concurrency: CONCURRENT_BUILDS,
+    concurrency: blobs.isRemote ? CONCURRENT_STAGES : CONCURRENT_BUILDS,
     handle: (lease) =>
       activity
         .during("background", () => runBuild({ db, blobs, hub, runtime, firstRetryMs }, lease))
@@ -137,7 +140,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       await evaluations.catchUp();
     },
   });
-  const collector = new Collector({ ...services, builds });
+  const collector = new Collector({ ...services, builds, whileSweeping: database.whileSweeping });
   const submissions = new Submissions({ ...services, pipeline, collector });
   const arena = createArena({
     db,
@@ -177,13 +180,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     () => eraseOldImages(db),
     () => local.folderModels.releaseUnused(),
     () => collector.sweep(),
+    () => collector.removeLeftovers(),
     scrub,
   ];
-  const oneSweepAtATime = pLimit(1);
-  const sweep = (): Promise<void> =>
-    oneSweepAtATime(async () => {
-      for (const chore of chores) await chore().catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
-    });
+  const sweep = batched<void, void>(Infinity, async () => {
+    for (const chore of chores) await chore().catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
+    return [];
+  });
 
   const preloaded: string[] = [];
   async function whyNotReady(): Promise<string | undefined> {
@@ -192,7 +195,6 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     return local.whyNotReady();
   }
 
-  await collector.removeLeftovers();
   const ownKey = newSecret("").secret;
   const publicUrl = (called: URL): string => options.publicUrl ?? guessPublicUrl(address, called);
   const app = createApp(
@@ -231,7 +233,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     clearInterval(sweeps);
     local.close();
     await Promise.all([http.close(), ...loops.map((loop) => loop.stop())]);
-    await sweep();
+    // In a cluster the other servers sweep, and a stopping one must not wait for them.
+    if (!blobs.isRemote) await sweep();
     await runtime.close();
     for (const client of [workers, evaluating.workers]) client.close();
     await database.close();

@@ -31,7 +31,7 @@ test("every command has help with an example", async () => {
   expect(names.join(" ")).toBe(
     "serve submit blend list show logs chat deactivate redeploy teardown models connect inspect convert doctor " +
       "compare vote leaderboard prepare characters chats retire arena export rate " +
-      "evaluate evaluation probes train improve transcribe speak promote rollback endpoints forget keys invites",
+      "evaluate evaluation probes train improve transcribe speak promote rollback endpoints forget keys invites backup restore",
   );
   for (const top of program.commands) {
     for (const command of [top, ...top.commands]) {

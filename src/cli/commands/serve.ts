@@ -5,16 +5,18 @@ import { Option } from "commander";
 import type { Backend } from "../../common/protocol/devices.js";
 import { chooseDevice } from "../../control/runtimes/local/device.js";
 import { Tunings } from "../../control/runtimes/local/tunings.js";
-import type { RunningServer } from "../../control/server.js";
+import type { Runtime } from "../../control/runtimes/runtime.js";
+import type { RunningServer, ServerOptions } from "../../control/server.js";
 import { Client } from "../client.js";
 import { follow, requireDeployed, sampleRequest } from "../follow.js";
 import { LOCALAI_OPTIONS, type LocalAiOptions, modelsPathOf, swallowed } from "../localai/options.js";
-import { command, dataOption, deviceOption, parseCount, sourceName, threadsOption } from "../options.js";
+import { clusterOption, command, dataOption, deviceOption, parseCount, sourceName, threadsOption } from "../options.js";
 import { printable } from "../terminal.js";
 
 interface ServeOptions extends LocalAiOptions {
   address: string;
   data: string;
+  cluster?: string;
   device: Backend | "auto";
   threads?: number;
   flashAttention: "auto" | "on" | "off";
@@ -25,6 +27,15 @@ interface ServeOptions extends LocalAiOptions {
   prepareAhead: boolean;
   evaluate: boolean;
   shiftCache?: boolean;
+}
+
+async function joinCluster(settingsPath: string, dataFolder: string, local: Runtime): Promise<Partial<ServerOptions>> {
+  const { openCluster, openClusterStorage } = await import("../../control/cluster.js");
+  const storage = await openClusterStorage(settingsPath, process.env);
+  return openCluster(storage, dataFolder, local).catch(async (error: unknown) => {
+    await storage.database.close();
+    throw error;
+  });
 }
 
 async function start(models: string[], options: ServeOptions): Promise<RunningServer> {
@@ -51,6 +62,17 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
   for (const problem of device.problems) console.error(printable(problem));
   if (device.problems.length > 0 || device.backend !== "cpu") console.error(printable(`Computing on ${device.name}`));
   const localAi = await localAiSettings(options);
+  const runtime = new LocalRuntime({
+    ...localAi.runtime,
+    log,
+    device,
+    shiftCache: options.shiftCache,
+    tunings: new Tunings(resolve(options.data)),
+    threads: options.threads,
+    flashAttention: options.flashAttention === "auto" ? undefined : options.flashAttention === "on",
+    cacheBytes: options.cacheMemory && options.cacheMemory * 1e6,
+    maxMemoryBytes: options.maxMemory && options.maxMemory * 1e6,
+  });
   return startServer({
     ...localAi.server,
     address: parseAddress(options.address),
@@ -61,17 +83,8 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     publicUrl: options.publicUrl ? parsePublicUrl(options.publicUrl) : undefined,
     dataFolder: resolve(options.data),
     hub: hubAccessFromEnv(process.env),
-    runtime: new LocalRuntime({
-      ...localAi.runtime,
-      log,
-      device,
-      shiftCache: options.shiftCache,
-      tunings: new Tunings(resolve(options.data)),
-      threads: options.threads,
-      flashAttention: options.flashAttention === "auto" ? undefined : options.flashAttention === "on",
-      cacheBytes: options.cacheMemory && options.cacheMemory * 1e6,
-      maxMemoryBytes: options.maxMemory && options.maxMemory * 1e6,
-    }),
+    runtime,
+    ...(options.cluster && (await joinCluster(options.cluster, resolve(options.data), runtime))),
     log,
     preload: models.map((model) => sourceName(model)),
   });
@@ -112,6 +125,7 @@ export const serveCommand = command(
   .argument("[model...]", "a Hugging Face repository or a folder")
   .addOption(new Option("--address <host:port>", "where to listen").env("ADDRESS").default("127.0.0.1:8080"))
   .addOption(dataOption())
+  .addOption(clusterOption())
   .addOption(
     new Option("--public-url <url>", "where other people reach it, for invite links").env("PADDOCK_PUBLIC_URL"),
   )

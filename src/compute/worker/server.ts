@@ -6,11 +6,14 @@ import {
   type Operations,
   type PrepareRequest,
   type TokenizeRequest,
+  type WorkerStart,
   PROTOCOL_VERSION,
 } from "../../common/protocol/worker.js";
+import { headOf } from "../engine/head.js";
+import { Model } from "../llama/model.js";
 import { guardedServer } from "../operations-server.js";
 import type { EngineClient } from "./engine-client.js";
-import type { Prompter } from "./prompter.js";
+import { Prompter } from "./prompter.js";
 import { type PreparedTask, prepareEmbedding, prepareGeneration, prepareScoring } from "./tasks.js";
 import { tokenize } from "./tokenize.js";
 
@@ -61,6 +64,13 @@ async function answer(
     if (event.type === "done" || event.type === "failed") response.end();
   });
   response.on("close", release);
+}
+
+/** Resolves once the model is loaded. */
+export async function partsOf(engine: EngineClient, { contextTokens, token }: WorkerStart): Promise<WorkerParts> {
+  const model = new Model((await engine.loaded).model);
+  const operations: WorkerParts["operations"] = [headOf(model) ? "score" : "generate", "embed", "tokenize"];
+  return { engine, prompter: Prompter.of(model, contextTokens), operations, token };
 }
 
 export function createWorkerServer(parts: WorkerParts): Server {

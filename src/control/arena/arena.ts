@@ -4,7 +4,7 @@ import { Preparation } from "./battles/preparation.js";
 import type { BattleView } from "./battles/record.js";
 import { Referee, type RefereeServices } from "./battles/referee.js";
 import { Scenes } from "./battles/scenes.js";
-import { castVote } from "./battles/votes.js";
+import { ballotBox } from "./battles/votes.js";
 import { Characters } from "./characters/characters.js";
 import { Chats } from "./characters/chats.js";
 import { EngagementMeter } from "./feedback/engagement.js";
@@ -54,7 +54,7 @@ export function createArena(given: Omit<RefereeServices, "standings">): Arena {
     battles: new Battles(parts),
     preparation: new Preparation(parts),
     leaderboard: new Leaderboard({ db, pool, standings, engagement }),
-    vote: (battle, winner, voter) => castVote({ db, pool }, battle, winner, voter),
+    vote: ballotBox(db, pool),
     rulings: async () =>
       ruleOnPool({
         deployed: (await pool({ statuses: ["deployed"] })).flatMap(({ id, barred }) => (barred ? [] : [id])),

@@ -1,7 +1,7 @@
 import { type Expression, sql } from "kysely";
 import type { Database } from "../db/schema.js";
 import type { Ratings } from "./ratings/ratings.js";
-import type { Score } from "./ratings/tally.js";
+import { added, NO_SCORE, type Score } from "./ratings/tally.js";
 import type { ArenaSettings } from "./settings.js";
 
 /** A model's record against the opponents that it must keep up with. */
@@ -9,10 +9,10 @@ export interface Trial extends Score {
   voters: number;
 }
 
-/** For an upsert that adds `score` to a row of `table`. */
-export function plusScore(table: string, score: Score): Record<keyof Score, Expression<number>> {
+/** For an upsert that adds its score to a row of `table`. */
+export function plusScore(table: string): Record<keyof Score, Expression<number>> {
   const plus = (column: keyof Score): Expression<number> =>
-    sql<number>`${sql.ref(`${table}.${column}`)} + ${score[column]}`;
+    sql<number>`${sql.ref(`${table}.${column}`)} + ${sql.ref(`excluded.${column}`)}`;
   return { wins: plus("wins"), ties: plus("ties"), losses: plus("losses") };
 }
 
@@ -31,26 +31,35 @@ export function yardsticks(
   return new Set([baselineOf(deployed, settings), ...top]);
 }
 
-/** Run it in the vote's transaction. */
-export async function addToTrial(db: Database, model: string, voter: string, score: Score): Promise<void> {
-  await db
-    .insertInto("trials")
-    .values({ model, ...score })
-    .onConflict((conflict) => conflict.column("model").doUpdateSet(plusScore("trials", score)))
-    .execute();
-  const isNew = await db
-    .insertInto("trial_voters")
-    .values({ model, voter })
-    .onConflict((conflict) => conflict.doNothing())
-    .returning("voter")
-    .executeTakeFirst();
-  if (isNew) {
-    await db
-      .updateTable("trials")
-      .set((eb) => ({ voters: eb("voters", "+", 1) }))
-      .where("model", "=", model)
+/** Run it in the votes' transaction. */
+export async function addToTrials(
+  db: Database,
+  votes: { model: string; voter: string; score: Score }[],
+): Promise<void> {
+  if (votes.length === 0) return;
+  const add = (rows: (Trial & { model: string })[]): Promise<unknown> =>
+    db
+      .insertInto("trials")
+      .values(rows)
+      .onConflict((conflict) =>
+        conflict.column("model").doUpdateSet((eb) => ({
+          ...plusScore("trials"),
+          voters: eb("trials.voters", "+", eb.ref("excluded.voters")),
+        })),
+      )
       .execute();
-  }
+  const scores = new Map<string, Score>();
+  for (const { model, score } of votes) scores.set(model, added(scores.get(model) ?? NO_SCORE, score));
+  await add([...scores].map(([model, score]) => ({ model, ...score, voters: 0 })));
+  const newcomers = await db
+    .insertInto("trial_voters")
+    .values(votes.map(({ model, voter }) => ({ model, voter })))
+    .onConflict((conflict) => conflict.doNothing())
+    .returning("model")
+    .execute();
+  const counts = new Map<string, number>();
+  for (const { model } of newcomers) counts.set(model, (counts.get(model) ?? 0) + 1);
+  if (counts.size > 0) await add([...counts].map(([model, voters]) => ({ model, ...NO_SCORE, voters })));
 }
 
 export async function readTrials(db: Database): Promise<Map<string, Trial>> {

@@ -1,10 +1,12 @@
 import { join } from "node:path";
 import type { Updateable } from "kysely";
 import type { BlobFolder } from "../../common/blobs/folder.js";
+import { bytesToBuild } from "../../common/checkpoint/downloads.js";
+import type { ModelSummary } from "../../common/checkpoint/summary.js";
 import { toFailure } from "../../common/errors.js";
 import type { HubAccess } from "../../common/hub/repository.js";
 import type { BuiltFile, JobReport, LogLevel } from "../../common/protocol/job.js";
-import type { Lease } from "../db/leases.js";
+import { attemptOf, type Lease } from "../db/leases.js";
 import { decideRetry } from "../db/retries.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Runtime } from "../runtimes/runtime.js";
@@ -62,8 +64,12 @@ export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildS
 
   let built: BuiltFile;
   try {
-    built = await runtime.runJob("build", spec, { signal, onReport }).finally(() => reported);
-    await lease.write(() => blobs.publish(id, outputPath));
+    const wanted = { ...spec, summary: JSON.parse(row.summary) as ModelSummary };
+    const { total: diskBytes } = await bytesToBuild(wanted, downloadFolder, access);
+    built = await runtime
+      .runJob("build", spec, { signal, onReport, diskBytes, attempt: attemptOf(row) })
+      .finally(() => reported);
+    if (!blobs.isRemote) await lease.write(() => blobs.publish(id, outputPath));
   } catch (error) {
     const failure = toFailure(error);
     const decision = decideRetry("Build", failure, row.attempts, firstRetryMs);

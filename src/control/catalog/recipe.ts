@@ -121,6 +121,7 @@ export function workerSpec(model: Loadable, role: Role, blobs: BlobFolder): Work
   return {
     key: digestOf([model.artifact, needs.options]),
     label: `${model.source} (${model.quantization})`,
+    artifact: model.artifact,
     modelPath: blobs.path(model.artifact),
     ...needs,
   };

@@ -74,13 +74,14 @@ export class LeasedLoop {
     const report = (error: unknown): void => {
       if (!lease.signal.aborted) this.options.log.error({ err: error, id: lease.id }, "Could not record work");
     };
-    const renewal = setInterval(() => void lease.write(() => Promise.resolve()).catch(report), LEASE_MS / 3);
+    const renewal = setInterval(() => void lease.renew().catch(report), LEASE_MS / 3);
     try {
       await this.options.handle(lease);
       await lease.release();
     } catch (error) {
       // The lease is left to expire, so that a database that cannot be written is not retried in a tight loop.
       report(error);
+      lease.abort();
     } finally {
       clearInterval(renewal);
       this.active.delete(lease.id);

@@ -17,6 +17,10 @@ export const LEASE_MS = 15_000;
 /** Set these on a row to take it from whoever holds it. */
 export const REVOKED = { lease_until: 0, lease_counter: sql<number>`lease_counter + 1` };
 
+/** Names one attempt at a row's work, whichever server makes it. A retry, or a new request, changes the row's due time. */
+export const attemptOf = ({ id, next_run_at }: { id: string; next_run_at: number | null }): string =>
+  `${id}@${next_run_at}`;
+
 /** The right to change one row. Each claim raises the row's counter, so an earlier owner's writes fail. */
 export class Lease {
   private readonly ended = new AbortController();
@@ -59,6 +63,11 @@ export class Lease {
       this.abort();
       throw new PaddockError("cancelled", `The lease on ${this.id} has ended.`);
     });
+  }
+
+  /** It waits for no other transaction. */
+  async renew(): Promise<void> {
+    if (!this.signal.aborted && !(await this.holdUntil(this.db, Date.now() + LEASE_MS))) this.abort();
   }
 
   async release(): Promise<void> {

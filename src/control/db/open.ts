@@ -1,10 +1,10 @@
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
-import { Kysely, Migrator, sql, SqliteDialect } from "kysely";
+import { Kysely, sql, SqliteDialect } from "kysely";
 import { PaddockError, systemCode } from "../../common/errors.js";
 import { LEASED_TABLES } from "./leases.js";
-import { MIGRATIONS } from "./migrations/index.js";
+import { migrate } from "./migrate.js";
 import type { Database, Tables } from "./schema.js";
 
 /** A list of each length makes a statement of its own. */
@@ -14,6 +14,8 @@ export interface OpenDatabase {
   db: Database;
   /** Empties the write-ahead log, whose old pages may still hold a hub token that has been cleared. */
   scrub(): Promise<void>;
+  /** Runs `work` while no other server does. */
+  whileSweeping: <T>(work: () => Promise<T>) => Promise<T>;
   close(): Promise<void>;
 }
 
@@ -46,22 +48,10 @@ function connect(sqlite: Sqlite.Database): Database {
   return new Kysely<Tables>({ dialect: new SqliteDialect({ database: { prepare, close: () => sqlite.close() } }) });
 }
 
-async function migrate(db: Database, sqlite: Sqlite.Database, folder: string): Promise<void> {
-  const migrated = sqlite.prepare("SELECT 1 FROM sqlite_master WHERE name = 'kysely_migration'").get();
-  const applied = migrated ? (sqlite.prepare("SELECT name FROM kysely_migration").pluck().all() as string[]) : [];
-  if (applied.some((name) => !(name in MIGRATIONS))) {
-    throw new PaddockError(
-      "conflict",
-      `${folder} was written by a newer paddock, and was left as it is. Upgrade paddock to open it.`,
-    );
-  }
-  // Kysely wraps no transaction around SQLite's migrations, and one that is cut short must leave nothing behind.
+/** Kysely wraps no transaction around SQLite's migrations, and one that is cut short must leave nothing behind. */
+async function migrateAtOnce(db: Database, sqlite: Sqlite.Database, folder: string): Promise<void> {
   sqlite.exec("BEGIN");
-  const { error } = await new Migrator({
-    db,
-    provider: { getMigrations: () => Promise.resolve(MIGRATIONS) },
-  }).migrateToLatest();
-  if (error) throw error as Error;
+  await migrate(db, folder);
   sqlite.exec("COMMIT");
 }
 
@@ -69,7 +59,7 @@ async function migrate(db: Database, sqlite: Sqlite.Database, folder: string): P
 export async function openScratchDatabase(): Promise<Database> {
   const sqlite = new Sqlite(":memory:");
   const db = connect(sqlite);
-  await migrate(db, sqlite, ":memory:");
+  await migrateAtOnce(db, sqlite, ":memory:");
   return db;
 }
 
@@ -89,14 +79,34 @@ export async function openDatabase(folder: string): Promise<OpenDatabase> {
     for (const pragma of ["journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"]) {
       sqlite.pragma(pragma);
     }
-    await migrate(db, sqlite, folder);
+    await migrateAtOnce(db, sqlite, folder);
     // With the lock held, any lease belongs to a server that is gone.
     for (const table of LEASED_TABLES) {
       await db.updateTable(table).set({ lease_until: 0 }).where("lease_until", ">", 0).execute();
     }
-    return { db, close, scrub: async () => void (await sql`PRAGMA wal_checkpoint(TRUNCATE)`.execute(db)) };
+    return {
+      db,
+      close,
+      whileSweeping: (work) => work(),
+      scrub: async () => void (await sql`PRAGMA wal_checkpoint(TRUNCATE)`.execute(db)),
+    };
   } catch (error) {
     await close();
     throw error;
   }
+}
+
+/** A copy of a data folder's database, made in `scratch` and brought up to date there. */
+export async function openSnapshot(folder: string, scratch: string): Promise<OpenDatabase> {
+  const path = join(folder, "paddock.db");
+  if (!existsSync(path)) {
+    throw new PaddockError("not_found", `${folder} holds no paddock.db. Give a data folder or a backup.`);
+  }
+  const original = new Sqlite(path, { readonly: true });
+  try {
+    original.prepare("VACUUM INTO ?").run(join(scratch, "paddock.db"));
+  } finally {
+    original.close();
+  }
+  return openDatabase(scratch);
 }

@@ -77,6 +77,8 @@ export interface Tables extends ArenaTables, EvaluationTables {
   /** Changes to the galleries that the server was started with. A URL of null removes one. */
   galleries: { name: string; value: string };
   generated_images: { name: string; base64: string; expires_at: number };
+  /** What the servers of a cluster derive their workers' names and tokens from. */
+  cluster_secrets: { name: string; value: string };
   uses: { model_name: string; artifact_id: string };
   endpoints: { name: string; arms: string; history: string; retention_days: number | null; created_at: number };
   keys: Credential & { name: string; role: KeyRole; quota: number | null };

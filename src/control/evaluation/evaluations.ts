@@ -35,7 +35,11 @@ async function enqueue(db: Database, model: string, kind: EvaluationKind, versio
   await db
     .insertInto("evaluations")
     .values({ ...fresh, id: `${model}/${kind}`, model, kind })
-    .onConflict((conflict) => conflict.column("id").doUpdateSet({ ...fresh, ...REVOKED }))
+    .onConflict((conflict) =>
+      conflict
+        .column("id")
+        .doUpdateSet((eb) => ({ ...fresh, ...REVOKED, lease_counter: eb("evaluations.lease_counter", "+", 1) })),
+    )
     .execute();
 }
 

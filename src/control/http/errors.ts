@@ -31,6 +31,8 @@ const STATUSES: Record<ErrorCode, number> = {
   battle_void: 503,
   out_of_memory: 503,
   worker_failed: 503,
+  storage_unavailable: 503,
+  cluster_refused: 503,
   backend_timeout: 504,
   disk_full: 507,
 };
@@ -76,7 +78,9 @@ const SHAPES: [path: RegExp, shape: (failure: Failure) => object][] = [
 ];
 
 export function errorResponse(context: Context, failure: Failure, problems?: Problem[]): Response {
-  if (failure.code === "overloaded" || failure.code === "model_not_ready") context.header("retry-after", "2");
+  if (["overloaded", "model_not_ready", "storage_unavailable"].includes(failure.code)) {
+    context.header("retry-after", "2");
+  }
   if (failure.code === "invalid_api_key") context.header("www-authenticate", "Bearer");
   const body = SHAPES.find(([path]) => path.test(context.req.path))?.[1](failure) ?? errorBody(failure, problems);
   // LocalAI's clients read a 401's message at the top.

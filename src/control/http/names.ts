@@ -13,10 +13,14 @@ export const modelListSchema = boundedArray(modelNameSchema, 2, 256);
 
 /** The submission or the model of the folder that answers to `name`. If there is none, the error says why. */
 export async function servingModel(services: Services, name: string, signal: AbortSignal): Promise<Model> {
-  return (
-    (await services.models.findServing(name)) ??
-    (await services.folderModels.find(name, signal)) ??
-    servingSubmission(services, name)
+  const model = (await services.models.findServing(name)) ?? (await services.folderModels.find(name, signal));
+  if (model || services.defaultModel || (await services.submissions.find(name))) {
+    return model ?? servingSubmission(services, name);
+  }
+  const { code, message } = await services.models.notFound(name);
+  throw new PaddockError(
+    code,
+    `${message} For a client that cannot be told a name, start paddock with --default-model.`,
   );
 }
 
@@ -77,14 +81,7 @@ export async function nameMeant(
 ): Promise<string> {
   const { defaultModel, models, folder } = services;
   const [{ signal }, writes] = [context.req.raw, isAble === canWrite];
-  if (given && (await isKnown(services, given))) return given;
-  if (given && !defaultModel) {
-    const { code, message } = await models.notFound(given);
-    throw new PaddockError(
-      code,
-      `${message} For a client that cannot be told a name, start paddock with --default-model.`,
-    );
-  }
+  if (given && (!defaultModel || (await isKnown(services, given)))) return given;
   // LocalAI's first clients named the model in their key.
   const secret = given ? undefined : secretIn(context.req as HonoRequest);
   if (secret && (await folder.all()).some(({ name }) => name === secret)) return secret;

@@ -13,6 +13,8 @@ interface AnyWorker {
 }
 
 export interface LlamaSpec extends AnyWorker {
+  /** Present if it can run wherever that artifact can be fetched. */
+  artifact?: string;
   modelPath: string;
   options: LoadOptions;
 }
@@ -46,6 +48,16 @@ export interface WorkerStatus {
 export interface JobOptions {
   signal?: AbortSignal;
   onReport?: (report: JobReport) => void;
+  /** From `attemptOf`, for a build or a training, which in a cluster outlives the server. */
+  attempt?: string;
+  diskBytes?: number;
+}
+
+export interface AcquireOptions {
+  /** Requests with the same one go to the same replica. */
+  affinity?: string;
+  /** Hears what a load is waiting for. Whoever gives it is willing to wait long. */
+  onWaiting?: (entry: string) => void;
 }
 
 export type RunJob = <Kind extends keyof Jobs>(
@@ -64,7 +76,7 @@ export interface Runtime {
   /** Settles only once the job's process is gone. */
   readonly runJob: RunJob;
   /** Loads the worker if need be. */
-  acquire(spec: WorkerSpec, signal: AbortSignal): Promise<WorkerHandle>;
+  acquire(spec: WorkerSpec, signal: AbortSignal, options?: AcquireOptions): Promise<WorkerHandle>;
   isReady(key: string): boolean;
   /** A worker's state and last output, in words. */
   describe(key: string): string;
@@ -72,7 +84,7 @@ export interface Runtime {
   loaded(): WorkerStatus[];
   /** Ends a worker now, and fails its requests. `why` completes "The worker …". */
   stop(key: string, why: string): Promise<void>;
-  /** Stops every other worker: now if it is idle, else when its requests end. */
-  retain(keys: ReadonlySet<string>): Promise<void>;
+  /** Ends all but the wanted workers' keys and jobs' attempts. A busy worker first finishes its requests. */
+  retain(wanted: () => Promise<ReadonlySet<string>>): Promise<void>;
   close(): Promise<void>;
 }

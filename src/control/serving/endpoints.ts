@@ -115,12 +115,19 @@ export class Endpoints {
   private async change(name: string, signal: AbortSignal, edit: (endpoint: Endpoint) => Endpoint): Promise<Switched> {
     const { db } = this.services;
     const { before, endpoint } = await this.oneAtATime(async () => {
-      const before = (await this.find(name)) ?? (await this.blank(name.toLowerCase()));
+      const stored = await this.find(name);
+      const before = stored ?? (await this.blank(name.toLowerCase()));
       const endpoint = edit(before);
       const added = endpoint.arms.filter(({ model }) => !before.arms.some((arm) => arm.model === model));
       for (const { model } of added) await this.warm(model, endpoint.name, signal);
       await db.transaction().execute(async (transaction) => {
         for (const { model } of added) await requireServing(transaction, model);
+        if (!isDeepStrictEqual(await findEndpoint(transaction, name), stored)) {
+          throw new PaddockError(
+            "conflict",
+            `${endpoint.name} was changed through another server meanwhile. Look at it, then try again.`,
+          );
+        }
         await saveEndpoint(transaction, endpoint);
       });
       return { before, endpoint };

@@ -83,12 +83,13 @@ export class Drafts {
     caller: Caller,
     signal: AbortSignal,
   ): Promise<{ inspected: Inspected; access: HubAccess; makeRecipe: () => Recipe }> {
-    const { db, hub } = this.services;
+    const { db, blobs, hub } = this.services;
     const { settings, hubToken } = parseSubmission(body);
     if (settings.url) throw new PaddockError("invalid_request", "A model at a URL has no files to inspect. Submit it.");
     const access = { ...hub, token: requireSourceAccess(caller, settings, hubToken) ?? hub.token };
     const context: SourceContext = {
       db,
+      blobs,
       access,
       signal,
       summarize: async (source) => {

@@ -4,6 +4,7 @@ import type { Arena } from "../arena/arena.js";
 import type { Retirement } from "../arena/pool.js";
 import type { Ruling } from "../arena/retirement.js";
 import { readSettings } from "../arena/settings.js";
+import { batched } from "../db/batches.js";
 import type { Database } from "../db/schema.js";
 import { modelsBehindEndpoints } from "../serving/endpoint-record.js";
 import { appendLog, changeStatus, findSubmission, fromRow, updateSubmission } from "./record.js";
@@ -26,10 +27,11 @@ export class Retirer {
     });
   }
 
-  /** Returns whether any model was retired. */
-  async retireIfAutomatic(): Promise<boolean> {
-    return (await readSettings(this.db)).auto_retire && (await this.retire()).some(({ rule }) => rule);
-  }
+  /** Returns whether any model was retired. Votes that come together share one look. */
+  readonly retireIfAutomatic: () => Promise<boolean> = batched<void, boolean>(Infinity, async (calls) => {
+    const retired = (await readSettings(this.db)).auto_retire && (await this.retire()).some(({ rule }) => rule);
+    return calls.map(() => retired);
+  });
 
   tearDownDue(): Promise<void> {
     return this.db.transaction().execute(async (db) => {
@@ -51,8 +53,12 @@ export class Retirer {
     return this.db.transaction().execute(async (db) => {
       const isNeeded = (await modelsBehindEndpoints(db, { orWouldServe: true })).has(id);
       if (isNeeded || (await findSubmission(db, id))?.status !== "deployed") return;
+      const { grace_hours, min_pool } = await readSettings(db);
+      // Another server may have retired one since the ruling.
+      const deployed = await db.selectFrom("submissions").select("id").where("status", "=", "deployed").execute();
+      if (deployed.length <= min_pool) return;
       const at = Date.now();
-      const teardownAt = Math.round(at + (await readSettings(db)).grace_hours * HOUR_MS);
+      const teardownAt = Math.round(at + grace_hours * HOUR_MS);
       await updateSubmission(db, id, {
         retirement: JSON.stringify({ rule, reason, at, teardownAt } satisfies Retirement),
       });

@@ -7,7 +7,7 @@ import { resolveSource } from "../../common/hub/resolve.js";
 import type { JobReport, TrainingReport } from "../../common/protocol/job.js";
 import { learnableExamples } from "../arena/examples.js";
 import type { BuildServices } from "../catalog/builds.js";
-import type { Lease } from "../db/leases.js";
+import { attemptOf, type Lease } from "../db/leases.js";
 import { decideRetry } from "../db/retries.js";
 import type { Database, Tables } from "../db/schema.js";
 import { insertSubmission } from "../submissions/insert.js";
@@ -51,7 +51,7 @@ export async function runTraining(
   const record = (changes: Updateable<Tables["trainings"]>): Promise<unknown> =>
     lease.write((transaction) => update(transaction, changes));
   const [workFolder, outputFolder] = [blobs.scratchFolder(id), blobs.rewardFolder(id)];
-  const examplesPath = join(workFolder, "examples.jsonl");
+  const [examplesPath, attempt] = [join(workFolder, "examples.jsonl"), attemptOf(row)];
 
   let reported: Promise<unknown> = Promise.resolve();
   const onReport = (report: JobReport): void => {
@@ -72,7 +72,7 @@ export async function runTraining(
         outputFolder,
         threads: runtime.threads,
       };
-      return await runtime.runJob("train", { ...spec, kind: "reward" }, { signal, onReport });
+      return await runtime.runJob("train", { ...spec, kind: "reward" }, { signal, onReport, attempt });
     } finally {
       // People's chats must not outlive their retention here.
       await rm(examplesPath, { force: true });

@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import { rm } from "node:fs/promises";
 import type { Selectable } from "kysely";
 import { z } from "zod";
 import type { BlobFolder } from "../../common/blobs/folder.js";
@@ -130,7 +129,7 @@ export class Trainings {
     }
     await db.deleteFrom("trainings").where("id", "=", id).execute();
     await loop.interrupt(id);
-    await rm(blobs.rewardFolder(id), { recursive: true, force: true });
+    await blobs.removeReward(id);
     await blobs.removeScratch(id);
   }
 

@@ -76,21 +76,20 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
   };
 }
 
-/** A battle that was shown to this voter. To anyone else, admins too, it does not exist. */
+/** The battle, if it was shown to this voter. To anyone else, admins too, it does not exist. */
+export function shownTo(voter: Caller, row: BattleRow | undefined): BattleRow | PaddockError {
+  if (row?.voter !== voter.name) {
+    return new PaddockError("not_found", "You have no battle with that id. It may have been erased; start another.");
+  }
+  return row.state === "void"
+    ? new PaddockError("conflict", "That battle is void, because a side failed. Start another.")
+    : row;
+}
+
 export async function requireBattle(db: Database, id: string, voter: Caller): Promise<BattleRow> {
-  const row = await db
-    .selectFrom("battles")
-    .selectAll()
-    .where("id", "=", id)
-    .where("voter", "=", voter.name)
-    .executeTakeFirst();
-  if (!row) {
-    throw new PaddockError("not_found", "You have no battle with that id. It may have been erased; start another.");
-  }
-  if (row.state === "void") {
-    throw new PaddockError("conflict", "That battle is void, because a side failed. Start another.");
-  }
-  return row;
+  const found = shownTo(voter, await db.selectFrom("battles").selectAll().where("id", "=", id).executeTakeFirst());
+  if (found instanceof PaddockError) throw found;
+  return found;
 }
 
 export function voteOn(db: Database, battle: string): Promise<Vote | undefined> {

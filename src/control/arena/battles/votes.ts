@@ -1,97 +1,177 @@
 import { PaddockError } from "../../../common/errors.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { IgnoredBecause, Winner } from "../../db/arena-schema.js";
+import { batched } from "../../db/batches.js";
 import type { Database } from "../../db/schema.js";
-import type { Pool } from "../pool.js";
+import { amongVotes } from "../../db/transactions.js";
+import type { Entrant, Pool } from "../pool.js";
 import { lengthStep } from "../ratings/length-control.js";
-import { reversed, type Score } from "../ratings/tally.js";
+import { added, NO_SCORE, reversed, type Score } from "../ratings/tally.js";
 import { readSettings } from "../settings.js";
-import { addToTrial, plusScore } from "../trials.js";
-import { type BattleRow, type BattleView, repliesOf, requireBattle, viewOf, voteOn } from "./record.js";
+import { addToTrials, plusScore } from "../trials.js";
+import { type BattleRow, type BattleView, repliesOf, shownTo, viewOf } from "./record.js";
 
-async function isOverCap(db: Database, { voter, model_a, model_b }: BattleRow): Promise<boolean> {
-  const { cast } = await db
+/** Keeps a statement within SQLite's limit on parameters. */
+const MAX_BATCH = 200;
+
+interface Ballot {
+  id: string;
+  winner: Winner;
+  voter: Caller;
+}
+
+interface Vote {
+  battle_id: string;
+  voter: string;
+  model_a: string;
+  model_b: string;
+  winner: Winner;
+  ignored: IgnoredBecause | null;
+  chars_a: number;
+  chars_b: number;
+}
+
+type Pairing = Pick<Vote, "voter" | "model_a" | "model_b">;
+const pairingOf = ({ voter, model_a, model_b }: Pairing): string =>
+  JSON.stringify([voter, ...[model_a, model_b].sort()]);
+
+/** Marks those that are past their voter's limit for the pair. */
+async function applyCap(db: Database, votes: readonly Vote[]): Promise<void> {
+  const limit = (await readSettings(db)).votes_per_voter_and_pair;
+  const earlier = await db
     .selectFrom("votes")
-    .select((eb) => eb.fn.countAll<number>().as("cast"))
-    .where("voter", "=", voter)
-    .where("model_a", "in", [model_a, model_b])
-    .where("model_b", "in", [model_a, model_b])
+    .select(({ fn }) => ["voter", "model_a", "model_b", fn.countAll<number>().as("cast")])
     .where("ignored", "is", null)
-    .executeTakeFirstOrThrow();
-  return cast >= (await readSettings(db)).votes_per_voter_and_pair;
+    .where((eb) =>
+      eb.or(
+        votes.flatMap(({ voter, model_a: a, model_b: b }) => [
+          eb.and({ voter, model_a: a, model_b: b }),
+          eb.and({ voter, model_a: b, model_b: a }),
+        ]),
+      ),
+    )
+    .groupBy(["voter", "model_a", "model_b"])
+    .execute();
+  const cast = new Map<string, number>();
+  const add = (pairing: Pairing, count: number): number => {
+    const total = (cast.get(pairingOf(pairing)) ?? 0) + count;
+    cast.set(pairingOf(pairing), total);
+    return total;
+  };
+  for (const row of earlier) add(row, row.cast);
+  for (const vote of votes) if (!vote.ignored && add(vote, 1) > limit) vote.ignored = "voter_cap";
 }
 
 async function count(
   db: Database,
-  battle: BattleRow,
-  vote: { id: number; winner: Winner; step: number },
+  votes: readonly Vote[],
+  battles: ReadonlyMap<string, BattleRow>,
+  last_vote: number,
 ): Promise<void> {
-  const { id: last_vote, winner, step } = vote;
-  const { model_a: a, model_b: b } = battle;
-  const [wins, losses] = [Number(winner === "a"), Number(winner === "b")];
-  const score: Score = { wins, ties: 1 - wins - losses, losses };
-  const tally =
-    a < b ? { a, b, length_step: step, ...score } : { a: b, b: a, length_step: -step || 0, ...reversed(score) };
+  const tallies = new Map<string, Score & { a: string; b: string; length_step: number; last_vote: number }>();
+  const trials: Parameters<typeof addToTrials>[1] = [];
+  for (const { model_a: a, model_b: b, winner, voter, ...vote } of votes) {
+    const [wins, losses, step] = [
+      Number(winner === "a"),
+      Number(winner === "b"),
+      lengthStep(vote.chars_a, vote.chars_b),
+    ];
+    const score: Score = { wins, ties: 1 - wins - losses, losses };
+    const cell = a < b ? { a, b, length_step: step } : { a: b, b: a, length_step: -step || 0 };
+    const key = JSON.stringify(cell);
+    tallies.set(key, { ...cell, ...added(tallies.get(key) ?? NO_SCORE, a < b ? score : reversed(score)), last_vote });
+    const { tries_a, tries_b } = battles.get(vote.battle_id) as BattleRow;
+    if (tries_a) trials.push({ model: a, voter, score });
+    if (tries_b) trials.push({ model: b, voter, score: reversed(score) });
+  }
   await db
     .insertInto("tallies")
-    .values({ ...tally, last_vote })
+    .values([...tallies.values()])
     .onConflict((conflict) =>
-      conflict.columns(["a", "b", "length_step"]).doUpdateSet({ ...plusScore("tallies", tally), last_vote }),
+      conflict.columns(["a", "b", "length_step"]).doUpdateSet({ ...plusScore("tallies"), last_vote }),
     )
     .execute();
-  if (battle.tries_a) await addToTrial(db, a, battle.voter as string, score);
-  if (battle.tries_b) await addToTrial(db, b, battle.voter as string, reversed(score));
+  await addToTrials(db, trials);
 }
 
-/** The vote, its tally and its trials are one transaction. Repeating a vote changes nothing. */
-export async function castVote(
-  { db, pool }: { db: Database; pool: Pool },
-  id: string,
-  winner: Winner,
-  voter: Caller,
-): Promise<BattleView> {
-  const battle = await requireBattle(db, id, voter);
-  const { model_a, model_b } = battle;
-  const entrants = await pool({ ids: [model_a, model_b] });
-  const owned = entrants.filter(({ owner }) => owner === voter.name);
-  const { a, b } = repliesOf(battle);
-  const vote = await db.transaction().execute(async (transaction) => {
-    const first = await transaction
-      .updateTable("battles")
-      .set({ state: "voted" })
-      .where("id", "=", id)
-      .where("state", "=", "shown")
-      .returning("id")
-      .executeTakeFirst();
-    if (!first) return voteOn(transaction, id);
-    const ignored: IgnoredBecause | null =
-      owned.length === 1 ? "own_model" : (await isOverCap(transaction, battle)) ? "voter_cap" : null;
-    const lengths = { chars_a: a.text.length, chars_b: b.text.length };
-    const stored = await transaction
-      .insertInto("votes")
-      .values({
-        battle_id: id,
-        voter: voter.name,
-        model_a,
-        model_b,
-        winner,
-        ignored,
-        ...lengths,
-        created_at: Date.now(),
-      })
-      .returning("id")
-      .executeTakeFirstOrThrow();
-    if (!ignored) {
-      await count(transaction, battle, { ...stored, winner, step: lengthStep(lengths.chars_a, lengths.chars_b) });
-    }
-    return { winner, ignored };
-  });
-  if (!vote) throw new PaddockError("not_found", "That battle has just been erased. Start another.");
-  if (vote.winner !== winner) {
-    throw new PaddockError(
+/** Returns the vote that stands on each battle, which may be an earlier one. */
+async function store(db: Database, votes: readonly Vote[], battles: ReadonlyMap<string, BattleRow>): Promise<Vote[]> {
+  const ids = votes.map(({ battle_id }) => battle_id);
+  const opened = await db
+    .updateTable("battles")
+    .set({ state: "voted" })
+    .where("id", "in", ids)
+    .where("state", "=", "shown")
+    .returning("id")
+    .execute();
+  const unvoted = new Set(opened.map(({ id }) => id));
+  const fresh = votes.filter(({ battle_id }) => unvoted.delete(battle_id));
+  if (fresh.length > 0) {
+    await applyCap(db, fresh);
+    const rows = fresh.map((vote) => ({ ...vote, created_at: Date.now() }));
+    const stored = await db.insertInto("votes").values(rows).returning("id").execute();
+    const counted = fresh.filter(({ ignored }) => !ignored);
+    if (counted.length > 0) await count(db, counted, battles, Math.max(...stored.map(({ id }) => id)));
+  }
+  return fresh.length === votes.length
+    ? fresh
+    : db.selectFrom("votes").selectAll().where("battle_id", "in", ids).execute();
+}
+
+function voteFor({ winner, voter }: Ballot, battle: BattleRow, entrants: readonly Entrant[]): Vote {
+  const [{ id, model_a, model_b }, { a, b }] = [battle, repliesOf(battle)];
+  const owned = entrants.filter((each) => each.owner === voter.name && [model_a, model_b].includes(each.id));
+  const ignored = owned.length === 1 ? "own_model" : null;
+  return {
+    battle_id: id,
+    voter: voter.name,
+    model_a,
+    model_b,
+    winner,
+    ignored,
+    chars_a: a.text.length,
+    chars_b: b.text.length,
+  };
+}
+
+async function castAll(db: Database, pool: Pool, ballots: Ballot[]): Promise<(BattleView | PaddockError)[]> {
+  const rows = await db
+    .selectFrom("battles")
+    .selectAll()
+    .where(
+      "id",
+      "in",
+      ballots.map(({ id }) => id),
+    )
+    .execute();
+  const battles = new Map(rows.map((row) => [row.id, row]));
+  const entrants = await pool({ ids: [...new Set(rows.flatMap((row) => [row.model_a, row.model_b]))] });
+  const found = ballots.map((ballot) => ({ ballot, battle: shownTo(ballot.voter, battles.get(ballot.id)) }));
+  const votes = found.flatMap(({ ballot, battle }) =>
+    battle instanceof PaddockError ? [] : [voteFor(ballot, battle, entrants)],
+  );
+  const standing = votes.length > 0 ? await amongVotes(db, (transaction) => store(transaction, votes, battles)) : [];
+  return found.map(({ ballot, battle }) => {
+    if (battle instanceof PaddockError) return battle;
+    const vote = standing.find(({ battle_id }) => battle_id === ballot.id);
+    if (!vote) return new PaddockError("not_found", "That battle has just been erased. Start another.");
+    if (vote.winner === ballot.winner) return viewOf(battle, vote, entrants);
+    return new PaddockError(
       "conflict",
       `You voted "${vote.winner}" on this battle, and a vote is final once the names are shown.`,
     );
-  }
-  return viewOf(battle, vote, entrants);
+  });
+}
+
+/** Votes that come together are stored, with their tallies and trials, in one transaction. Repeating one changes nothing. */
+export function ballotBox(
+  db: Database,
+  pool: Pool,
+): (id: string, winner: Winner, voter: Caller) => Promise<BattleView> {
+  const cast = batched(MAX_BATCH, (ballots: Ballot[]) => castAll(db, pool, ballots));
+  return async (id, winner, voter) => {
+    const outcome = await cast({ id, winner, voter });
+    if (outcome instanceof PaddockError) throw outcome;
+    return outcome;
+  };
 }

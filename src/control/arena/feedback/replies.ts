@@ -3,6 +3,7 @@ import { digestOf } from "../../../common/digest.js";
 import { type Conversation, recentMessages } from "../../../common/prompt/conversation.js";
 import { DAY_MS } from "../../../common/time.js";
 import type { Database } from "../../db/schema.js";
+import { concurrently } from "../../db/transactions.js";
 import type { Endpoint } from "../../serving/endpoint-record.js";
 import { similarity } from "./repetition.js";
 
@@ -54,7 +55,7 @@ export function recordReply(db: Database, served: Served): Promise<void> {
     messages: recentMessages(messages),
   };
   const now = Date.now();
-  return db.transaction().execute(async (transaction) => {
+  return concurrently(db, async (transaction) => {
     await transaction
       .insertInto("conversations")
       .values({

@@ -1,10 +1,13 @@
 import { addAbortListener, once } from "node:events";
 import { Agent, type IncomingMessage, request as httpRequest } from "node:http";
 import { finished } from "node:stream/promises";
+import { digestOf } from "../../../common/digest.js";
 import { PaddockError, rootCause } from "../../../common/errors.js";
 import { readJsonLines } from "../../../common/protocol/ndjson.js";
 import {
   type Failed,
+  type GenerateRequest,
+  type ScoreRequest,
   type Operations,
   type PrepareRequest,
   PROTOCOL_VERSION,
@@ -16,6 +19,15 @@ type Event<Name extends keyof Operations> = Operations[Name]["event"];
 
 /** A worker acknowledges a hint as soon as it has read it. */
 const PREPARE_TIMEOUT_MS = 5000;
+
+/** How a conversation opens, which all its turns share. */
+function affinityOf(request: object): string | undefined {
+  const { input, context } = request as Partial<GenerateRequest & ScoreRequest>;
+  const chat = input ?? context;
+  if (chat?.kind !== "chat") return undefined;
+  const { memory, userName, messages } = chat.conversation;
+  return digestOf([memory, userName, messages.find(({ role }) => role === "user")?.content]);
+}
 
 /** Calls workers. `node:http`, because `fetch` gives up on a reply that waits five minutes in a queue. */
 export class WorkerClient {
@@ -35,10 +47,12 @@ export class WorkerClient {
   ): AsyncGenerator<Event<Name>, void> {
     for (let attempt = 1; ; attempt++) {
       const end = this.activity?.begin("priority" in request ? request.priority : "request");
-      const handle = await this.runtime.acquire(worker, signal).catch((error: unknown) => {
-        end?.();
-        throw error;
-      });
+      const handle = await this.runtime
+        .acquire(worker, signal, { affinity: affinityOf(request) })
+        .catch((error: unknown) => {
+          end?.();
+          throw error;
+        });
       const release = (): void => {
         handle.release(false);
         end?.();
@@ -79,7 +93,7 @@ export class WorkerClient {
     const signal = AbortSignal.timeout(PREPARE_TIMEOUT_MS);
     let handle: WorkerHandle | undefined;
     try {
-      handle = await this.runtime.acquire(worker, signal);
+      handle = await this.runtime.acquire(worker, signal, { affinity: affinityOf(request) });
       await finished((await this.post(handle, "prepare", request, signal)).resume());
     } catch {
       return;

@@ -81,6 +81,12 @@ export async function buildWeights(
     await untilBuilt(db, model.artifact, signal);
   }
   const { artifact, quantization } = model;
+  const { sha256 } = await db
+    .selectFrom("artifacts")
+    .select("sha256")
+    .where("id", "=", artifact)
+    .executeTakeFirstOrThrow();
+  await blobs.fetch(artifact, sha256);
   return { path: blobs.path(artifact), version: artifact, summary: await summaryOf(db, artifact), quantization };
 }
 

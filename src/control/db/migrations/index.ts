@@ -5,6 +5,7 @@ import * as measuredQuantization from "./003-measured-quantization.js";
 import * as evaluations from "./004-evaluations.js";
 import * as installs from "./005-installs.js";
 import * as outside from "./006-outside.js";
+import * as cluster from "./007-cluster.js";
 
 /** Applied in the order of their names. A released migration never changes; add another. */
 export const MIGRATIONS: Record<string, Migration> = {
@@ -14,4 +15,5 @@ export const MIGRATIONS: Record<string, Migration> = {
   "004-evaluations": evaluations,
   "005-installs": installs,
   "006-outside": outside,
+  "007-cluster": cluster,
 };

@@ -42,6 +42,7 @@ export class Child<Event> {
       ...(!isBridge && { HF_TOKEN: undefined }),
       API_KEY: undefined,
       LOCALAI_API_KEY: undefined,
+      DATABASE_URL: undefined,
       [BACKEND_VARIABLE]: backend,
       UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined,
     };

@@ -77,7 +77,7 @@ test("an unwanted worker finishes its requests first, and is gone before its suc
   const { runtime, acquire, pidOf } = setUp();
   const handle = await acquire("a");
   const old = pidOf("a");
-  await runtime.retain(new Set());
+  await runtime.retain(async () => new Set());
   expect(isRunning(old)).toBe(true);
   handle.release(true);
   await acquire("a");

@@ -129,7 +129,8 @@ export class LocalRuntime implements Runtime {
     await this.workers.get(key)?.stop(why);
   }
 
-  async retain(keys: ReadonlySet<string>): Promise<void> {
+  async retain(wanted: () => Promise<ReadonlySet<string>>): Promise<void> {
+    const keys = await wanted();
     const workers = [...this.workers.values()];
     for (const worker of workers) worker.unwanted = !keys.has(worker.spec.key);
     await Promise.all(workers.filter((worker) => worker.unwanted && worker.users === 0).map((worker) => worker.stop()));

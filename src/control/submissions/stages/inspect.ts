@@ -60,6 +60,7 @@ export async function inspect(context: StageContext): Promise<Outcome> {
   const access = { ...hub, token: submission.hubToken ?? hub.token };
   const sources: SourceContext = {
     db,
+    blobs,
     access,
     signal,
     summarize: (source) => runtime.runJob("inspect", { source, access }, { signal }),

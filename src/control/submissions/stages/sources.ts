@@ -1,4 +1,5 @@
 import prettyBytes from "pretty-bytes";
+import type { BlobFolder } from "../../../common/blobs/folder.js";
 import { bytesToBuild } from "../../../common/checkpoint/downloads.js";
 import { canGive, type QuantizationChoice, settleQuantization } from "../../../common/checkpoint/quantization.js";
 import type { ModelSummary } from "../../../common/checkpoint/summary.js";
@@ -16,6 +17,7 @@ import type { Inspected } from "./recipe-from-settings.js";
 
 export interface SourceContext {
   db: Database;
+  blobs: BlobFolder;
   /** With the submitter's own token. */
   access: HubAccess;
   signal: AbortSignal;
@@ -25,11 +27,12 @@ export interface SourceContext {
 
 /** Always asks the hub: an artifact that someone else built proves no access. */
 async function inspectSource(
-  { db, access, signal, summarize }: SourceContext,
+  { db, blobs, access, signal, summarize }: SourceContext,
   name: string,
   given: { base?: string | null; quantization?: QuantizationChoice | null; inherited?: QuantizationChoice | null },
 ): Promise<WantedArtifact> {
   const { base, quantization, inherited } = given;
+  await blobs.fetchIfReward(name);
   const source = await resolveSource(name, access, { base, quantization: quantization ?? inherited, signal });
   const summary = (await knownSummary(db, source)) ?? (await summarize(source));
   const choice = quantization ?? (inherited && canGive(summary, inherited) ? inherited : undefined);
@@ -53,6 +56,8 @@ export async function inspectSources(context: SourceContext, settings: Partial<S
 }
 
 export async function requireDisk({ db, blobs, hub }: StageServices, artifacts: WantedArtifact[]): Promise<void> {
+  // A Job asks Kubernetes for its own.
+  if (blobs.isRemote) return;
   let neededBytes = 0;
   for (const wanted of artifacts) {
     const key = artifactKey(wanted);

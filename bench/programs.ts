@@ -1,0 +1,102 @@
+// Real servers on loopback, for benchmarks and tests.
+import { type ChildProcess, execFileSync, spawn, type SpawnOptions } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, chownSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as delay } from "node:timers/promises";
+import { freePort } from "../src/compute/bridge/program.js";
+
+const START_TIMEOUT_MS = 120_000;
+const NOBODY = 65_534;
+
+export type Programs = (program: string) => string;
+
+/** Installs packages from conda-forge once, with micromamba. The folder is one that PostgreSQL's own user can read. */
+export function condaPrograms(name: string, packages: string[]): Programs {
+  const prefix = join(tmpdir(), `paddock-programs-${process.getuid?.()}`, name);
+  if (!existsSync(join(prefix, ".complete"))) {
+    execFileSync("micromamba", ["create", "-q", "-y", "-p", prefix, "-c", "conda-forge", ...packages], {
+      stdio: "inherit",
+    });
+    writeFileSync(join(prefix, ".complete"), "");
+  }
+  return (program) => join(prefix, "bin", program);
+}
+
+export interface Started {
+  child: ChildProcess;
+  stop(signal?: NodeJS.Signals): Promise<void>;
+}
+
+/** Resolves once `isUp` does, without throwing, with a true value. */
+export async function startProgram(
+  program: string,
+  flags: string[],
+  isUp: () => unknown,
+  options?: SpawnOptions,
+): Promise<Started> {
+  const child = spawn(program, flags, { ...options, stdio: ["ignore", "ignore", "pipe"] });
+  const closed = once(child, "close");
+  let output = "";
+  child.stderr?.on("data", (text: Buffer) => (output = (output + text.toString()).slice(-2000)));
+  const stop = async (signal: NodeJS.Signals = "SIGKILL"): Promise<void> => void (child.kill(signal), await closed);
+  for (
+    const deadline = Date.now() + START_TIMEOUT_MS;
+    !(await Promise.resolve()
+      .then(isUp)
+      .catch(() => false));
+    await delay(200)
+  ) {
+    if (child.exitCode === null && Date.now() < deadline) continue;
+    await stop();
+    throw new Error(`${program} did not start: ${output}`);
+  }
+  return { child, stop };
+}
+
+export interface Postgres {
+  /** Of a new, empty database. */
+  createDatabase(): string;
+  /** It ends as in a crash, and recovers. */
+  restart(): Promise<void>;
+  stop(): Promise<void>;
+}
+
+/** With its default settings, so every commit is flushed. */
+export async function startPostgres(folder: string): Promise<Postgres> {
+  const [bin, data, port] = [
+    condaPrograms("postgres", ["postgresql=18"]),
+    join(folder, "postgres"),
+    String(await freePort()),
+  ];
+  // It refuses to run as root.
+  const user = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY, cwd: data } : undefined;
+  mkdirSync(data);
+  chmodSync(folder, 0o755);
+  if (user) chownSync(data, NOBODY, NOBODY);
+  execFileSync(bin("initdb"), ["-D", data, "-U", "paddock", "-A", "trust", "-E", "UTF8", "--no-sync"], {
+    ...user,
+    stdio: "pipe",
+  });
+  const place = ["-h", "127.0.0.1", "-p", port];
+  const start = (): Promise<Started> =>
+    startProgram(
+      bin("postgres"),
+      ["-D", data, ...place, "-k", ""],
+      () => execFileSync(bin("pg_isready"), [...place, "-U", "paddock"]),
+      user,
+    );
+  let [server, databases] = [await start(), 0];
+  return {
+    createDatabase() {
+      execFileSync(bin("createdb"), [...place, "-U", "paddock", `d${++databases}`]);
+      return `postgres://paddock@127.0.0.1:${port}/d${databases}`;
+    },
+    async restart() {
+      await server.stop("SIGQUIT");
+      server = await start();
+    },
+    stop: () => server.stop("SIGQUIT"),
+  };
+}

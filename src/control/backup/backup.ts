@@ -1,0 +1,86 @@
+// A backup is a data folder. So every later release opens it, and a data folder can be restored as one.
+import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { artifactName, copyFolder, FolderStore, getVerified, type Store } from "../../common/blobs/store.js";
+import { hashFile } from "../../common/digest.js";
+import { PaddockError } from "../../common/errors.js";
+import { openDatabase, openSnapshot } from "../db/open.js";
+import type { Database } from "../db/schema.js";
+import { copyRows, requireEmpty } from "./copy-rows.js";
+
+export interface Installation {
+  db: Database;
+  store: Store;
+}
+
+export interface Copied {
+  rows: number;
+  artifacts: number;
+}
+
+const builtIn = (db: Database): Promise<{ id: string; sha256: string | null }[]> =>
+  db.selectFrom("artifacts").select(["id", "sha256"]).where("state", "=", "ready").execute();
+
+/** Reads a data folder as it is at one moment, even while its server runs, and changes nothing in it. */
+export async function withDataFolder<T>(
+  folder: string,
+  use: (from: Installation & { store: FolderStore }) => Promise<T>,
+): Promise<T> {
+  const scratch = await mkdtemp(join(tmpdir(), "paddock-"));
+  try {
+    const database = await openSnapshot(folder, scratch);
+    return await use({ db: database.db, store: new FolderStore(folder) }).finally(() => database.close());
+  } finally {
+    await rm(scratch, { recursive: true, force: true });
+  }
+}
+
+/** `folder` appears only when it is whole. */
+export async function copyToFolder(from: Installation, folder: string): Promise<Copied> {
+  if ((await readdir(folder).catch(() => [])).length > 0) {
+    throw new PaddockError("conflict", `${folder} is not empty, and was left as it is. Give a new folder.`);
+  }
+  const partial = `${folder}.partial`;
+  // The files of an earlier try are kept if they are sound.
+  for (const suffix of ["", "-wal", "-shm"]) await rm(join(partial, `paddock.db${suffix}`), { force: true });
+  const database = await openDatabase(partial);
+  const copied = { rows: 0, artifacts: 0 };
+  try {
+    const source = from.db.transaction().setIsolationLevel("repeatable read");
+    copied.rows = await source.execute((rows) => database.db.transaction().execute((to) => copyRows(rows, to)));
+    for (const { id, sha256 } of await builtIn(database.db)) {
+      await getVerified(from.store, artifactName(id), join(partial, artifactName(id)), sha256);
+      copied.artifacts++;
+    }
+    for (const name of [...(await from.store.list("rewards/")), ...(await from.store.list("models/"))]) {
+      await getVerified(from.store, name, join(partial, name));
+    }
+  } finally {
+    await database.close();
+  }
+  await rename(partial, folder);
+  return copied;
+}
+
+/** The rows go last, and all at once, so it can be run again after any failure. */
+export async function copyToCluster(from: Installation & { store: FolderStore }, to: Installation): Promise<Copied> {
+  await requireEmpty(to.db, "The cluster's database");
+  const artifacts = await builtIn(from.db);
+  for (const { id, sha256 } of artifacts) {
+    const path = from.store.path(artifactName(id));
+    if ((await hashFile(path).catch(() => undefined)) !== sha256) {
+      throw new PaddockError(
+        "corrupt_model",
+        `${path} is missing or damaged. Use another backup, or tear down its models first.`,
+      );
+    }
+    await to.store.put(artifactName(id), path);
+  }
+  await copyFolder(from.store, "rewards/", to.store, "rewards/");
+  const rows = await to.db.transaction().execute(async (transaction) => {
+    await requireEmpty(transaction, "The cluster's database");
+    return copyRows(from.db, transaction);
+  });
+  return { rows, artifacts: artifacts.length };
+}
