@@ -7,6 +7,7 @@ import { DEFAULT_REWARD_BASE } from "../src/common/examples/example.js";
 import { isRecord } from "../src/common/text.js";
 import { benchmarkCoverage, benchmarkPairing, benchmarkRetirement } from "./arena.js";
 import { benchmarkConsole } from "./console.js";
+import { benchmarkControl } from "./control/benchmark.js";
 import { benchmarkConversion, benchmarkPerplexity } from "./conversion.js";
 import { benchmarkEvaluations } from "./learning/evaluations.js";
 import { benchmarkLoop, TASTES } from "./learning/loop.js";
@@ -145,6 +146,9 @@ benchmark(
   .requiredOption("--piper-python <program>", "a Python that has piper-tts")
   .option("--rounds <count>", "", parseCount, 3)
   .option("--minutes <count>", "of the long recording", parseCount, 30);
+benchmark("control", "time votes, replies and the leaderboard on PostgreSQL, with stand-in workers", benchmarkControl)
+  .option("--submissions <count>", "", parseCount, 5000)
+  .option("--votes <count>", "", parseCount, 10_000_000);
 benchmark("ratings", "time paddock rate and the leaderboard on many votes", benchmarkRatings)
   .option("--votes <count>", "", parseCount, 2_000_000)
   .option("--models <count>", "", parseCount, 200);

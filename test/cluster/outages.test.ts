@@ -89,6 +89,7 @@ test("50 submissions and their votes outlast killed servers, a PostgreSQL crash 
   await Promise.all(voting);
   expect(votes.size).toBeGreaterThan(10);
   for (const server of servers) {
+    expect(server.child.exitCode, server.stderr).toBeNull();
     await expect.poll(async () => (await server.ok("/v1/arena/leaderboard")).votes).toBe(votes.size);
   }
   expect([new Set(ids).size, site.runs("job").length, (await site.store.list("artifacts/")).length]).toEqual([

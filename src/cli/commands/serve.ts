@@ -92,6 +92,7 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
 
 /** Rejects if one of the models that the server was started for fails. */
 async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<void> {
+  if (preloaded.length === 0) return;
   const client = new Client(url, ownKey);
   const needsKey = (await client.list("/v1/keys")).length > 0;
   for (const id of preloaded) {

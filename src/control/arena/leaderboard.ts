@@ -4,10 +4,16 @@ import type { Database, SubmissionStatus } from "../db/schema.js";
 import { type Engagement, type EngagementMeter, NO_ENGAGEMENT } from "./feedback/engagement.js";
 import { type Findings, findingsFor, type Verdict } from "./findings.js";
 import type { Entrant, Pool, Retirement } from "./pool.js";
-import { type Score, type Tally, votesIn } from "./ratings/tally.js";
+import { MEAN_RATING, POINTS_PER_LOGIT } from "./ratings/ratings.js";
+import { NO_SCORE, type Score, type Tally, votesIn } from "./ratings/tally.js";
+import { Recent } from "./recent.js";
 import { readSettings } from "./settings.js";
 import type { Snapshot, Standings } from "./standings.js";
 import { baselineOf } from "./trials.js";
+
+/** Making one of more rows than this holds up the server for over 50 ms. */
+const LONG_BOARD = 1000;
+const LONG_BOARD_AGES = { freshMs: 10_000, usableMs: 120_000 };
 
 export interface RetirementInfo {
   rule: Retirement["rule"];
@@ -80,18 +86,28 @@ function contendersAmong(entrants: readonly Entrant[], { ratings }: Snapshot): s
 export class Leaderboard {
   private last?: { snapshot: Snapshot; key: string; findings: Findings };
 
+  private readonly whole = new Recent(
+    () => this.made(),
+    ({ models }) => (models.length > LONG_BOARD ? LONG_BOARD_AGES : { freshMs: 0, usableMs: 0 }),
+  );
+
   constructor(private readonly services: LeaderboardServices) {}
 
-  async board(scope?: readonly string[]): Promise<Board> {
+  /** A long one is the same object for some seconds. */
+  board(scope?: readonly string[]): Promise<Board> {
+    return scope ? this.made(scope) : this.whole.get();
+  }
+
+  private async made(scope?: readonly string[]): Promise<Board> {
     const { db, pool, standings } = this.services;
-    const [everyone, snapshot, engagement] = [
-      await pool(),
+    const [entrants, snapshot, table] = [
+      await pool(scope && { ids: [...scope] }),
       await standings.current(),
-      await this.services.engagement.byModel(),
+      await standings.table(),
     ];
-    const entrants = everyone.filter(({ id }) => scope?.includes(id) ?? true);
+    const engagement = await this.services.engagement.byModel();
     const { verdict, effects, probabilityBest } = this.findings(snapshot, entrants);
-    const rated = new Map(snapshot.table.map((row, order) => [row.model, { ...row, order }]));
+    const rated = new Map(table.map((row, order) => [row.model, { ...row, order }]));
     const { ratings: controlled, doubling } = snapshot.lengthControl;
     const rows = entrants.map(
       ({
@@ -107,6 +123,10 @@ export class Leaderboard {
         ...headline
       }): BoardRow => {
         const row = rated.get(id);
+        const { wins, ties, losses } = row ?? NO_SCORE;
+        // On a crowded board the two fits are centred on different models.
+        const shift = row ? row.rating - MEAN_RATING - POINTS_PER_LOGIT * snapshot.ratings.strength(id) : 0;
+        const forLength = controlled.get(id);
         return {
           model: id,
           name,
@@ -127,8 +147,10 @@ export class Leaderboard {
           interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
           provisional: row?.provisional ?? true,
           probability_best: probabilityBest.get(id) ?? null,
-          length_controlled_rating: controlled.get(id) ?? null,
-          ...snapshot.ratings.scoreOf(id),
+          length_controlled_rating: forLength === undefined ? null : forLength + shift,
+          wins,
+          ties,
+          losses,
           engagement: engagement.get(id) ?? NO_ENGAGEMENT,
           retirement: retirementInfo(retirement),
         };
@@ -136,12 +158,12 @@ export class Leaderboard {
     );
     const orderOf = ({ model }: BoardRow): number => rated.get(model)?.order ?? rated.size;
     const listed = new Set(entrants.map(({ id }) => id));
-    const deployed = everyone.flatMap(({ id, status }) => (status === "deployed" ? [id] : []));
+    const deployed = (await pool({ statuses: ["deployed"] })).map(({ id }) => id);
+    const among = scope ? snapshot.ratings.pairs.filter(({ a, b }) => listed.has(a) && listed.has(b)) : [];
+    const votesOf = (scores: readonly Score[]): number => scores.reduce((sum, score) => sum + votesIn(score), 0);
     return {
-      votes: snapshot.ratings.pairs.reduce(
-        (sum, tally) => sum + (listed.has(tally.a) || listed.has(tally.b) ? votesIn(tally) : 0),
-        0,
-      ),
+      // A vote between two of the rows is in both.
+      votes: scope ? votesOf(rows) - votesOf(among) : votesOf(table) / 2,
       baseline: baselineOf(deployed, await readSettings(db)) ?? null,
       verdict,
       effects,

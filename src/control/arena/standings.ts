@@ -1,7 +1,13 @@
 import pLimit from "p-limit";
 import type { Database } from "../db/schema.js";
+import { History } from "./history.js";
 import { controlForLength, type LengthControl, type LengthTally } from "./ratings/length-control.js";
 import { type Rating, Ratings } from "./ratings/ratings.js";
+import { Recent } from "./recent.js";
+
+/** The exact fit takes time with the cube of the models. Past this many, it covers only those deployed and the newest. */
+const [CROWD, WINDOW] = [256, 100];
+const HISTORY_AGES = { freshMs: 30_000, usableMs: 600_000 };
 
 /** The fits of the votes at one moment. Those that only the leaderboard needs are made when it first asks. */
 export class Snapshot {
@@ -28,32 +34,76 @@ export class Snapshot {
   }
 }
 
+/** On a crowded board, the models whose votes among each other steer battles and verdicts. Undefined for all. */
+async function windowOf(db: Database): Promise<string[] | undefined> {
+  const voted = db
+    .selectFrom("submissions")
+    .select("id")
+    .where((eb) =>
+      eb.or(
+        (["a", "b"] as const).map((side) =>
+          eb.exists(eb.selectFrom("tallies").select(side).whereRef(side, "=", "submissions.id")),
+        ),
+      ),
+    );
+  const newest = await voted
+    .orderBy("created_at", "desc")
+    .limit(CROWD + 1)
+    .execute();
+  if (newest.length <= CROWD) return undefined;
+  const deployed = await db.selectFrom("submissions").select("id").where("status", "=", "deployed").execute();
+  return [...new Set([...newest.slice(0, WINDOW), ...deployed].map(({ id }) => id))].sort();
+}
+
 /** Never reads the votes. It reads each tally once, and again only when a vote has changed it. */
 export class Standings {
   private readonly tallies = new Map<string, LengthTally>();
   private readonly oneAtATime = pLimit(1);
+  private readonly history: Recent<Rating[]>;
+  private window?: string[];
   private lastVote = 0;
   private snapshot = new Snapshot([]);
-  private madeAt = 0;
+  private reusableUntil = 0;
 
-  constructor(private readonly db: Database) {}
+  constructor(private readonly db: Database) {
+    const history = new History(db);
+    this.history = new Recent(
+      () => history.refit(),
+      () => HISTORY_AGES,
+    );
+  }
 
   current(): Promise<Snapshot> {
     return this.oneAtATime(async () => {
-      if (performance.now() < this.madeAt + this.snapshot.reusableMs) return this.snapshot;
-      const changed = await this.db
-        .selectFrom("tallies")
-        .select(["a", "b", "length_step as lengthStep", "wins", "ties", "losses", "last_vote"])
-        .where("last_vote", ">", this.lastVote)
-        .execute();
-      if (changed.length === 0) return this.snapshot;
-      for (const tally of changed) {
-        this.tallies.set(`${tally.a} ${tally.b} ${tally.lengthStep}`, tally);
-        this.lastVote = Math.max(this.lastVote, tally.last_vote);
-      }
-      this.snapshot = new Snapshot([...this.tallies.values()]);
-      this.madeAt = performance.now();
+      if (performance.now() >= this.reusableUntil) await this.refresh();
       return this.snapshot;
     });
+  }
+
+  /** Of every model that has votes, by group and best first. */
+  async table(): Promise<Rating[]> {
+    const snapshot = await this.current();
+    return this.window ? this.history.get() : snapshot.table;
+  }
+
+  private async refresh(): Promise<void> {
+    const mayBeCrowded = this.window ?? (this.lastVote === 0 || this.snapshot.ratings.records.size > CROWD);
+    const window = mayBeCrowded ? await windowOf(this.db) : undefined;
+    if (window?.join() !== this.window?.join()) {
+      this.tallies.clear();
+      [this.window, this.lastVote] = [window, 0];
+    }
+    const changed = await this.db
+      .selectFrom("tallies")
+      .select(["a", "b", "length_step as lengthStep", "wins", "ties", "losses", "last_vote"])
+      .where("last_vote", ">", this.lastVote)
+      .$if(window !== undefined, (query) => query.where("a", "in", window ?? []).where("b", "in", window ?? []))
+      .execute();
+    for (const tally of changed) {
+      this.tallies.set(`${tally.a} ${tally.b} ${tally.lengthStep}`, tally);
+      this.lastVote = Math.max(this.lastVote, tally.last_vote);
+    }
+    if (changed.length > 0) this.snapshot = new Snapshot([...this.tallies.values()]);
+    if (changed.length > 0 || window) this.reusableUntil = performance.now() + this.snapshot.reusableMs;
   }
 }

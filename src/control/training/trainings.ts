@@ -138,7 +138,7 @@ export class Trainings {
     const { db, arena, submissions } = this.services;
     const ids = name
       ? [(await submissions.require(name)).id]
-      : (await arena.standings.current()).table.map(({ model }) => model);
+      : (await arena.standings.table()).map(({ model }) => model);
     const deployed = await listSubmissions(db, { statuses: ["deployed"] });
     const parent = ids.flatMap((id) => deployed.find((each) => each.id === id) ?? []).find(({ recipe }) => recipe);
     if (!parent || isBlend(parent.settings)) {

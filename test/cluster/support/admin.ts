@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
-import { json } from "node:stream/consumers";
+import { json, text } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
 import { inject } from "vitest";
 import { atEnd } from "../../support/fixtures.js";
@@ -28,8 +28,8 @@ export async function kube(method, namespace, path, body) {
     agent,
   });
   const [response] = await once(sent.end(JSON.stringify(body)), "response");
+  if (response.statusCode >= 300) throw Object.assign(new Error(await text(response)), { status: response.statusCode });
   const answer = await json(response);
-  if (response.statusCode >= 300) throw Object.assign(new Error(answer.message), { status: response.statusCode });
   return answer.items ?? answer;
 }
 
@@ -39,8 +39,8 @@ export function reconcile(kind, step) {
   const report = (error) => [404, 409].includes(error.status) || console.error(error);
   const loop = (async () => {
     for (; isRunning; await delay(300)) {
-      const objects = await kube("GET", "", kind);
-      for (const object of objects) await step(object, objects).catch(report);
+      for (const object of await kube("GET", "", kind).catch((error) => (report(error), [])))
+        {await step(object).catch(report);}
     }
   })();
   atEnd(() => ((isRunning = false), loop));

@@ -47,7 +47,7 @@ export async function install({ name = "test", jobs, workers, ...values } = {}) 
     metadata: { name: namespace, labels: { "pod-security.kubernetes.io/enforce": "restricted" } },
   });
   await kube("POST", namespace, "secrets", { metadata: { name: "paddock-s3" }, stringData: CLUSTER.s3.keys });
-  atEnd(() => kubectl(["delete", "inferenceservices,jobs", "--all", "-n", namespace, "--wait=false"]));
+  atEnd(() => kube("DELETE", "", `namespaces/${namespace}`));
   const chart = await rendered(namespace, {
     ...{
       image: "paddock",

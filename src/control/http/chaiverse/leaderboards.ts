@@ -87,7 +87,7 @@ export function chaiverseLeaderboardRoutes(services: Services): Hono {
   const { db, arena } = services;
   /** Highest first. */
   async function standings(): Promise<Standing[]> {
-    const ratings = new Map((await arena.standings.current()).table.map((row) => [row.model, row]));
+    const ratings = new Map((await arena.standings.table()).map((row) => [row.model, row]));
     const [engagement, findings] = [await arena.engagement.byModel(), await findingsOf(db)];
     const height = ({ rating }: Standing): number => rating?.rating ?? Number.MIN_SAFE_INTEGER;
     return (await listSubmissions(db))

@@ -1,6 +1,7 @@
 import { ReadableStream } from "node:stream/web";
+import { promisify } from "node:util";
+import { gzip } from "node:zlib";
 import { type Context, Hono } from "hono";
-import { compress } from "hono/compress";
 import { z } from "zod";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
 import { MAX_PREPARED } from "../../arena/battles/preparation.js";
@@ -30,15 +31,23 @@ function download(context: Context, type: string, pieces: AsyncIterable<string>)
 
 export function arenaRoutes(services: Services): Hono {
   const { db, arena } = services;
+  const packed = new WeakMap<object, Promise<Buffer>>();
   /** A guest sees the models that they were invited to compare. */
   async function scopeOf(context: Context): Promise<string[] | undefined> {
     const names = context.req.queries("model");
     return callerOf(context).models ?? (names && idsOf(services, names));
   }
   return new Hono()
-    .get("/leaderboard", allow("guest"), compress(), async (context) =>
-      context.json(await arena.leaderboard.board(await scopeOf(context))),
-    )
+    .get("/leaderboard", allow("guest"), async (context) => {
+      const board = await arena.leaderboard.board(await scopeOf(context));
+      context.header("vary", "accept-encoding");
+      if (!context.req.header("accept-encoding")?.includes("gzip")) return context.json(board);
+      if (!packed.has(board)) packed.set(board, promisify(gzip)(JSON.stringify(board)));
+      return context.body((await packed.get(board)) as Buffer<ArrayBuffer>, 200, {
+        "content-type": "application/json",
+        "content-encoding": "gzip",
+      });
+    })
     .get("/head-to-head", allow("guest"), async (context) =>
       context.json({ data: await arena.leaderboard.headToHead(await scopeOf(context)) }),
     )

@@ -1,0 +1,177 @@
+import { once } from "node:events";
+import { Agent, createServer, type IncomingMessage, request } from "node:http";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { randomInt } from "d3-random";
+import pLimit from "p-limit";
+import { jsonLine } from "../../src/common/protocol/ndjson.js";
+import { percentile } from "../../src/common/statistics/percentiles.js";
+import { HOUR_MS } from "../../src/common/time.js";
+import { freePort } from "../../src/compute/bridge/program.js";
+import { listenOnLoopback, NO_STATS } from "../../src/compute/operations-server.js";
+import { Invites } from "../../src/control/accounts/invites.js";
+import { Keys } from "../../src/control/accounts/keys.js";
+import { changeSettings } from "../../src/control/arena/settings.js";
+import { openPostgres } from "../../src/control/db/postgres.js";
+import type { Database } from "../../src/control/db/schema.js";
+import { seeded } from "../arena-world.js";
+import { peakMegabytes } from "../processes.js";
+import { startPostgres, startProgram } from "../programs.js";
+import { withFolder } from "../server.js";
+import { timed } from "../timing.js";
+import { fillHistory, idOf, POOL } from "./history.js";
+
+const [VOTERS, BATTLES, AT_ONCE, REPLIES] = [1000, 20_000, 128, 2000];
+const TEXT = "A made-up line of an ordinary length, for a chat that no one has had. ";
+const MESSAGES = Array.from({ length: 11 }, (_, index) => ({ role: index % 2 ? "assistant" : "user", content: TEXT }));
+const ANSWER = [
+  { type: "accepted", prompt: TEXT.repeat(11), promptTokens: 200 },
+  { type: "text", candidate: 0, text: TEXT, tokens: [] },
+  { type: "finished", candidate: 0, reason: "stop", tokenCount: 16 },
+  { type: "done", stats: NO_STATS },
+]
+  .map(jsonLine)
+  .join("");
+
+interface Size {
+  submissions: number;
+  votes: number;
+}
+
+const agent = new Agent({ keepAlive: true });
+
+/** Not `fetch`, which would take a good share of the same cores. */
+async function call(url: string, key: string, body?: object): Promise<Buffer> {
+  const headers = { authorization: `Bearer ${key}`, "accept-encoding": "gzip" };
+  const sent = request(url, { method: body ? "POST" : "GET", agent, headers }).end(JSON.stringify(body));
+  const [response] = (await once(sent, "response")) as [IncomingMessage];
+  const answer = await buffer(response);
+  if (response.statusCode !== 200) throw new Error(answer.toString());
+  return answer;
+}
+
+const inMs = (seconds: number[]): object => ({
+  p50Ms: 1000 * percentile(seconds, 50),
+  p99Ms: 1000 * percentile(seconds, 99),
+  maxMs: 1000 * Math.max(...seconds),
+});
+
+/** Battles that have been shown, each with its voter's token. */
+async function deal(db: Database, submissions: number): Promise<[id: string, token: string][]> {
+  const invites = await pLimit(8).map(Array(VOTERS), () => new Invites(db).create(HOUR_MS));
+  const draw = randomInt.source(seeded(1));
+  const battles = Array.from({ length: BATTLES }, (_, index) => {
+    const [first, invite, reply] = [
+      draw(POOL)(),
+      invites[index % VOTERS],
+      (): object => ({ text: TEXT.repeat(draw(1, 4)()), milliseconds: 1 }),
+    ];
+    const [model_a = "", model_b = ""] = [first, (first + draw(1, POOL)()) % POOL].map((each) =>
+      idOf(submissions - 1 - each),
+    );
+    const texts = {
+      scene: JSON.stringify({ conversation: { messages: MESSAGES } }),
+      replies: JSON.stringify({ a: reply(), b: reply() }),
+    };
+    const row = {
+      id: `b${index}`,
+      state: "shown",
+      voter: invite?.id,
+      prepared: 0,
+      tries_a: 1,
+      model_a,
+      model_b,
+      ...texts,
+      created_at: Date.now(),
+    } as const;
+    return { row, token: invite?.token ?? "" };
+  });
+  for (let start = 0; start < BATTLES; start += 1000) {
+    await db
+      .insertInto("battles")
+      .values(battles.slice(start, start + 1000).map(({ row }) => row))
+      .execute();
+  }
+  return battles.map(({ row, token }) => [row.id, token]);
+}
+
+async function measure(
+  db: Database,
+  { url, worker, key }: Record<"url" | "worker" | "key", string>,
+  size: Size,
+): Promise<object> {
+  const secondsOf = async (...asked: Parameters<typeof call>): Promise<number> =>
+    (await timed(() => call(...asked))).seconds;
+  const [board, firstBoardSeconds] = [
+    `${url}/v1/arena/leaderboard`,
+    await secondsOf(`${url}/v1/arena/leaderboard`, key),
+  ];
+
+  const added: number[] = [];
+  for (let index = 0; index < 2 * REPLIES; index++) {
+    const body = { model: idOf(size.submissions - 1), messages: MESSAGES, user: `user${index}` };
+    added.push((await secondsOf(`${url}/v1/chat/completions`, key, body)) - (await secondsOf(worker, key, body)));
+  }
+
+  const battles = await deal(db, size.submissions);
+  const vote = ([id, token]: [string, string], index: number): Promise<number> =>
+    secondsOf(`${url}/v1/battles/${id}/vote`, token, { winner: index % 2 ? "a" : "b" });
+  const trickle = battles.splice(0, 900);
+  const { result: waits, seconds } = await timed(() => pLimit(AT_ONCE).map(battles, vote));
+
+  // Chai's dozen votes a second, for long enough that every fit is made again.
+  const boards: number[] = [];
+  const voting = trickle.map((battle, index) => delay((1000 * index) / 12).then(() => vote(battle, index)));
+  for (let look = 0; look < 300; look++) boards.push((await Promise.all([secondsOf(board, key), delay(250)]))[0]);
+  await Promise.all(voting);
+  const { count } = await db
+    .selectFrom("votes")
+    .select(({ fn }) => fn.countAll<number>().as("count"))
+    .executeTakeFirstOrThrow();
+  return {
+    addedToAReply: inMs(added.slice(REPLIES)),
+    votes: { perSecond: battles.length / seconds, lost: size.votes + BATTLES - count, ...inMs(waits) },
+    leaderboard: { firstSeconds: firstBoardSeconds, ...inMs(boards) },
+  };
+}
+
+export function benchmarkControl(size: Size): Promise<object> {
+  return withFolder(async (folder) => {
+    const cleanUps: (() => unknown)[] = [() => agent.destroy()];
+    try {
+      const postgres = await startPostgres(folder);
+      cleanUps.push(() => postgres.stop());
+      const databaseUrl = postgres.createDatabase();
+      const { db } = await openPostgres(databaseUrl);
+      cleanUps.push(() => db.destroy());
+      await fillHistory(db, size);
+      // The check for retirements runs after each vote, and retires no one.
+      await changeSettings(db, { min_pool: POOL });
+      const { key } = await new Keys(db).create({ name: "bench", role: "admin" });
+      const standIn = createServer((asked, response) => asked.resume().on("end", () => response.end(ANSWER)));
+      const [worker, port] = [`http://127.0.0.1:${await listenOnLoopback(standIn)}`, await freePort()];
+      cleanUps.push(() => standIn.close().closeAllConnections());
+      const url = `http://127.0.0.1:${port}`;
+      const flags = [
+        "--import",
+        "tsx",
+        fileURLToPath(new URL("server.ts", import.meta.url)),
+        databaseUrl,
+        worker,
+        join(folder, "data"),
+        String(port),
+      ];
+      const server = await startProgram(process.execPath, flags, () => call(`${url}/healthz`, key));
+      cleanUps.push(() => server.stop());
+      return {
+        setup: size,
+        ...(await measure(db, { url, worker, key }, size)),
+        serverPeakMegabytes: peakMegabytes(server.child.pid as number),
+      };
+    } finally {
+      for (const cleanUp of cleanUps.reverse()) await cleanUp();
+    }
+  });
+}

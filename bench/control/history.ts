@@ -1,0 +1,55 @@
+// A made-up year of an arena, written straight into PostgreSQL.
+import { sql } from "kysely";
+import { PYGMALION } from "../../src/common/prompt/formatter.js";
+import { defaultParams } from "../../src/control/catalog/generation-params.js";
+import type { Recipe } from "../../src/control/catalog/recipe.js";
+import type { Database } from "../../src/control/db/schema.js";
+
+/** A model meets this many that came before it and as many after. The last so many are deployed. */
+export const POOL = 50;
+
+export const idOf = (model: number): string => `m${String(model).padStart(6, "0")}_v1`;
+const named = (model: string): unknown => sql.raw(`'m' || lpad((${model})::text, 6, '0') || '_v1'`);
+
+const RECIPE: Recipe = {
+  generator: {
+    artifact: "a",
+    source: "made/up",
+    quantization: "Q8_0",
+    architecture: "llama",
+    parameters: 8e9,
+    weightBytes: 8e9,
+    contextTokens: 8192,
+    kvBytesPerToken: 1,
+    formatter: PYGMALION,
+  },
+  params: defaultParams(false),
+  given: [],
+};
+
+export async function fillHistory(
+  db: Database,
+  { submissions, votes }: { submissions: number; votes: number },
+): Promise<void> {
+  const [last, isDeployed] = [sql.lit(submissions - 1), sql`n >= ${sql.lit(submissions - POOL)}`];
+  const statements = [
+    sql`select setseed(0.5)`,
+    sql`insert into submissions (id, slug, version, developer_uid, status, settings, findings, created_at)
+        select ${named("n")}, 'm' || n, 1, 'admin', case when ${isDeployed} then 'deployed' else 'torndown' end, '{"model_repo":"made/up"}', '{}', n
+        from generate_series(0, ${last}) as n`,
+    sql`insert into models select id, slug, slug, case when status = 'deployed' then 'serving' else 'stopped' end, ${JSON.stringify(RECIPE)}, created_at from submissions`,
+    sql`insert into votes (battle_id, voter, model_a, model_b, winner, chars_a, chars_b, created_at)
+        select n, 'voter' || n / 20, ${named("a")}, ${named("b")}, case when random() < 1 / (1 + exp((sin(b) - sin(a)) / 2)) then 'a' else 'b' end,
+          50 + 200 * random(), 50 + 200 * random(), n
+        from (select n, a, a + 1 + floor(random() * least(${sql.lit(POOL)}, ${last} - a))::int as b
+              from (select n, (n::bigint * ${last} / ${sql.lit(votes)})::int as a from generate_series(0, ${sql.lit(votes - 1)}) as n) as firsts) as pairs`,
+    sql`insert into tallies (a, b, length_step, wins, losses, last_vote)
+        select model_a, model_b, round(10.0 * (chars_a - chars_b) / (chars_a + chars_b)), count(*) filter (where winner = 'a'), count(*) filter (where winner = 'b'), max(id)
+        from votes group by 1, 2, 3`,
+    sql`vacuum analyze`,
+    sql`checkpoint`,
+  ];
+  await db.connection().execute(async (connection) => {
+    for (const statement of statements) await statement.execute(connection);
+  });
+}
