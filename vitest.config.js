@@ -14,7 +14,7 @@ const models = {
   name: "models",
   include: ["test/models/*.test.ts"],
   fileParallelism: false,
-  env: { THREADS: String(Math.min(4, availableParallelism())) },
+  env: { THREADS: String(Math.min(4, availableParallelism())), PADDOCK_DEVICE: "cpu" },
   testTimeout: 600_000,
   hookTimeout: 900_000,
 };
@@ -23,7 +23,7 @@ const browser = {
   ...models,
   name: "browser",
   include: ["test/browser/*.test.ts"],
-  env: { THREADS: String(Math.max(1, Math.min(4, availableParallelism() - 1))) },
+  env: { ...models.env, THREADS: String(Math.max(1, Math.min(4, availableParallelism() - 1))) },
 };
 
 const backends = { ...models, name: "backends", include: ["test/backends/*.test.ts"] };
@@ -35,7 +35,7 @@ const cluster = {
   env: { THREADS: "1" },
   testTimeout: 360_000,
 };
-const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"] };
+const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"], env: { ...models.env, PADDOCK_DEVICE: "auto" } };
 
 export default defineConfig({
   test: {
