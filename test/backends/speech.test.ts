@@ -59,8 +59,9 @@ test("every format that is spoken is heard, as are m4a and webm", async () => {
     execFileSync("ffmpeg", ["-v", "error", "-i", "-", "-ac", "2", join(cwd, `a.${format}`)], { input: wav });
     return readFileSync(join(cwd, `a.${format}`));
   });
-  for (const response_format of ["opus", "aac", "flac"])
-    {others.push(await speak("Good morning, everyone.", { response_format }));}
+  for (const response_format of ["opus", "aac", "flac"]) {
+    others.push(await speak("Good morning, everyone.", { response_format }));
+  }
   for (const bytes of [wav, ...others]) expect((await hear(bytes, english)).text).toMatch(/morning/i);
   await expect(hear(others[0].subarray(0, 2000))).rejects.toThrow(/^400 The file cannot be read as m4a/);
 });
@@ -98,6 +99,12 @@ test("empty, silent, truncated and non-audio uploads get a clear answer from a w
   await expect(hear("")).rejects.toThrow(/^400 The file is empty/);
   await expect(hear("%PDF-1.7\n")).rejects.toThrow(/^400 The file is application\/pdf/);
   await expect(hear(wav.subarray(0, 30))).rejects.toThrow(/^400 .*cut short/);
+  const abandoned = await server.openai.audio.speech.create({
+    model: "tts-1",
+    voice: "alloy",
+    input: SENTENCES.join(" "),
+  });
+  await abandoned.body.cancel();
   await expect(speak("…")).rejects.toThrow(/^400 input holds nothing/);
   expect(await hear(Buffer.concat([wavHeader(8000), Buffer.alloc(80_000)]))).toMatchObject({
     text: "",

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type IncomingMessage, request as httpRequest } from "node:http";
 import { request as httpsRequest } from "node:https";
 import type { z } from "zod";
-import { PaddockError, rootCause } from "../../common/errors.js";
+import { PaddockError, rootCause, systemCode } from "../../common/errors.js";
 
 /** A large image in base64. */
 export const MAX_ANSWER_CHARS = 64e6;
@@ -14,7 +14,7 @@ export interface HttpPlace {
   timeoutMs: number;
 }
 
-/** Another server's HTTP API. No message holds its key, and none but a socket's own error its address. */
+/** Another server's HTTP API. No message holds its key or its address. */
 export class HttpBackend {
   constructor(private readonly place: HttpPlace) {}
 
@@ -42,6 +42,7 @@ export class HttpBackend {
       yield* pieces;
     } catch (error) {
       if (error instanceof PaddockError || signal?.aborted) throw error;
+      const cause = systemCode(error) ?? rootCause(error);
       if (isLate) {
         throw this.failure(
           `sent nothing for ${timeout / 1000} s. Try again, or raise the model's timeout.`,
@@ -50,8 +51,8 @@ export class HttpBackend {
       }
       throw this.failure(
         response
-          ? `broke off its answer (${rootCause(error)}). Send the request again.`
-          : `cannot be reached (${rootCause(error)}). Check that it runs.`,
+          ? `broke off its answer (${cause}). Send the request again.`
+          : `cannot be reached (${cause}). Check that it runs.`,
       );
     } finally {
       request.destroy();

@@ -95,11 +95,20 @@ export async function setModelState(db: Database, name: string, state: ModelStat
   await db.updateTable("models").set({ state }).where("name", "=", name).execute();
 }
 
+async function definitionOf(db: Database, name: string): Promise<Definition | undefined> {
+  const row = await db.selectFrom("models").select("recipe").where("name", "=", name).executeTakeFirst();
+  return row && (JSON.parse(row.recipe) as Definition);
+}
+
+export async function urlKeyOf(db: Database, name: string): Promise<string | undefined> {
+  const definition = await definitionOf(db, name);
+  return definition && recipesOf(definition)[0]?.generator.remote?.key;
+}
+
 /** For a model that will never serve again. */
 export async function eraseUrlKeys(db: Database, name: string): Promise<void> {
-  const row = await db.selectFrom("models").select("recipe").where("name", "=", name).executeTakeFirst();
-  if (!row) return;
-  const definition = JSON.parse(row.recipe) as Definition;
+  const definition = await definitionOf(db, name);
+  if (!definition) return;
   for (const { generator } of recipesOf(definition)) delete generator.remote?.key;
   await db
     .updateTable("models")

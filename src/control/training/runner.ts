@@ -7,6 +7,7 @@ import { resolveSource } from "../../common/hub/resolve.js";
 import type { JobReport, TrainingReport } from "../../common/protocol/job.js";
 import { learnableExamples } from "../arena/examples.js";
 import type { BuildServices } from "../catalog/builds.js";
+import { urlKeyOf } from "../catalog/models.js";
 import { attemptOf, type Lease } from "../db/leases.js";
 import { decideRetry } from "../db/retries.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -87,7 +88,13 @@ export async function runTraining(
     await lease.write(async (transaction) => {
       const settings = resubmit && withReward(resubmit, outputFolder, report.windowTokens);
       const submission =
-        settings && (await insertSubmission(transaction, { settings, hubToken: null, developer: resubmit.developer }));
+        settings &&
+        (await insertSubmission(transaction, {
+          settings,
+          hubToken: null,
+          urlKey: await urlKeyOf(transaction, resubmit.parent),
+          developer: resubmit.developer,
+        }));
       await update(transaction, { ...ended, state: "done", result: JSON.stringify(report), submission_id: submission });
     });
   } catch (error) {

@@ -19,10 +19,11 @@ export async function mediaModel(
   kind: keyof typeof REMEDIES,
   given: string | null | undefined,
 ): Promise<Member> {
-  const listed = await services.folder.listed();
   const isOpen =
     !given || ((OPENAI_MODELS.test(given) || services.defaultModel) && !(await services.folder.find(given)));
-  const name = isOpen ? listed.find((entry) => "config" in entry && entry.config.kind === kind)?.name : given;
+  const name = isOpen
+    ? (await services.folder.listed()).find((entry) => "config" in entry && entry.config.kind === kind)?.name
+    : given;
   if (!name) {
     throw new PaddockError(
       "model_not_found",

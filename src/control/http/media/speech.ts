@@ -1,4 +1,3 @@
-import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { type Context, Hono } from "hono";
 import { z } from "zod";
@@ -108,7 +107,7 @@ async function speak(context: Context, services: Services, defaultFormat: Format
     return streamed(context, { framing: "data", events: asEvents(pieces), failed: errorBody, close: () => undefined });
   }
   // A failure from here on breaks the connection, which is all that audio can say.
-  return context.body(Readable.toWeb(Readable.from(pieces)) as ReadableStream, 200, {
+  return context.body(ReadableStream.from(pieces), 200, {
     ...headers,
     "transfer-encoding": "chunked",
     "x-accel-buffering": "no",
