@@ -69,13 +69,15 @@ test("SmolLM2 goes from a submission to a battle across two servers, and teardow
 
 test("a killed build keeps its finished shards, and a conversation keeps its replica until that dies", async () => {
   const [site, hub] = [await install({ workers: { minReplicas: 2, maxReplicas: 2 } }), await startHub()];
-  const [finished, stalled] = [...hub.add("a/b", fixture("tiny-llama")).keys()].filter((name) => name.endsWith(".safetensors"));
+  const [finished, stalled] = [...hub.add("a/b", fixture("tiny-llama")).keys()].filter((name) =>
+    name.endsWith(".safetensors"),
+  );
   hub.intercept = ({ file, toEnd, start }) => file === stalled && toEnd && start === 0;
   const server = await site.serve({ HF_ENDPOINT: hub.url });
   const id = await server.start({ model_repo: "a/b", hf_token: "hf_secret", generation_params: SHORT });
   await until(async () => (await site.store.list("builds/")).some((name) => name.endsWith(finished)));
   expect(JSON.stringify(await kube("GET", site.namespace, "jobs"))).not.toContain("hf_secret");
-const before = hub.downloadsOf(finished).length;
+  const before = hub.downloadsOf(finished).length;
   hub.intercept = undefined;
   site.runs("job")[0].child.kill("SIGKILL");
   expect(logOf(await server.settled(id))).toMatch(

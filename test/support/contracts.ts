@@ -129,7 +129,7 @@ export function runtimeContract(open) {
     expect([built.state, built.failure, await blobs.size(built.id)]).toEqual(["ready", null, built.bytes]);
     expect(JSON.stringify(await db.selectFrom("build_logs").selectAll().execute())).toMatch(/Converted a\/b to F32/);
     const [, { content }] = [...files].find(([name]) => name.endsWith(".safetensors"));
-content.fill(0xff, content.length - 400);
+    content.fill(0xff, content.length - 400);
     expect((await build("a/b", "F16")).failure).toMatch(/corrupt_model.*NaN/);
 
     const model = {

@@ -108,7 +108,10 @@ test("weights that are damaged on their way are blamed on the download", async (
   hub.add("a/b", fixture("tiny-gpt2"));
   hub.intercept = ({ file, bytes, response, toEnd }) =>
     toEnd && file === "model.safetensors" && response.end(Buffer.alloc(bytes.length, 0xff));
-  await expect(built("a/b")).rejects.toMatchObject({ code: "hub_unavailable", message: expect.stringMatching(/arrived damaged/) });
+  await expect(built("a/b")).rejects.toMatchObject({
+    code: "hub_unavailable",
+    message: expect.stringMatching(/arrived damaged/),
+  });
 });
 
 test("a revision is a branch, a pull request or a commit", async () => {

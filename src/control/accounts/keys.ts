@@ -50,14 +50,14 @@ function keyInfo({ id, name, role, quota, created_at, revoked_at }: Selectable<T
 }
 
 export class Keys {
-private haveExisted = false;
+  private haveExisted = false;
 
   constructor(private readonly db: Database) {}
 
   /** Once true it stays so, since the last admin key cannot be revoked. */
   async exist(): Promise<boolean> {
     this.haveExisted ||= (await this.db.selectFrom("keys").select("id").limit(1).executeTakeFirst()) !== undefined;
-return this.haveExisted;
+    return this.haveExisted;
   }
 
   /** The only time that the key itself is known. */

@@ -39,11 +39,12 @@ export class History {
         .where("a", "in", models)
         .groupBy(["a", "b"])
         .execute();
-      for (const model of models)
-        {this.pairs.set(
+      for (const model of models) {
+        this.pairs.set(
           model,
           rows.filter(({ a }) => a === model),
-        );}
+        );
+      }
       await setImmediate();
     }
     this.lastVote = changed.reduce((last, { newest }) => Math.max(last, newest), 0);

@@ -39,8 +39,9 @@ export function reconcile(kind, step) {
   const report = (error) => [404, 409].includes(error.status) || console.error(error);
   const loop = (async () => {
     for (; isRunning; await delay(300)) {
-      for (const object of await kube("GET", "", kind).catch((error) => (report(error), [])))
-        {await step(object).catch(report);}
+      for (const object of await kube("GET", "", kind).catch((error) => (report(error), []))) {
+        await step(object).catch(report);
+      }
     }
   })();
   atEnd(() => ((isRunning = false), loop));

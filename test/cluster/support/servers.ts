@@ -92,7 +92,7 @@ async function startKubernetes(bin, folder, start) {
 }
 
 async function startS3(folder, start) {
-process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   const credentials = { accessKeyId: "test", secretAccessKey: randomUUID() };
   const identity = {
     name: "test",

@@ -1,0 +1,23 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { fixture, scratch } from "../support/fixtures.js";
+import { paddock } from "../support/processes.js";
+import { startPaddock } from "../support/server.js";
+
+test("a running server's backup is restored whole, and never over other data", async () => {
+  const [server, saved, data] = [await startPaddock(), join(scratch(), "saved"), scratch()];
+  const { submission_id: id } = await server.deploy({ model_repo: fixture("tiny-llama") });
+  const stateOf = async (each) => [await each.info(id), (await each.chat(id, { seed: 1 })).body.model_output];
+  const state = await stateOf(server);
+
+  expect((await paddock(["backup", saved, "--data", server.data])).stdout).toMatch(
+    /^Saved \d+ records and 1 artifacts/,
+  );
+  const before = readdirSync(server.data);
+  expect((await paddock(["restore", saved, "--data", server.data])).stderr).toMatch(/is not empty, and was left/);
+  expect(readdirSync(server.data)).toEqual(before);
+  expect((await paddock(["restore", data, "--data", scratch()])).stderr).toMatch(/holds no paddock.db/);
+  expect(await paddock(["restore", saved, "--data", data])).toMatchObject({ code: 0 });
+  expect(await stateOf(await startPaddock({ data }))).toEqual(state);
+});
