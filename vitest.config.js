@@ -26,7 +26,7 @@ const browser = {
   env: { ...models.env, THREADS: String(Math.max(1, Math.min(4, availableParallelism() - 1))) },
 };
 
-const backends = { ...models, name: "backends", include: ["test/backends/*.test.ts"] };
+const backends = { ...browser, name: "backends", include: ["test/backends/*.test.ts"] };
 const cluster = {
   ...models,
   name: "cluster",
