@@ -4,18 +4,16 @@ import { buffer } from "node:stream/consumers";
 import JSON5 from "json5";
 import { parse } from "yaml";
 import { PaddockError, rootCause } from "../common/errors.js";
+import { LIMITS } from "../common/limits.js";
 import { isRecord } from "../common/text.js";
 import { sourceName } from "./options.js";
 import { fromPreset, isPreset } from "./presets.js";
 
-/** Settings with long templates reach a few kilobytes. */
-const MAX_SETTINGS_BYTES = 256 << 10;
-
 /** Reads JSON or YAML. `what` names the content, and `shape` throws if it is of another kind. */
 export async function readDataFile<T>(path: string, what: string, shape: (value: unknown) => T): Promise<T> {
   try {
-    const bytes = await buffer(createReadStream(path, { end: MAX_SETTINGS_BYTES }));
-    if (bytes.length > MAX_SETTINGS_BYTES) throw new Error(`it is larger than ${MAX_SETTINGS_BYTES} bytes`);
+    const bytes = await buffer(createReadStream(path, { end: LIMITS.settingsBytes }));
+    if (bytes.length > LIMITS.settingsBytes) throw new Error(`it is larger than ${LIMITS.settingsBytes} bytes`);
     const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
     return shape(/\.json$/i.test(path) ? JSON5.parse(text) : parse(text, { merge: true }));
   } catch (error) {

@@ -1,8 +1,7 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { PaddockError, toFailure } from "../common/errors.js";
-import { MAX_CARD_FILE_BYTES } from "../common/prompt/cards/card.js";
-import { MAX_CHAT_FILE_BYTES } from "../common/prompt/cards/saved-chat.js";
+import { LIMITS } from "../common/limits.js";
 import type { CharacterInfo } from "../control/arena/characters/characters.js";
 import type { ChatInfo } from "../control/arena/characters/chats.js";
 import type { Client } from "./client.js";
@@ -25,12 +24,12 @@ async function upload<T>(client: Client, route: string, paths: readonly string[]
 }
 
 export function uploadCards(client: Client, paths: readonly string[]): Promise<CharacterInfo[]> {
-  return upload(client, "/v1/characters", paths, MAX_CARD_FILE_BYTES);
+  return upload(client, "/v1/characters", paths, LIMITS.cardFileBytes);
 }
 
 export async function uploadChats(client: Client, paths: readonly string[], character?: string): Promise<ChatInfo[]> {
   const query = character === undefined ? "" : `?character=${encodeURIComponent(character)}`;
-  const chats = await upload<ChatInfo>(client, `/v1/chats${query}`, paths, MAX_CHAT_FILE_BYTES);
+  const chats = await upload<ChatInfo>(client, `/v1/chats${query}`, paths, LIMITS.chatFileBytes);
   for (const { id } of chats.filter((chat) => chat.character === null)) {
     console.error(`None of your cards has the name of the character in ${id}, so its battles have no persona.`);
   }

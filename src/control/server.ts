@@ -1,6 +1,7 @@
 import type { Logger } from "pino";
 import { BlobFolder } from "../common/blobs/folder.js";
 import type { HubAccess } from "../common/hub/repository.js";
+import { LIMITS } from "../common/limits.js";
 import { Invites } from "./accounts/invites.js";
 import { Keys } from "./accounts/keys.js";
 import { newSecret } from "./accounts/secrets.js";
@@ -20,7 +21,6 @@ import { runEvaluation } from "./evaluation/runner.js";
 import { SafetyFilter } from "./evaluation/safety-filter.js";
 import { type AppOptions, createApp } from "./http/app.js";
 import { type Address, listen, needsKeys } from "./http/listen.js";
-import { DEFAULT_UPLOAD_BYTES } from "./http/media/upload.js";
 import { Metrics } from "./http/metrics.js";
 import { guessPublicUrl } from "./http/public-url.js";
 import type { Runtime } from "./runtimes/runtime.js";
@@ -202,7 +202,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       ...services,
       ...local,
       defaultModel: options.defaultModel,
-      maxUploadBytes: options.maxUploadBytes ?? DEFAULT_UPLOAD_BYTES,
+      maxUploadBytes: options.maxUploadBytes ?? LIMITS.recordingBytes,
       metrics: new Metrics(runtime),
       log,
       keys,

@@ -4,7 +4,8 @@ import JSON5 from "json5";
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../common/errors.js";
 import { type Example, isPair, MAX_EXAMPLES } from "../../common/examples/example.js";
-import { MAX_MESSAGES, type Message, toConversation } from "../../common/prompt/conversation.js";
+import { LIMITS } from "../../common/limits.js";
+import { type Message, toConversation } from "../../common/prompt/conversation.js";
 import type { TrainSpec } from "../../common/protocol/job.js";
 import { decodeText } from "../../common/text.js";
 import { boundedArray, validate } from "../../common/validation.js";
@@ -51,7 +52,7 @@ const role = z
   .trim()
   .toLowerCase()
   .pipe(z.enum(["system", "user", "assistant", "tool"]));
-const messagesSchema = boundedArray(z.object({ role, content: z.string() }), 0, MAX_MESSAGES);
+const messagesSchema = boundedArray(z.object({ role, content: z.string() }), 0, LIMITS.messages);
 
 /** In a table, messages are a cell of JSON. */
 function textOrMessages(fields: Fields, key: string): string | Message[] {

@@ -1,6 +1,7 @@
 import { createContext, Script } from "node:vm";
 import { Template } from "@huggingface/jinja";
 import { PaddockError, rootCause, systemCode } from "../errors.js";
+import { LIMITS } from "../limits.js";
 import {
   type CallSyntax,
   type Conversation,
@@ -13,8 +14,6 @@ import {
 import { Fence } from "./fence.js";
 import { argumentsOf, callsAsText } from "./tools.js";
 
-/** Real templates render thousands of messages in milliseconds; a repository's own may loop forever. */
-const RENDER_TIMEOUT_MS = 2000;
 const callRender = new Script("render()");
 
 export interface SpecialTokens {
@@ -146,6 +145,6 @@ export class ChatTemplate {
     });
     this.timedScope.render = () =>
       this.template.render({ ...given, add_generation_prompt: true, bos_token, eos_token });
-    return fence.split(callRender.runInContext(this.timedScope, { timeout: RENDER_TIMEOUT_MS }) as string);
+    return fence.split(callRender.runInContext(this.timedScope, { timeout: LIMITS.jinjaRenderMs }) as string);
   }
 }

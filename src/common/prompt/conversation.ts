@@ -1,8 +1,3 @@
-/** Role-play chats reach a few thousand. */
-export const MAX_MESSAGES = 20_000;
-/** A name is repeated in every message of a prompt. */
-export const MAX_NAME_CHARS = 200;
-
 export interface Tool {
   name: string;
   description?: string;

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { rootCause } from "../errors.js";
+import { LIMITS } from "../limits.js";
 import { parseFormatString } from "./format-string.js";
 
 const NAMES = ["bot_name", "user_name"];
@@ -49,11 +50,6 @@ export const PRESETS = {
 
 export const FORMATTER_NAMES = ["auto", ...(Object.keys(PRESETS) as (keyof typeof PRESETS)[])] as const;
 
-/** Room for a long system prompt inside a template. */
-const MAX_SECTION_TEMPLATE_CHARS = 16_000;
-/** These repeat for every message. */
-const MAX_MESSAGE_TEMPLATE_CHARS = 1000;
-
 function templateSchema(name: TemplateName, maxChars: number): z.ZodOptional<z.ZodType<string>> {
   return z
     .string()
@@ -74,11 +70,11 @@ export const formatterChoiceSchema = z.union(
   [
     z.string().trim().toLowerCase().pipe(z.enum(FORMATTER_NAMES)),
     z.strictObject({
-      memory_template: templateSchema("memory_template", MAX_SECTION_TEMPLATE_CHARS),
-      prompt_template: templateSchema("prompt_template", MAX_SECTION_TEMPLATE_CHARS),
-      bot_template: templateSchema("bot_template", MAX_MESSAGE_TEMPLATE_CHARS),
-      user_template: templateSchema("user_template", MAX_MESSAGE_TEMPLATE_CHARS),
-      response_template: templateSchema("response_template", MAX_SECTION_TEMPLATE_CHARS),
+      memory_template: templateSchema("memory_template", LIMITS.sectionTemplateChars),
+      prompt_template: templateSchema("prompt_template", LIMITS.sectionTemplateChars),
+      bot_template: templateSchema("bot_template", LIMITS.messageTemplateChars),
+      user_template: templateSchema("user_template", LIMITS.messageTemplateChars),
+      response_template: templateSchema("response_template", LIMITS.sectionTemplateChars),
       truncate_by_message: z.boolean().optional(),
     }),
   ],

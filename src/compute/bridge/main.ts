@@ -1,12 +1,10 @@
 // The bridge: a worker to the server, and a client to a back end that is not paddock's.
 import { toFailure } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import type { BackendStart, OutsideBackend } from "../../common/protocol/backends.js";
 import type { WorkerStarted } from "../../common/protocol/worker.js";
 import { type Handlers, listenOnLoopback, operationsServer } from "../operations-server.js";
 import { receiveSpec, tellParent } from "../parent.js";
-
-/** As many as vLLM runs at once by default. */
-const MAX_REQUESTS = 256;
 
 async function connect({ backend, ...start }: BackendStart<OutsideBackend>): Promise<Handlers> {
   if (backend.kind === "url") return (await import("./openai.js")).openAi({ ...start, backend });
@@ -17,7 +15,7 @@ async function connect({ backend, ...start }: BackendStart<OutsideBackend>): Pro
 try {
   const { spec: start, onOrder } = await receiveSpec<BackendStart<OutsideBackend>>({ leadsGroup: true });
   onOrder(() => undefined);
-  const server = operationsServer(start, await connect(start), MAX_REQUESTS);
+  const server = operationsServer(start, await connect(start), LIMITS.outsideRequests);
   tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server) });
 } catch (error) {
   tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });

@@ -1,14 +1,12 @@
 // The media worker: holds one Whisper model or one Piper voice.
 import pLimit from "p-limit";
 import { toFailure } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import type { BackendStart, MediaBackend } from "../../common/protocol/backends.js";
 import type { WorkerStarted } from "../../common/protocol/worker.js";
 import { listenOnLoopback, operationsServer } from "../operations-server.js";
 import { receiveSpec, tellParent } from "../parent.js";
 import { type InTurn, Turn, TurnGate } from "../turn.js";
-
-/** They take turns, a window or a sentence at a time, and each holds a few megabytes. */
-const MAX_REQUESTS = 32;
 
 try {
   const { spec: start, onOrder } = await receiveSpec<BackendStart<MediaBackend>>();
@@ -17,7 +15,7 @@ try {
   const inTurn: InTurn = (step) => oneAtATime(() => gate.run(step));
   const load =
     start.backend.kind === "whisper" ? (await import("./whisper.js")).whisper : (await import("./piper.js")).piper;
-  const server = operationsServer(start, await load(start, inTurn), MAX_REQUESTS);
+  const server = operationsServer(start, await load(start, inTurn), LIMITS.mediaRequests);
   tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server) });
 } catch (error) {
   tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });

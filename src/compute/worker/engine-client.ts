@@ -1,6 +1,7 @@
 import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { PaddockError } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import { isTurnRequest, type TurnRequest } from "../../common/protocol/turns.js";
 import type { Failed, WorkerStart } from "../../common/protocol/worker.js";
 import { Doorbell } from "./doorbell.js";
@@ -13,9 +14,6 @@ import {
   type TaskEvent,
   type ToEngine,
 } from "./engine-messages.js";
-
-/** Running and waiting together. Past this, a caller is better served by a quick refusal than by the wait. */
-const MAX_TASKS = 128;
 
 /** The main thread's side of the engine thread. */
 export class EngineClient {
@@ -51,10 +49,10 @@ export class EngineClient {
   }
 
   requireRoom(): void {
-    if (this.listeners.size < MAX_TASKS) return;
+    if (this.listeners.size < LIMITS.workerRequests) return;
     throw new PaddockError(
       "overloaded",
-      `The model already has ${MAX_TASKS} requests running or waiting. Try again shortly.`,
+      `The model already has ${LIMITS.workerRequests} requests running or waiting. Try again shortly.`,
     );
   }
 

@@ -1,11 +1,9 @@
 import { PaddockError } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import { promptText } from "../../common/prompt/conversation.js";
 import type { Operations, TokenizeRequest } from "../../common/protocol/worker.js";
 import { NO_STATS } from "../operations-server.js";
 import { Prompter } from "./prompter.js";
-
-/** Tokenizing takes a hundred times a text's size in memory. */
-const MAX_CHARS = 1 << 20;
 
 /** Needs no turn to compute, and takes a text that is longer than the context, so that a client can count it. */
 export function tokenize(
@@ -13,10 +11,10 @@ export function tokenize(
   { input, isPrompt }: TokenizeRequest,
 ): Operations["tokenize"]["event"][] {
   const unbounded = new Prompter(vocabulary, Infinity, templateSource);
-  if (JSON.stringify(input).length > MAX_CHARS) {
+  if (JSON.stringify(input).length > LIMITS.tokenizeChars) {
     throw new PaddockError(
       "request_too_large",
-      `The text to tokenize is longer than ${MAX_CHARS} characters. Send it in parts.`,
+      `The text to tokenize is longer than ${LIMITS.tokenizeChars} characters. Send it in parts.`,
     );
   }
   const { prompt, tokens } = unbounded.whole(input);

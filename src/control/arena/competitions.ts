@@ -1,13 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
 import { PaddockError } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import { timeSchema } from "../../common/time.js";
 import { boundedArray, numberIn, validate } from "../../common/validation.js";
 import type { Database } from "../db/schema.js";
-
-/** Every draw reads them all. */
-const MAX_COMPETITIONS = 256;
-const MAX_ENROLLED = 1000;
 
 const rangeSchema = z
   .object({ start_date: timeSchema, end_date: timeSchema })
@@ -31,7 +28,7 @@ export const competitionSchema = z
     leaderboard_should_use_feedback: z.boolean().nullish().transform(Boolean),
     submission_date_range: rangeSchema,
     evaluation_date_range: rangeSchema,
-    enrolled_submission_ids: boundedArray(z.string().max(1000), 0, MAX_ENROLLED)
+    enrolled_submission_ids: boundedArray(z.string().max(1000), 0, LIMITS.competitionEntries)
       .nullish()
       .transform((ids) => [...new Set(ids)]),
     chat_routing: z
@@ -84,10 +81,10 @@ export function addCompetition(db: Database, competition: Competition): Promise<
     if (ids.includes(id)) {
       throw new PaddockError("conflict", `The competition ${id} exists. Change it with PUT, or choose another id.`);
     }
-    if (ids.length >= MAX_COMPETITIONS) {
+    if (ids.length >= LIMITS.competitions) {
       throw new PaddockError(
         "conflict",
-        `There are ${MAX_COMPETITIONS} competitions, which is the limit. Reuse one with PUT.`,
+        `There are ${LIMITS.competitions} competitions, which is the limit. Reuse one with PUT.`,
       );
     }
     await transaction
@@ -105,8 +102,11 @@ export function changeCompetition(
   return db.transaction().execute(async (transaction) => {
     const before = await requireCompetition(transaction, id);
     const after = { ...edit(before), competition_id: id, created_at: before.created_at };
-    if (after.enrolled_submission_ids.length > MAX_ENROLLED) {
-      throw new PaddockError("conflict", `${id} has ${MAX_ENROLLED} entries, which is the limit. Withdraw one.`);
+    if (after.enrolled_submission_ids.length > LIMITS.competitionEntries) {
+      throw new PaddockError(
+        "conflict",
+        `${id} has ${LIMITS.competitionEntries} entries, which is the limit. Withdraw one.`,
+      );
     }
     await transaction
       .updateTable("competitions")

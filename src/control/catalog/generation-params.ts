@@ -1,26 +1,17 @@
 import { z } from "zod";
+import { LIMITS } from "../../common/limits.js";
 import { SAMPLER_STEPS, type SamplerStep } from "../../common/protocol/worker.js";
 import { boundedArray, integerIn, numberIn } from "../../common/validation.js";
-
-/** Beyond any model's context; the model's own limit is checked once it is known. */
-export const MAX_TOKENS = 10_000_000;
-export const MAX_CANDIDATES = 128;
-/** Every token is compared with every stop word. SillyTavern sends a few dozen short ones. */
-const MAX_STOP_WORDS = 256;
-const MAX_STOP_WORD_CHARS = 256;
 
 function aboveZeroUpTo(max: number): z.ZodNumber {
   const rule = `must be a number above 0 and at most ${max}`;
   return z.number(rule).gt(0, rule).max(max, rule);
 }
 
-const STOP_WORD_RULE = `must be a string of 1 to ${MAX_STOP_WORD_CHARS} characters`;
-const stopWord = z.string(STOP_WORD_RULE).min(1, STOP_WORD_RULE).max(MAX_STOP_WORD_CHARS, STOP_WORD_RULE);
+const STOP_WORD_RULE = `must be a string of 1 to ${LIMITS.stopWordChars} characters`;
+const stopWord = z.string(STOP_WORD_RULE).min(1, STOP_WORD_RULE).max(LIMITS.stopWordChars, STOP_WORD_RULE);
 
-/** Published lists of clichés have a few hundred, and bans by token a few thousand. */
-const MAX_BANNED_STRINGS = 2000;
-export const MAX_BIASED_TOKENS = 20_000;
-export const tokenId = integerIn(0, MAX_TOKENS);
+export const tokenId = integerIn(0, LIMITS.tokens);
 /** llama.cpp's other steps, which either come first here or are not served. */
 const OTHER_STEPS = ["penalties", "dry", "top_n_sigma", "tfs_z", "adaptive_p", "infill"] as const;
 const STEP_SPELLINGS: Record<string, string> = { temp: "temperature", typical_p: "typ_p", typical: "typ_p" };
@@ -32,12 +23,12 @@ const samplerStep = z.preprocess(
 /** Each is off unless it is given. They go by llama.cpp's names, where a window of -1 is everything. */
 export const optionalSamplers = {
   typical_p: numberIn(0, 1).nullish(),
-  repeat_last_n: integerIn(-1, MAX_TOKENS).nullish(),
+  repeat_last_n: integerIn(-1, LIMITS.tokens).nullish(),
   dry_multiplier: numberIn(0, 100).nullish(),
   dry_base: numberIn(0, 100).nullish(),
   dry_allowed_length: integerIn(0, 1000).nullish(),
-  dry_penalty_last_n: integerIn(-1, MAX_TOKENS).nullish(),
-  dry_sequence_breakers: boundedArray(stopWord, 0, MAX_STOP_WORDS).nullish(),
+  dry_penalty_last_n: integerIn(-1, LIMITS.tokens).nullish(),
+  dry_sequence_breakers: boundedArray(stopWord, 0, LIMITS.stopWords).nullish(),
   xtc_probability: numberIn(0, 1).nullish(),
   xtc_threshold: numberIn(0, 1).nullish(),
   dynatemp_range: numberIn(0, 100).nullish(),
@@ -46,12 +37,12 @@ export const optionalSamplers = {
   mirostat_tau: numberIn(0, 100).nullish(),
   mirostat_eta: numberIn(0, 10).nullish(),
   samplers: boundedArray(samplerStep, 0, 32).nullish(),
-  banned_strings: boundedArray(stopWord, 0, MAX_BANNED_STRINGS).nullish(),
-  banned_tokens: boundedArray(tokenId, 0, MAX_BIASED_TOKENS).nullish(),
+  banned_strings: boundedArray(stopWord, 0, LIMITS.bannedStrings).nullish(),
+  banned_tokens: boundedArray(tokenId, 0, LIMITS.biasedTokens).nullish(),
   logit_bias: boundedArray(
     z.tuple([z.union([tokenId, stopWord]), z.union([numberIn(-1000, 1000), z.literal(false)])]),
     0,
-    MAX_BIASED_TOKENS,
+    LIMITS.biasedTokens,
   ).nullish(),
 };
 
@@ -63,19 +54,19 @@ export const givenParamsSchema = z.strictObject({
   temperature: numberIn(0, Infinity).nullish(),
   top_p: aboveZeroUpTo(1).nullish(),
   min_p: numberIn(0, 1).nullish(),
-  top_k: integerIn(0, MAX_TOKENS).nullish(),
+  top_k: integerIn(0, LIMITS.tokens).nullish(),
   presence_penalty: numberIn(-2, 2).nullish(),
   frequency_penalty: numberIn(-2, 2).nullish(),
   repetition_penalty: aboveZeroUpTo(10).nullish(),
-  stopping_words: boundedArray(stopWord, 0, MAX_STOP_WORDS)
+  stopping_words: boundedArray(stopWord, 0, LIMITS.stopWords)
     .transform((words) => [...new Set(words)])
     .nullish(),
-  max_input_tokens: integerIn(1, MAX_TOKENS).nullish(),
-  max_output_tokens: integerIn(1, MAX_TOKENS).nullish(),
-  best_of: integerIn(1, MAX_CANDIDATES).nullish(),
+  max_input_tokens: integerIn(1, LIMITS.tokens).nullish(),
+  max_output_tokens: integerIn(1, LIMITS.tokens).nullish(),
+  best_of: integerIn(1, LIMITS.candidates).nullish(),
   truncation_step: numberIn(0, 0.5).nullish(),
-  reward_max_token_input: integerIn(16, MAX_TOKENS).nullish(),
-  early_rejection_tokens: integerIn(0, MAX_TOKENS).nullish(),
+  reward_max_token_input: integerIn(16, LIMITS.tokens).nullish(),
+  early_rejection_tokens: integerIn(0, LIMITS.tokens).nullish(),
   ...optionalSamplers,
 });
 

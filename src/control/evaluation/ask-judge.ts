@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import { toConversation } from "../../common/prompt/conversation.js";
-import { MAX_TOKENS } from "../catalog/generation-params.js";
 import { startReply } from "../serving/model-reply.js";
 import type { Ask } from "../serving/plan.js";
 import { wholeReply } from "../serving/reply.js";
@@ -107,7 +107,7 @@ async function askServed(
       temperature: 0,
       best_of: 1,
       max_output_tokens: SERVED_TOKENS,
-      max_input_tokens: MAX_TOKENS,
+      max_input_tokens: LIMITS.tokens,
       stopping_words: [],
     },
     limits: "chosen",

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { listSome, PaddockError } from "../../common/errors.js";
-import { type Conversation, MAX_NAME_CHARS, type Message } from "../../common/prompt/conversation.js";
+import { LIMITS } from "../../common/limits.js";
+import type { Conversation, Message } from "../../common/prompt/conversation.js";
 import { boundedArray } from "../../common/validation.js";
 import type { Database } from "../db/schema.js";
 import { readValues, writeValues } from "../db/settings-table.js";
@@ -23,7 +24,11 @@ const probeSchema = z.strictObject({
 });
 
 export const probedCharacterSchema = z
-  .strictObject({ name: text(MAX_NAME_CHARS), persona: text(16_000), probes: boundedArray(probeSchema, 1, MAX_PROBES) })
+  .strictObject({
+    name: text(LIMITS.nameChars),
+    persona: text(16_000),
+    probes: boundedArray(probeSchema, 1, MAX_PROBES),
+  })
   .check(({ value: { persona, probes }, issues }) => {
     for (const [index, { question, answers }] of probes.entries()) {
       const message = !mentions(persona, answers)

@@ -1,22 +1,20 @@
 // What the chat dialects share: each turns its body into a `Chat`, so that a request means the same in all of them.
 import { z } from "zod";
 import { PaddockError } from "../../common/errors.js";
-import { type Message, MAX_NAME_CHARS, toConversation, type Tool } from "../../common/prompt/conversation.js";
+import { LIMITS } from "../../common/limits.js";
+import { type Message, toConversation, type Tool } from "../../common/prompt/conversation.js";
 import { type Format, shapeOf, type ToolUse } from "../../common/prompt/grammar/shape.js";
 import { boundedArray, defined } from "../../common/validation.js";
 import type { Ask } from "../serving/plan.js";
 
-/** Agents with many plug-ins offer a few hundred. */
-const MAX_TOOLS = 1024;
-export const MAX_CONTENT_PARTS = 1000;
 export const NO_IMAGES = "must be text: images, audio and files are not supported as input";
 
 export const jsonObject = z.record(z.string(), z.unknown());
 export const schemaField = z.union([jsonObject, z.boolean()], "must be a JSON Schema");
-export const nameField = z.string().max(MAX_NAME_CHARS);
+export const nameField = z.string().max(LIMITS.nameChars);
 export const toolName = z.string().min(1).max(128);
 export const toolList = <T>(tool: z.ZodType<T>): z.ZodType<T[] | null | undefined> =>
-  boundedArray(tool, 0, MAX_TOOLS).nullish();
+  boundedArray(tool, 0, LIMITS.tools).nullish();
 
 export const functionFields = {
   name: toolName,
@@ -48,7 +46,7 @@ export const wrappedTool = z
 export function textContent(...types: [string, ...string[]]): z.ZodType<string> {
   const part = z.object({ type: z.enum(types, NO_IMAGES), text: z.string().nullish(), refusal: z.string().nullish() });
   return z
-    .union([z.string(), boundedArray(part, 0, MAX_CONTENT_PARTS)], "must be a string or a list of text parts")
+    .union([z.string(), boundedArray(part, 0, LIMITS.contentParts)], "must be a string or a list of text parts")
     .transform((content) =>
       Array.isArray(content) ? content.map(({ text, refusal }) => text ?? refusal).join("\n") : content,
     );

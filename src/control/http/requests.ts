@@ -2,16 +2,11 @@ import type { Context } from "hono";
 
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import { isRecord } from "../../common/text.js";
 import { defined } from "../../common/validation.js";
 
 import type { Ask } from "../serving/plan.js";
-
-/** A million tokens of English. */
-const MAX_BODY_BYTES = 4 << 20;
-
-/** Twice what the deepest schema that is accepted needs. Deeper data would overflow the stack of whatever walks it. */
-const MAX_NESTING = 256;
 
 /** Apps number their users as often as they name them. */
 const label = z
@@ -65,8 +60,11 @@ export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer
 function requireShallow(body: unknown): void {
   let level = [body];
   for (let depth = 0; level.length > 0; depth++) {
-    if (depth > MAX_NESTING) {
-      throw new PaddockError("invalid_request", `The request body nests more than ${MAX_NESTING} deep. Flatten it.`);
+    if (depth > LIMITS.bodyNesting) {
+      throw new PaddockError(
+        "invalid_request",
+        `The request body nests more than ${LIMITS.bodyNesting} deep. Flatten it.`,
+      );
     }
     const next: unknown[] = [];
     for (const value of level) {
@@ -79,7 +77,10 @@ function requireShallow(body: unknown): void {
 }
 
 /** No body is an empty object. */
-export async function jsonBody(context: Context, maxBytes: number = MAX_BODY_BYTES): Promise<Record<string, unknown>> {
+export async function jsonBody(
+  context: Context,
+  maxBytes: number = LIMITS.bodyBytes,
+): Promise<Record<string, unknown>> {
   const text = new TextDecoder().decode(await bodyOf(context, maxBytes)) || "{}";
   let body: unknown;
   try {

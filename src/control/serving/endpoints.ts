@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { listSome, PaddockError, toFailure } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import type { WorkerClient } from "../backends/worker/client.js";
 import { type Models, requireServing } from "../catalog/models.js";
 import type { Database } from "../db/schema.js";
@@ -10,8 +11,6 @@ import { InFlight } from "./in-flight.js";
 import type { Ask } from "./plan.js";
 import { startMemberReply, wholeReply } from "./reply.js";
 
-/** Every retirement check reads them all. */
-const MAX_ENDPOINTS = 256;
 const MAX_HISTORY = 20;
 /** Requests that outlast this go on; the switch just stops waiting for them. */
 const DRAIN_MS = 60_000;
@@ -145,8 +144,8 @@ export class Endpoints {
     }
     const model = await this.services.models.findServing(name);
     if (model) throw new PaddockError("conflict", `${model.name} already answers to ${name}. Choose another name.`);
-    if ((await this.list()).length >= MAX_ENDPOINTS) {
-      throw new PaddockError("conflict", `There are ${MAX_ENDPOINTS} endpoints, which is the limit. Remove one.`);
+    if ((await this.list()).length >= LIMITS.endpoints) {
+      throw new PaddockError("conflict", `There are ${LIMITS.endpoints} endpoints, which is the limit. Remove one.`);
     }
     return { name, arms: [], history: [], retentionDays: null, createdAt: Date.now() };
   }

@@ -1,19 +1,21 @@
 import { isAbsolute } from "node:path";
 import { listSome, PaddockError } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import type { Caller } from "../accounts/caller.js";
 import type { Database } from "../db/schema.js";
 import { type AnySettings, isBlend } from "./record.js";
 
-/** Far more than one machine can build in a day. */
-const MAX_PENDING = 256;
 /** Stored in a token's place, it keeps the server's own from being used. */
 const NO_HUB_TOKEN = "";
 
 /** Run it in the transaction that makes one more of the caller's submissions pending. */
 export async function requireRoom(db: Database, { name, quota }: Caller): Promise<void> {
   const pending = await db.selectFrom("submissions").select("id").where("status", "=", "pending").execute();
-  if (pending.length >= MAX_PENDING) {
-    throw new PaddockError("overloaded", `${MAX_PENDING} submissions are pending. Wait for some to finish.`);
+  if (pending.length >= LIMITS.pendingSubmissions) {
+    throw new PaddockError(
+      "overloaded",
+      `${LIMITS.pendingSubmissions} submissions are pending. Wait for some to finish.`,
+    );
   }
   if (quota === undefined) return;
   const active = await db

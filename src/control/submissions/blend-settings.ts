@@ -1,24 +1,21 @@
 import { randomInt } from "node:crypto";
 import { z } from "zod";
+import { LIMITS } from "../../common/limits.js";
 import { boundedArray, integerIn, validate } from "../../common/validation.js";
-import { MAX_CANDIDATES } from "../catalog/generation-params.js";
 import { sourceName } from "../catalog/source-name.js";
 import { settingsSchema, splitToken, tokenFields, withoutIgnoredKeys } from "./settings.js";
-
-/** Chai's own blends have up to about ten. */
-const MAX_MEMBERS = 32;
 
 const overrideSchema = settingsSchema.pick({ generation_params: true, formatter: true });
 export type Override = z.infer<typeof overrideSchema>;
 
 export const blendSchema = settingsSchema.pick({ model_name: true }).extend({
-  submissions: boundedArray(z.string().trim().min(1).max(1000), 2, MAX_MEMBERS),
+  submissions: boundedArray(z.string().trim().min(1).max(1000), 2, LIMITS.blendMembers),
   override: z.record(z.string(), overrideSchema).nullish(),
 });
 export const rewardBlendSchema = blendSchema.extend({
   ...settingsSchema.pick({ reward_base_repo: true, reward_quantization: true, reward_formatter: true }).shape,
   reward_repo: sourceName,
-  num_samples: integerIn(1, MAX_CANDIDATES).nullish(),
+  num_samples: integerIn(1, LIMITS.candidates).nullish(),
 });
 
 /** A reward blend is one with a `reward_repo`. */

@@ -4,13 +4,14 @@ import { z } from "zod";
 import type { BlobFolder } from "../../common/blobs/folder.js";
 import { type Failure, PaddockError } from "../../common/errors.js";
 import { DEFAULT_REWARD_BASE } from "../../common/examples/example.js";
+import { LIMITS } from "../../common/limits.js";
 import type { Count, Progress, TrainingReport } from "../../common/protocol/job.js";
 import { timestamp } from "../../common/time.js";
 import { integerIn } from "../../common/validation.js";
 import type { Caller } from "../accounts/caller.js";
 import type { Arena } from "../arena/arena.js";
 import { learnableExamples } from "../arena/examples.js";
-import { defaultParams, MAX_CANDIDATES } from "../catalog/generation-params.js";
+import { defaultParams } from "../catalog/generation-params.js";
 import { sourceName } from "../catalog/source-name.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -26,7 +27,7 @@ export const trainingOrderSchema = z.strictObject({
   max_tokens: integerIn(16, 8192).nullish(),
   submit: z.boolean().default(false),
   model: z.string().trim().min(1).max(1000).nullish(),
-  best_of: integerIn(2, MAX_CANDIDATES).default(8),
+  best_of: integerIn(2, LIMITS.candidates).default(8),
 });
 type Order = z.infer<typeof trainingOrderSchema>;
 

@@ -1,14 +1,12 @@
 import JSON5 from "json5";
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors.js";
+import { LIMITS } from "../../limits.js";
 import { decodeText, isRecord } from "../../text.js";
 import { boundedArray, validate } from "../../validation.js";
-import { MAX_NAME_CHARS } from "../conversation.js";
 import { lorebookSchema } from "./lorebook.js";
 import { cardInPng, isPng } from "./png.js";
 
-/** A 4K picture. */
-export const MAX_CARD_FILE_BYTES = 32 << 20;
 /** The largest lorebooks have about a megabyte. */
 const MAX_CARD_JSON_BYTES = 4 << 20;
 const MAX_GREETINGS = 1000;
@@ -30,7 +28,7 @@ const text = z
 const texts = boundedArray(text, 0, MAX_GREETINGS)
   .nullish()
   .transform((values) => (values ?? []).filter(Boolean));
-const name = text.pipe(z.string().max(MAX_NAME_CHARS)).transform((value) => value.replace(/\s+/g, " "));
+const name = text.pipe(z.string().max(LIMITS.nameChars)).transform((value) => value.replace(/\s+/g, " "));
 
 /** What reaches a prompt. Notes, tags and the creator's name never do. */
 const cardSchema = z.object({

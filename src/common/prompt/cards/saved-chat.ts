@@ -1,13 +1,11 @@
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors.js";
+import { LIMITS } from "../../limits.js";
 import { decodeText, isRecord } from "../../text.js";
 import { validate } from "../../validation.js";
-import { type Conversation, MAX_MESSAGES, MAX_NAME_CHARS, type Message } from "../conversation.js";
+import type { Conversation, Message } from "../conversation.js";
 
-/** Thousands of long messages, each with its swipes. */
-export const MAX_CHAT_FILE_BYTES = 32 << 20;
-
-const name = z.string().trim().max(MAX_NAME_CHARS).nullish();
+const name = z.string().trim().max(LIMITS.nameChars).nullish();
 const flag = z.union([z.boolean(), z.stringbool()], "must be true or false").nullish();
 const headerSchema = z.object({ user_name: name, character_name: name });
 const messageSchema = z.object({
@@ -42,7 +40,7 @@ export function parseSavedChat(file: Buffer): Conversation {
   for (const [line] of decodeText(file, "The chat").matchAll(/[^\r\n]*(?:\r\n?|\n|$)/g)) {
     number++;
     if (line.trim() === "") continue;
-    if (++objects > MAX_MESSAGES) throw refuse(`The chat has over ${MAX_MESSAGES} messages. Split it.`);
+    if (++objects > LIMITS.messages) throw refuse(`The chat has over ${LIMITS.messages} messages. Split it.`);
     const value = parseLine(line, number);
     if (!("mes" in value) && ["user_name", "character_name", "chat_metadata"].some((key) => key in value)) {
       if (objects > 1) throw refuse(`Line ${number} begins a second chat. Save each chat in a file of its own.`);

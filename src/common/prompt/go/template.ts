@@ -1,3 +1,4 @@
+import { LIMITS } from "../../limits.js";
 import { BUILTINS, type GoFunction } from "./builtins.js";
 import { TemplateError } from "./lexer.js";
 import { type Branching, type Node, type Operand, parse, type Pipeline, type Template } from "./parser.js";
@@ -5,8 +6,6 @@ import { show } from "./print.js";
 import { SPRIG } from "./sprig.js";
 import { isTrue, requireSize, sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
-/** A thousand tools take a few thousand steps. */
-const MAX_STEPS = 1_000_000;
 const MAX_CALL_DEPTH = 50;
 
 const FUNCTIONS: ReadonlyMap<string, GoFunction> = new Map(Object.entries({ ...SPRIG, ...BUILTINS }));
@@ -49,7 +48,8 @@ class Execution {
   }
 
   private run(nodes: Node[], dot: Value): "break" | "continue" | undefined {
-    if ((this.steps += nodes.length + 1) > MAX_STEPS) throw new Error(`it takes more than ${MAX_STEPS} steps`);
+    if ((this.steps += nodes.length + 1) > LIMITS.goTemplateSteps)
+      throw new Error(`it takes more than ${LIMITS.goTemplateSteps} steps`);
     for (const node of nodes) {
       if (typeof node === "string") this.write(node);
       else if (!("pipeline" in node)) return node.kind;

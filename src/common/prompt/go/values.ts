@@ -1,3 +1,5 @@
+import { LIMITS } from "../../limits.js";
+
 /**
  * Go's values. An int is a bigint and a float64 a number. `null` is a nil interface, and `undefined` is no value at all,
  * which is what a missing key gives.
@@ -52,10 +54,7 @@ export const asList = (value: Value): Value[] => (Array.isArray(value) ? value :
 export const asMap = (value: Value): Map<string, Value> =>
   value instanceof Map ? value : value == null ? new Map<string, Value>() : wrongType(value, "a map");
 
-/** Twice the largest request, for a whole prompt and for any value on the way to one. */
-export const MAX_OUTPUT_CHARS = 8 << 20;
-
 export function requireSize(size: number): number {
-  if (size <= MAX_OUTPUT_CHARS) return size;
-  throw new Error(`it makes more than ${MAX_OUTPUT_CHARS} characters or items`);
+  if (size <= LIMITS.templateOutputChars) return size;
+  throw new Error(`it makes more than ${LIMITS.templateOutputChars} characters or items`);
 }

@@ -1,9 +1,8 @@
 import { PaddockError } from "../../errors.js";
+import { LIMITS } from "../../limits.js";
 import { ANY_CHARACTER, anyOf, codeOf, complement, type Expression, type Grammar } from "./grammar.js";
 import { MAX_CODE_POINT, type Range, repeated, union } from "./grammar.js";
 
-/** A grammar for all of C takes 2 KB. */
-export const MAX_GRAMMAR_CHARS = 256 << 10;
 const MAX_NESTING = 100;
 
 const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
@@ -115,7 +114,7 @@ class Parser {
 
 /** Reads llama.cpp's notation, but for its references to tokens. */
 export function parseGbnf(source: string): Grammar {
-  if (source.length > MAX_GRAMMAR_CHARS) throw invalid(`is longer than ${MAX_GRAMMAR_CHARS} characters`);
+  if (source.length > LIMITS.grammarChars) throw invalid(`is longer than ${LIMITS.grammarChars} characters`);
   const parser = new Parser(source);
   const rules = parser.rules();
   const missing = ["root", ...parser.references].find((name) => !rules.has(name));

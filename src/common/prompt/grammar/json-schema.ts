@@ -1,5 +1,6 @@
 import { unescape } from "node:querystring";
 import { PaddockError, rootCause, systemCode } from "../../errors.js";
+import { LIMITS } from "../../limits.js";
 import { isRecord } from "../../text.js";
 import { validate } from "../../validation.js";
 import { anyOf, type Expression, type Rules } from "./grammar.js";
@@ -15,11 +16,6 @@ import {
   valuesOf,
 } from "./schema-keywords.js";
 import { arrayOf, numberOf, objectOf, type Scope, stringOf } from "./schema-values.js";
-
-/** OpenAI allows 10 levels and 5,000 properties. */
-const MAX_DEPTH = 64;
-const MAX_RULES = 50_000;
-const MAX_COMPILE_MS = 2000;
 
 const BUILDERS: Record<TypeName, (parts: Keywords[], scope: Scope) => Expression | undefined> = {
   object: objectOf,
@@ -57,7 +53,7 @@ class Compiler {
   ) {}
 
   compile(schemas: Schema[], path: string, depth: number): Expression | undefined {
-    if (depth > MAX_DEPTH) throw this.invalid(`nests more than ${MAX_DEPTH} deep`);
+    if (depth > LIMITS.schemaNesting) throw this.invalid(`nests more than ${LIMITS.schemaNesting} deep`);
     const parts = this.flatten(schemas, path);
     if (!parts) return undefined;
     const key = parts.map(({ schema }) => this.ids.get(schema)).join();
@@ -179,7 +175,7 @@ class Compiler {
   }
 
   private define(expression: Expression): { rule: string } {
-    if (this.rules.size > MAX_RULES) throw this.invalid(`has more than ${MAX_RULES} parts`);
+    if (this.rules.size > LIMITS.schemaRules) throw this.invalid(`has more than ${LIMITS.schemaRules} parts`);
     const rule = `#${this.rules.size}`;
     this.rules.set(rule, expression);
     return { rule };
@@ -208,12 +204,14 @@ export function compileSchemas(uses: (SchemaUse & { schema: Schema })[]): { root
       throw compiler.invalid("allows no value");
     });
   try {
-    return { roots: inTime(compileAll, MAX_COMPILE_MS), rules: Object.fromEntries(rules) };
+    return { roots: inTime(compileAll, LIMITS.schemaCompileMs), rules: Object.fromEntries(rules) };
   } catch (error) {
     if (error instanceof PaddockError || !compiler) throw error;
     const isSlow = systemCode(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";
     throw compiler.invalid(
-      isSlow ? `takes more than ${MAX_COMPILE_MS} ms to read` : `cannot be read (${rootCause(error).slice(0, 200)})`,
+      isSlow
+        ? `takes more than ${LIMITS.schemaCompileMs} ms to read`
+        : `cannot be read (${rootCause(error).slice(0, 200)})`,
     );
   }
 }

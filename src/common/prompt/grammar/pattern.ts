@@ -1,9 +1,9 @@
 import { type AST, RegExpParser } from "@eslint-community/regexpp";
+import { LIMITS } from "../../limits.js";
 import { anyOf, type Characters, characters, complement, type Expression } from "./grammar.js";
 import { ANY_CHARACTER, repeated, union } from "./grammar.js";
 import { inString } from "./json-text.js";
 
-const MAX_PATTERN_CHARS = 2000;
 /** An unanchored pattern must match by here, or the model might never come to it. */
 const MAX_LEAD_CHARS = 256;
 
@@ -101,7 +101,7 @@ function narrowed(parts: Sized[], length: Length): Sized {
 
 /** The content of strings that match, and have that length. It throws the reason where it cannot. */
 export function matching(pattern: string, length: Length): Expression {
-  if (pattern.length > MAX_PATTERN_CHARS) throw new Error(`it is longer than ${MAX_PATTERN_CHARS} characters`);
+  if (pattern.length > LIMITS.patternChars) throw new Error(`it is longer than ${LIMITS.patternChars} characters`);
   // Python's patterns escape more than JavaScript's Unicode mode allows.
   const unicode = !/\\[^\w^$\\.*+?()[\]{}|/]/.test(pattern);
   const { alternatives } = new RegExpParser().parsePattern(pattern, 0, pattern.length, { unicode });

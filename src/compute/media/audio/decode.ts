@@ -5,10 +5,9 @@ import { setImmediate } from "node:timers/promises";
 import { fileTypeFromFile } from "file-type";
 import { ffmpeg } from "../../../common/audio/ffmpeg.js";
 import { PaddockError, rootCause } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import type { Sound } from "./resampler.js";
 
-/** A working day's meeting. A few kilobytes of FLAC can hold hours of silence. */
-const MAX_HOURS = 8;
 const SAMPLE_RATES = { least: 1000, most: 768_000 };
 /** Small, since a compressed piece may be thousands of times larger once decoded. */
 const PIECE_BYTES = 4096;
@@ -84,10 +83,10 @@ export class Recording {
           throw refusal(`claims ${sound.sampleRate} samples a second`);
         }
         this.seconds += sound.samples.length / sound.sampleRate;
-        if (this.seconds > MAX_HOURS * 3600) {
+        if (this.seconds > LIMITS.recordingHours * 3600) {
           throw new PaddockError(
             "request_too_large",
-            `The recording is longer than ${MAX_HOURS} hours. Send it in parts.`,
+            `The recording is longer than ${LIMITS.recordingHours} hours. Send it in parts.`,
           );
         }
         yield sound;

@@ -1,4 +1,5 @@
 import { type Failure, PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { DAY_MS } from "../../../common/time.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
 import type { Database } from "../../db/schema.js";
@@ -18,9 +19,6 @@ import {
 } from "./record.js";
 import type { Referee } from "./referee.js";
 import type { Opening, Scenes } from "./scenes.js";
-
-/** A person waits for one battle at a time, in a few tabs at most. */
-const MAX_BATTLES_AT_ONCE = 4;
 
 export interface BattleServices {
   db: Database;
@@ -131,10 +129,10 @@ export class Battles {
       return waiting;
     };
     try {
-      if (count(1) > MAX_BATTLES_AT_ONCE) {
+      if (count(1) > LIMITS.battlesAtOnce) {
         throw new PaddockError(
           "overloaded",
-          `You are waiting for ${MAX_BATTLES_AT_ONCE} battles already. Let one finish.`,
+          `You are waiting for ${LIMITS.battlesAtOnce} battles already. Let one finish.`,
         );
       }
       const limit = (await readSettings(db)).battles_per_voter_and_day;

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as yieldToRequests } from "node:timers/promises";
 import { type Failure, PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { Lease } from "../../db/leases.js";
 import type { Database } from "../../db/schema.js";
@@ -10,8 +11,6 @@ import { type BattleRow, sceneOf } from "./record.js";
 import type { Referee } from "./referee.js";
 import type { Scenes } from "./scenes.js";
 
-/** Queued and ready together. That is hours of a laptop's work, and days of voting. */
-export const MAX_PREPARED = 5000;
 const MAX_ATTEMPTS = 3;
 const WAIT_MS = 500;
 
@@ -54,10 +53,10 @@ export class Preparation {
       );
     }
     const { queued, ready } = await this.status();
-    if (queued + ready + count > MAX_PREPARED) {
+    if (queued + ready + count > LIMITS.preparedBattles) {
       throw new PaddockError(
         "quota_exceeded",
-        `${queued + ready} battles await a vote, and the limit is ${MAX_PREPARED}. Ask for fewer.`,
+        `${queued + ready} battles await a vote, and the limit is ${LIMITS.preparedBattles}. Ask for fewer.`,
       );
     }
     const everyone = async (): Promise<string[]> =>

@@ -1,11 +1,11 @@
 // LocalAI's model YAML. The schema holds exactly the keys that are honoured.
 import { z } from "zod";
 import { rootCause } from "../../../common/errors.js";
-import { MAX_GRAMMAR_CHARS } from "../../../common/prompt/grammar/gbnf.js";
+import { LIMITS } from "../../../common/limits.js";
 import { goRegex } from "../../../common/reply/go-text.js";
 import { isRecord } from "../../../common/text.js";
 import { boundedArray, integerIn, numberIn } from "../../../common/validation.js";
-import { givenParamsSchema, MAX_TOKENS } from "../generation-params.js";
+import { givenParamsSchema } from "../generation-params.js";
 import { serverUrl } from "../outside.js";
 
 const MAX_LIST_ITEMS = 256;
@@ -120,7 +120,7 @@ export const configSchema = z
     reranking: flag,
     download_files: filesSchema,
     parameters: parametersSchema,
-    context_size: unsetAt([0], integerIn(-1, MAX_TOKENS)),
+    context_size: unsetAt([0], integerIn(-1, LIMITS.tokens)),
     lora_adapter: text,
     lora_scale: unsetAt([0], numberIn(-100, 100)),
     lora_adapters: listOf(text),
@@ -128,7 +128,7 @@ export const configSchema = z
     roles: z.record(z.string(), text),
     system_prompt: text,
     stopwords: listOf(text).pipe(params.stopping_words as z.ZodType<string[] | null | undefined, string[]>),
-    grammar: text.pipe(z.string().max(MAX_GRAMMAR_CHARS)),
+    grammar: text.pipe(z.string().max(LIMITS.grammarChars)),
     chat_template_kwargs: z.record(z.string(), z.unknown()),
     reasoning_effort: text,
     template: templateSchema,

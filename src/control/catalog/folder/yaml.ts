@@ -2,10 +2,9 @@ import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { type Document, isNode, isScalar, LineCounter, parseAllDocuments } from "yaml";
 import { PaddockError, rootCause } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { decodeText } from "../../../common/text.js";
 
-/** A config with every template inline has 10 KB. */
-export const MAX_CONFIG_BYTES = 1 << 20;
 /** LocalAI's own index merges entries into each other some thousands of times. */
 const MAX_ALIASES = 100_000;
 
@@ -16,14 +15,14 @@ export interface YamlValue {
 }
 
 export async function readText(path: string, name: string): Promise<string> {
-  const bytes = await buffer(createReadStream(path, { end: MAX_CONFIG_BYTES })).catch((error: unknown) => {
+  const bytes = await buffer(createReadStream(path, { end: LIMITS.modelConfigBytes })).catch((error: unknown) => {
     throw new PaddockError(
       "invalid_config",
       `${name} cannot be read (${rootCause(error)}). Check its path and permissions.`,
     );
   });
-  if (bytes.length <= MAX_CONFIG_BYTES) return decodeText(bytes, name).replace(/\r\n?/g, "\n");
-  throw new PaddockError("invalid_config", `${name} is larger than ${MAX_CONFIG_BYTES} bytes. Split it.`);
+  if (bytes.length <= LIMITS.modelConfigBytes) return decodeText(bytes, name).replace(/\r\n?/g, "\n");
+  throw new PaddockError("invalid_config", `${name} is larger than ${LIMITS.modelConfigBytes} bytes. Split it.`);
 }
 
 function located(document: Document, lines: LineCounter): YamlValue {

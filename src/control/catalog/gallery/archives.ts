@@ -9,11 +9,9 @@ import { extract } from "tar-stream";
 import unbzip2 from "unbzip2-stream";
 import yauzl, { type Entry, type Options, type ZipFile } from "yauzl";
 import { PaddockError, toFailure } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { pathIn } from "../folder/paths.js";
 
-const MAX_ENTRIES = 10_000;
-/** Weights hardly compress, and text by a factor of ten. */
-const MAX_EXPANSION = 100;
 const ALWAYS_ALLOWED_BYTES = 64 << 20;
 
 export const isArchive = (name: string): boolean => /\.(zip|tar|tgz|gz|bz2)$/i.test(name);
@@ -66,18 +64,19 @@ export async function unpack(
 ): Promise<string[]> {
   const folder = dirname(path);
   const staging = join(folder, `.${basename(path)}.unpacked`);
-  const maxBytes = Math.max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * (await stat(path)).size);
+  const maxBytes = Math.max(ALWAYS_ALLOWED_BYTES, LIMITS.archiveExpansion * (await stat(path)).size);
   const names = new Set<string>();
   let [bytes, count] = [0, 0];
   async function* counted(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
     for await (const chunk of chunks) {
-      if ((bytes += chunk.length) > maxBytes) throw new Error(`it holds more than ${MAX_EXPANSION} times its own size`);
+      if ((bytes += chunk.length) > maxBytes)
+        throw new Error(`it holds more than ${LIMITS.archiveExpansion} times its own size`);
       yield chunk;
     }
   }
   try {
     for await (const { name, content } of /\.zip$/i.test(path) ? zipMembers(path) : streamedMembers(path)) {
-      if (++count > MAX_ENTRIES) throw new Error(`it holds more than ${MAX_ENTRIES} files`);
+      if (++count > LIMITS.archiveEntries) throw new Error(`it holds more than ${LIMITS.archiveEntries} files`);
       const target = pathIn(staging, name);
       await mkdir(dirname(target), { recursive: true });
       await pipeline(counted(content), createWriteStream(target), { signal });

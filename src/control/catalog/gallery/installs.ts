@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Selectable, Updateable } from "kysely";
 import { type Failure, PaddockError, toFailure } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { DAY_MS } from "../../../common/time.js";
 import type { LeasedLoop } from "../../db/leased-loop.js";
 import type { Lease } from "../../db/leases.js";
@@ -9,7 +10,6 @@ import type { Database, Tables } from "../../db/schema.js";
 import { install, type InstallProgress, type InstallServices, removalOf } from "./install.js";
 import type { Apply } from "./plan.js";
 
-const MAX_QUEUED = 256;
 const KEPT_MS = 7 * DAY_MS;
 const PROGRESS_INTERVAL_MS = 250;
 
@@ -48,8 +48,8 @@ export class Installs {
       .execute();
     const same = queued.find((row) => row.request === request);
     if (same) return same.id;
-    if (queued.length >= MAX_QUEUED) {
-      throw new PaddockError("overloaded", `${MAX_QUEUED} installs are waiting already. Try again later.`);
+    if (queued.length >= LIMITS.queuedInstalls) {
+      throw new PaddockError("overloaded", `${LIMITS.queuedInstalls} installs are waiting already. Try again later.`);
     }
     await this.db
       .deleteFrom("installs")

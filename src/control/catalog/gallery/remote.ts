@@ -6,11 +6,9 @@ import { fileURLToPath } from "node:url";
 import { PaddockError, rootCause } from "../../../common/errors.js";
 import type { HubAccess } from "../../../common/hub/repository.js";
 import { withRetries } from "../../../common/hub/retries.js";
+import { LIMITS } from "../../../common/limits.js";
 import { decodeText } from "../../../common/text.js";
 import { shownUri, urlOf } from "./uri.js";
-
-/** LocalAI's own index has 2.4 MB. */
-const MAX_DOCUMENT_BYTES = 16 << 20;
 
 export interface Reach {
   hub: HubAccess;
@@ -114,10 +112,10 @@ export function readUri(uri: string, reach: Reach): Promise<string> {
     const chunks: Uint8Array[] = [];
     let bytes = 0;
     for await (const chunk of (await openUri(uri, reach)).chunks) {
-      if ((bytes += chunk.length) > MAX_DOCUMENT_BYTES) {
+      if ((bytes += chunk.length) > LIMITS.galleryBytes) {
         throw new PaddockError(
           "invalid_request",
-          `${shownUri(uri)} is larger than ${MAX_DOCUMENT_BYTES} bytes. Give a gallery's YAML file.`,
+          `${shownUri(uri)} is larger than ${LIMITS.galleryBytes} bytes. Give a gallery's YAML file.`,
         );
       }
       chunks.push(chunk);

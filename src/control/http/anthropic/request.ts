@@ -1,12 +1,11 @@
 import { z } from "zod";
-import { MAX_MESSAGES, type Message } from "../../../common/prompt/conversation.js";
+import { LIMITS } from "../../../common/limits.js";
+import type { Message } from "../../../common/prompt/conversation.js";
 import { boundedArray, defined, integerIn } from "../../../common/validation.js";
-import { MAX_TOKENS } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
 import {
   chatAsk,
   jsonObject,
-  MAX_CONTENT_PARTS,
   nameField,
   NO_IMAGES,
   schemaField,
@@ -41,7 +40,7 @@ const messageSchema = z
     role: z.enum(["user", "assistant", "system"]),
     content: z.preprocess(
       (content) => (typeof content === "string" ? [{ type: "text", text: content }] : content),
-      boundedArray(blockSchema, 0, MAX_CONTENT_PARTS),
+      boundedArray(blockSchema, 0, LIMITS.contentParts),
     ),
   })
   .transform(({ role, content: blocks }): Message[] => {
@@ -72,9 +71,9 @@ const parallel = { disable_parallel_tool_use: z.boolean().nullish() };
 
 export const messagesSchema = z.object({
   model: z.string().nullish(),
-  messages: boundedArray(messageSchema, 1, MAX_MESSAGES),
+  messages: boundedArray(messageSchema, 1, LIMITS.messages),
   system: text.nullish(),
-  max_tokens: integerIn(1, MAX_TOKENS).nullish(),
+  max_tokens: integerIn(1, LIMITS.tokens).nullish(),
   stop_sequences: stopField,
   stream: z.boolean().nullish(),
   tools: toolList(

@@ -1,10 +1,11 @@
 import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
-import { MAX_MESSAGES, MAX_NAME_CHARS, type Message } from "../../../common/prompt/conversation.js";
+import { LIMITS } from "../../../common/limits.js";
+import type { Message } from "../../../common/prompt/conversation.js";
 import { formatterChoiceSchema } from "../../../common/prompt/formatter.js";
 import { boundedArray, validate } from "../../../common/validation.js";
-import { givenParamsSchema, MAX_CANDIDATES } from "../../catalog/generation-params.js";
+import { givenParamsSchema } from "../../catalog/generation-params.js";
 import { type Ask, planReply } from "../../serving/plan.js";
 import { type Reply, wholeReply } from "../../serving/reply.js";
 import { scoreReplies } from "../../serving/select.js";
@@ -15,14 +16,14 @@ import { detailsOf, usageOf } from "../reply-details.js";
 import { extensionFields, extensionsOf, jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-const name = z.string().max(MAX_NAME_CHARS);
+const name = z.string().max(LIMITS.nameChars);
 
 export const chatSchema = z.object({
   memory: z.string().nullish(),
   prompt: z.string().nullish(),
   bot_name: name,
   user_name: name.nullish(),
-  chat_history: boundedArray(z.object({ sender: z.string(), message: z.string() }), 0, MAX_MESSAGES),
+  chat_history: boundedArray(z.object({ sender: z.string(), message: z.string() }), 0, LIMITS.messages),
   generation_params: givenParamsSchema.nullish(),
   formatter: formatterChoiceSchema.nullish(),
   ...extensionFields,
@@ -30,7 +31,7 @@ export const chatSchema = z.object({
 
 export const scoreSchema = z.object({
   conversation_state: chatSchema,
-  responses: boundedArray(z.string(), 1, MAX_CANDIDATES),
+  responses: boundedArray(z.string(), 1, LIMITS.candidates),
 });
 
 export function toAsk(body: z.infer<typeof chatSchema>): Ask {

@@ -1,6 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { timestamp } from "../../../common/time.js";
 import { validate } from "../../../common/validation.js";
 import { requireOwner } from "../../accounts/caller.js";
@@ -19,7 +20,6 @@ import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
 const ROUND_ROBIN = "submission_closed_feedback_round_robin";
-const MAX_COMPETITION_BYTES = 256 << 10;
 export const querySchema = z.object({ status: z.enum(["submitting", "evaluating"]).optional() });
 
 function sharedFields(competition: Competition): object {
@@ -70,7 +70,7 @@ export function competitionRoutes(services: Services): Hono {
       return context.json((all.length > 0 ? all : [parseCompetition({ competition_id: "default" })]).map(oldShape));
     })
     .post("/", allow("admin"), async (context) => {
-      const competition = await checked(await jsonBody(context, MAX_COMPETITION_BYTES));
+      const competition = await checked(await jsonBody(context, LIMITS.settingsBytes));
       await addCompetition(db, competition);
       return context.json(newShape(competition));
     })
@@ -82,7 +82,7 @@ export function competitionRoutes(services: Services): Hono {
       // What is left out stays, so that a change of dates does not drop the entries.
       const after = await checked({
         ...newShape(await requireCompetition(db, id)),
-        ...(await jsonBody(context, MAX_COMPETITION_BYTES)),
+        ...(await jsonBody(context, LIMITS.settingsBytes)),
       });
       return context.json(newShape(await changeCompetition(db, id, () => after)));
     })

@@ -1,6 +1,7 @@
 import { type Context, Hono } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { validate } from "../../../common/validation.js";
 import { mayManage, requireOwner } from "../../accounts/caller.js";
 import { KINDS } from "../../evaluation/results.js";
@@ -13,9 +14,6 @@ import { allow, callerOf } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 import { modelInfo, publicInfo } from "./model-info.js";
-
-/** Room for the longest templates and stop words. It is stored, and read at every poll. */
-export const MAX_SUBMISSION_BYTES = 256 << 10;
 
 const PARSERS: Record<string, (body: Record<string, unknown>) => { settings: AnySettings; hubToken: string | null }> = {
   submit: parseSubmission,
@@ -73,7 +71,7 @@ export function submissionRoutes(services: Services): Hono {
   for (const [route, parse] of Object.entries(PARSERS)) {
     routes.post(`/models/${route}`, allow("developer"), async (context) => {
       const { settings, hubToken, urlKey }: { settings: AnySettings; hubToken: string | null; urlKey?: string } = parse(
-        await jsonBody(context, MAX_SUBMISSION_BYTES),
+        await jsonBody(context, LIMITS.settingsBytes),
       );
       return context.json({ submission_id: await submissions.submit(settings, hubToken, callerOf(context), urlKey) });
     });

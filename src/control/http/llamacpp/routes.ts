@@ -1,8 +1,9 @@
 // The routes of llama-server that SillyTavern uses.
 import { type Context, Hono } from "hono";
+import { LIMITS } from "../../../common/limits.js";
 import { shapeOf } from "../../../common/prompt/grammar/shape.js";
 import { integerIn, validate } from "../../../common/validation.js";
-import { MAX_TOKENS, TEMPERATURE_LAST } from "../../catalog/generation-params.js";
+import { TEMPERATURE_LAST } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
 import type { Reply } from "../../serving/reply.js";
 import { blocksOf, type Ending, endingOf } from "../blocks.js";
@@ -18,7 +19,7 @@ import type { Services } from "../services.js";
 import { streamed } from "../streams.js";
 import { tokenized } from "../tokenizing.js";
 
-const limit = integerIn(-2, MAX_TOKENS).nullish();
+const limit = integerIn(-2, LIMITS.tokens).nullish();
 export const completionSchema = sharedFields
   .omit({ n: true })
   .extend({ prompt: textOrTokens, n_predict: limit, max_tokens: limit, json_schema: schemaField.nullish() });

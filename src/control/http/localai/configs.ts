@@ -3,10 +3,11 @@ import { type Context, Hono } from "hono";
 import { stringify } from "yaml";
 import { fileSize } from "../../../common/disk.js";
 import { PaddockError, toFailure } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { decodeText, isRecord } from "../../../common/text.js";
 import { ConfigPlace, type FolderPlace, nameIn, readConfig } from "../../catalog/folder/config.js";
 import { pathIn, writeWhole } from "../../catalog/folder/paths.js";
-import { MAX_CONFIG_BYTES, parseYaml } from "../../catalog/folder/yaml.js";
+import { parseYaml } from "../../catalog/folder/yaml.js";
 import { ownConfig } from "../../catalog/gallery/install.js";
 import { configFileOf } from "../../catalog/gallery/plan.js";
 import { allow } from "../identify.js";
@@ -23,7 +24,7 @@ export interface FolderModelInfo {
 
 /** A config that would work, as YAML or JSON. YAML keeps its comments. */
 async function configIn(context: Context, folder: FolderPlace): Promise<{ name: string; text: string }> {
-  const text = decodeText(await bodyOf(context, MAX_CONFIG_BYTES), "The config");
+  const text = decodeText(await bodyOf(context, LIMITS.modelConfigBytes), "The config");
   try {
     const [{ value, lineOf } = { value: undefined, lineOf: () => 1 }, ...more] = parseYaml(text, "The config");
     if (!isRecord(value) || !/^[^.\s]/.test(nameIn(value, "")) || more.length > 0) {

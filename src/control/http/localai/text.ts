@@ -1,10 +1,10 @@
 import { Hono } from "hono";
 import { z } from "zod";
+import { LIMITS } from "../../../common/limits.js";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
 import { canRerank, relevanceOf } from "../../serving/vectors.js";
 import { allow } from "../identify.js";
 import { modelAble } from "../names.js";
-import { MAX_TEXTS } from "../openai/embeddings.js";
 import { tokenIds } from "../openai/shared-fields.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
@@ -19,7 +19,7 @@ const document = z.union(
 export const rerankSchema = z.object({
   model,
   query: z.string(),
-  documents: boundedArray(document, 1, MAX_TEXTS),
+  documents: boundedArray(document, 1, LIMITS.texts),
   top_n: integerIn(1, 1e9).nullish(),
 });
 export const tokenizeSchema = z.object({ model, content: z.string().default(""), add_special: z.boolean().nullish() });

@@ -4,6 +4,7 @@ import { Hono } from "hono";
 import { getMimeType } from "hono/utils/mime";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { integerIn, validate } from "../../../common/validation.js";
 import { keepImage, keptImage } from "../../serving/generated-images.js";
 import { allow } from "../identify.js";
@@ -11,8 +12,6 @@ import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
 
-/** Room for a large picture to start from. */
-const MAX_BODY_BYTES = 32 << 20;
 const SIDES = { least: 16, most: 4096 };
 const SIZE_RULE = `must be WIDTHxHEIGHT, each from ${SIDES.least} to ${SIDES.most}, such as 512x512`;
 const DEFAULT_STEPS = 15;
@@ -48,7 +47,7 @@ async function extensionOf(base64: string): Promise<string | undefined> {
 
 export function imageRoutes(services: Services): Hono {
   return new Hono().post("/images/generations", allow("user"), async (context) => {
-    const body = validate(imageSchema, await jsonBody(context, MAX_BODY_BYTES), "image request");
+    const body = validate(imageSchema, await jsonBody(context, LIMITS.imageBodyBytes), "image request");
     const source = body.file?.replace(/^data:[^,]*,/, "") || undefined;
     if (source && !(await extensionOf(source))) {
       throw new PaddockError(

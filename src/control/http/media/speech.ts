@@ -4,6 +4,7 @@ import { z } from "zod";
 import { ffmpeg } from "../../../common/audio/ffmpeg.js";
 import { wavHeader } from "../../../common/audio/wav.js";
 import { PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { requirePart } from "../../../common/optional-parts.js";
 import { defined, integerIn, numberIn, validate } from "../../../common/validation.js";
 import { errorBody } from "../errors.js";
@@ -13,8 +14,6 @@ import type { Services } from "../services.js";
 import { begun, streamed } from "../streams.js";
 import { mediaModel } from "./model.js";
 
-/** Half an hour of speech. OpenAI takes 4,096. */
-const MAX_INPUT_CHARS = 32_000;
 /** OpenAI's `pcm` has no header to say its rate. */
 const PCM_RATE = 24_000;
 
@@ -35,7 +34,7 @@ export const speechSchema = z.object({
     .string()
     .trim()
     .min(1, "must hold some text")
-    .max(MAX_INPUT_CHARS, `must have at most ${MAX_INPUT_CHARS} characters`),
+    .max(LIMITS.speechChars, `must have at most ${LIMITS.speechChars} characters`),
   voice: z.union([short, z.int().transform(String)]).optional(),
   speed: numberIn(0.25, 4).nullish(),
   response_format: z
@@ -48,7 +47,7 @@ export const speechSchema = z.object({
   stream: z.boolean().nullish(),
   stream_format: z.enum(["audio", "sse"]).nullish(),
   language: short,
-  instructions: z.string().max(MAX_INPUT_CHARS).nullish(),
+  instructions: z.string().max(LIMITS.speechChars).nullish(),
   params: z.record(z.string(), z.coerce.string()).nullish(),
 });
 

@@ -7,8 +7,6 @@ import { Busboy } from "@fastify/busboy";
 import type { Context } from "hono";
 import { PaddockError, rootCause, systemCode } from "../../../common/errors.js";
 
-/** Two hours of 16 kHz WAV, or four of MP3. */
-export const DEFAULT_UPLOAD_BYTES = 256 << 20;
 const LIMITS = { fields: 64, fieldSize: 64 << 10, files: 1 };
 const FORM_RULE = "Send multipart/form-data with the recording as file, as in: curl -F file=@speech.wav";
 

@@ -1,12 +1,13 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { digestOf } from "../../../common/digest.js";
+import { LIMITS } from "../../../common/limits.js";
 import { boundedArray, validate } from "../../../common/validation.js";
 import { kindOf, type Member, type Model } from "../../catalog/models.js";
 import { canEmbed, embed } from "../../serving/vectors.js";
 import { allow } from "../identify.js";
 import { allNames, loadedModels, modelAble } from "../names.js";
-import { dimensionsField, MAX_TEXTS } from "../openai/embeddings.js";
+import { dimensionsField } from "../openai/embeddings.js";
 import { asList } from "../openai/shared-fields.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
@@ -18,7 +19,7 @@ const OLLAMA_VERSION = "0.9.0";
 export const showSchema = z.object({ model: modelField, name: modelField });
 export const embedSchema = z.object({
   model: modelField,
-  input: z.preprocess(asList, boundedArray(z.string(), 1, MAX_TEXTS)),
+  input: z.preprocess(asList, boundedArray(z.string(), 1, LIMITS.texts)),
   truncate: z.boolean().nullish(),
   dimensions: dimensionsField,
 });

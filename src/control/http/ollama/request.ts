@@ -1,8 +1,9 @@
 import { z } from "zod";
-import { MAX_MESSAGES, type Message } from "../../../common/prompt/conversation.js";
+import { LIMITS } from "../../../common/limits.js";
+import type { Message } from "../../../common/prompt/conversation.js";
 import { type Format, shapeOf } from "../../../common/prompt/grammar/shape.js";
 import { boundedArray, defined, integerIn } from "../../../common/validation.js";
-import { MAX_TOKENS, TEMPERATURE_LAST } from "../../catalog/generation-params.js";
+import { TEMPERATURE_LAST } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
 import {
   ANY_OBJECT,
@@ -59,7 +60,7 @@ const sharedSchema = z.object({
       ...samplerFields,
       seed: extensionFields.seed,
       stop: stopField,
-      num_predict: integerIn(-2, MAX_TOKENS).nullish(),
+      num_predict: integerIn(-2, LIMITS.tokens).nullish(),
     })
     .nullish(),
   ...extensionFields,
@@ -67,7 +68,7 @@ const sharedSchema = z.object({
 export type SharedBody = z.infer<typeof sharedSchema>;
 
 export const chatSchema = sharedSchema.extend({
-  messages: boundedArray(messageSchema, 0, MAX_MESSAGES).nullish(),
+  messages: boundedArray(messageSchema, 0, LIMITS.messages).nullish(),
   tools: toolList(wrappedTool),
 });
 

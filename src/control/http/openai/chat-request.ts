@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { MAX_MESSAGES, type Message } from "../../../common/prompt/conversation.js";
+import { LIMITS } from "../../../common/limits.js";
+import type { Message } from "../../../common/prompt/conversation.js";
 import { boundedArray, defined, integerIn } from "../../../common/validation.js";
-import { MAX_TOKENS } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
 import {
   chatAsk,
@@ -14,7 +14,7 @@ import {
   toTool,
   wrappedTool,
 } from "../chat-ask.js";
-import { formatOf, MAX_TOP_LOGPROBS, sharedAsk, sharedFields } from "./shared-fields.js";
+import { formatOf, sharedAsk, sharedFields } from "./shared-fields.js";
 
 const ROLES = {
   system: "system",
@@ -59,11 +59,11 @@ const mode = z.enum(["none", "auto", "required"]);
 const CHOICE_RULE = 'must be "none", "auto", "required" or a function by name';
 
 export const chatSchema = sharedFields.extend({
-  messages: boundedArray(messageSchema, 1, MAX_MESSAGES),
-  max_tokens: integerIn(1, MAX_TOKENS).nullish(),
-  max_completion_tokens: integerIn(1, MAX_TOKENS).nullish(),
+  messages: boundedArray(messageSchema, 1, LIMITS.messages),
+  max_tokens: integerIn(1, LIMITS.tokens).nullish(),
+  max_completion_tokens: integerIn(1, LIMITS.tokens).nullish(),
   logprobs: z.boolean().nullish(),
-  top_logprobs: integerIn(0, MAX_TOP_LOGPROBS).nullish(),
+  top_logprobs: integerIn(0, LIMITS.topLogprobs).nullish(),
   tools: toolList(wrappedTool),
   tool_choice: z
     .union([mode, z.object({ function: named }).transform((choice) => choice.function), named], CHOICE_RULE)

@@ -1,37 +1,26 @@
 import { Hono } from "hono";
 import { z } from "zod";
+import { LIMITS } from "../../../common/limits.js";
 import { shapeOf } from "../../../common/prompt/grammar/shape.js";
 import type { FinishReason, TokenReport } from "../../../common/protocol/worker.js";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
-import { MAX_TOKENS } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
 import { allow } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 import { type ChoiceWriter, respond } from "./respond.js";
-import {
-  asList,
-  formatOf,
-  MAX_TOP_LOGPROBS,
-  sharedAsk,
-  sharedFields,
-  textOrTokens,
-  unsupported,
-} from "./shared-fields.js";
-
-/** Each prompt takes a place in the worker's queue. */
-const MAX_PROMPTS = 64;
+import { asList, formatOf, sharedAsk, sharedFields, textOrTokens, unsupported } from "./shared-fields.js";
 
 export const completionSchema = sharedFields.extend({
-  prompt: z.preprocess(asList, boundedArray(textOrTokens, 1, MAX_PROMPTS)),
-  max_tokens: integerIn(0, MAX_TOKENS).nullish(),
-  logprobs: integerIn(0, MAX_TOP_LOGPROBS).nullish(),
+  prompt: z.preprocess(asList, boundedArray(textOrTokens, 1, LIMITS.prompts)),
+  max_tokens: integerIn(0, LIMITS.tokens).nullish(),
+  logprobs: integerIn(0, LIMITS.topLogprobs).nullish(),
   echo: z.boolean().nullish(),
   suffix: unsupported(),
 });
 export const editSchema = completionSchema.omit({ prompt: true }).extend({
   instruction: z.string(),
-  input: z.preprocess((input) => asList(input ?? ""), boundedArray(z.string(), 1, MAX_PROMPTS)),
+  input: z.preprocess((input) => asList(input ?? ""), boundedArray(z.string(), 1, LIMITS.prompts)),
 });
 type Body = Omit<z.infer<typeof completionSchema>, "prompt">;
 

@@ -1,5 +1,6 @@
 import { Hono } from "hono";
 import { z } from "zod";
+import { LIMITS } from "../../../common/limits.js";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
 import { canEmbed, embed } from "../../serving/vectors.js";
 import { allow } from "../identify.js";
@@ -8,13 +9,11 @@ import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 import { asList, textOrTokens } from "./shared-fields.js";
 
-/** OpenAI's limit. */
-export const MAX_TEXTS = 2048;
 export const dimensionsField = integerIn(1, 1 << 16).nullish();
 
 export const embeddingSchema = z.object({
   model: z.string().nullish(),
-  input: z.preprocess(asList, boundedArray(textOrTokens, 1, MAX_TEXTS)),
+  input: z.preprocess(asList, boundedArray(textOrTokens, 1, LIMITS.texts)),
   encoding_format: z.enum(["float", "base64"]).nullish(),
   dimensions: dimensionsField,
 });

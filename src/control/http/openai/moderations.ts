@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { Hono } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { boundedArray, validate } from "../../../common/validation.js";
 import { shortName } from "../../catalog/models.js";
 import type { Verdict } from "../../evaluation/safety-filter.js";
@@ -10,9 +11,6 @@ import { allow } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-const MAX_INPUTS = 1000;
-/** About twenty seconds of a laptop's time. */
-const MAX_CHARS = 200_000;
 const INPUT_RULE = "must be a string, a list of strings or a list of text parts";
 
 /** OpenAI's clients require every one of these. */
@@ -34,11 +32,13 @@ export const moderationSchema = z.object({
   input: z.union(
     [
       z.string().transform((text) => [text]),
-      boundedArray(z.string(), 1, MAX_INPUTS),
+      boundedArray(z.string(), 1, LIMITS.moderationTexts),
       // The parts are of one input.
-      boundedArray(textPart, 1, MAX_INPUTS).transform((parts) => [parts.map(({ text }) => text).join("\n")]),
+      boundedArray(textPart, 1, LIMITS.moderationTexts).transform((parts) => [
+        parts.map(({ text }) => text).join("\n"),
+      ]),
     ],
-    `${INPUT_RULE}, of 1 to ${MAX_INPUTS} items`,
+    `${INPUT_RULE}, of 1 to ${LIMITS.moderationTexts} items`,
   ),
 });
 
@@ -59,10 +59,10 @@ export function moderationRoutes({ db, safety, workers }: Services): Hono {
   return new Hono().post("/moderations", allow("user"), async (context) => {
     const { input } = validate(moderationSchema, await jsonBody(context), "request");
     const chars = input.reduce((sum, text) => sum + text.length, 0);
-    if (chars > MAX_CHARS) {
+    if (chars > LIMITS.moderationChars) {
       throw new PaddockError(
         "request_too_large",
-        `The input has ${chars} characters, and the limit is ${MAX_CHARS}. Send it in parts.`,
+        `The input has ${chars} characters, and the limit is ${LIMITS.moderationChars}. Send it in parts.`,
       );
     }
     const verdicts = await safety.check(input, { workers, priority: "request", signal: context.req.raw.signal });

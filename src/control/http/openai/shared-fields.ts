@@ -1,15 +1,13 @@
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import type { Format } from "../../../common/prompt/grammar/shape.js";
 import { boundedArray, integerIn } from "../../../common/validation.js";
-import { givenParamsSchema, MAX_CANDIDATES } from "../../catalog/generation-params.js";
+import { givenParamsSchema } from "../../catalog/generation-params.js";
 import type { Ask } from "../../serving/plan.js";
 import { ANY_OBJECT, jsonObject, schemaField } from "../chat-ask.js";
 import { extensionFields, extensionsOf } from "../requests.js";
 import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
-
-/** OpenAI's limit. */
-export const MAX_TOP_LOGPROBS = 20;
 
 /** A field that would change the answer, so it may be present only with a value that asks for nothing. */
 export function unsupported(): z.ZodType {
@@ -56,7 +54,7 @@ export const sharedFields = z.object({
   model: z.string().nullish(),
   stream: z.boolean().nullish(),
   stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
-  n: integerIn(1, MAX_CANDIDATES).nullish(),
+  n: integerIn(1, LIMITS.candidates).nullish(),
   best_of: params.best_of,
   max_input_tokens: params.max_input_tokens,
   stop: stopField,

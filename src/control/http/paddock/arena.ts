@@ -3,8 +3,8 @@ import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { type Context, Hono } from "hono";
 import { z } from "zod";
+import { LIMITS } from "../../../common/limits.js";
 import { boundedArray, integerIn, validate } from "../../../common/validation.js";
-import { MAX_PREPARED } from "../../arena/battles/preparation.js";
 import { preferencePairs, votesCsv } from "../../arena/exports.js";
 import { changeSettings, readSettings, settingsChangeSchema } from "../../arena/settings.js";
 import { allow, callerOf } from "../identify.js";
@@ -16,7 +16,7 @@ const ids = boundedArray(z.string().max(200), 0, 1000)
   .nullish()
   .transform((given) => [...new Set(given)]);
 export const orderSchema = z.strictObject({
-  count: integerIn(1, MAX_PREPARED),
+  count: integerIn(1, LIMITS.preparedBattles),
   models: modelListSchema.nullish(),
   characters: ids,
   chats: ids,

@@ -1,21 +1,18 @@
 import { Hono } from "hono";
 import { z } from "zod";
-import { MAX_NAME_CHARS } from "../../../common/prompt/conversation.js";
+import { LIMITS } from "../../../common/limits.js";
 import { integerIn, validate } from "../../../common/validation.js";
 import { allow, callerOf } from "../identify.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-/** Several pages of typing. */
-const MAX_MESSAGE_CHARS = 8000;
-
-const MESSAGE_RULE = `must be text of 1 to ${MAX_MESSAGE_CHARS} characters`;
-const message = z.string(MESSAGE_RULE).trim().min(1, MESSAGE_RULE).max(MAX_MESSAGE_CHARS, MESSAGE_RULE);
+const MESSAGE_RULE = `must be text of 1 to ${LIMITS.battleMessageChars} characters`;
+const message = z.string(MESSAGE_RULE).trim().min(1, MESSAGE_RULE).max(LIMITS.battleMessageChars, MESSAGE_RULE);
 
 export const openingSchema = z.strictObject({
   character: z.string().max(200),
   message,
-  user_name: z.string().trim().min(1).max(MAX_NAME_CHARS).nullish(),
+  user_name: z.string().trim().min(1).max(LIMITS.nameChars).nullish(),
   greeting: integerIn(0, 1000).nullish(),
 });
 export const continuationSchema = z.strictObject({ message, side: z.enum(["a", "b"]).nullish() });

@@ -2,12 +2,12 @@ import { Hono } from "hono";
 import { z } from "zod";
 
 import type { Failure } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { PRESETS, type Templates } from "../../../common/prompt/formatter.js";
 import { validate } from "../../../common/validation.js";
 import type { WantedArtifact } from "../../catalog/artifacts.js";
 import { defaultParams, type GenerationParams } from "../../catalog/generation-params.js";
 import { chatSchema, toAsk } from "../chaiverse/chat.js";
-import { MAX_SUBMISSION_BYTES } from "../chaiverse/submissions.js";
 import { allow, callerOf } from "../identify.js";
 import { truncationOf, type TruncationInfo } from "../reply-details.js";
 import { jsonBody } from "../requests.js";
@@ -65,7 +65,7 @@ export function draftRoutes(services: Services): Hono {
       context.json({ generation_params: defaultParams(false), formatters: PRESETS } satisfies Defaults),
     )
     .post("/inspect", allow("developer"), async (context) => {
-      const body = await jsonBody(context, MAX_SUBMISSION_BYTES);
+      const body = await jsonBody(context, LIMITS.settingsBytes);
       const { generator, reward, memoryBytes, problem } = await services.drafts.inspect(
         body,
         callerOf(context),

@@ -1,6 +1,7 @@
 import { Hono } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
+import { LIMITS } from "../../../common/limits.js";
 import { timestamp } from "../../../common/time.js";
 import { numberIn, validate } from "../../../common/validation.js";
 import { type Engagement, NO_ENGAGEMENT } from "../../arena/feedback/engagement.js";
@@ -14,12 +15,13 @@ import { modelNameSchema, servingSubmission } from "../names.js";
 import { jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-const MAX_ARMS = 32;
-
 export const changeSchema = z.strictObject({
   weights: z
     .record(modelNameSchema, numberIn(0, 1e9))
-    .refine((weights) => Object.keys(weights).length <= MAX_ARMS, `must name at most ${MAX_ARMS} models`)
+    .refine(
+      (weights) => Object.keys(weights).length <= LIMITS.endpointArms,
+      `must name at most ${LIMITS.endpointArms} models`,
+    )
     .refine((weights) => Object.values(weights).some(Boolean), "must give some model a weight above 0")
     .optional(),
   retention_days: numberIn(0.001, MAX_RETENTION_DAYS).nullish(),

@@ -1,7 +1,6 @@
 import { type Context, Hono } from "hono";
 import { PaddockError } from "../../../common/errors.js";
-import { MAX_CARD_FILE_BYTES } from "../../../common/prompt/cards/card.js";
-import { MAX_CHAT_FILE_BYTES } from "../../../common/prompt/cards/saved-chat.js";
+import { LIMITS } from "../../../common/limits.js";
 import { firstTurnOf } from "../../arena/battles/scenes.js";
 import { allow, callerOf } from "../identify.js";
 import { bodyOf } from "../requests.js";
@@ -23,7 +22,7 @@ export function uploadRoutes(services: Services): Hono {
       context.json({ data: await services.arena.characters.list(callerOf(context)) }),
     )
     .post("/characters", allow("user"), async (context) =>
-      context.json(await services.arena.characters.add(await fileIn(context, MAX_CARD_FILE_BYTES), callerOf(context))),
+      context.json(await services.arena.characters.add(await fileIn(context, LIMITS.cardFileBytes), callerOf(context))),
     )
     .get("/characters/:id", allow("guest"), async (context) => {
       const json = await services.arena.characters.json(context.req.param("id"), callerOf(context));
@@ -41,7 +40,7 @@ export function uploadRoutes(services: Services): Hono {
     .post("/chats", allow("developer"), async (context) =>
       context.json(
         await services.arena.chats.add(
-          await fileIn(context, MAX_CHAT_FILE_BYTES),
+          await fileIn(context, LIMITS.chatFileBytes),
           context.req.query("character"),
           callerOf(context),
         ),

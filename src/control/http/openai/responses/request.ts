@@ -1,9 +1,9 @@
 import { z } from "zod";
-import { MAX_MESSAGES, type Message } from "../../../../common/prompt/conversation.js";
+import { LIMITS } from "../../../../common/limits.js";
+import type { Message } from "../../../../common/prompt/conversation.js";
 import type { Format } from "../../../../common/prompt/grammar/shape.js";
 import { isRecord } from "../../../../common/text.js";
 import { boundedArray, defined, integerIn } from "../../../../common/validation.js";
-import { MAX_TOKENS } from "../../../catalog/generation-params.js";
 import type { Ask } from "../../../serving/plan.js";
 import {
   ANY_OBJECT,
@@ -50,14 +50,14 @@ export const responseSchema = z.object({
   model: z.string().nullish(),
   input: z.preprocess(
     (input) => (typeof input === "string" ? [{ role: "user", content: input }] : input),
-    boundedArray(itemSchema, 1, MAX_MESSAGES),
+    boundedArray(itemSchema, 1, LIMITS.messages),
   ),
   instructions: z.string().nullish(),
   previous_response_id: nameField.nullish(),
   stream: z.boolean().nullish(),
   store: z.boolean().nullish(),
   background: z.boolean().nullish(),
-  max_output_tokens: integerIn(1, MAX_TOKENS).nullish(),
+  max_output_tokens: integerIn(1, LIMITS.tokens).nullish(),
   truncation: z.enum(["auto", "disabled"]).nullish(),
   tools: toolList(z.object({ type: z.literal("function", "only function tools are supported"), ...functionFields })),
   tool_choice: z
@@ -116,7 +116,7 @@ export function askOf(body: ResponseBody, items: readonly Item[]): Ask {
     params: {
       ...samplerParams(body),
       max_output_tokens,
-      max_input_tokens: body.truncation === "auto" ? MAX_TOKENS : undefined,
+      max_input_tokens: body.truncation === "auto" ? LIMITS.tokens : undefined,
     },
     limits: "chosen",
     stream: Boolean(body.stream ?? body.background),

@@ -1,7 +1,7 @@
 import { type Context, Hono } from "hono";
 import { LRUCache } from "lru-cache";
 import { PaddockError, toFailure } from "../../../../common/errors.js";
-import { MAX_MESSAGES } from "../../../../common/prompt/conversation.js";
+import { LIMITS } from "../../../../common/limits.js";
 import { HOUR_MS } from "../../../../common/time.js";
 import { validate } from "../../../../common/validation.js";
 import type { Reply } from "../../../serving/reply.js";
@@ -38,7 +38,7 @@ export function responseRoutes(services: Services): Hono {
   async function create(context: Context): Promise<Response> {
     const body = validate(responseSchema, await jsonBody(context), "response request");
     const previous = body.previous_response_id ? stored(context, body.previous_response_id) : undefined;
-    const items = [...(previous?.items ?? []), ...(previous?.run.items() ?? []), ...body.input].slice(-MAX_MESSAGES);
+    const items = [...(previous?.items ?? []), ...(previous?.run.items() ?? []), ...body.input].slice(-LIMITS.messages);
     const isDetached = Boolean(body.background && !body.stream);
     const { id, model, replies, close } = await openExchange(context, services, {
       name: body.model,

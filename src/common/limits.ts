@@ -1,0 +1,99 @@
+/** How large, deep or frequent an input may be. docs/limits.md is the same table, and a test keeps the two equal. */
+export const LIMITS = {
+  /** A million tokens of English. */
+  bodyBytes: 4 << 20,
+  /** Room for a large picture to start from. */
+  imageBodyBytes: 32 << 20,
+  /** Room for the longest templates and stop words. It is stored, and read at every poll. */
+  settingsBytes: 256 << 10,
+  /** Twice what the deepest schema that is accepted needs. Deeper data would overflow the stack of whatever walks it. */
+  bodyNesting: 256,
+  /** Role-play chats reach a few thousand. */
+  messages: 20_000,
+  contentParts: 1000,
+  /** A name is repeated in every message of a prompt. */
+  nameChars: 200,
+  /** Each prompt takes a place in the worker's queue. */
+  prompts: 64,
+  /** OpenAI's limit. */
+  texts: 2048,
+  /** Tokenizing takes a hundred times a text's size in memory. */
+  tokenizeChars: 1 << 20,
+  moderationTexts: 1000,
+  /** About twenty seconds of a laptop's time. */
+  moderationChars: 200_000,
+  /** Half an hour of speech. OpenAI takes 4,096. */
+  speechChars: 32_000,
+  /** Several pages of typing. */
+  battleMessageChars: 8000,
+
+  /** Beyond any model's context; the model's own limit is checked once it is known. */
+  tokens: 10_000_000,
+  candidates: 128,
+  /** OpenAI's limit. */
+  topLogprobs: 20,
+  /** Every token is compared with every stop word. SillyTavern sends a few dozen short ones. */
+  stopWords: 256,
+  stopWordChars: 256,
+  /** Published lists of clichés have a few hundred, and bans by token a few thousand. */
+  bannedStrings: 2000,
+  biasedTokens: 20_000,
+
+  /** These repeat for every message. */
+  messageTemplateChars: 1000,
+  /** Room for a long system prompt inside a template. */
+  sectionTemplateChars: 16_000,
+  /** Twice the largest request, for a whole prompt and for any value on the way to one. */
+  templateOutputChars: 8 << 20,
+  /** A thousand tools take a few thousand steps. */
+  goTemplateSteps: 1_000_000,
+  /** Real templates render thousands of messages in milliseconds; a repository's own may loop forever. */
+  jinjaRenderMs: 2000,
+  /** Agents with many plug-ins offer a few hundred. */
+  tools: 1024,
+  /** OpenAI allows 10 levels and 5,000 properties. */
+  schemaNesting: 64,
+  schemaRules: 50_000,
+  schemaCompileMs: 2000,
+  patternChars: 2000,
+  /** A grammar for all of C takes 2 KB. */
+  grammarChars: 256 << 10,
+
+  /** Two hours of 16 kHz WAV, or four of MP3. */
+  recordingBytes: 256 << 20,
+  /** A working day's meeting. A few kilobytes of FLAC can hold hours of silence. */
+  recordingHours: 8,
+  /** A 4K picture. */
+  cardFileBytes: 32 << 20,
+  /** Thousands of long messages, each with its swipes. */
+  chatFileBytes: 32 << 20,
+  /** A config with every template inline has 10 KB. */
+  modelConfigBytes: 1 << 20,
+  /** LocalAI's own index has 2.4 MB. */
+  galleryBytes: 16 << 20,
+  archiveEntries: 10_000,
+  /** Weights hardly compress, and text by a factor of ten. */
+  archiveExpansion: 100,
+
+  /** Running and waiting together. Past this, a caller is better served by a quick refusal than by the wait. */
+  workerRequests: 128,
+  /** They take turns, a window or a sentence at a time, and each holds a few megabytes. */
+  mediaRequests: 32,
+  /** As many as vLLM runs at once by default. */
+  outsideRequests: 256,
+  /** Far more than one machine can build in a day. */
+  pendingSubmissions: 256,
+  queuedInstalls: 256,
+  /** A person waits for one battle at a time, in a few tabs at most. */
+  battlesAtOnce: 4,
+  /** Queued and ready together. That is hours of a laptop's work, and days of voting. */
+  preparedBattles: 5000,
+  /** Chai's own blends have up to about ten. */
+  blendMembers: 32,
+  /** Every retirement check reads them all. */
+  endpoints: 256,
+  endpointArms: 32,
+  /** Every draw reads them all. */
+  competitions: 256,
+  competitionEntries: 1000,
+} as const;
