@@ -108,6 +108,9 @@ export function toFailure(error: unknown): Failure {
       message: `The disk is full (${rootCause(error)}). Free some space or tear down unused submissions, then try again.`,
     };
   }
+  if (systemCode(error) === "ENAMETOOLONG") {
+    return { code: "invalid_request", message: "A name is too long for the file system. Use a shorter one." };
+  }
   if (error instanceof Error && error.name === "AbortError") return { code: "cancelled", message: "It was cancelled." };
   return { code: "internal", message: rootCause(error) };
 }

@@ -11,7 +11,7 @@ import {
   promptText,
   type TokenCounter,
 } from "./conversation.js";
-import { Fence } from "./fence.js";
+import { renderFenced } from "./fence.js";
 import { argumentsOf, callsAsText } from "./tools.js";
 
 const callRender = new Script("render()");
@@ -134,17 +134,18 @@ export class ChatTemplate {
 
   private run(messages: readonly Message[], { tools, templateOptions }: Scene): Prompt {
     const { bos: bos_token, eos: eos_token, pattern } = this.special;
-    const fence = new Fence(pattern);
-    const given = fence.around({
+    const data = {
       ...templateOptions,
       messages: messages.map(forTemplate),
       tools: tools?.map(({ name, description = "", parameters }) => ({
         type: "function",
         function: { name, description, parameters },
       })),
+    };
+    return renderFenced(pattern, data, (given) => {
+      this.timedScope.render = () =>
+        this.template.render({ ...given, add_generation_prompt: true, bos_token, eos_token });
+      return callRender.runInContext(this.timedScope, { timeout: LIMITS.jinjaRenderMs }) as string;
     });
-    this.timedScope.render = () =>
-      this.template.render({ ...given, add_generation_prompt: true, bos_token, eos_token });
-    return fence.split(callRender.runInContext(this.timedScope, { timeout: LIMITS.jinjaRenderMs }) as string);
   }
 }

@@ -62,6 +62,16 @@ export function promptText(prompt: Prompt): string {
   return prompt.map((segment) => segment.text).join("");
 }
 
+/** The last `maxChars` characters. */
+export function promptEnd(prompt: Prompt, maxChars: number): Prompt {
+  let surplus = promptText(prompt).length - maxChars;
+  return prompt.map(({ text, inserted }) => {
+    const kept = text.slice(Math.max(0, surplus));
+    surplus -= text.length;
+    return { text: kept, inserted };
+  });
+}
+
 export type TokenCounter = (prompt: Prompt) => number;
 
 /** One way to write one conversation as a prompt, and what each part costs in tokens, its template included. */

@@ -1,19 +1,26 @@
+// Keeps users' text from becoming special tokens in a template that may do anything with it.
 import { randomInt } from "node:crypto";
 import { isRecord } from "../text.js";
 import type { Prompt } from "./conversation.js";
 
-/** Hides the spellings of special tokens in users' text while a template runs, so that they come out as plain text. */
-export class Fence {
+/** How the special tokens of well-known models are spelt. */
+export const WELL_KNOWN_SPECIAL =
+  /<[|｜][^\s<>]{1,40}[|｜]>|<\/?(?:s|bos|eos|(?:start|end)_of_turn)>|\[\/?(?:INST|SYSTEM_PROMPT)\]/g;
+/** From a text's first opening bracket to its last. With those hidden, no piece of it can begin a token. */
+const BRACKETS = /[<[](?:[^]*[<[])?/g;
+
+/** Hides what `pattern` matches while a template runs, so that it comes out as inserted text. */
+class Fence {
   /** No user can guess it, and changing its letter case or quoting it leaves it as it is. */
   private readonly secret = String(randomInt(2 ** 46, 2 ** 47));
-  private readonly spellings: string[] = [];
+  readonly hidden: string[] = [];
 
   constructor(private readonly pattern: RegExp) {}
 
   /** A copy of JSON data, without its undefined members. */
   around<T>(data: T): T {
     if (typeof data === "string") {
-      return data.replace(this.pattern, (spelling) => `~${this.secret}~${this.spellings.push(spelling) - 1}~`) as T;
+      return data.replace(this.pattern, (text) => `~${this.secret}~${this.hidden.push(text) - 1}~`) as T;
     }
     if (Array.isArray(data)) return data.map((item: unknown) => this.around(item)) as T;
     if (!isRecord(data)) return data;
@@ -25,7 +32,30 @@ export class Fence {
     return output
       .split(new RegExp(`~${this.secret}~(\\d+)~`))
       .map((text, index) =>
-        index % 2 ? { text: this.spellings[Number(text)] ?? "", inserted: true } : { text, inserted: false },
+        index % 2 ? { text: this.hidden[Number(text)] ?? "", inserted: true } : { text, inserted: false },
       );
   }
+}
+
+/**
+ * Renders `data`, of which no text counts as a token that `special` matches.
+ *
+ * Hiding whole spellings is not enough, since a template that joins, cuts or lower-cases texts can make one from pieces.
+ * Hiding every bracket is, but templates look for tags such as `</think>`. So it takes the first way wherever both give
+ * the same special tokens.
+ */
+export function renderFenced<T>(special: RegExp, data: T, render: (data: T) => string): Prompt {
+  const [light, strict] = [new Fence(special), new Fence(new RegExp(`${BRACKETS.source}|${special.source}`, "g"))];
+  const [faithful, withoutBrackets] = [light.split(render(light.around(data))), strict.around(data)];
+  if (strict.hidden.length === 0) return faithful;
+  const safe = strict.split(render(withoutBrackets));
+  const tokensIn = (prompt: Prompt): string =>
+    prompt.flatMap(({ text, inserted }) => (inserted ? [] : (text.match(special) ?? []))).join("\0");
+  return tokensIn(faithful) === tokensIn(safe) ? faithful : safe;
+}
+
+/** The same where the special tokens are not known. */
+export function renderWithoutBrackets<T>(data: T, render: (data: T) => string): Prompt {
+  const fence = new Fence(BRACKETS);
+  return fence.split(render(fence.around(data)));
 }

@@ -1,5 +1,5 @@
 import type { Failure } from "../errors.js";
-import type { Conversation } from "../prompt/conversation.js";
+import type { Conversation, Prompt } from "../prompt/conversation.js";
 import type { Formatter } from "../prompt/formatter.js";
 import type { GoFormatter } from "../prompt/go/layout.js";
 import type { ReplyShape, ReplySyntax } from "../prompt/grammar/shape.js";
@@ -54,7 +54,9 @@ export type WorkerStarted = { type: "ready"; port: number; loaded?: Loaded } | F
 
 export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: Formatter | GoFormatter };
 
-export type PromptInput = ChatInput | { kind: "text"; text: string } | { kind: "tokens"; tokens: number[] };
+/** Special tokens count in all of `text`, unless it is also given as `segments`. */
+export type TextInput = { kind: "text"; text: string; segments?: Prompt };
+export type PromptInput = ChatInput | TextInput | { kind: "tokens"; tokens: number[] };
 
 /** The steps that narrow the choice of a token, in their default order, by llama.cpp's names. */
 export const SAMPLER_STEPS = ["temperature", "top_k", "top_p", "min_p", "typ_p", "xtc"] as const;

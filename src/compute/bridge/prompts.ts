@@ -6,7 +6,9 @@ import {
   type Message,
   type Prompt,
   promptText,
+  type Segment,
 } from "../../common/prompt/conversation.js";
+import { WELL_KNOWN_SPECIAL } from "../../common/prompt/fence.js";
 import { formatterLayout } from "../../common/prompt/formatter-layout.js";
 import { goCallSyntax, goLayout } from "../../common/prompt/go/layout.js";
 import { grammarOf } from "../../common/prompt/grammar/shape.js";
@@ -20,8 +22,6 @@ import { THOUGHT_START } from "../../common/reply/markers.js";
 const BYTES_PER_TOKEN = 4;
 /** What a chat template adds to a message. */
 const TURN_TOKENS = 5;
-/** How the special tokens of well-known models are spelt. */
-const SPECIAL = /<[|｜][^\s<>]{1,40}[|｜]>|<\/?(?:s|bos|eos|(?:start|end)_of_turn)>|\[\/?(?:INST|SYSTEM_PROMPT)\]/g;
 
 export interface OutsidePrompt {
   accepted: Accepted;
@@ -32,9 +32,19 @@ export interface OutsidePrompt {
 
 const tokensIn = (text: string): number => Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
 const count = (prompt: Prompt): number => tokensIn(promptText(prompt));
-/** The back end would read such a spelling as the token, so a zero-width space breaks it. */
-const defused = (text: string): string =>
-  text.replace(SPECIAL, (spelling) => `${spelling[0]}\u200b${spelling.slice(1)}`);
+/** The places where a spelling begins, even inside another. */
+const SPECIAL_START = new RegExp(`(?=${WELL_KNOWN_SPECIAL.source})`, "g");
+
+/** The back end would read a spelling that begins in a user's text as the token, so a zero-width space breaks it. */
+function defused(prompt: Prompt): string {
+  const [text, pieces] = [promptText(prompt), [] as string[]];
+  let [from, index, end] = [0, -1, 0];
+  for (const { index: at } of text.matchAll(SPECIAL_START)) {
+    while (end <= at) end += (prompt[++index] as Segment).text.length;
+    if (prompt[index]?.inserted) pieces.push(text.slice(from, (from = at + 1)));
+  }
+  return [...pieces, text.slice(from)].join("\u200b");
+}
 
 function messagesOf({ memory, example, messages, opening }: Conversation): NonNullable<OutsidePrompt["messages"]> {
   const system = [memory, example].filter(Boolean).join("\n");
@@ -42,7 +52,7 @@ function messagesOf({ memory, example, messages, opening }: Conversation): NonNu
     ...(system ? [{ role: "system" as const, content: system }] : []),
     ...messages,
     ...(opening ? [{ role: "assistant" as const, content: opening }] : []),
-  ].map(({ role, content }) => ({ role, content: defused(content) }));
+  ].map(({ role, content }) => ({ role, content: defused([{ text: content, inserted: true }]) }));
 }
 
 const MESSAGES: Layout = {
@@ -59,16 +69,14 @@ function chatPrompt({ conversation, formatter }: ChatInput, budget?: Budget): Ou
     formatter === "auto"
       ? MESSAGES
       : "slots" in formatter
-        ? goLayout(formatter, SPECIAL, count)
+        ? goLayout(formatter, WELL_KNOWN_SPECIAL, count)
         : formatterLayout(formatter, conversation, count);
   const cut = budget && truncate(conversation, layout, budget);
   const ownCalls = go && goCallSyntax(go, conversation);
   const kept = (ownCalls ? (each: Conversation) => each : toolsAsText)(cut?.conversation ?? conversation);
   const opening =
     kept.opening && formatter !== "auto" ? [{ text: (go ? "" : " ") + kept.opening, inserted: true }] : [];
-  const prompt = [...layout.render(kept), ...opening]
-    .map(({ text, inserted }) => (inserted ? defused(text) : text))
-    .join("");
+  const prompt = defused([...layout.render(kept), ...opening]);
   const truncation =
     cut && cut.truncation.droppedMessages + cut.truncation.shortened.length > 0 ? cut.truncation : undefined;
   const syntax = {
@@ -103,6 +111,9 @@ export function outsidePrompt(
       `${label} runs outside paddock, so it takes no token ids and cannot score a prompt. Send text alone.`,
     );
   }
-  const prompt = input.kind === "chat" ? chatPrompt(input, inputBudget) : textPrompt(input.text, inputBudget);
+  const prompt =
+    input.kind === "chat"
+      ? chatPrompt(input, inputBudget)
+      : textPrompt(input.segments ? defused(input.segments) : input.text, inputBudget);
   return { ...prompt, grammar: shape && toGbnf(grammarOf(shape, prompt.accepted.syntax)) };
 }

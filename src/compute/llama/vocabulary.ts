@@ -1,6 +1,7 @@
 import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
 import type { SpecialTokens } from "../../common/prompt/chat-template.js";
 import type { Prompt } from "../../common/prompt/conversation.js";
+import { WELL_KNOWN_SPECIAL } from "../../common/prompt/fence.js";
 import { MARKERS } from "../../common/reply/markers.js";
 import { llama, type Pointer } from "./api.js";
 import type { Model } from "./model.js";
@@ -28,6 +29,8 @@ export class Vocabulary {
   private readonly nfc: boolean;
   private readonly rules: SplitRules;
   private readonly controlTokens = new Set<number>();
+  /** What only a template may write: those, and the turn markers that a tokenizer does not call special, as DeepSeek's. */
+  private readonly reserved = new Map<number, string>();
   /** For a Unigram tokenizer, whose fallback to bytes libllama lacks. */
   private readonly fallback?: { characters: Set<string>; bytes: number[] };
   private scratch = Buffer.alloc(256);
@@ -54,9 +57,13 @@ export class Vocabulary {
       if (attributes & ATTRIBUTES.control) {
         this.controlTokens.add(token);
         this.specialIds.set(this.text([token]), token);
+        this.reserved.set(token, this.text([token]));
       } else if (attributes & ATTRIBUTES.userDefined) {
+        const spelling = this.text([token]);
+        if (this.endTokens.has(token) || spelling.match(WELL_KNOWN_SPECIAL)?.[0] === spelling)
+          this.reserved.set(token, spelling);
         // libllama finds the others itself.
-        if (spacePrefix || this.fallback || left.has(token) || right.has(token)) added.set(this.text([token]), token);
+        else if (spacePrefix || this.fallback || left.has(token) || right.has(token)) added.set(spelling, token);
       } else if (this.fallback && attributes & ATTRIBUTES.byte) {
         this.fallback.bytes[this.bytes(token)[0] as number] = token;
       } else if (attributes & ATTRIBUTES.normal) this.fallback?.characters.add(this.text([token]));
@@ -73,9 +80,10 @@ export class Vocabulary {
     const separator = this.trailingToken === undefined ? [] : [this.trailingToken];
     this.pairSeparator = isWordPiece ? separator : [...separator, ...separator];
     const spell = (token: number): string => (token === NO_TOKEN ? "" : this.text([token]));
-    this.special = { bos: spell(bos), eos: spell(eos), pattern: patternOf(this.specialIds.keys()) };
+    const ids = new Map([...this.reserved].map(([token, spelling]) => [spelling, token]));
+    this.special = { bos: spell(bos), eos: spell(eos), pattern: patternOf(ids.keys()) };
     this.rules = {
-      special: { ids: this.specialIds, pattern: this.special.pattern },
+      special: { ids, pattern: this.special.pattern },
       added: { ids: added, pattern: patternOf(added.keys()) },
       left,
       right,
@@ -116,13 +124,13 @@ export class Vocabulary {
   }
 
   private encodePlain(text: string): number[] {
-    if (this.fallback) return this.encodeWithBytes(text, this.fallback);
-    // RWKV's tokenizer, for one, matches a special token's spelling like any other word.
-    return this.tokenize(this.nfc ? text.normalize("NFC") : text).flatMap((token) => {
-      const spelling = this.controlTokens.has(token) ? this.text([token]) : undefined;
-      return spelling && text.includes(spelling)
-        ? [...spelling].flatMap((character) => this.tokenize(character))
-        : token;
+    const normal = this.nfc && !this.fallback ? text.normalize("NFC") : text;
+    const encode = (piece: string): number[] =>
+      this.fallback ? this.encodeWithBytes(piece, this.fallback) : this.tokenize(piece);
+    // libllama matches an added token anywhere, and RWKV's tokenizer a special one like any other word.
+    return encode(normal).flatMap((token) => {
+      const spelling = this.reserved.get(token);
+      return spelling && normal.includes(spelling) ? [...spelling].flatMap(encode) : token;
     });
   }
 

@@ -1,6 +1,13 @@
 import { PaddockError } from "../../common/errors.js";
 import { ChatTemplate } from "../../common/prompt/chat-template.js";
-import type { CallSyntax, Conversation, Layout, Message, Prompt } from "../../common/prompt/conversation.js";
+import {
+  type CallSyntax,
+  type Conversation,
+  type Layout,
+  type Message,
+  type Prompt,
+  promptEnd,
+} from "../../common/prompt/conversation.js";
 import { formatterLayout } from "../../common/prompt/formatter-layout.js";
 import { goCallSyntax, goLayout } from "../../common/prompt/go/layout.js";
 import type { ReplySyntax } from "../../common/prompt/grammar/shape.js";
@@ -56,7 +63,7 @@ export class Prompter {
     }
     const prompt =
       input.kind === "text"
-        ? [{ text: input.text, inserted: false }]
+        ? (input.segments ?? [{ text: input.text, inserted: false }])
         : this.layout(input.conversation, input.formatter).render(input.conversation);
     this.requirePlausibleSize(prompt);
     return { prompt, tokens: this.encode(prompt, input) };
@@ -128,7 +135,15 @@ export class Prompter {
 
   private endOf(input: Exclude<PromptInput, { kind: "chat" }>, limit: number): EncodedPrompt {
     const maxChars = limit * this.vocabulary.maxTokenChars;
-    const end = this.whole(input.kind === "text" ? { ...input, text: input.text.slice(-maxChars) } : input);
+    const end = this.whole(
+      input.kind === "text"
+        ? {
+            ...input,
+            text: input.text.slice(-maxChars),
+            segments: input.segments && promptEnd(input.segments, maxChars),
+          }
+        : input,
+    );
     if (end.tokens.length <= limit && (input.kind === "tokens" || input.text.length <= maxChars)) return end;
     return {
       ...this.fromTokens(this.lastTokens(end.tokens, limit)),

@@ -1,7 +1,8 @@
 // What a model's own settings make of a request's input.
 import { PaddockError } from "../../common/errors.js";
 import { KIND_NAMES } from "../../common/checkpoint/summary.js";
-import { type Conversation, toConversation } from "../../common/prompt/conversation.js";
+import { type Conversation, promptText, toConversation } from "../../common/prompt/conversation.js";
+import { renderWithoutBrackets } from "../../common/prompt/fence.js";
 import { type FormatterChoice, resolveFormatter } from "../../common/prompt/formatter.js";
 import { promptData, SlotTemplate } from "../../common/prompt/go/slots.js";
 import type { ReplyShape } from "../../common/prompt/grammar/shape.js";
@@ -36,8 +37,12 @@ export function inputFor(member: Member, { input }: Ask): PromptInput {
     input.kind === "edit" ? (["edit", input.instruction] as const) : (["completion", ""] as const);
   const source = input.kind === "text" && input.isRaw ? undefined : local?.slots[slot];
   if (source) {
-    const data = promptData({ Input: input.text, Instruction, SystemPrompt: local?.systemPrompt ?? "" });
-    return { kind: "text", text: new SlotTemplate(slot, source).render(data) };
+    const given = { Input: input.text, Instruction };
+    const render = (fields: typeof given): string =>
+      new SlotTemplate(slot, source).render(promptData({ ...fields, SystemPrompt: local?.systemPrompt ?? "" }));
+    if (input.kind === "text") return { kind: "text", text: render(given) };
+    const segments = renderWithoutBrackets(given, render);
+    return { kind: "text", text: promptText(segments), segments };
   }
   if (input.kind === "text") return { kind: "text", text: input.text };
   return chatInput(member, toConversation([{ role: "user", content: `${Instruction}\n\n${input.text}`.trim() }]));

@@ -1,6 +1,6 @@
 import { CALL_START } from "../../reply/markers.js";
 import type { CallSyntax, Conversation, Layout, Message, Prompt, TokenCounter, Tool } from "../conversation.js";
-import { Fence } from "../fence.js";
+import { renderFenced } from "../fence.js";
 import { callsAsText } from "../tools.js";
 import { toJson } from "./print.js";
 import { functionData, messageData, promptData, type Slot, SlotTemplate, type TemplateSource } from "./slots.js";
@@ -91,15 +91,10 @@ export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: 
       .join("\n");
   }
 
-  function render(conversation: Conversation): Prompt {
-    const fence = new Fence(specialPattern);
-    const { memory, example, messages, tools, templateOptions: options = {} } = fence.around(conversation);
+  function textOf(conversation: Conversation): string {
+    const { memory, example, messages, tools, templateOptions: options = {} } = conversation;
     const system = [memory, example].filter(Boolean).join("\n");
-    const hidesCalls = slots.chat_message && !slots.chat_message.text.includes(".FunctionCall");
-    const all: Message[] = [
-      ...(system ? [{ role: "system" as const, content: system }] : []),
-      ...(hidesCalls ? callsAsText(messages) : messages),
-    ];
+    const all: Message[] = [...(system ? [{ role: "system" as const, content: system }] : []), ...messages];
     const turns = all.map((message, index) => turn(message, index, index === all.length - 1));
     const Input = (perMessage ? turns.filter(Boolean) : turns).join(separator);
     const answer =
@@ -111,11 +106,19 @@ export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: 
       Functions: [...(tools ?? []), ...(answer ? [answer] : [])].map(functionData),
       ReasoningEffort: typeof options.reasoning_effort === "string" ? options.reasoning_effort : "",
       Metadata: new StringMap(
-        Object.entries((options.metadata ?? {}) as Record<string, unknown>).map(([key, value]) => [key, String(value)]),
+        Object.entries((options.metadata ?? {}) as Record<string, unknown>).map(([key, value]) => [
+          key,
+          typeof value === "string" ? value : JSON.stringify(value),
+        ]),
       ),
     });
-    return fence.split(((tools && withFunctions) ?? chat)?.render(data) ?? Input);
+    return ((tools && withFunctions) ?? chat)?.render(data) ?? Input;
   }
+
+  const hidesCalls = slots.chat_message && !slots.chat_message.text.includes(".FunctionCall");
+  // Calls become text first, since that decodes the escapes in their arguments.
+  const render = ({ messages, ...scene }: Conversation): Prompt =>
+    renderFenced(specialPattern, { ...scene, messages: hidesCalls ? callsAsText(messages) : messages }, textOf);
 
   const messageTokens = (message: Message): number =>
     count([{ text: turn(message, 1, false) + separator, inserted: false }]);

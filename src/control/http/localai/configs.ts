@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { type Context, Hono } from "hono";
 import { stringify } from "yaml";
 import { fileSize } from "../../../common/disk.js";
@@ -57,7 +56,7 @@ export function configRoutes({ folder }: Services): Hono {
     })
     .post("/models/import", allow("admin"), async (context) => {
       const { name, text } = await configIn(context, folder.place);
-      if ((await ownConfig(folder, name)) || (await fileSize(join(folder.path, configFileOf(name)))) !== undefined) {
+      if ((await ownConfig(folder, name)) || (await fileSize(pathIn(folder.path, configFileOf(name)))) !== undefined) {
         throw new PaddockError(
           "conflict",
           `There is already a config for ${name}. Change it with POST /models/edit/${name}.`,

@@ -3,7 +3,7 @@ import { createWriteStream } from "node:fs";
 import { extname } from "node:path";
 import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { Busboy } from "@fastify/busboy";
+import { Busboy, type BusboyInstance } from "@fastify/busboy";
 import type { Context } from "hono";
 import { PaddockError, rootCause, systemCode } from "../../../common/errors.js";
 
@@ -16,6 +16,17 @@ export interface Upload {
   fields: Record<string, string | string[]>;
 }
 
+function formParser(contentType: string): BusboyInstance | undefined {
+  try {
+    return /^multipart\//i.test(contentType)
+      ? new Busboy({ headers: { "content-type": contentType }, limits: LIMITS })
+      : undefined;
+  } catch {
+    // It has no usable boundary.
+    return undefined;
+  }
+}
+
 /** Streams the form's one file to `stem`, plus its own extension, which outside back ends go by. */
 export async function receiveUpload({ req }: Context, stem: string, maxBytes: number): Promise<Upload> {
   const tooLarge = new PaddockError(
@@ -23,13 +34,12 @@ export async function receiveUpload({ req }: Context, stem: string, maxBytes: nu
     `The upload is larger than the limit of ${maxBytes / 2 ** 20} MB. Compress or split it, or raise UPLOAD_LIMIT.`,
   );
   if (Number(req.header("content-length")) > maxBytes) throw tooLarge;
-  const contentType = req.header("content-type") ?? "";
-  if (!/^multipart\/form-data;.*boundary=/i.test(contentType) || !req.raw.body) {
+  const form = formParser(req.header("content-type") ?? "");
+  if (!form || !req.raw.body) {
     throw new PaddockError("invalid_request", `The request is not a form. ${FORM_RULE}`);
   }
   const fields = new Map<string, string | string[]>();
   const written: Promise<string>[] = [];
-  const form = new Busboy({ headers: { "content-type": contentType }, limits: LIMITS });
   const failed = new AbortController();
   form.on("field", (name, value) =>
     fields.set(name, name.endsWith("[]") ? [fields.get(name) ?? [], value].flat() : value),
