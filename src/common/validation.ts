@@ -1,13 +1,18 @@
 import { inspect } from "node:util";
 import { z } from "zod";
 import { type ErrorCode, InvalidInput, type Problem } from "./errors.js";
+import { isSecretKey, withoutSecrets } from "./secrets.js";
 
 /** More problems than this in one input have a common cause, and listing them would bury it. */
 const MAX_PROBLEMS = 20;
-const SECRET_KEY = /^hf_|(^|_)(auth|key|secret|password)(_|$)/i;
 
 function show(value: unknown): string {
-  return inspect(value, { depth: 1, maxArrayLength: 4, maxStringLength: 60, breakLength: Infinity }).slice(0, 120);
+  return inspect(withoutSecrets(value, 1), {
+    depth: 1,
+    maxArrayLength: 4,
+    maxStringLength: 60,
+    breakLength: Infinity,
+  }).slice(0, 120);
 }
 
 function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): Problem[] {
@@ -24,7 +29,7 @@ function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): Problem[
     if (meant) return meant.flatMap((inner) => describe(inner, path));
   }
   if (issue.input === undefined) return [{ field: name(), message: `${name()} is required` }];
-  const hidden = path.length === 0 || SECRET_KEY.test(String(path.at(-1)));
+  const hidden = path.length === 0 || isSecretKey(String(path.at(-1)));
   const given = hidden ? "" : ` (got ${show(issue.input)})`;
   return [{ field: name(), message: `${name()}: ${issue.message.replace(/^Invalid input: /, "")}${given}` }];
 }
@@ -52,7 +57,9 @@ export function defined<T extends object>(values: T): { [K in keyof T]?: NonNull
 
 export function numberIn(min: number, max: number): z.ZodNumber {
   const rule = max === Infinity ? `must be a number of at least ${min}` : `must be a number from ${min} to ${max}`;
-  return z.number(rule).min(min, rule).max(max, rule);
+  const atLeast = z.number(rule).min(min, rule);
+  // JSON Schema cannot say Infinity.
+  return max === Infinity ? atLeast : atLeast.max(max, rule);
 }
 
 export function integerIn(min: number, max: number): z.ZodNumber {

@@ -133,6 +133,10 @@ export class HubRepository {
     deadline: AbortSignal = AbortSignal.timeout(this.access.timeoutMs),
   ): Promise<Response> {
     const { token, endpoint } = this.access;
+    // `fetch` would refuse it in words that hold the password.
+    if (/^[^/]*\/\/[^/]*@/.test(endpoint)) {
+      throw new PaddockError("source_access_denied", "HF_ENDPOINT holds a login. Remove it, and set HF_TOKEN.");
+    }
     if (token && !/^[\x21-\x7e]+$/.test(token)) {
       throw new PaddockError("source_access_denied", "The hub token holds spaces or other symbols. Copy it again.");
     }
@@ -146,9 +150,10 @@ export class HubRepository {
 
   private async refusal(response: Response): Promise<Error> {
     const { status, headers } = response;
-    const said = (headers.get("x-error-message") ?? (await response.text())).replace(/\s+/g, " ").trim().slice(0, 200);
-    const answer = `HTTP ${status}${said && `: ${said}`}`;
     const { endpoint, token } = this.access;
+    const text = headers.get("x-error-message") ?? (await response.text());
+    const said = (token ? text.replaceAll(token, "…") : text).replace(/\s+/g, " ").trim().slice(0, 200);
+    const answer = `HTTP ${status}${said && `: ${said}`}`;
     if (headers.get("x-error-code") === "GatedRepo") {
       return new PaddockError(
         "source_access_denied",

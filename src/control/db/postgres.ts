@@ -92,11 +92,13 @@ export async function openPostgres(url: string): Promise<OpenDatabase> {
   // The next query on a broken connection reports it.
   pool.on("error", () => undefined).on("connect", (client) => client.on("error", () => undefined));
   const names = new Map<string, string>();
-  const connect = (): Promise<PostgresPoolClient> =>
-    pool.connect().then(
-      (client) => adapted(client, names),
-      (error: unknown) => Promise.reject(unreachable(error)),
-    );
+  async function connect(): Promise<PostgresPoolClient> {
+    try {
+      return adapted(await pool.connect(), names);
+    } catch (error) {
+      throw unreachable(error);
+    }
+  }
   const db = new Kysely<Tables>({
     dialect: new Dialect({ pool: { connect, end: () => pool.end() } }),
     plugins: [new HandleEmptyInListsPlugin({ strategy: replaceWithNoncontingentExpression })],

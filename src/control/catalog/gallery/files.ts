@@ -5,13 +5,14 @@ import { digestOf, hashFile } from "../../../common/digest.js";
 import { fileSize, requireDiskSpace } from "../../../common/disk.js";
 import { PaddockError } from "../../../common/errors.js";
 import { withRetries } from "../../../common/hub/retries.js";
+import { shownUri } from "../../../common/secrets.js";
 import { validate } from "../../../common/validation.js";
 import type { RemoteFile } from "../folder/config-schema.js";
 import { pathIn } from "../folder/paths.js";
 import { parseYaml } from "../folder/yaml.js";
 import { isArchive, unpack } from "./archives.js";
 import { openUri, type Reach, readUri } from "./remote.js";
-import { ollamaModelOf, shownUri } from "./uri.js";
+import { ollamaModelOf } from "./uri.js";
 
 export interface Fetching extends Reach {
   folder: string;

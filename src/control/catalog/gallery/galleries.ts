@@ -2,12 +2,13 @@ import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { listSome, PaddockError, toFailure } from "../../../common/errors.js";
 import type { HubAccess } from "../../../common/hub/repository.js";
+import { shownUri } from "../../../common/secrets.js";
 import { isRecord } from "../../../common/text.js";
 import type { Database } from "../../db/schema.js";
 import { readValues, writeValues } from "../../db/settings-table.js";
 import { parseYaml } from "../folder/yaml.js";
 import { readUri } from "./remote.js";
-import { shownUri, urlOf } from "./uri.js";
+import { urlOf } from "./uri.js";
 
 const MAX_GALLERIES = 64;
 /** A large index takes seconds to parse, so it is kept. A small one is someone's own, whose edits should show at once. */

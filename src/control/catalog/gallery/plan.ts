@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
 import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
+import { shownUri } from "../../../common/secrets.js";
 import { isRecord } from "../../../common/text.js";
 import { boundedArray, validate } from "../../../common/validation.js";
 import { stockVoiceFiles } from "../folder/backends/voices.js";
@@ -11,7 +12,7 @@ import { pathIn } from "../folder/paths.js";
 import { parseYaml } from "../folder/yaml.js";
 import type { Galleries } from "./galleries.js";
 import { type Reach, readUri } from "./remote.js";
-import { hubFileOf, isUri, shownUri } from "./uri.js";
+import { hubFileOf, isUri } from "./uri.js";
 
 const MAX_MERGE_DEPTH = 16;
 

@@ -7,8 +7,9 @@ import { PaddockError, rootCause } from "../../../common/errors.js";
 import type { HubAccess } from "../../../common/hub/repository.js";
 import { withRetries } from "../../../common/hub/retries.js";
 import { LIMITS } from "../../../common/limits.js";
+import { shownUri } from "../../../common/secrets.js";
 import { decodeText } from "../../../common/text.js";
-import { shownUri, urlOf } from "./uri.js";
+import { urlOf } from "./uri.js";
 
 export interface Reach {
   hub: HubAccess;

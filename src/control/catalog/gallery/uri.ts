@@ -1,5 +1,6 @@
 import { PaddockError } from "../../../common/errors.js";
 import type { HubAccess } from "../../../common/hub/repository.js";
+import { shownUri } from "../../../common/secrets.js";
 
 const HUB_URI = /^(?:huggingface:\/\/|hf:\/\/|hf\.co\/)([^/@]+\/[^/@]+)\/?([^@]*)(?:@(.+))?$/;
 const GITHUB_URI = /^github:(?:\/\/)?([^/]+\/[^/]+)\/([^@]+)(?:@(.+))?$/;
@@ -18,13 +19,6 @@ export function ollamaModelOf(uri: string): { base: string; tag: string } | unde
   const scheme = /^(127\.0\.0\.1|localhost)(:|$)/.test(host) ? "http" : "https";
   return model ? { base: `${scheme}://${host}/v2/${owner}/${model}`, tag } : undefined;
 }
-
-/** Without what may be a password or a signature. */
-export const shownUri = (uri: string): string =>
-  uri
-    .replace(/\/\/[^/]*@/, "//")
-    .replace(/\?.*/s, "")
-    .slice(0, 300);
 
 export function urlOf(uri: string, { endpoint }: HubAccess): URL {
   const [hubFile, [, project, path, branch = "main"]] = [hubFileOf(uri), GITHUB_URI.exec(uri) ?? []];
