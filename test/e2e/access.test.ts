@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Validator } from "@seriousme/openapi-schema-validator";
+import { Ajv2020 } from "ajv/dist/2020.js";
 import { beforeAll, expect, test } from "vitest";
 import { createApp } from "../../src/control/http/app.js";
 import { UNSERVED } from "../../src/control/http/localai/unserved.js";
@@ -184,6 +185,9 @@ test("the table lists every route", () => {
 test("/openapi.json is valid, and describes every route with its role", async () => {
   const document = await server.ok("/openapi.json");
   expect(await new Validator().validate(document)).toEqual({ valid: true });
+  // That validator does not look inside a schema.
+  const ajv = new Ajv2020();
+  for (const schema of Object.values(document.components.schemas)) ajv.validateSchema(schema, true);
   const described = Object.entries(document.paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(
       ([method, { description }]) =>

@@ -1,7 +1,6 @@
 import { Hono } from "hono";
 import { cors } from "hono/cors";
-import { routePath } from "hono/route";
-import { InvalidInput, toFailure } from "../../common/errors.js";
+import { InvalidInput } from "../../common/errors.js";
 import { anthropicRoutes } from "./anthropic/messages.js";
 import { chaiverseChatRoutes } from "./chaiverse/chat.js";
 import { competitionRoutes } from "./chaiverse/competitions.js";
@@ -9,7 +8,7 @@ import { chaiverseFeedbackRoutes } from "./chaiverse/feedback.js";
 import { chaiverseLeaderboardRoutes } from "./chaiverse/leaderboards.js";
 import { submissionRoutes } from "./chaiverse/submissions.js";
 import { consoleRoutes } from "./console.js";
-import { errorResponse } from "./errors.js";
+import { errorResponse, reported } from "./errors.js";
 import { allowsOrigin, identify, type IdentifyOptions } from "./identify.js";
 import { llamaCppRoutes } from "./llamacpp/routes.js";
 import { configRoutes } from "./localai/configs.js";
@@ -74,7 +73,10 @@ export function createApp(services: Services, options: AppOptions): Hono {
     exposeHeaders: ["retry-after"],
   });
   const app: Hono = new Hono()
-    .use((context, next) => services.metrics.timeCalls(context, next))
+    .use((context, next) => {
+      context.set("log", services.log);
+      return services.metrics.timeCalls(context, next);
+    })
     .use((context, next) => (options.corsOrigins?.length ? forPages(context, next) : next()))
     .on("GET", ["/healthz", "/health"], (context) => context.json({ status: "ok" }))
     .get("/readyz", async (context) => {
@@ -117,12 +119,11 @@ export function createApp(services: Services, options: AppOptions): Hono {
       return errorResponse(context, { code: "not_found", message });
     })
     .onError((error, context) => {
-      const failure = toFailure(error);
-      if (failure.code === "internal" && !context.req.raw.signal.aborted) {
-        // The route, since a path may hold an invite's token.
-        services.log.error({ err: error, route: routePath(context) }, "A request failed");
-      }
-      return errorResponse(context, failure, error instanceof InvalidInput ? error.problems : undefined);
+      return errorResponse(
+        context,
+        reported(context, error),
+        error instanceof InvalidInput ? error.problems : undefined,
+      );
     });
   return app;
 }

@@ -1,6 +1,8 @@
 import type { Context } from "hono";
+import { routePath } from "hono/route";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { ErrorCode, Failure, Problem } from "../../common/errors.js";
+import type { Logger } from "pino";
+import { type ErrorCode, type Failure, type Problem, toFailure } from "../../common/errors.js";
 
 const STATUSES: Record<ErrorCode, number> = {
   invalid_request: 400,
@@ -76,6 +78,22 @@ const SHAPES: [path: RegExp, shape: (failure: Failure) => object][] = [
     localAiError,
   ],
 ];
+
+declare module "hono" {
+  interface ContextVariableMap {
+    log: Logger;
+  }
+}
+
+/** What a client is told of an error. One that is paddock's own fault is logged too. */
+export function reported(context: Context, error: unknown): Failure {
+  const failure = toFailure(error);
+  if (failure.code === "internal" && !context.req.raw.signal.aborted) {
+    // The route, since a path may hold an invite's token.
+    context.get("log").error({ err: error, route: routePath(context) }, "A request failed");
+  }
+  return failure;
+}
 
 export function errorResponse(context: Context, failure: Failure, problems?: Problem[]): Response {
   if (["overloaded", "model_not_ready", "storage_unavailable"].includes(failure.code)) {

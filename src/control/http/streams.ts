@@ -1,7 +1,8 @@
 import type { Context } from "hono";
 import { stream } from "hono/streaming";
-import { type Failure, toFailure } from "../../common/errors.js";
+import type { Failure } from "../../common/errors.js";
 import { jsonLine } from "../../common/protocol/ndjson.js";
+import { reported } from "./errors.js";
 
 export const FRAMINGS = {
   /** Server-sent events. */
@@ -40,7 +41,7 @@ export function streamed(context: Context, { framing, events, failed, close }: E
       for await (const event of events) await body.write(frame(event));
     } catch (error) {
       close();
-      await body.write(frame(failed(toFailure(error))));
+      await body.write(frame(failed(reported(context, error))));
     } finally {
       close();
     }

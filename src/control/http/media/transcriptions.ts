@@ -17,7 +17,7 @@ import { receiveUpload } from "./upload.js";
 const MAX_PROMPT_CHARS = 10_000;
 
 const granularity = z.enum(["segment", "word"]);
-const transcriptionSchema = z.object({
+export const transcriptionSchema = z.object({
   model: z.string().trim().optional(),
   language: z.string().default(""),
   prompt: z.string().max(MAX_PROMPT_CHARS).optional(),

@@ -11,6 +11,7 @@ import { detokenizeSchema, rerankSchema, tokenizeSchema } from "../localai/text.
 import { UNSERVED } from "../localai/unserved.js";
 import { imageSchema } from "../media/images.js";
 import { speechSchema } from "../media/speech.js";
+import { transcriptionSchema } from "../media/transcriptions.js";
 import { embedSchema, oldEmbedSchema, showSchema } from "../ollama/models.js";
 import { chatSchema as ollamaChatSchema, generateSchema } from "../ollama/request.js";
 import { chatSchema } from "../openai/chat-request.js";
@@ -37,10 +38,10 @@ export const DIALECTS: Record<string, Operations> = {
     "POST /moderations": { summary: "Check texts for overt toxicity", body: moderationSchema },
     "POST /audio/transcriptions": {
       summary: "Write down what a recording says",
-      takes: "multipart/form-data",
+      form: transcriptionSchema,
       streams,
     },
-    "POST /audio/translations": { summary: "Write it down in English", takes: "multipart/form-data", streams },
+    "POST /audio/translations": { summary: "Write it down in English", form: transcriptionSchema, streams },
     "POST /audio/speech": {
       summary: "Speak a text, as MP3 unless asked otherwise",
       body: speechSchema,

@@ -8,6 +8,7 @@ import type { Operation } from "./operation.js";
 import { OWN } from "./own.js";
 
 const JSON_TYPE = "application/json";
+const FILE = { type: "string", format: "binary" };
 
 const OPERATIONS = new Map(
   Object.entries({ ...DIALECTS, ...OWN }).flatMap(([tag, operations]) =>
@@ -32,6 +33,10 @@ function jsonSchemaOf(schema: z.ZodType): z.core.JSONSchema.BaseSchema {
     },
   });
   return { ...described, $schema: undefined };
+}
+
+function formSchemaOf(form: z.ZodObject): object {
+  return { type: "object", properties: { file: FILE, ...jsonSchemaOf(form).properties }, required: ["file"] };
 }
 
 function parametersOf(path: string, query: Operation["query"]): object[] {
@@ -63,12 +68,14 @@ function build(routes: readonly RouterRoute[]): object {
     // A route's first handler is its guard, if it has one.
     if (!operation || paths[path]?.[method.toLowerCase()]) continue;
     const { role = "anonymous" } = handler as { role?: Role };
-    const { tag, summary, body, query, takes, gives = JSON_TYPE, streams } = operation;
+    const { tag, summary, body, query, form, takes, gives = JSON_TYPE, streams } = operation;
     const operationId = `${method.toLowerCase()}${path}`.replace(/[{}]/g, "").replace(/\W/g, "_");
     if (body && !bodies.has(body)) bodies.set(body, operationId);
     const content = body
       ? { [JSON_TYPE]: { schema: { $ref: `#/components/schemas/${bodies.get(body)}` } } }
-      : takes && { [takes]: {} };
+      : form
+        ? { "multipart/form-data": { schema: formSchemaOf(form) } }
+        : takes && { [takes]: { schema: FILE } };
     (paths[path] ??= {})[method.toLowerCase()] = {
       operationId,
       summary,

@@ -5,6 +5,8 @@ export interface Operation {
   /** The schemas that the route itself validates with. */
   body?: z.ZodType;
   query?: z.ZodObject;
+  /** The fields of a multipart form, beside its file. */
+  form?: z.ZodObject;
   /** The media type of a body, or of a reply, that is not JSON. */
   takes?: string;
   gives?: string;
