@@ -1,9 +1,9 @@
-import { Script } from "node:vm";
 import { z } from "zod";
 import { rootCause } from "../errors.js";
 import type { SourceReader } from "../hub/reader.js";
 import { corrupt, unsupported } from "../hub/refusals.js";
 import { readJson } from "../hub/text-files.js";
+import { inTime } from "../time-limit.js";
 import { validate } from "../validation.js";
 import { only } from "./architectures/architecture.js";
 import { HEAD_TENSOR } from "./heads.js";
@@ -46,7 +46,7 @@ function alphasOf(modules: string[], { lora_alpha, alpha_pattern }: AdapterConfi
     return modules.map((module) => patterns.find(({ pattern }) => pattern.test(module))?.alpha ?? lora_alpha);
   };
   try {
-    return new Script("find()").runInNewContext({ find }, { timeout: PATTERN_TIMEOUT_MS }) as number[];
+    return inTime(find, PATTERN_TIMEOUT_MS);
   } catch (error) {
     throw corrupt(`alpha_pattern in adapter_config.json cannot be matched (${rootCause(error).slice(0, 200)})`);
   }

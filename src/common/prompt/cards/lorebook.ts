@@ -1,6 +1,6 @@
-import { createContext, Script } from "node:vm";
 import { z } from "zod";
-import { PaddockError, systemCode } from "../../errors.js";
+import { PaddockError } from "../../errors.js";
+import { inTime, isTimeout } from "../../time-limit.js";
 import { boundedArray } from "../../validation.js";
 import type { Message } from "../conversation.js";
 
@@ -53,9 +53,6 @@ export const lorebookSchema = z.object({
 });
 export type Lorebook = z.infer<typeof lorebookSchema>;
 
-const callScan = new Script("scan()");
-const timedScope = createContext({});
-
 /** V3's decorators are lines that begin with @@. */
 const textOf = ({ content }: Entry): string => content.replace(/^@@.*$/gm, "").trim();
 
@@ -106,10 +103,9 @@ function withinBudget(entries: Entry[], tokens: number | null | undefined): Entr
 export function loreFor(book: Lorebook, messages: readonly Message[]): { before: string[]; after: string[] } {
   let active: Entry[];
   try {
-    timedScope.scan = () => activeEntries(book, messages);
-    active = callScan.runInContext(timedScope, { timeout: SCAN_TIMEOUT_MS }) as Entry[];
+    active = inTime(() => activeEntries(book, messages), SCAN_TIMEOUT_MS);
   } catch (error) {
-    if (systemCode(error) !== "ERR_SCRIPT_EXECUTION_TIMEOUT") throw error;
+    if (!isTimeout(error)) throw error;
     throw new PaddockError(
       "invalid_request",
       `The card's lorebook took over ${SCAN_TIMEOUT_MS} ms to scan. Simplify the patterns in its keys, or turn off recursive scanning.`,

@@ -1,11 +1,12 @@
 import { unescape } from "node:querystring";
-import { PaddockError, rootCause, systemCode } from "../../errors.js";
+import { PaddockError, rootCause } from "../../errors.js";
 import { LIMITS } from "../../limits.js";
 import { isRecord } from "../../text.js";
+import { inTime, isTimeout } from "../../time-limit.js";
 import { validate } from "../../validation.js";
 import { anyOf, type Expression, type Rules } from "./grammar.js";
 import { JSON_RULES, VALUE } from "./json-text.js";
-import { checkerFor, inTime } from "./schema-check.js";
+import { checkerFor } from "./schema-check.js";
 import {
   type Keywords,
   keywordsSchema,
@@ -207,9 +208,8 @@ export function compileSchemas(uses: (SchemaUse & { schema: Schema })[]): { root
     return { roots: inTime(compileAll, LIMITS.schemaCompileMs), rules: Object.fromEntries(rules) };
   } catch (error) {
     if (error instanceof PaddockError || !compiler) throw error;
-    const isSlow = systemCode(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";
     throw compiler.invalid(
-      isSlow
+      isTimeout(error)
         ? `takes more than ${LIMITS.schemaCompileMs} ms to read`
         : `cannot be read (${rootCause(error).slice(0, 200)})`,
     );

@@ -1,14 +1,10 @@
-import { Script } from "node:vm";
 import { Validator } from "@cfworker/json-schema";
 import { rootCause } from "../../errors.js";
+import { inTime } from "../../time-limit.js";
 import type { Schema } from "./schema-keywords.js";
 
 /** A schema's own patterns may never finish. */
 const TIMEOUT_MS = 500;
-const call = new Script("work()");
-
-export const inTime = <T>(work: () => T, timeout: number = TIMEOUT_MS): T =>
-  call.runInNewContext({ work }, { timeout }) as T;
 
 /** The check gives a way in which a value breaks the schema, with its keyword. It throws if the schema cannot be applied. */
 export function checkerFor(schema: Schema): (value: unknown) => string | undefined {
@@ -21,7 +17,7 @@ export function checkerFor(schema: Schema): (value: unknown) => string | undefin
 
 export function checkJson(schema: Schema, text: string): string | undefined {
   try {
-    return inTime(() => checkerFor(schema)(JSON.parse(text)));
+    return inTime(() => checkerFor(schema)(JSON.parse(text)), TIMEOUT_MS);
   } catch (error) {
     return `it could not be checked: ${rootCause(error).slice(0, 200)}`;
   }
