@@ -3,6 +3,8 @@ import type { Value } from "./values.js";
 
 /** Real templates nest five deep, and an `else if` counts as a level. */
 const MAX_NESTING = 100;
+/** In one scope, which is searched at each use. Real templates have a dozen. */
+const MAX_VARIABLES = 1000;
 
 /** `fields` are looked up in turn on what the rest gives. */
 export type Operand = { fields: string[] } & (
@@ -47,6 +49,8 @@ const CONSTANTS = new Map([
 
 class Parser {
   readonly defined = new Map<string, Node[]>();
+  /** Those of `defined` that are more than white space. */
+  private readonly filled = new Set<string>();
   private at = 0;
   private depth = 0;
   private scope = { variables: ["$"], isInRange: false };
@@ -102,10 +106,10 @@ class Parser {
     const body = this.list();
     this.end();
     this.scope = outer;
-    const isBlank = (nodes: Node[] = []): boolean =>
-      nodes.every((node) => typeof node === "string" && node.trim() === "");
-    if (isBlank(this.defined.get(name))) this.defined.set(name, body);
-    else if (!isBlank(body)) this.fail(`it defines "${name}" twice`);
+    const isBlank = body.every((node) => typeof node === "string" && node.trim() === "");
+    if (!this.filled.has(name)) this.defined.set(name, body);
+    else if (!isBlank) this.fail(`it defines "${name}" twice`);
+    if (!isBlank) this.filled.add(name);
   }
 
   private branching(kind: Branching["kind"]): Branching {
@@ -141,7 +145,8 @@ class Parser {
       sign = this.take(":=", "=", ",");
     }
     if (variables.length > maxVariables || sign === ",") this.fail("it declares too many variables");
-    this.scope.variables.push(...variables);
+    for (const name of variables) if (!this.scope.variables.includes(name)) this.scope.variables.push(name);
+    if (this.scope.variables.length > MAX_VARIABLES) this.fail(`it has more than ${MAX_VARIABLES} variables`);
     const commands = [this.command()];
     while (this.take("|") && this.peek()?.kind !== "close" && this.peek()?.text !== ")") {
       const command = this.command();

@@ -1,5 +1,5 @@
 // Go's fmt, strconv.Quote and encoding/json.
-import { requireSize, sortedEntries, Struct, typeOf, type Value } from "./values.js";
+import { requireSize, sizeGuard, sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
 const SHORT_ESCAPES: Record<string, string> = {
   "\x07": "a",
@@ -83,7 +83,8 @@ function padded(text: string, { flags, width = 0 }: Verb, isNumber: boolean): st
 }
 
 function format(value: Value, verb: Verb, isNested = false): string {
-  const inner = (each: Value): string => format(each, verb, true);
+  const counted = sizeGuard();
+  const inner = (each: Value): string => counted(format(each, verb, true));
   const { letter, flags } = verb;
   if (letter === "T") return padded(typeOf(value), verb, false);
   if (value == null) return isNested ? "<nil>" : letter === "v" ? padded("<nil>", verb, false) : `%!${letter}(<nil>)`;
@@ -121,6 +122,7 @@ export function sprint(values: readonly Value[]): string {
 }
 
 export function sprintf(template: string, values: readonly Value[]): string {
+  const counted = sizeGuard();
   let used = 0;
   const text = template.replace(
     /%([-+0 ]*)(\d+)?(?:\.(\d*))?(.?)/gsu,
@@ -130,7 +132,7 @@ export function sprintf(template: string, values: readonly Value[]): string {
       if (used >= values.length) return `%!${letter}(MISSING)`;
       const number = (digits?: string): number | undefined =>
         digits === undefined ? undefined : requireSize(Number(digits));
-      return format(values[used++], { flags, width: number(width), precision: number(precision), letter });
+      return counted(format(values[used++], { flags, width: number(width), precision: number(precision), letter }));
     },
   );
   const extra = values.slice(used).map((value) => (value == null ? "<nil>" : `${typeOf(value)}=${show(value)}`));
@@ -150,6 +152,7 @@ export function toJson(value: Value, { indent = "", escapesHtml = true } = {}): 
       : each instanceof Map
         ? sortedEntries(each).map(member)
         : Object.entries(each.fields).map(([name, inner]) => member([each.tags[name] ?? name, inner]));
+    requireSize(items.reduce((size, item) => size + deeper.length + item.length, 0));
     const content = items.length > 0 ? deeper + items.join(`,${deeper}`) + margin : "";
     return Array.isArray(each) ? `[${content}]` : `{${content}}`;
   }

@@ -12,6 +12,7 @@ import {
   fromJson,
   isTrue,
   requireSize,
+  sizeGuard,
   sortedEntries,
   Struct,
   type Value,
@@ -82,16 +83,17 @@ function replaceAll(pattern: string, text: string, replacement: string): string 
   const matcher = goRegex(pattern).matcher(text);
   const groupOf = (name: string): string | null =>
     Number(name) <= matcher.groupCount() ? matcher.group(Number(name)) : null;
-  const parts: string[] = [];
-  let end = 0;
+  const [parts, counted] = [[] as string[], sizeGuard()];
+  let [end, size] = [0, 0];
   while (matcher.find()) {
     // Go skips an empty match that touches the one before.
     if (matcher.end() === end && parts.length > 0) continue;
     const filled = replacement.replace(/\$(?:\$|\{(\w+)\}|(\w+))/g, (_, a?: string, b?: string) =>
-      (a ?? b) ? (groupOf(a ?? b ?? "") ?? "") : "$",
+      counted((a ?? b) ? (groupOf(a ?? b ?? "") ?? "") : "$"),
     );
     parts.push(text.slice(end, matcher.start()), filled);
     end = matcher.end();
+    requireSize((size += filled.length));
   }
   return joined([...parts, text.slice(end)], "");
 }

@@ -64,11 +64,25 @@ test("spliced templates give text or an error with a line", () => {
 test.each([
   ["a\n\n{{.Nope}}", /^line 3: there is no field .Nope in main.Data; it has .Input .Empty/],
   ["\n{{sha256sum .Input}}", /^line 2: the function "sha256sum" is not defined/],
-  ["{{range 1000000000}}{{end}}", /more than 1000000 steps/],
+  [`{{range 1000000000}}{{continue}}${"{{1}}".repeat(99)}{{end}}`, /more than 1000000 steps/],
   ['{{define "a"}}{{template "a"}}{{end}}{{template "a"}}', /more than 50 deep/],
   ['{{$s := "x"}}{{range 99}}{{$s = print $s $s}}{{end}}', /more than \d+ characters/],
   ['{{repeat 999999999 "abc"}}', /more than \d+ characters/],
+  ["{{$l := list 1}}{{range 99}}{{$l = list $l $l}}{{end}}{{$l}}", /list: it makes more than \d+ characters/],
+  ['{{printf "%900000v" (until 100000)}}', /printf: it makes more than \d+ characters/],
+  ['{{regexReplaceAll "" (repeat 9999 "a") (repeat 9999 "b")}}', /regexReplaceAll: it makes more than/],
+  ['{{range 999}}{{$s := repeat 8000000 "a"}}{{end}}', /more than \d+ characters or items in all/],
+  [
+    '\n{{$s := repeat 999999 "a"}}{{range 99999}}{{$n := len (trimAll "a" $s)}}{{end}}',
+    /^line 2: it takes more than 2000 ms/,
+  ],
+  [Array.from({ length: 1001 }, (_, index) => `{{$v${index} := 1}}`).join(""), /more than 1000 variables/],
   [`{{${"(".repeat(5000)}}}`, /nests more than 100 deep/],
 ])("a runaway or a mistake, %#, is refused with its cause", (source, message) => {
   expect(() => new GoTemplate(source).render(DATA)).toThrow(message);
+});
+
+test("a rendering that is too large to go without a timer gives its text once", () => {
+  const source = "{{$all := list}}{{range $i := 1000}}{{$all = append $all $i}}{{$i}} {{end}}{{len $all}}";
+  expect(new GoTemplate(source).render(DATA)).toBe([...Array(1001).keys()].join(" "));
 });

@@ -1,10 +1,10 @@
-import { LIMITS } from "../../limits.js";
+import { Budget } from "./budget.js";
 import { BUILTINS, type GoFunction } from "./builtins.js";
 import { TemplateError } from "./lexer.js";
 import { type Branching, type Node, type Operand, parse, type Pipeline, type Template } from "./parser.js";
 import { show } from "./print.js";
 import { SPRIG } from "./sprig.js";
-import { isTrue, requireSize, sortedEntries, Struct, typeOf, type Value } from "./values.js";
+import { isTrue, requireSize, sizeOf, sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
 const MAX_CALL_DEPTH = 50;
 
@@ -31,10 +31,12 @@ class Execution {
   output = "";
   line = 1;
   private variables: [name: string, value: Value][] = [];
-  private steps = 0;
   private callDepth = 0;
 
-  constructor(private readonly template: Template) {}
+  constructor(
+    private readonly template: Template,
+    private readonly budget: Budget,
+  ) {}
 
   call(body: Node[], data: Value): void {
     if (++this.callDepth > MAX_CALL_DEPTH) {
@@ -48,14 +50,13 @@ class Execution {
   }
 
   private run(nodes: Node[], dot: Value): "break" | "continue" | undefined {
-    if ((this.steps += nodes.length + 1) > LIMITS.goTemplateSteps)
-      throw new Error(`it takes more than ${LIMITS.goTemplateSteps} steps`);
+    this.budget.step(nodes.length + 1);
     for (const node of nodes) {
       if (typeof node === "string") this.write(node);
       else if (!("pipeline" in node)) return node.kind;
       else if (node.kind === "action") {
         const value = this.evaluate(node.pipeline, dot);
-        if (node.pipeline.variables.length === 0) this.write(show(value ?? "<no value>"));
+        if (node.pipeline.variables.length === 0) this.write(show(this.read(value) ?? "<no value>"));
       } else if (node.kind === "template") {
         const [data, body] = [this.evaluate(node.pipeline, dot), this.template.defined.get(node.name)];
         if (!body) throw new Error(`the template "${node.name}" is not defined`);
@@ -77,7 +78,7 @@ class Execution {
     }
     const { length } = this.variables;
     let isEmpty = true;
-    for (const entry of itemsOf(value, pipeline.variables.length)) {
+    for (const entry of itemsOf(this.read(value), pipeline.variables.length)) {
       isEmpty = false;
       pipeline.variables.forEach((name, index, names) => (this.slot(name)[1] = entry[2 - names.length + index]));
       const jump = this.run(body, entry[1]);
@@ -123,16 +124,24 @@ class Execution {
       values.push(value);
     }
     if (!call) return [...values, ...piped].at(-1);
+    values.push(...piped);
+    const inputChars = values.reduce<number>((sum, value) => sum + sizeOf(value), 0);
+    this.budget.spend(name.startsWith("regex") ? Infinity : inputChars);
+    let result: Value;
     try {
-      const result = call(...values, ...piped);
-      if (typeof result === "string" || Array.isArray(result)) requireSize(result.length);
-      return result;
+      // Two values of the largest size may be compared.
+      requireSize(inputChars / 2);
+      result = call(...values);
+      requireSize(sizeOf(result));
     } catch (error) {
       throw new Error(`${name}: ${(error as Error).message}`, { cause: error });
     }
+    this.budget.made(result, inputChars);
+    return result;
   }
 
   private operand(operand: Operand, dot: Value): Value {
+    this.budget.spend(1 + operand.fields.length);
     const start = (): Value => {
       if (operand.kind === "constant") return operand.value;
       if (operand.kind === "pipeline") return this.evaluate(operand.pipeline, dot);
@@ -146,6 +155,11 @@ class Execution {
     const slot = this.variables.findLast(([each]) => each === name);
     if (!slot) throw new Error(`the variable ${name} is not defined`);
     return slot;
+  }
+
+  private read(value: Value): Value {
+    this.budget.spend(sizeOf(value));
+    return value;
   }
 
   private write(text: string): void {
@@ -163,13 +177,16 @@ export class GoTemplate {
   }
 
   render(data: Value): string {
-    const execution = new Execution(this.template);
+    let execution: Execution | undefined;
     try {
-      execution.call(this.template.body, data);
+      return Budget.run((budget) => {
+        execution = new Execution(this.template, budget);
+        execution.call(this.template.body, data);
+        return execution.output;
+      });
     } catch (error) {
-      throw new TemplateError(execution.line, (error as Error).message);
+      throw new TemplateError(execution?.line ?? 1, (error as Error).message);
     }
-    return execution.output;
   }
 
   /** The fields that it asks of its data, as far as that shows without running it. */

@@ -58,3 +58,28 @@ export function requireSize(size: number): number {
   if (size <= LIMITS.templateOutputChars) return size;
   throw new Error(`it makes more than ${LIMITS.templateOutputChars} characters or items`);
 }
+
+/** What a value costs beside its text, in characters. */
+export const ITEM_SIZE = 8;
+const knownSizes = new WeakMap<object, number>();
+
+/** With all that it holds, as often as it holds it: a list of one list twice is small in memory, and not in print. */
+export function sizeOf(value: Value): number {
+  if (typeof value !== "object" || value === null) return typeof value === "string" ? value.length : 0;
+  let size = knownSizes.get(value);
+  if (size === undefined) {
+    const items =
+      value instanceof Struct ? Object.values(value.fields) : Array.isArray(value) ? value : [...value].flat();
+    knownSizes.set(value, (size = items.reduce<number>((sum, item) => sum + ITEM_SIZE + sizeOf(item), 0)));
+  }
+  return size;
+}
+
+/** Gives each piece back, and throws as soon as they add up to too much. */
+export function sizeGuard(): (piece: string) => string {
+  let size = 0;
+  return (piece) => {
+    requireSize((size += piece.length));
+    return piece;
+  };
+}
