@@ -24,30 +24,42 @@ export function cleaned(reply: string, { prefix, cut, extract, trimStart, trimEn
 export class CleanedStream {
   private reply = "";
   private sent = 0;
+  /** What has not been sent. Until something has, that includes what is to be trimmed from the start. */
+  private held: string;
 
-  constructor(private readonly cleanUp: CleanUp) {}
+  constructor(private readonly cleanUp: CleanUp) {
+    this.held = cleanUp.prefix;
+  }
 
   push(piece: string): string {
-    const { prefix, cut, extract, trimStart, trimEnd } = this.cleanUp;
+    const { cut, extract, trimStart, trimEnd } = this.cleanUp;
     this.reply += piece;
-    if (cut.length + extract.length > 0) return "";
-    const text = prefix + this.reply;
+    const text = (this.held += piece);
+    const isTrailingSpace = trimStart.length + trimEnd.length > 0 && beforeSpace(piece) === 0;
+    if (cut.length + extract.length > 0 || isTrailingSpace) return "";
     let end = trimStart.length > 0 ? beforeSpace(text) : text.length;
     // Each suffix may be followed by space, and the first to go is the last in the text.
     for (const suffix of trimEnd) end = beforeSpace(text, Math.max(0, beforeSpace(text, end) - suffix.length));
-    let start = 0;
-    for (const each of trimStart) {
-      if (start + each.length > end) return "";
-      start = afterSpace(text, text.startsWith(each, start) ? start + each.length : start);
-    }
-    if (trimEnd.length > 0) start = afterSpace(text, start);
+    const start = this.sent > 0 ? 0 : this.startIn(text, end);
     if (/[\uD800-\uDBFF]/.test(text[end - 1] ?? "")) end--;
-    const fresh = text.slice(start + this.sent, Math.max(0, end));
-    this.sent += fresh.length;
-    return fresh;
+    if (end <= start) return "";
+    this.held = text.slice(end);
+    this.sent += end - start;
+    return text.slice(start, end);
   }
 
   end(): string {
     return cleaned(this.reply, this.cleanUp).slice(this.sent);
+  }
+
+  /** Infinity while the text before `end` is too short to tell. */
+  private startIn(text: string, end: number): number {
+    const { trimStart, trimEnd } = this.cleanUp;
+    let start = 0;
+    for (const each of trimStart) {
+      if (start + each.length > end) return Infinity;
+      start = afterSpace(text, text.startsWith(each, start) ? start + each.length : start);
+    }
+    return trimEnd.length > 0 ? afterSpace(text, start) : start;
   }
 }

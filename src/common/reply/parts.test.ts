@@ -54,6 +54,8 @@ test.each([
   ['{"name": "Ada", "age": 3}', BARE, [["content", '{"name": "Ada", "age": 3}']]],
   ['{"name": "Ada"}', BARE, [["content", '{"name": "Ada"}']]],
   [String.raw`{"name": "answer", "arguments": { "message": "A \"b\"\n\\" }}`, ANSWERING, [["content", 'A "b"\n\\']]],
+  [String.raw`{"name": "answer", "arguments": {"message": "\u00e9\ud83d\ude00!"}}`, ANSWERING, [["content", "é😀!"]]],
+  ['{"name": "answer", "arguments": {"message": "a\nb \\x \\uz"}}', ANSWERING, [["content", "a\nb \\x \\uz"]]],
 ])("%j is sorted the same however it is cut", (text, options, expected) => {
   expect(partsOf([text], options)).toEqual(expected);
   expect(partsOf([...text], options)).toEqual(expected);
@@ -105,4 +107,12 @@ test("a cleaned stream adds up to the cleaned reply, and does not wait for its e
     { numRuns: 2000 },
   );
   expect(new CleanedStream({ ...NONE, trimStart: ["A:"], trimEnd: ["!"] }).push("A: Hello")).toBe("Hell");
+});
+
+// Read again at each piece, these would take hours.
+test("a reply of endless white space is read once", () => {
+  const pieces = ["a", ...Array(500_000).fill(" "), "b"];
+  const stream = new CleanedStream({ ...NONE, trimStart: ["A:"], trimEnd: ["!"] });
+  expect(pieces.map((piece) => stream.push(piece)).join("") + stream.end()).toBe(pieces.join(""));
+  expect(partsOf(pieces, TAGGED)).toEqual([["content", pieces.join("")]]);
 });

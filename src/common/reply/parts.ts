@@ -16,7 +16,12 @@ const HEADER = /^[^{]*\{\s*"name"\s*:\s*("(?:[^"\\]|\\.)*")\s*,\s*"\w+"\s*:\s*(?
 /** A name has at most 128 characters. */
 const MAX_HEADER_CHARS = 1000;
 const MESSAGE_START = /^\{\s*"message"\s*:\s*"/;
-const STRING_CONTENT = /^(?:[^"\\]|\\[^u])*/;
+/** Up to a string's end, or to an escape that is not whole yet. Half of a surrogate pair waits for the other. */
+const STRING_CONTENT = /^(?:[^"\\]|\\(?!u[\da-f]{0,3}$|ud[89ab][\da-f]{2}(?:\\(?:u[\da-f]{0,3})?)?$)[^])*/i;
+const ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
+
+/** A back end may ignore the grammar, so what JSON forbids stays as it was written. */
+const unescaped = (content: string): string => content.replace(ESCAPE, (escape) => JSON.parse(`"${escape}"`) as string);
 
 /** How much of the end of `text` could be the start of `marker`. */
 function overlap(text: string, marker: string): number {
@@ -31,6 +36,7 @@ type State = "start" | "thought" | "opening" | "prose" | "header" | "arguments" 
 export class ReplyParts {
   private state: State;
   private held = "";
+  private nextLookChars = 0;
   private parts: Part[] = [];
   private isOver = false;
   private hasThought: boolean;
@@ -45,7 +51,10 @@ export class ReplyParts {
 
   push(text: string): Part[] {
     this.held += text;
+    if (this.held.length < this.nextLookChars && !this.isOver) return [];
     for (let next; (next = this[this.state]());) this.state = next;
+    // Endless white space, or a call that never begins, would otherwise be read again at every token.
+    this.nextLookChars = this.held.length > MAX_HEADER_CHARS ? 1.1 * this.held.length : 0;
     return this.parts.splice(0);
   }
 
@@ -127,7 +136,7 @@ export class ReplyParts {
 
   private message(): State | undefined {
     const [content = ""] = STRING_CONTENT.exec(this.held) ?? [];
-    if (content) this.parts.push({ type: "content", text: JSON.parse(`"${content}"`) as string });
+    if (content) this.parts.push({ type: "content", text: unescaped(content) });
     this.held = this.held.slice(content.length);
     return this.held.startsWith('"') ? "between" : undefined;
   }
