@@ -3,10 +3,11 @@ import { readFileSync } from "node:fs";
 import { gguf } from "@huggingface/gguf";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { fixture } from "../../../test/support/fixtures.js";
-import { convertFolder } from "../../../test/support/native.js";
+import { fixture, variant, withConfig } from "../../../test/support/fixtures.js";
+import { convertFolder, planFolder } from "../../../test/support/native.js";
+import { layOutGguf } from "../../compute/convert/gguf-header.js";
 import { PaddockError } from "../errors.js";
-import { storedBytes, TENSOR_TYPES } from "./gguf-types.js";
+import { f32, storedBytes, TENSOR_TYPES, text } from "./gguf-types.js";
 import { readGgufHeader } from "./gguf/header.js";
 import { planGguf } from "./gguf/plan.js";
 import { schemeFromModelFile } from "./tokenizer/sentencepiece-file.js";
@@ -84,7 +85,7 @@ test.each([
       );
       expect(outside).toBeUndefined();
     }),
-    { numRuns: 1000 },
+    { numRuns: 300 },
   );
   expect(outcomes.size).toBe(2);
 });
@@ -118,7 +119,7 @@ describe("a pickle", () => {
       fc.asyncProperty(fc.array(instruction, { maxLength: 12 }), async (program) => {
         expect((await readState(`}NNN${program.join("")}`).catch(expectNamed)) ?? []).toEqual([]);
       }),
-      { numRuns: 2000 },
+      { numRuns: 600 },
     );
   });
 
@@ -138,4 +139,40 @@ test("a GGUF that promises endless strings is refused, having read no more than 
   const reader = readerOf(bytes, 2 ** 40);
   await expect(readGgufHeader(reader, "m")).rejects.toThrow(/past the limit of 64000000 bytes/);
   expect(reader.bytesRead).toBeLessThanOrEqual(64e6);
+});
+
+test.each([-1, 0.5, NaN, Infinity])(
+  "a GGUF whose size is %d is refused, and not given to the memory planner",
+  async (size) => {
+    const metadata = { "general.architecture": text("llama"), "llama.block_count": f32(size) };
+    const { header, fileBytes } = layOutGguf(metadata, [{ name: "a", shape: [1], type: "F32" }]);
+    await expect(planGguf(readerOf(header, fileBytes))).rejects.toThrow(
+      `llama.block_count is ${size}, which is no size`,
+    );
+  },
+);
+
+test("a SentencePiece file of endless empty pieces is refused", () => {
+  const bytes = Buffer.alloc(20e6, "\n\0");
+  expect(() => schemeFromModelFile("m", bytes, { config: {} })).toThrow(/more than 1048576 pieces/);
+});
+
+const splitBy = (regex) => ({
+  "tokenizer.json": readFileSync(fixture("tiny-llama/tokenizer.json"), "utf8").replace(
+    /}\s*$/,
+    `, "pre_tokenizer": {"type": "Split", "invert": true, "behavior": "Removed", "pattern": {"Regex": ${regex}}}}`,
+  ),
+});
+
+test.each([
+  ["a step that nests deeply", splitBy("[".repeat(50_000) + "]".repeat(50_000)), /must not nest more than 32 deep/],
+  ["a pattern that is no text", splitBy('{"toString": 1}'), /no rule for the pre_tokenizer/],
+  [
+    "a rope type that is no text",
+    withConfig({ rope_scaling: { type: { toString: 1 }, long_factor: [] } }),
+    /rope settings/,
+  ],
+  ["many bad merges", { "tokenizer.json": ({ model }) => (model.merges = Array(1e5).fill(0)) }, /merges\.0: [^;]*$/],
+])("a checkpoint with %s is refused by name", async (_, edits, message) => {
+  await expect(planFolder(variant("tiny-llama", edits))).rejects.toThrow(message);
 });

@@ -1,4 +1,4 @@
-import { unsupported } from "../hub/refusals.js";
+import { corrupt, unsupported } from "../hub/refusals.js";
 import { type GgufMetadata, PADDOCK_KEYS, POOLING, storedBytes } from "./gguf-types.js";
 
 /** A reward model is a classifier that gives one number. */
@@ -56,9 +56,13 @@ export class ArchitectureKeys {
     return this.metadata[`${this.name}.${key}`]?.value;
   }
 
-  /** The mean of a value that is given for each layer, and 0 for one that is absent. */
+  /** For sizes and counts. The mean of a value that is given for each layer, and 0 for one that is absent. */
   number(key: string): number {
     const values = [this.value(key)].flat().filter((value) => typeof value === "number");
+    const wrong = values.find((value) => !(value >= 0 && value < 2 ** 32 && Number.isInteger(value)));
+    if (wrong !== undefined) {
+      throw corrupt(`The GGUF's ${this.name.slice(0, 100)}.${key} is ${wrong}, which is no size`);
+    }
     return values.reduce((sum, value) => sum + value, 0) / values.length || 0;
   }
 }

@@ -79,7 +79,9 @@ export function readRope(config: unknown, support: RopeSupport): Rope {
     ...defined(nested),
   };
   // Phi-3 has called it "su" and "yarn".
-  if ("long_factor" in nested && /^(su|yarn)$/.test(merged.rope_type as string)) merged.rope_type = "longrope";
+  if ("long_factor" in nested && (merged.rope_type === "su" || merged.rope_type === "yarn")) {
+    merged.rope_type = "longrope";
+  }
   const rope = validate(ropeSchema, merged, "rope settings in config.json", "unsupported_model");
   if (!["default", "linear", "dynamic", ...support.types].includes(rope.rope_type)) {
     throw unsupported(`The engine has no ${rope.rope_type} rope scaling for this family. Remove it from config.json.`);

@@ -14,11 +14,10 @@ function signature(step: Step): string {
   if (step.type === "Digits") return step.individual_digits ? "digits" : "numbers";
   if (step.type === "Punctuation" && step.behavior === "Contiguous") return "punctuation";
   const regex = step.type === "Split" && isRecord(step.pattern) ? step.pattern.Regex : undefined;
+  if (typeof regex !== "string") return JSON.stringify(step);
   // Keeping only the matches is the same as isolating them, for the patterns that match everything.
-  const isolates = step.invert
-    ? step.behavior === "Removed" && String(regex).endsWith(SPACES)
-    : step.behavior === "Isolated";
-  return typeof regex === "string" && isolates ? regex : JSON.stringify(step);
+  const isolates = step.invert ? step.behavior === "Removed" && regex.endsWith(SPACES) : step.behavior === "Isolated";
+  return isolates ? regex : JSON.stringify(step);
 }
 
 const CONTRACTIONS = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";

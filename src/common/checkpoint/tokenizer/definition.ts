@@ -1,17 +1,33 @@
 // tokenizer.json, and the parts of its pipeline that every kind of tokenizer has.
 import { z } from "zod";
 import { corrupt, unsupported } from "../../hub/refusals.js";
-import { validate } from "../../validation.js";
+import { boundedArray, validate } from "../../validation.js";
 import type { Framing } from "./scheme.js";
 import { addedTokenSchema, tokenId } from "./settings.js";
 
 // Left as parsed: a copy would lose a token spelt "__proto__".
 export const vocabularySchema = z.custom<object>((value) => typeof value === "object" && value !== null);
+/** Far above any vocabulary in use. */
+export const MAX_TOKENS = 2 ** 22;
+/** Real ones nest five deep. They are spelt out in messages, which would overflow the stack. */
+const MAX_PIPELINE_NESTING = 32;
+const MAX_STEPS = 100;
+
+const nestsWithin = (value: unknown, levels: number): boolean =>
+  typeof value !== "object" ||
+  value === null ||
+  (levels > 0 && Object.values(value).every((inner) => nestsWithin(inner, levels - 1)));
+
+const pipelinePart = z
+  .unknown()
+  .refine((part) => nestsWithin(part, MAX_PIPELINE_NESTING), `must not nest more than ${MAX_PIPELINE_NESTING} deep`)
+  .optional();
+
 export const definitionSchema = z.object({
-  added_tokens: z.array(addedTokenSchema.extend({ id: tokenId })).default([]),
-  normalizer: z.unknown().optional(),
-  pre_tokenizer: z.unknown().optional(),
-  post_processor: z.unknown().optional(),
+  added_tokens: boundedArray(addedTokenSchema.extend({ id: tokenId }), 0, MAX_TOKENS).default([]),
+  normalizer: pipelinePart,
+  pre_tokenizer: pipelinePart,
+  post_processor: pipelinePart,
   model: z.object({
     type: z.string().optional(),
     byte_fallback: z.boolean().default(false),
@@ -21,7 +37,7 @@ export const definitionSchema = z.object({
     continuing_subword_prefix: z.string().nullish(),
     end_of_word_suffix: z.literal("", "the engine has no end-of-word suffix").nullish(),
     vocab: vocabularySchema,
-    merges: z.array(z.union([z.string(), z.tuple([z.string(), z.string()])])).default([]),
+    merges: boundedArray(z.union([z.string(), z.tuple([z.string(), z.string()])]), 0, MAX_TOKENS).default([]),
   }),
 });
 export type Definition = z.infer<typeof definitionSchema>;
@@ -34,7 +50,7 @@ function steps(part: unknown, listKey: string): Step[] {
   if (part == null) return [];
   const step = validate(stepSchema, part, "tokenizer.json", "corrupt_model");
   if (step.type !== "Sequence") return [step];
-  return validate(z.array(stepSchema), step[listKey], "tokenizer.json", "corrupt_model");
+  return validate(boundedArray(stepSchema, 0, MAX_STEPS), step[listKey], "tokenizer.json", "corrupt_model");
 }
 
 export const preTokenizersOf = ({ pre_tokenizer }: Definition): Step[] => steps(pre_tokenizer, "pretokenizers");
@@ -59,7 +75,7 @@ export function unknownPreTokenizer(structure: string): Error {
 export const noMerges = (): Error => corrupt("The tokenizer has no merges, in tokenizer.json or merges.txt");
 
 const templateSchema = z.object({
-  single: z.array(z.object({ SpecialToken: z.object({ id: z.string() }).optional() })),
+  single: boundedArray(z.object({ SpecialToken: z.object({ id: z.string() }).optional() }), 0, MAX_STEPS),
 });
 const spelt = z.tuple([z.string(), z.number()]);
 const pairSchema = z.object({ cls: spelt, sep: spelt });

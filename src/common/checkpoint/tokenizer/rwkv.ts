@@ -5,7 +5,7 @@ import type { TokenizerSettings } from "./settings.js";
 
 export const RWKV_FILE = /^rwkv_vocab_\w+\.txt$/;
 /** An id, a Python string or bytes literal, and its length in bytes. */
-const LINE = /^(\d+) (b?)(['"])(.*)\3 (\d+)$/s;
+const LINE = /^(\d{1,9}) (b?)(['"])(.*)\3 (\d+)$/s;
 const ESCAPE = /\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|[^])/g;
 const NAMED_ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
 

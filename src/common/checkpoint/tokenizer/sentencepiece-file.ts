@@ -6,6 +6,8 @@ import { pieceBpeScheme, type SpacePrefix, unigramScheme } from "./sentencepiece
 import type { TokenizerSettings } from "./settings.js";
 
 export const SENTENCEPIECE_FILES = ["tokenizer.model", "spiece.model", "sentencepiece.bpe.model"];
+/** Four times the largest in use. An empty piece takes two bytes of the file, and a hundred of memory. */
+const MAX_PIECES = 2 ** 20;
 const ALGORITHMS = { unigram: 1, bpe: 2 };
 
 /** The fields of sentencepiece_model.proto that matter here, with its defaults. */
@@ -47,6 +49,7 @@ function readModel(field: number, model: ModelFile, pbf: PbfReader): void {
   if (field !== 1 && !reader) return;
   const end = pbf.readVarint() + pbf.pos;
   if (end > pbf.length) throw new Error("it ends too soon");
+  if (model.pieces.length > MAX_PIECES) throw new Error(`it has more than ${MAX_PIECES} pieces`);
   if (reader) pbf.readFields(reader, model, end);
   else model.pieces.push(pbf.readFields(readPiece, { id: model.pieces.length, text: "", score: 0 }, end));
 }

@@ -1,10 +1,11 @@
 // SentencePiece's two algorithms, BPE and Unigram, from tokenizer.json or from its own model file.
 import { z } from "zod";
 import { unsupported } from "../../hub/refusals.js";
-import { validate } from "../../validation.js";
+import { boundedArray, validate } from "../../validation.js";
 import { bool, type GgufMetadata, PADDOCK_KEYS, text } from "../gguf-types.js";
 import {
   type Definition,
+  MAX_TOKENS,
   noMerges,
   normalizersOf,
   preTokenizersOf,
@@ -127,7 +128,7 @@ export function pieceBpeFromDefinition(definition: Definition): Scheme {
   };
 }
 
-const scoredSchema = z.array(z.tuple([z.string(), z.number()]));
+const scoredSchema = boundedArray(z.tuple([z.string(), z.number()]), 0, MAX_TOKENS);
 
 export function unigramFromDefinition(definition: Definition): Scheme {
   const { vocab, unk_id, byte_fallback } = definition.model;
