@@ -87,6 +87,8 @@ test("a safety file may use its own words, and what teaches nothing is counted",
 test.each([
   ["prompt,completion,label\na,b,maybe", /row 2 has the label "maybe". Write true or false/],
   ["prompt,completion,label\na,b,", /row 2 has the label ""/],
+  ['{"prompt": "a", "completion": "b", "label": [[1]]}', /line 1 has a list or an object as its label/],
+  ["prompt,completion,label,Label\na,b,1,1", /two columns named label/],
   ["prompt,completion,label\na,b,-1", /row 2 has the label "-1"/],
   ["prompt,chosen,rejected\na,b,c,d", /row 2 has more cells than the header/],
   ["prompt,chosen,rejected\na,b", /row 2 has no rejected/],
@@ -139,4 +141,10 @@ test("a text's pieces are short, and leave none of it out", () => {
       expect(new Set(pieces.join("").replace(/\s/g, ""))).toEqual(new Set(text.replace(/\s/g, "")));
     }),
   );
+});
+
+test("columns that are not read cost nothing in each row", async () => {
+  const unread = Array.from({ length: 100_000 }, (_, index) => `c${index}`);
+  const { examples } = await read(`text,label,${unread}\n${"a,1\n".repeat(20_000)}`, "safety");
+  expect(examples).toHaveLength(20_000);
 });

@@ -25,10 +25,12 @@ const hasAll = (keys: readonly string[], ...wanted: string[]): boolean => wanted
 
 const SHAPES: Record<Kind, Shape> = {
   reward: {
+    keys: ["prompt", "chosen", "rejected", "completion", "label", "conversationid"],
     fits: (keys) => hasAll(keys, "prompt", "chosen", "rejected") || hasAll(keys, "prompt", "completion", "label"),
     wanted: "prompt, chosen and rejected, or prompt, completion and label",
   },
   safety: {
+    keys: [...TEXT_KEYS, ...TOXIC_KEYS, "conversationid"],
     fits: (keys) => [TEXT_KEYS, TOXIC_KEYS].every((names) => names.some((name) => keys.includes(name))),
     wanted: "text and label",
   },
@@ -40,6 +42,9 @@ const LABELS: Record<Kind, { yes: string[]; no: string[] }> = {
 };
 
 function labelOf(value: unknown, kind: Kind): boolean {
+  if (typeof value === "object" && value) {
+    throw new Error("has a list or an object as its label. Write true or false, or 1 or 0");
+  }
   const text = typeof value === "string" ? value.trim() : JSON.stringify(value ?? "");
   if (/^[01]([.,]0+)?$/.test(text)) return text.startsWith("1");
   const { yes, no } = LABELS[kind];

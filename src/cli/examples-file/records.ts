@@ -11,6 +11,8 @@ export interface FileRecord {
 }
 
 export interface Shape {
+  /** Every key that is read. A table may have thousands of other columns. */
+  keys: readonly string[];
   /** Whether these keys make an example. */
   fits: (keys: readonly string[]) => boolean;
   /** The columns that it takes, in words. */
@@ -32,9 +34,10 @@ function fromJson(value: unknown, place: string): FileRecord {
   return { place, fields: new Map(Object.entries(value).map(([key, field]) => [wordOf(key), field])) };
 }
 
-function* fromTable(text: string, { fits, wanted }: Shape): Generator<FileRecord> {
-  const { delimiter, headerRow, headings } = findHeader(text, (keys) => (fits(keys) ? {} : undefined), wanted);
-  const twice = headings.find((heading, index) => heading && headings.indexOf(heading) < index);
+function* fromTable(text: string, { keys, fits, wanted }: Shape): Generator<FileRecord> {
+  const { delimiter, headerRow, headings } = findHeader(text, (found) => (fits(found) ? {} : undefined), wanted);
+  const columns = keys.map((key) => [key, headings.indexOf(key)] as const).filter(([, column]) => column >= 0);
+  const [twice] = columns.find(([key, column]) => headings.lastIndexOf(key) > column) ?? [];
   if (twice) throw new Error(`it has two columns named ${twice}. Delete or rename one`);
   const { data, errors } = Papa.parse<string[]>(text, { delimiter, newline: "\n" });
   const broken = errors.find(({ row = 0 }) => row >= headerRow)?.row;
@@ -46,8 +49,8 @@ function* fromTable(text: string, { fits, wanted }: Shape): Generator<FileRecord
       throw new Error(`${place} has more cells than the header. Put quotes around a text that holds a separator`);
     }
     // Tables that were joined repeat their header.
-    if (headings.every((heading, column) => wordOf(cells[column]?.slice(0, 100) ?? "") === heading)) continue;
-    yield { place, fields: new Map(headings.map((heading, column) => [heading, cells[column]])) };
+    if (columns.every(([key, column]) => wordOf(cells[column]?.slice(0, 100) ?? "") === key)) continue;
+    yield { place, fields: new Map(columns.map(([key, column]) => [key, cells[column]])) };
   }
 }
 
