@@ -1,0 +1,75 @@
+// What reads a reply as it comes: bytes to text, clean-up, thoughts and calls. An outside back end may send anything.
+import assert from "node:assert";
+import { CleanedStream } from "../../../src/common/reply/clean-up.js";
+import { MARKERS } from "../../../src/common/reply/markers.js";
+import { ReplyParts } from "../../../src/common/reply/parts.js";
+import { ReplyStream } from "../../../src/common/reply/reply-stream.js";
+import { sampleOf } from "../fixtures.js";
+import { mutateBytes, textMutation } from "../mutations.js";
+import { Random } from "../random.js";
+
+/** A reply of 32,000 tokens. */
+export const maxBytes = 128 << 10;
+
+const CALL = '{"name": "look", "arguments": {"at": ["a}\\"", 1]}}';
+const OPTIONS = {
+  plain: {},
+  thought: { reasoning: "open" },
+  tagged: { reasoning: "possible", calls: { isTagged: true, names: ["look"] } },
+  bare: { reasoning: "possible", calls: { isTagged: false, names: ["look"] } },
+  answer: { calls: { isTagged: false, names: ["look"], answerName: "answer" } },
+};
+export const samples = [
+  sampleOf("plain", "  Marit: Aboard, é😀. </s>\nUser: no"),
+  sampleOf("thought", "\nIt is late.\n</think>\n\nYes."),
+  sampleOf("tagged", `<think>Hm.</think> One moment. <tool_call>\n${CALL}\n</tool_call><tool_call>${CALL}</tool_call>`),
+  sampleOf("bare", `${CALL}\n${CALL}`),
+  sampleOf("answer", '{"name": "answer", "arguments": {"message": "A \\"late\\"\\nferry 😀"}}'),
+];
+
+const mutateText = textMutation({
+  words: [
+    ...MARKERS,
+    CALL,
+    '{"name"',
+    '"answer"',
+    "\\u00e9",
+    "\\ud83d",
+    "\\ude00",
+    "\\u",
+    "\\n",
+    "Marit:",
+    "</s>",
+    "\nUser",
+  ],
+  brackets: [
+    ["{", "}"],
+    ["[", "]"],
+    ["<think>", "</think>"],
+  ],
+});
+export const mutate = ({ bytes }, random, others) =>
+  (random.oneIn(5) ? mutateBytes : mutateText)(bytes, random, others);
+
+function partsOf(kind, pieces) {
+  const stream = new ReplyStream({ stop: ["\nUser:", "😀😀"], dropLeadingSpaces: true });
+  const cleanUp = { prefix: "", cut: [], extract: [], trimStart: ["Marit:"], trimEnd: ["</s>"] };
+  const [cleaned, reader, parts] = [new CleanedStream(cleanUp), new ReplyParts(OPTIONS[kind]), []];
+  const take = (more) => {
+    for (const part of more) {
+      if (part.type !== "call" && parts.at(-1)?.type === part.type) parts.at(-1).text += part.text;
+      else parts.push(part);
+    }
+  };
+  const read = ({ text, stopped }) => (take(reader.push(cleaned.push(text))), stopped);
+  if (!pieces.some((piece) => read(stream.push(piece)))) read(stream.end());
+  take([...reader.push(cleaned.end()), ...reader.end()]);
+  return parts;
+}
+
+export function run({ kind, bytes }) {
+  const [random, pieces] = [new Random(bytes.length), []];
+  for (let at = 0; at < bytes.length;) pieces.push(bytes.subarray(at, (at += 1 + random.below(7))));
+  const [cut, whole] = [pieces, [bytes]].map((each) => JSON.stringify(partsOf(kind, each)));
+  assert(cut === whole, `cut into tokens it gives ${cut.slice(-300)}, and whole ${whole.slice(-300)}`);
+}
