@@ -36,12 +36,23 @@ const cluster = {
   testTimeout: 360_000,
 };
 const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"], env: { ...models.env, PADDOCK_DEVICE: "auto" } };
+const shortDrill = { ...offline, name: "drill-short", include: ["test/drills/*.test.ts"], testTimeout: 400_000 };
+const drill = {
+  ...shortDrill,
+  name: "drill",
+  fileParallelism: false,
+  env: { ...offline.env, DRILL: "full" },
+  testTimeout: 3_600_000,
+};
 
 export default defineConfig({
   test: {
     setupFiles: ["test/support/setup.ts"],
     maxWorkers: availableParallelism(),
     expect: { poll: { timeout: 30_000, interval: 20 } },
-    projects: [offline, scenarios, models, backends, cluster, browser, gpu].map((test) => ({ extends: true, test })),
+    projects: [offline, scenarios, models, backends, cluster, browser, gpu, shortDrill, drill].map((test) => ({
+      extends: true,
+      test,
+    })),
   },
 });

@@ -98,7 +98,12 @@ export function rootCause(error: unknown): string {
   return error.message || `${systemCode(error) ?? error.name} with no message`;
 }
 
-const DISK_FULL_CODES: ReadonlySet<string | undefined> = new Set(["ENOSPC", "EDQUOT", "SQLITE_FULL"]);
+const DISK_FULL_CODES: ReadonlySet<string | undefined> = new Set([
+  "ENOSPC",
+  "EDQUOT",
+  "SQLITE_FULL",
+  "SQLITE_IOERR_SHMSIZE",
+]);
 
 export function toFailure(error: unknown): Failure {
   if (error instanceof PaddockError) return { code: error.code, message: error.message };

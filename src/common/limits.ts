@@ -26,6 +26,8 @@ export const LIMITS = {
   speechChars: 32_000,
   /** Several pages of typing. */
   battleMessageChars: 8000,
+  /** A client that takes none of its reply for this long loses the connection, and the worker that it holds. */
+  unreadReplyMs: 60_000,
 
   /** Beyond any model's context; the model's own limit is checked once it is known. */
   tokens: 10_000_000,
@@ -86,6 +88,8 @@ export const LIMITS = {
   queuedInstalls: 256,
   /** A person waits for one battle at a time, in a few tabs at most. */
   battlesAtOnce: 4,
+  /** A voter's console makes a few dozen. */
+  guestRequestsPerMinute: 3000,
   /** Queued and ready together. That is hours of a laptop's work, and days of voting. */
   preparedBattles: 5000,
   /** Chai's own blends have up to about ten. */

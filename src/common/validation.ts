@@ -24,8 +24,10 @@ function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): Problem[
       .map((field) => ({ field, message: `${field} is not a known key` }));
   }
   if (issue.code === "invalid_union") {
-    // A branch that failed below its top level is the one that was meant, and says more than the union can.
-    const meant = issue.errors.find((branch) => branch.every((inner) => inner.path.length > 0 || "keys" in inner));
+    // A branch that failed below its top level, or by its size, is the one that was meant, and says more than the union can.
+    const isPastTop = (inner: z.core.$ZodIssue): boolean =>
+      inner.path.length > 0 || "keys" in inner || inner.code === "too_big";
+    const meant = issue.errors.find((branch) => branch.every(isPastTop));
     if (meant) return meant.flatMap((inner) => describe(inner, path));
   }
   if (issue.input === undefined) return [{ field: name(), message: `${name()} is required` }];

@@ -12,6 +12,7 @@ import { WorkerClient } from "./backends/worker/client.js";
 import { runBuild } from "./catalog/builds.js";
 import { Collector } from "./catalog/collector.js";
 import { type FolderOptions, openFolder } from "./catalog/folder/open.js";
+import { withVerifiedArtifacts } from "./catalog/integrity.js";
 import { Models } from "./catalog/models.js";
 import { batched } from "./db/batches.js";
 import { LeasedLoop } from "./db/leased-loop.js";
@@ -23,6 +24,7 @@ import { type AppOptions, createApp } from "./http/app.js";
 import { type Address, listen, needsKeys } from "./http/listen.js";
 import { Metrics } from "./http/metrics.js";
 import { guessPublicUrl } from "./http/public-url.js";
+import { Reserve } from "./reserve.js";
 import type { Runtime } from "./runtimes/runtime.js";
 import { Endpoints } from "./serving/endpoints.js";
 import { eraseOldImages } from "./serving/generated-images.js";
@@ -82,9 +84,10 @@ export interface RunningServer {
 
 /** Puts a server together. The server takes over `runtime`, and closes it. */
 export async function startServer(options: ServerOptions): Promise<RunningServer> {
-  const { address, dataFolder, hub, runtime, log, firstRetryMs = 1000 } = options;
+  const { address, dataFolder, hub, log, firstRetryMs = 1000 } = options;
   const preload = (options.preload ?? []).map((source) => parseSubmission({ model_repo: source }).settings);
-  const database = options.database ?? (await openDatabase(dataFolder));
+  const reserve = new Reserve(dataFolder);
+  const database = options.database ?? (await reserve.spendOn(() => openDatabase(dataFolder)));
   const { db } = database;
   const keys = new Keys(db);
   if (address.isPublic && !options.allowInsecure && !options.apiKeys?.length && !(await keys.exist())) {
@@ -92,6 +95,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     throw needsKeys(address);
   }
   const blobs = options.blobs ?? (await BlobFolder.open(dataFolder));
+  const runtime = blobs.isRemote ? options.runtime : withVerifiedArtifacts(options.runtime, db, blobs);
   const activity = new Activity();
   const workers = new WorkerClient(runtime, activity);
 
@@ -141,7 +145,12 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     },
   });
   const collector = new Collector({ ...services, builds, whileSweeping: database.whileSweeping });
-  const submissions = new Submissions({ ...services, pipeline, collector });
+  const submissions = new Submissions({
+    ...services,
+    pipeline,
+    collector,
+    withReserve: (work) => reserve.spendOn(work),
+  });
   const arena = createArena({
     db,
     pool: poolOf(db),
@@ -182,6 +191,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     () => collector.sweep(),
     () => collector.removeLeftovers(),
     scrub,
+    () => reserve.keep(),
   ];
   const sweep = batched<void, void>(Infinity, async () => {
     for (const chore of chores) await chore().catch((error: unknown) => log.error({ err: error }, "Clean-up failed"));
@@ -241,6 +251,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   }
 
   try {
+    await reserve.keep();
     for (const settings of preload) preloaded.push(await submissions.ensure(settings));
   } catch (error) {
     await close();

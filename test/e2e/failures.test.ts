@@ -125,7 +125,7 @@ test("weights that hold NaN fail the build once, and leave no file", async () =>
   expect(readdirSync(own.data, { recursive: true }).filter((file) => file.includes("gguf"))).toEqual([]);
 });
 
-test("a worker that cannot load its file says why, and the same file is then built again", async () => {
+test("a damaged artifact fails a redeployment, and the same file is then built again", async () => {
   const own = await startPaddock();
   const { submission_id: id } = await own.deploy({ model_repo: fixture("tiny-gpt2") });
   await own.call(`/models/${id}/deactivate`);
@@ -134,9 +134,7 @@ test("a worker that cannot load its file says why, and the same file is then bui
   expect(await own.settled(id)).toMatchObject({
     status: "failed",
     stage: "deploy",
-    error: {
-      message: expect.stringMatching(/libllama cannot load .*not within the file bounds.*submit the model again/),
-    },
+    error: { message: expect.stringMatching(/is damaged or was changed: its SHA-256.*Submit the model again/) },
   });
   await own.deploy({ model_repo: fixture("tiny-gpt2") });
 });

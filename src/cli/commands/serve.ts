@@ -13,6 +13,8 @@ import { LOCALAI_OPTIONS, type LocalAiOptions, modelsPathOf, swallowed } from ".
 import { clusterOption, command, dataOption, deviceOption, parseCount, sourceName, threadsOption } from "../options.js";
 import { printable } from "../terminal.js";
 
+const UNWRITTEN_LOG_BYTES = 1 << 20;
+
 interface ServeOptions extends LocalAiOptions {
   address: string;
   data: string;
@@ -56,7 +58,9 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     import("../../control/server.js"),
   ]);
   const { localAiSettings } = await import("../localai/settings.js");
-  const log = pino({ level: options.debug ? "debug" : options.logLevel, base: undefined }, destination(2));
+  // A log on a full disk loses lines, and must not take the server with it.
+  const stderr = destination({ dest: 2, maxLength: UNWRITTEN_LOG_BYTES }).on("error", () => undefined);
+  const log = pino({ level: options.debug ? "debug" : options.logLevel, base: undefined }, stderr);
   const allowInsecure = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
   const device = await chooseDevice(options.device);
   for (const problem of device.problems) console.error(printable(problem));

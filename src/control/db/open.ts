@@ -40,6 +40,8 @@ function lockFolder(folder: string): Sqlite.Database {
 function connect(sqlite: Sqlite.Database): Database {
   const statements = new Map<string, Sqlite.Statement>();
   function prepare(text: string): Sqlite.Statement {
+    // A full disk has ended the transaction already, and a failed rollback would hide that cause.
+    if (text === "rollback" && !sqlite.inTransaction) return prepare("select 1");
     if (statements.size > MAX_CACHED_STATEMENTS) statements.clear();
     const statement = statements.get(text) ?? sqlite.prepare(text);
     statements.set(text, statement);

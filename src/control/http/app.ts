@@ -9,6 +9,7 @@ import { chaiverseLeaderboardRoutes } from "./chaiverse/leaderboards.js";
 import { submissionRoutes } from "./chaiverse/submissions.js";
 import { consoleRoutes } from "./console.js";
 import { errorResponse, reported } from "./errors.js";
+import { limitGuestRate } from "./guest-rate.js";
 import { allowsOrigin, identify, type IdentifyOptions } from "./identify.js";
 import { llamaCppRoutes } from "./llamacpp/routes.js";
 import { configRoutes } from "./localai/configs.js";
@@ -87,7 +88,7 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .route("/", unless(options.disablesConsole, consoleRoutes()))
     .route("/", inviteLinkRoute(services))
     .route("/", generatedImageRoute(services))
-    .use(identify(services, options))
+    .use(identify(services, options), limitGuestRate())
 
     .route("/v1", shared)
     .route("/", shared)

@@ -1,5 +1,9 @@
+import { connect } from "node:net";
+import { Hono } from "hono";
+import { stream } from "hono/streaming";
 import { expect, test } from "vitest";
-import { parseAddress } from "./listen.js";
+import { atEnd, until } from "../../../test/support/fixtures.js";
+import { listen, parseAddress } from "./listen.js";
 
 test.each([
   ["127.0.0.1:8080", "127.0.0.1"],
@@ -9,4 +13,23 @@ test.each([
 
 test.each([":8080", "0.0.0.0:8080", "[::]:8080", "127.0.0.1.example:8080"])("%s is public", (text) => {
   expect(parseAddress(text).isPublic).toBe(true);
+});
+
+test("a client that reads nothing is dropped, and one that only waits is not", async () => {
+  let isDropped = false;
+  const app = new Hono()
+    .get("/waits", (context) => until(() => isDropped).then(() => context.text("late")))
+    .get("/endless", (context) =>
+      stream(context, async (body) => {
+        while (!body.aborted) await body.write(Buffer.alloc(1 << 16));
+        isDropped = true;
+      }),
+    );
+  const { url, close } = await listen(app, parseAddress("127.0.0.1:0"), 100);
+  atEnd(close);
+  const waiting = fetch(`${url}/waits`);
+  const socket = connect(new URL(url).port, "127.0.0.1").on("error", () => undefined);
+  socket.write("GET /endless HTTP/1.1\r\nHost: localhost\r\n\r\n");
+  expect(await (await waiting).text()).toBe("late");
+  socket.destroy();
 });

@@ -4,6 +4,7 @@ import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Hono } from "hono";
 import { PaddockError, rootCause } from "../../common/errors.js";
+import { LIMITS } from "../../common/limits.js";
 import { isLoopback } from "./access.js";
 
 /** Requests in flight get this long to finish when the server stops. */
@@ -37,12 +38,17 @@ export function needsKeys({ host, port }: Address): PaddockError {
   );
 }
 
-export async function listen(app: Hono, { host, port }: Address): Promise<{ url: string; close: () => Promise<void> }> {
+export async function listen(
+  app: Hono,
+  { host, port }: Address,
+  unreadReplyMs: number = LIMITS.unreadReplyMs,
+): Promise<{ url: string; close: () => Promise<void> }> {
   const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
-  const server: Server = createServer(
-    { keepAliveTimeout: KEEP_ALIVE_MS },
-    (request, response) => void handle(request, response),
-  );
+  const server: Server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
+    // Node notices a stalled write within two of these. Silence with nothing to send is a reply that waits in a queue.
+    response.setTimeout(unreadReplyMs / 2, () => response.writableLength > 0 && response.destroy());
+    void handle(request, response);
+  });
   await once(server.listen(port, host || undefined), "listening").catch((error: unknown) => {
     throw new PaddockError(
       "conflict",

@@ -33,6 +33,8 @@ import type { StageServices } from "./stage.js";
 export interface SubmissionServices extends Pick<StageServices, "db" | "blobs" | "hub" | "models"> {
   pipeline: Pick<LeasedLoop, "wake" | "interrupt">;
   collector: Pick<Collector, "sweep">;
+  /** Lets a teardown be recorded on a full disk. */
+  withReserve?: <T>(work: () => Promise<T>) => Promise<T>;
 }
 
 export interface SubmissionDetails extends Submission {
@@ -144,12 +146,14 @@ export class Submissions {
   }
 
   teardown(name: string, caller: Caller): Promise<Submission> {
-    return this.change(name, caller, async (db, { id, status }) => {
-      if (status === "torndown") return;
-      if (status === "deployed") await stopServing(db, id, "a request to tear it down");
-      await updateSubmission(db, id, REVOKED);
-      await changeStatus(db, id, "torndown", "a request to tear it down");
-    });
+    const tearDown = (): Promise<Submission> =>
+      this.change(name, caller, async (db, { id, status }) => {
+        if (status === "torndown") return;
+        if (status === "deployed") await stopServing(db, id, "a request to tear it down");
+        await updateSubmission(db, id, REVOKED);
+        await changeStatus(db, id, "torndown", "a request to tear it down");
+      });
+    return this.services.withReserve?.(tearDown) ?? tearDown();
   }
 
   private async change(

@@ -3,6 +3,7 @@ import { stat } from "node:fs/promises";
 import { buffer } from "node:stream/consumers";
 import { setImmediate } from "node:timers/promises";
 import { fileTypeFromFile } from "file-type";
+import { parseFile } from "music-metadata";
 import { ffmpeg } from "../../../common/audio/ffmpeg.js";
 import { PaddockError, rootCause } from "../../../common/errors.js";
 import { LIMITS } from "../../../common/limits.js";
@@ -44,6 +45,20 @@ const refusal = (problem: string): PaddockError =>
     `The file ${problem}. Send a whole recording as WAV, MP3, FLAC, Ogg, m4a or webm.`,
   );
 
+function requireShortEnough(seconds: number): void {
+  if (seconds <= LIMITS.recordingHours * 3600) return;
+  throw new PaddockError(
+    "request_too_large",
+    `The recording is longer than ${LIMITS.recordingHours} hours. Send it in parts.`,
+  );
+}
+
+/** As the file states it, which spares hours of work before a refusal. What is decoded is counted too. */
+async function statedSeconds(path: string): Promise<number> {
+  const metadata = await parseFile(path, { duration: true, skipCovers: true }).catch(() => undefined);
+  return metadata?.format.duration || 0;
+}
+
 function mono({ channelData, sampleRate }: Decoded): Sound {
   const samples = new Float32Array(channelData[0]?.length ?? 0);
   for (const channel of channelData) {
@@ -69,7 +84,10 @@ export class Recording {
     const { size } = await stat(path);
     if (size === 0) throw refusal("is empty");
     const type = await fileTypeFromFile(path);
-    if (type && (type.ext in DECODERS || type.ext in DEMUXERS)) return new Recording(path, type.ext, size);
+    if (type && (type.ext in DECODERS || type.ext in DEMUXERS)) {
+      requireShortEnough(await statedSeconds(path));
+      return new Recording(path, type.ext, size);
+    }
     throw refusal(type ? `is ${type.mime}, which is not audio that paddock reads` : "is not audio");
   }
 
@@ -83,12 +101,7 @@ export class Recording {
           throw refusal(`claims ${sound.sampleRate} samples a second`);
         }
         this.seconds += sound.samples.length / sound.sampleRate;
-        if (this.seconds > LIMITS.recordingHours * 3600) {
-          throw new PaddockError(
-            "request_too_large",
-            `The recording is longer than ${LIMITS.recordingHours} hours. Send it in parts.`,
-          );
-        }
+        requireShortEnough(this.seconds);
         yield sound;
         await setImmediate();
       }

@@ -106,15 +106,20 @@ export class Battles {
     const { db, referee } = this.services;
     for (let attempt = 1; ; attempt++) {
       const staged = await referee.stage(scene, voter.models, signal, "request");
+      // A full queue says nothing of the models, and uses up none of the voter's battles.
+      const failure = staged.failure ? (JSON.parse(staged.failure) as Failure) : undefined;
+      if (failure?.code === "overloaded") {
+        throw new PaddockError("overloaded", "The models are too busy for a battle. Try again shortly.");
+      }
       const row = await db
         .insertInto("battles")
         .values({ ...staged, state: staged.failure ? "void" : "shown", voter: voter.name, prepared })
         .returningAll()
         .executeTakeFirstOrThrow();
-      if (!row.failure) return viewOf(row);
+      if (!failure) return viewOf(row);
       if (attempt === 1 && referee.rested((await referee.field(voter.models)).models).length >= 2) continue;
       const cause = hasRole(voter, "user")
-        ? (JSON.parse(row.failure) as Failure).message
+        ? failure.message
         : "A model failed to answer. Try again, or tell the person who invited you.";
       throw new PaddockError("battle_void", `The battle is void. ${cause}`);
     }

@@ -7,7 +7,7 @@ import { Busboy, type BusboyInstance } from "@fastify/busboy";
 import type { Context } from "hono";
 import { PaddockError, rootCause, systemCode } from "../../../common/errors.js";
 
-const LIMITS = { fields: 64, fieldSize: 64 << 10, files: 1 };
+const FORM_LIMITS = { fields: 64, fieldSize: 64 << 10, files: 1 };
 const FORM_RULE = "Send multipart/form-data with the recording as file, as in: curl -F file=@speech.wav";
 
 export interface Upload {
@@ -19,7 +19,7 @@ export interface Upload {
 function formParser(contentType: string): BusboyInstance | undefined {
   try {
     return /^multipart\//i.test(contentType)
-      ? new Busboy({ headers: { "content-type": contentType }, limits: LIMITS })
+      ? new Busboy({ headers: { "content-type": contentType }, limits: FORM_LIMITS })
       : undefined;
   } catch {
     // It has no usable boundary.
