@@ -5,6 +5,8 @@ import { Hono } from "hono";
 import { beforeAll, describe, expect, test } from "vitest";
 import { resolveSource } from "../../src/common/hub/resolve.js";
 import { conversationWith } from "../../src/common/prompt/cards/persona.js";
+import { promptText } from "../../src/common/prompt/conversation.js";
+import { renderFenced } from "../../src/common/prompt/fence.js";
 import { PRESETS } from "../../src/common/prompt/formatter.js";
 import { outsidePrompt } from "../../src/compute/bridge/prompts.js";
 import { Prompter } from "../../src/compute/worker/prompter.js";
@@ -149,6 +151,13 @@ describe("special tokens", () => {
       sampling: {},
     });
     expect([accepted.prompt, specialsIn(task.prompt)]).toEqual([`[1] {{ eos_token }} $& ${END}${END}`, [2]]);
+  });
+
+  test("a text that is nothing but spellings makes few segments", () => {
+    const text = END.repeat(20_000);
+    const prompt = renderFenced(prompter.vocabulary.special.pattern, text, (given) => given + END);
+    expect([prompt.length, promptText(prompt) === text + END]).toEqual([3, true]);
+    expect(specialsIn(prompter.vocabulary.encode(prompt))).toEqual([2]);
   });
 
   test("an edit makes none, whole or truncated", () => {

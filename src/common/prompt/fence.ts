@@ -8,6 +8,8 @@ export const WELL_KNOWN_SPECIAL =
   /<[|｜][^\s<>]{1,40}[|｜]>|<\/?(?:s|bos|eos|(?:start|end)_of_turn)>|\[\/?(?:INST|SYSTEM_PROMPT)\]/g;
 /** From a text's first opening bracket to its last. With those hidden, no piece of it can begin a token. */
 const BRACKETS = /[<[](?:[^]*[<[])?/g;
+/** Each costs two segments, so a body that is full of them would take a hundred times its size in memory. */
+const MAX_SPELLINGS = 10_000;
 
 /** Hides what `pattern` matches while a template runs, so that it comes out as inserted text. */
 class Fence {
@@ -46,9 +48,10 @@ class Fence {
  */
 export function renderFenced<T>(special: RegExp, data: T, render: (data: T) => string): Prompt {
   const [light, strict] = [new Fence(special), new Fence(new RegExp(`${BRACKETS.source}|${special.source}`, "g"))];
-  const [faithful, withoutBrackets] = [light.split(render(light.around(data))), strict.around(data)];
-  if (strict.hidden.length === 0) return faithful;
+  const [withoutSpellings, withoutBrackets] = [light.around(data), strict.around(data)];
   const safe = strict.split(render(withoutBrackets));
+  if (strict.hidden.length === 0 || light.hidden.length > MAX_SPELLINGS) return safe;
+  const faithful = light.split(render(withoutSpellings));
   const tokensIn = (prompt: Prompt): string =>
     prompt.flatMap(({ text, inserted }) => (inserted ? [] : (text.match(special) ?? []))).join("\0");
   return tokensIn(faithful) === tokensIn(safe) ? faithful : safe;
