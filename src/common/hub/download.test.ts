@@ -5,6 +5,7 @@ import { fixture, scratch } from "../../../test/support/fixtures.js";
 import { serveOnLoopback, startHub } from "../../../test/support/hub.js";
 import { toFailure } from "../errors.js";
 import { downloadFiles } from "./download.js";
+import { HubRepository } from "./repository.js";
 import { resolveSource } from "./resolve.js";
 
 const SHARD = "model-00001-of-00002.safetensors";
@@ -110,4 +111,14 @@ test("a disk that fills up is reported as that, with no retry", async () => {
   );
   expect([error.code, retries]).toEqual(["disk_full", []]);
   expect(error.message).toMatch(/disk is full.*Free some space/);
+});
+
+test("a listing whose pages never end is refused", async () => {
+  const page = JSON.stringify(Array(1000).fill({ type: "file", path: "a", size: 1, oid: "0" }));
+  const endpoint = await serveOnLoopback((_, response) =>
+    response.writeHead(200, { link: `<${endpoint}/again>; rel="next"` }).end(page),
+  );
+  await expect(new HubRepository("a/b", { endpoint, timeoutMs: 10_000 }).list("main")).rejects.toThrow(
+    /more than 10000 files/,
+  );
 });

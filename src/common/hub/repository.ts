@@ -63,11 +63,13 @@ export class HubRepository {
         hubUrl: this.access.endpoint,
         fetch: (url) => this.request(url as string),
       });
+      // Entries, not names: a mirror's pages may go round in a circle.
+      let count = 0;
       for await (const { type, path, size, oid, lfs } of entries) {
         if (type === "file") {
           files.set(path, { name: path, bytes: size, version: lfs ? `sha256:${lfs.oid}` : `git:${oid}` });
         } else if (!recursive && MODEL_FOLDER.test(path)) folders.add(path);
-        if (files.size > MAX_LISTED_FILES || folders.size > MAX_LISTED_FOLDERS) {
+        if (Math.max(++count, files.size) > MAX_LISTED_FILES || folders.size > MAX_LISTED_FOLDERS) {
           throw new PaddockError(
             "unsupported_model",
             `${this.name} has more than ${MAX_LISTED_FILES} files or ${MAX_LISTED_FOLDERS} modules. Submit a repository that holds only the model.`,

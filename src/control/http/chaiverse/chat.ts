@@ -9,6 +9,7 @@ import { givenParamsSchema } from "../../catalog/generation-params.js";
 import { type Ask, planReply } from "../../serving/plan.js";
 import { type Reply, wholeReply } from "../../serving/reply.js";
 import { scoreReplies } from "../../serving/select.js";
+import { nameField } from "../chat-ask.js";
 import { openExchange } from "../exchange.js";
 import { allow } from "../identify.js";
 import { servingModel } from "../names.js";
@@ -16,13 +17,11 @@ import { detailsOf, usageOf } from "../reply-details.js";
 import { extensionFields, extensionsOf, jsonBody } from "../requests.js";
 import type { Services } from "../services.js";
 
-const name = z.string().max(LIMITS.nameChars);
-
 export const chatSchema = z.object({
   memory: z.string().nullish(),
   prompt: z.string().nullish(),
-  bot_name: name,
-  user_name: name.nullish(),
+  bot_name: nameField,
+  user_name: nameField.nullish(),
   chat_history: boundedArray(z.object({ sender: z.string(), message: z.string() }), 0, LIMITS.messages),
   generation_params: givenParamsSchema.nullish(),
   formatter: formatterChoiceSchema.nullish(),

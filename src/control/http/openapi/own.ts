@@ -72,7 +72,7 @@ export const OWN: Record<string, Operations> = {
     "GET /v1/arena/pairs.jsonl": {
       summary: "Export the preference pairs",
       query: pairsQuerySchema,
-      gives: "application/x-ndjson",
+      gives: "application/jsonl",
     },
     "GET /v1/characters": "List the characters",
     "POST /v1/characters": { summary: "Upload a character card", takes: FILE },
