@@ -5,6 +5,7 @@ import { S3Store } from "../common/blobs/s3.js";
 import { PaddockError } from "../common/errors.js";
 import { validate } from "../common/validation.js";
 import { parseYaml, readText } from "./catalog/folder/yaml.js";
+import { requireKnownFormat } from "./db/format.js";
 import type { OpenDatabase } from "./db/open.js";
 import { openPostgres } from "./db/postgres.js";
 import { KubernetesRuntime } from "./runtimes/kubernetes/runtime.js";
@@ -36,6 +37,7 @@ export async function openCluster(
   local: Runtime,
   config: KubeConfig = defaultConfig(),
 ): Promise<{ database: OpenDatabase; blobs: BlobFolder; runtime: Runtime }> {
+  requireKnownFormat(dataFolder);
   const blobs = await BlobFolder.open(dataFolder, { store, cacheFolder: settings.cache?.folder });
   return {
     database,

@@ -1,13 +1,17 @@
 // A backup is a data folder. So every later release opens it, and a data folder can be restored as one.
-import { mkdtemp, readdir, rename, rm } from "node:fs/promises";
+import { mkdtemp, readdir, rename, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { sql } from "kysely";
 import { artifactName, copyFolder, FolderStore, getVerified, type Store } from "../../common/blobs/store.js";
 import { hashFile } from "../../common/digest.js";
 import { PaddockError } from "../../common/errors.js";
+import { FORMAT_FILE } from "../db/format.js";
 import { openDatabase, openSnapshot } from "../db/open.js";
 import type { Database } from "../db/schema.js";
 import { copyRows, requireEmpty } from "./copy-rows.js";
+
+const PARTIAL = ".partial";
 
 export interface Installation {
   db: Database;
@@ -36,14 +40,24 @@ export async function withDataFolder<T>(
   }
 }
 
-/** `folder` appears only when it is whole. */
+async function moveUp(partial: string): Promise<void> {
+  const files = (await readdir(partial)).filter((name) => name !== "paddock.db");
+  for (const name of [...files, "paddock.db"]) await rename(join(partial, name), join(dirname(partial), name));
+  await rmdir(partial);
+}
+
+/** `folder` gets its database only when all else is there. */
 export async function copyToFolder(from: Installation, folder: string): Promise<Copied> {
-  if ((await readdir(folder).catch(() => [])).length > 0) {
+  const present = await readdir(folder).catch(() => undefined);
+  if (present?.some((name) => name !== PARTIAL)) {
     throw new PaddockError("conflict", `${folder} is not empty, and was left as it is. Give a new folder.`);
   }
-  const partial = `${folder}.partial`;
+  // One that exists may be a mounted volume, which no rename can replace or cross into.
+  const partial = present ? join(folder, PARTIAL) : folder + PARTIAL;
   // The files of an earlier try are kept if they are sound.
-  for (const suffix of ["", "-wal", "-shm"]) await rm(join(partial, `paddock.db${suffix}`), { force: true });
+  for (const name of [FORMAT_FILE, "paddock.db", "paddock.db-wal", "paddock.db-shm"]) {
+    await rm(join(partial, name), { force: true });
+  }
   const database = await openDatabase(partial);
   const copied = { rows: 0, artifacts: 0 };
   try {
@@ -56,10 +70,12 @@ export async function copyToFolder(from: Installation, folder: string): Promise<
     for (const name of [...(await from.store.list("rewards/")), ...(await from.store.list("models/"))]) {
       await getVerified(from.store, name, join(partial, name));
     }
+    // With a write-ahead log, it could be read only where files can be made beside it.
+    await sql`PRAGMA journal_mode = DELETE`.execute(database.db);
   } finally {
     await database.close();
   }
-  await rename(partial, folder);
+  await (present ? moveUp(partial) : rename(partial, folder));
   return copied;
 }
 

@@ -1,5 +1,5 @@
 import { type Kysely, Migrator } from "kysely";
-import { PaddockError } from "../../common/errors.js";
+import { formatAfter, newerData } from "./format.js";
 import { MIGRATIONS } from "./migrations/index.js";
 import type { Database } from "./schema.js";
 
@@ -9,12 +9,8 @@ export async function migrate(db: Database, where: string): Promise<void> {
   const history = db as unknown as Kysely<{ kysely_migration: { name: string } }>;
   const isMigrated = tables.some(({ name }) => name === "kysely_migration");
   const applied = isMigrated ? await history.selectFrom("kysely_migration").select("name").execute() : [];
-  if (applied.some(({ name }) => !(name in MIGRATIONS))) {
-    throw new PaddockError(
-      "conflict",
-      `${where} was written by a newer paddock, and was left as it is. Upgrade paddock to open it.`,
-    );
-  }
+  const names = applied.map(({ name }) => name);
+  if (names.some((name) => !(name in MIGRATIONS))) throw newerData(where, formatAfter(names));
   const { error } = await new Migrator({
     db,
     provider: { getMigrations: () => Promise.resolve(MIGRATIONS) },

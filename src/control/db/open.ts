@@ -3,6 +3,7 @@ import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { Kysely, sql, SqliteDialect } from "kysely";
 import { PaddockError, systemCode } from "../../common/errors.js";
+import { markFormat, requireKnownFormat } from "./format.js";
 import { LEASED_TABLES } from "./leases.js";
 import { migrate } from "./migrate.js";
 import type { Database, Tables } from "./schema.js";
@@ -50,23 +51,16 @@ function connect(sqlite: Sqlite.Database): Database {
   return new Kysely<Tables>({ dialect: new SqliteDialect({ database: { prepare, close: () => sqlite.close() } }) });
 }
 
-/** Kysely wraps no transaction around SQLite's migrations, and one that is cut short must leave nothing behind. */
-async function migrateAtOnce(db: Database, sqlite: Sqlite.Database, folder: string): Promise<void> {
-  sqlite.exec("BEGIN");
-  await migrate(db, folder);
-  sqlite.exec("COMMIT");
-}
-
 /** An empty one in memory, for simulations. */
 export async function openScratchDatabase(): Promise<Database> {
-  const sqlite = new Sqlite(":memory:");
-  const db = connect(sqlite);
-  await migrateAtOnce(db, sqlite, ":memory:");
+  const db = connect(new Sqlite(":memory:"));
+  await migrate(db, ":memory:");
   return db;
 }
 
-/** Takes the data folder for this process alone, and brings its database up to date. */
-export async function openDatabase(folder: string): Promise<OpenDatabase> {
+/** Takes the data folder for this process alone, and brings its database up to date. `name` is the folder's in errors. */
+export async function openDatabase(folder: string, name: string = folder): Promise<OpenDatabase> {
+  requireKnownFormat(folder);
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const lock = lockFolder(folder);
   const sqlite = new Sqlite(join(folder, "paddock.db"));
@@ -81,7 +75,12 @@ export async function openDatabase(folder: string): Promise<OpenDatabase> {
     for (const pragma of ["journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"]) {
       sqlite.pragma(pragma);
     }
-    await migrateAtOnce(db, sqlite, folder);
+    // Kysely wraps no transaction around SQLite's migrations, and one that is cut short must leave nothing behind.
+    sqlite.exec("BEGIN");
+    await migrate(db, name);
+    // Before the commit, so that the file is never behind the database.
+    markFormat(folder);
+    sqlite.exec("COMMIT");
     // With the lock held, any lease belongs to a server that is gone.
     for (const table of LEASED_TABLES) {
       await db.updateTable(table).set({ lease_until: 0 }).where("lease_until", ">", 0).execute();
@@ -100,6 +99,7 @@ export async function openDatabase(folder: string): Promise<OpenDatabase> {
 
 /** A copy of a data folder's database, made in `scratch` and brought up to date there. */
 export async function openSnapshot(folder: string, scratch: string): Promise<OpenDatabase> {
+  requireKnownFormat(folder);
   const path = join(folder, "paddock.db");
   if (!existsSync(path)) {
     throw new PaddockError("not_found", `${folder} holds no paddock.db. Give a data folder or a backup.`);
@@ -110,5 +110,5 @@ export async function openSnapshot(folder: string, scratch: string): Promise<Ope
   } finally {
     original.close();
   }
-  return openDatabase(scratch);
+  return openDatabase(scratch, folder);
 }

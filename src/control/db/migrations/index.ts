@@ -7,7 +7,10 @@ import * as installs from "./005-installs.js";
 import * as outside from "./006-outside.js";
 import * as cluster from "./007-cluster.js";
 
-/** Applied in the order of their names. A released migration never changes; add another. */
+/**
+ * Applied in the order of their names. A released migration never changes; add another. The last one's number is the
+ * data format, so a change to the folder's files that older releases would misread takes one too, even if it is empty.
+ */
 export const MIGRATIONS: Record<string, Migration> = {
   "001-submissions": submissions,
   "002-arena": arena,
