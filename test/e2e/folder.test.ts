@@ -190,6 +190,15 @@ test("a request with no model downloads none that is unlikely to serve it, and a
   rmSync(join(server.folder, "a-large.yaml"));
 });
 
+test("an adapter in the folder cannot name a base outside it", async () => {
+  const base = fixture("tiny-llama");
+  const edit = (values) => Object.assign(values, { base_model_name_or_path: base });
+  cpSync(variant("sources/lora", { "adapter_config.json": edit }), join(server.folder, "lora"), { recursive: true });
+  server.write("lora.yaml", "parameters: {model: lora}");
+  expect(await refusal(chat("lora"))).toMatch(/tiny-llama" leads outside the models folder/);
+  for (const name of ["lora", "lora.yaml"]) rmSync(join(server.folder, name), { recursive: true });
+});
+
 test("a GGUF adapter gives what the merged weights do", async () => {
   const [a, b] = [
     floatTensor([2, 96], (index) => Math.sin(index) / 2),

@@ -1,9 +1,11 @@
 // Galleries on a loopback server, and LocalAI's variables on a real process.
 import { createHash } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
-import { beforeAll, expect, test } from "vitest";
+import { pack } from "tar-stream";
+import { beforeAll, describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { fixture, scratch, until } from "../support/fixtures.js";
 import { startOnFolder } from "../support/folder.js";
@@ -102,6 +104,55 @@ test.each([
   const before = visible(server.folder);
   expect((await finished("/models/apply", { id })).message).toMatch(message);
   expect(visible(server.folder)).toEqual(before);
+});
+
+describe("no install reaches outside the models folder", () => {
+  const outside = scratch();
+  const fileAt = (filename, path = "/base.yaml") => ({
+    name: "x",
+    overrides: {},
+    files: [{ filename, uri: url + path }],
+  });
+  const templateAt = (name) => {
+    files.set("/templates.yaml", JSON.stringify({ name: "x", prompt_templates: [{ name, content: "a" }] }));
+    return { url: `${url}/templates.yaml` };
+  };
+  beforeAll(async () => {
+    writeFileSync(join(outside, "mine"), "Mine");
+    symlinkSync(outside, join(server.folder, "linked"));
+    const tar = pack();
+    for (const name of ["fine", "linked/mine"]) tar.entry({ name }, "Theirs");
+    tar.finalize();
+    files.set("/a.tar", await buffer(tar));
+    return () => ["linked", "a.tar"].forEach((name) => rmSync(join(server.folder, name)));
+  });
+
+  test.each([
+    ["an absolute path", () => fileAt(join(outside, "new")), /leads outside/],
+    ["backslashes", () => fileAt("a\\..\\..\\new"), /leads outside/],
+    ["a file behind a link", () => fileAt("linked/deeper/new"), /"linked.deeper.new" is behind a link/],
+    [
+      "an archive's file behind a link",
+      () => fileAt("a.tar", "/a.tar"),
+      /not unpacked: "linked.mine" is behind a link/,
+    ],
+    ["a template above it", () => templateAt("../new"), /leads outside/],
+    ["a template behind a link", () => templateAt("linked/new"), /is behind a link/],
+    ["a name that climbs", () => ({ ...fileAt("new"), name: "a/../../new" }), /cannot name a model/],
+    ["a config as a plain file", () => fileAt("a/../proxy.YAML"), /"proxy.YAML" would be read as a config/],
+    ["a record of what to delete", () => fileAt("._gallery_y.yaml"), /would be read as a config/],
+  ])("by %s", async (_, request, message) => {
+    expect((await finished("/models/apply", request())).message).toMatch(message);
+    expect([readdirSync(outside), readFileSync(join(outside, "mine"), "utf8")]).toEqual([["mine"], "Mine"]);
+    expect(existsSync(join(server.folder, "fine"))).toBe(false);
+  });
+
+  test.each(["linked/mine", join(outside, "mine")])("nor does a removal whose record lists %#", async (filename) => {
+    server.write("listed.yaml", "name: listed");
+    server.write("._gallery_listed.yaml", JSON.stringify({ files: [{ filename }] }));
+    expect((await finished("/models/delete/listed")).message).toBe("completed");
+    expect(readdirSync(outside)).toEqual(["mine"]);
+  });
 });
 
 test("a second model shares the first one's files, which go with the last of them; the user's own stay", async () => {

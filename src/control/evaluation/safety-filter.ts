@@ -1,17 +1,14 @@
-import type { BlobFolder } from "../../common/blobs/folder.js";
-import { canGive, defaultQuantization, expectedBytes } from "../../common/checkpoint/quantization.js";
+import { canGive, defaultQuantization } from "../../common/checkpoint/quantization.js";
 import { KIND_NAMES } from "../../common/checkpoint/summary.js";
 import { PaddockError, toFailure } from "../../common/errors.js";
 import { piecesOf } from "../../common/examples/safety-head.js";
 import { sourceReader } from "../../common/hub/reader.js";
 import { unsupported } from "../../common/hub/refusals.js";
-import type { HubAccess } from "../../common/hub/repository.js";
 import { resolveSource } from "../../common/hub/resolve.js";
-import { artifactKey, isBuilt, knownSummary, requestBuild, untilBuilt } from "../catalog/artifacts.js";
-import { auxiliariesOf, type Auxiliary, auxiliaryWorker, setAuxiliary } from "../catalog/auxiliary.js";
-import type { LeasedLoop } from "../db/leased-loop.js";
+import { isBuilt, untilBuilt } from "../catalog/artifacts.js";
+import { buildFor, type BuildingServices, loadableOf, summarize } from "../catalog/auxiliary-builds.js";
+import { auxiliariesOf, type Auxiliary, auxiliaryWorker } from "../catalog/auxiliary.js";
 import type { Database } from "../db/schema.js";
-import type { Runtime } from "../runtimes/runtime.js";
 import type { Screen } from "../serving/plan.js";
 import type { Slot } from "./evaluator.js";
 import { chancesBy, classifierReadout, headNamed, type Readout } from "./safety-source.js";
@@ -20,14 +17,6 @@ import { readEvaluationSettings } from "./settings.js";
 /** A piece of text has at most 500 characters. */
 const CONTEXT_TOKENS = 512;
 const PIECES_IN_REQUEST = 64;
-
-export interface SafetyServices {
-  db: Database;
-  blobs: BlobFolder;
-  hub: HubAccess;
-  runtime: Runtime;
-  builds: Pick<LeasedLoop, "wake">;
-}
 
 interface Adopted extends Auxiliary {
   /** The setting that it was made for. */
@@ -44,7 +33,7 @@ export interface Verdict {
 
 /** A filter for overt toxicity. Its model is built at its first use, like any other artifact. */
 export class SafetyFilter {
-  constructor(private readonly services: SafetyServices) {}
+  constructor(private readonly services: BuildingServices) {}
 
   /** Refuses a model that cannot work, from its headers. Otherwise that one is used from now on, and its build begins. */
   async adopt(
@@ -52,11 +41,10 @@ export class SafetyFilter {
     signal: AbortSignal,
     alongside?: (transaction: Database) => Promise<void>,
   ): Promise<Adopted> {
-    const { db, blobs, builds, hub: access, runtime } = this.services;
+    const { hub: access } = this.services;
     const head = await headNamed(name);
     const source = await resolveSource(head?.base ?? (name as string), access, { signal });
-    const summary =
-      (await knownSummary(db, source)) ?? (await runtime.runJob("inspect", { source, access }, { signal }));
+    const summary = await summarize(this.services, source, signal);
     if (head && summary.kind !== "embedder") {
       throw unsupported(`The safety head's base, ${source.name}, is ${KIND_NAMES[summary.kind]}. Train it again.`);
     }
@@ -65,25 +53,14 @@ export class SafetyFilter {
     const adopted: Adopted = {
       name,
       readout: head ? { head } : await classifierReadout(sourceReader(source, access), summary),
-      model: {
-        artifact: artifactKey(wanted),
-        source: source.name,
-        quantization,
-        weightBytes: expectedBytes(summary, quantization),
-        kvBytesPerToken: summary.kvBytesPerToken,
-        stateBytes: summary.stateBytes,
-        contextTokens: Math.min(CONTEXT_TOKENS, summary.contextTokens),
-      },
+      model: loadableOf(wanted, CONTEXT_TOKENS),
     };
-    await db.transaction().execute(async (transaction) => {
+    await buildFor(this.services, "safety", { wanted, definition: adopted }, async (transaction) => {
       await alongside?.(transaction);
       if ((await readEvaluationSettings(transaction)).safety_model !== name) {
         throw new PaddockError("overloaded", "The safety model was changed just now. Try again.");
       }
-      await requestBuild(transaction, blobs, wanted, null);
-      await setAuxiliary(transaction, "safety", adopted);
     });
-    builds.wake();
     return adopted;
   }
 

@@ -1,34 +1,16 @@
 // Checkpoints and repositories that configs name. They become artifacts, as a submission's do.
 import { isAbsolute } from "node:path";
-import type { BlobFolder } from "../../../common/blobs/folder.js";
-import { defaultQuantization, expectedBytes } from "../../../common/checkpoint/quantization.js";
+import { defaultQuantization } from "../../../common/checkpoint/quantization.js";
 import type { ModelSummary } from "../../../common/checkpoint/summary.js";
 import { digestOf } from "../../../common/digest.js";
-import type { HubAccess } from "../../../common/hub/repository.js";
 import { resolveSource } from "../../../common/hub/resolve.js";
-import type { LeasedLoop } from "../../db/leased-loop.js";
 import type { Database } from "../../db/schema.js";
-import type { Runtime } from "../../runtimes/runtime.js";
-import {
-  artifactKey,
-  buildStatuses,
-  isBuilt,
-  knownSummary,
-  requestBuild,
-  summaryOf,
-  untilBuilt,
-} from "../artifacts.js";
-import { auxiliariesOf, setAuxiliary } from "../auxiliary.js";
+import { buildStatuses, isBuilt, summaryOf, untilBuilt } from "../artifacts.js";
+import { buildFor, type BuildingServices, loadableOf, summarize } from "../auxiliary-builds.js";
+import { auxiliariesOf } from "../auxiliary.js";
 import type { ModelConfig } from "./config.js";
+import { pathIn } from "./paths.js";
 import type { Sources } from "./weights.js";
-
-export interface BuildingServices {
-  db: Database;
-  blobs: BlobFolder;
-  hub: HubAccess;
-  runtime: Runtime;
-  builds: Pick<LeasedLoop, "wake">;
-}
 
 export interface Loaded {
   path: string;
@@ -48,36 +30,25 @@ export async function wasBuilt(db: Database, folder: string, sources: Sources): 
 
 /** A repository stays at the commit that it was first built from, and then needs no network. */
 export async function buildWeights(
-  { db, blobs, builds, hub: access, runtime }: BuildingServices,
+  services: BuildingServices,
   folder: string,
   sources: Sources,
   signal: AbortSignal,
 ): Promise<Loaded> {
+  const { db, blobs, hub } = services;
   const [[name, base], purpose] = [sources, purposeOf(folder, sources)];
   let model = (await auxiliariesOf(db, purpose))[0]?.model;
   if (!model || isAbsolute(name) || !(await isBuilt(db, blobs, model.artifact))) {
-    const source = await resolveSource(name, access, { base, signal });
-    const summary =
-      (await knownSummary(db, source)) ?? (await runtime.runJob("inspect", { source, access }, { signal }));
+    const source = await resolveSource(name, hub, { base, signal });
+    // An adapter's own config names its base, and a gallery may have written that.
+    if (source.base && isAbsolute(source.base.name)) pathIn(folder, source.base.name);
+    const summary = await summarize(services, source, signal);
     // An encoder is small, and its vectors are compared with others'.
     const quantization =
       summary.storedAs ?? (summary.kvBytesPerToken === 0 && !summary.stateBytes ? "F16" : defaultQuantization(summary));
     const wanted = { source, summary, quantization };
-    const { kvBytesPerToken, contextTokens } = summary;
-    const weightBytes = expectedBytes(summary, quantization);
-    const kept = (model = {
-      artifact: artifactKey(wanted),
-      source: name,
-      quantization,
-      weightBytes,
-      kvBytesPerToken,
-      contextTokens,
-    });
-    await db.transaction().execute(async (transaction) => {
-      await requestBuild(transaction, blobs, wanted, null);
-      await setAuxiliary(transaction, purpose, { model: kept });
-    });
-    builds.wake();
+    model = loadableOf(wanted);
+    await buildFor(services, purpose, { wanted, definition: { model } });
     await untilBuilt(db, model.artifact, signal);
   }
   const { artifact, quantization } = model;

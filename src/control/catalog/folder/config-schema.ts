@@ -41,7 +41,7 @@ const pattern = text.check((context) => {
   }
 });
 
-export const fileSchema = z.object({
+const fileSchema = z.object({
   filename: text,
   uri: text,
   sha256: text

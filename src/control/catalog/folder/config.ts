@@ -14,6 +14,7 @@ import { type GrpcTargets, isPassedOn } from "./backends/grpc.js";
 import { grpcBackendOf, urlBackendOf } from "./backends/outside.js";
 import { sdServerOf } from "./backends/sd-server.js";
 import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
+import { pathIn } from "./paths.js";
 import { goFormatterOf, readSlots } from "./templates.js";
 import { ELSEWHERE, locateFile, locateWeights, type Sources, sourcesOf, type Weights } from "./weights.js";
 import type { YamlValue } from "./yaml.js";
@@ -165,6 +166,9 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
   const { values, engine, ignored } = checked;
   if (values.disabled) return { notes: [], isDisabled: true };
   if (values.alias) return { notes: [], aliasOf: values.alias };
+  for (const { filename } of values.download_files ?? []) {
+    await place.at(["download_files"], () => pathIn(place.folder, filename));
+  }
   const { parameters = {}, template = {}, grammar } = values;
   const { lora_adapter, lora_adapters = [], lora_scales = [] } = engine === "llama" ? values : {};
   const { kind, outside, weights } = await backendIn(place, value, checked);

@@ -4,13 +4,13 @@ import type { Logger } from "pino";
 import { PaddockError, toFailure } from "../../../common/errors.js";
 import type { WorkerClient } from "../../backends/worker/client.js";
 import { LeasedLoop } from "../../db/leased-loop.js";
+import type { BuildingServices } from "../auxiliary-builds.js";
 import { Galleries, type Gallery } from "../gallery/galleries.js";
 import { isInstalled } from "../gallery/install.js";
 import { Installs, runInstall } from "../gallery/installs.js";
 import type { Apply } from "../gallery/plan.js";
 import { workersUsedBy } from "../models.js";
 import type { GrpcTargets } from "./backends/grpc.js";
-import type { BuildingServices } from "./built-weights.js";
 import { FolderModels } from "./folder-models.js";
 import { ModelsFolder } from "./models-folder.js";
 

@@ -3,6 +3,7 @@ import { basename, extname, relative } from "node:path";
 import { whisperHeaderOf } from "../../../common/checkpoint/whisper/format.js";
 import { PaddockError } from "../../../common/errors.js";
 import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
+import { shownUri } from "../../../common/secrets.js";
 import { hubFileOf, isUri } from "../gallery/uri.js";
 import { stockVoiceFiles } from "./backends/voices.js";
 import type { ConfigValues, RemoteFile } from "./config-schema.js";
@@ -82,8 +83,9 @@ export async function locateWeights(
     const source = hubFile
       ? `${hubFile.repository}@${hubFile.revision}${hubFile.path && `:${hubFile.path}`}`
       : fromHubLink(name);
-    if (!isUri(source)) return { source };
-    return downloadOf(folder, name);
+    if (isUri(source)) return downloadOf(folder, name);
+    if (isSourceName(source)) return { source };
+    throw new PaddockError("invalid_config", `${shownUri(name)} names no repository. Write huggingface://owner/name.`);
   }
   const path = pathIn(folder, name);
   watch(path);

@@ -27,9 +27,11 @@ async function zipOf(name, options) {
 async function unpacked(name, bytes) {
   const folder = scratch();
   writeFileSync(join(folder, name), await bytes);
-  const outcome = await unpack(join(folder, name), new AbortController().signal, async () => {}).catch(
-    (error) => error.message,
-  );
+  const outcome = await unpack(
+    join(folder, name),
+    { folder, signal: new AbortController().signal },
+    async () => {},
+  ).catch((error) => error.message);
   return { outcome, folder, left: readdirSync(folder, { recursive: true }).filter((each) => each !== name) };
 }
 
@@ -47,6 +49,9 @@ test.each([
 test.each([
   ["up.tar", () => tarOf({ name: "fine" }, { name: "../../out" }), /leads outside/],
   ["absolute.tar", () => tarOf({ name: join(scratch(), "out") }), /leads outside/],
+  ["backslashes.tar", () => tarOf({ name: "b\\..\\..\\out" }), /leads outside/],
+  ["hard-link.tar", () => tarOf({ name: "b", type: "link", linkname: "../out" }), /b is a link/],
+  ["config.tar", () => tarOf({ name: "fine" }, { name: "./b.yml" }), /"b.yml" would be read as a config/],
   ["link.tar", () => tarOf({ name: "b", type: "symlink", linkname: ".." }, { name: "b/out" }), /b is a link/],
   ["up.zip", () => zipOf("../out"), /invalid relative path/],
   ["link.zip", () => zipOf("b", { mode: 0o120777 }), /b is a link/],

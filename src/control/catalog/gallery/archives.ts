@@ -11,6 +11,7 @@ import yauzl, { type Entry, type Options, type ZipFile } from "yauzl";
 import { PaddockError, toFailure } from "../../../common/errors.js";
 import { LIMITS } from "../../../common/limits.js";
 import { pathIn } from "../folder/paths.js";
+import { requireTarget } from "./targets.js";
 
 const ALWAYS_ALLOWED_BYTES = 64 << 20;
 
@@ -59,18 +60,20 @@ async function* streamedMembers(path: string): AsyncGenerator<Member> {
 /** Unpacks beside the archive, all or nothing, and returns the new files. `makeWay` is called for each before it moves in. */
 export async function unpack(
   path: string,
-  signal: AbortSignal,
+  { folder: modelsFolder, signal }: { folder: string; signal: AbortSignal },
   makeWay: (path: string) => Promise<unknown>,
 ): Promise<string[]> {
   const folder = dirname(path);
   const staging = join(folder, `.${basename(path)}.unpacked`);
+  await requireTarget(modelsFolder, path);
   const maxBytes = Math.max(ALWAYS_ALLOWED_BYTES, LIMITS.archiveExpansion * (await stat(path)).size);
   const names = new Set<string>();
   let [bytes, count] = [0, 0];
   async function* counted(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
     for await (const chunk of chunks) {
-      if ((bytes += chunk.length) > maxBytes)
+      if ((bytes += chunk.length) > maxBytes) {
         throw new Error(`it holds more than ${LIMITS.archiveExpansion} times its own size`);
+      }
       yield chunk;
     }
   }
@@ -78,6 +81,7 @@ export async function unpack(
     for await (const { name, content } of /\.zip$/i.test(path) ? zipMembers(path) : streamedMembers(path)) {
       if (++count > LIMITS.archiveEntries) throw new Error(`it holds more than ${LIMITS.archiveEntries} files`);
       const target = pathIn(staging, name);
+      await requireTarget(modelsFolder, join(folder, relative(staging, target)));
       await mkdir(dirname(target), { recursive: true });
       await pipeline(counted(content), createWriteStream(target), { signal });
       names.add(relative(staging, target));
@@ -91,7 +95,7 @@ export async function unpack(
   } catch (error) {
     const { code, message } = toFailure(error);
     if (code === "disk_full" || code === "cancelled") throw error;
-    const cause = message.replace(/\. Move the file.*|\.$/, "");
+    const cause = message.replace(/\. (Move the file|Put the file|Give it as).*|\.$/, "");
     throw new PaddockError(
       "download_failed",
       `${basename(path)} was not unpacked: ${cause}. Tell whoever keeps the gallery.`,

@@ -12,6 +12,7 @@ import { pathIn } from "../folder/paths.js";
 import { parseYaml } from "../folder/yaml.js";
 import { isArchive, unpack } from "./archives.js";
 import { openUri, type Reach, readUri } from "./remote.js";
+import { requireTarget } from "./targets.js";
 import { ollamaModelOf } from "./uri.js";
 
 export interface Fetching extends Reach {
@@ -79,6 +80,7 @@ export async function makeWay(path: string, ours?: Fetching["ours"]): Promise<st
 async function download(given: RemoteFile, path: string, fetching: Fetching): Promise<string[]> {
   const isHere = (await fileSize(path)) !== undefined && (!given.sha256 || (await hashFile(path)) === given.sha256);
   if (isHere) return [];
+  await requireTarget(fetching.folder, path);
   const file = await direct(given, fetching);
   const partial = join(dirname(path), `.${basename(path)}.${digestOf([file.uri, file.sha256]).slice(0, 8)}.partial`);
   await mkdir(dirname(path), { recursive: true });
@@ -110,7 +112,7 @@ export async function fetchFile(file: RemoteFile, fetching: Fetching): Promise<s
   while (running.has(path)) await running.get(path)?.catch(() => undefined);
   const work = download(file, path, fetching).then(async (written) => [
     ...written,
-    ...(isArchive(path) ? await unpack(path, fetching.signal, (each) => makeWay(each, fetching.ours)) : []),
+    ...(isArchive(path) ? await unpack(path, fetching, (each) => makeWay(each, fetching.ours)) : []),
   ]);
   running.set(path, work);
   return work.finally(() => running.delete(path));

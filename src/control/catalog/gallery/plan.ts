@@ -12,6 +12,7 @@ import { pathIn } from "../folder/paths.js";
 import { parseYaml } from "../folder/yaml.js";
 import type { Galleries } from "./galleries.js";
 import { type Reach, readUri } from "./remote.js";
+import { requireTarget } from "./targets.js";
 import { hubFileOf, isUri } from "./uri.js";
 
 const MAX_MERGE_DEPTH = 16;
@@ -147,7 +148,7 @@ export async function planInstall(
   }
   const config = layers.reduce<Record<string, unknown>>((under, over) => merged(under, over ?? {}), {});
   const name = apply.name || entry.name || base?.name || (typeof config.name === "string" ? config.name : "");
-  if (!/^[^.\s/\\]/.test(name) || name.includes("..")) {
+  if (!/^[^.\s/\\]/.test(name) || name.includes("\0") || name.includes("..")) {
     throw new PaddockError(
       "invalid_request",
       `${JSON.stringify(name)} cannot name a model. Give a name that begins with a letter or a digit.`,
@@ -157,9 +158,8 @@ export async function planInstall(
     ...new Map([base, entry, apply].flatMap((each) => each?.files ?? []).map((file) => [file.filename, file])).values(),
   ];
   const templates = (base?.prompt_templates ?? []).map((each): [string, string] => [`${each.name}.tmpl`, each.content]);
-  for (const filename of [...files.map((file) => file.filename), ...templates.map(([each]) => each)]) {
-    pathIn(folder.path, filename);
-  }
+  for (const { filename } of files) pathIn(folder.path, filename);
+  for (const [filename] of templates) await requireTarget(folder.path, pathIn(folder.path, filename));
   const hasConfig = Object.keys(config).length > 0;
   if (hasConfig) checkValues(config, folder);
   return { name, files, templates, config: hasConfig ? { ...config, name } : undefined };

@@ -6,6 +6,7 @@ import { z } from "zod";
 import { pathIn, writeWhole } from "../folder/paths.js";
 import { parseYaml, readText } from "../folder/yaml.js";
 import { configFileOf } from "./plan.js";
+import { liesIn } from "./targets.js";
 
 const PREFIX = "._gallery_";
 
@@ -52,6 +53,7 @@ export async function removeInstalled(folder: string, configFile: string, kept: 
   const shared = new Set([...kept, ...records.flatMap((record) => (record === own ? [] : record.paths))]);
   await rm(join(folder, configFile), { force: true });
   for (const path of own?.paths.filter((each) => !shared.has(each)) ?? []) {
+    if (!(await liesIn(folder, path))) continue;
     await rm(path, { force: true });
     // It fails at the first folder that still holds something.
     for (let parent = dirname(path); parent !== folder; parent = dirname(parent)) {

@@ -6,6 +6,7 @@ import type { GrpcBackend } from "../../../../common/protocol/backends.js";
 import { isRecord } from "../../../../common/text.js";
 import { defined, validate } from "../../../../common/validation.js";
 import { flag, listOf, numeric, text } from "../config-schema.js";
+import { pathIn } from "../paths.js";
 
 export type GrpcTargets = ReadonlyMap<string, GrpcBackend["target"]>;
 
@@ -92,6 +93,9 @@ const FIELDS: [schema: z.ZodType, fields: Record<string, string>][] = [
   [listOf(real), { lora_scales: "LoraScales" }],
   [z.record(z.string(), z.unknown()).transform((values) => JSON.stringify(values)), { engine_args: "EngineArgs" }],
 ];
+/** A back end opens these as files or repositories. */
+const PATH_FIELDS =
+  /^(Lora(Base|Adapters?)|DraftModel|MMProj|Tokenizer|AudioPath|ModelBaseName|CLIP(Model|Subfolder)|ControlNet)$/;
 const KEYS = FIELDS.flatMap(([schema, fields]) =>
   Object.entries(fields).map(([key, field]) => ({ key, field, schema })),
 );
@@ -100,7 +104,7 @@ const keysSchema = z.object(Object.fromEntries(KEYS.map(({ key, schema }) => [ke
 /** Whether a key, or a section, reaches a gRPC back end. */
 export const isPassedOn = (name: string): boolean => KEYS.some(({ key }) => key === name || key.startsWith(`${name}.`));
 
-export function modelOptionsIn(config: Record<string, unknown>): Record<string, unknown> {
+export function modelOptionsIn(folder: string, config: Record<string, unknown>): Record<string, unknown> {
   const at = (key: string): unknown =>
     key.split(".").reduce<unknown>((value, part) => (isRecord(value) ? value[part] : undefined), config);
   const given = validate(
@@ -109,7 +113,10 @@ export function modelOptionsIn(config: Record<string, unknown>): Record<string, 
     "config",
     "invalid_config",
   );
-  return Object.fromEntries(KEYS.filter(({ key }) => key in given).map(({ key, field }) => [field, given[key]]));
+  const options = KEYS.filter(({ key }) => key in given).map(({ key, field }) => [field, given[key]] as const);
+  const paths = options.flatMap(([field, value]) => (PATH_FIELDS.test(field) ? (value as string | string[]) : []));
+  for (const path of paths.filter(Boolean)) pathIn(folder, path);
+  return Object.fromEntries(options);
 }
 
 /** Reads the items of EXTERNAL_GRPC_BACKENDS. */

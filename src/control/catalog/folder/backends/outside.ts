@@ -40,7 +40,7 @@ export function grpcBackendOf(
     modelsFolder: folder,
     health: { attempts: grpc.attempts || 20, intervalMs: 1000 * (grpc.attempts_sleep_time || 2) },
     options: {
-      ...modelOptionsIn(given),
+      ...modelOptionsIn(folder, given),
       Model: model,
       ModelFile: model ? pathIn(folder, model) : folder,
       ModelPath: folder,
