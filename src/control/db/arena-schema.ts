@@ -1,4 +1,5 @@
 import type { Generated } from "kysely";
+import type { Leased } from "./leases.js";
 
 export type Winner = "a" | "b" | "tie" | "both_bad";
 export type Thumb = "double_thumbs_up" | "thumbs_up" | "thumbs_down";
@@ -22,15 +23,7 @@ export interface ArenaTables {
   characters: Upload;
   chats: Upload;
   /** Battles to prepare. `models` limits the draw, here and below. */
-  battle_queue: {
-    id: string;
-    next_run_at: number | null;
-    lease_until: Generated<number>;
-    lease_counter: Generated<number>;
-    attempts: Generated<number>;
-    scene: string;
-    models: string | null;
-  };
+  battle_queue: Leased & { scene: string; models: string | null };
   /** All the arena's text is here, so deleting a row erases it and leaves the vote. */
   battles: {
     id: string;

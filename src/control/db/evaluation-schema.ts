@@ -1,14 +1,9 @@
-import type { Generated } from "kysely";
+import type { Leased } from "./leases.js";
 
 export type EvaluationKind = "character" | "safety" | "latency" | "judge";
 
-export interface Queued<State> {
-  id: string;
+export interface Queued<State> extends Leased {
   state: State;
-  next_run_at: number | null;
-  lease_until: Generated<number>;
-  lease_counter: Generated<number>;
-  attempts: Generated<number>;
   progress: string | null;
   result: string | null;
   failure: string | null;

@@ -1,4 +1,4 @@
-import { sql } from "kysely";
+import { type Generated, sql } from "kysely";
 import { PaddockError } from "../../common/errors.js";
 import type { Database } from "./schema.js";
 
@@ -11,6 +11,17 @@ export const LEASED_TABLES = [
   "installs",
 ] as const;
 export type LeasedTable = (typeof LEASED_TABLES)[number];
+
+/** A row that a loop works on. All times are epoch milliseconds. */
+export interface Leased {
+  id: string;
+  /** Null when there is nothing to do. */
+  next_run_at: number | null;
+  lease_until: Generated<number>;
+  lease_counter: Generated<number>;
+  /** Failed attempts at the current step. */
+  attempts: Generated<number>;
+}
 
 export const LEASE_MS = 15_000;
 

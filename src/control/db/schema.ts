@@ -2,16 +2,9 @@ import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../../common/protocol/job.js";
 import type { ArenaTables } from "./arena-schema.js";
 import type { EvaluationTables, Queued } from "./evaluation-schema.js";
+import type { Leased } from "./leases.js";
 
-/** A row that a loop works on. All times are epoch milliseconds. */
-export interface LeasedRow {
-  id: string;
-  /** Null when there is nothing to do. */
-  next_run_at: number | null;
-  lease_until: Generated<number>;
-  lease_counter: Generated<number>;
-  /** Failed attempts at the current step. */
-  attempts: Generated<number>;
+interface LeasedRow extends Leased {
   /** Kept only while it is needed. */
   hub_token: string | null;
   failure: string | null;

@@ -1,8 +1,8 @@
 import { PaddockError } from "../../../common/errors.js";
 import type { Caller } from "../../accounts/caller.js";
-import type { IgnoredBecause, Winner } from "../../db/arena-schema.js";
+import type { Winner } from "../../db/arena-schema.js";
 import { batched } from "../../db/batches.js";
-import type { Database } from "../../db/schema.js";
+import type { Database, Tables } from "../../db/schema.js";
 import { amongVotes } from "../../db/transactions.js";
 import type { Entrant, Pool } from "../pool.js";
 import { lengthStep } from "../ratings/length-control.js";
@@ -20,16 +20,7 @@ interface Ballot {
   voter: Caller;
 }
 
-interface Vote {
-  battle_id: string;
-  voter: string;
-  model_a: string;
-  model_b: string;
-  winner: Winner;
-  ignored: IgnoredBecause | null;
-  chars_a: number;
-  chars_b: number;
-}
+type Vote = Omit<Tables["votes"], "id" | "created_at">;
 
 type Pairing = Pick<Vote, "voter" | "model_a" | "model_b">;
 const pairingOf = ({ voter, model_a, model_b }: Pairing): string =>

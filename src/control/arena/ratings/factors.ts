@@ -3,7 +3,7 @@ import { against, type Cell, fitLogistic, sandwich, withPriorDoubt } from "./log
 import { type Belief, DEFAULT_PRIOR, PROVISIONAL_VOTES } from "./ratings.js";
 import { headToHead, NO_SCORE, type Tally, votesIn } from "./tally.js";
 
-export const FACTORS = ["weights", "settings"] as const;
+const FACTORS = ["weights", "settings"] as const;
 export type Factor = (typeof FACTORS)[number];
 
 /** Models with the same name for a factor share it. */
