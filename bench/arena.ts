@@ -31,7 +31,7 @@ export function battlesToRetire(random: Random, runs: number, deficit: number, m
 }
 
 /** Under the default settings, in a pool of six: the counted battles that retire the worse model, and who else went. */
-export function retirementsInPool(
+function retirementsInPool(
   random: Random,
   runs: number,
   maxVotes: number,
@@ -65,7 +65,7 @@ export async function coverage(random: Random, runs: number, votes: number): Pro
 }
 
 /** The votes until every rating is known from a cold start, then until those of one newcomer are. */
-export function votesToKnow(
+function votesToKnow(
   random: Random,
   runs: number,
   uniformShare: number,

@@ -5,6 +5,7 @@ import { chmodSync, chownSync, existsSync, mkdirSync, writeFileSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
+import { rootCause } from "../src/common/errors.js";
 import { freePort } from "../src/compute/bridge/program.js";
 
 const START_TIMEOUT_MS = 120_000;
@@ -37,6 +38,9 @@ export async function startProgram(
   options?: SpawnOptions,
 ): Promise<Started> {
   const child = spawn(program, flags, { ...options, stdio: ["ignore", "ignore", "pipe"] });
+  await once(child, "spawn").catch((error: unknown) => {
+    throw new Error(`${program} cannot be run (${rootCause(error)}). Give the path of the program.`);
+  });
   const closed = once(child, "close");
   let output = "";
   child.stderr?.on("data", (text: Buffer) => (output = (output + text.toString()).slice(-2000)));
@@ -48,11 +52,24 @@ export async function startProgram(
       .catch(() => false));
     await delay(200)
   ) {
-    if (child.exitCode === null && Date.now() < deadline) continue;
+    if (child.exitCode === null && child.signalCode === null && Date.now() < deadline) continue;
     await stop();
     throw new Error(`${program} did not start: ${output}`);
   }
   return { child, stop };
+}
+
+/** Runs `use` against one of ggml's HTTP servers, which all take these flags and answer /health. */
+export async function withPeerServer<T>(
+  program: string,
+  flags: string[],
+  use: (server: { url: string; pid: number }) => Promise<T>,
+): Promise<T> {
+  const port = String(await freePort());
+  const url = `http://127.0.0.1:${port}`;
+  const isUp = async (): Promise<boolean> => (await fetch(`${url}/health`)).ok;
+  const server = await startProgram(program, [...flags, "--host", "127.0.0.1", "--port", port], isUp);
+  return use({ url, pid: server.child.pid as number }).finally(() => server.stop());
 }
 
 export interface Postgres {

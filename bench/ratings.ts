@@ -1,6 +1,5 @@
 import { execFile } from "node:child_process";
-import { mkdtemp, rm, stat, writeFile } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -8,7 +7,7 @@ import { sigmoid } from "../src/common/statistics/linear.js";
 import { POINTS_PER_LOGIT } from "../src/control/arena/ratings/ratings.js";
 import { seeded, World } from "./arena-world.js";
 import { timed } from "./timing.js";
-import { BIN } from "./server.js";
+import { BIN, withFolder } from "./server.js";
 
 const ROWS_IN_PIECE = 10_000;
 const pointsOf = (model: number): number => 2 * model;
@@ -46,9 +45,8 @@ function* csvOf(size: Size): Generator<string> {
   yield rows.join("\n");
 }
 
-async function timeRateCommand(size: Size): Promise<object> {
-  const folder = await mkdtemp(join(tmpdir(), "paddock-bench-"));
-  try {
+function timeRateCommand(size: Size): Promise<object> {
+  return withFolder(async (folder) => {
     const path = join(folder, "votes.csv");
     await writeFile(path, csvOf(size));
     const { seconds, result } = await timed(() => promisify(execFile)(process.execPath, [BIN, "rate", path, "--json"]));
@@ -57,9 +55,7 @@ async function timeRateCommand(size: Size): Promise<object> {
       megabytes: (await stat(path)).size / 1e6,
       modelsRated: (JSON.parse(result.stdout) as unknown[]).length,
     };
-  } finally {
-    await rm(folder, { recursive: true });
-  }
+  });
 }
 
 /** Only the tallies are written, since they are all that the leaderboard reads. */

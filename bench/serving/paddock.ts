@@ -1,7 +1,7 @@
 import type { Client } from "../../src/cli/client.js";
-import { follow, requireDeployed } from "../../src/cli/follow.js";
 import type { ReplyDetails } from "../../src/control/http/reply-details.js";
 import { BOT_NAME } from "../chats.js";
+import { deployed } from "../learning/steps.js";
 import { modelFolder, seededRewardFolder } from "../models.js";
 import { timed } from "../timing.js";
 import { PARAMS, type Responder, type Turn } from "./workload.js";
@@ -22,15 +22,12 @@ export interface PaddockTurn extends Turn, Pick<ReplyDetails, "timings"> {
 
 /** Returns the submission's id. */
 export async function deploy(client: Client, { model, reward }: ModelOptions): Promise<string> {
-  const { submission_id: id } = await client.submit("submit", {
-    model_repo: await modelFolder(model),
+  return deployed(client, model, {
     reward_repo: reward ? await modelFolder(reward) : await seededRewardFolder("openai-community/gpt2"),
     quantization: "Q8_0",
     formatter: "pygmalion",
     generation_params: PARAMS,
   });
-  requireDeployed(await follow(client, id, { print: () => undefined }));
-  return id;
 }
 
 export function paddockResponder(client: Client, id: string): Responder<PaddockTurn> {

@@ -1,14 +1,12 @@
-import { execFile, spawn } from "node:child_process";
-import { once } from "node:events";
+import { execFile } from "node:child_process";
 import { openAsBlob } from "node:fs";
 import { mkdir, readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { setTimeout as delay } from "node:timers/promises";
 import { promisify } from "node:util";
 import { wavHeader } from "../../src/common/audio/wav.js";
-import { freePort } from "../../src/compute/bridge/program.js";
 import { defaultThreads } from "../../src/control/runtimes/local/machine.js";
 import { childrenOf, peakMegabytes } from "../processes.js";
+import { withPeerServer } from "../programs.js";
 import { type BenchServer, withServer } from "../server.js";
 import { alternate, ratioOf, spreadOf, timed } from "../timing.js";
 import { SENTENCES, wordErrorRate } from "./sentences.js";
@@ -82,50 +80,32 @@ async function measure({ client, data, pid }: BenchServer, options: SpeechOption
 
   const short = await recording(1);
   const wordErrors = wordErrorRate(TEXT, await transcribe(route, short));
-  const [artifact = "", port] = [(await readdir(join(data, "artifacts")))[0], String(await freePort())];
-  const flags = [
-    "--model",
-    join(data, "artifacts", artifact),
-    "--port",
-    port,
-    "--threads",
-    String(defaultThreads()),
-    "--flash-attn",
-    "--beam-size",
-    "1",
-  ];
-  const peer = spawn(options.whisperServer, flags, { stdio: "ignore" });
-  await once(peer, "spawn");
+  const [artifact = ""] = await readdir(join(data, "artifacts"));
+  const flags = ["--threads", String(defaultThreads()), "--flash-attn", "--beam-size", "1"];
   const hearing = (url: string) => async () => ({
     seconds: (await timed(() => transcribe(url, short))).seconds / soundSeconds,
   });
-  try {
-    while (peer.exitCode === null && !(await fetch(`http://127.0.0.1:${port}/health`).catch(() => undefined))?.ok) {
-      await delay(100);
-    }
-    const ears = await alternate<[Factor, Factor]>(options.rounds, [
-      hearing(route),
-      hearing(`http://127.0.0.1:${port}/inference`),
-    ]);
-    const peaks = (): object => ({
-      server: peakMegabytes(pid),
-      worker: peakMegabytes(childrenOf(pid, "media").at(-1) as number),
-    });
-    const recordings: Record<string, object> = {};
-    for (const minutes of [1, options.minutes / 3, options.minutes]) {
-      const repeats = Math.ceil((60 * minutes) / soundSeconds);
-      const path = await recording(repeats);
-      const { result: heard, seconds } = await timed(() => transcribe(route, path));
-      recordings[`${Math.round((repeats * soundSeconds) / 60)} minutes`] = {
-        seconds,
-        wordErrors: wordErrorRate(`${TEXT} `.repeat(repeats), heard),
-        peakMegabytes: peaks(),
-      };
-    }
-    return { soundSeconds, piper: compared(...voices), whisper: { ...compared(...ears), wordErrors }, recordings };
-  } finally {
-    peer.kill("SIGKILL");
+  const ears = await withPeerServer(
+    options.whisperServer,
+    ["--model", join(data, "artifacts", artifact), ...flags],
+    ({ url }) => alternate<[Factor, Factor]>(options.rounds, [hearing(route), hearing(`${url}/inference`)]),
+  );
+  const peaks = (): object => ({
+    server: peakMegabytes(pid),
+    worker: peakMegabytes(childrenOf(pid, "media").at(-1) as number),
+  });
+  const recordings: Record<string, object> = {};
+  for (const minutes of [1, options.minutes / 3, options.minutes]) {
+    const repeats = Math.ceil((60 * minutes) / soundSeconds);
+    const path = await recording(repeats);
+    const { result: heard, seconds } = await timed(() => transcribe(route, path));
+    recordings[`${Math.round((repeats * soundSeconds) / 60)} minutes`] = {
+      seconds,
+      wordErrors: wordErrorRate(`${TEXT} `.repeat(repeats), heard),
+      peakMegabytes: peaks(),
+    };
   }
+  return { soundSeconds, piper: compared(...voices), whisper: { ...compared(...ears), wordErrors }, recordings };
 }
 
 export function benchmarkSpeech(options: SpeechOptions): Promise<object> {
