@@ -60,8 +60,8 @@ export class Vocabulary {
         this.reserved.set(token, this.text([token]));
       } else if (attributes & ATTRIBUTES.userDefined) {
         const spelling = this.text([token]);
-        if (this.endTokens.has(token) || spelling.match(WELL_KNOWN_SPECIAL)?.[0] === spelling)
-          this.reserved.set(token, spelling);
+        const isMarker = this.endTokens.has(token) || spelling.match(WELL_KNOWN_SPECIAL)?.[0] === spelling;
+        if (isMarker) this.reserved.set(token, spelling);
         // libllama finds the others itself.
         else if (spacePrefix || this.fallback || left.has(token) || right.has(token)) added.set(spelling, token);
       } else if (this.fallback && attributes & ATTRIBUTES.byte) {
