@@ -1,0 +1,5 @@
+const NEEDED =
+  /^(LICENSE|README\.md|package\.json|proto\/\w+\.proto|dist\/(cli|common|compute|control)\/[\w/-]+\.js|dist\/web\/(index\.html|assets\/[\w-]+\.(js|css|svg)))$/;
+
+/** The paths that do not belong in the package, such as tests, source maps and stamps. */
+export const strayFiles = (paths) => paths.filter((path) => !NEEDED.test(path));
