@@ -9,7 +9,7 @@ export const TEMPLATE_NAMES: TemplateName[] = [
   "user_template",
   "response_template",
 ];
-const TEXT_FIELDS = [
+export const TEXT_FIELDS = [
   "model_repo",
   "base_repo",
   "model_name",
@@ -83,10 +83,14 @@ export function withSettings(draft: Draft, settings: Record<string, unknown>): D
   return formatter === undefined ? next : { ...next, formatter: shown(formatter).toLowerCase() };
 }
 
+/** Settings that the form has no field for, such as `url`. */
+export const beyondTheForm = (settings: Record<string, unknown>): string[] =>
+  Object.keys(settings).filter((key) => settings[key] && key !== "generation_params" && !(key in EMPTY_DRAFT));
+
 export function submissionOf(draft: Draft, token: string): Record<string, unknown> {
   const params = Object.entries(draft.params).map(([key, text]) => [
     key,
-    key === "stopping_words" ? listIn(text) : typedNumber(text),
+    text.trimStart().startsWith("[") || key === "stopping_words" ? listIn(text) : typedNumber(text),
   ]);
   const templates = Object.entries(draft.templates).map(([key, text]) => [key, unescaped(text ?? "")]);
   const fields = {

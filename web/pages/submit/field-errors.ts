@@ -35,7 +35,7 @@ export function fieldErrors(refusal: Refusal | null | undefined, submission: Rec
   return Object.fromEntries(
     refusal.problems.map(({ field, message }) => {
       const rule = message.slice(field.length).replace(/^:? /, "");
-      return [field.replace(/^(generation_params\.stopping_words|reward_formatter)\..*/, "$1"), `This ${rule}.`];
+      return [field.replace(/^(generation_params\.\w+|reward_formatter)\..*/, "$1"), `This ${rule}.`];
     }),
   );
 }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { EMPTY_DRAFT, submissionOf, withSettings } from "./draft.js";
+import { beyondTheForm, EMPTY_DRAFT, submissionOf, withSettings } from "./draft.js";
 import { readPasted } from "./pasted-settings.js";
 
 const PARAMS = ["temperature", "stopping_words"];
@@ -49,4 +49,17 @@ test("any template and stop word goes through the form unchanged", () => {
       ).toEqual(settings);
     }),
   );
+});
+
+test("a resubmission keeps every list, and names what the form cannot keep", () => {
+  const lists = {
+    samplers: ["min_p", "temperature"],
+    banned_tokens: [7],
+    banned_strings: [],
+    dry_sequence_breakers: ["\n"],
+  };
+  const kept = { model_repo: "a/b", formatter: "chatml", generation_params: { ...lists, top_k: 3 } };
+  const settings = { ...kept, lock_settings: true, url: "http://127.0.0.1:1/v1", url_model: null };
+  expect(submissionOf(withSettings(EMPTY_DRAFT, settings), "")).toEqual(kept);
+  expect(beyondTheForm(settings)).toEqual(["lock_settings", "url"]);
 });

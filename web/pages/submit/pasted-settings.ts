@@ -1,17 +1,8 @@
 import JSON5 from "json5";
+import { TEXT_FIELDS } from "./draft.js";
 
 const MAX_CHARS = 256 << 10;
-const TEXT_KEYS = [
-  "model_repo",
-  "base_repo",
-  "model_name",
-  "quantization",
-  "reward_repo",
-  "reward_base_repo",
-  "reward_quantization",
-  "hf_token",
-  "hf_auth_token",
-];
+const TEXT_KEYS = [...TEXT_FIELDS, "hf_token", "hf_auth_token"];
 const KEYS = [...TEXT_KEYS, "generation_params", "formatter", "reward_formatter"];
 
 const TOKEN = /"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|#[^\n]*|\b(?:True|False|None)\b|[()]/gs;

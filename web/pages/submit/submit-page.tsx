@@ -5,7 +5,7 @@ import { call, path } from "../../lib/api.js";
 import { useAction, useLiveAnswer, useResource, useTabState } from "../../lib/hooks.js";
 import { go, type Route, submissionLink } from "../../lib/route.js";
 import type { Defaults, InspectionInfo, ModelInfo } from "../../lib/types.js";
-import { type Draft, EMPTY_DRAFT, submissionOf, withSettings } from "./draft.js";
+import { beyondTheForm, type Draft, EMPTY_DRAFT, submissionOf, withSettings } from "./draft.js";
 import { fieldErrors } from "./field-errors.js";
 import { FormatterSection } from "./formatter-section.js";
 import { PasteButton } from "./paste-button.js";
@@ -17,7 +17,7 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
   const [draft, setDraft] = useTabState(storageKey, withSettings(EMPTY_DRAFT, from?.settings ?? {}));
   // The token is not kept with the draft.
   const [token, setToken] = useState("");
-  const [ignored, setIgnored] = useState<string[]>([]);
+  const [ignored, setIgnored] = useState(beyondTheForm(from?.settings ?? {}));
   const [sent, setSent] = useState("");
   const action = useAction();
 
@@ -73,7 +73,7 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
     >
       {ignored.length > 0 && (
         <p role="status" className="note warn">
-          Left out, since they are not settings: {ignored.join(", ")}.
+          Left out, since the form has no such settings: {ignored.join(", ")}.
         </p>
       )}
       <Form className="submit" onSubmit={submit}>
