@@ -4,6 +4,13 @@ import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
 
 export type Method = "GET" | "POST" | "PATCH" | "DELETE";
 
+let patientAgent: Promise<RequestInit["dispatcher"]> | undefined;
+
+/** fetch gives up after five minutes of silence, and a transcription or a model's warming can take hours. */
+const patient = (): NonNullable<typeof patientAgent> =>
+  // Node's types are those of its own, older undici.
+  (patientAgent ??= import("undici").then(({ Agent }) => new Agent({ headersTimeout: 0, bodyTimeout: 0 }) as never));
+
 /** Calls a paddock server, and turns its refusals back into errors. */
 export class Client {
   readonly url: string;
@@ -32,6 +39,7 @@ export class Client {
     const response = await fetch(this.url + path, {
       method,
       headers,
+      dispatcher: method === "GET" ? undefined : await patient(),
       body: isFile || isForm ? (body as Buffer | FormData) : body && JSON.stringify(body),
     }).catch((error: unknown) => {
       throw new PaddockError(

@@ -2,6 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { listSome, PaddockError } from "../common/errors.js";
 import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
 import type { Client } from "./client.js";
+import { shell } from "./shell.js";
 import { printable, printJson, ProgressLine } from "./terminal.js";
 
 const POLL_MS = 150;
@@ -112,11 +113,7 @@ export function sampleRequest(url: string, info: ModelInfo, needsKey: boolean): 
     messages: [{ role: "user", content: "Hello! Who are you?" }],
     ...turnLimits(info),
   });
-  return [
-    `${model} is deployed. Try it:\n`,
-    `  curl ${url}/v1/chat/completions \\`,
-    ...(needsKey ? [`    -H "Authorization: Bearer $PADDOCK_KEY" \\`] : []),
-    `    -H 'Content-Type: application/json' \\`,
-    `    -d '${body.replaceAll("'", String.raw`'\''`)}'\n`,
-  ].join("\n");
+  const authorization = needsKey ? `Bearer ${shell.variable("PADDOCK_KEY")}` : undefined;
+  const lines = shell.post(`${url}/v1/chat/completions`, body, authorization).map((line) => `  ${line}\n`);
+  return `${model} is deployed. Try it:\n\n${lines.join("")}`;
 }

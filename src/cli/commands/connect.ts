@@ -2,6 +2,7 @@ import { Argument } from "commander";
 import { PaddockError } from "../../common/errors.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
+import { shell } from "../shell.js";
 import { printable, printJson } from "../terminal.js";
 
 interface Target {
@@ -12,8 +13,6 @@ interface Target {
 }
 
 const literal = JSON.stringify;
-const forShell = (text: string): string =>
-  /^[\w./:@-]+$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
 const HELLO = '[{"role": "user", "content": "Hello"}]';
 
 const CLIENTS: Record<string, (target: Target) => string[]> = {
@@ -23,12 +22,12 @@ const CLIENTS: Record<string, (target: Target) => string[]> = {
     "  API Type  llama.cpp",
     `  API URL   ${url}`,
     `  API key   ${key}`,
-    `This mode keeps min-p, DRY and XTC. If it offers no choice of model, start paddock with --default-model ${forShell(model)}`,
+    `This mode keeps min-p, DRY and XTC. If it offers no choice of model, start paddock with --default-model ${shell.quote(model)}`,
   ],
   shellgpt: ({ url, model, key }) => [
-    `export API_BASE_URL=${forShell(`${url}/v1`)}`,
-    `export OPENAI_API_KEY=${key}`,
-    `export DEFAULT_MODEL=${forShell(model)}`,
+    shell.assign("API_BASE_URL", `${url}/v1`),
+    shell.assign("OPENAI_API_KEY", key),
+    shell.assign("DEFAULT_MODEL", model),
     'sgpt "Hello"',
   ],
   "open-webui": ({ url, key }) => [

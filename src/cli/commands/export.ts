@@ -1,10 +1,8 @@
-import { existsSync } from "node:fs";
-import { rename, rm, writeFile } from "node:fs/promises";
 import { pipeline } from "node:stream/promises";
 import { Argument, Option } from "commander";
-import { PaddockError, rootCause } from "../../common/errors.js";
 import { Client } from "../client.js";
 import { command, urlOption } from "../options.js";
+import { requireNewFile, saveAnswer } from "../output-file.js";
 
 interface ExportOptions {
   url: string;
@@ -14,26 +12,13 @@ interface ExportOptions {
 }
 
 async function exportData(given: string | undefined, { url, out, force, format }: ExportOptions): Promise<void> {
-  if (out !== undefined && !force && existsSync(out)) {
-    throw new PaddockError("conflict", `${out} exists. Choose another file, or add --force.`);
-  }
+  if (out !== undefined) requireNewFile(out, force);
   const what = given ?? (/\.jsonl$/i.test(out ?? "") ? "pairs" : "votes");
   const response = await new Client(url).request(
     `/v1/arena/${what === "votes" ? "votes.csv" : `pairs.jsonl?format=${format}`}`,
   );
-  const body = response.body ?? [];
-  if (out === undefined) return pipeline(body, process.stdout);
-  const partial = `${out}.${process.pid}.partial`;
-  try {
-    await writeFile(partial, body);
-    await rename(partial, out);
-  } catch (error) {
-    await rm(partial, { force: true });
-    throw new PaddockError(
-      "internal",
-      `Could not write ${out} (${rootCause(error)}). Check the folder and the server, then try again.`,
-    );
-  }
+  if (out === undefined) return pipeline(response.body ?? [], process.stdout);
+  await saveAnswer(response, out);
   console.error(`Wrote the ${what} to ${out}`);
 }
 

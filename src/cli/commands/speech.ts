@@ -1,14 +1,14 @@
-import { createWriteStream, openAsBlob } from "node:fs";
-import { rename, rm, stat } from "node:fs/promises";
+import { openAsBlob } from "node:fs";
+import { stat } from "node:fs/promises";
 import { basename, extname } from "node:path";
 import { text as readAll } from "node:stream/consumers";
-import { pipeline } from "node:stream/promises";
 import { Option } from "commander";
 import { PaddockError } from "../../common/errors.js";
 import { defined } from "../../common/validation.js";
 import { TRANSCRIPT_FORMATS } from "../../control/http/media/transcript-formats.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, urlOption } from "../options.js";
+import { requireNewFile, saveAnswer } from "../output-file.js";
 import { printable } from "../terminal.js";
 
 interface TranscribeOptions extends ClientOptions {
@@ -46,19 +46,10 @@ interface SpeakOptions {
 }
 
 async function speak(text: string, { url, out, force, ...settings }: SpeakOptions): Promise<void> {
-  if (!force && (await stat(out).catch(() => undefined))) {
-    throw new PaddockError("conflict", `${out} exists. Give --out another file name, or add --force.`);
-  }
+  requireNewFile(out, force);
   const input = text === "-" ? await readAll(process.stdin) : text;
   const response_format = extname(out).slice(1).replace(/^ogg$/i, "opus") || "wav";
-  const { body } = await new Client(url).request("/v1/audio/speech", { ...settings, input, response_format });
-  const partial = `${out}.partial`;
-  try {
-    await pipeline(body as AsyncIterable<Uint8Array>, createWriteStream(partial));
-    await rename(partial, out);
-  } finally {
-    await rm(partial, { force: true });
-  }
+  await saveAnswer(await new Client(url).request("/v1/audio/speech", { ...settings, input, response_format }), out);
   console.log(`Wrote ${out}`);
 }
 

@@ -9,6 +9,7 @@ import type { TrainingInfo } from "../../control/training/trainings.js";
 import { Client } from "../client.js";
 import { follow, requireDeployed } from "../follow.js";
 import { clientCommand, type ClientOptions, command, parseCount, sourceName, threadsOption } from "../options.js";
+import { shell } from "../shell.js";
 import { printable, printJson, printTable } from "../terminal.js";
 import { downloadTraining, requireVacant, trainOnFiles, trainOnVotes } from "../training.js";
 
@@ -65,7 +66,9 @@ async function train(kind: TrainSpec["kind"], options: TrainOptions): Promise<vo
   }
   describe(report, json);
   const use =
-    kind === "reward" ? `paddock submit MODEL --reward ${folder}` : `paddock evaluation safety_model=${folder}`;
+    kind === "reward"
+      ? `paddock submit MODEL --reward ${shell.quote(folder ?? "")}`
+      : `paddock evaluation safety_model=${shell.quote(folder ?? "")}`;
   if (json) printJson({ ...report, path: folder });
   else console.log(printable(`Wrote ${folder}. Use it with: ${use}`));
 }
