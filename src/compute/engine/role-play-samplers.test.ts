@@ -7,6 +7,7 @@ import { convertFolder, load } from "../../../test/support/native.js";
 import { bind, llama } from "../llama/api.js";
 import { dryPenalties } from "./dry.js";
 import { Mirostat } from "./mirostat.js";
+import { NEUTRAL } from "./neutral-sampling.js";
 import { probabilitiesOf, STEPS } from "./sampler-steps.js";
 import { Sampler } from "./sampler.js";
 
@@ -107,15 +108,6 @@ test("DRY gives the same penalties", () => {
   expect(penalized).toBeGreaterThan(10);
 });
 
-const NEUTRAL = {
-  temperature: 1,
-  topK: 0,
-  topP: 1,
-  minP: 0,
-  presencePenalty: 0,
-  frequencyPenalty: 0,
-  repetitionPenalty: 1,
-};
 const drawn = (settings, logits, restriction) =>
   new Set(
     Array.from({ length: 200 }, (_, seed) =>

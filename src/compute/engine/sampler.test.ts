@@ -2,17 +2,9 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { EXPECTED } from "../../../test/support/fixtures.js";
 import { largest } from "./logits.js";
+import { NEUTRAL } from "./neutral-sampling.js";
 import { Sampler } from "./sampler.js";
 
-const NEUTRAL = {
-  temperature: 1,
-  topK: 0,
-  topP: 1,
-  minP: 0,
-  presencePenalty: 0,
-  frequencyPenalty: 0,
-  repetitionPenalty: 1,
-};
 const sampler = (settings, stream = "s", banned = []) =>
   new Sampler({ ...NEUTRAL, ...settings }, stream, {
     prompt: [1, 4],

@@ -75,10 +75,12 @@ async function adopt({ spec, plan, fetching, fetched }: Build, outputPath: strin
   await fetched;
   const file = plan.summary.shards[0] as string;
   const path = await fetching.pathOf(file);
-  if (path === join(spec.downloadFolder, file)) await link(path, outputPath);
+  const copy = (): Promise<void> => copyFile(path, outputPath, constants.COPYFILE_FICLONE);
+  // exFAT and many network shares have no hard links.
+  if (path === join(spec.downloadFolder, file)) await link(path, outputPath).catch(copy);
   else if (spec.mayRefer && spec.source.kind === "folder" && process.platform !== "win32") {
     await symlink(path, outputPath);
-  } else await copyFile(path, outputPath, constants.COPYFILE_FICLONE);
+  } else await copy();
   await requireUnchanged(spec);
   Model.testLoad(outputPath);
 }

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { rename, writeFile } from "node:fs/promises";
+import { rename, rm, writeFile } from "node:fs/promises";
 import { planConversion } from "../../common/checkpoint/plan.js";
 import { sourceReader } from "../../common/hub/reader.js";
 import type { PreviewSpec } from "../../common/protocol/job.js";
@@ -22,7 +22,11 @@ export async function preview({
     const partialPath = `${vocabularyPath}.${process.pid}.partial`;
 
     await writeFile(partialPath, layOutGguf(metadata, []).header);
-    await rename(partialPath, vocabularyPath);
+    await rename(partialPath, vocabularyPath).catch(async (error: unknown) => {
+      await rm(partialPath, { force: true });
+      // Windows refuses while another preview is reading the same file.
+      if (!existsSync(vocabularyPath)) throw error;
+    });
   }
   const model = Model.load(vocabularyPath, { vocab_only: true });
   return prepareGeneration(Prompter.of(model, contextTokens), request).accepted;

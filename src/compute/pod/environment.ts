@@ -22,6 +22,8 @@ export function finish(outcome: PodOutcome): never {
 export function fail(error: unknown): never {
   const { code, message } = toFailure(error);
   writeSync(2, `${message}\n`);
+  // Outside a pod there is nowhere else to say it.
+  if (!process.env[POD_VARIABLES.outcome]) process.exit(1);
   finish({ failure: { code, message: message.slice(0, MAX_MESSAGE_CHARS) } });
 }
 

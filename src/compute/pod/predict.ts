@@ -1,20 +1,10 @@
 // KServe's V1 protocol, for programs that call a worker's service directly.
 import { z } from "zod";
 import { PaddockError } from "../../common/errors.js";
-import type { Sampling } from "../../common/protocol/worker.js";
 import { boundedArray, integerIn, numberIn, validate } from "../../common/validation.js";
+import { NEUTRAL } from "../engine/neutral-sampling.js";
 import type { WorkerParts } from "../worker/server.js";
 import { prepareEmbedding, prepareGeneration, type PreparedTask } from "../worker/tasks.js";
-
-const NEUTRAL: Sampling = {
-  temperature: 1,
-  topK: 0,
-  topP: 1,
-  minP: 0,
-  presencePenalty: 0,
-  frequencyPenalty: 0,
-  repetitionPenalty: 1,
-};
 
 const instanceSchema = z.preprocess(
   (instance) => (typeof instance === "string" ? { text: instance } : instance),
