@@ -4,22 +4,23 @@
 
 FROM node:24-bookworm-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends g++ make python3
-WORKDIR /app
+WORKDIR /source
 COPY . .
 RUN npm ci --include=dev && npm prune --omit=dev
+# All that an image holds of paddock.
+RUN mkdir /app && mv node_modules dist proto package.json /app
 
 FROM build AS build-cuda
-RUN npm install --no-save --omit=dev --ignore-scripts @node-llama-cpp/linux-x64-cuda@3.21.1
+RUN cp package-lock.json /app && cd /app \
+  && npm install --no-save --omit=dev --ignore-scripts @node-llama-cpp/linux-x64-cuda@3.21.1
 
+# The two differ in their base, and a stage can inherit settings only from its base.
 FROM nvidia/cuda:13.0.1-runtime-ubuntu24.04 AS cuda
-RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/* \
+  && install -d -o 1000 -g 1000 /data
 COPY --from=build /usr/local/bin/node /usr/local/bin/node
+COPY --from=build-cuda /app /app
 WORKDIR /app
-COPY --from=build-cuda /app/node_modules node_modules
-COPY --from=build /app/package.json ./
-COPY --from=build /app/dist dist
-COPY --from=build /app/proto proto
-RUN install -d -o 1000 -g 1000 /data
 USER 1000:1000
 ENV PADDOCK_DATA=/data ADDRESS=:8080
 EXPOSE 8080
@@ -27,13 +28,10 @@ ENTRYPOINT ["node", "dist/cli/main.js"]
 CMD ["serve"]
 
 FROM node:24-bookworm-slim AS cpu
-RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/*
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -rf /var/lib/apt/lists/* \
+  && install -d -o 1000 -g 1000 /data
+COPY --from=build /app /app
 WORKDIR /app
-COPY --from=build /app/node_modules node_modules
-COPY --from=build /app/package.json ./
-COPY --from=build /app/dist dist
-COPY --from=build /app/proto proto
-RUN install -d -o 1000 -g 1000 /data
 USER 1000:1000
 ENV PADDOCK_DATA=/data ADDRESS=:8080
 EXPOSE 8080
