@@ -8,6 +8,9 @@ const isNpmsClone = /[\\/]_cacache[\\/]tmp[\\/]git-clone[^\\/]*$/.test(process.c
 /**
  * For `npm install -g GIT_URL`, npm passes -g on to the install that it runs in its clone. That one installs no
  * dependencies, and puts a link to the clone where the package is about to be unpacked. Then the clone is deleted.
+ *
+ * The link would also replace the dependencies that npm is unpacking there meanwhile. So package.json bundles one small
+ * dependency, which makes npm unpack paddock before all else.
  */
 function undoGlobalLink() {
   const { npm_config_global_prefix: prefix, npm_package_name: name } = process.env;

@@ -24,7 +24,8 @@ const MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const WAYS = ["pack-global", "pack-project", "git-global", "git-project"];
 const CHECKOUT = fileURLToPath(new URL("../..", import.meta.url));
 /** What `npm run` sets about the checkout, and a user's shell would not have. */
-const OF_THE_CHECKOUT = /^(npm_(package|lifecycle)_.*|npm_config_((local_|global_)?prefix|allow_scripts)|PADDOCK_.*)$/;
+const OF_THE_CHECKOUT =
+  /^(npm_(package|lifecycle)_.*|npm_config_((local_|global_)?prefix|allow_scripts|loglevel)|PADDOCK_.*)$/;
 const env = {
   ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !OF_THE_CHECKOUT.test(name))),
   PATH: [
