@@ -82,3 +82,14 @@ test("windows lose no sample, and end in a pause", async () => {
   expect(spans[0] / 16_000).toBeCloseTo(26.3, 1);
   expect([Math.max(...spans) <= 30 * 16_000, spans.reduce((sum, each) => sum + each)]).toEqual([true, samples.length]);
 });
+
+test("a recording that states more than eight hours is refused before any of it is decoded", async () => {
+  const flac = bytesOf("flac");
+  const open = (hours) => {
+    flac.writeUInt32BE(hours * 3600 * (flac.readUInt32BE(18) >>> 12), 22);
+    writeFileSync(join(folder, "long"), flac);
+    return Recording.open(join(folder, "long"));
+  };
+  await expect(open(8)).resolves.toBeInstanceOf(Recording);
+  await expect(open(8.25)).rejects.toThrow(/longer than 8 hours/);
+});

@@ -25,6 +25,8 @@ interface Member {
 const isLink = (name: string): Error =>
   new Error(`${name.slice(0, 200)} is a link or a device, which could lead anywhere`);
 
+const tooMany = (): Error => new Error(`it holds more than ${LIMITS.archiveEntries} files`);
+
 async function* zipMembers(path: string): AsyncGenerator<Member> {
   const zip = await promisify<string, Options, ZipFile>(yauzl.open)(path, { lazyEntries: true, autoClose: false });
   const next = (): Promise<Entry | undefined> =>
@@ -32,6 +34,7 @@ async function* zipMembers(path: string): AsyncGenerator<Member> {
       zip.removeAllListeners().once("entry", resolve).once("end", resolve).once("error", reject).readEntry();
     });
   try {
+    if (zip.entryCount > LIMITS.archiveEntries) throw tooMany();
     for (let entry; (entry = await next());) {
       if (((entry.externalFileAttributes >>> 16) & 0o170000) === 0o120000) throw isLink(entry.fileName);
       if (entry.fileName.endsWith("/")) continue;
@@ -79,7 +82,7 @@ export async function unpack(
   }
   try {
     for await (const { name, content } of /\.zip$/i.test(path) ? zipMembers(path) : streamedMembers(path)) {
-      if (++count > LIMITS.archiveEntries) throw new Error(`it holds more than ${LIMITS.archiveEntries} files`);
+      if (++count > LIMITS.archiveEntries) throw tooMany();
       const target = pathIn(staging, name);
       await requireTarget(modelsFolder, join(folder, relative(staging, target)));
       await mkdir(dirname(target), { recursive: true });
