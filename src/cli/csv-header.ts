@@ -1,4 +1,5 @@
 import Papa from "papaparse";
+import { normalized } from "../common/normalize.js";
 
 const DELIMITERS = [",", ";", "\t", "|"];
 /** Titles and notes that people put above a table. */
@@ -13,8 +14,7 @@ export interface Header {
 
 /** "Model A", "model_a" and "MODEL-A" are one word. */
 export const wordOf = (text: string): string =>
-  text
-    .normalize("NFKC")
+  normalized(text, "NFKC")
     .toLowerCase()
     .replace(/[^\p{L}\p{N}]/gu, "");
 

@@ -8,7 +8,7 @@ export const ODD_INTEGERS = [0n, 1n, 2n, 3n, 4n, 9n, 32n, 1000n, -1n, ...POWERS,
 export const ODD_NUMBERS = [...ODD_INTEGERS.map(Number), 0.5, -0.5, 1e-7, 5e-324, 1e21, 1e308, -1e308];
 export const ODD_TEXTS = [
   ...["", " ", "\n", "\r", "\r\n", "\t", "\0", "\\", '"', "'", "%", "$&", "..", "/", "(", "(a*)*b", "\x1b["],
-  ...["é", "ß", "İ", "ﷺ", "😀", "\u0301", "\u2028", "\ufeff", "\ud800", "\\ud800"],
+  ...["é", "ß", "İ", "ﷺ", "😀", "\u0301\u0316", "\u2028", "\ufeff", "\ud800", "\\ud800"],
   ...["__proto__", "constructor", "toString", "length", "null", "NaN"],
 ];
 

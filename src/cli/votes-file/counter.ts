@@ -1,4 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
+import { normalized } from "../../common/normalize.js";
 import type { Score, Tally } from "../../control/arena/ratings/tally.js";
 import { wordOf } from "../csv-header.js";
 import type { Columns } from "./columns.js";
@@ -22,8 +23,7 @@ const isTrue = (cell: string): boolean => /^\s*(1([.,]0*)?|true|yes)\s*$/i.test(
 
 /** Without stray spaces and unseen characters, or the apostrophe that keeps a name from being a formula in an export. */
 const tidied = (cell: string): string =>
-  stripVTControlCharacters(cell)
-    .normalize()
+  normalized(stripVTControlCharacters(cell))
     .replace(/[\s\p{Cc}\u200b]+/gu, " ")
     .trim()
     .replace(/^'(?=[=+@-])/, "");

@@ -95,3 +95,9 @@ test("any names, separator and line end give the votes that were written", async
     ),
   );
 });
+
+test("a name of endless accents, which would take minutes to normalize, is refused", async () => {
+  const path = join(scratch(), "votes.csv");
+  writeFileSync(path, `left,right,winner\na${"\u0301\u0316".repeat(4e5)},b,left`);
+  await expect(readVotesFile(path)).rejects.toThrow(/row 2 has a name of over 500 characters/);
+});
