@@ -1,6 +1,16 @@
 // text/template's own functions. `and` and `or` are the interpreter's, since they stop early.
 import { hex, show, sprint, sprintf, UNPRINTABLE } from "./print.js";
-import { asInt, asString, compareStrings, isTrue, StringMap, typeOf, type Value, wrongType } from "./values.js";
+import {
+  asInt,
+  asString,
+  compareStrings,
+  isTrue,
+  replaceEach,
+  StringMap,
+  typeOf,
+  type Value,
+  wrongType,
+} from "./values.js";
 
 /** Takes exactly `length` arguments, or at least that many if it is variadic. */
 export type GoFunction = ((...values: Value[]) => Value) & { isVariadic?: boolean };
@@ -63,7 +73,7 @@ function slice(value: Value, ...bounds: Value[]): Value {
 }
 
 const escaper = (pattern: RegExp, escape: (character: string) => string): GoFunction =>
-  variadic((...values) => sprint(values.map((value) => value ?? "<no value>")).replace(pattern, escape));
+  variadic((...values) => replaceEach(sprint(values.map((value) => value ?? "<no value>")), pattern, escape));
 
 export const BUILTINS: Record<string, GoFunction> = {
   not: (value) => !isTrue(value),

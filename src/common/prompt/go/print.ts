@@ -1,5 +1,5 @@
 // Go's fmt, strconv.Quote and encoding/json.
-import { requireSize, sizeGuard, sortedEntries, Struct, typeOf, type Value } from "./values.js";
+import { replaceEach, requireSize, sizeGuard, sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
 const SHORT_ESCAPES: Record<string, string> = {
   "\x07": "a",
@@ -18,7 +18,7 @@ export const hex = (character: string, digits: number): string =>
   (character.codePointAt(0) as number).toString(16).padStart(digits, "0");
 
 export function quote(text: string): string {
-  const escaped = text.replace(new RegExp(String.raw`["\\]|${UNPRINTABLE}`, "gu"), (character) => {
+  const escaped = replaceEach(text, new RegExp(String.raw`["\\]|${UNPRINTABLE}`, "gu"), (character) => {
     const long =
       character < "\x80"
         ? `x${hex(character, 2)}`
@@ -142,7 +142,8 @@ export function sprintf(template: string, values: readonly Value[]): string {
 export function toJson(value: Value, { indent = "", escapesHtml = true } = {}): string {
   const unsafe = escapesHtml ? /[<>&\u2028\u2029]/g : /[\u2028\u2029]/g;
   function write(each: Value, margin: string): string {
-    if (typeof each === "string") return JSON.stringify(each).replace(unsafe, (character) => `\\u${hex(character, 4)}`);
+    if (typeof each === "string")
+      return replaceEach(JSON.stringify(each), unsafe, (character) => `\\u${hex(character, 4)}`);
     if (typeof each !== "object" || each === null) return String(each ?? null);
     const deeper = margin + indent;
     const member = ([key, inner]: [string, Value]): string =>

@@ -11,6 +11,7 @@ import {
   compareStrings,
   fromJson,
   isTrue,
+  ITEM_SIZE,
   requireSize,
   sizeGuard,
   sortedEntries,
@@ -174,7 +175,7 @@ export const SPRIG: Record<string, GoFunction> = {
   has: (item, list) => list != null && asList(list).some((each) => isDeepStrictEqual(each, item ?? null)),
   sortAlpha: (list) => stringsOf(list ?? "<nil>").sort(compareStrings),
   until: (count) =>
-    Array.from({ length: requireSize(8 * Math.abs(asInt(count))) / 8 }, (_, index) =>
+    Array.from({ length: requireSize(ITEM_SIZE * Math.abs(asInt(count))) / ITEM_SIZE }, (_, index) =>
       BigInt(index * Math.sign(asInt(count))),
     ),
   dict: variadic(

@@ -75,6 +75,12 @@ export function sizeOf(value: Value): number {
   return size;
 }
 
+/** As `text.replace`, but it stops when the replacements grow too large. */
+export function replaceEach(text: string, pattern: RegExp, replace: (match: string) => string): string {
+  const counted = sizeGuard();
+  return text.replace(pattern, (match) => counted(replace(match)));
+}
+
 /** Gives each piece back, and throws as soon as they add up to too much. */
 export function sizeGuard(): (piece: string) => string {
   let size = 0;

@@ -51,7 +51,7 @@ export const within = ([opening = "", closing = ""]: string, content: Expression
 ];
 
 export const VALUE: Expression = { rule: "#value" };
-export const OBJECT = within("{}", listOf([STRING, COLON, VALUE]));
+const OBJECT = within("{}", listOf([STRING, COLON, VALUE]));
 export const JSON_RULES: Rules = {
   "#value": anyOf(OBJECT, within("[]", listOf(VALUE)), STRING, NUMBER, "true", "false", "null"),
 };
