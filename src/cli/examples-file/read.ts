@@ -1,9 +1,10 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import JSON5 from "json5";
+
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../common/errors.js";
 import { type Example, isPair, MAX_EXAMPLES } from "../../common/examples/example.js";
+import { parseLenientJson } from "../../common/lenient-json.js";
 import { LIMITS } from "../../common/limits.js";
 import { type Message, toConversation } from "../../common/prompt/conversation.js";
 import type { TrainSpec } from "../../common/protocol/job.js";
@@ -64,7 +65,7 @@ function textOrMessages(fields: Fields, key: string): string | Message[] {
   let value = fields.get(key);
   if (typeof value === "string" && /^\s*\[\s*\{\s*['"](role|content)['"]/.test(value)) {
     try {
-      value = JSON5.parse(value);
+      value = parseLenientJson(value);
     } catch (error) {
       throw new Error(`has messages in ${key} that are not valid JSON (${rootCause(error)}). Correct them`, {
         cause: error,

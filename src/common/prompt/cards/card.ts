@@ -1,7 +1,7 @@
-import JSON5 from "json5";
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors.js";
 import { LIMITS } from "../../limits.js";
+import { parseLenientJson } from "../../lenient-json.js";
 import { decodeText, isRecord } from "../../text.js";
 import { boundedArray, validate } from "../../validation.js";
 import { lorebookSchema } from "./lorebook.js";
@@ -95,8 +95,7 @@ export function cardJsonIn(file: Buffer): string {
   }
   const source = decodeText(bytes, "The card");
   try {
-    // JSON5, for the comments and last commas that editing by hand leaves.
-    return JSON.stringify(JSON5.parse(source));
+    return JSON.stringify(parseLenientJson(source));
   } catch (error) {
     throw refuse(`The card is not valid JSON (${rootCause(error)}). Correct it, or export it again.`);
   }

@@ -30,16 +30,24 @@ function parseLine(line: string, number: number): Record<string, unknown> {
   }
 }
 
+/** Those that are not blank, with their numbers. */
+function* linesIn(text: string): Generator<[line: string, number: number]> {
+  let [at, number] = [0, 1];
+  for (const { 0: line, index } of text.matchAll(/\S[^\r\n]*/g)) {
+    for (; at < index; at++) if (text[at] === "\n" || (text[at] === "\r" && text[at + 1] !== "\n")) number++;
+    at += line.length;
+    yield [line, number];
+  }
+}
+
 /** Reads SillyTavern's JSONL: the chosen swipe of each message that is not hidden. */
 export function parseSavedChat(file: Buffer): Conversation {
   const messages: Message[] = [];
   const names: Partial<Record<Message["role"], string>> = {};
   let header: z.infer<typeof headerSchema> = {};
-  let number = 0;
+
   let objects = 0;
-  for (const [line] of decodeText(file, "The chat").matchAll(/[^\r\n]*(?:\r\n?|\n|$)/g)) {
-    number++;
-    if (line.trim() === "") continue;
+  for (const [line, number] of linesIn(decodeText(file, "The chat"))) {
     if (++objects > LIMITS.messages) throw refuse(`The chat has over ${LIMITS.messages} messages. Split it.`);
     const value = parseLine(line, number);
     if (!("mes" in value) && ["user_name", "character_name", "chat_metadata"].some((key) => key in value)) {

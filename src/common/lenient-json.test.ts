@@ -1,0 +1,9 @@
+import { expect, onTestFinished, test, vi } from "vitest";
+import { parseLenientJson } from "./lenient-json.js";
+
+test("a line separator in a string is kept, and writes nothing to the log", () => {
+  const warn = vi.spyOn(console, "warn");
+  onTestFinished(() => warn.mockRestore());
+  expect(parseLenientJson("{'a': 'x\u2028y', b: NaN,}")).toEqual({ a: "x\u2028y", b: NaN });
+  expect(warn).not.toHaveBeenCalled();
+});
