@@ -142,8 +142,9 @@ export function sprintf(template: string, values: readonly Value[]): string {
 export function toJson(value: Value, { indent = "", escapesHtml = true } = {}): string {
   const unsafe = escapesHtml ? /[<>&\u2028\u2029]/g : /[\u2028\u2029]/g;
   function write(each: Value, margin: string): string {
-    if (typeof each === "string")
+    if (typeof each === "string") {
       return replaceEach(JSON.stringify(each), unsafe, (character) => `\\u${hex(character, 4)}`);
+    }
     if (typeof each !== "object" || each === null) return String(each ?? null);
     const deeper = margin + indent;
     const member = ([key, inner]: [string, Value]): string =>
