@@ -76,7 +76,7 @@ function chatWith([first, second]) {
     tools: [
       { function: { name: first, description: second, parameters: { properties: { [first]: { title: second } } } } },
     ],
-    metadata: { [first]: second },
+    metadata: { [first]: second, unprintable: { toString: 1 } },
   };
   return { ...askOf(chatSchema.parse(body)).input.conversation, example: second, botName: first, userName: first };
 }

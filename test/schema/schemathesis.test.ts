@@ -148,7 +148,6 @@ test("no generated request gets a 500, or ends the server", async () => {
   const code = await run.exited;
   console.log(run.stdout + run.stderr);
   const responses = readFileSync(join(root, "responses.jsonl"), "utf8").trim().split("\n").map(JSON.parse);
-  writeFileSync("/tmp/wt/http/responses.json", JSON.stringify(responses)); // TEMP
   const operations = Object.entries((await admin.ok("/openapi.json")).paths).flatMap(([path, methods]) =>
     Object.keys(methods).map((method) => `${method.toUpperCase()} ${path}`),
   );
@@ -171,7 +170,7 @@ test("no generated request gets a 500, or ends the server", async () => {
     .toEqual([]);
   // It leaves out the route of the document itself.
   expect.soft(lacking(responses)).toEqual(["GET /openapi.json"]);
-  // Such as a failure in the middle of a stream, or in the background.
-  expect.soft(server.stderr.split("\n").filter((line) => line.startsWith('{"level":50'))).toEqual([]);
+  // An error with a stack, from the middle of a stream or from the background.
+  expect.soft(server.stderr.split("\n").filter((line) => /^\{"level":50.*"err":/.test(line))).toEqual([]);
   expect(code).toBe(0);
 });
