@@ -50,7 +50,7 @@ export const LIMITS = {
   /** A thousand tools take a few thousand steps. */
   goTemplateSteps: 1_000_000,
   /** Real templates render thousands of messages in milliseconds; a repository's own may loop forever. */
-  jinjaRenderMs: 2000,
+  templateRenderMs: 2000,
   /** Agents with many plug-ins offer a few hundred. */
   tools: 1024,
   /** OpenAI allows 10 levels and 5,000 properties. */

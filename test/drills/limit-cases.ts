@@ -44,7 +44,7 @@ export const REQUESTS = {
   sectionTemplateChars: (past) => formatter({ memory_template: "{memory}".padEnd(past) }),
   templateOutputChars: () => saying("wordy"),
   goTemplateSteps: () => chat({ model: "endless" }),
-  jinjaRenderMs: () => saying("endless"),
+  templateRenderMs: () => saying("endless"),
   tools: (past) => chat({ tools: many(past, (index) => ({ type: "function", function: { name: `f${index}` } })) }),
   schemaNesting: (past) => schema(nested(past, (items) => ({ type: "array", items }), { type: "null" })),
   schemaRules: (past) => schema({ type: "array", prefixItems: many(past, () => ({ type: "null" })) }),

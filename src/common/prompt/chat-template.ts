@@ -145,7 +145,7 @@ export class ChatTemplate {
     return renderFenced(pattern, data, (given) => {
       this.timedScope.render = () =>
         this.template.render({ ...given, add_generation_prompt: true, bos_token, eos_token });
-      const text = callRender.runInContext(this.timedScope, { timeout: LIMITS.jinjaRenderMs }) as string;
+      const text = callRender.runInContext(this.timedScope, { timeout: LIMITS.templateRenderMs }) as string;
       if (text.length <= LIMITS.templateOutputChars) return text;
       throw new Error(`it makes more than ${LIMITS.templateOutputChars} characters`);
     });

@@ -2,8 +2,6 @@ import { LIMITS } from "../../limits.js";
 import { inTime, isTimeout } from "../../time-limit.js";
 import { ITEM_SIZE, sizeOf, type Value } from "./values.js";
 
-/** Real templates take milliseconds. Steps do not bound the time, since one may work on megabytes. */
-const MAX_RENDER_MS = 2000;
 /** All the values that one rendering makes, since it may keep each in a variable. */
 const MAX_MADE_CHARS = 8 * LIMITS.templateOutputChars;
 /** In characters. Whatever is done with so few ends soon. */
@@ -27,9 +25,9 @@ export class Budget {
       if (!(error instanceof NeedsTimer)) throw error;
     }
     try {
-      return inTime(() => render(new Budget(true)), MAX_RENDER_MS);
+      return inTime(() => render(new Budget(true)), LIMITS.templateRenderMs);
     } catch (error) {
-      throw isTimeout(error) ? new Error(`it takes more than ${MAX_RENDER_MS} ms`, { cause: error }) : error;
+      throw isTimeout(error) ? new Error(`it takes more than ${LIMITS.templateRenderMs} ms`, { cause: error }) : error;
     }
   }
 
