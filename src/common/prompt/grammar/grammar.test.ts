@@ -7,6 +7,7 @@ import { PaddockError } from "../../errors.js";
 import { TAGGED } from "../tools.js";
 import { parseGbnf } from "./gbnf.js";
 import { Matcher } from "./matcher.js";
+import { checkJson } from "./schema-check.js";
 import { grammarOf, shapeOf } from "./shape.js";
 
 const matcherOf = (format, use, syntax) => new Matcher(grammarOf(shapeOf(format, use), syntax));
@@ -260,4 +261,15 @@ describe("tools", () => {
     const matcher = matcherOf(undefined, { tools, choice, isParallel: true }, syntax);
     expect([...allowed, ...refused].filter((text) => allows(matcher, text))).toEqual(allowed);
   });
+});
+
+test.each([
+  [{ type: "string", pattern: String.raw`^\d\-[\@a\-c]\.\\$` }, "1--.\\", "1-b.\\"],
+  [{ type: "array", items: { type: "object", properties: null, required: null } }, [{}], [1]],
+  [{ type: null, enum: [{ a: null }] }, { a: null }, {}],
+])("the check of a finished value reads %j as its grammar does", (schema, right, wrong) => {
+  const matcher = matcherOf({ schema });
+  const verdicts = (text) => [allows(matcher, text), checkJson(schema, text)];
+  expect(verdicts(JSON.stringify(right))).toEqual([true, undefined]);
+  expect(verdicts(JSON.stringify(wrong))).toEqual([false, expect.stringMatching(/^\w+ at #/)]);
 });
