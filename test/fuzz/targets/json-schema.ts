@@ -1,4 +1,5 @@
 // JSON Schemas and their patterns, as a reply's format and as a tool's parameters.
+import assert from "node:assert";
 import { SAMPLES } from "../../../bench/schemas/samples.js";
 import { checkJson } from "../../../src/common/prompt/grammar/schema-check.js";
 import { grammarOf, shapeOf } from "../../../src/common/prompt/grammar/shape.js";
@@ -100,6 +101,9 @@ export function run({ kind, bytes }) {
     return walk(grammarOf(shapeOf(undefined, { tools, choice: "required" }), { calls: TAGGED }));
   }
   const text = walk(grammarOf(shapeOf({ schema })));
+  if (text === undefined) return undefined;
   // Whatever the schema, its grammar allows only JSON.
-  return text === undefined || checkJson(schema, JSON.stringify(JSON.parse(text)));
+  const violation = checkJson(schema, JSON.stringify(JSON.parse(text)));
+  assert(kind !== "pattern" || !violation?.startsWith("pattern"), `${text} does not match`);
+  return violation;
 }

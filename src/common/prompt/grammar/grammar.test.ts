@@ -273,3 +273,8 @@ test.each([
   expect(verdicts(JSON.stringify(right))).toEqual([true, undefined]);
   expect(verdicts(JSON.stringify(wrong))).toEqual([false, expect.stringMatching(/^\w+ at #/)]);
 });
+
+test("a run keeps its limit beside a group that has none", () => {
+  const matcher = matcherOf({ schema: { type: "string", pattern: String.raw`^(ab)+\d{1,2}$` } });
+  expect(['"abab1"', '"ab12"', '"ab123"'].map((text) => allows(matcher, text))).toEqual([true, true, false]);
+});

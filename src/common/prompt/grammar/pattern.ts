@@ -84,7 +84,8 @@ function narrowed(parts: Sized[], length: Length): Sized {
   const runs = parts.filter(({ runOf, min, max }) => runOf && min < max);
   const fixed = parts.filter((part) => !runs.includes(part));
   let lacking = Math.max(0, length.min - total(parts, "min"));
-  let room = length.max - total(fixed, "max") - total(runs, "min") - lacking;
+  // Infinity less Infinity is NaN, which as a limit would allow any number.
+  let room = length.max === Infinity ? Infinity : length.max - total(fixed, "max") - total(runs, "min") - lacking;
   const fitted = new Map<Sized, Sized>();
   for (const [index, run] of runs.toSorted((a, b) => a.max - a.min - (b.max - b.min) || 0).entries()) {
     const shareOf = (amount: number): number => Math.ceil(amount / (runs.length - index));
