@@ -75,10 +75,10 @@ def before_call(context, case, kwargs):
 def after_call(context, case, response):
     operation, status = case.operation, response.status_code
     line = {"operation": operation.label, "status": status}
-    if status >= 500 or '"code":"internal"' in response.text:
+    if status >= 500 or b'"code":"internal"' in response.content:
         line |= {"reply": response.text, "url": response.request.url, "body": repr(response.request.body)[:2000]}
     RECORD.write(json.dumps(line) + "\n")
-    if status != 200 or response.request.method != "POST" or not response.text.startswith("{"):
+    if status != 200 or response.request.method != "POST" or not response.content.startswith(b"{"):
         return
     for route, name, keys in MAKERS:
         if operation.path.endswith(route):
