@@ -47,3 +47,7 @@ test("largest agrees with a full sort", () => {
     }),
   );
 });
+
+test.each([1e-237, Number.MIN_VALUE])("a repetition penalty of %d does not overflow", (repetitionPenalty) => {
+  expect(sampler({ repetitionPenalty }).sample(Float32Array.of(9, 1, 9, 9, -1))).toBe(1);
+});

@@ -8,6 +8,8 @@ import { type Choices, placesWhere, probabilitiesOf, STEPS } from "./sampler-ste
 
 /** After this many refused draws, it is quicker to ask about every token. */
 const MAX_REDRAWS = 8;
+/** A penalty near 0 would raise a logit to a float's infinity, which is the sign of a broken model. */
+const MAX_LOGIT = 1e38;
 
 export interface SamplerTokens {
   prompt: readonly number[];
@@ -77,7 +79,8 @@ export class Sampler {
     const originals = new Map<number, number>();
     const change = (id: number, adjust: (logit: number) => number): void => {
       if (!originals.has(id)) originals.set(id, logits[id] as number);
-      logits[id] = adjust(logits[id] as number);
+      const logit = logits[id] as number;
+      logits[id] = logit === Infinity ? logit : Math.min(adjust(logit), MAX_LOGIT);
     };
     const history = (): number[] => prompt.concat(this.drawn);
     for (const [id, amount] of bias) change(id, (logit) => logit + amount);
