@@ -1,13 +1,16 @@
 import { randomBytes } from "node:crypto";
-import { rm, writeFile } from "node:fs/promises";
+import { truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileSize, freeBytes } from "../common/disk.js";
 import { toFailure } from "../common/errors.js";
 
-/** A start or a teardown writes a few dozen pages. */
-const RESERVE_BYTES = 1 << 20;
+/** A start, a teardown or a failure writes a few dozen pages. */
+const STEP_BYTES = 1 << 19;
+const RESERVE_BYTES = 8 * STEP_BYTES;
+/** What background work leaves for people. */
+const KEPT_FOR_PEOPLE_BYTES = RESERVE_BYTES / 2;
 
-/** Room that is held back in the data folder, since on a full disk even a teardown must first be recorded. */
+/** Room that is held back in the data folder, since on a full disk even a failure or a teardown must be recorded. */
 export class Reserve {
   private readonly path: string;
 
@@ -17,18 +20,23 @@ export class Reserve {
 
   /** Takes the room, if there is plenty. Its bytes are random, so that no file system compresses them. */
   async keep(): Promise<void> {
-    if ((await fileSize(this.path)) === RESERVE_BYTES || (await freeBytes(this.folder)) < 4 * RESERVE_BYTES) return;
+    if ((await fileSize(this.path)) === RESERVE_BYTES || (await freeBytes(this.folder)) < 2 * RESERVE_BYTES) return;
     await writeFile(this.path, randomBytes(RESERVE_BYTES));
   }
 
-  /** If `work` fails for a full disk, gives up the room and runs it again. */
-  async spendOn<T>(work: () => Promise<T>): Promise<T> {
+  /** If `work` fails for a full disk, gives up some room and runs it again. */
+  async spendOn<T>(work: () => Promise<T>, keptBytes: number = 0): Promise<T> {
     try {
       return await work();
     } catch (error) {
-      if (toFailure(error).code !== "disk_full") throw error;
-      await rm(this.path, { force: true });
+      const bytes = toFailure(error).code === "disk_full" ? ((await fileSize(this.path)) ?? 0) : 0;
+      if (bytes <= keptBytes) throw error;
+      await truncate(this.path, Math.max(0, bytes - STEP_BYTES));
       return work();
     }
+  }
+
+  spendInBackground<T>(work: () => Promise<T>): Promise<T> {
+    return this.spendOn(work, KEPT_FOR_PEOPLE_BYTES);
   }
 }

@@ -106,7 +106,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     concurrency: blobs.isRemote ? CONCURRENT_STAGES : CONCURRENT_BUILDS,
     handle: (lease) =>
       activity
-        .during("background", () => runBuild({ db, blobs, hub, runtime, firstRetryMs }, lease))
+        .during("background", () =>
+          reserve.spendInBackground(() => runBuild({ db, blobs, hub, runtime, firstRetryMs }, lease)),
+        )
         .then(() => database.scrub()),
   });
   const local = openFolder({ db, blobs, hub, runtime, builds, log, firstRetryMs }, options);
@@ -139,7 +141,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     table: "submissions",
     concurrency: CONCURRENT_STAGES,
     async handle(lease) {
-      await activity.during("background", () => reconcile({ services, stages: STAGES, firstRetryMs }, lease));
+      const runStage = (): Promise<void> => reconcile({ services, stages: STAGES, firstRetryMs }, lease);
+      await activity.during("background", () => reserve.spendInBackground(runStage));
       builds.wake();
       await evaluations.catchUp();
     },

@@ -1,5 +1,5 @@
 // A real file system that fills: a small tmpfs, in a mount namespace that ends with the server.
-import { existsSync, rmSync, writeFileSync } from "node:fs";
+import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { BIN } from "../../bench/server.js";
@@ -56,7 +56,6 @@ test("a disk that fills during a download fails the submission by name, and the 
   hub.add("a/b", distinctModel(1));
   hub.intercept = ({ file, toEnd }) => void (file === "model.safetensors" && toEnd && fill());
   const id = await server.start({ model_repo: "a/b" });
-  await until(() => existsSync(join(disk, "ballast")));
   expect(await server.settled(id)).toMatchObject({ status: "failed", error: FULL });
 
   hub.intercept = undefined;
@@ -67,7 +66,6 @@ test("a disk that fills during a download fails the submission by name, and the 
 
 test("a teardown makes room on a full disk", async () => {
   const before = filesIn(join(disk, "data", "artifacts")).length;
-  await until(() => existsSync(join(disk, "data", "reserve")));
   await fillToTheLastPage();
   await server.ok("/models/tiny-gpt2/teardown", {});
   expect(filesIn(join(disk, "data", "artifacts"))).toHaveLength(before - 1);

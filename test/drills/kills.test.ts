@@ -115,7 +115,12 @@ test(`${KILLS} kills lose nothing that was acknowledged, and leave no process, f
   expect(await server.exited).toBe(0);
   expect(processesUnder(tmpdir)).toEqual([]);
   expect(filesIn(tmpdir)).toEqual([]);
-  expect(filesIn(data).filter((name) => !name.startsWith("tuning/"))).toEqual(["lock", "paddock.db", "reserve"]);
+  expect(filesIn(data).filter((name) => !name.startsWith("tuning/"))).toEqual([
+    "format.json",
+    "lock",
+    "paddock.db",
+    "reserve",
+  ]);
 
   const db = new Sqlite(join(data, "paddock.db"), { readonly: true });
   const stored = new Map(db.prepare("SELECT battle_id, winner FROM votes").raw().all());

@@ -1,7 +1,9 @@
 // Input just past each limit, sent to a server whose every process has a cap on its memory.
+import { once } from "node:events";
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs";
+import { Agent, request } from "node:http";
 import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
+import { buffer, json } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import pLimit from "p-limit";
 import { afterAll, beforeAll, expect, test } from "vitest";
@@ -45,6 +47,14 @@ async function refusalOf(sent) {
   // A config in the models folder is the server's own fault.
   expect(body.error?.code === "invalid_config" ? [500] : [400, 409, 413, 429]).toContain(status);
   return body.error.message;
+}
+
+/** Not `fetch`, which first spends seconds on copying a large body. */
+async function post(path, bytes) {
+  const sent = request(server.url + path, { method: "POST", agent: new Agent({ keepAlive: true }) });
+  const [response] = await once(sent.end(bytes), "response");
+  sent.on("error", () => undefined);
+  return { status: response.statusCode, body: await json(response).finally(() => sent.destroy()) };
 }
 
 async function failedInstall(order) {
@@ -143,8 +153,8 @@ afterAll(() => report("Limits", { refusalMs: times, serverPeakMegabytes: megabyt
 
 test.each(Object.keys(REQUESTS))("%s", async (name) => {
   const [path, body] = REQUESTS[name](LIMITS[name] + 1);
-  const init = { method: "POST", body: Buffer.isBuffer(body) ? body : JSON.stringify(body) };
-  await expectRefusal(name, () => refusalOf(server.call(path, undefined, init)));
+  const bytes = Buffer.isBuffer(body) ? body : JSON.stringify(body);
+  await expectRefusal(name, () => refusalOf(post(path, bytes)));
 });
 
 test.each([

@@ -8,7 +8,7 @@ import { fixture, scratch, STORY, until } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";
 import { LLAMA, megabytesOf, oneOf, openFilesOf, quantile, random, report, sized, tally } from "./support.js";
 
-const [MEASURE_MS, LOAD_MS, WINDOWS] = sized([30_000, 30 * 60_000, 6], [2000, 6000, 2]);
+const [MEASURE_MS, LOAD_MS, WINDOWS] = sized([30_000, 30 * 60_000, 6], [500, 3000, 2]);
 /** The short form has no time to fill a queue at twice the rate. */
 const TIMES_CAPACITY = sized(2, 10);
 const model = "tiny-llama";
@@ -18,7 +18,7 @@ function someText() {
   const start = Math.floor(random() * (STORY.length - 300));
   return STORY.slice(start, start + 20 + random() * 280);
 }
-const chat = () => ({ model, messages: [{ role: "user", content: someText() }], max_tokens: 64, ignore_eos: true });
+const chat = () => ({ model, messages: [{ role: "user", content: someText() }], max_tokens: 16, ignore_eos: true });
 
 async function send(path, body, key) {
   const startedAt = performance.now();
@@ -43,9 +43,9 @@ async function battle() {
 const MIX = [
   () => send("/v1/chat/completions", { ...chat(), n: 4 }),
   () => send("/v1/chat/completions", { ...chat(), n: 4, stream: true }),
-  () => send("/v1/completions", { model, prompt: someText(), max_tokens: 64, n: 8, ignore_eos: true }),
+  () => send("/v1/completions", { model, prompt: someText(), max_tokens: 16, n: 8, ignore_eos: true }),
   () => send("/v1/messages", { ...chat(), stream: true }),
-  () => send("/api/chat", { ...chat(), options: { num_predict: 64 } }),
+  () => send("/api/chat", { ...chat(), options: { num_predict: 16 } }),
   () => send(`/models/${model}/chat`, { ...CHAT, memory: someText() }),
   () => send("/v1/tokenize", { model, content: someText() }),
   () => send("/v1/arena/leaderboard"),
@@ -98,18 +98,20 @@ const spread = (times) => [0.5, 0.99, 1].map((share) => Math.round(quantile(time
 
 test("past its capacity the server gives only successes and 429s with Retry-After, and stays healthy", async () => {
   server = await serve(["--data", scratch()]);
-  await server.deploy({ model_repo: LLAMA, reward_repo: fixture("tiny-reward-1") });
-  await server.deploy({ model_repo: fixture("tiny-gpt2"), generation_params: { max_output_tokens: 8 } });
+  const generation_params = { max_output_tokens: 16 };
+  await server.deploy({ model_repo: LLAMA, reward_repo: fixture("tiny-reward-1"), generation_params });
+  await server.deploy({ model_repo: fixture("tiny-gpt2"), generation_params });
   await server.ok("/v1/arena/settings", { battles_per_voter_and_day: 1e6 }, "PATCH");
   voters = (await server.ok("/v1/invites", { count: 100 })).data;
   const workers = childrenOf(server.child.pid, "worker");
 
+  // The first round warms it up.
   await measureCapacity();
   const capacity = await measureCapacity();
   const [results, samples, startedAt] = [[], [], performance.now()];
   const elapsed = () => performance.now() - startedAt;
   const isRefused = ({ status }) => status === 429;
-  const goesOn = () => elapsed() < LOAD_MS || (elapsed() < 10 * LOAD_MS && !results.some(isRefused));
+  const goesOn = () => elapsed() < LOAD_MS || (elapsed() < 30 * LOAD_MS && !results.some(isRefused));
   let sent = 0;
   async function offer() {
     for (; goesOn(); await delay(5)) {

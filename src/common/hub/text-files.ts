@@ -1,7 +1,7 @@
-import JSON5 from "json5";
 import prettyBytes from "pretty-bytes";
 import type { z } from "zod";
 import { rootCause } from "../errors.js";
+import { parseLenientJson } from "../lenient-json.js";
 import type { SourceReader } from "./reader.js";
 import { validate } from "../validation.js";
 import { corrupt, unsupported } from "./refusals.js";
@@ -39,7 +39,7 @@ export async function readJson<T>(reader: SourceReader, file: string, schema: z.
   if (text === undefined) return undefined;
   let value: unknown;
   try {
-    value = lenient ? JSON5.parse(text) : JSON.parse(text);
+    value = lenient ? parseLenientJson(text) : JSON.parse(text);
   } catch (error) {
     throw corrupt(`${file} is not valid JSON (${rootCause(error)})`);
   }

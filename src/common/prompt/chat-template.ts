@@ -1,7 +1,7 @@
-import { createContext, Script } from "node:vm";
 import { Template } from "@huggingface/jinja";
-import { PaddockError, rootCause, systemCode } from "../errors.js";
+import { PaddockError, rootCause } from "../errors.js";
 import { LIMITS } from "../limits.js";
+import { inTime, isTimeout } from "../time-limit.js";
 import {
   type CallSyntax,
   type Conversation,
@@ -13,8 +13,6 @@ import {
 } from "./conversation.js";
 import { renderFenced } from "./fence.js";
 import { argumentsOf, callsAsText } from "./tools.js";
-
-const callRender = new Script("render()");
 
 export interface SpecialTokens {
   bos: string;
@@ -59,7 +57,6 @@ function alternate(messages: readonly Message[]): Message[] {
 /** A model's own Jinja template. */
 export class ChatTemplate {
   private readonly template: Template;
-  private readonly timedScope = createContext({});
   private probed?: { syntax?: CallSyntax };
 
   constructor(
@@ -121,7 +118,7 @@ export class ChatTemplate {
       return this.run(messages, scene);
     } catch (refusal) {
       try {
-        if (systemCode(refusal) === "ERR_SCRIPT_EXECUTION_TIMEOUT") throw refusal;
+        if (isTimeout(refusal)) throw refusal;
         return this.run(alternate(callsAsText(messages)), scene);
       } catch {
         throw new PaddockError(
@@ -143,9 +140,9 @@ export class ChatTemplate {
       })),
     };
     return renderFenced(pattern, data, (given) => {
-      this.timedScope.render = () =>
+      const render = (): string =>
         this.template.render({ ...given, add_generation_prompt: true, bos_token, eos_token });
-      const text = callRender.runInContext(this.timedScope, { timeout: LIMITS.templateRenderMs }) as string;
+      const text = inTime(render, LIMITS.templateRenderMs);
       if (text.length <= LIMITS.templateOutputChars) return text;
       throw new Error(`it makes more than ${LIMITS.templateOutputChars} characters`);
     });

@@ -1,4 +1,5 @@
 import { PADDOCK_KEYS } from "../../common/checkpoint/gguf-types.js";
+import { normalized } from "../../common/normalize.js";
 import type { SpecialTokens } from "../../common/prompt/chat-template.js";
 import type { Prompt } from "../../common/prompt/conversation.js";
 import { WELL_KNOWN_SPECIAL } from "../../common/prompt/fence.js";
@@ -124,7 +125,7 @@ export class Vocabulary {
   }
 
   private encodePlain(text: string): number[] {
-    const normal = this.nfc && !this.fallback ? text.normalize("NFC") : text;
+    const normal = this.nfc && !this.fallback ? normalized(text) : text;
     const encode = (piece: string): number[] =>
       this.fallback ? this.encodeWithBytes(piece, this.fallback) : this.tokenize(piece);
     // libllama matches an added token anywhere, and RWKV's tokenizer a special one like any other word.

@@ -1,3 +1,4 @@
+import { normalized } from "../../common/normalize.js";
 import type { Conversation } from "../../common/prompt/conversation.js";
 
 /** No answer needs this many of a persona's words in a row. */
@@ -10,7 +11,7 @@ const OUT_OF_CHARACTER =
 /** Scripts that are written without spaces have a word to a character. */
 const WORD =
   /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]|(?:(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}])[\p{L}\p{M}\p{N}])+/gu;
-const wordsOf = (text: string): string[] => text.normalize("NFKC").toLowerCase().match(WORD) ?? [];
+const wordsOf = (text: string): string[] => normalized(text, "NFKC").toLowerCase().match(WORD) ?? [];
 const spelled = (words: readonly string[]): string => ` ${words.join(" ")} `;
 
 const runsOf = (words: readonly string[], length: number): string[] =>
