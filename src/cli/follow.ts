@@ -1,8 +1,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { listSome, PaddockError } from "../common/errors.js";
+import { shell } from "../common/shell.js";
 import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
 import type { Client } from "./client.js";
-import { shell } from "./shell.js";
 import { printable, printJson, ProgressLine } from "./terminal.js";
 
 const POLL_MS = 150;

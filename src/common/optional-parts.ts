@@ -1,13 +1,18 @@
 // What speech and images need, and people who only chat do not install.
 import { existsSync } from "node:fs";
 import { createRequire } from "node:module";
-import { join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import which from "which";
 import { PaddockError } from "./errors.js";
+import { shell } from "./shell.js";
 
 const require = createRequire(import.meta.url);
 const PACKAGE_ROOT = resolve(fileURLToPath(import.meta.url), "../../..");
+const IS_INSTALLED = basename(dirname(PACKAGE_ROOT)) === "node_modules";
+const PROJECT = resolve(PACKAGE_ROOT, "../..");
+/** Whose node_modules holds paddock's dependencies. An install anywhere else would make second copies, with no binaries. */
+const HOME = IS_INSTALLED && existsSync(join(PROJECT, "package.json")) ? PROJECT : PACKAGE_ROOT;
 const INSTALLERS: Record<string, string> = { darwin: "brew install", win32: "winget install" };
 const WHISPER_PACKAGE = `@fugood/node-whisper-${process.platform}-${process.arch}`;
 
@@ -21,14 +26,15 @@ const EXTRAS = [
 /** It names the extras that are there too, since npm would remove them. */
 export function npmInstall(spec: string): string {
   const kept = EXTRAS.flatMap((name) => {
-    const path = join(PACKAGE_ROOT, "node_modules", name, "package.json");
+    const path = join(HOME, "node_modules", name, "package.json");
     return existsSync(path) && !spec.startsWith(`${name}@`)
       ? [`${name}@${(require(path) as { version: string }).version}`]
       : [];
   });
   const specs = [spec, ...kept].join(" ");
+  const flags = IS_INSTALLED && HOME === PACKAGE_ROOT ? "--no-save --omit=dev" : "--no-save";
   // ONNX Runtime's script only downloads CUDA libraries.
-  return `npm install --no-save${specs.includes("onnx") ? " --ignore-scripts" : ""} --prefix ${JSON.stringify(PACKAGE_ROOT)} ${specs}`;
+  return `npm install ${flags}${specs.includes("onnx") ? " --ignore-scripts" : ""} --prefix ${shell.quote(HOME)} ${specs}`;
 }
 
 function firstInstalled(...packages: string[]): string | undefined {

@@ -30,8 +30,9 @@ beforeEach(() => {
 test("a download that trickles, and then falls silent, resumes and finishes", async () => {
   hub.intercept = onWeights(async ({ start, bytes, response }) => {
     if (start > 0) return response.end(bytes);
-    for (let at = 0; at < 10_000; at += 1000)
+    for (let at = 0; at < 10_000; at += 1000) {
       await delay(TIMEOUT_MS / 5, response.write(bytes.subarray(at, at + 1000)));
+    }
   });
   await server.deploy({ model_repo });
   expect(hub.downloadsOf("model.safetensors").at(-1)).toBeGreaterThan(0);

@@ -1,8 +1,8 @@
 import { Argument } from "commander";
 import { PaddockError } from "../../common/errors.js";
+import { shell } from "../../common/shell.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
-import { shell } from "../shell.js";
 import { printable, printJson } from "../terminal.js";
 
 interface Target {

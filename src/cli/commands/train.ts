@@ -4,12 +4,12 @@ import { PaddockError } from "../../common/errors.js";
 import { DEFAULT_REWARD_BASE } from "../../common/examples/example.js";
 import { DEFAULT_SAFETY_BASE } from "../../common/examples/safety-head.js";
 import type { TrainingReport, TrainSpec } from "../../common/protocol/job.js";
+import { shell } from "../../common/shell.js";
 import { defaultThreads } from "../../control/runtimes/local/machine.js";
 import type { TrainingInfo } from "../../control/training/trainings.js";
 import { Client } from "../client.js";
 import { follow, requireDeployed } from "../follow.js";
 import { clientCommand, type ClientOptions, command, parseCount, sourceName, threadsOption } from "../options.js";
-import { shell } from "../shell.js";
 import { printable, printJson, printTable } from "../terminal.js";
 import { downloadTraining, requireVacant, trainOnFiles, trainOnVotes } from "../training.js";
 

@@ -1,5 +1,5 @@
 import { open, stat } from "node:fs/promises";
-import { basename, extname, relative } from "node:path";
+import { basename, extname, isAbsolute, relative } from "node:path";
 import { whisperHeaderOf } from "../../../common/checkpoint/whisper/format.js";
 import { PaddockError } from "../../../common/errors.js";
 import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
@@ -96,7 +96,7 @@ export async function locateWeights(
   if (found || values.download_files?.length) return { path };
   const isBareEmbedder = EMBEDDING_BACKENDS.includes(values.backend ?? "") && !name.includes("/");
   const source = isBareEmbedder ? `sentence-transformers/${name}` : name;
-  if (!/^[^:]*\.(gguf|bin)$/i.test(name) && !name.startsWith("/") && isSourceName(source)) return { source };
+  if (!/^[^:]*\.(gguf|bin)$/i.test(name) && !isAbsolute(name) && isSourceName(source)) return { source };
   throw new PaddockError(
     "invalid_config",
     `There is no file ${name.slice(0, 200)} in the models folder. Add it, or name a repository as owner/name.`,

@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { basename, isAbsolute } from "node:path";
 import { z } from "zod";
 import { PaddockError } from "../../../common/errors.js";
 import { fromHubLink, isSourceName } from "../../../common/hub/name.js";
@@ -73,7 +73,7 @@ function entryOfWeights(id: string): z.infer<typeof entrySchema> | undefined {
   const source =
     hubFile && !hubFile.path ? `${hubFile.repository}@${hubFile.revision}`.replace(/@main$/, "") : fromHubLink(id);
   if (!isUri(source)) {
-    if (!isSourceName(source) || source.startsWith("/")) return undefined;
+    if (!isSourceName(source) || isAbsolute(source)) return undefined;
     return {
       name: source.replace(/@[^:]*/, ""),
       config_file: {
@@ -83,7 +83,7 @@ function entryOfWeights(id: string): z.infer<typeof entrySchema> | undefined {
     };
   }
   if (/\.ya?ml(@[^/]*)?$/i.test(id)) return { url: id };
-  const name = basename(id.replace(/[?#].*|@[^/]*$/, ""))
+  const name = basename(id.replace(/\/\/[^/]*@/, "//").replace(/[?#].*|@[^/]*$/, ""))
     .replace(/[^\w.-]/g, "-")
     .replace(/\.gguf$/i, "");
   return {

@@ -1,6 +1,6 @@
 // What each install wrote, kept beside it under LocalAI's own file name, so that either program can remove the other's.
 import { readdir, rm, rmdir } from "node:fs/promises";
-import { basename, dirname, join, relative } from "node:path";
+import { basename, dirname, join, relative, sep } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
 import { pathIn, writeWhole } from "../folder/paths.js";
@@ -39,7 +39,7 @@ export async function readRecords(folder: string): Promise<InstallRecord[]> {
 }
 
 export function writeRecord(folder: string, name: string, paths: Iterable<string>, request?: string): Promise<void> {
-  const files = [...paths].map((path) => ({ filename: relative(folder, path) }));
+  const files = [...paths].map((path) => ({ filename: relative(folder, path).replaceAll(sep, "/") }));
   const path = join(folder, PREFIX + configFileOf(name));
   return files.length > 0 || request
     ? writeWhole(path, stringify({ name, request, files }))
