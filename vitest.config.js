@@ -36,10 +36,16 @@ const cluster = {
   testTimeout: 360_000,
 };
 const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"], env: { ...models.env, PADDOCK_DEVICE: "auto" } };
-const shortDrill = { ...offline, name: "drill-short", include: ["test/drills/*.test.ts"], testTimeout: 400_000 };
+const shortDrill = {
+  ...offline,
+  name: "drill-short",
+  include: ["test/drills/!(load|growth).test.ts"],
+  testTimeout: 400_000,
+};
 const drill = {
-  ...shortDrill,
+  ...offline,
   name: "drill",
+  include: ["test/drills/*.test.ts"],
   fileParallelism: false,
   env: { ...offline.env, DRILL: "full" },
   testTimeout: 3_600_000,

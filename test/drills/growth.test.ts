@@ -5,7 +5,7 @@ import { processesOf } from "../../bench/processes.js";
 import { CHAT } from "../support/api.js";
 import { scratch, STORY } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";
-import { HELLO, LLAMA, many, megabytesOf, quantile, report, sized } from "./support.js";
+import { HELLO, LLAMA, many, megabytesOf, quantile, report } from "./support.js";
 
 const model = "tiny-llama";
 const figures = {};
@@ -54,7 +54,7 @@ async function cost(request) {
   // This resets the kernel's high-water mark.
   for (const pid of pids) writeFileSync(`/proc/${pid}/clear_refs`, "5");
   const times = [];
-  for (const [path, body] of many(sized(9, 1), request)) {
+  for (const [path, body] of many(9, request)) {
     const startedAt = performance.now();
     const response = await server.call(path, body);
     times.push(performance.now() - startedAt);

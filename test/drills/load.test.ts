@@ -6,11 +6,9 @@ import { childrenOf } from "../../bench/processes.js";
 import { CHAT } from "../support/api.js";
 import { fixture, scratch, STORY, until } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";
-import { LLAMA, megabytesOf, oneOf, openFilesOf, quantile, random, report, sized, tally } from "./support.js";
+import { LLAMA, megabytesOf, oneOf, openFilesOf, quantile, random, report, tally } from "./support.js";
 
-const [MEASURE_MS, LOAD_MS, WINDOWS] = sized([30_000, 30 * 60_000, 6], [500, 3000, 2]);
-/** The short form has no time to fill a queue at twice the rate. */
-const TIMES_CAPACITY = sized(2, 10);
+const [MEASURE_MS, LOAD_MS, WINDOWS, TIMES_CAPACITY] = [30_000, 30 * 60_000, 6, 2];
 const model = "tiny-llama";
 let server, voters;
 
@@ -111,7 +109,7 @@ test("past its capacity the server gives only successes and 429s with Retry-Afte
   const [results, samples, startedAt] = [[], [], performance.now()];
   const elapsed = () => performance.now() - startedAt;
   const isRefused = ({ status }) => status === 429;
-  const goesOn = () => elapsed() < LOAD_MS || (elapsed() < 30 * LOAD_MS && !results.some(isRefused));
+  const goesOn = () => elapsed() < LOAD_MS;
   let sent = 0;
   async function offer() {
     for (; goesOn(); await delay(5)) {

@@ -30,7 +30,7 @@ const env = { HOME: home, PATH: join(home, "bin") + delimiter + process.env.PATH
 const blanks = new Map([
   [/\b(ID|PARENT|my-model_v1)\b/g, FIRST],
   [/\b(NEW|my-model_v2)\b/g, SECOND],
-  [/^paddock evaluate (?!.*--show)/g, "$&--only character "],
+  [/^paddock evaluate \S+ (?!--show)/g, "$&--only character "],
   [/^paddock compare [^#]*/g, "$& --battles 2 "],
 ]);
 

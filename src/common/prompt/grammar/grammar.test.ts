@@ -278,3 +278,7 @@ test("a run keeps its limit beside a group that has none", () => {
   const matcher = matcherOf({ schema: { type: "string", pattern: String.raw`^(ab)+\d{1,2}$` } });
   expect(['"abab1"', '"ab12"', '"ab123"'].map((text) => allows(matcher, text))).toEqual([true, true, false]);
 });
+
+test("a Python escape does not turn a Unicode class beside it into letters", () => {
+  expect(() => matcherOf({ schema: { type: "string", pattern: String.raw`^\p{L}\-$` } })).toThrow(/uses \\p\{L\}/);
+});

@@ -100,12 +100,17 @@ function narrowed(parts: Sized[], length: Length): Sized {
   return whole;
 }
 
+/** Python's patterns escape signs such as "-", which JavaScript's Unicode mode refuses. */
+export const inUnicodeMode = (pattern: string): string =>
+  pattern.replace(/\\(.)/gsu, (escape, sign: string) =>
+    /\w/.test(sign) ? escape : `\\u{${(sign.codePointAt(0) as number).toString(16)}}`,
+  );
+
 /** The content of strings that match, and have that length. It throws the reason where it cannot. */
 export function matching(pattern: string, length: Length): Expression {
   if (pattern.length > LIMITS.patternChars) throw new Error(`it is longer than ${LIMITS.patternChars} characters`);
-  // Python's patterns escape more than JavaScript's Unicode mode allows.
-  const unicode = !/\\[^\w^$\\.*+?()[\]{}|/]/.test(pattern);
-  const { alternatives } = new RegExpParser().parsePattern(pattern, 0, pattern.length, { unicode });
+  const strict = inUnicodeMode(pattern);
+  const { alternatives } = new RegExpParser().parsePattern(strict, 0, strict.length, { unicode: true });
   const options = alternatives.map(({ elements }) => {
     const [starts, ends] = [elements[0]?.raw === "^", elements.at(-1)?.raw === "$"];
     const parts = elements.slice(Number(starts), ends ? -1 : undefined).map(element);

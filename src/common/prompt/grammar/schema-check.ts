@@ -2,16 +2,11 @@ import { Validator } from "@cfworker/json-schema";
 import { rootCause } from "../../errors.js";
 import { isRecord } from "../../text.js";
 import { inTime } from "../../time-limit.js";
+import { inUnicodeMode } from "./pattern.js";
 import type { Schema } from "./schema-keywords.js";
 
 /** A schema's own patterns may never finish. */
 const TIMEOUT_MS = 500;
-
-/** Python's patterns escape signs such as "-", which the validator's Unicode mode refuses. */
-const inUnicodeMode = (pattern: string): string =>
-  pattern.replace(/\\(.)/gsu, (escape, sign: string) =>
-    /\w/.test(sign) ? escape : `\\u{${(sign.codePointAt(0) as number).toString(16)}}`,
-  );
 
 /** A copy that the validator reads as the compiler does, for which a keyword that is null is absent. */
 function asCompiled(node: unknown): unknown {
