@@ -45,7 +45,7 @@ test("a repository is inspected as it is typed, and its preview is the prompt th
         `formatter: {'bot_template': '{bot_name} says: {mesage}\\n', 'truncate_by_message': False}`,
     );
   await press("Fill in the form");
-  await see(page, "not settings: celo_rating");
+  await see(page, "no such settings: celo_rating");
   const beside = (label) => page.locator(".field", { has: page.getByLabel(label, { exact: true }) }).getByRole("alert");
   await see(beside("Top p"), "must be a number above 0 and at most 1 (got 7)");
   await see(beside("Bot template"), "uses {mesage}");

@@ -1,5 +1,6 @@
 // The fuzzed process. Each input is on disk before it runs, so that the supervisor has the one that was fatal.
 import { ftruncateSync, openSync, writeFileSync, writeSync } from "node:fs";
+import { setImmediate } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { Inputs, outcomeOf, toFile } from "./inputs.js";
 import { ACCEPTED, cpuSeconds, INPUT_START, INPUTS, inputSeconds, newTally, report, SLOWEST, START } from "./tally.js";
@@ -35,6 +36,8 @@ while (cpuSeconds() - tally[START] < seconds) {
     report(tally, { finding: { path, cause: `${outcome.fault.split("\n")[0].slice(0, 200)} ${place.trim()}` } });
   }
   inputs.learn(input, outcome);
+  // Node frees a failed zlib stream only on a later tick.
+  await setImmediate();
 }
 report(tally);
 process.exit(0);
