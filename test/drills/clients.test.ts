@@ -60,7 +60,7 @@ test("clients that vanish, before or during a reply, free their places and their
   await expectRecovery();
 });
 
-test("clients that never read hold up no one, and are dropped", async () => {
+test("clients that never read are dropped, and others are still answered", async () => {
   const before = megabytesOf(server.child.pid);
   // Each reply is far larger than a socket's buffers.
   const huge = ["/v1/chat/completions", { ...LONG, n: sized(8, 2), stream: true, logprobs: true, top_logprobs: 20 }];
