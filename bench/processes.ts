@@ -6,7 +6,7 @@ const TICKS_PER_SECOND = 100;
 const QUIET_MS = 400;
 
 /** A process that has just ended has no files under /proc, and nor has any process outside Linux. */
-function readProc(pid: number, file: string): string {
+export function readProc(pid: number, file: string): string {
   try {
     return readFileSync(`/proc/${pid}/${file}`, "utf8");
   } catch {

@@ -1,7 +1,8 @@
 // The drills look into /proc, so they run on Linux.
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { randomLcg } from "d3-random";
+import { readProc } from "../../bench/processes.js";
 import { fixture, variant, withConfig } from "../support/fixtures.js";
 
 const IS_FULL = process.env.DRILL === "full";
@@ -24,14 +25,6 @@ export function tally(values) {
   const counts = {};
   for (const value of values) counts[value] = (counts[value] ?? 0) + 1;
   return counts;
-}
-
-function readProc(pid, file) {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "utf8");
-  } catch {
-    return "";
-  }
 }
 
 export const megabytesOf = (pid, field = "VmRSS") =>
