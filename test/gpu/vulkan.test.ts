@@ -11,7 +11,8 @@ describe("on Mesa", () => {
   let server, data, info;
   beforeAll(async () => {
     data = scratch();
-    server = await serve(["--data", data], { env: MESA });
+    // With flash attention, Mesa 22.3's driver corrupts the heap.
+    server = await serve(["--data", data, "--flash-attention", "off"], { env: MESA });
     info = await server.deploy({
       model_repo: fixture("tiny-llama"),
       reward_repo: fixture("tiny-reward-1"),
@@ -44,8 +45,7 @@ describe("on Mesa", () => {
     expect(choices[0].logprobs.token_logprobs[0]).toBeCloseTo(best, 1);
   });
 
-  // The reward worker sometimes dies here with a corrupt heap, for a cause that is not known. A retry gets a new worker.
-  test("rewards are transformers'", { retry: 2 }, async () => {
+  test("rewards are transformers'", async () => {
     const prompt = EXPECTED.replies.map((reply) => `${EXPECTED.rewardContext} ${reply}`);
     const { candidates } = await complete({ prompt, max_tokens: 0, return_candidates: true });
     const scores = candidates.map(({ score }) => score);
