@@ -4,14 +4,16 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { getVerified } from "../../src/common/blobs/store.js";
-import { hashFile } from "../../src/common/digest.js";
+import { digestOf, hashFile } from "../../src/common/digest.js";
 import { resolveSource } from "../../src/common/hub/resolve.js";
+import { EngagementMeter } from "../../src/control/arena/feedback/engagement.js";
 import { WorkerClient } from "../../src/control/backends/worker/client.js";
 import { artifactKey, requestBuild } from "../../src/control/catalog/artifacts.js";
 import { runBuild } from "../../src/control/catalog/builds.js";
 import { workerSpec } from "../../src/control/catalog/recipe.js";
 import { Lease, REVOKED } from "../../src/control/db/leases.js";
 import { readValues, writeValues } from "../../src/control/db/settings-table.js";
+import { addConversations } from "./conversations.js";
 import { fixture, scratch, STORY } from "./fixtures.js";
 import { all } from "./folder.js";
 import { startHub } from "./hub.js";
@@ -60,6 +62,29 @@ export function databaseContract(open) {
     const sums = queue.select(({ fn }) => [fn.countAll().as("count"), fn.sum("next_run_at").as("sum")]);
     expect(await sums.where("id", "not in", []).execute()).toEqual([{ count: 5, sum: 5 * 2 ** 45 }]);
     expect(await queue.selectAll().where("id", "in", []).execute()).toEqual([]);
+  });
+
+  test("engagement that is summed in parts counts each user, and each user's first thumb, once", async () => {
+    const { db } = await open();
+    await addConversations(db, 2800, (index) => ({
+      user_key: digestOf(index % 700),
+      endpoint: index < 2100 ? "large" : index < 2110 ? "small" : null,
+      retries: Number(index < 700),
+    }));
+    const thumbs = Array.from({ length: 2800 }, (_, index) => ({
+      id: `t${index}`,
+      conversation_id: `c${index}`,
+      created_at: index,
+      kind: index < 175 ? "thumbs_up" : "thumbs_down",
+    }));
+    await db.insertInto("thumbs").values(thumbs).execute();
+    async function figures(endpoint) {
+      const found = (await new EngagementMeter(db).byModel(endpoint)).get("m");
+      return [found.users, found.conversations, found.thumbs_down, found.thumbs_up_ratio.value, found.retry_rate.value];
+    }
+    expect(await figures()).toEqual([700, 2800, 2625, 1 / 4, 1 / 8]);
+    expect(await figures("large")).toEqual([700, 2100, 1925, 1 / 4, 1 / 6]);
+    expect(await figures("small")).toEqual([10, 10, 10, 0, 0]);
   });
 }
 

@@ -1,4 +1,6 @@
+import { setImmediate } from "node:timers/promises";
 import { beforeEach, expect, test } from "vitest";
+import { addConversations } from "../../../../test/support/conversations.js";
 import { fixture, readJson } from "../../../../test/support/fixtures.js";
 import { DAY_MS } from "../../../common/time.js";
 import { openScratchDatabase } from "../../db/open.js";
@@ -95,6 +97,29 @@ test("the thumbs-up ratio takes each user's first rating, and repeated feedback 
   await expect(give(corrected, "retry", { name: "other", role: "developer" })).rejects.toThrow(
     /no reply with that completion_id/,
   );
+});
+
+test("results are current for calls in a row, trail for a caller who never stops, and catch up after a rest", async () => {
+  await addConversations(db, 10_000);
+  let now = 0;
+  const meter = new EngagementMeter(db, () => now);
+  async function seenAfterAnother(user) {
+    await reply({ user });
+    return (await meter.byModel()).get("m").conversations - 10_000;
+  }
+  const seen = [];
+  for (let user = 1; user <= 12; user++) seen.push(await seenAfterAnother(`new${user}`));
+  expect(seen).toEqual([1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 10, 10]);
+  now += 2000;
+  expect(await seenAfterAnother("last")).toBe(13);
+});
+
+test("other work runs while many conversations are summed", async () => {
+  await addConversations(db, 2500);
+  const other = setImmediate("other");
+  const summed = measured();
+  expect(await Promise.race([other, summed])).toBe("other");
+  expect((await summed).conversations).toBe(2500);
 });
 
 test("repetition is a mean over chats of the mean similarity of neighbours", async () => {

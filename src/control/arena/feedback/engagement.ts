@@ -1,4 +1,4 @@
-import { type RawBuilder, sql } from "kysely";
+import pLimit from "p-limit";
 import type { Database } from "../../db/schema.js";
 import {
   clusteredRatio,
@@ -7,9 +7,12 @@ import {
   type Moments,
   proportion,
 } from "../../../common/statistics/estimates.js";
+import { type Ratio, sumEngagement, type Sums } from "./engagement-sums.js";
 
-/** Chai's paper leaves out longer conversations, since a few would swamp the mean. */
-const MAX_COUNTED_MESSAGES = 100;
+/** About thirty times what a conversation takes to sum, so that callers who never stop get a thirtieth of the server. */
+const REST_MS_PER_CONVERSATION = 0.2;
+/** This much rest is saved up, so that a few calls in a row each get current sums. */
+const SAVED_REST_MS = 20_000;
 
 export interface Engagement {
   users: number;
@@ -38,85 +41,47 @@ export const NO_ENGAGEMENT: Readonly<Engagement> = {
   repetition: null,
 };
 
-const when = (condition: string, value = "1"): string => `case when ${condition} then ${value} else 0 end`;
-const isShort = `messages <= ${MAX_COUNTED_MESSAGES}`;
-
-/** What one conversation adds to each ratio's numerator and denominator. */
-const RATIOS = {
-  retry: { y: "retries", x: "replies" },
-  length: { y: when(isShort, "turns"), x: when(isShort) },
-  repetition: { y: when("similarities > 0", "similarity_sum / similarities"), x: when("similarities > 0") },
-};
-type Ratio = keyof typeof RATIOS;
-type Sums = { model: string; conversations: number } & Record<`${Ratio}_${keyof Moments}`, number>;
-
-const listed = (columns: (name: string, ratio: (typeof RATIOS)[Ratio]) => string[]): RawBuilder<unknown> =>
-  sql.raw(
-    Object.entries(RATIOS)
-      .flatMap(([name, ratio]) => columns(name, ratio))
-      .join(", "),
-  );
-const USER_SUMS = listed((name, { x, y }) => [`sum(${x}) as ${name}_x`, `sum(${y}) as ${name}_y`]);
-const MODEL_SUMS = listed((name) => {
-  const [x, y] = [`${name}_x`, `${name}_y`];
-  const terms = { users: when(`${x} > 0`), x, y, xx: `${x} * ${x}`, xy: `${x} * ${y}`, yy: `${y} * ${y}` };
-  return Object.entries(terms).map(([moment, term]) => `sum(${term}) as ${name}_${moment}`);
-});
-
 function momentsOf(sums: Sums, name: Ratio): Moments {
   const of = (moment: keyof Moments): number => sums[`${name}_${moment}`];
   return { users: of("users"), x: of("x"), y: of("y"), xx: of("xx"), xy: of("xy"), yy: of("yy") };
 }
 
-async function measure(db: Database, endpoint: string | undefined): Promise<Map<string, Engagement>> {
-  const scope = endpoint === undefined ? sql`` : sql`where endpoint = ${endpoint}`;
-  const sums = await sql<Sums>`
-    select model, sum(conversations) as conversations, ${MODEL_SUMS}
-    from (select model, count(*) as conversations, ${USER_SUMS} from conversations ${scope} group by model, user_key) as users
-    group by model`.execute(db);
-  const thumbs = await sql<{ model: string; kind: string; total: number; firsts: number }>`
-    select model, kind, count(*) as total, sum(case when nth = 1 then 1 else 0 end) as firsts
-    from (
-      select model, kind, row_number() over (partition by model, user_key order by thumbs.created_at, thumbs.id) as nth
-      from thumbs join conversations on conversations.id = thumbs.conversation_id ${scope}
-    ) as ordered
-    group by model, kind`.execute(db);
-  const counts = new Map(thumbs.rows.map((row) => [`${row.kind} ${row.model}`, row]));
-  return new Map(
-    sums.rows.map((row) => {
-      const of = (kind: string): { total: number; firsts: number } =>
-        counts.get(`${kind} ${row.model}`) ?? { total: 0, firsts: 0 };
-      const [double, up, down] = [of("double_thumbs_up"), of("thumbs_up"), of("thumbs_down")];
-      const engagement: Engagement = {
-        users: row.retry_users,
-        conversations: row.conversations,
-        replies: row.retry_x,
-        double_thumbs_up: double.total,
-        thumbs_up: up.total,
-        thumbs_down: down.total,
-        thumbs_up_ratio: proportion(double.firsts + up.firsts, double.firsts + up.firsts + down.firsts),
-        retry_rate: clusteredShare(momentsOf(row, "retry")),
-        conversation_length: clusteredRatio(momentsOf(row, "length")),
-        repetition: clusteredRatio(momentsOf(row, "repetition")),
-      };
-      return [row.model, engagement];
-    }),
-  );
+function engagementOf(sums: Sums): Engagement {
+  const firstsUp = sums.double_thumbs_up_firsts + sums.thumbs_up_firsts;
+  return {
+    users: sums.retry_users,
+    conversations: sums.conversations,
+    replies: sums.retry_x,
+    double_thumbs_up: sums.double_thumbs_up,
+    thumbs_up: sums.thumbs_up,
+    thumbs_down: sums.thumbs_down,
+    thumbs_up_ratio: proportion(firstsUp, firstsUp + sums.thumbs_down_firsts),
+    retry_rate: clusteredShare(momentsOf(sums, "retry")),
+    conversation_length: clusteredRatio(momentsOf(sums, "length")),
+    repetition: clusteredRatio(momentsOf(sums, "repetition")),
+  };
 }
 
 /** Each model's results, in all its traffic or in one endpoint's. */
 export class EngagementMeter {
-  private readonly recent = new Map<string | undefined, { models: Map<string, Engagement>; until: number }>();
+  private readonly latest = new Map<string | undefined, { models: Map<string, Engagement>; restsUntil: number }>();
+  private readonly oneAtATime = pLimit(1);
 
-  constructor(private readonly db: Database) {}
+  constructor(
+    private readonly db: Database,
+    private readonly now: () => number = () => performance.now(),
+  ) {}
 
-  /** The sums hold up the server, so those of over 10,000 conversations are reused for about ten times what they take. */
-  async byModel(endpoint?: string): Promise<ReadonlyMap<string, Engagement>> {
-    const recent = this.recent.get(endpoint);
-    if (recent && performance.now() < recent.until) return recent.models;
-    const models = await measure(this.db, endpoint);
-    const conversations = [...models.values()].reduce((sum, each) => sum + each.conversations, 0);
-    if (conversations > 10_000) this.recent.set(endpoint, { models, until: performance.now() + conversations / 25 });
-    return models;
+  /** Current, unless they are asked for more often than the server can afford to sum them. */
+  byModel(endpoint?: string): Promise<ReadonlyMap<string, Engagement>> {
+    return this.oneAtATime(async () => {
+      const { models: known, restsUntil = -Infinity } = this.latest.get(endpoint) ?? {};
+      if (known && this.now() < restsUntil) return known;
+      const sums = [...(await sumEngagement(this.db, endpoint))];
+      const models = new Map(sums.map(([model, each]) => [model, engagementOf(each)]));
+      const restMs = REST_MS_PER_CONVERSATION * sums.reduce((count, [, each]) => count + each.conversations, 0);
+      this.latest.set(endpoint, { models, restsUntil: Math.max(restsUntil, this.now() - SAVED_REST_MS) + restMs });
+      return models;
+    });
   }
 }
