@@ -112,8 +112,9 @@ export function readUri(uri: string, reach: Reach): Promise<string> {
   async function read(): Promise<string> {
     const chunks: Uint8Array[] = [];
     let bytes = 0;
-    for await (const chunk of (await openUri(uri, reach)).chunks) {
-      if ((bytes += chunk.length) > LIMITS.galleryBytes) {
+    const opened = await openUri(uri, reach);
+    for await (const chunk of opened.chunks) {
+      if (Math.max((bytes += chunk.length), opened.totalBytes ?? 0) > LIMITS.galleryBytes) {
         throw new PaddockError(
           "invalid_request",
           `${shownUri(uri)} is larger than ${LIMITS.galleryBytes} bytes. Give a gallery's YAML file.`,
