@@ -2,10 +2,11 @@
 import { writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { processesOf } from "../../bench/processes.js";
+import { percentile } from "../../src/common/statistics/percentiles.js";
 import { CHAT } from "../support/api.js";
 import { scratch, STORY } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";
-import { HELLO, LLAMA, many, megabytesOf, quantile, report } from "./support.js";
+import { HELLO, LLAMA, many, megabytesOf, report } from "./support.js";
 
 const model = "tiny-llama";
 const figures = {};
@@ -60,7 +61,7 @@ async function cost(request) {
     times.push(performance.now() - startedAt);
     expect(response.status, response.body.error?.message).toBe(200);
   }
-  return { ms: quantile(times, 0.5), megabytes: pids.reduce((sum, pid) => sum + megabytesOf(pid, "VmHWM"), 0) };
+  return { ms: percentile(times, 50), megabytes: pids.reduce((sum, pid) => sum + megabytesOf(pid, "VmHWM"), 0) };
 }
 
 beforeAll(async () => {

@@ -3,10 +3,11 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { childrenOf } from "../../bench/processes.js";
+import { percentile } from "../../src/common/statistics/percentiles.js";
 import { CHAT } from "../support/api.js";
 import { fixture, scratch, STORY, until } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";
-import { LLAMA, megabytesOf, oneOf, openFilesOf, quantile, random, report, tally } from "./support.js";
+import { LLAMA, megabytesOf, oneOf, openFilesOf, random, report, tally } from "./support.js";
 
 const [MEASURE_MS, LOAD_MS, WINDOWS, TIMES_CAPACITY] = [30_000, 30 * 60_000, 6, 2];
 const model = "tiny-llama";
@@ -80,19 +81,14 @@ function byWindow(samples) {
   const windows = Array.from({ length: WINDOWS }, (_, index) =>
     samples.slice((index * samples.length) / WINDOWS, ((index + 1) * samples.length) / WINDOWS),
   );
-  const medianOf = (window, name) =>
-    Math.round(
-      quantile(
-        window.map((each) => each[name]),
-        0.5,
-      ),
-    );
+  const median = (values) => Math.round(percentile(values, 50));
+  const medianOf = (window, name) => median(window.map((each) => each[name]));
   return Object.fromEntries(
     Object.keys(samples[0]).map((name) => [name, windows.map((window) => medianOf(window, name)).join(" ")]),
   );
 }
 
-const spread = (times) => [0.5, 0.99, 1].map((share) => Math.round(quantile(times, share))).join(" ");
+const spread = (times) => [50, 99, 100].map((rank) => Math.round(percentile(times, rank))).join(" ");
 
 test("past its capacity the server gives only successes and 429s with Retry-After, and stays healthy", async () => {
   server = await serve(["--data", scratch()]);

@@ -16,9 +16,6 @@ export const oneOf = (items) => items[Math.floor(random() * items.length)];
 /** Times and memory are shown, and never asserted: they belong to the machine. */
 export const report = (title, figures) => process.stdout.write(`\n${title}: ${JSON.stringify(figures, null, 2)}\n`);
 
-export const quantile = (values, share) =>
-  values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(share * values.length))];
-
 export const many = (count, make) => Array.from({ length: count }, (_, index) => make(index));
 
 export function tally(values) {

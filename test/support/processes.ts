@@ -1,11 +1,9 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { fileURLToPath } from "node:url";
 import { expect } from "vitest";
+import { BIN } from "../../bench/server.js";
 import { apiAt } from "./api.js";
 import { atEnd, until, watched } from "./fixtures.js";
-
-const BIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
 
 export function launch(args, { env, cwd, program = [process.execPath, BIN] } = {}) {
   const child = spawn(program[0], [...program.slice(1), ...args], {
