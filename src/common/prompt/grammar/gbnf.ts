@@ -1,6 +1,6 @@
 import { PaddockError } from "../../errors.js";
 import { LIMITS } from "../../limits.js";
-import { ANY_CHARACTER, anyOf, codeOf, complement, type Expression, type Grammar } from "./grammar.js";
+import { ANY_CHARACTER, anyAmong, codeOf, complement, type Expression, type Grammar } from "./grammar.js";
 import { MAX_CODE_POINT, type Range, repeated, union } from "./grammar.js";
 
 const MAX_NESTING = 100;
@@ -30,7 +30,7 @@ class Parser {
     if (depth > MAX_NESTING) throw invalid(`nests more than ${MAX_NESTING} deep`);
     const options = [this.sequence(depth)];
     while (this.take(/\|/y)) options.push(this.sequence(depth));
-    return anyOf(...options);
+    return anyAmong(options);
   }
 
   private sequence(depth: number): Expression {

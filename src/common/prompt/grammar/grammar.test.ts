@@ -210,6 +210,10 @@ describe("GBNF", () => {
     [`root ::= ${"(".repeat(5000)}`, /nests more than 100 deep/],
   ])("mistake %# is named", (gbnf, message) => expect(() => shapeOf({ gbnf })).toThrow(message));
 
+  test("more options than a call takes arguments are read", () => {
+    expect(parseGbnf(`root ::= "a"${"|".repeat(200_000)}`).rules.root.any).toHaveLength(200_001);
+  });
+
   test("any text is a grammar that can be followed, or a named error", () => {
     const word = fc.constantFrom(...'root a a::= "x" "" [a-c] [^x] ( ) | * + ? {2} {1,} . \n # \\ "'.split(" "));
     fc.assert(

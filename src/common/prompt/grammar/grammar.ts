@@ -23,7 +23,10 @@ export interface Grammar {
 
 export const MAX_CODE_POINT = 0x10ffff;
 
-export const anyOf = (...any: Expression[]): Expression => (any.length === 1 ? (any[0] as Expression) : { any });
+/** For a list whose length is the caller's, which may be too long to pass as arguments. */
+export const anyAmong = (any: Expression[]): Expression => (any.length === 1 ? (any[0] as Expression) : { any });
+
+export const anyOf = (...any: Expression[]): Expression => anyAmong(any);
 
 export const repeated = (repeat: Expression, min = 0, max = Infinity): Repetition => ({
   repeat,

@@ -4,7 +4,7 @@ import { LIMITS } from "../../limits.js";
 import { isRecord } from "../../text.js";
 import { inTime, isTimeout } from "../../time-limit.js";
 import { validate } from "../../validation.js";
-import { anyOf, type Expression, type Rules } from "./grammar.js";
+import { anyAmong, anyOf, type Expression, type Rules } from "./grammar.js";
 import { JSON_RULES, VALUE } from "./json-text.js";
 import { checkerFor } from "./schema-check.js";
 import {
@@ -32,7 +32,7 @@ const DEFINITIONS = ["$defs", "definitions"];
 const listedIn = (part: Keywords): unknown[] | undefined => ("const" in part ? [part.const] : part.enum);
 const present = (options: (Expression | undefined)[]): Expression | undefined => {
   const kept = options.filter((option) => option !== undefined);
-  return kept.length > 0 ? anyOf(...kept) : undefined;
+  return kept.length > 0 ? anyAmong(kept) : undefined;
 };
 
 export interface SchemaUse {
