@@ -19,7 +19,7 @@ async function expectNothingLeft(site) {
 }
 
 test("SmolLM2 goes from a submission to a battle across two servers, and teardown leaves nothing", async () => {
-  const site = await install({ cacheClaim: "cache", workers: { cpus: 2 } });
+  const site = await install({ cacheClaim: "cache" });
   const [one, two] = await Promise.all([site.serve(), site.serve()]);
   const id = await one.start({ model_repo: SMOL, generation_params: SHORT });
   const followed = await paddock(["logs", "-f", id, "--url", two.url]);
