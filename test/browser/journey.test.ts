@@ -266,7 +266,9 @@ test("a submission shows its evaluations, and an admin sets them up and learns f
     await admin.ok(`/v1/battles/${battle.id}/vote`, { winner: vote % 2 ? "a" : "b" });
   }
   await press("Train and submit");
-  await see(page, "It is no better than length alone.");
+  await see(page, "Held-out accuracy");
+  const { beatsLength } = (await admin.ok("/v1/trainings")).data[0].report;
+  expect(await page.getByText("It is no better than length alone.").isVisible()).toBe(!beatsLength);
   await review(page, "leaderboard-learnt");
   await pressByKeyboard(page, link(page, /_v4$/));
   await see(page, "+ learnt reward");

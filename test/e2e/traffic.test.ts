@@ -198,7 +198,7 @@ describe("blends", () => {
   });
 
   test("a reward blend returns the best of all its members' candidates", async () => {
-    const { body } = await server.chat(judged.submission_id, { return_candidates: true });
+    const { body } = await server.chat(judged.submission_id, { seed: 1, return_candidates: true });
     const [best] = body.candidates;
     expect([
       body.candidates.length,

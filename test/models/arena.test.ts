@@ -6,7 +6,7 @@ import { logOf } from "../support/api.js";
 import { scratch } from "../support/fixtures.js";
 import { paddock, serve } from "../support/processes.js";
 
-const [COOL, GPT2] = ["smollm2-135m-instruct_v1", "gpt2_v1"];
+const [COOL, GPT2] = ["smollm2-135m-instruct_v2", "gpt2_v1"];
 const MAX_VOTES = 150;
 
 test("five voters who dislike GPT-2 take a comparison to a verdict, a retirement and a promotion", async () => {
@@ -22,8 +22,8 @@ test("five voters who dislike GPT-2 take a comparison to a verdict, a retirement
     return stdout;
   }
   for (const [name, model_repo, temperature] of [
-    ["cool", smol, 0.5],
     ["warm", smol, 0.8],
+    ["cool", smol, 0.2],
     ["gpt2", gpt2, 0.8],
   ]) {
     writeFileSync(
@@ -31,8 +31,9 @@ test("five voters who dislike GPT-2 take a comparison to a verdict, a retirement
       JSON.stringify({ model_repo, generation_params: { temperature, max_output_tokens: 24 } }),
     );
   }
+  // The first is the baseline, which is never retired. Were it retired first, GPT-2 would stay to fill the pool.
   const links = (
-    await run("compare", "--settings", "cool.json", "warm.json", "gpt2.json", "--invite", "5", "--battles", "10")
+    await run("compare", "--settings", "warm.json", "cool.json", "gpt2.json", "--invite", "5", "--battles", "10")
   ).match(/invite_\w+/g);
   expect(links).toHaveLength(5);
 

@@ -104,7 +104,11 @@ test("someone with only a link votes and carries on in a terminal", async () => 
 });
 
 test("votes lead to a verdict on the settings, a retirement with its evidence, and a teardown", async () => {
-  for (let votes = 0; votes < 120; votes++) {
+  // The pairs are drawn by chance, so no number of votes is sure to be enough.
+  const isSettled = async () =>
+    (await admin.ok("/auto_deactivate?dryrun=True", {})).retired.length === 2 &&
+    (await admin.ok("/v1/arena/leaderboard")).effects.settings.verdict.state === "decided";
+  for (let votes = 0; votes < 400 && !(await isSettled()); votes++) {
     const battle = await guest(votes).ok("/v1/battles/next", {});
     await guest(votes).ok(`/v1/battles/${battle.id}/vote`, { winner: longer(battle) });
   }

@@ -109,9 +109,12 @@ describe("the loop", () => {
 
   test("submits the leader again, under a reward from the votes and the thumbs", async () => {
     const [voter] = await server.guests({ count: 1 });
-    for (let index = 0; index < 14; index++) {
-      const { id, replies } = await voter.ok("/v1/battles", { character: "ada", message: `Question ${index}?` });
-      await voter.ok(`/v1/battles/${id}/vote`, { winner: replies.a.length > replies.b.length ? "a" : "b" });
+    // Two random replies can be as long as each other, and a tie is no example.
+    for (let won = 0; won < 14;) {
+      const { id, replies } = await voter.ok("/v1/battles", { character: "ada", message: `Question ${won}?` });
+      const lead = replies.a.length - replies.b.length;
+      await voter.ok(`/v1/battles/${id}/vote`, { winner: lead === 0 ? "tie" : lead > 0 ? "a" : "b" });
+      if (lead !== 0) won++;
     }
     await server.ok("/v1/endpoints/app/promote", { model: "tiny-llama_v1" });
     await server.ok("/v1/endpoints/app", { retention_days: 1 }, "PATCH");
