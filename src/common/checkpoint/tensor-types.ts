@@ -5,9 +5,9 @@ import { ArchitectureKeys } from "./summary.js";
 import type { MappedTensor } from "./tensor-map.js";
 import { elementCount } from "./weights/stored-tensor.js";
 
-/** Small matrices that everything passes through, or that the engine reads only as F32. */
+/** Small matrices that everything passes through, or that the engine reads only as F32, as it does all but weights. */
 const KEPT_WHOLE =
-  /^(position_embd|token_types|cls)\.|_norm\.|ffn_gate_inp|time_mix_(first|[wvag][012]|decay_w[12]|lerp_fused)\.|conv|\.bias$/;
+  /^(position_embd|token_types|cls)\.|_norm\.|ffn_gate_inp|time_mix_(first|[wvag][012]|decay_w[12]|lerp_fused)\.|conv|(?<!\.weight)$/;
 /** For rows that are not a whole number of blocks. */
 const FALLBACKS: Partial<Record<TensorType, TensorType>> = { Q4_K: "Q5_0", Q5_K: "Q5_1", Q6_K: "Q8_0" };
 const MAIN_TYPES = { Q4_K_M: "Q4_K", Q5_K_M: "Q5_K" } as const;
