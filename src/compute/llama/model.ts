@@ -1,4 +1,5 @@
 import { PaddockError } from "../../common/errors.js";
+import { hasAmx, suitsAmx } from "./amx.js";
 import { llama, type Pointer } from "./api.js";
 import { startBackend, takeNativeErrors } from "./backend.js";
 import type { Params } from "./structs.js";
@@ -16,7 +17,8 @@ export class Model {
 
   static load(path: string, overrides: Params = {}, refusal?: (reason: string) => Error): Model {
     startBackend();
-    const pointer = llama.modelLoad(path, { ...llama.modelDefaults(), ...CPU_ONLY, ...overrides });
+    const kernels = { use_extra_bufts: !hasAmx() || suitsAmx(path) };
+    const pointer = llama.modelLoad(path, { ...llama.modelDefaults(), ...CPU_ONLY, ...kernels, ...overrides });
     if (pointer) return new Model(pointer);
     const reason = takeNativeErrors();
     throw (

@@ -83,6 +83,9 @@ koffi.struct("ggml_threadpool_params", {
   paused: "bool",
 });
 
+// From ggml/include/gguf.h.
+koffi.struct("gguf_init_params", { no_alloc: "bool", ctx: "void *" });
+
 export type Params = Record<string, unknown>;
 
 /** Defaults from the start, middle and end of each struct. If the layout above is off, they read as something else. */
