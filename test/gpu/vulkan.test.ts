@@ -1,18 +1,26 @@
 // The Vulkan back end, on Mesa's software device: the real code path, but a stand-in for a GPU.
 import { beforeAll, describe, expect, test } from "vitest";
+import { condaPrograms } from "../../bench/programs.js";
 import { logOf } from "../support/api.js";
 import { EXPECTED, fixture, maxDifference, scratch, STORY } from "../support/fixtures.js";
 import { paddock, serve } from "../support/processes.js";
 
-/** ggml passes over a software device unless it is named. */
-const MESA = { GGML_VK_VISIBLE_DEVICES: "0" };
+const MESA = {
+  VK_ICD_FILENAMES: condaPrograms("lavapipe", ["mesa-lavapipe=26.2"])("../share/vulkan/icd.d/lvp_icd.x86_64.json"),
+  // ggml passes over a software device unless it is named.
+  GGML_VK_VISIBLE_DEVICES: "0",
+  // With this device's cooperative matrices, some batches, such as one of 65 tokens, come out wrong.
+  GGML_VK_DISABLE_COOPMAT: "1",
+  // Most of the time goes into compiling shaders.
+  GALLIVM_PERF: "nopt",
+};
 
 describe("on Mesa", () => {
   let server, data, info;
   beforeAll(async () => {
     data = scratch();
-    // With flash attention, Mesa 22.3's driver corrupts the heap.
-    server = await serve(["--data", data, "--flash-attention", "off"], { env: MESA });
+    // Tuning would try both kinds of attention, and compile twice the shaders.
+    server = await serve(["--data", data, "--flash-attention", "on"], { env: MESA });
     info = await server.deploy({
       model_repo: fixture("tiny-llama"),
       reward_repo: fixture("tiny-reward-1"),

@@ -5,7 +5,7 @@ import { ArchitectureKeys } from "./summary.js";
 import type { MappedTensor } from "./tensor-map.js";
 import { elementCount } from "./weights/stored-tensor.js";
 
-/** Small matrices that everything passes through, or that the engine reads only as F32, as it does all but weights. */
+/** Small matrices that everything passes through, or that the engine reads only as F32, such as any that is no weight. */
 const KEPT_WHOLE =
   /^(position_embd|token_types|cls)\.|_norm\.|ffn_gate_inp|time_mix_(first|[wvag][012]|decay_w[12]|lerp_fused)\.|conv|(?<!\.weight)$/;
 /** For rows that are not a whole number of blocks. */
