@@ -5,11 +5,12 @@ import { modelFolder } from "../../bench/models.js";
 import { otherEngines } from "../support/conda.js";
 import { fixture, scratch } from "../support/fixtures.js";
 import { all } from "../support/folder.js";
+import { convertFolder } from "../support/native.js";
 import { serve } from "../support/processes.js";
 
 const CONFIGS = `
 - {name: python, backend: transformers, parameters: {model: distilgpt2}}
-- {name: own, parameters: {model: distilgpt2}}
+- {name: own, parameters: {model: distilgpt2.gguf}}
 - {name: painter, backend: diffusers, parameters: {model: distilgpt2}, step: 2, diffusers: {pipeline_type: StableDiffusionPipeline}}`;
 let server;
 
@@ -18,7 +19,10 @@ beforeAll(async () => {
   const script = join(folder, "run.sh");
   writeFileSync(script, `#!/bin/sh\n"${otherEngines()("python")}" "${fixture("backend.py")}" "$@"`, { mode: 0o755 });
   writeFileSync(join(folder, "all.yaml"), CONFIGS);
-  symlinkSync(await modelFolder("distilbert/distilgpt2"), join(folder, "distilgpt2"));
+  const checkpoint = await modelFolder("distilbert/distilgpt2");
+  symlinkSync(checkpoint, join(folder, "distilgpt2"));
+  // As in transformers. Quantized, a near tie falls either way, by the processor.
+  symlinkSync(await convertFolder(checkpoint, "F32"), join(folder, "distilgpt2.gguf"));
   server = await serve([
     "--data",
     scratch(),
