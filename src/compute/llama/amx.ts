@@ -1,8 +1,8 @@
-// Intel's matrix units make ggml two to three times as fast, but its kernels for them fail on some graphs and shapes.
+// Intel's matrix units make ggml much faster, but its kernels for them fail on some graphs and shapes.
 import koffi from "koffi";
 import { ARCHITECTURES } from "../../common/checkpoint/architectures/index.js";
 import { TENSOR_TYPES, VALUE_TYPE_IDS } from "../../common/checkpoint/gguf-types.js";
-import { bind, libraries, llama, type Pointer } from "./api.js";
+import { bindBase, llama, type Pointer } from "./api.js";
 import { withoutErrorLog } from "./backend.js";
 import type { Params } from "./structs.js";
 
@@ -15,18 +15,17 @@ const QUANTIZED_TYPES = new Set<number>(
 );
 
 type Lookup<Result> = (header: Pointer, index: number) => Result;
-const base = <Signature>(declaration: string): Signature => bind<Signature>(declaration, libraries.base);
 const gguf = {
-  open: base<(path: string, params: Params) => Pointer | null>(
+  open: bindBase<(path: string, params: Params) => Pointer | null>(
     "void *gguf_init_from_file(const char *, gguf_init_params)",
   ),
-  free: base<(header: Pointer) => void>("void gguf_free(void *)"),
-  findKey: base<(header: Pointer, key: string) => number>("int64_t gguf_find_key(void *, const char *)"),
-  valueType: base<Lookup<number>>("int gguf_get_kv_type(void *, int64_t)"),
-  text: base<Lookup<string>>("const char *gguf_get_val_str(void *, int64_t)"),
-  tensorCount: base<(header: Pointer) => number>("int64_t gguf_get_n_tensors(void *)"),
-  tensorType: base<Lookup<number>>("int gguf_get_tensor_type(void *, int64_t)"),
-  tensorSizes: base<Lookup<Pointer>>("void *gguf_get_tensor_ne(void *, int64_t)"),
+  free: bindBase<(header: Pointer) => void>("void gguf_free(void *)"),
+  findKey: bindBase<(header: Pointer, key: string) => number>("int64_t gguf_find_key(void *, const char *)"),
+  valueType: bindBase<Lookup<number>>("int gguf_get_kv_type(void *, int64_t)"),
+  text: bindBase<Lookup<string>>("const char *gguf_get_val_str(void *, int64_t)"),
+  tensorCount: bindBase<(header: Pointer) => number>("int64_t gguf_get_n_tensors(void *)"),
+  tensorType: bindBase<Lookup<number>>("int gguf_get_tensor_type(void *, int64_t)"),
+  tensorSizes: bindBase<Lookup<Pointer>>("void *gguf_get_tensor_ne(void *, int64_t)"),
 };
 
 function architectureOf(header: Pointer): string {

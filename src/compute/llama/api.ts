@@ -11,6 +11,8 @@ export const libraries = await loadLibraries();
 export const bind = <Signature>(declaration: string, library = libraries.llama): Signature =>
   library.func(declaration) as Signature;
 
+export const bindBase = <Signature>(declaration: string): Signature => bind<Signature>(declaration, libraries.base);
+
 /** For ggml's arithmetic. It runs on libuv's thread pool, so that several blocks convert at once. */
 export const bindAsync = <Result>(declaration: string): ((...args: unknown[]) => Promise<Result>) =>
   promisify(libraries.base.func(declaration).async) as (...args: unknown[]) => Promise<Result>;

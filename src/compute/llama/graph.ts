@@ -1,6 +1,6 @@
 import koffi from "koffi";
 import { TENSOR_TYPES, type TensorType } from "../../common/checkpoint/gguf-types.js";
-import { bind, bindAsync, ggml, libraries, type Pointer } from "./api.js";
+import { bindAsync, bindBase, ggml, type Pointer } from "./api.js";
 import { startBackend } from "./backend.js";
 import type { Params } from "./structs.js";
 
@@ -12,32 +12,33 @@ const GRAPH_NODES = 8;
 const BUFFER_ALIGNMENT = 64n;
 const SET_THREADS = koffi.proto("void", ["void *", "int"]);
 
-const base = <Signature>(declaration: string): Signature => bind<Signature>(declaration, libraries.base);
-const init = base<(params: Params) => Pointer>("void *ggml_init(ggml_init_params)");
-const free = base<(context: Pointer) => void>("void ggml_free(void *)");
-const newMatrix = base<(context: Pointer, type: number, columns: number, rows: number) => Pointer>(
+const init = bindBase<(params: Params) => Pointer>("void *ggml_init(ggml_init_params)");
+const free = bindBase<(context: Pointer) => void>("void ggml_free(void *)");
+const newMatrix = bindBase<(context: Pointer, type: number, columns: number, rows: number) => Pointer>(
   "void *ggml_new_tensor_2d(void *, int, int64_t, int64_t)",
 );
-const bufferAt = base<(start: Pointer, bytes: number) => Pointer>(
+const bufferAt = bindBase<(start: Pointer, bytes: number) => Pointer>(
   "void *ggml_backend_cpu_buffer_from_ptr(void *, size_t)",
 );
-const freeBuffer = base<(buffer: Pointer) => void>("void ggml_backend_buffer_free(void *)");
-const place = base<(buffer: Pointer, tensor: Pointer, address: Pointer) => number>(
+const freeBuffer = bindBase<(buffer: Pointer) => void>("void ggml_backend_buffer_free(void *)");
+const place = bindBase<(buffer: Pointer, tensor: Pointer, address: Pointer) => number>(
   "int ggml_backend_tensor_alloc(void *, void *, void *)",
 );
-const newGraph = base<(context: Pointer, nodes: number, gradients: boolean) => Pointer>(
+const newGraph = bindBase<(context: Pointer, nodes: number, gradients: boolean) => Pointer>(
   "void *ggml_new_graph_custom(void *, size_t, bool)",
 );
-const addToGraph = base<(graph: Pointer, tensor: Pointer) => void>("void ggml_build_forward_expand(void *, void *)");
-const openBackend = base<(device: Pointer, options: null) => Pointer>(
+const addToGraph = bindBase<(graph: Pointer, tensor: Pointer) => void>(
+  "void ggml_build_forward_expand(void *, void *)",
+);
+const openBackend = bindBase<(device: Pointer, options: null) => Pointer>(
   "void *ggml_backend_dev_init(void *, const char *)",
 );
-const closeBackend = base<(backend: Pointer) => void>("void ggml_backend_free(void *)");
+const closeBackend = bindBase<(backend: Pointer) => void>("void ggml_backend_free(void *)");
 const compute = bindAsync<number>("int ggml_backend_graph_compute(void *, void *)");
 
 type Operation = (context: Pointer, first: Pointer, second: Pointer) => Pointer;
-const copy = base<Operation>("void *ggml_cpy(void *, void *, void *)");
-const multiply = base<Operation>("void *ggml_mul_mat(void *, void *, void *)");
+const copy = bindBase<Operation>("void *ggml_cpy(void *, void *, void *)");
+const multiply = bindBase<Operation>("void *ggml_mul_mat(void *, void *, void *)");
 
 export interface Matrix {
   type: TensorType;
