@@ -25,16 +25,14 @@ export const ggml = {
   deviceCount: bind<() => number>("size_t ggml_backend_dev_count()", libraries.ggml),
   device: bind<(index: number) => Pointer>("void *ggml_backend_dev_get(size_t)", libraries.ggml),
   deviceOfType: bind<(type: number) => Pointer>("void *ggml_backend_dev_by_type(int)", libraries.ggml),
-  deviceBackend: bind<Getter<Pointer>>("void *ggml_backend_dev_backend_reg(void *)", libraries.base),
-  backendFunction: bind<(backend: Pointer, name: string) => Pointer>(
+  deviceBackend: bindBase<Getter<Pointer>>("void *ggml_backend_dev_backend_reg(void *)"),
+  backendFunction: bindBase<(backend: Pointer, name: string) => Pointer>(
     "void *ggml_backend_reg_get_proc_address(void *, const char *)",
-    libraries.base,
   ),
-  deviceType: bind<Getter<number>>("int ggml_backend_dev_type(void *)", libraries.base),
-  deviceDescription: bind<Getter<string>>("const char *ggml_backend_dev_description(void *)", libraries.base),
-  deviceMemory: bind<(device: Pointer, free: BigUint64Array, total: BigUint64Array) => void>(
+  deviceType: bindBase<Getter<number>>("int ggml_backend_dev_type(void *)"),
+  deviceDescription: bindBase<Getter<string>>("const char *ggml_backend_dev_description(void *)"),
+  deviceMemory: bindBase<(device: Pointer, free: BigUint64Array, total: BigUint64Array) => void>(
     "void ggml_backend_dev_memory(void *, void *, void *)",
-    libraries.base,
   ),
 };
 

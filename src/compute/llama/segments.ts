@@ -4,7 +4,7 @@ import { storedBytes, type TensorType } from "../../common/checkpoint/gguf-types
 import { type GgufHeader, readGgufHeader } from "../../common/checkpoint/gguf/header.js";
 import { sourceReader } from "../../common/hub/reader.js";
 import type { HubAccess } from "../../common/hub/repository.js";
-import { bind, libraries } from "./api.js";
+import { bindBase } from "./api.js";
 
 type Table = GgufHeader["tensors"][number];
 
@@ -19,10 +19,7 @@ function rowReader(path: string, { dtype, shape, offset }: Table): (rows: readon
   const widen =
     dtype === "F32"
       ? undefined
-      : bind<(from: Uint8Array, to: Float32Array, count: number) => void>(
-          `void ${name}(void *, float *, int64_t)`,
-          libraries.base,
-        );
+      : bindBase<(from: Uint8Array, to: Float32Array, count: number) => void>(`void ${name}(void *, float *, int64_t)`);
   return (rows) => {
     const [rowBytes, file] = [storedBytes(dtype, width), openSync(path, "r")];
     const stored = new Uint8Array(rows.length * rowBytes);
