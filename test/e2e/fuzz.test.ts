@@ -2,6 +2,8 @@
 import { readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { fromFile, Inputs, outcomeOf } from "../fuzz/inputs.js";
+import { overwriteBytes } from "../fuzz/mutations.js";
+import { Random } from "../fuzz/random.js";
 import { supervise } from "../fuzz/supervise.js";
 import { TARGETS } from "../fuzz/targets.js";
 import { scratch } from "../support/fixtures.js";
@@ -19,6 +21,13 @@ test.each([...TARGETS])("%s takes or refuses each mutation of its samples", asyn
   }
   expect(faults).toEqual([]);
   expect(accepted).toBeGreaterThan(0);
+});
+
+test("a range that starts before a short input is overwritten from its first byte", () => {
+  const bytes = Buffer.alloc(8);
+  for (let seed = 0; seed < 20; seed++) {
+    expect(overwriteBytes(bytes, new Random(seed), [-92, 8])).toEqual(overwriteBytes(bytes, new Random(seed), [0, 8]));
+  }
 });
 
 test.concurrent.each([

@@ -15,9 +15,10 @@ export const ODD_TEXTS = [
 /** Mostly a few, and now and then as many as fit. */
 const repeats = (random, length) => random.size(random.oneIn(12) ? MAX_INPUT_BYTES / Math.max(1, length) : 150);
 
-/** Keeps the length, so that offsets stay right. */
+/** Keeps the length, so that offsets stay right. The range may start before a short input does. */
 export function overwriteBytes(bytes, random, [from, to] = [0, bytes.length]) {
-  const [copy, at] = [Buffer.from(bytes), from + random.below(to - from)];
+  const start = Math.max(0, from);
+  const [copy, at] = [Buffer.from(bytes), start + random.below(to - start)];
   const way = random.below(4);
   if (way === 0) copy[at] ^= 1 << random.below(8);
   else if (way === 1) copy[at] += random.below(9) - 4;

@@ -25,7 +25,7 @@ function field(random) {
 
 export function mutate({ bytes }, random, others) {
   if (random.oneIn(3)) return mutateBytes(bytes, random, others);
-  if (random.oneIn(3)) return overwriteBytes(bytes, random, [Math.max(0, bytes.length - 300), bytes.length]);
+  if (random.oneIn(3)) return overwriteBytes(bytes, random, [bytes.length - 300, bytes.length]);
   const message = Buffer.from([8 * (1 + random.below(3)) + 2, ...sized(random.some(3, () => field(random)).flat())]);
   return Buffer.concat(random.oneIn(3) ? [message, bytes] : [bytes, message]);
 }

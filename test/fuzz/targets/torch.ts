@@ -37,7 +37,7 @@ export function mutate({ kind, bytes }, random, others) {
   if (random.oneIn(3)) return renumbered(bytes, random, pickleEnd);
   if (random.oneIn(8)) return mutateBytes(bytes, random, others);
   if (kind === LEGACY) return mutateInstructions(bytes, random, [samples[0].bytes]);
-  const directory = [Math.max(0, bytes.indexOf("PK\x01\x02")), bytes.length];
+  const directory = [bytes.indexOf("PK\x01\x02"), bytes.length];
   return overwriteBytes(bytes, random, random.pick([[0, pickleEnd], directory, [bytes.length - 100, bytes.length]]));
 }
 
