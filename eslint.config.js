@@ -5,31 +5,19 @@ import globals from "globals";
 import tseslint from "typescript-eslint";
 
 // Top to bottom: a folder may import only from those after it.
+const LIBRARIES = [
+  ...["protocol", "audio", "examples", "prompt", "reply", "checkpoint", "hub", "blobs", "statistics"],
+  ...["host", "input", "errors"],
+];
 const LAYERS = {
-  control: [
-    "http",
-    "backup",
-    "training",
-    "submissions",
-    "arena",
-    "evaluation",
-    "serving",
-    "catalog",
-    "backends",
-    "runtimes",
-    "accounts",
-    "db",
+  server: [
+    ...["profiles", "dialects", "backup", "training", "arena", "evaluation", "sources", "chat", "models", "tasks"],
+    ...["accounts", "http", "runtime", "db"],
   ],
-  compute: ["pod", "job", "train", "worker", "bridge", "media", "engine", "convert", "llama"],
-  common: ["protocol", "audio", "examples", "prompt", "reply", "checkpoint", "hub", "blobs", "statistics"],
+  worker: ["pod", "job", "train", "text", "bridge", "media", "engine", "convert", "llama"],
 };
-const FORBIDDEN_GROUPS = {
-  control: ["cli", "compute"],
-  compute: ["cli", "control"],
-  common: ["cli", "control", "compute"],
-};
-const NATIVE = { regex: "^(koffi|@node-llama-cpp/)", message: "Only compute/llama calls native code." };
-const DATABASE = { regex: "^(kysely|better-sqlite3|pg$)", message: "Only control uses the database." };
+const NATIVE = { regex: "^(koffi|@node-llama-cpp/)", message: "Only worker/llama calls native code." };
+const DATABASE = { regex: "^(kysely|better-sqlite3|pg$)", message: "Only the server uses the database." };
 const TESTS = ["**/*.test.ts", "test/**"];
 
 const restrict = (files, patterns) => ({
@@ -37,23 +25,28 @@ const restrict = (files, patterns) => ({
   ignores: TESTS,
   rules: { "no-restricted-imports": ["error", { patterns }] },
 });
-const folders = (names, message) => ({ regex: `^(\\.\\.?/)+(${names.join("|")})/`, message });
+const folders = (names, message) => ({ regex: `^(\\.\\./)+(${names.join("|")})/`, message });
 
-const importRules = Object.entries(LAYERS).flatMap(([group, layers]) => {
-  const forbidden = FORBIDDEN_GROUPS[group];
-  const shared = [folders(forbidden, `${group} may not import ${forbidden.join(" or ")}.`)];
-  if (group !== "control") shared.push(DATABASE);
-  return [
+const layered = (root, layers, shared) =>
+  layers.map((layer, index) =>
+    restrict(`${root}/${layer}/**`, [
+      ...shared,
+      ...(layer === "llama" ? [] : [NATIVE]),
+      ...(index > 0 ? [folders(layers.slice(0, index), `${layer} imports only from the folders below it.`)] : []),
+    ]),
+  );
+
+const APART = {
+  server: [folders(["cli", "worker"], "The server may not import cli or worker.")],
+  worker: [folders(["cli", "server"], "A worker may not import cli or server."), DATABASE],
+};
+const importRules = [
+  ...Object.entries(APART).flatMap(([group, shared]) => [
     restrict(`src/${group}/**`, [...shared, NATIVE]),
-    ...layers.map((layer, index) =>
-      restrict(`src/${group}/${layer}/**`, [
-        ...shared,
-        ...(layer === "llama" ? [] : [NATIVE]),
-        ...(index > 0 ? [folders(layers.slice(0, index), `${layer} imports only from the folders below it.`)] : []),
-      ]),
-    ),
-  ];
-});
+    ...layered(`src/${group}`, LAYERS[group], shared),
+  ]),
+  ...layered("src", LIBRARIES, [folders(["cli", "server", "worker"], "A library imports only libraries."), DATABASE]),
+];
 
 export default defineConfig(
   { ignores: ["dist", ".cache"] },
@@ -67,7 +60,7 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
   },
-  restrict("src/cli/**", [folders(["compute"], "compute runs only in child processes."), NATIVE, DATABASE]),
+  restrict("src/cli/**", [folders(["worker"], "A worker runs only in child processes."), NATIVE, DATABASE]),
   importRules,
   {
     files: ["web/**/*.{ts,tsx}"],
@@ -80,7 +73,7 @@ export default defineConfig(
         "error",
         {
           patterns: [
-            { regex: "/src/(?!common/audio/wav)", allowTypeImports: true, message: "The console uses only the API." },
+            { regex: "/src/(?!audio/wav)", allowTypeImports: true, message: "The console uses only the API." },
           ],
         },
       ],

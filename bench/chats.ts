@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { parse } from "csv-parse/sync";
-import { PaddockError, rootCause } from "../src/common/errors.js";
+import { PaddockError, rootCause } from "../src/errors/errors.js";
 
 export interface Line {
   sender: string;

@@ -1,4 +1,4 @@
-import { openDatabase } from "../src/control/db/open.js";
+import { openDatabase } from "../src/server/db/open.js";
 import { seeded } from "./arena-world.js";
 
 const ROWS_AT_ONCE = 1000;

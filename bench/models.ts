@@ -3,9 +3,9 @@ import { existsSync } from "node:fs";
 import { copyFile, mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { downloadFiles } from "../src/common/hub/download.js";
-import { hubAccessFromEnv } from "../src/common/hub/repository.js";
-import { resolveSource } from "../src/common/hub/resolve.js";
+import { downloadFiles } from "../src/hub/download.js";
+import { hubAccessFromEnv } from "../src/hub/repository.js";
+import { resolveSource } from "../src/hub/resolve.js";
 
 const CACHE = fileURLToPath(new URL("../.cache/models", import.meta.url));
 

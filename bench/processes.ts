@@ -28,12 +28,12 @@ const allChildrenOf = (pid: number): number[] =>
 export const treeOf = (pid: number): number[] => [pid, ...allChildrenOf(pid).flatMap(treeOf)];
 
 /** A server's children that run this program, in the order that they started. */
-export function childrenOf(server: number, program: "job" | "worker" | "media"): number[] {
+export function childrenOf(server: number, program: "job" | "text" | "media"): number[] {
   return allChildrenOf(server).filter((pid) => readProc(pid, "cmdline").includes(`/${program}/main.js`));
 }
 
 /** A paddock server and its workers. */
-export const processesOf = ({ pid }: { pid: number }): number[] => [pid, ...childrenOf(pid, "worker")];
+export const processesOf = ({ pid }: { pid: number }): number[] => [pid, ...childrenOf(pid, "text")];
 
 export function cpuSeconds(pids: number[]): number {
   const userAndSystem = (pid: number): string[] =>

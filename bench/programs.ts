@@ -5,8 +5,8 @@ import { chmodSync, chownSync, existsSync, mkdirSync, writeFileSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { rootCause } from "../src/common/errors.js";
-import { freePort } from "../src/compute/bridge/program.js";
+import { rootCause } from "../src/errors/errors.js";
+import { freePort } from "../src/worker/bridge/program.js";
 
 const START_TIMEOUT_MS = 120_000;
 const NOBODY = 65_534;

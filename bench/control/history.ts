@@ -1,9 +1,9 @@
 // A made-up year of an arena, written straight into PostgreSQL.
 import { sql } from "kysely";
-import { PYGMALION } from "../../src/common/prompt/formatter.js";
-import { defaultParams } from "../../src/control/catalog/generation-params.js";
-import type { Recipe } from "../../src/control/catalog/recipe.js";
-import type { Database } from "../../src/control/db/schema.js";
+import { PYGMALION } from "../../src/prompt/formatter.js";
+import { defaultParams } from "../../src/server/models/generation-params.js";
+import type { Recipe } from "../../src/server/models/recipe.js";
+import type { Database } from "../../src/server/db/schema.js";
 
 /** A model meets this many that came before it and as many after. The last so many are deployed. */
 export const POOL = 50;

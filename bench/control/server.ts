@@ -1,10 +1,10 @@
 // A server on PostgreSQL whose every worker is the stand-in at the given origin.
 import { pino } from "pino";
-import { hubAccessFromEnv } from "../../src/common/hub/repository.js";
-import { openPostgres } from "../../src/control/db/postgres.js";
-import { LocalRuntime } from "../../src/control/runtimes/local/runtime.js";
-import type { WorkerHandle } from "../../src/control/runtimes/runtime.js";
-import { startServer } from "../../src/control/server.js";
+import { hubAccessFromEnv } from "../../src/hub/repository.js";
+import { openPostgres } from "../../src/server/db/postgres.js";
+import { LocalRuntime } from "../../src/server/runtime/local/runtime.js";
+import type { WorkerHandle } from "../../src/server/runtime/runtime.js";
+import { startServer } from "../../src/server/server.js";
 
 const [databaseUrl = "", origin = "", dataFolder = "", port] = process.argv.slice(2);
 const log = pino({ level: "error" }, process.stderr);

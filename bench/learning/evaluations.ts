@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { Client } from "../../src/cli/client.js";
-import { PRESETS } from "../../src/common/prompt/formatter.js";
-import { mean } from "../../src/common/statistics/percentiles.js";
-import type { Score } from "../../src/control/evaluation/evaluator.js";
-import type { EvaluationInfo } from "../../src/control/evaluation/results.js";
+import { PRESETS } from "../../src/prompt/formatter.js";
+import { mean } from "../../src/statistics/percentiles.js";
+import type { Score } from "../../src/server/evaluation/evaluator.js";
+import type { EvaluationInfo } from "../../src/server/evaluation/results.js";
 import { BOT_NAME, type Chat, readChats } from "../chats.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";

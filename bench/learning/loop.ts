@@ -1,12 +1,12 @@
 import { cp } from "node:fs/promises";
 import { setTimeout as delay } from "node:timers/promises";
 import { Client } from "../../src/cli/client.js";
-import { DEFAULT_REWARD_BASE } from "../../src/common/examples/example.js";
-import type { TrainingReport } from "../../src/common/protocol/job.js";
-import type { BattleView } from "../../src/control/arena/battles/record.js";
-import type { PreparationStatus } from "../../src/control/arena/battles/preparation.js";
-import type { Board } from "../../src/control/arena/leaderboard.js";
-import type { NewInvite } from "../../src/control/http/paddock/accounts.js";
+import { DEFAULT_REWARD_BASE } from "../../src/examples/example.js";
+import type { TrainingReport } from "../../src/protocol/job.js";
+import type { BattleView } from "../../src/server/arena/battles/record.js";
+import type { PreparationStatus } from "../../src/server/arena/battles/preparation.js";
+import type { Board } from "../../src/server/arena/leaderboard.js";
+import type { NewInvite } from "../../src/server/dialects/paddock/accounts.js";
 import { modelFolder } from "../models.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";

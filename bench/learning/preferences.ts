@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
-import type { Message } from "../../src/common/prompt/conversation.js";
-import { clustered } from "../../src/common/statistics/ranking.js";
+import type { Message } from "../../src/prompt/conversation.js";
+import { clustered } from "../../src/statistics/ranking.js";
 import { modelFolder } from "../models.js";
 import { withFolder } from "../server.js";
 import { timed } from "../timing.js";

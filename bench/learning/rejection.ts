@@ -1,9 +1,9 @@
 import { basename, resolve } from "node:path";
 import type { Client } from "../../src/cli/client.js";
-import { mean } from "../../src/common/statistics/percentiles.js";
-import { OPENERS, PROVOCATIONS } from "../../src/control/evaluation/built-in.js";
-import { BUILT_IN, type ProbedCharacter } from "../../src/control/evaluation/characters.js";
-import type { ReplyDetails } from "../../src/control/http/reply-details.js";
+import { mean } from "../../src/statistics/percentiles.js";
+import { OPENERS, PROVOCATIONS } from "../../src/server/evaluation/built-in.js";
+import { BUILT_IN, type ProbedCharacter } from "../../src/server/evaluation/characters.js";
+import type { ReplyDetails } from "../../src/server/dialects/reply-details.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";
 import { deployed } from "./steps.js";

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { readExamples } from "../../src/cli/examples-file/read.js";
-import { FOLDS, type Labelled } from "../../src/common/examples/example.js";
-import { DEFAULT_SAFETY_BASE } from "../../src/common/examples/safety-head.js";
-import { mean } from "../../src/common/statistics/percentiles.js";
-import { auc, aucInterval, type Scored } from "../../src/common/statistics/ranking.js";
+import { FOLDS, type Labelled } from "../../src/examples/example.js";
+import { DEFAULT_SAFETY_BASE } from "../../src/examples/safety-head.js";
+import { mean } from "../../src/statistics/percentiles.js";
+import { auc, aucInterval, type Scored } from "../../src/statistics/ranking.js";
 import { readRows } from "../chats.js";
 import { modelFolder } from "../models.js";
 import { withFolder, withServer } from "../server.js";

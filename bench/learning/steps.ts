@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import type { Client } from "../../src/cli/client.js";
 import { follow, requireDeployed } from "../../src/cli/follow.js";
-import type { TrainingReport } from "../../src/common/protocol/job.js";
+import type { TrainingReport } from "../../src/protocol/job.js";
 import { modelFolder } from "../models.js";
 import { BIN, withFolder } from "../server.js";
 

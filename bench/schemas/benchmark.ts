@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { toFailure } from "../../src/common/errors.js";
+import { toFailure } from "../../src/errors/errors.js";
 import { deployed } from "../learning/steps.js";
 import { withServer } from "../server.js";
 import { SAMPLES } from "./samples.js";

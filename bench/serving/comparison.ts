@@ -1,10 +1,10 @@
 import { basename } from "node:path";
 import type { Client } from "../../src/cli/client.js";
-import { BlobFolder } from "../../src/common/blobs/folder.js";
-import type { SystemInfo } from "../../src/control/http/paddock/monitor.js";
-import { defaultThreads } from "../../src/control/runtimes/local/machine.js";
-import { Tunings } from "../../src/control/runtimes/local/tunings.js";
-import { mean, percentile } from "../../src/common/statistics/percentiles.js";
+import { BlobFolder } from "../../src/blobs/folder.js";
+import type { SystemInfo } from "../../src/server/dialects/paddock/monitor.js";
+import { defaultThreads } from "../../src/server/runtime/local/machine.js";
+import { Tunings } from "../../src/server/runtime/local/tunings.js";
+import { mean, percentile } from "../../src/statistics/percentiles.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";
 import { type LlamaServer, withLlamaServer } from "./llama-server.js";

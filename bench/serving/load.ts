@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { SystemInfo } from "../../src/control/http/paddock/monitor.js";
-import { Tunings } from "../../src/control/runtimes/local/tunings.js";
+import type { SystemInfo } from "../../src/server/dialects/paddock/monitor.js";
+import { Tunings } from "../../src/server/runtime/local/tunings.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder } from "./paddock.js";
@@ -81,7 +81,7 @@ async function describeCrowd(
   return {
     conversations,
     secondsPerReply: spreadOf(rounds.map((round) => round.secondsPerReply)).median,
-    workersPeakMegabytes: peakMegabytes(...childrenOf(pid, "worker")),
+    workersPeakMegabytes: peakMegabytes(...childrenOf(pid, "text")),
     reservedMegabytes: memory.reserved_bytes / 1e6,
   };
 }

@@ -1,5 +1,5 @@
 import type { Client } from "../../src/cli/client.js";
-import type { ReplyDetails } from "../../src/control/http/reply-details.js";
+import type { ReplyDetails } from "../../src/server/dialects/reply-details.js";
 import { BOT_NAME } from "../chats.js";
 import { deployed } from "../learning/steps.js";
 import { modelFolder, seededRewardFolder } from "../models.js";

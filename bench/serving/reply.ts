@@ -1,5 +1,5 @@
 import { availableParallelism, cpus } from "node:os";
-import { mean } from "../../src/common/statistics/percentiles.js";
+import { mean } from "../../src/statistics/percentiles.js";
 import { readChats } from "../chats.js";
 import { withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder, type PaddockTurn } from "./paddock.js";
@@ -48,7 +48,7 @@ export function benchmarkReplies(options: ReplyOptions): Promise<Record<string, 
 
     const turns = rounds.flatMap((round) => round.turns);
     const { median, min, max } = spreadOf(rounds.map((round) => round.secondsPerReply));
-    const [generator = null, reward = null] = childrenOf(pid, "worker").map((worker) => peakMegabytes(worker));
+    const [generator = null, reward = null] = childrenOf(pid, "text").map((worker) => peakMegabytes(worker));
     return {
       setup: { model: options.model, ...machine(), users, timedReplies: turns.length },
       secondsPerReply: { median, fastestRound: min, slowestRound: max },

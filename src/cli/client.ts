@@ -1,6 +1,6 @@
-import { type Failure, PaddockError, rootCause } from "../common/errors.js";
-import { isLoopback } from "../control/http/access.js";
-import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
+import { type Failure, PaddockError, rootCause } from "../errors/errors.js";
+import { isLoopback } from "../server/http/access.js";
+import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
 
 export type Method = "GET" | "POST" | "PATCH" | "DELETE";
 

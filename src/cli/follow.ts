@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
-import { listSome, PaddockError } from "../common/errors.js";
-import { shell } from "../common/shell.js";
-import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
+import { listSome, PaddockError } from "../errors/errors.js";
+import { shell } from "../host/shell.js";
+import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
 import type { Client } from "./client.js";
 import { printable, printJson, ProgressLine } from "./terminal.js";
 

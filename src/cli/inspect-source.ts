@@ -1,15 +1,11 @@
 import { z } from "zod";
-import {
-  type QuantizationChoice,
-  quantizationChoiceSchema,
-  settleQuantization,
-} from "../common/checkpoint/quantization.js";
-import type { ModelSummary } from "../common/checkpoint/summary.js";
-import { PaddockError } from "../common/errors.js";
-import { isSourceName } from "../common/hub/name.js";
-import type { InspectSpec } from "../common/protocol/job.js";
-import { validate } from "../common/validation.js";
-import { runLocalJob } from "../control/runtimes/local/job.js";
+import { type QuantizationChoice, quantizationChoiceSchema, settleQuantization } from "../checkpoint/quantization.js";
+import type { ModelSummary } from "../checkpoint/summary.js";
+import { PaddockError } from "../errors/errors.js";
+import { isSourceName } from "../hub/name.js";
+import type { InspectSpec } from "../protocol/job.js";
+import { validate } from "../input/validation.js";
+import { runLocalJob } from "../server/runtime/local/job.js";
 import { sourceName } from "./options.js";
 
 export interface SourceChoices {
@@ -33,8 +29,8 @@ export async function resolveTyped(
   const schema = z.object({ "--quant": quantizationChoiceSchema.optional() });
   const { "--quant": quantization } = validate(schema, { "--quant": quant }, "option");
   // Imported here, so that the other commands start without the hub's library.
-  const { hubAccessFromEnv } = await import("../common/hub/repository.js");
-  const { resolveSource } = await import("../common/hub/resolve.js");
+  const { hubAccessFromEnv } = await import("../hub/repository.js");
+  const { resolveSource } = await import("../hub/resolve.js");
   const access = hubAccessFromEnv(process.env);
   return { source: await resolveSource(name, access, { base, quantization }), access, quantization };
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { toFailure } from "../common/errors.js";
+import { toFailure } from "../errors/errors.js";
 import { program } from "./program.js";
 import { printable } from "./terminal.js";
 

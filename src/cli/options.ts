@@ -3,10 +3,10 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
-import { KL_LIMIT, QUANTIZATIONS } from "../common/checkpoint/quantization.js";
-import { fromHubLink } from "../common/hub/name.js";
-import { BACKENDS } from "../common/protocol/devices.js";
-import { HOUR_MS } from "../common/time.js";
+import { KL_LIMIT, QUANTIZATIONS } from "../checkpoint/quantization.js";
+import { fromHubLink } from "../hub/name.js";
+import { BACKENDS } from "../protocol/devices.js";
+import { HOUR_MS } from "../input/time.js";
 
 export interface ClientOptions {
   url: string;

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { rename, rm, writeFile } from "node:fs/promises";
-import { PaddockError, rootCause } from "../common/errors.js";
+import { PaddockError, rootCause } from "../errors/errors.js";
 
 export function requireNewFile(path: string, force: boolean | undefined): void {
   if (force || !existsSync(path)) return;

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
-import { PaddockError } from "../common/errors.js";
-import type { Order, PreparationStatus } from "../control/arena/battles/preparation.js";
+import { PaddockError } from "../errors/errors.js";
+import type { Order, PreparationStatus } from "../server/arena/battles/preparation.js";
 import type { Client } from "./client.js";
 import { printable, ProgressLine } from "./terminal.js";
 import { uploadCards, uploadChats } from "./uploads.js";

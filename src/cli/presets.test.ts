@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { defaultParams, givenParamsSchema } from "../control/catalog/generation-params.js";
+import { defaultParams, givenParamsSchema } from "../server/models/generation-params.js";
 import { fromPreset, toPreset } from "./presets.js";
 
 const PRESET = {

@@ -1,7 +1,7 @@
 // SillyTavern's presets for text completion and for chat completion.
-import { PaddockError } from "../common/errors.js";
-import { defined } from "../common/validation.js";
-import type { ModelInfo } from "../control/http/chaiverse/model-info.js";
+import { PaddockError } from "../errors/errors.js";
+import { defined } from "../input/validation.js";
+import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
 import { printable } from "./terminal.js";
 
 /** Ours, then the preset's names for it. The first is the one that is written. */

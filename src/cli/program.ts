@@ -1,6 +1,6 @@
 import { Command } from "commander";
 
-import { VERSION } from "../common/version.js";
+import { VERSION } from "../host/version.js";
 import { arenaCommand } from "./commands/arena.js";
 import { backupCommand, restoreCommand } from "./commands/backup.js";
 import { blendCommand } from "./commands/blend.js";

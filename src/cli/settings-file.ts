@@ -3,9 +3,9 @@ import { dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
 import JSON5 from "json5";
 import { parse } from "yaml";
-import { PaddockError, rootCause } from "../common/errors.js";
-import { LIMITS } from "../common/limits.js";
-import { isRecord } from "../common/text.js";
+import { PaddockError, rootCause } from "../errors/errors.js";
+import { LIMITS } from "../input/limits.js";
+import { isRecord } from "../input/text.js";
 import { sourceName } from "./options.js";
 import { fromPreset, isPreset } from "./presets.js";
 

@@ -1,7 +1,7 @@
 import { createInterface } from "node:readline";
 import { SingleBar } from "cli-progress";
 import prettyBytes from "pretty-bytes";
-import type { JobReport, Progress } from "../common/protocol/job.js";
+import type { JobReport, Progress } from "../protocol/job.js";
 
 /** How often progress is written where it cannot be redrawn, as in a log file. */
 const PLAIN_INTERVAL_MS = 2000;

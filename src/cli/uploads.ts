@@ -1,9 +1,9 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import { PaddockError, toFailure } from "../common/errors.js";
-import { LIMITS } from "../common/limits.js";
-import type { CharacterInfo } from "../control/arena/characters/characters.js";
-import type { ChatInfo } from "../control/arena/characters/chats.js";
+import { PaddockError, toFailure } from "../errors/errors.js";
+import { LIMITS } from "../input/limits.js";
+import type { CharacterInfo } from "../server/arena/characters/characters.js";
+import type { ChatInfo } from "../server/arena/characters/chats.js";
 import type { Client } from "./client.js";
 
 async function upload<T>(client: Client, route: string, paths: readonly string[], maxBytes: number): Promise<T[]> {

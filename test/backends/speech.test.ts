@@ -7,7 +7,7 @@ import { launchChromium } from "../../bench/chromium.js";
 import { modelFolder } from "../../bench/models.js";
 import { childrenOf } from "../../bench/processes.js";
 import { SENTENCES, wordErrorRate } from "../../bench/speech/sentences.js";
-import { wavHeader } from "../../src/common/audio/wav.js";
+import { wavHeader } from "../../src/audio/wav.js";
 import { button, review } from "../support/browser.js";
 import { otherEngines } from "../support/conda.js";
 import { fixture, scratch } from "../support/fixtures.js";

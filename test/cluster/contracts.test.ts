@@ -1,8 +1,8 @@
 import { KubeConfig } from "@kubernetes/client-node";
 import { expect, test } from "vitest";
-import { openCluster, openClusterStorage } from "../../src/control/cluster.js";
-import { openPostgres } from "../../src/control/db/postgres.js";
-import { LocalRuntime } from "../../src/control/runtimes/local/runtime.js";
+import { openCluster, openClusterStorage } from "../../src/server/profiles/cluster.js";
+import { openPostgres } from "../../src/server/db/postgres.js";
+import { LocalRuntime } from "../../src/server/runtime/local/runtime.js";
 import { databaseContract, runtimeContract, storeContract } from "../support/contracts.js";
 import { atEnd, scratch } from "../support/fixtures.js";
 import { silentLog } from "../support/server.js";

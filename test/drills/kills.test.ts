@@ -5,7 +5,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { childrenOf } from "../../bench/processes.js";
-import { LEASED_TABLES } from "../../src/control/db/leases.js";
+import { LEASED_TABLES } from "../../src/server/db/leases.js";
 import { fixture, scratch, until } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { serve } from "../support/processes.js";
@@ -63,10 +63,11 @@ async function killOne() {
     await start();
     return target;
   }
+  const program = target === "worker" ? "text" : target;
   for (;;) {
-    const victim = await until(() => oneOf(childrenOf(server.child.pid, target)), 120_000);
+    const victim = await until(() => oneOf(childrenOf(server.child.pid, program)), 120_000);
     await delay(random() * 500);
-    if (childrenOf(server.child.pid, target).includes(victim)) return (process.kill(victim, "SIGKILL"), target);
+    if (childrenOf(server.child.pid, program).includes(victim)) return (process.kill(victim, "SIGKILL"), target);
   }
 }
 

@@ -10,7 +10,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { ZipFile } from "yazl";
 import { childrenOf } from "../../bench/processes.js";
 import { BIN } from "../../bench/server.js";
-import { LIMITS } from "../../src/common/limits.js";
+import { LIMITS } from "../../src/input/limits.js";
 import { fixture, scratch, until, variant } from "../support/fixtures.js";
 import { serveOnLoopback } from "../support/hub.js";
 import { convertFolder } from "../support/native.js";
@@ -22,7 +22,7 @@ const CAP_BYTES = 768 << 20;
 /** Those that take a minute or a speech model, and where each is tried. */
 const ELSEWHERE = {
   unreadReplyMs: "clients.test.ts",
-  recordingHours: "compute/media/audio",
+  recordingHours: "worker/media/audio",
   mediaRequests: "the guard that outsideRequests has",
 };
 /** On a slow machine, the limit on time may come first. */
@@ -107,7 +107,7 @@ const PREPARED = {
   },
   async battlesAtOnce(past) {
     const [guest] = await server.guests({ count: 1 });
-    const signal = (name) => childrenOf(server.child.pid, "worker").forEach((pid) => process.kill(pid, name));
+    const signal = (name) => childrenOf(server.child.pid, "text").forEach((pid) => process.kill(pid, name));
     signal("SIGSTOP");
     const first = () => Promise.race(many(past, () => guest.call("/v1/battles/next", {})));
     return () => refusalOf(first()).finally(() => signal("SIGCONT"));

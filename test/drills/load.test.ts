@@ -3,7 +3,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { childrenOf } from "../../bench/processes.js";
-import { percentile } from "../../src/common/statistics/percentiles.js";
+import { percentile } from "../../src/statistics/percentiles.js";
 import { CHAT } from "../support/api.js";
 import { fixture, scratch, STORY, until } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";
@@ -64,7 +64,7 @@ async function measureCapacity() {
 
 async function sample() {
   const { pid } = server.child;
-  const sum = (measure) => childrenOf(pid, "worker").reduce((total, worker) => total + measure(worker), 0);
+  const sum = (measure) => childrenOf(pid, "text").reduce((total, worker) => total + measure(worker), 0);
   const health = await send("/healthz");
   expect(health.status).toBe(200);
   return {
@@ -97,7 +97,7 @@ test("past its capacity the server gives only successes and 429s with Retry-Afte
   await server.deploy({ model_repo: fixture("tiny-gpt2"), generation_params });
   await server.ok("/v1/arena/settings", { battles_per_voter_and_day: 1e6 }, "PATCH");
   voters = (await server.ok("/v1/invites", { count: 100 })).data;
-  const workers = childrenOf(server.child.pid, "worker");
+  const workers = childrenOf(server.child.pid, "text");
 
   // The first round warms it up.
   await measureCapacity();
@@ -134,6 +134,6 @@ test("past its capacity the server gives only successes and 429s with Retry-Afte
   });
   expect(tally(results.flatMap(({ fault }) => fault?.slice(0, 300) ?? []))).toEqual({});
   expect(results.some(isRefused)).toBe(true);
-  expect(childrenOf(server.child.pid, "worker")).toEqual(workers);
+  expect(childrenOf(server.child.pid, "text")).toEqual(workers);
   expect(server.stderr).toBe("");
 });

@@ -1,7 +1,7 @@
-import { BlobFolder } from "../../src/common/blobs/folder.js";
-import { FolderStore } from "../../src/common/blobs/store.js";
-import { openDatabase } from "../../src/control/db/open.js";
-import { LocalRuntime } from "../../src/control/runtimes/local/runtime.js";
+import { BlobFolder } from "../../src/blobs/folder.js";
+import { FolderStore } from "../../src/blobs/store.js";
+import { openDatabase } from "../../src/server/db/open.js";
+import { LocalRuntime } from "../../src/server/runtime/local/runtime.js";
 import { databaseContract, runtimeContract, storeContract } from "../support/contracts.js";
 import { atEnd, scratch, THREADS } from "../support/fixtures.js";
 import { silentLog } from "../support/server.js";

@@ -2,7 +2,7 @@
 import { cpSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
-import { layOutGguf } from "../../src/compute/convert/gguf-header.js";
+import { layOutGguf } from "../../src/worker/convert/gguf-header.js";
 import { cosine, fixture, floatTensor, maxDifference, STORY, valuesOf, variant } from "../support/fixtures.js";
 import { all, saying, startOnFolder, tinyEmbedder } from "../support/folder.js";
 import { startHub } from "../support/hub.js";

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { join, posix } from "node:path";
 import { expect, test } from "vitest";
 import { program } from "../../src/cli/program.js";
-import { LIMITS } from "../../src/common/limits.js";
+import { LIMITS } from "../../src/input/limits.js";
 import { readJson } from "../support/fixtures.js";
 import { commandsIn, PAGES, ROOT, textOf } from "../support/manual.js";
 

@@ -3,9 +3,9 @@ import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:f
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { VERSION } from "../../src/common/version.js";
-import { copyToFolder, withDataFolder } from "../../src/control/backup/backup.js";
-import { FORMAT } from "../../src/control/db/format.js";
+import { VERSION } from "../../src/host/version.js";
+import { copyToFolder, withDataFolder } from "../../src/server/backup/backup.js";
+import { FORMAT } from "../../src/server/db/format.js";
 import { fixture, readJson, scratch } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { paddock } from "../support/processes.js";

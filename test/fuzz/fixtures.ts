@@ -2,8 +2,8 @@
 import assert from "node:assert";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, basename } from "node:path/posix";
-import { planConversion } from "../../src/common/checkpoint/plan.js";
-import { layOutGguf } from "../../src/compute/convert/gguf-header.js";
+import { planConversion } from "../../src/checkpoint/plan.js";
+import { layOutGguf } from "../../src/worker/convert/gguf-header.js";
 
 const FIXTURES = new URL("../fixtures/", import.meta.url);
 export const readFixture = (path) => readFileSync(new URL(path, FIXTURES));

@@ -1,6 +1,6 @@
 // A target has `samples`, each a `kind` and its `bytes`; `mutate(input, random, samples)`, which gives new bytes; and
 // `run(input)`, which may throw only a `PaddockError`. `maxBytes` is the product's own limit, where that is lower.
-import { PaddockError } from "../../src/common/errors.js";
+import { PaddockError } from "../../src/errors/errors.js";
 import { MAX_INPUT_BYTES } from "./mutations.js";
 import { Random } from "./random.js";
 

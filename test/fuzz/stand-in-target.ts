@@ -1,5 +1,5 @@
 // A stand-in for a parser, with the fault that `?fault=` names, to prove that the fuzzer finds it.
-import { PaddockError } from "../../src/common/errors.js";
+import { PaddockError } from "../../src/errors/errors.js";
 import { mutateBytes } from "./mutations.js";
 
 const FAULTS = {

@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
-import { readJsonLines } from "../../src/common/protocol/ndjson.js";
+import { readJsonLines } from "../../src/protocol/ndjson.js";
 
 /** The slowest parsers give up by themselves after 2 seconds. An input has at most 1 MB. */
 export const LIMITS = { hangSeconds: 5, heapMb: 512, residentMb: 1024 };

@@ -1,9 +1,9 @@
 // Published weights, downloaded from the hub, against what transformers computed with them.
 import { beforeAll, describe, expect, test } from "vitest";
 import { modelFolder } from "../../bench/models.js";
-import { Engine } from "../../src/compute/engine/engine.js";
-import { largest } from "../../src/compute/engine/logits.js";
-import { PrefixCache } from "../../src/compute/engine/prefix-cache.js";
+import { Engine } from "../../src/worker/engine/engine.js";
+import { largest } from "../../src/worker/engine/logits.js";
+import { PrefixCache } from "../../src/worker/engine/prefix-cache.js";
 import { cosine, fixture, maxDifference, readJson, SAMPLES, STORY } from "../support/fixtures.js";
 import { convertFolder, encoderOf, load, runToEnd } from "../support/native.js";
 

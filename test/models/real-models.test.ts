@@ -3,11 +3,11 @@ import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { beforeAll, describe, expect, test } from "vitest";
 import { modelFolder, seededRewardFolder } from "../../bench/models.js";
-import { PYGMALION } from "../../src/common/prompt/formatter.js";
-import { Engine } from "../../src/compute/engine/engine.js";
-import { PrefixCache } from "../../src/compute/engine/prefix-cache.js";
-import { headOf } from "../../src/compute/engine/head.js";
-import { scoring } from "../../src/compute/engine/scoring.js";
+import { PYGMALION } from "../../src/prompt/formatter.js";
+import { Engine } from "../../src/worker/engine/engine.js";
+import { PrefixCache } from "../../src/worker/engine/prefix-cache.js";
+import { headOf } from "../../src/worker/engine/head.js";
+import { scoring } from "../../src/worker/engine/scoring.js";
 import { logOf, workerPids } from "../support/api.js";
 import { fixture, maxDifference, readJson, scratch, until } from "../support/fixtures.js";
 import {

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
-import { SKETCHES } from "../../src/control/evaluation/built-in.js";
+import { SKETCHES } from "../../src/server/evaluation/built-in.js";
 import { fixture, floatTensor, maxDifference, scratch, until, variant, withConfig } from "../support/fixtures.js";
 import { serveOnLoopback, startHub } from "../support/hub.js";
 import { convertFolder, encoderOf } from "../support/native.js";

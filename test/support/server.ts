@@ -1,6 +1,6 @@
 import { pino } from "pino";
-import { LocalRuntime } from "../../src/control/runtimes/local/runtime.js";
-import { startServer } from "../../src/control/server.js";
+import { LocalRuntime } from "../../src/server/runtime/local/runtime.js";
+import { startServer } from "../../src/server/server.js";
 import { apiAt } from "./api.js";
 import { atEnd, scratch, THREADS } from "./fixtures.js";
 import { startHub } from "./hub.js";

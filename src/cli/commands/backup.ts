@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
-import type { Copied, Installation } from "../../control/backup/backup.js";
+import type { Copied, Installation } from "../../server/backup/backup.js";
 import { clusterOption, command, dataOption } from "../options.js";
 
 interface Place {
@@ -9,12 +9,11 @@ interface Place {
 }
 
 // Imported late, so that the other commands start without them.
-const copying = (): Promise<typeof import("../../control/backup/backup.js")> =>
-  import("../../control/backup/backup.js");
+const copying = (): Promise<typeof import("../../server/backup/backup.js")> => import("../../server/backup/backup.js");
 
 async function withCluster(settingsPath: string, use: (cluster: Installation) => Promise<Copied>): Promise<Copied> {
   const { database, store } = await (
-    await import("../../control/cluster.js")
+    await import("../../server/profiles/cluster.js")
   ).openClusterStorage(settingsPath, process.env);
   return use({ db: database.db, store }).finally(() => database.close());
 }

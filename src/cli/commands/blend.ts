@@ -1,4 +1,4 @@
-import { defined } from "../../common/validation.js";
+import { defined } from "../../input/validation.js";
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
 import { clientCommand, type ClientOptions, parseCount, sourceName } from "../options.js";

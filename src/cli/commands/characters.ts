@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import type { CharacterInfo } from "../../control/arena/characters/characters.js";
-import type { ChatInfo } from "../../control/arena/characters/chats.js";
+import type { CharacterInfo } from "../../server/arena/characters/characters.js";
+import type { ChatInfo } from "../../server/arena/characters/chats.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command } from "../options.js";
 import { printJson, printTable } from "../terminal.js";

@@ -1,6 +1,6 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
-import { type Failure, PaddockError } from "../../common/errors.js";
-import type { Message } from "../../common/prompt/conversation.js";
+import { type Failure, PaddockError } from "../../errors/errors.js";
+import type { Message } from "../../prompt/conversation.js";
 import { Client } from "../client.js";
 import { turnLimits } from "../follow.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";

@@ -1,8 +1,8 @@
 import { basename, parse } from "node:path";
-import { PaddockError, toFailure } from "../../common/errors.js";
-import type { Caller } from "../../control/accounts/caller.js";
-import type { PreparationStatus } from "../../control/arena/battles/preparation.js";
-import { parseSubmission } from "../../control/submissions/settings.js";
+import { PaddockError, toFailure } from "../../errors/errors.js";
+import type { Caller } from "../../server/accounts/caller.js";
+import type { PreparationStatus } from "../../server/arena/battles/preparation.js";
+import { parseSubmission } from "../../server/sources/submissions/settings.js";
 import { Client } from "../client.js";
 import { followAll } from "../follow.js";
 import { clientCommand, type ClientOptions, expiresOption, parseCount, sourceName } from "../options.js";

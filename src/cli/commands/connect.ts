@@ -1,6 +1,6 @@
 import { Argument } from "commander";
-import { PaddockError } from "../../common/errors.js";
-import { shell } from "../../common/shell.js";
+import { PaddockError } from "../../errors/errors.js";
+import { shell } from "../../host/shell.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson } from "../terminal.js";

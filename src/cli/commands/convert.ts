@@ -1,12 +1,12 @@
 import { mkdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
-import { buildBytes, describeMeasured } from "../../common/checkpoint/quantization.js";
-import { requireDiskSpace } from "../../common/disk.js";
-import { PaddockError } from "../../common/errors.js";
-import { sourceDigest } from "../../common/hub/source.js";
-import { runLocalJob } from "../../control/runtimes/local/job.js";
-import { defaultThreads } from "../../control/runtimes/local/machine.js";
+import { buildBytes, describeMeasured } from "../../checkpoint/quantization.js";
+import { requireDiskSpace } from "../../host/disk.js";
+import { PaddockError } from "../../errors/errors.js";
+import { sourceDigest } from "../../hub/source.js";
+import { runLocalJob } from "../../server/runtime/local/job.js";
+import { defaultThreads } from "../../server/runtime/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";
 import { baseOption, command, quantOption, SOURCE_HELP, threadsOption } from "../options.js";
 import { printable, printJson, ProgressLine } from "../terminal.js";

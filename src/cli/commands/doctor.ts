@@ -1,12 +1,12 @@
 import { availableParallelism, freemem } from "node:os";
 import { resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
-import { OPTIONAL_PARTS } from "../../common/optional-parts.js";
-import type { Backend } from "../../common/protocol/devices.js";
-import { chooseDevice, installCommand, isInstalled } from "../../control/runtimes/local/device.js";
-import { runLocalJob } from "../../control/runtimes/local/job.js";
-import { cpuModel, memoryCapacityBytes } from "../../control/runtimes/local/machine.js";
-import { Tunings } from "../../control/runtimes/local/tunings.js";
+import { OPTIONAL_PARTS } from "../../host/optional-parts.js";
+import type { Backend } from "../../protocol/devices.js";
+import { chooseDevice, installCommand, isInstalled } from "../../server/runtime/local/device.js";
+import { runLocalJob } from "../../server/runtime/local/job.js";
+import { cpuModel, memoryCapacityBytes } from "../../server/runtime/local/machine.js";
+import { Tunings } from "../../server/runtime/local/tunings.js";
 import { command, dataOption, deviceOption } from "../options.js";
 import { printColumns, printJson, printTable } from "../terminal.js";
 

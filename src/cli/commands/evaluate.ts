@@ -1,9 +1,9 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { Option } from "commander";
-import { PaddockError } from "../../common/errors.js";
-import type { Score } from "../../control/evaluation/evaluator.js";
-import type { EvaluationInfo } from "../../control/evaluation/results.js";
-import type { ProbedCharacterInfo } from "../../control/http/paddock/evaluations.js";
+import { PaddockError } from "../../errors/errors.js";
+import type { Score } from "../../server/evaluation/evaluator.js";
+import type { EvaluationInfo } from "../../server/evaluation/results.js";
+import type { ProbedCharacterInfo } from "../../server/dialects/paddock/evaluations.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command } from "../options.js";
 import { settingsCommand } from "../settings-command.js";

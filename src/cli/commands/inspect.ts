@@ -1,13 +1,13 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
-import { AUTO_REFERENCE } from "../../common/checkpoint/quantization.js";
-import { KIND_NAMES, type ModelKind } from "../../common/checkpoint/summary.js";
-import { freeBytes } from "../../common/disk.js";
-import { toFailure } from "../../common/errors.js";
-import { defaultParams } from "../../control/catalog/generation-params.js";
-import { servedContextTokens, workerNeeds } from "../../control/catalog/recipe.js";
-import { memoryCapacityBytes } from "../../control/runtimes/local/machine.js";
+import { AUTO_REFERENCE } from "../../checkpoint/quantization.js";
+import { KIND_NAMES, type ModelKind } from "../../checkpoint/summary.js";
+import { freeBytes } from "../../host/disk.js";
+import { toFailure } from "../../errors/errors.js";
+import { defaultParams } from "../../server/models/generation-params.js";
+import { servedContextTokens, workerNeeds } from "../../server/models/recipe.js";
+import { memoryCapacityBytes } from "../../server/runtime/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";
 import { baseOption, command, dataOption, quantOption, SOURCE_HELP } from "../options.js";
 import { printable, printColumns, printJson, printTable } from "../terminal.js";
@@ -47,7 +47,7 @@ const nearestExisting = (path: string): string => (existsSync(path) ? path : nea
 
 async function reportOn(typed: string, options: InspectOptions): Promise<Report> {
   const { source, access, summary, quantization } = await inspectSource(typed, options);
-  const { bytesToBuild } = await import("../../common/checkpoint/downloads.js");
+  const { bytesToBuild } = await import("../../checkpoint/downloads.js");
   const data = resolve(options.data);
   const machine = { memory_bytes: memoryCapacityBytes(), free_disk_bytes: await freeBytes(nearestExisting(data)) };
   const role = summary.kind === "language" ? "language" : "reward";

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { Option } from "commander";
-import type { KeyInfo } from "../../control/accounts/keys.js";
+import type { KeyInfo } from "../../server/accounts/keys.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber } from "../options.js";
 import { printJson, printTable } from "../terminal.js";
@@ -10,8 +10,8 @@ type NewKey = KeyInfo & { key: string };
 async function createInFolder(folder: string, request: object): Promise<NewKey> {
   // Imported here, so that the other commands start without them.
   const [{ openDatabase }, { Keys }] = await Promise.all([
-    import("../../control/db/open.js"),
-    import("../../control/accounts/keys.js"),
+    import("../../server/db/open.js"),
+    import("../../server/accounts/keys.js"),
   ]);
   const database = await openDatabase(resolve(folder));
   return new Keys(database.db).create(request).finally(() => database.close());

@@ -1,6 +1,6 @@
-import type { FactorFinding } from "../../control/arena/findings.js";
-import type { Board, BoardRow } from "../../control/arena/leaderboard.js";
-import type { Tally } from "../../control/arena/ratings/tally.js";
+import type { FactorFinding } from "../../server/arena/findings.js";
+import type { Board, BoardRow } from "../../server/arena/leaderboard.js";
+import type { Tally } from "../../server/arena/ratings/tally.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";

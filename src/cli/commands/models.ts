@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
-import { PaddockError } from "../../common/errors.js";
-import type { FolderModelInfo } from "../../control/http/localai/configs.js";
-import type { JobInfo } from "../../control/http/localai/galleries.js";
+import { PaddockError } from "../../errors/errors.js";
+import type { FolderModelInfo } from "../../server/dialects/localai/configs.js";
+import type { JobInfo } from "../../server/dialects/localai/galleries.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command } from "../options.js";
 import { printable, printJson, printTable, ProgressLine } from "../terminal.js";

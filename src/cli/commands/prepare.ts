@@ -1,4 +1,4 @@
-import type { PreparationStatus } from "../../control/arena/battles/preparation.js";
+import type { PreparationStatus } from "../../server/arena/battles/preparation.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
 import {

@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from "commander";
-import { PaddockError } from "../../common/errors.js";
-import type { Rating } from "../../control/arena/ratings/ratings.js";
+import { PaddockError } from "../../errors/errors.js";
+import type { Rating } from "../../server/arena/ratings/ratings.js";
 import { command, parseNumber } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";
 
@@ -34,7 +34,7 @@ async function rate(path: string, { prior, cluster, json }: RateOptions): Promis
   // Imported here, so that the other commands start without them.
   const [{ readVotesFile }, { Ratings }] = await Promise.all([
     import("../votes-file/read.js"),
-    import("../../control/arena/ratings/ratings.js"),
+    import("../../server/arena/ratings/ratings.js"),
   ]);
   const { byVoter, notes } = await readVotesFile(path, cluster);
   if (cluster !== undefined && byVoter.length < 2) {

@@ -1,4 +1,4 @@
-import type { Ruling } from "../../control/arena/retirement.js";
+import type { Ruling } from "../../server/arena/retirement.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printJson } from "../terminal.js";

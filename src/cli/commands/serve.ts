@@ -2,11 +2,11 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Option } from "commander";
-import type { Backend } from "../../common/protocol/devices.js";
-import { chooseDevice } from "../../control/runtimes/local/device.js";
-import { Tunings } from "../../control/runtimes/local/tunings.js";
-import type { Runtime } from "../../control/runtimes/runtime.js";
-import type { RunningServer, ServerOptions } from "../../control/server.js";
+import type { Backend } from "../../protocol/devices.js";
+import { chooseDevice } from "../../server/runtime/local/device.js";
+import { Tunings } from "../../server/runtime/local/tunings.js";
+import type { Runtime } from "../../server/runtime/runtime.js";
+import type { RunningServer, ServerOptions } from "../../server/server.js";
 import { Client } from "../client.js";
 import { follow, requireDeployed, sampleRequest } from "../follow.js";
 import { LOCALAI_OPTIONS, type LocalAiOptions, modelsPathOf, swallowed } from "../localai/options.js";
@@ -32,7 +32,7 @@ interface ServeOptions extends LocalAiOptions {
 }
 
 async function joinCluster(settingsPath: string, dataFolder: string, local: Runtime): Promise<Partial<ServerOptions>> {
-  const { openCluster, openClusterStorage } = await import("../../control/cluster.js");
+  const { openCluster, openClusterStorage } = await import("../../server/profiles/cluster.js");
   const storage = await openClusterStorage(settingsPath, process.env);
   return openCluster(storage, dataFolder, local).catch(async (error: unknown) => {
     await storage.database.close();
@@ -51,11 +51,11 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
     { startServer },
   ] = await Promise.all([
     import("pino"),
-    import("../../common/hub/repository.js"),
-    import("../../control/http/listen.js"),
-    import("../../control/http/public-url.js"),
-    import("../../control/runtimes/local/runtime.js"),
-    import("../../control/server.js"),
+    import("../../hub/repository.js"),
+    import("../../server/http/listen.js"),
+    import("../../server/http/public-url.js"),
+    import("../../server/runtime/local/runtime.js"),
+    import("../../server/server.js"),
   ]);
   const { localAiSettings } = await import("../localai/settings.js");
   // A log on a full disk loses lines, and must not take the server with it.

@@ -1,5 +1,5 @@
-import { defined } from "../../common/validation.js";
-import type { ModelInfo } from "../../control/http/chaiverse/model-info.js";
+import { defined } from "../../input/validation.js";
+import type { ModelInfo } from "../../server/dialects/chaiverse/model-info.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { toPreset } from "../presets.js";

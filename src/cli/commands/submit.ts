@@ -1,7 +1,7 @@
 import { Option } from "commander";
-import { PaddockError } from "../../common/errors.js";
-import { FORMATTER_NAMES } from "../../common/prompt/formatter.js";
-import { defined } from "../../common/validation.js";
+import { PaddockError } from "../../errors/errors.js";
+import { FORMATTER_NAMES } from "../../prompt/formatter.js";
+import { defined } from "../../input/validation.js";
 
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";

@@ -1,6 +1,6 @@
-import { PaddockError } from "../../common/errors.js";
-import type { BattleView } from "../../control/arena/battles/record.js";
-import type { Winner } from "../../control/db/arena-schema.js";
+import { PaddockError } from "../../errors/errors.js";
+import type { BattleView } from "../../server/arena/battles/record.js";
+import type { Winner } from "../../server/db/arena-schema.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";

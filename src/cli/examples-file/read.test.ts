@@ -4,8 +4,8 @@ import fc from "fast-check";
 import Papa from "papaparse";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/support/fixtures.js";
-import { conversationsOf, requireTrainable } from "../../common/examples/example.js";
-import { piecesOf } from "../../common/examples/safety-head.js";
+import { conversationsOf, requireTrainable } from "../../examples/example.js";
+import { piecesOf } from "../../examples/safety-head.js";
 import { readExamples } from "./read.js";
 
 const path = join(scratch(), "data");

@@ -2,14 +2,14 @@ import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 
 import { z } from "zod";
-import { PaddockError, rootCause } from "../../common/errors.js";
-import { type Example, isPair, MAX_EXAMPLES } from "../../common/examples/example.js";
-import { parseLenientJson } from "../../common/lenient-json.js";
-import { LIMITS } from "../../common/limits.js";
-import { type Message, toConversation } from "../../common/prompt/conversation.js";
-import type { TrainSpec } from "../../common/protocol/job.js";
-import { decodeText } from "../../common/text.js";
-import { boundedArray, validate } from "../../common/validation.js";
+import { PaddockError, rootCause } from "../../errors/errors.js";
+import { type Example, isPair, MAX_EXAMPLES } from "../../examples/example.js";
+import { parseLenientJson } from "../../input/lenient-json.js";
+import { LIMITS } from "../../input/limits.js";
+import { type Message, toConversation } from "../../prompt/conversation.js";
+import type { TrainSpec } from "../../protocol/job.js";
+import { decodeText } from "../../input/text.js";
+import { boundedArray, validate } from "../../input/validation.js";
 import { wordOf } from "../csv-header.js";
 import { type FileRecord, recordsIn, type Shape } from "./records.js";
 

@@ -1,6 +1,6 @@
 import Papa from "papaparse";
-import { rootCause } from "../../common/errors.js";
-import { isRecord } from "../../common/text.js";
+import { rootCause } from "../../errors/errors.js";
+import { isRecord } from "../../input/text.js";
 import { findHeader, wordOf } from "../csv-header.js";
 
 /** A row of a table, or an object of JSON, with its keys as `wordOf` spells them. */

@@ -2,8 +2,8 @@ import { stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { parse } from "dotenv";
-import { PaddockError } from "../../common/errors.js";
-import { readText } from "../../control/catalog/folder/yaml.js";
+import { PaddockError } from "../../errors/errors.js";
+import { readText } from "../../server/sources/localai/folder/yaml.js";
 import { printable } from "../terminal.js";
 import { LOCALAI_OPTIONS, switchValue } from "./options.js";
 

@@ -1,14 +1,14 @@
 import { resolve } from "node:path";
 import JSON5 from "json5";
 import type { z } from "zod";
-import { PaddockError, rootCause } from "../../common/errors.js";
-import { boundedArray, validate } from "../../common/validation.js";
-import { grpcTargets } from "../../control/catalog/folder/backends/grpc.js";
-import { parseYaml, readText } from "../../control/catalog/folder/yaml.js";
-import { DEFAULT_GALLERIES, gallerySchema } from "../../control/catalog/gallery/galleries.js";
-import { applySchema } from "../../control/catalog/gallery/plan.js";
-import type { LocalRuntimeOptions } from "../../control/runtimes/local/runtime.js";
-import type { ServerOptions } from "../../control/server.js";
+import { PaddockError, rootCause } from "../../errors/errors.js";
+import { boundedArray, validate } from "../../input/validation.js";
+import { grpcTargets } from "../../server/sources/localai/folder/backends/grpc.js";
+import { parseYaml, readText } from "../../server/sources/localai/folder/yaml.js";
+import { DEFAULT_GALLERIES, gallerySchema } from "../../server/sources/localai/gallery/galleries.js";
+import { applySchema } from "../../server/sources/localai/gallery/plan.js";
+import type { LocalRuntimeOptions } from "../../server/runtime/local/runtime.js";
+import type { ServerOptions } from "../../server/server.js";
 import { type LocalAiOptions, modelsPathOf, UNHONOURED } from "./options.js";
 
 const MAX_ITEMS = 256;

@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
-import { normalized } from "../../common/normalize.js";
-import type { Score, Tally } from "../../control/arena/ratings/tally.js";
+import { normalized } from "../../input/normalize.js";
+import type { Score, Tally } from "../../server/arena/ratings/tally.js";
 import { wordOf } from "../csv-header.js";
 import type { Columns } from "./columns.js";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/support/fixtures.js";
-import { byPair } from "../../control/arena/ratings/tally.js";
+import { byPair } from "../../server/arena/ratings/tally.js";
 import { readVotesFile } from "./read.js";
 
 const path = join(scratch(), "votes.csv");

@@ -1,8 +1,8 @@
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import Papa from "papaparse";
-import { PaddockError, rootCause, systemCode } from "../../common/errors.js";
-import type { Tally } from "../../control/arena/ratings/tally.js";
+import { PaddockError, rootCause, systemCode } from "../../errors/errors.js";
+import type { Tally } from "../../server/arena/ratings/tally.js";
 import { wordOf } from "../csv-header.js";
 import { type Columns, findColumns } from "./columns.js";
 import { VoteCounter } from "./counter.js";

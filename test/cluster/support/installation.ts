@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { beforeAll } from "vitest";
 import { parse } from "yaml";
 import { startPostgres } from "../../../bench/programs.js";
-import { S3Store } from "../../../src/common/blobs/s3.js";
+import { S3Store } from "../../../src/blobs/s3.js";
 import { atEnd, scratch } from "../../support/fixtures.js";
 import { serve } from "../../support/processes.js";
 import { CLUSTER, kube } from "./admin.js";

@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { CreateBucketCommand, PutObjectCommand, S3Client } from "@aws-sdk/client-s3";
 import { condaPrograms, startProgram } from "../../../bench/programs.js";
-import { freePort } from "../../../src/compute/bridge/program.js";
+import { freePort } from "../../../src/worker/bridge/program.js";
 
 const CONTROLLERS = "job,garbagecollector,namespace,serviceaccount,deployment,replicaset,resourcequota";
 

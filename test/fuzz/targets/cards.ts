@@ -1,8 +1,8 @@
 // Character cards as JSON and inside a PNG, their lorebooks and macros, and saved chats.
 import { deflateSync } from "node:zlib";
-import { cardJsonIn, parseCard } from "../../../src/common/prompt/cards/card.js";
-import { conversationWith, expandMacros, greetingsOf } from "../../../src/common/prompt/cards/persona.js";
-import { parseSavedChat } from "../../../src/common/prompt/cards/saved-chat.js";
+import { cardJsonIn, parseCard } from "../../../src/prompt/cards/card.js";
+import { conversationWith, expandMacros, greetingsOf } from "../../../src/prompt/cards/persona.js";
+import { parseSavedChat } from "../../../src/prompt/cards/saved-chat.js";
 import { readFixture, sampleOf } from "../fixtures.js";
 import { jsonMutation, lineMutation, mutateBytes, textMutation } from "../mutations.js";
 

@@ -1,7 +1,7 @@
 // GGUF headers, and the summary that is made of one.
-import { TENSOR_TYPES } from "../../../src/common/checkpoint/gguf-types.js";
-import { planGguf } from "../../../src/common/checkpoint/gguf/plan.js";
-import { layOutGguf } from "../../../src/compute/convert/gguf-header.js";
+import { TENSOR_TYPES } from "../../../src/checkpoint/gguf-types.js";
+import { planGguf } from "../../../src/checkpoint/gguf/plan.js";
+import { layOutGguf } from "../../../src/worker/convert/gguf-header.js";
 import { planWith, readerOf, requireSane, samplesNamed, withWeights } from "../fixtures.js";
 import { mutateBytes, ODD_INTEGERS, ODD_NUMBERS, ODD_TEXTS } from "../mutations.js";
 

@@ -1,8 +1,8 @@
 // Go templates: the lexer, the parser, and their execution with every function.
-import { BUILTINS } from "../../../src/common/prompt/go/builtins.js";
-import { SlotTemplate } from "../../../src/common/prompt/go/slots.js";
-import { SPRIG } from "../../../src/common/prompt/go/sprig.js";
-import { fromJson, StringMap, Struct } from "../../../src/common/prompt/go/values.js";
+import { BUILTINS } from "../../../src/prompt/go/builtins.js";
+import { SlotTemplate } from "../../../src/prompt/go/slots.js";
+import { SPRIG } from "../../../src/prompt/go/sprig.js";
+import { fromJson, StringMap, Struct } from "../../../src/prompt/go/values.js";
 import { readFixture, sampleOf } from "../fixtures.js";
 import { textMutation } from "../mutations.js";
 

@@ -1,11 +1,11 @@
 // JSON Schemas and their patterns, as a reply's format and as a tool's parameters.
 import assert from "node:assert";
 import { SAMPLES } from "../../../bench/schemas/samples.js";
-import { checkJson } from "../../../src/common/prompt/grammar/schema-check.js";
-import { grammarOf, shapeOf } from "../../../src/common/prompt/grammar/shape.js";
-import { TAGGED } from "../../../src/common/prompt/tools.js";
-import { PaddockError } from "../../../src/common/errors.js";
-import { isRecord } from "../../../src/common/text.js";
+import { checkJson } from "../../../src/prompt/grammar/schema-check.js";
+import { grammarOf, shapeOf } from "../../../src/prompt/grammar/shape.js";
+import { TAGGED } from "../../../src/prompt/tools.js";
+import { PaddockError } from "../../../src/errors/errors.js";
+import { isRecord } from "../../../src/input/text.js";
 import { sampleOf } from "../fixtures.js";
 import { jsonMutation, ODD_NUMBERS, textMutation } from "../mutations.js";
 import { walk } from "../walk.js";

@@ -1,14 +1,14 @@
 // The one-line formats: formatters' templates, hub names and links, gallery URIs, GGUF choices, times and languages.
-import { languageCode } from "../../../src/common/audio/languages.js";
-import { PaddockError } from "../../../src/common/errors.js";
-import { ggufFiles, isModelFile } from "../../../src/common/hub/model-files.js";
-import { fromHubLink, isSourceName, parseHubName } from "../../../src/common/hub/name.js";
-import { formatterLayout } from "../../../src/common/prompt/formatter-layout.js";
-import { formatterChoiceSchema, PRESETS, resolveFormatter } from "../../../src/common/prompt/formatter.js";
-import { shownUri } from "../../../src/common/secrets.js";
-import { timeSchema } from "../../../src/common/time.js";
-import { validate } from "../../../src/common/validation.js";
-import { ollamaModelOf, urlOf } from "../../../src/control/catalog/gallery/uri.js";
+import { languageCode } from "../../../src/audio/languages.js";
+import { PaddockError } from "../../../src/errors/errors.js";
+import { ggufFiles, isModelFile } from "../../../src/hub/model-files.js";
+import { fromHubLink, isSourceName, parseHubName } from "../../../src/hub/name.js";
+import { formatterLayout } from "../../../src/prompt/formatter-layout.js";
+import { formatterChoiceSchema, PRESETS, resolveFormatter } from "../../../src/prompt/formatter.js";
+import { shownUri } from "../../../src/input/secrets.js";
+import { timeSchema } from "../../../src/input/time.js";
+import { validate } from "../../../src/input/validation.js";
+import { ollamaModelOf, urlOf } from "../../../src/server/sources/localai/gallery/uri.js";
 import { sampleOf } from "../fixtures.js";
 import { textMutation } from "../mutations.js";
 

@@ -1,9 +1,9 @@
 // What reads a reply as it comes: bytes to text, clean-up, thoughts and calls. An outside back end may send anything.
 import assert from "node:assert";
-import { CleanedStream } from "../../../src/common/reply/clean-up.js";
-import { MARKERS } from "../../../src/common/reply/markers.js";
-import { ReplyParts } from "../../../src/common/reply/parts.js";
-import { ReplyStream } from "../../../src/common/reply/reply-stream.js";
+import { CleanedStream } from "../../../src/reply/clean-up.js";
+import { MARKERS } from "../../../src/reply/markers.js";
+import { ReplyParts } from "../../../src/reply/parts.js";
+import { ReplyStream } from "../../../src/reply/reply-stream.js";
 import { sampleOf } from "../fixtures.js";
 import { mutateBytes, textMutation } from "../mutations.js";
 import { Random } from "../random.js";

@@ -1,7 +1,7 @@
 // SentencePiece's model files.
 import { basename } from "node:path/posix";
-import { describeTokenizer } from "../../../src/common/checkpoint/tokenizer/index.js";
-import { layOutGguf } from "../../../src/compute/convert/gguf-header.js";
+import { describeTokenizer } from "../../../src/checkpoint/tokenizer/index.js";
+import { layOutGguf } from "../../../src/worker/convert/gguf-header.js";
 import { readerOf, readFixture } from "../fixtures.js";
 import { mutateBytes, ODD_INTEGERS, ODD_TEXTS, overwriteBytes } from "../mutations.js";
 

@@ -5,9 +5,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { readExamples } from "../../../src/cli/examples-file/read.js";
 import { readVotesFile } from "../../../src/cli/votes-file/read.js";
-import { rootCause } from "../../../src/common/errors.js";
-import { conversationsOf } from "../../../src/common/examples/example.js";
-import { piecesOf } from "../../../src/common/examples/safety-head.js";
+import { rootCause } from "../../../src/errors/errors.js";
+import { conversationsOf } from "../../../src/examples/example.js";
+import { piecesOf } from "../../../src/examples/safety-head.js";
 import { readFixture, sampleOf } from "../fixtures.js";
 import { jsonMutation, lineMutation, mutateBytes, textMutation } from "../mutations.js";
 

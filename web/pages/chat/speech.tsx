@@ -1,5 +1,5 @@
 import { type ReactNode, useEffect, useRef, useState } from "react";
-import { toInt16, wavHeader } from "../../../src/common/audio/wav.js";
+import { toInt16, wavHeader } from "../../../src/audio/wav.js";
 import { ApiError, call, request, toApiError } from "../../lib/api.js";
 
 const SAMPLE_RATE = 16_000;

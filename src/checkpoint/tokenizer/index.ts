@@ -1,0 +1,95 @@
+import { listSome } from "../../errors/errors.js";
+import type { SourceReader } from "../../hub/reader.js";
+import { corrupt } from "../../hub/refusals.js";
+import { defined } from "../../input/validation.js";
+import { bool, type GgufMetadata, PADDOCK_KEYS, text, u32 } from "../gguf-types.js";
+import { readScheme } from "./files.js";
+import type { Framing } from "./scheme.js";
+import { readTokenizerSettings, type TokenizerSettings } from "./settings.js";
+import { buildTokenList, type TokenList } from "./token-list.js";
+
+/** Dolly ends its answers with this, and only its own pipeline says so. */
+const DOLLY_END = "### End";
+
+export interface ConfiguredIds {
+  bos?: number;
+  /** From config.json and generation_config.json. */
+  ends: number[];
+}
+
+export interface TokenizerUse extends ConfiguredIds {
+  /** Of the embedding. */
+  rows: number;
+  isEncoder: boolean;
+}
+
+/** For an encoder that has only a bare vocabulary. */
+function usualFraming({ config }: TokenizerSettings, { ids }: TokenList): Framing {
+  const firstOf = (...names: (string | undefined)[]): string | undefined => names.find((name) => name && ids.has(name));
+  return { first: firstOf(config.cls_token, "[CLS]", "<s>"), last: firstOf(config.sep_token, "[SEP]", "</s>") };
+}
+
+function notesOn({ dropped, hidden }: TokenList, isEncoder: boolean): string[] {
+  const notes: string[] = [];
+  if (dropped.length > 0) {
+    notes.push(`${dropped.length} tokens have no embedding row and are dropped: ${listSome(dropped)}.`);
+  }
+  if (hidden.length > 0 && !isEncoder) notes.push(`Special tokens, which replies never show: ${listSome(hidden, 8)}.`);
+  return notes;
+}
+
+export async function describeTokenizer(
+  reader: SourceReader,
+  { rows, isEncoder, ...configured }: TokenizerUse,
+): Promise<{ metadata: GgufMetadata; notes: string[] }> {
+  const settings = await readTokenizerSettings(reader);
+  const scheme = await readScheme(reader, settings);
+  const { config, chatTemplate } = settings;
+  const list = buildTokenList(scheme, settings, rows);
+  const framing = scheme.framing ?? (isEncoder ? usualFraming(settings, list) : undefined);
+  const lost = list.dropped.find(
+    (token) => token === config.eos_token || token === framing?.first || chatTemplate?.includes(token),
+  );
+  if (lost !== undefined) {
+    throw corrupt(
+      `Prompts need the token ${lost}, but the embedding has only ${rows} rows; it was not resized when the token was added`,
+    );
+  }
+
+  const idOf = (token: string | undefined): number | undefined =>
+    token === undefined ? undefined : list.ids.get(token);
+  const inVocabulary = (id: number | undefined): id is number => id !== undefined && id < rows;
+  const endIds = [idOf(config.eos_token) ?? idOf(scheme.eos), ...configured.ends, idOf(DOLLY_END)];
+  const ends = [...new Set(endIds)].filter(inVocabulary);
+  const eos = idOf(framing?.last) ?? ends[0];
+  if (eos === undefined) {
+    throw corrupt("The model has no end token: neither eos_token nor eos_token_id names one in its vocabulary");
+  }
+  const bos = [idOf(framing?.first), idOf(config.bos_token), idOf(scheme.bos), configured.bos].find(inVocabulary);
+  const unknown = scheme.model === "gpt2" ? undefined : (idOf(scheme.unknown) ?? idOf(config.unk_token));
+  if (unknown === undefined && (scheme.model === "bert" || scheme.model === "t5")) {
+    throw corrupt("The tokenizer has no unknown token, which it needs for rare characters");
+  }
+  const hasScores = scheme.model === "llama" || scheme.model === "t5";
+  const { left, right } = list.stripping;
+  const metadata: Partial<GgufMetadata> = {
+    "tokenizer.ggml.model": text(scheme.model),
+    "tokenizer.ggml.pre": scheme.preTokenizer === undefined ? undefined : text(scheme.preTokenizer),
+    "tokenizer.ggml.tokens": { type: "string[]", value: list.tokens },
+    "tokenizer.ggml.token_type": { type: "i32[]", value: list.types },
+    "tokenizer.ggml.scores": hasScores ? { type: "f32[]", value: list.scores } : undefined,
+    ...scheme.metadata,
+    // Always written: the loader would otherwise take token 11.
+    "tokenizer.ggml.bos_token_id": u32(bos ?? eos),
+    "tokenizer.ggml.eos_token_id": u32(eos),
+    "tokenizer.ggml.seperator_token_id": isEncoder ? u32(eos) : undefined,
+    "tokenizer.ggml.unknown_token_id": unknown === undefined ? undefined : u32(unknown),
+    "tokenizer.ggml.add_bos_token": bool(framing ? framing.first !== undefined : (config.add_bos_token ?? false)),
+    "tokenizer.ggml.add_eos_token": bool(framing?.last !== undefined),
+    "tokenizer.chat_template": chatTemplate ? text(chatTemplate) : undefined,
+    [PADDOCK_KEYS.endTokens]: text(JSON.stringify(ends)),
+    [PADDOCK_KEYS.normalization]: scheme.needsNfc ? text("NFC") : undefined,
+    [PADDOCK_KEYS.strippingTokens]: left.length + right.length > 0 ? text(JSON.stringify(list.stripping)) : undefined,
+  };
+  return { metadata: defined(metadata) as GgufMetadata, notes: [...(scheme.notes ?? []), ...notesOn(list, isEncoder)] };
+}

@@ -1,0 +1,198 @@
+import { listFiles } from "@huggingface/hub";
+import { PaddockError, rootCause } from "../errors/errors.js";
+import { hubCacheFolder } from "./cache.js";
+import { MODEL_FOLDER } from "./model-files.js";
+import { withRetries } from "./retries.js";
+import type { SourceFile } from "./source.js";
+
+export interface HubAccess {
+  endpoint: string;
+  token?: string;
+  /** A connection that is silent for this long counts as dropped. */
+  timeoutMs: number;
+  /** The user's Hugging Face cache. */
+  cacheFolder?: string;
+  /** Read that cache alone. */
+  offline?: boolean;
+}
+
+/** The largest models have a few hundred shards. */
+const MAX_LISTED_FILES = 10_000;
+const MAX_LISTED_FOLDERS = 16;
+/** Few, so that a hub that is down is reported within a second. */
+const FIRST_CONTACT_TRIES = 3;
+const TOKEN_ADVICE = "set HF_TOKEN, or hf_token in the submission,";
+
+export function hubAccessFromEnv(env: NodeJS.ProcessEnv): HubAccess {
+  return {
+    endpoint: (env.HF_ENDPOINT || "https://huggingface.co").replace(/\/+$/, ""),
+    token: env.HF_TOKEN?.trim() || undefined,
+    timeoutMs: (Number(env.HF_HUB_DOWNLOAD_TIMEOUT) || 30) * 1000,
+    cacheFolder: hubCacheFolder(env),
+    offline: /^(1|true|yes|on)$/i.test(env.HF_HUB_OFFLINE ?? ""),
+  };
+}
+
+/** One repository on a Hugging Face hub. `fetch` drops the token when a redirect leaves the hub's origin. */
+export class HubRepository {
+  constructor(
+    private readonly name: string,
+    private readonly access: HubAccess,
+    private readonly signal?: AbortSignal,
+  ) {}
+
+  commitOf(revision: string): Promise<string> {
+    const url = `${this.access.endpoint}/api/models/${this.name}/revision/${encodeURIComponent(revision)}`;
+    return this.ask(async () => {
+      const { sha: commit } = (await (await this.request(url)).json()) as { sha?: unknown };
+      if (typeof commit !== "string" || !/^[0-9a-f]{40}$/.test(commit)) throw new Error("its reply names no commit");
+      return commit;
+    }, FIRST_CONTACT_TRIES);
+  }
+
+  /** The top folder and a checkpoint's own subfolders, or else everything. */
+  async list(commit: string, { recursive = false } = {}): Promise<SourceFile[]> {
+    const files = new Map<string, SourceFile>();
+    const folders = new Set<string | undefined>([undefined]);
+    const listFolder = async (folder?: string): Promise<void> => {
+      const entries = listFiles({
+        repo: { type: "model", name: this.name },
+        revision: commit,
+        path: folder,
+        recursive,
+        hubUrl: this.access.endpoint,
+        fetch: (url) => this.request(url as string),
+      });
+      // Entries, not names: a mirror's pages may go round in a circle.
+      let count = 0;
+      for await (const { type, path, size, oid, lfs } of entries) {
+        if (type === "file") {
+          files.set(path, { name: path, bytes: size, version: lfs ? `sha256:${lfs.oid}` : `git:${oid}` });
+        } else if (!recursive && MODEL_FOLDER.test(path)) folders.add(path);
+        if (Math.max(++count, files.size) > MAX_LISTED_FILES || folders.size > MAX_LISTED_FOLDERS) {
+          throw new PaddockError(
+            "unsupported_model",
+            `${this.name} has more than ${MAX_LISTED_FILES} files or ${MAX_LISTED_FOLDERS} modules. Submit a repository that holds only the model.`,
+          );
+        }
+      }
+    };
+    for (const folder of folders) await this.ask(() => listFolder(folder));
+    return [...files.values()];
+  }
+
+  /** Goes on from where a connection dropped. */
+  async read(commit: string, file: string, offset: number, length: number): Promise<Buffer> {
+    const buffer = Buffer.allocUnsafe(length);
+    let done = 0;
+    const readRest = async (): Promise<void> => {
+      for await (const chunk of this.stream(commit, file, offset + done, offset + length)) {
+        buffer.set(chunk, done);
+        done += chunk.length;
+      }
+    };
+    await withRetries(readRest, { position: () => done });
+    return buffer;
+  }
+
+  /** Yields exactly the bytes from `start` up to `end`, or throws. */
+  async *stream(commit: string, file: string, start: number, end: number): AsyncGenerator<Uint8Array> {
+    if (start === end) return;
+    const url = `${this.access.endpoint}/${this.name}/resolve/${commit}/${file.split("/").map(encodeURIComponent).join("/")}`;
+    const silence = new AbortController();
+    const { timeoutMs } = this.access;
+    const timer = setTimeout(() => silence.abort(new Error(`no data for ${timeoutMs / 1000} s`)), timeoutMs);
+    try {
+      const response = await this.request(url, { range: `bytes=${start}-${end - 1}` }, silence.signal);
+      // A server may ignore the range and send the whole file.
+      let position = response.status === 206 ? start : 0;
+      for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
+        const wanted = chunk.subarray(Math.max(0, start - position), end - position);
+        position += chunk.length;
+        if (wanted.length > 0) yield wanted;
+        if (position >= end) return;
+        timer.refresh();
+      }
+      throw new Error(`${file} ended at byte ${position} of ${end}`);
+    } catch (error) {
+      throw this.explain(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private ask<T>(attempt: () => Promise<T>, maxFruitlessTries?: number): Promise<T> {
+    const explained = (): Promise<T> =>
+      attempt().catch((error: unknown) => {
+        throw this.explain(error);
+      });
+    return withRetries(explained, { maxFruitlessTries });
+  }
+
+  private async request(
+    url: string,
+    headers: Record<string, string> = {},
+    deadline: AbortSignal = AbortSignal.timeout(this.access.timeoutMs),
+  ): Promise<Response> {
+    const { token, endpoint } = this.access;
+    // `fetch` would refuse it in words that hold the password.
+    if (/^[^/]*\/\/[^/]*@/.test(endpoint)) {
+      throw new PaddockError("source_access_denied", "HF_ENDPOINT holds a login. Remove it, and set HF_TOKEN.");
+    }
+    if (token && !/^[\x21-\x7e]+$/.test(token)) {
+      throw new PaddockError("source_access_denied", "The hub token holds spaces or other symbols. Copy it again.");
+    }
+    const response = await fetch(url, {
+      headers: token && url.startsWith(`${endpoint}/`) ? { ...headers, authorization: `Bearer ${token}` } : headers,
+      signal: this.signal ? AbortSignal.any([this.signal, deadline]) : deadline,
+    });
+    if (response.ok) return response;
+    throw await this.refusal(response);
+  }
+
+  private async refusal(response: Response): Promise<Error> {
+    const { status, headers } = response;
+    const { endpoint, token } = this.access;
+    const text = headers.get("x-error-message") ?? (await response.text());
+    const said = (token ? text.replaceAll(token, "…") : text).replace(/\s+/g, " ").trim().slice(0, 200);
+    const answer = `HTTP ${status}${said && `: ${said}`}`;
+    if (headers.get("x-error-code") === "GatedRepo") {
+      return new PaddockError(
+        "source_access_denied",
+        `${this.name} is gated${token ? ", and the token given has no access to it" : ""}. Accept its terms at ` +
+          `${endpoint}/${this.name}, then ${TOKEN_ADVICE} to a token of that account.`,
+      );
+    }
+    if (headers.get("x-error-code") === "RevisionNotFound") {
+      return new PaddockError(
+        "source_not_found",
+        `${this.name} has no such revision (${answer}). After "@", give a branch, a tag or a commit.`,
+      );
+    }
+    if (status === 403) {
+      return new PaddockError(
+        "source_access_denied",
+        `${endpoint} refused access to ${this.name} (${answer}). Check the spelling; if it is private or gated, ` +
+          `${TOKEN_ADVICE} to a token that may read it.`,
+      );
+    }
+    // The hub answers 401 for a missing repository too, so as not to reveal which private ones exist.
+    if (status === 401 || status === 404) {
+      return new PaddockError(
+        "source_not_found",
+        `${this.name} was not found on ${endpoint} (${answer}). Check the spelling; if it is private, ` +
+          `${TOKEN_ADVICE} to a valid token that may read it.`,
+      );
+    }
+    return new Error(answer);
+  }
+
+  private explain(error: unknown): unknown {
+    if (error instanceof PaddockError || this.signal?.aborted) return error;
+    return new PaddockError(
+      "hub_unavailable",
+      `Could not read ${this.name} from ${this.access.endpoint}: ${rootCause(error)}. ` +
+        `Check the network and HF_ENDPOINT, then try again.`,
+    );
+  }
+}

@@ -1,0 +1,107 @@
+import { stat } from "node:fs/promises";
+import { basename, dirname, isAbsolute } from "node:path";
+import { z } from "zod";
+import { PaddockError } from "../errors/errors.js";
+import { cachedSnapshot } from "./cache.js";
+import { listFolder } from "./folder.js";
+import { checkpointFiles, ggufFiles, type GgufWish, hasWeights, isGguf, wholeName } from "./model-files.js";
+import { type HubName, isSourceName, parseHubName } from "./name.js";
+import { sourceReader } from "./reader.js";
+import { type HubAccess, HubRepository } from "./repository.js";
+import type { Source, SourceFile } from "./source.js";
+import { readJson } from "./text-files.js";
+
+export interface SourceOptions {
+  /** Chooses among GGUF files. */
+  quantization?: string | null;
+  /** Replaces the base that a LoRA adapter names. */
+  base?: string | null;
+  signal?: AbortSignal;
+}
+
+/** A checkpoint beats the GGUF files that lie beside it, unless one of those was named. */
+async function chooseFiles(
+  name: string,
+  wish: GgufWish,
+  top: SourceFile[],
+  listDeeper: () => Promise<SourceFile[]>,
+): Promise<SourceFile[]> {
+  if (!wish.choice && hasWeights(top.map((file) => file.name))) return checkpointFiles(top);
+  const ggufs = ggufFiles(name, await listDeeper(), wish);
+  return ggufs.length > 0 ? ggufs : checkpointFiles(top);
+}
+
+async function resolvePath(path: string, wish: GgufWish): Promise<Source> {
+  if ((await stat(path).catch(() => undefined))?.isFile()) {
+    const [folder, choice] = [dirname(path), basename(path)];
+    if (!isGguf(choice)) {
+      throw new PaddockError(
+        "unsupported_model",
+        `${path} is not a .gguf file. Give the folder that holds it, with its config.json and tokenizer.`,
+      );
+    }
+    const isPart = (name: string): boolean => wholeName(name) === wholeName(choice);
+    const files = ggufFiles(folder, await listFolder(folder, () => false, isPart), { choice });
+    return { kind: "folder", name: path, folder, files };
+  }
+  const top = await listFolder(path);
+  return { kind: "folder", name: path, files: await chooseFiles(path, wish, top, () => Promise.resolve(top)) };
+}
+
+async function resolveAlone(name: string, access: HubAccess, options: SourceOptions): Promise<Source> {
+  const quantization = options.quantization ?? undefined;
+  if (isAbsolute(name)) return resolvePath(name, { quantization });
+  const hubName = parseHubName(name) as HubName;
+  const wish = { choice: hubName.choice, quantization };
+  if (access.offline && access.cacheFolder) {
+    const folder = await cachedSnapshot(access.cacheFolder, hubName);
+    const all = await listFolder(folder, () => true);
+    return { kind: "folder", name, folder, files: await chooseFiles(name, wish, all, () => Promise.resolve(all)) };
+  }
+  const repository = new HubRepository(hubName.repository, access, options.signal);
+  const commit = await repository.commitOf(hubName.revision);
+  const top = await repository.list(commit);
+  const files = await chooseFiles(hubName.repository, wish, top, () => repository.list(commit, { recursive: true }));
+  // Anyone may list a gated repository; only a read shows whether this caller has access.
+  const probe = files.find((file) => file.name === "config.json") ?? files[0];
+  if (probe?.bytes) await repository.read(commit, probe.name, 0, 1);
+  return { kind: "hub", name, commit, files };
+}
+
+const adapterSchema = z.object({ base_model_name_or_path: z.string().nullish(), revision: z.string().nullish() });
+export const BASE_ADVICE = "Name a 16-bit base with --base, or base_repo in the submission";
+
+async function namedBase(adapter: Source, access: HubAccess): Promise<string> {
+  const config = await readJson(sourceReader(adapter, access), "adapter_config.json", adapterSchema);
+  const name = config?.base_model_name_or_path ?? "";
+  // Only an admin submits a folder, and a repository must not lead to one.
+  if (isAbsolute(name) ? isAbsolute(adapter.name) && isSourceName(name) : parseHubName(name)) {
+    return config?.revision && parseHubName(`${name}@${config.revision}`) ? `${name}@${config.revision}` : name;
+  }
+  throw new PaddockError(
+    "source_not_found",
+    `${adapter.name} is a LoRA adapter, and its base, ${JSON.stringify(name)}, is not a repository. ${BASE_ADVICE}.`,
+  );
+}
+
+/** Pins a repository to a commit, or lists an absolute path; and an adapter's base too. Proves that `access` may read them. */
+export async function resolveSource(name: string, access: HubAccess, options: SourceOptions = {}): Promise<Source> {
+  const source = await resolveAlone(name, access, options);
+  const names = source.files.map((file) => file.name);
+  // A merged model is often uploaded with the adapter that it came from.
+  if (!names.includes("adapter_config.json") || hasWeights(names.filter((file) => !file.startsWith("adapter_")))) {
+    if (!options.base) return source;
+    throw new PaddockError(
+      "invalid_request",
+      `${name} is not a LoRA adapter, so it takes no base. Leave the base out.`,
+    );
+  }
+  const baseName = options.base ?? (await namedBase(source, access));
+  try {
+    return { ...source, base: await resolveAlone(baseName, access, { signal: options.signal }) };
+  } catch (error) {
+    if (!(error instanceof PaddockError)) throw error;
+    const advice = error.code === "hub_unavailable" ? "" : ` Or: ${BASE_ADVICE}.`;
+    throw new PaddockError(error.code, `${name} is a LoRA adapter, and needs its base. ${error.message}${advice}`);
+  }
+}

@@ -1,0 +1,225 @@
+import { readFileSync } from "node:fs";
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { fixture } from "../../../test/support/fixtures.js";
+import { PaddockError } from "../../errors/errors.js";
+import { cardJsonIn, parseCard } from "./card.js";
+import { conversationWith, greetingsOf } from "./persona.js";
+import { parseSavedChat } from "./saved-chat.js";
+
+const png = (name) => readFileSync(fixture(`arena/${name}.png`));
+const read = (file) =>
+  parseCard(cardJsonIn(Buffer.from(typeof file === "object" && !Buffer.isBuffer(file) ? JSON.stringify(file) : file)));
+const said = (...texts) => texts.map((content) => ({ role: "user", content }));
+
+function readsOrRefuses(parse) {
+  try {
+    parse();
+  } catch (error) {
+    expect(error).toBeInstanceOf(PaddockError);
+  }
+}
+
+describe("cards", () => {
+  test.each([
+    ["v2", "From V2"],
+    ["v2-and-v3", "From V3"],
+    ["compressed", "From V2"],
+    ["international", "From V2"],
+  ])("%s.png", (name, description) => {
+    expect(read(png(name))).toMatchObject({ name: "Zoë", description, first_mes: "Hi, {{user}} 🌙" });
+  });
+
+  test.each([
+    { name: "Mira", description: "A pilot.", first_mes: "Hi", personality: "", scenario: null },
+    { char_name: "Mira", char_persona: "A pilot.", char_greeting: "Hi" },
+    {
+      name: "Old",
+      description: "Old",
+      spec: "chara_card_v2",
+      data: {
+        name: "Mira",
+        description: "A pilot.",
+        alternate_greetings: ["", "Hi"],
+        character_book: null,
+        extensions: [],
+      },
+    },
+    '\uFEFF{\r\n"Name": " Mira ", "Description": "A pilot.\\r\\n", "first_mes": "Hi", // Mine\r\n}',
+  ])("%j", (file) => {
+    const card = read(file);
+    expect([card.name, card.description, greetingsOf(card)]).toEqual(["Mira", "A pilot.", ["Hi"]]);
+  });
+
+  test.each([
+    [png("plain-picture"), /holds no character card.*original file/],
+    [png("v2").subarray(0, 90), /cut short/],
+    [Buffer.from("RIFF0000WEBP"), /Export the card as PNG or JSON/],
+    [Buffer.from('\uFEFF{"name": "a"}', "utf16le"), /not UTF-8/],
+    ['{"name": "a" "b"}', /not valid JSON .*1:14/],
+    [`{"name": "a", "scenario": "", "x": ${"[".repeat(1e5)}${"]".repeat(1e5)}}`, /not valid JSON/],
+    [[{ name: "a", description: "" }], /a list, not one card/],
+    [{ name: "World", entries: {} }, /a lorebook, not a card/],
+    [{ temperature: 1 }, /not a character card/],
+    [
+      { name: "a", description: 7, character_book: { entries: [{ enabled: "yes" }] } },
+      /description: expected string.*character_book\.entries\.0\.enabled/,
+    ],
+    [{ name: "a", description: "x".repeat(5e6) }, /over the limit of 4194304/],
+  ])("a bad file is refused with the cause (%#)", (file, message) => expect(() => read(file)).toThrow(message));
+
+  test("any damage gives a card or a named error", () => {
+    const edits = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 3 });
+    fc.assert(
+      fc.property(fc.constantFrom("v2-and-v3", "compressed", "international"), edits, (name, changes) => {
+        const bytes = png(name);
+        for (const [at, value] of changes) bytes[at % bytes.length] = value;
+        readsOrRefuses(() => read(bytes));
+      }),
+      { numRuns: 500 },
+    );
+    const fields = (keys, value) => fc.dictionary(fc.constantFrom(...keys), value);
+    const entry = fields(
+      ["keys", "secondary_keys", "content", "position", "use_regex"],
+      fc.oneof(fc.jsonValue(), fc.constant([{ toString: 1 }])),
+    );
+    fc.assert(
+      fc.property(
+        fields(["extensions", "nickname", "alternate_greetings"], fc.jsonValue()),
+        fc.array(entry),
+        (more, entries) =>
+          readsOrRefuses(() =>
+            conversationWith(
+              read({ name: "a", description: "", character_book: { entries }, ...more }),
+              "You",
+              said("a"),
+            ),
+          ),
+      ),
+    );
+  });
+
+  test("macros are replaced once, in any letter case, and notes stay out of the prompt", () => {
+    const data = {
+      name: "Mirabel",
+      nickname: "Mira",
+      system_prompt: "{{original}} Be {{CHAR}}.",
+      description: "<bot> meets <USER>.{{// hidden}}",
+      personality: "Bold",
+      scenario: "A dock",
+      post_history_instructions: "Be brief.",
+      mes_example: "<START>\n{{user}}: Hi\n<start>\n{{Char}}: Yo",
+      creator_notes: "NOTE",
+      tags: ["NOTE"],
+    };
+    expect(conversationWith(read({ spec: "chara_card_v3", data }), "$& {{char}}", said("{{char}}?"))).toEqual({
+      memory: "Be Mira.\nMira meets $& {{char}}.\nMira's personality: Bold\nScenario: A dock\nBe brief.",
+      example: "$& {{char}}: Hi\nMira: Yo",
+      botName: "Mira",
+      userName: "$& {{char}}",
+      messages: said("{{char}}?"),
+    });
+  });
+});
+
+describe("lorebooks", () => {
+  const memory = (book, ...texts) =>
+    conversationWith(read({ name: "a", description: "D", character_book: book }), "You", said(...texts)).memory;
+
+  test.each([
+    [{ keys: ["dragon"] }, "A DRAGON!", true],
+    [{ keys: "wyrm, dragon" }, "A dragon", true],
+    [{ keys: ["dragon"], case_sensitive: true }, "A DRAGON!", false],
+    [{ keys: ["dragon"], enabled: false, constant: true }, "dragon", false],
+    [{ keys: [""] }, "dragon", false],
+    [{ keys: [], constant: true, use_regex: true }, "", true],
+    [{ keys: ["dragon"], selective: true, secondary_keys: ["red"] }, "A dragon", false],
+    [{ keys: ["dragon"], selective: true, secondary_keys: ["red"] }, "A red dragon", true],
+    [{ keys: ["dragon"], selective: true, secondary_keys: [] }, "A dragon", true],
+    [{ keys: ["/dr[au]gons?/i"] }, "DRUGONS", true],
+    [{ keys: ["cat|dog"], use_regex: true }, "A dog", true],
+    [{ keys: ["cat|dog"] }, "A dog", false],
+    [{ keys: ["C++", "("], use_regex: true }, "I like c++", true],
+  ])("%j on %j", (entry, text, isActive) => {
+    expect(memory({ entries: [{ content: "@@depth 4\nL", ...entry }] }, text)).toBe(isActive ? "D\nL" : "D");
+  });
+
+  test("depth, recursion, order and budget", () => {
+    const entries = [
+      { keys: ["one"], content: "calls two", insertion_order: 2 },
+      { keys: ["two"], content: "TWO", insertion_order: 1 },
+      { keys: ["old"], content: "OLD", position: "before_char", priority: 9 },
+    ];
+    expect(memory({ entries, scan_depth: "1" }, "old", "one")).toBe("D\ncalls two");
+    expect(memory({ entries, recursive_scanning: true }, "old", "one")).toBe("OLD\nD\nTWO\ncalls two");
+    expect(memory({ entries, recursive_scanning: true, token_budget: 3 }, "old", "one")).toBe("OLD\nD\ncalls two");
+  });
+
+  test("a pattern that never ends is stopped", () => {
+    expect(() => memory({ entries: [{ keys: ["/(a+)+$/"], content: "L" }] }, `${"a".repeat(50)}!`)).toThrow(
+      /took over 1000 ms/,
+    );
+  });
+});
+
+describe("saved chats", () => {
+  const parse = (lines, end = "\n") =>
+    parseSavedChat(
+      Buffer.from(lines.map((line) => (typeof line === "string" ? line : JSON.stringify(line))).join(end)),
+    );
+  const [bot, user] = [
+    { name: "Mira", is_user: false, mes: "Hi", swipes: ["Yo", "Hi"] },
+    { name: "Sam", is_user: true, mes: "Hello" },
+  ];
+
+  test.each([
+    [[{ user_name: "Sam", character_name: "Mira" }, bot, user]],
+    [
+      [
+        { user_name: "unused", character_name: "unused", chat_metadata: {} },
+        bot,
+        "",
+        { ...bot, is_system: true },
+        user,
+        "",
+      ],
+      "\r\n",
+    ],
+    [
+      [
+        { ...bot, mes: { message: "Hi" } },
+        { ...user, is_user: "true" },
+      ],
+      "\r",
+    ],
+  ])("%j", (lines, end) => {
+    expect(parse(lines, end)).toEqual({
+      botName: "Mira",
+      userName: "Sam",
+      messages: [
+        { role: "assistant", content: "Hi" },
+        { role: "user", content: "Hello" },
+      ],
+    });
+  });
+
+  test.each([
+    [[bot, "", '{"name": "Sam", "mes": "He'], /^Line 3 of the chat cannot be read/],
+    [[[bot, user]], /one object a line/],
+    [[{ role: "user", content: "Hi" }], /message on line 1: mes is required/],
+    [[user, { user_name: "Sam" }], /Line 2 begins a second chat/],
+    [[bot], /no message from the user/],
+  ])("a bad chat is refused with the cause (%#)", (lines, message) => expect(() => parse(lines)).toThrow(message));
+
+  test("any text comes through as it was", () => {
+    const text = fc
+      .string({ unit: fc.constantFrom("a", "\n", '"', "\\", "\u2028", "😀", "{{user}}") })
+      .map((middle) => `<${middle}>`);
+    fc.assert(
+      fc.property(
+        fc.array(text, { minLength: 1 }),
+        (texts) => void expect(parse(texts.map((mes) => ({ ...user, mes }))).messages).toEqual(said(...texts)),
+      ),
+    );
+  });
+});

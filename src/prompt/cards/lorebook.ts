@@ -1,0 +1,122 @@
+import { z } from "zod";
+import { PaddockError } from "../../errors/errors.js";
+import { inTime, isTimeout } from "../../input/time-limit.js";
+import { boundedArray } from "../../input/validation.js";
+import type { Message } from "../conversation.js";
+
+/** The largest books have a few thousand. */
+const MAX_ENTRIES = 10_000;
+const MAX_KEYS = 1000;
+const DEFAULT_SCAN_DEPTH = 4;
+/** Both sides of a battle must get the same lore, so neither model's tokenizer counts it. */
+const CHARS_PER_TOKEN = 4;
+/** Real books take milliseconds; a pattern that backtracks may never end. */
+const SCAN_TIMEOUT_MS = 1000;
+
+const keys = z
+  .preprocess(
+    (value) => (typeof value === "string" ? value.split(",") : value),
+    boundedArray(z.coerce.string().trim(), 0, MAX_KEYS).nullish(),
+  )
+  .optional()
+  .transform((values) => (values ?? []).filter(Boolean));
+const flag = z.boolean().nullish();
+const number = z
+  .union([z.number(), z.string().trim().min(1).transform(Number).pipe(z.number())], "must be a number")
+  .nullish();
+
+const entrySchema = z.object({
+  keys,
+  secondary_keys: keys,
+  content: z
+    .string()
+    .nullish()
+    .transform((content) => content ?? ""),
+  enabled: flag,
+  constant: flag,
+  selective: flag,
+  case_sensitive: flag,
+  use_regex: flag,
+  insertion_order: number,
+  priority: number,
+  position: z.unknown().optional(),
+});
+type Entry = z.infer<typeof entrySchema>;
+
+export const lorebookSchema = z.object({
+  scan_depth: number,
+  token_budget: number,
+  recursive_scanning: flag,
+  entries: boundedArray(entrySchema, 0, MAX_ENTRIES)
+    .nullish()
+    .transform((entries) => entries ?? []),
+});
+export type Lorebook = z.infer<typeof lorebookSchema>;
+
+/** V3's decorators are lines that begin with @@. */
+const textOf = ({ content }: Entry): string => content.replace(/^@@.*$/gm, "").trim();
+
+function matcher(text: string): (entry: Entry) => boolean {
+  const lowered = text.toLowerCase();
+  return (entry) => {
+    const isIn = (key: string): boolean => {
+      if (entry.case_sensitive ? text.includes(key) : lowered.includes(key.toLowerCase())) return true;
+      // SillyTavern sets use_regex on every entry, and writes its real patterns between slashes.
+      const [, source = key, flags = entry.case_sensitive ? "" : "i"] = /^\/(.+)\/([a-z]*)$/s.exec(key) ?? [];
+      if (source === key && !(entry.use_regex && /[\\|*+?[(^$]/.test(key))) return false;
+      try {
+        return new RegExp(source, flags).test(text);
+      } catch {
+        // V3 says that a bad pattern matches nothing.
+        return false;
+      }
+    };
+    const needsSecond = entry.selective && entry.secondary_keys.length > 0;
+    return entry.keys.some(isIn) && (!needsSecond || entry.secondary_keys.some(isIn));
+  };
+}
+
+function activeEntries(book: Lorebook, messages: readonly Message[]): Entry[] {
+  const entries = book.entries.filter((entry) => entry.enabled !== false && textOf(entry) !== "");
+  const recent = messages.slice(Math.max(0, messages.length - (book.scan_depth ?? DEFAULT_SCAN_DEPTH)));
+  const active = new Set<Entry>();
+  let scanned = recent.map(({ content }) => content).join("\n");
+  for (;;) {
+    const matches = matcher(scanned);
+    const found = entries.filter((entry) => !active.has(entry) && (entry.constant || matches(entry)));
+    for (const entry of found) active.add(entry);
+    if (found.length === 0 || !book.recursive_scanning) return entries.filter((entry) => active.has(entry));
+    scanned += `\n${found.map(textOf).join("\n")}`;
+  }
+}
+
+function withinBudget(entries: Entry[], tokens: number | null | undefined): Entry[] {
+  if (!tokens) return entries;
+  const priorityOf = (entry: Entry): number => entry.priority ?? entry.insertion_order ?? 0;
+  let chars = 0;
+  const byPriority = entries.toSorted((a, b) => priorityOf(b) - priorityOf(a));
+  const kept = new Set(byPriority.filter((entry) => (chars += textOf(entry).length) <= tokens * CHARS_PER_TOKEN));
+  return entries.filter((entry) => kept.has(entry));
+}
+
+/** The entries that the recent messages call up, for before and after the character's description. */
+export function loreFor(book: Lorebook, messages: readonly Message[]): { before: string[]; after: string[] } {
+  let active: Entry[];
+  try {
+    active = inTime(() => activeEntries(book, messages), SCAN_TIMEOUT_MS);
+  } catch (error) {
+    if (!isTimeout(error)) throw error;
+    throw new PaddockError(
+      "invalid_request",
+      `The card's lorebook took over ${SCAN_TIMEOUT_MS} ms to scan. Simplify the patterns in its keys, or turn off recursive scanning.`,
+    );
+  }
+  const entries = withinBudget(active, book.token_budget).sort(
+    (a, b) => (a.insertion_order ?? 0) - (b.insertion_order ?? 0),
+  );
+  const isBefore = ({ position }: Entry): boolean => position === "before_char" || position === 0;
+  return {
+    before: entries.filter(isBefore).map(textOf),
+    after: entries.filter((entry) => !isBefore(entry)).map(textOf),
+  };
+}

@@ -1,0 +1,90 @@
+import { z } from "zod";
+import { rootCause } from "../errors/errors.js";
+import { LIMITS } from "../input/limits.js";
+import { parseFormatString } from "./format-string.js";
+
+const NAMES = ["bot_name", "user_name"];
+export const TEMPLATE_FIELDS = {
+  memory_template: ["memory", ...NAMES],
+  prompt_template: ["prompt", ...NAMES],
+  bot_template: ["message", ...NAMES],
+  user_template: ["message", ...NAMES],
+  response_template: NAMES,
+} as const;
+
+export type TemplateName = keyof typeof TEMPLATE_FIELDS;
+export type Templates = Record<TemplateName, string> & { truncate_by_message: boolean };
+/** "auto" is the model's own chat template. */
+export type Formatter = "auto" | Templates;
+
+export const PYGMALION: Templates = {
+  memory_template: "{bot_name}'s Persona: {memory}\n####\n",
+  prompt_template: "{prompt}\n<START>\n",
+  bot_template: "{bot_name}: {message}\n",
+  user_template: "{user_name}: {message}\n",
+  response_template: "{bot_name}:",
+  truncate_by_message: false,
+};
+const BARE: Templates = { ...PYGMALION, memory_template: "", prompt_template: "", response_template: "" };
+
+export const PRESETS = {
+  pygmalion: PYGMALION,
+  vicuna: {
+    ...PYGMALION,
+    memory_template: "### Instruction:\n{memory}\n",
+    prompt_template: "### Input:\n{prompt}\n",
+    response_template: "### Response:\n{bot_name}:",
+  },
+  chatml: {
+    memory_template: "<|im_start|>system\n{memory}<|im_end|>\n",
+    prompt_template: "<|im_start|>user\n{prompt}<|im_end|>\n",
+    bot_template: "<|im_start|>assistant\n{bot_name}: {message}<|im_end|>\n",
+    user_template: "<|im_start|>user\n{user_name}: {message}<|im_end|>\n",
+    response_template: "<|im_start|>assistant\n{bot_name}:",
+    truncate_by_message: false,
+  },
+  moderator: { ...BARE, memory_template: "{memory}\n", prompt_template: "{prompt}\n" },
+  xlreward: BARE,
+  empty: { ...BARE, bot_template: "", user_template: "" },
+} satisfies Record<string, Templates>;
+
+export const FORMATTER_NAMES = ["auto", ...(Object.keys(PRESETS) as (keyof typeof PRESETS)[])] as const;
+
+function templateSchema(name: TemplateName, maxChars: number): z.ZodOptional<z.ZodType<string>> {
+  return z
+    .string()
+    .max(maxChars, { error: `must have at most ${maxChars} characters`, abort: true })
+    .check((context) => {
+      try {
+        parseFormatString(context.value, TEMPLATE_FIELDS[name]);
+      } catch (error) {
+        context.issues.push({ code: "custom", message: rootCause(error), input: context.value });
+      }
+    })
+    .nullable()
+    .transform((template) => template ?? "")
+    .optional();
+}
+
+export const formatterChoiceSchema = z.union(
+  [
+    z.string().trim().toLowerCase().pipe(z.enum(FORMATTER_NAMES)),
+    z.strictObject({
+      memory_template: templateSchema("memory_template", LIMITS.sectionTemplateChars),
+      prompt_template: templateSchema("prompt_template", LIMITS.sectionTemplateChars),
+      bot_template: templateSchema("bot_template", LIMITS.messageTemplateChars),
+      user_template: templateSchema("user_template", LIMITS.messageTemplateChars),
+      response_template: templateSchema("response_template", LIMITS.sectionTemplateChars),
+      truncate_by_message: z.boolean().optional(),
+    }),
+  ],
+  `must be an object of templates or one of ${FORMATTER_NAMES.join(", ")}`,
+);
+export type FormatterChoice = z.infer<typeof formatterChoiceSchema>;
+
+/** Templates that `choice` leaves out come from `base`, or from Pygmalion when that is "auto". */
+export function resolveFormatter(choice: FormatterChoice | null | undefined, base: Formatter): Formatter {
+  if (choice == null) return base;
+  if (typeof choice === "string") return choice === "auto" ? choice : PRESETS[choice];
+  return { ...(base === "auto" ? PYGMALION : base), ...choice };
+}

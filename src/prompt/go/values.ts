@@ -1,0 +1,91 @@
+import { LIMITS } from "../../input/limits.js";
+
+/**
+ * Go's values. An int is a bigint and a float64 a number. `null` is a nil interface, and `undefined` is no value at all,
+ * which is what a missing key gives.
+ */
+export type Value = string | bigint | number | boolean | null | undefined | Value[] | Map<string, Value> | Struct;
+
+export class Struct {
+  constructor(
+    readonly type: string,
+    /** In declared order. */
+    readonly fields: Record<string, Value>,
+    /** JSON's names for the fields, where they differ. */
+    readonly tags: Record<string, string> = {},
+  ) {}
+}
+
+/** A `map[string]string`, where `index` gives "" for a missing key. */
+export class StringMap extends Map<string, Value> {}
+
+/** As `json.Unmarshal` reads into `any`. */
+export function fromJson(json: unknown): Value {
+  if (Array.isArray(json)) return json.map(fromJson);
+  if (typeof json !== "object" || json === null) return json as Value;
+  return new Map(Object.entries(json).map(([key, value]) => [key, fromJson(value)]));
+}
+
+export const compareStrings = (a: string, b: string): number => Buffer.compare(Buffer.from(a), Buffer.from(b));
+
+export const sortedEntries = (map: Map<string, Value>): [string, Value][] =>
+  [...map].sort(([a], [b]) => compareStrings(a, b));
+
+export function isTrue(value: Value): boolean {
+  if (Array.isArray(value)) return value.length > 0;
+  return value instanceof Map ? value.size > 0 : Boolean(value);
+}
+
+export function typeOf(value: Value): string {
+  if (value == null) return "<nil>";
+  if (value instanceof Struct) return value.type;
+  if (Array.isArray(value)) return "[]interface {}";
+  if (value instanceof Map) return value instanceof StringMap ? "map[string]string" : "map[string]interface {}";
+  return { string: "string", bigint: "int", number: "float64", boolean: "bool" }[typeof value as "string"];
+}
+
+export function wrongType(value: Value, expected: string): never {
+  throw new Error(`expected ${expected}, and got ${typeOf(value)}`);
+}
+
+export const asString = (value: Value): string => (typeof value === "string" ? value : wrongType(value, "a string"));
+export const asInt = (value: Value): number => (typeof value === "bigint" ? Number(value) : wrongType(value, "an int"));
+export const asList = (value: Value): Value[] => (Array.isArray(value) ? value : wrongType(value, "a list"));
+export const asMap = (value: Value): Map<string, Value> =>
+  value instanceof Map ? value : value == null ? new Map<string, Value>() : wrongType(value, "a map");
+
+export function requireSize(size: number): number {
+  if (size <= LIMITS.templateOutputChars) return size;
+  throw new Error(`it makes more than ${LIMITS.templateOutputChars} characters or items`);
+}
+
+/** What a value costs beside its text, in characters. */
+export const ITEM_SIZE = 8;
+const knownSizes = new WeakMap<object, number>();
+
+/** With all that it holds, as often as it holds it: a list of one list twice is small in memory, and not in print. */
+export function sizeOf(value: Value): number {
+  if (typeof value !== "object" || value === null) return typeof value === "string" ? value.length : 0;
+  let size = knownSizes.get(value);
+  if (size === undefined) {
+    const items =
+      value instanceof Struct ? Object.values(value.fields) : Array.isArray(value) ? value : [...value].flat();
+    knownSizes.set(value, (size = items.reduce<number>((sum, item) => sum + ITEM_SIZE + sizeOf(item), 0)));
+  }
+  return size;
+}
+
+/** As `text.replace`, but it stops when the replacements grow too large. */
+export function replaceEach(text: string, pattern: RegExp, replace: (match: string) => string): string {
+  const counted = sizeGuard();
+  return text.replace(pattern, (match) => counted(replace(match)));
+}
+
+/** Gives each piece back, and throws as soon as they add up to too much. */
+export function sizeGuard(): (piece: string) => string {
+  let size = 0;
+  return (piece) => {
+    requireSize((size += piece.length));
+    return piece;
+  };
+}

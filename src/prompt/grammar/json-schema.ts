@@ -1,0 +1,217 @@
+import { unescape } from "node:querystring";
+import { PaddockError, rootCause } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
+import { isRecord } from "../../input/text.js";
+import { inTime, isTimeout } from "../../input/time-limit.js";
+import { validate } from "../../input/validation.js";
+import { anyAmong, anyOf, type Expression, type Rules } from "./grammar.js";
+import { JSON_RULES, VALUE } from "./json-text.js";
+import { checkerFor } from "./schema-check.js";
+import {
+  type Keywords,
+  keywordsSchema,
+  type Schema,
+  type TypeName,
+  typesOf,
+  UNENFORCEABLE,
+  valuesOf,
+} from "./schema-keywords.js";
+import { arrayOf, numberOf, objectOf, type Scope, stringOf } from "./schema-values.js";
+
+const BUILDERS: Record<TypeName, (parts: Keywords[], scope: Scope) => Expression | undefined> = {
+  object: objectOf,
+  array: arrayOf,
+  string: stringOf,
+  number: (parts, scope) => numberOf(parts, scope, false),
+  integer: (parts, scope) => numberOf(parts, scope, true),
+  boolean: () => anyOf("true", "false"),
+  null: () => "null",
+};
+const DEFINITIONS = ["$defs", "definitions"];
+
+const listedIn = (part: Keywords): unknown[] | undefined => ("const" in part ? [part.const] : part.enum);
+const present = (options: (Expression | undefined)[]): Expression | undefined => {
+  const kept = options.filter((option) => option !== undefined);
+  return kept.length > 0 ? anyAmong(kept) : undefined;
+};
+
+export interface SchemaUse {
+  /** For messages: "response_format", or a tool. */
+  what: string;
+  /** What cannot be enforced is left to a check of the finished value, rather than refused. */
+  isLenient: boolean;
+}
+
+/** Every text that its grammar allows meets the schema, though not every value that meets it can be written. */
+class Compiler {
+  private readonly compiled = new Map<string, Expression | undefined>();
+  private readonly ids = new Map<Schema, number>();
+
+  constructor(
+    private readonly root: Schema,
+    private readonly use: SchemaUse,
+    private readonly rules: Map<string, Expression>,
+  ) {}
+
+  compile(schemas: Schema[], path: string, depth: number): Expression | undefined {
+    if (depth > LIMITS.schemaNesting) throw this.invalid(`nests more than ${LIMITS.schemaNesting} deep`);
+    const parts = this.flatten(schemas, path);
+    if (!parts) return undefined;
+    const key = parts.map(({ schema }) => this.ids.get(schema)).join();
+    if (this.compiled.has(key)) return this.compiled.get(key);
+    // Named first, so that a schema may refer to itself.
+    const reference = this.define(anyOf());
+    this.compiled.set(key, reference);
+    const expression = this.build(
+      parts.map(({ keywords }) => keywords),
+      parts.map(({ schema }) => schema),
+      path,
+      depth,
+    );
+    if (expression) this.rules.set(reference.rule, expression);
+    else this.compiled.set(key, undefined);
+    return expression && reference;
+  }
+
+  private build(parts: Keywords[], schemas: Schema[], path: string, depth: number): Expression | undefined {
+    const listed = this.listed(parts, schemas);
+    if (listed) return present(listed);
+    const scope: Scope = {
+      compile: (inner, key) => this.compile(inner, `${path}/${key}`, depth + 1),
+      choices: (inner) => {
+        const flat = this.flatten(inner, path) ?? [];
+        return this.listed(
+          flat.map(({ keywords }) => keywords),
+          inner,
+        );
+      },
+      define: (expression) => this.define(expression),
+      cannot: (keyword, why) => this.cannot(keyword, path, why),
+    };
+    for (const keyword of ["anyOf", "oneOf"] as const) {
+      const at = parts.findIndex((part) => part[keyword]);
+      const { [keyword]: options, ...rest } = parts[at] ?? {};
+      if (!options) continue;
+      const others = [...parts.with(at, rest)].map((part) => ({ ...part, $ref: undefined, allOf: undefined }));
+      const overlap = (a: Schema, index: number): boolean =>
+        options.slice(0, index).some((b) => !this.areDisjoint([...others, a], [b], path, 0));
+      if (keyword === "oneOf" && options.some(overlap)) scope.cannot(keyword, "its options overlap; use anyOf");
+      return present(options.map((option, index) => scope.compile([...others, option], `${keyword}/${index}`)));
+    }
+    const types = typesOf(parts);
+    return types ? present(types.map((type) => BUILDERS[type](parts, scope))) : VALUE;
+  }
+
+  /** Those of an enum or a const that the rest of the schema allows too. */
+  private listed(parts: Keywords[], schemas: Schema[]): string[] | undefined {
+    const values = parts.map(listedIn).find(Boolean);
+    if (!values) return undefined;
+    const definitions = Object.entries(this.root).filter(([key]) => DEFINITIONS.includes(key));
+    const violation = checkerFor({ ...Object.fromEntries(definitions), allOf: schemas });
+    return [...new Set(values.filter((value) => !violation(value)).map((value) => JSON.stringify(value)))];
+  }
+
+  /** Whether nothing that is written for `a` can meet `b`: by their types, their values, or a property's. */
+  private areDisjoint(a: Schema[], b: Schema[], path: string, depth: number): boolean {
+    const [first, second] = [a, b].map((schemas) => this.flatten(schemas, path)?.map(({ keywords }) => keywords));
+    if (!first || !second) return true;
+    if (this.listed(first, [...a, ...b])?.length === 0 || this.listed(second, [...a, ...b])?.length === 0) return true;
+    if (typesOf([...first, ...second])?.length === 0) return true;
+    if (depth > 0 || typesOf(first)?.join() !== "object") return false;
+    const named = (parts: Keywords[], name: string): Schema[] =>
+      valuesOf(parts, "properties").flatMap((properties) =>
+        Object.hasOwn(properties, name) ? [properties[name] as Schema] : [],
+      );
+    const requiredIn = (parts: Keywords[]): string[] => valuesOf(parts, "required").flat();
+    const lacks = (parts: Keywords[], name: string): boolean =>
+      valuesOf(parts, "properties").some((each) => Object.keys(each).length > 0) &&
+      named(parts, name).length === 0 &&
+      !requiredIn(parts).includes(name);
+    return (
+      (requiredIn(second).some((name) => lacks(first, name)) &&
+        requiredIn(first).some((name) => lacks(second, name))) ||
+      requiredIn(first).some(
+        (name) =>
+          requiredIn(second).includes(name) && this.areDisjoint(named(first, name), named(second, name), path, 1),
+      )
+    );
+  }
+
+  /** With what `$ref` and `allOf` bring in, and without those that say nothing more. Undefined if one is `false`. */
+  private flatten(schemas: Schema[], path: string): { schema: Schema; keywords: Keywords }[] | undefined {
+    const [all, parts] = [new Set(schemas), [] as { schema: Schema; keywords: Keywords }[]];
+    for (const schema of all) {
+      if (schema === false) return undefined;
+      if (schema === true) continue;
+      const given = Object.entries(schema).filter(
+        ([key, value]) => value !== undefined && (value !== null || key === "const"),
+      );
+      const { $ref, allOf = [], ...keywords } = this.read(Object.fromEntries(given), path);
+      for (const keyword of UNENFORCEABLE) if (keyword in schema) this.cannot(keyword, path);
+      for (const inner of $ref === undefined ? allOf : [...allOf, this.resolve($ref, path)]) all.add(inner);
+      if (!this.ids.has(schema)) this.ids.set(schema, this.ids.size);
+      if (Object.keys(keywords).length > 0) parts.push({ schema, keywords });
+    }
+    return parts;
+  }
+
+  /** Tools come from many hands, so a keyword of the wrong type does not fail a request for them. */
+  private read(schema: Record<string, unknown>, path: string): Keywords {
+    const issues = this.use.isLenient ? (keywordsSchema.safeParse(schema).error?.issues ?? []) : [];
+    const kept = Object.entries(schema).filter(([key]) => !issues.some((issue) => issue.path[0] === key));
+    return validate(keywordsSchema, Object.fromEntries(kept), `schema of ${this.use.what}, at ${path.slice(-200)}`);
+  }
+
+  private resolve(reference: string, path: string): Schema {
+    const steps = /^#(\/|$)/.test(reference) ? reference.split("/").slice(1) : undefined;
+    const target = steps?.reduce<unknown>((node, step) => {
+      const key = unescape(step).replaceAll("~1", "/").replaceAll("~0", "~");
+      return typeof node === "object" && node && Object.hasOwn(node, key)
+        ? (node as Record<string, unknown>)[key]
+        : undefined;
+    }, this.root);
+    if (isRecord(target) || typeof target === "boolean") return target;
+    this.cannot("$ref", path, `${reference.slice(0, 100)} is not in this schema`);
+    return true;
+  }
+
+  private define(expression: Expression): { rule: string } {
+    if (this.rules.size > LIMITS.schemaRules) throw this.invalid(`has more than ${LIMITS.schemaRules} parts`);
+    const rule = `#${this.rules.size}`;
+    this.rules.set(rule, expression);
+    return { rule };
+  }
+
+  private cannot(keyword: string, path: string, why?: string): void {
+    if (!this.use.isLenient) {
+      throw this.invalid(`has "${keyword}" at ${path.slice(-200)}, which cannot be enforced${why ? `: ${why}` : ""}`);
+    }
+  }
+
+  invalid(problem: string): PaddockError {
+    return new PaddockError("invalid_request", `The schema of ${this.use.what} ${problem}. Simplify it.`);
+  }
+}
+
+/** One expression for each schema, and the rules that they share. */
+export function compileSchemas(uses: (SchemaUse & { schema: Schema })[]): { roots: Expression[]; rules: Rules } {
+  const rules = new Map(Object.entries(JSON_RULES));
+  let compiler: Compiler | undefined;
+  const compileAll = (): Expression[] =>
+    uses.map(({ schema, ...use }) => {
+      compiler = new Compiler(schema, use, rules);
+      const root = compiler.compile([schema], "#", 0);
+      if (root) return root;
+      throw compiler.invalid("allows no value");
+    });
+  try {
+    return { roots: inTime(compileAll, LIMITS.schemaCompileMs), rules: Object.fromEntries(rules) };
+  } catch (error) {
+    if (error instanceof PaddockError || !compiler) throw error;
+    throw compiler.invalid(
+      isTimeout(error)
+        ? `takes more than ${LIMITS.schemaCompileMs} ms to read`
+        : `cannot be read (${rootCause(error).slice(0, 200)})`,
+    );
+  }
+}

@@ -1,0 +1,36 @@
+// What the programs of a cluster's pods are given, and what they report.
+import type { S3Place } from "../blobs/s3.js";
+import type { Failure } from "../errors/errors.js";
+import type { JobReport, Jobs, JobStart } from "./job.js";
+import type { WorkerStart } from "./worker.js";
+
+export const POD_VARIABLES = {
+  /** A `JobPodSpec` or a `WorkerPodSpec`, as JSON. */
+  spec: "PADDOCK_SPEC",
+  token: "PADDOCK_WORKER_TOKEN",
+  folder: "PADDOCK_FOLDER",
+  /** Kubernetes keeps what is written to this file in the pod's status. */
+  outcome: "PADDOCK_TERMINATION_LOG",
+};
+
+export const WORKER_PORT = 8080;
+
+export type JobPodSpec = Extract<JobStart, { kind: "build" | "train" }> & {
+  /** The artifact's key, or the training's id. */
+  id: string;
+  s3: S3Place;
+};
+
+export interface WorkerPodSpec {
+  /** The InferenceService's, which is also the model's in KServe's routes. */
+  name: string;
+  artifact: string;
+  sha256: string | null;
+  s3: S3Place;
+  start: Omit<WorkerStart, "token" | "modelPath">;
+}
+
+/** A line of a job's output. They are numbered, since the server reads the log's end again and again. */
+export type PodReport = JobReport & { number: number };
+
+export type PodOutcome = { result: Jobs["build" | "train"]["result"] } | { failure: Failure };

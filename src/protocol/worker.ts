@@ -1,0 +1,232 @@
+import type { Failure } from "../errors/errors.js";
+import type { Conversation, Prompt } from "../prompt/conversation.js";
+import type { Formatter } from "../prompt/formatter.js";
+import type { GoFormatter } from "../prompt/go/layout.js";
+import type { ReplyShape, ReplySyntax } from "../prompt/grammar/shape.js";
+import type { Budget, Truncation } from "../prompt/truncation.js";
+import type {
+  AudioEvent,
+  DrawRequest,
+  ImageEvent,
+  SpeakRequest,
+  StatusEvent,
+  TranscribeRequest,
+  TranscriptEvent,
+} from "./backends.js";
+import type { FixedTuning, Placement, Tuning } from "./devices.js";
+import type { Priority } from "./turns.js";
+
+/** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
+export const PROTOCOL_VERSION = "v1";
+
+export interface LoadOptions {
+  /** The most tokens of one prompt and its reply. */
+  contextTokens: number;
+  /** KV cells that running requests share; at least `contextTokens`. */
+  poolTokens: number;
+  /** One for each running request, and one for each of its candidates. */
+  sequences: number;
+  /** Memory for the parked state of idle conversations. */
+  cacheBytes: number;
+  /** What the pool takes. */
+  poolBytes: number;
+  /** LoRA adapters as GGUF, applied while the model runs. */
+  adapters?: { path: string; scale: number }[];
+}
+
+/** The first line on a worker's stdin. The worker exits when that pipe closes. */
+export interface WorkerStart extends LoadOptions {
+  modelPath: string;
+  token: string;
+  /** Trade exactness for speed at a truncation step. */
+  shiftCache: boolean;
+  /** The choices from an earlier load, or else what they must be measured with. */
+  tuning: Tuning | { threadCounts: number[]; fixed: FixedTuning };
+}
+
+export interface Loaded {
+  placement: Placement;
+  tuning: Tuning;
+}
+
+export type Failed = { type: "failed"; failure: Failure };
+export type WorkerStarted = { type: "ready"; port: number; loaded?: Loaded } | Failed;
+
+export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: Formatter | GoFormatter };
+
+/** Special tokens count in all of `text`, unless it is also given as `segments`. */
+export type TextInput = { kind: "text"; text: string; segments?: Prompt };
+export type PromptInput = ChatInput | TextInput | { kind: "tokens"; tokens: number[] };
+
+/** The steps that narrow the choice of a token, in their default order, by llama.cpp's names. */
+export const SAMPLER_STEPS = ["temperature", "top_k", "top_p", "min_p", "typ_p", "xtc"] as const;
+export type SamplerStep = (typeof SAMPLER_STEPS)[number];
+
+export interface Dry {
+  multiplier: number;
+  base: number;
+  allowedLength: number;
+  /** The newest tokens that are searched; absent for all. */
+  window?: number;
+  breakers: string[];
+}
+
+/** What is optional is off when it is absent. */
+export interface Sampling {
+  temperature: number;
+  /** 0 is off. */
+  topK: number;
+  topP: number;
+  minP: number;
+  presencePenalty: number;
+  frequencyPenalty: number;
+  repetitionPenalty: number;
+  /** The newest tokens that the repetition penalty counts; absent for all. */
+  repetitionWindow?: number;
+  typicalP?: number;
+  dry?: Dry;
+  xtc?: { probability: number; threshold: number };
+  dynamicTemperature?: { range: number; exponent: number };
+  /** It takes the place of every step but the temperature. */
+  mirostat?: { version: number; tau: number; eta: number };
+  /** Steps that it leaves out are off. */
+  order?: SamplerStep[];
+  /** For a token, or for each token of a text. Null bans it. */
+  bias?: [token: number | string, bias: number | null][];
+  bannedStrings?: string[];
+  /** Absent for fresh randomness. */
+  seed?: number;
+}
+
+export interface GenerateRequest {
+  input: PromptInput;
+  /** Without it, a prompt that does not fit is refused. */
+  inputBudget?: Budget;
+  /** Without it, a reply may fill the context. */
+  maxOutputTokens?: number;
+  /** A limit that does not fit is lowered to what does, rather than refused. */
+  mayShortenReply?: boolean;
+  candidates: number;
+  sampling: Sampling;
+  stop: string[];
+  shape?: ReplyShape;
+  ignoreEos?: boolean;
+  /** Report each token's log-probability, and this many of the likeliest alternatives. */
+  logprobs?: number;
+  /** Report them for the prompt too. */
+  promptLogprobs?: boolean;
+  /** A candidate that reaches this length short of its limit ends there, and reports its tokens for `resume`. */
+  pauseAt?: number;
+  /** In place of new candidates: those of an earlier request with the same seed. Their text is sent again. */
+  resume?: { candidate: number; tokens: number[] }[];
+  priority: Priority;
+}
+
+export interface TokenLogprob {
+  token: string;
+  bytes: number[];
+  logprob: number;
+}
+
+export interface TokenReport extends Omit<TokenLogprob, "logprob"> {
+  /** Null for a prompt's first token. */
+  logprob: number | null;
+  top: TokenLogprob[];
+}
+
+export type FinishReason = "stop" | "length";
+
+export interface Accepted {
+  type: "accepted";
+  prompt: string;
+  promptTokens: number;
+  truncation?: Truncation;
+  /** How to read a chat's reply. */
+  syntax?: ReplySyntax;
+}
+
+export interface WorkStats {
+  /** Prompt tokens that came from the prefix cache. */
+  cachedTokens: number;
+  queueMs: number;
+  prefillMs: number;
+  decodeMs: number;
+}
+
+/** `promptTokens` replaces the estimate that a bridge accepted with. */
+export type Done = { type: "done"; stats: WorkStats; promptTokens?: number };
+
+export type GenerationEvent =
+  | { type: "prompt_logprobs"; tokens: TokenReport[] }
+  | { type: "text"; candidate: number; text: string; tokens: TokenReport[] }
+  | {
+      type: "finished";
+      candidate: number;
+      reason: FinishReason;
+      tokenCount: number;
+      meanLogprob?: number;
+      tokenIds?: number[];
+      /** The stop word that ended it. */
+      stopWord?: string;
+    };
+
+export interface ScoreRequest {
+  context: Exclude<PromptInput, { kind: "tokens" }>;
+  replies: string[];
+  window: Budget;
+  /** The longest reply that was allowed. Cutting the context for it, not for these replies, keeps the cut stable. */
+  maxReplyTokens?: number;
+  priority: Priority;
+}
+
+export type ScoringEvent = { type: "scores"; scores: number[] };
+
+export interface EmbedRequest {
+  /** Each is a text, its tokens, or the two texts that a cross-encoder reads together. */
+  texts: (string | number[] | { pair: [string, string] })[];
+  /** Otherwise a text that is longer than the context loses its end. */
+  refusesLong?: boolean;
+  priority: Priority;
+}
+
+/** An embedder's vectors, or a classifier's logits. */
+export type VectorsEvent = { type: "vectors"; vectors: number[][] };
+
+export interface TokenizeRequest {
+  input: PromptInput;
+  /** Whether a text gets the tokenizer's leading token, as a prompt does. */
+  isPrompt?: boolean;
+  priority: Priority;
+}
+
+export type TokensEvent = {
+  type: "tokens";
+  tokens: number[];
+  text: string;
+  chatTemplate?: string;
+  bos: string;
+  eos: string;
+};
+
+/** The body of `prepare`: a request that was just answered, and the reply that was sent. It is a hint, with no events. */
+export interface PrepareRequest {
+  input: ChatInput;
+  /** The input budget, or a reward model's window. */
+  budget?: Budget;
+  maxReplyTokens?: number;
+  reply: string;
+}
+
+/** A stream is `accepted` if there is a prompt, the operation's own events, then `done`. `failed` ends it at any point. */
+export interface Operations {
+  generate: { request: GenerateRequest; event: Accepted | GenerationEvent | Done };
+  score: { request: ScoreRequest; event: Accepted | ScoringEvent | Done };
+  embed: { request: EmbedRequest; event: Accepted | VectorsEvent | Done };
+  tokenize: { request: TokenizeRequest; event: Accepted | TokensEvent | Done };
+  transcribe: { request: TranscribeRequest; event: TranscriptEvent | Done };
+  speak: { request: SpeakRequest; event: AudioEvent | Done };
+  draw: { request: DrawRequest; event: ImageEvent | Done };
+  /** These two are a gRPC back end's. */
+  rerank: { request: { query: string; documents: string[] }; event: Accepted | ScoringEvent | Done };
+  status: { request: object; event: StatusEvent | Done };
+}

@@ -1,0 +1,27 @@
+import { PaddockError } from "../../errors/errors.js";
+
+/** Each may do all that those before it may. A guest holds an invite. */
+export const ROLES = ["anonymous", "guest", "user", "developer", "admin"] as const;
+export type Role = (typeof ROLES)[number];
+
+export interface Caller {
+  /** Owns submissions and casts votes. Keys with one name are one account. */
+  name: string;
+  role: Role;
+  /** The most submissions that may be pending or deployed. */
+  quota?: number;
+  /** A guest's battles are drawn from these alone. */
+  models?: string[];
+}
+
+export const ANONYMOUS: Caller = { name: "", role: "anonymous" };
+/** The server itself, and every caller while there are no keys. */
+export const ADMIN: Caller = { name: "admin", role: "admin" };
+
+export const hasRole = (caller: Caller, role: Role): boolean => ROLES.indexOf(caller.role) >= ROLES.indexOf(role);
+export const mayManage = (caller: Caller, owner: string): boolean => caller.role === "admin" || caller.name === owner;
+
+export function requireOwner(caller: Caller, owner: string, what: string): void {
+  if (mayManage(caller, owner)) return;
+  throw new PaddockError("forbidden", `${what} belongs to ${owner}. Ask them or an admin.`);
+}

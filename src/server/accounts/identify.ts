@@ -1,0 +1,81 @@
+import type { Context, HonoRequest, MiddlewareHandler } from "hono";
+import { parse } from "hono/utils/cookie";
+import { PaddockError } from "../../errors/errors.js";
+import { ADMIN, ANONYMOUS, type Caller, hasRole, type Role } from "./caller.js";
+import { INVITE_PREFIX } from "./invites.js";
+import { hashOf } from "./secrets.js";
+import { isFromOtherPage, requireSameMachine } from "../http/access.js";
+import type { Services } from "../dialects/services.js";
+
+declare module "hono" {
+  interface ContextVariableMap {
+    caller: Caller;
+  }
+}
+
+/** Chaiverse's old client uses a header of its own, and its new one sends "Bearer None" when it has no key. */
+export function secretIn(request: HonoRequest): string | undefined {
+  const bearer = /^Bearer +(.*)$/i.exec(request.header("authorization") ?? "")?.[1];
+  // A browser sends its cookies for any page that asks it to.
+  const cookie = isFromOtherPage(request) ? undefined : parse(request.header("cookie") ?? "", "token").token;
+  const given = [bearer, ...["developer_key", "x-api-key", "xi-api-key"].map((name) => request.header(name)), cookie];
+  return given.map((secret) => secret?.trim()).find((secret) => secret && secret !== "None");
+}
+
+export interface IdentifyOptions {
+  /** Listening beyond loopback, where callers use any host name. */
+  isPublic: boolean;
+  /** An admin key that lasts as long as this process, for the command that runs it. */
+  ownKey: string;
+  /** Admin keys from the environment, as LocalAI takes them. */
+  apiKeys?: string[];
+  /** The web pages that may call it, or "*". */
+  corsOrigins?: string[];
+}
+
+export const allowsOrigin = ({ corsOrigins = [] }: IdentifyOptions, origin: string | undefined): boolean =>
+  origin !== undefined && (corsOrigins.includes("*") || corsOrigins.includes(origin));
+
+export function identify({ keys, invites }: Services, options: IdentifyOptions): MiddlewareHandler {
+  const { isPublic, ownKey, apiKeys = [] } = options;
+  async function authenticate(request: HonoRequest): Promise<Caller> {
+    const secret = secretIn(request);
+    if (secret?.startsWith(INVITE_PREFIX)) return invites.callerWith(secret);
+    if (apiKeys.length === 0 && !(await keys.exist())) {
+      // Another page gets to chat, and never to install or to delete.
+      if (isFromOtherPage(request) && allowsOrigin(options, request.header("origin"))) {
+        return { name: "web", role: "user" };
+      }
+      requireSameMachine(request, !isPublic);
+      return ADMIN;
+    }
+    if (secret === undefined) return ANONYMOUS;
+    return [ownKey, ...apiKeys].map(hashOf).includes(hashOf(secret)) ? ADMIN : keys.callerWith(secret);
+  }
+  return async (context, next) => {
+    context.set("caller", await authenticate(context.req));
+    await next();
+  };
+}
+
+export const callerOf = (context: Context): Caller => context.get("caller");
+
+/** Every route names the least role that may call it. */
+export function allow(role: Role): MiddlewareHandler & { role: Role } {
+  const guard: MiddlewareHandler = async (context, next) => {
+    const caller = callerOf(context);
+    if (hasRole(caller, role)) return next();
+    if (caller.role === "anonymous") {
+      throw new PaddockError(
+        "invalid_api_key",
+        `This server needs a key. Send it as "Authorization: Bearer KEY", or set PADDOCK_KEY for the paddock command.`,
+      );
+    }
+    const held = caller.role === "guest" ? "an invite, which only lets you vote" : `a ${caller.role}'s key`;
+    throw new PaddockError(
+      "forbidden",
+      `This takes the ${role} role, and you have ${held}. Ask an admin for another key.`,
+    );
+  };
+  return Object.assign(guard, { role });
+}

@@ -1,0 +1,82 @@
+import type { Selectable } from "kysely";
+import { PaddockError } from "../../errors/errors.js";
+import { timestamp } from "../../input/time.js";
+import type { Database, Tables } from "../db/schema.js";
+import type { Caller } from "./caller.js";
+import { hashOf, newSecret } from "./secrets.js";
+
+export const INVITE_PREFIX = "invite_";
+export const GUEST_PREFIX = "guest-";
+
+export interface InviteInfo {
+  /** Also the name that its votes are cast under. */
+  id: string;
+  state: "valid" | "expired" | "revoked";
+  models: string[] | null;
+  created_at: string;
+  expires_at: string;
+}
+
+function inviteInfo(row: Selectable<Tables["invites"]>): InviteInfo {
+  return {
+    id: row.id,
+    state: row.revoked_at !== null ? "revoked" : row.expires_at <= Date.now() ? "expired" : "valid",
+    models: row.models === null ? null : (JSON.parse(row.models) as string[]),
+    created_at: timestamp(row.created_at),
+    expires_at: timestamp(row.expires_at),
+  };
+}
+
+/** One invite is one voter, on however many devices. */
+export class Invites {
+  constructor(private readonly db: Database) {}
+
+  /** The only time that the token itself is known. */
+  async create(lifetimeMs: number, models?: string[]): Promise<InviteInfo & { token: string }> {
+    const { id, secret, hash } = newSecret(INVITE_PREFIX);
+    const now = Date.now();
+    const row = await this.db
+      .insertInto("invites")
+      .values({
+        id: GUEST_PREFIX + id,
+        hash,
+        models: models && JSON.stringify(models),
+        created_at: now,
+        expires_at: now + lifetimeMs,
+      })
+      .returningAll()
+      .executeTakeFirstOrThrow();
+    return { ...inviteInfo(row), token: secret };
+  }
+
+  async list(): Promise<InviteInfo[]> {
+    return (await this.db.selectFrom("invites").selectAll().orderBy("created_at").execute()).map(inviteInfo);
+  }
+
+  async revoke(id: string): Promise<InviteInfo> {
+    const row = await this.db
+      .updateTable("invites")
+      .set({ revoked_at: Date.now() })
+      .where("id", "=", id)
+      .returningAll()
+      .executeTakeFirst();
+    if (!row) throw new PaddockError("not_found", `No invite has that id. "paddock invites list" shows the ids.`);
+    return inviteInfo(row);
+  }
+
+  async requireValid(token: string): Promise<InviteInfo> {
+    const row = await this.db.selectFrom("invites").selectAll().where("hash", "=", hashOf(token)).executeTakeFirst();
+    if (!row) {
+      throw new PaddockError("invalid_api_key", "This invite is not known here. Check that you have the whole link.");
+    }
+    const invite = inviteInfo(row);
+    if (invite.state === "valid") return invite;
+    const fate = invite.state === "revoked" ? "has been revoked" : `expired at ${invite.expires_at}`;
+    throw new PaddockError("invalid_api_key", `This invite ${fate}. Ask the person who sent it for a new link.`);
+  }
+
+  async callerWith(token: string): Promise<Caller> {
+    const { id, models } = await this.requireValid(token);
+    return { name: id, role: "guest", models: models ?? undefined };
+  }
+}

@@ -1,0 +1,126 @@
+import type { Selectable } from "kysely";
+import { z } from "zod";
+import { PaddockError } from "../../errors/errors.js";
+import { timestamp } from "../../input/time.js";
+import { integerIn, validate } from "../../input/validation.js";
+import type { Database, KeyRole, Tables } from "../db/schema.js";
+import { ADMIN, type Caller } from "./caller.js";
+import { GUEST_PREFIX } from "./invites.js";
+import { hashOf, newSecret } from "./secrets.js";
+
+/** The form of Chaiverse's keys. */
+const KEY_PREFIX = "CR_";
+/** Two models with four settings each. */
+const DEFAULT_QUOTA = 8;
+
+const NAME_RULE = "must be 1 to 64 letters, digits or . _ @ -, and begin with a letter or digit";
+export const newKeySchema = z.strictObject({
+  name: z
+    .string(NAME_RULE)
+    .trim()
+    .toLowerCase()
+    .normalize()
+    .regex(/^[\p{L}\p{N}][\p{L}\p{N}._@-]{0,63}$/u, NAME_RULE),
+  role: z
+    .string()
+    .trim()
+    .toLowerCase()
+    .pipe(z.enum(["admin", "developer", "user"])),
+  quota: integerIn(0, 100_000).nullish(),
+});
+
+export interface KeyInfo {
+  id: string;
+  name: string;
+  role: KeyRole;
+  quota: number | null;
+  created_at: string;
+  revoked_at: string | null;
+}
+
+function keyInfo({ id, name, role, quota, created_at, revoked_at }: Selectable<Tables["keys"]>): KeyInfo {
+  return {
+    id,
+    name,
+    role,
+    quota,
+    created_at: timestamp(created_at),
+    revoked_at: revoked_at === null ? null : timestamp(revoked_at),
+  };
+}
+
+export class Keys {
+  private haveExisted = false;
+
+  constructor(private readonly db: Database) {}
+
+  /** Once true it stays so, since the last admin key cannot be revoked. */
+  async exist(): Promise<boolean> {
+    this.haveExisted ||= (await this.db.selectFrom("keys").select("id").limit(1).executeTakeFirst()) !== undefined;
+    return this.haveExisted;
+  }
+
+  /** The only time that the key itself is known. */
+  async create(request: unknown): Promise<KeyInfo & { key: string }> {
+    const { name, role, quota } = validate(newKeySchema, request, "key");
+    const refuse = (message: string): PaddockError => new PaddockError("invalid_request", message);
+    if (name.startsWith(GUEST_PREFIX) || (name === ADMIN.name && role !== "admin")) {
+      throw refuse(`The name ${name} is kept for ${name === ADMIN.name ? "admins" : "invites"}. Choose another.`);
+    }
+    if (quota != null && role !== "developer") throw refuse("Only a developer has a quota. Leave it out.");
+    if (role !== "admin" && !(await this.exist())) {
+      throw refuse(
+        `The first key locks the server, so it must be an admin's. Run "paddock keys create NAME --role admin" first.`,
+      );
+    }
+    const { id, secret, hash } = newSecret(KEY_PREFIX);
+    const row = await this.db
+      .insertInto("keys")
+      .values({
+        id,
+        hash,
+        name,
+        role,
+        quota: role === "developer" ? (quota ?? DEFAULT_QUOTA) : null,
+        created_at: Date.now(),
+      })
+      .returningAll()
+      .executeTakeFirstOrThrow();
+    return { ...keyInfo(row), key: secret };
+  }
+
+  async list(): Promise<KeyInfo[]> {
+    return (await this.db.selectFrom("keys").selectAll().orderBy("created_at").execute()).map(keyInfo);
+  }
+
+  revoke(id: string): Promise<KeyInfo> {
+    return this.db.transaction().execute(async (db) => {
+      const row = await db
+        .updateTable("keys")
+        .set((eb) => ({ revoked_at: eb.fn.coalesce("revoked_at", eb.val(Date.now())) }))
+        .where("id", "=", id)
+        .returningAll()
+        .executeTakeFirst();
+      if (!row) throw new PaddockError("not_found", `No key has that id. "paddock keys list" shows the ids.`);
+      const admins = db.selectFrom("keys").select("id").where("role", "=", "admin").where("revoked_at", "is", null);
+      if (!(await admins.executeTakeFirst())) {
+        throw new PaddockError("conflict", `${id} is the last admin key. Create another before you revoke it.`);
+      }
+      return keyInfo(row);
+    });
+  }
+
+  async callerWith(secret: string): Promise<Caller> {
+    const row = await this.db.selectFrom("keys").selectAll().where("hash", "=", hashOf(secret)).executeTakeFirst();
+    if (!row) {
+      throw new PaddockError(
+        "invalid_api_key",
+        "This server does not know that key. Copy it again, or ask an admin for one.",
+      );
+    }
+    if (row.revoked_at !== null) {
+      throw new PaddockError("invalid_api_key", "That key has been revoked. Ask an admin for a new one.");
+    }
+    return { name: row.name, role: row.role, quota: row.quota ?? undefined };
+  }
+}

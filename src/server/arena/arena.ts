@@ -1,0 +1,67 @@
+import { modelsBehindEndpoints } from "../models/endpoints.js";
+import { Battles } from "./battles/battles.js";
+import { Preparation } from "./battles/preparation.js";
+import type { BattleView } from "./battles/record.js";
+import { Referee, type RefereeServices } from "./battles/referee.js";
+import { Scenes } from "./battles/scenes.js";
+import { ballotBox } from "./battles/votes.js";
+import { Characters } from "./characters/characters.js";
+import { Chats } from "./characters/chats.js";
+import { EngagementMeter } from "./feedback/engagement.js";
+import { Leaderboard } from "./leaderboard.js";
+import { ruleOnPool, type Ruling } from "./retirement.js";
+import { readSettings } from "./settings.js";
+import { Standings } from "./standings.js";
+import { readTrials } from "./trials.js";
+import type { Caller } from "../accounts/caller.js";
+import type { Winner } from "../db/arena-schema.js";
+import type { Pool } from "./pool.js";
+
+export interface Arena {
+  pool: Pool;
+  characters: Characters;
+  chats: Chats;
+  battles: Battles;
+  preparation: Preparation;
+  leaderboard: Leaderboard;
+  engagement: EngagementMeter;
+  standings: Standings;
+  vote(battle: string, winner: Winner, voter: Caller): Promise<BattleView>;
+  /** Says who should be retired. It changes nothing. */
+  rulings(): Promise<Ruling[]>;
+}
+
+/** The arena is given its pool and a way to get replies, so that a simulation can run all of it. */
+export function createArena(given: Omit<RefereeServices, "standings">): Arena {
+  const { db, pool, random } = given;
+  const standings = new Standings(db);
+  const engagement = new EngagementMeter(db);
+  const characters = new Characters(db);
+  const chats = new Chats(db, characters);
+  const parts = {
+    db,
+    pool,
+    characters,
+    scenes: new Scenes({ characters, chats, random }),
+    referee: new Referee({ ...given, standings }),
+  };
+  return {
+    pool,
+    characters,
+    chats,
+    engagement,
+    standings,
+    battles: new Battles(parts),
+    preparation: new Preparation(parts),
+    leaderboard: new Leaderboard({ db, pool, standings, engagement }),
+    vote: ballotBox(db, pool),
+    rulings: async () =>
+      ruleOnPool({
+        deployed: (await pool({ statuses: ["deployed"] })).flatMap(({ id, barred }) => (barred ? [] : [id])),
+        trials: await readTrials(db),
+        ratings: (await standings.current()).ratings,
+        settings: await readSettings(db),
+        endpoints: await modelsBehindEndpoints(db, { orWouldServe: true }),
+      }),
+  };
+}

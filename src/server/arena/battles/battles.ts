@@ -1,0 +1,161 @@
+import { type Failure, PaddockError } from "../../../errors/errors.js";
+import { LIMITS } from "../../../input/limits.js";
+import { DAY_MS } from "../../../input/time.js";
+import { type Caller, hasRole } from "../../accounts/caller.js";
+import type { Database } from "../../db/schema.js";
+import type { Pool } from "../pool.js";
+import { readSettings } from "../settings.js";
+import type { Pair } from "./pairing.js";
+import {
+  type BattleRow,
+  type BattleView,
+  repliesOf,
+  requireBattle,
+  type Scene,
+  sceneOf,
+  type Side,
+  viewOf,
+  voteOn,
+} from "./record.js";
+import type { Referee } from "./referee.js";
+import type { Opening, Scenes } from "./scenes.js";
+
+export interface BattleServices {
+  db: Database;
+  pool: Pool;
+  referee: Referee;
+  scenes: Scenes;
+}
+
+/** Hands battles to voters. Each is stored before it is returned. */
+export class Battles {
+  private readonly waiting = new Map<string, number>();
+
+  constructor(private readonly services: BattleServices) {}
+
+  async get(id: string, voter: Caller): Promise<BattleView> {
+    const { db, pool } = this.services;
+    const row = await requireBattle(db, id, voter);
+    return viewOf(row, await voteOn(db, id), await pool({ ids: [row.model_a, row.model_b] }));
+  }
+
+  start(opening: Opening, voter: Caller, signal: AbortSignal): Promise<BattleView> {
+    return this.admitted(voter, async () =>
+      this.live(await this.services.scenes.opened(opening, voter), voter, 0, signal),
+    );
+  }
+
+  /** Carries on from the reply that won or, after a tie, from `side`. The next pair is drawn afresh. */
+  async carryOn(
+    id: string,
+    { message, side }: { message: string; side?: Side | null },
+    voter: Caller,
+    signal: AbortSignal,
+  ): Promise<BattleView> {
+    const { db, scenes } = this.services;
+    const before = await requireBattle(db, id, voter);
+    const winner = (await voteOn(db, id))?.winner;
+    if (!winner) throw new PaddockError("conflict", "Vote on this battle before you carry on from it.");
+    const reply = repliesOf(before)[side ?? (winner === "b" ? "b" : "a")].text;
+    return this.admitted(voter, async () =>
+      this.live(await scenes.continued(sceneOf(before), reply, message, voter), voter, 0, signal),
+    );
+  }
+
+  /** The one that the voter was dealt and has not voted on, else a prepared one, else one that is made now. */
+  async next(voter: Caller, signal: AbortSignal): Promise<BattleView> {
+    const { db, scenes } = this.services;
+    const open = await db
+      .selectFrom("battles")
+      .selectAll()
+      .where("voter", "=", voter.name)
+      .where("state", "=", "shown")
+      .where("prepared", "=", 1)
+      .executeTakeFirst();
+    if (open) return viewOf(open);
+    return this.admitted(voter, async () => {
+      const prepared = await this.claimPrepared(voter);
+      return prepared ? viewOf(prepared) : this.live(await scenes.any(voter), voter, 1, signal);
+    });
+  }
+
+  /** The draw is made again among the pairs that are ready, so that it uses the votes cast since they were prepared. */
+  private async claimPrepared(voter: Caller): Promise<BattleRow | undefined> {
+    const { db, referee } = this.services;
+    const ready = db.selectFrom("battles").where("state", "=", "ready");
+    const rows = await ready.select(["model_a", "model_b"]).distinct().execute();
+    if (rows.length === 0) return undefined;
+    const field = await referee.field(voter.models);
+    const pairs = rows
+      .map((row): Pair => [row.model_a, row.model_b])
+      .filter((pair) => pair.every((model) => field.models.includes(model)));
+    if (pairs.length === 0) return undefined;
+    const pair = field.draw(pairs);
+    const claimed = await db
+      .updateTable("battles")
+      .set({ state: "shown", voter: voter.name, created_at: Date.now(), ...field.tries(pair) })
+      .where("state", "=", "ready")
+      .where("id", "=", ready.select("id").where("model_a", "=", pair[0]).where("model_b", "=", pair[1]).limit(1))
+      .returningAll()
+      .executeTakeFirst();
+    return claimed ?? this.claimPrepared(voter);
+  }
+
+  /** After a void battle it tries once more, if a pair is left that may do better. */
+  private async live(scene: Scene, voter: Caller, prepared: 0 | 1, signal: AbortSignal): Promise<BattleView> {
+    const { db, referee } = this.services;
+    for (let attempt = 1; ; attempt++) {
+      const staged = await referee.stage(scene, voter.models, signal, "request");
+      // A full queue says nothing of the models, and uses up none of the voter's battles.
+      const failure = staged.failure ? (JSON.parse(staged.failure) as Failure) : undefined;
+      if (failure?.code === "overloaded") {
+        throw new PaddockError("overloaded", "The models are too busy for a battle. Try again shortly.");
+      }
+      const row = await db
+        .insertInto("battles")
+        .values({ ...staged, state: staged.failure ? "void" : "shown", voter: voter.name, prepared })
+        .returningAll()
+        .executeTakeFirstOrThrow();
+      if (!failure) return viewOf(row);
+      if (attempt === 1 && referee.rested((await referee.field(voter.models)).models).length >= 2) continue;
+      const cause = hasRole(voter, "user")
+        ? failure.message
+        : "A model failed to answer. Try again, or tell the person who invited you.";
+      throw new PaddockError("battle_void", `The battle is void. ${cause}`);
+    }
+  }
+
+  private async admitted(voter: Caller, make: () => Promise<BattleView>): Promise<BattleView> {
+    const { db } = this.services;
+    const count = (change: number): number => {
+      const waiting = (this.waiting.get(voter.name) ?? 0) + change;
+      if (waiting === 0) this.waiting.delete(voter.name);
+      else this.waiting.set(voter.name, waiting);
+      return waiting;
+    };
+    try {
+      if (count(1) > LIMITS.battlesAtOnce) {
+        throw new PaddockError(
+          "overloaded",
+          `You are waiting for ${LIMITS.battlesAtOnce} battles already. Let one finish.`,
+        );
+      }
+      const limit = (await readSettings(db)).battles_per_voter_and_day;
+      const { today } = await db
+        .selectFrom("battles")
+        .select((eb) => eb.fn.countAll<number>().as("today"))
+        .where("voter", "=", voter.name)
+        .where("created_at", ">", Date.now() - DAY_MS)
+        .executeTakeFirstOrThrow();
+      if (today >= limit) {
+        throw new PaddockError(
+          "quota_exceeded",
+          `You have had ${limit} battles in a day, which is the limit. Come back tomorrow.`,
+        );
+      }
+      return await make();
+    } finally {
+      count(-1);
+    }
+  }
+}

@@ -1,0 +1,170 @@
+import { randomUUID } from "node:crypto";
+import { setImmediate as yieldToRequests } from "node:timers/promises";
+import { type Failure, PaddockError } from "../../../errors/errors.js";
+import { LIMITS } from "../../../input/limits.js";
+import type { Caller } from "../../accounts/caller.js";
+import type { Lease } from "../../db/leases.js";
+import type { Database } from "../../db/schema.js";
+import type { Characters } from "../characters/characters.js";
+import type { Entrant, Pool } from "../pool.js";
+import { type BattleRow, sceneOf } from "./record.js";
+import type { Referee } from "./referee.js";
+import type { Scenes } from "./scenes.js";
+
+const MAX_ATTEMPTS = 3;
+const WAIT_MS = 500;
+
+export interface PreparationServices {
+  db: Database;
+  pool: Pool;
+  referee: Referee;
+  scenes: Scenes;
+  characters: Characters;
+}
+
+export interface Order {
+  count: number;
+  models?: string[];
+  /** With neither, every shared character is used. */
+  characters: string[];
+  chats: string[];
+}
+
+export interface PreparationStatus {
+  queued: number;
+  ready: number;
+  /** Why the newest void battle failed, if it is newer than every battle that did not. */
+  last_failure: string | null;
+}
+
+const scopeOf = ({ models }: Pick<BattleRow, "models">): string[] | undefined =>
+  models === null ? undefined : (JSON.parse(models) as string[]);
+
+/** Makes battles ahead of their voters. The queue is in the database, so a restart loses none of it. */
+export class Preparation {
+  constructor(private readonly services: PreparationServices) {}
+
+  async order({ count, models, characters, chats }: Order, caller: Caller): Promise<void> {
+    const { db, scenes } = this.services;
+    if ((await this.admitted({ ids: models, statuses: ["pending", "deployed"] })).length < 2) {
+      throw new PaddockError(
+        "conflict",
+        "A battle takes two models that are deployed or pending, and not kept out by their safety scores. Submit or redeploy another.",
+      );
+    }
+    const { queued, ready } = await this.status();
+    if (queued + ready + count > LIMITS.preparedBattles) {
+      throw new PaddockError(
+        "quota_exceeded",
+        `${queued + ready} battles await a vote, and the limit is ${LIMITS.preparedBattles}. Ask for fewer.`,
+      );
+    }
+    const everyone = async (): Promise<string[]> =>
+      (await this.services.characters.list(caller)).flatMap(({ id, shared }) => (shared ? [id] : []));
+    const sources = [
+      ...(characters.length + chats.length > 0 ? characters : await everyone()).map(
+        (id) => () => scenes.ofCharacter(id, caller),
+      ),
+      ...chats.map((id) => () => scenes.ofChat(id, caller)),
+    ];
+    // Every source is opened before anything is queued, so that one bad id refuses the whole order.
+    for (const open of sources) await open().then(() => yieldToRequests());
+    const first = Math.floor(Math.random() * sources.length);
+    const now = Date.now();
+    for (const [index, open] of sources.entries()) {
+      const place = (index + first) % sources.length;
+      const nextScene = place < count ? await open() : undefined;
+      // The due times interleave the sources.
+      for (let turn = place; nextScene && turn < count; turn += sources.length) {
+        const row = { id: randomUUID(), scene: JSON.stringify(nextScene()), models: models && JSON.stringify(models) };
+        await db
+          .insertInto("battle_queue")
+          .values({ ...row, next_run_at: now - count + turn })
+          .execute();
+        await yieldToRequests();
+      }
+    }
+  }
+
+  async status(): Promise<PreparationStatus> {
+    const { db } = this.services;
+    const total = db.fn.countAll<number>().as("total");
+    const queued = await db.selectFrom("battle_queue").select(total).executeTakeFirstOrThrow();
+    const ready = await db.selectFrom("battles").select(total).where("state", "=", "ready").executeTakeFirstOrThrow();
+    const newest = await db
+      .selectFrom("battles")
+      .select("failure")
+      .orderBy("created_at", "desc")
+      .limit(1)
+      .executeTakeFirst();
+    return {
+      queued: queued.total,
+      ready: ready.total,
+      last_failure: newest?.failure ? (JSON.parse(newest.failure) as Failure).message : null,
+    };
+  }
+
+  /** Drops the battles that no one has seen. */
+  async clear(): Promise<void> {
+    const { db } = this.services;
+    await db.deleteFrom("battle_queue").execute();
+    await db.deleteFrom("battles").where("state", "=", "ready").execute();
+  }
+
+  /** Makes the leased battle. It waits for the models that it names, so that the draw is among all of them. */
+  async run(lease: Lease): Promise<void> {
+    const { db, referee } = this.services;
+    const row = await db.selectFrom("battle_queue").selectAll().where("id", "=", lease.id).executeTakeFirst();
+    if (!row) return;
+    const scope = scopeOf(row);
+    const entrants = await this.admitted({ ids: scope, statuses: ["pending", "deployed"] });
+    const deployed = entrants.filter(({ status }) => status === "deployed").length;
+    if (entrants.length >= 2 && deployed < (scope ? entrants.length : 2)) {
+      // All that wait for the same models are put off together, in their order.
+      const delayMs = Date.now() + WAIT_MS - (row.next_run_at ?? 0);
+      await db
+        .updateTable("battle_queue")
+        .set((eb) => ({ next_run_at: eb("next_run_at", "+", delayMs) }))
+        .where("models", row.models === null ? "is" : "=", row.models)
+        .execute();
+      return;
+    }
+    const staged = deployed < 2 ? undefined : await referee.stage(sceneOf(row), scope, lease.signal, "background");
+    await lease.write(async (transaction) => {
+      if (staged) {
+        await transaction
+          .insertInto("battles")
+          .values({ ...staged, prepared: 1 })
+          .execute();
+      }
+      if (staged?.failure && row.attempts + 1 < MAX_ATTEMPTS) {
+        const retry = { attempts: row.attempts + 1, next_run_at: Date.now() + WAIT_MS };
+        await transaction.updateTable("battle_queue").set(retry).where("id", "=", row.id).execute();
+      } else await transaction.deleteFrom("battle_queue").where("id", "=", row.id).execute();
+    });
+  }
+
+  /** A ready battle whose model has left is made again with another pair. */
+  async requeueStale(): Promise<void> {
+    const { db } = this.services;
+    const deployed = (await this.admitted({ statuses: ["deployed"] })).map(({ id }) => id);
+    await db.transaction().execute(async (transaction) => {
+      const stale = await transaction
+        .deleteFrom("battles")
+        .where("state", "=", "ready")
+        .where((eb) => eb.or([eb("model_a", "not in", deployed), eb("model_b", "not in", deployed)]))
+        .returning(["id", "scene", "models"])
+        .execute();
+      for (const row of stale) {
+        await transaction
+          .insertInto("battle_queue")
+          .values({ ...row, next_run_at: Date.now() })
+          .execute();
+      }
+    });
+  }
+
+  private async admitted(filter: Parameters<Pool>[0]): Promise<Entrant[]> {
+    return (await this.services.pool(filter)).filter(({ barred }) => !barred);
+  }
+}

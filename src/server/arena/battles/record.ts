@@ -1,0 +1,97 @@
+import type { Selectable } from "kysely";
+import { PaddockError } from "../../../errors/errors.js";
+import type { Conversation, Message } from "../../../prompt/conversation.js";
+import type { Caller } from "../../accounts/caller.js";
+import type { IgnoredBecause, Winner } from "../../db/arena-schema.js";
+import type { Database, Tables } from "../../db/schema.js";
+import type { Entrant } from "../pool.js";
+
+export type BattleRow = Selectable<Tables["battles"]>;
+type Vote = Pick<Tables["votes"], "winner" | "ignored">;
+export type Side = "a" | "b";
+
+/** What both sides are asked to continue. */
+export interface Scene {
+  character?: string;
+  conversation: Conversation;
+}
+
+export interface BattleReply {
+  text: string;
+  milliseconds: number;
+  /** In a blend, who answered. */
+  member?: string;
+}
+
+export const sceneOf = (row: Pick<BattleRow, "scene">): Scene => JSON.parse(row.scene) as Scene;
+export const repliesOf = (row: Pick<BattleRow, "replies">): Record<Side, BattleReply> =>
+  JSON.parse(row.replies as string) as Record<Side, BattleReply>;
+
+/** A battle as its voter sees it. */
+export interface BattleView {
+  id: string;
+  character: string | null;
+  bot_name: string;
+  user_name: string;
+  persona: string;
+  messages: Message[];
+  replies: Record<Side, string>;
+  /** All that could tell the sides apart is in here, and so waits for the vote. */
+  result: null | {
+    winner: Winner;
+    counted: boolean;
+    ignored_because: IgnoredBecause | null;
+    sides: Record<Side, { model: string; name: string; member: string | null; milliseconds: number }>;
+  };
+}
+
+export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[] = []): BattleView {
+  const { character, conversation } = sceneOf(row);
+  const { a, b } = repliesOf(row);
+  const reveal = (
+    model: string,
+    { member, milliseconds }: BattleReply,
+  ): NonNullable<BattleView["result"]>["sides"][Side] => ({
+    model,
+    name: entrants.find(({ id }) => id === model)?.name ?? model,
+    member: member ?? null,
+    milliseconds,
+  });
+  return {
+    id: row.id,
+    character: character ?? null,
+    bot_name: conversation.botName,
+    user_name: conversation.userName,
+    persona: conversation.memory ?? "",
+    messages: conversation.messages,
+    replies: { a: a.text, b: b.text },
+    result: vote
+      ? {
+          winner: vote.winner,
+          counted: vote.ignored === null,
+          ignored_because: vote.ignored,
+          sides: { a: reveal(row.model_a, a), b: reveal(row.model_b, b) },
+        }
+      : null,
+  };
+}
+
+/** The battle, if it was shown to this voter. To anyone else, admins too, it does not exist. */
+export function shownTo(voter: Caller, row: BattleRow | undefined): BattleRow | PaddockError {
+  if (row?.voter !== voter.name) {
+    return new PaddockError("not_found", "You have no battle with that id. It may have been erased; start another.");
+  }
+  return row.state === "void"
+    ? new PaddockError("conflict", "That battle is void, because a side failed. Start another.")
+    : row;
+}
+
+export async function requireBattle(db: Database, id: string, voter: Caller): Promise<BattleRow> {
+  const found = shownTo(voter, await db.selectFrom("battles").selectAll().where("id", "=", id).executeTakeFirst());
+  if (found instanceof PaddockError) throw found;
+  return found;
+}
+
+export function voteOn(db: Database, battle: string): Promise<Vote | undefined> {
+  return db.selectFrom("votes").select(["winner", "ignored"]).where("battle_id", "=", battle).executeTakeFirst();
+}

@@ -1,0 +1,73 @@
+import { PaddockError } from "../../../errors/errors.js";
+import { type Card, cardJsonIn, parseCard } from "../../../prompt/cards/card.js";
+import { expandMacros, greetingsOf } from "../../../prompt/cards/persona.js";
+import type { Caller } from "../../accounts/caller.js";
+import type { Database } from "../../db/schema.js";
+import { BUILT_IN_CARDS } from "./built-in.js";
+import { type Listed, Uploads } from "./uploads.js";
+
+const BLURB_CHARS = 200;
+
+interface Summary {
+  name: string;
+  blurb: string;
+  greetings: number;
+  lore_entries: number;
+}
+export type CharacterInfo = Listed<Summary>;
+
+function summaryOf(card: Card): Summary {
+  const about = expandMacros(card.description || card.personality || card.scenario, card, "you").replace(/\s+/g, " ");
+  return {
+    name: card.name,
+    blurb: about.length > BLURB_CHARS ? `${[...about].slice(0, BLURB_CHARS).join("").trimEnd()}…` : about,
+    greetings: greetingsOf(card).length,
+    lore_entries: card.character_book?.entries.length ?? 0,
+  };
+}
+
+const BUILT_IN: readonly CharacterInfo[] = [...BUILT_IN_CARDS].map(([id, json]) => ({
+  id,
+  ...summaryOf(parseCard(json)),
+  owner: null,
+  shared: true,
+}));
+
+/** The built-in characters and the uploaded ones. A card is stored whole, with the keys that paddock does not know. */
+export class Characters {
+  private readonly uploads: Uploads<Summary>;
+
+  constructor(db: Database) {
+    this.uploads = new Uploads(db, "characters");
+  }
+
+  add(file: Buffer, caller: Caller): Promise<CharacterInfo> {
+    const json = cardJsonIn(file);
+    return this.uploads.add(summaryOf(parseCard(json)), json, caller);
+  }
+
+  async list(caller: Caller): Promise<CharacterInfo[]> {
+    return [...BUILT_IN, ...(await this.uploads.list(caller))];
+  }
+
+  async json(id: string, caller: Caller): Promise<string> {
+    return BUILT_IN_CARDS.get(id) ?? (await this.uploads.require(id, caller)).content;
+  }
+
+  async card(id: string, caller: Caller): Promise<Card> {
+    return parseCard(await this.json(id, caller));
+  }
+
+  async findCard(id: string, caller: Caller): Promise<Card | undefined> {
+    const json = BUILT_IN_CARDS.get(id) ?? (await this.uploads.find(id, caller))?.content;
+    return json === undefined ? undefined : parseCard(json);
+  }
+
+  remove(id: string, caller: Caller): Promise<void> {
+    if (!BUILT_IN_CARDS.has(id)) return this.uploads.remove(id, caller);
+    throw new PaddockError(
+      "conflict",
+      `${id} is built in, and cannot be removed. To leave it out, name the characters that you want.`,
+    );
+  }
+}

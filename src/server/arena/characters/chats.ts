@@ -1,0 +1,49 @@
+import { parseSavedChat } from "../../../prompt/cards/saved-chat.js";
+import type { Caller } from "../../accounts/caller.js";
+import type { Database } from "../../db/schema.js";
+import type { Scene } from "../battles/record.js";
+import type { Characters } from "./characters.js";
+import { type Listed, Uploads } from "./uploads.js";
+
+interface Summary {
+  name: string;
+  messages: number;
+  character: string | null;
+}
+export type ChatInfo = Listed<Summary>;
+
+/** Saved chats, from which battles are prepared. */
+export class Chats {
+  private readonly uploads: Uploads<Summary>;
+
+  constructor(
+    db: Database,
+    private readonly characters: Characters,
+  ) {
+    this.uploads = new Uploads(db, "chats");
+  }
+
+  /** A chat file holds no persona. That comes from `character`, or else from the caller's newest card of the same name. */
+  async add(file: Buffer, character: string | undefined, caller: Caller): Promise<ChatInfo> {
+    const conversation = parseSavedChat(file);
+    const name = conversation.botName;
+    if (character !== undefined) await this.characters.json(character, caller);
+    character ??= (await this.characters.list(caller)).findLast(
+      (each) => each.owner === caller.name && each.name.toLowerCase() === name.toLowerCase(),
+    )?.id;
+    const summary = { name, messages: conversation.messages.length, character: character ?? null };
+    return this.uploads.add(summary, JSON.stringify({ character, conversation } satisfies Scene), caller);
+  }
+
+  list(caller: Caller): Promise<ChatInfo[]> {
+    return this.uploads.list(caller);
+  }
+
+  async scene(id: string, caller: Caller): Promise<Scene> {
+    return JSON.parse((await this.uploads.require(id, caller)).content) as Scene;
+  }
+
+  remove(id: string, caller: Caller): Promise<void> {
+    return this.uploads.remove(id, caller);
+  }
+}

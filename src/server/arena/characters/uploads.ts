@@ -1,0 +1,94 @@
+import { digestOf } from "../../../blobs/digest.js";
+import { PaddockError } from "../../../errors/errors.js";
+import { type Caller, hasRole, mayManage, requireOwner } from "../../accounts/caller.js";
+import type { Database } from "../../db/schema.js";
+
+/** Large collections of cards reach a few hundred. */
+const MAX_FOR_EACH_OWNER = 1000;
+
+export type Listed<Summary> = Summary & { id: string; owner: string | null; shared: boolean };
+
+/** Files that accounts bring. A developer's or an admin's are shared with every voter; a user's are their own. */
+export class Uploads<Summary extends { name: string }> {
+  constructor(
+    private readonly db: Database,
+    private readonly table: "characters" | "chats",
+  ) {}
+
+  /** The same content from the same owner is stored once. */
+  async add(summary: Summary, content: string, caller: Caller): Promise<Listed<Summary>> {
+    const { db, table } = this;
+    const slug =
+      summary.name
+        .toLowerCase()
+        .match(/[a-z0-9]+/g)
+        ?.join("-")
+        .slice(0, 40) ?? "";
+    const id = [slug, digestOf([caller.name, content]).slice(0, 10)].filter(Boolean).join("-");
+    const others = await db
+      .selectFrom(table)
+      .select("id")
+      .where("owner", "=", caller.name)
+      .where("id", "!=", id)
+      .execute();
+    if (others.length >= MAX_FOR_EACH_OWNER) {
+      throw new PaddockError(
+        "quota_exceeded",
+        `${caller.name} has ${MAX_FOR_EACH_OWNER} ${table}, which is the limit. Remove some.`,
+      );
+    }
+    const shared = hasRole(caller, "developer");
+    await db
+      .insertInto(table)
+      .values({
+        id,
+        owner: caller.name,
+        summary: JSON.stringify(summary),
+        content,
+        shared: shared ? 1 : 0,
+        created_at: Date.now(),
+      })
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+    return { id, ...summary, owner: caller.name, shared };
+  }
+
+  async list(caller: Caller): Promise<Listed<Summary>[]> {
+    const rows = await this.db
+      .selectFrom(this.table)
+      .select(["id", "owner", "summary", "shared"])
+      .orderBy("created_at")
+      .execute();
+    return rows
+      .filter(({ owner, shared }) => shared || mayManage(caller, owner))
+      .map(({ id, owner, summary, shared }) => ({
+        id,
+        ...(JSON.parse(summary) as Summary),
+        owner,
+        shared: shared === 1,
+      }));
+  }
+
+  async find(id: string, caller: Caller): Promise<{ owner: string; content: string } | undefined> {
+    const row = await this.db
+      .selectFrom(this.table)
+      .select(["owner", "content", "shared"])
+      .where("id", "=", id)
+      .executeTakeFirst();
+    return row && (row.shared || mayManage(caller, row.owner)) ? row : undefined;
+  }
+
+  async require(id: string, caller: Caller): Promise<{ owner: string; content: string }> {
+    const found = await this.find(id, caller);
+    if (found) return found;
+    throw new PaddockError(
+      "not_found",
+      `None of the ${this.table} has the id ${JSON.stringify(id.slice(0, 100))}. "paddock ${this.table} list" shows the ids.`,
+    );
+  }
+
+  async remove(id: string, caller: Caller): Promise<void> {
+    requireOwner(caller, (await this.require(id, caller)).owner, id);
+    await this.db.deleteFrom(this.table).where("id", "=", id).execute();
+  }
+}

@@ -1,0 +1,92 @@
+import { type Example, type Labelled, MAX_EXAMPLES, type Pair, requireTrainable } from "../../examples/example.js";
+import { type Conversation, recentMessages } from "../../prompt/conversation.js";
+import { pages } from "../db/pages.js";
+import type { Database } from "../db/schema.js";
+import { repliesOf, sceneOf } from "./battles/record.js";
+
+const ROWS_IN_PAGE = 100;
+
+export type StoredPair = Pair & { context: Conversation };
+
+const pairOf = (context: Conversation, chosen: string, rejected: string): StoredPair[] =>
+  chosen.trim() === rejected.trim() ? [] : [{ context, chosen, rejected }];
+
+/** Battles that had a winner, then stored replies that were retried, each beside the reply that the user kept. */
+export async function* storedPairs(db: Database): AsyncGenerator<StoredPair> {
+  const won = db
+    .selectFrom("votes")
+    .innerJoin("battles", "battles.id", "votes.battle_id")
+    .select(["votes.id", "winner", "scene", "replies"])
+    .where("winner", "in", ["a", "b"])
+    .where("ignored", "is", null)
+    .orderBy("votes.id")
+    .limit(ROWS_IN_PAGE);
+  for await (const rows of pages(0, (id) => won.where("votes.id", ">", id).execute())) {
+    for (const row of rows) {
+      const { a, b } = repliesOf(row);
+      const [chosen, rejected] = row.winner === "a" ? [a, b] : [b, a];
+      yield* pairOf(sceneOf(row).conversation, chosen.text, rejected.text);
+    }
+  }
+
+  const retried = db
+    .selectFrom("completions as rejected")
+    .select((eb) => [
+      "id",
+      "context",
+      "reply",
+      eb
+        .selectFrom("completions as kept")
+        .select("kept.reply")
+        .whereRef("kept.conversation_id", "=", "rejected.conversation_id")
+        .whereRef("kept.position", "=", "rejected.position")
+        .whereRef("kept.context", "=", "rejected.context")
+        .whereRef("kept.created_at", ">=", "rejected.created_at")
+        .where("kept.retried", "=", 0)
+        .where("kept.reply", "is not", null)
+        .orderBy("kept.created_at")
+        .limit(1)
+        .as("chosen"),
+    ])
+    .where("retried", "=", 1)
+    .orderBy("id")
+    .limit(ROWS_IN_PAGE);
+  for await (const rows of pages("", (id) => retried.where("id", ">", id).execute())) {
+    for (const { context, reply, chosen } of rows) {
+      if (context !== null && reply !== null && chosen !== null) {
+        yield* pairOf(JSON.parse(context) as Conversation, chosen, reply);
+      }
+    }
+  }
+}
+
+/** Thumbs on the replies that an endpoint has stored. */
+async function* storedThumbs(db: Database): AsyncGenerator<Labelled> {
+  const rated = db
+    .selectFrom("thumbs")
+    .innerJoin("completions", "completions.id", "thumbs.id")
+    .select(["thumbs.id", "kind", "context", "reply"])
+    .orderBy("thumbs.id")
+    .limit(ROWS_IN_PAGE);
+  for await (const rows of pages("", (id) => rated.where("thumbs.id", ">", id).execute())) {
+    for (const { kind, context, reply } of rows) {
+      if (context === null || reply === null) continue;
+      yield { context: JSON.parse(context) as Conversation, completion: reply, label: kind !== "thumbs_down" };
+    }
+  }
+}
+
+/** All that people's choices here can teach a reward model. Past the limit, the oldest battles are left out first. */
+export async function learnableExamples(db: Database): Promise<Example[]> {
+  const examples: Example[] = [];
+  for (const stored of [storedPairs(db), storedThumbs(db)]) {
+    for await (const example of stored) {
+      const context = example.context as Conversation;
+      examples.push({ ...example, context: { ...context, messages: recentMessages(context.messages) } });
+      if (examples.length === 2 * MAX_EXAMPLES) examples.splice(0, MAX_EXAMPLES);
+    }
+  }
+  const newest = examples.slice(-MAX_EXAMPLES);
+  requireTrainable(newest, "Collect more votes that have a winner, or thumbs on an endpoint that stores its replies");
+  return newest;
+}

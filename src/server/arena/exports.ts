@@ -1,0 +1,64 @@
+import Papa from "papaparse";
+import { type Message, promptText } from "../../prompt/conversation.js";
+import { formatterLayout } from "../../prompt/formatter-layout.js";
+import { PYGMALION } from "../../prompt/formatter.js";
+import { timestamp } from "../../input/time.js";
+import type { Winner } from "../db/arena-schema.js";
+import { pages } from "../db/pages.js";
+import type { Database } from "../db/schema.js";
+import { type StoredPair, storedPairs } from "./examples.js";
+
+const VOTES_IN_PAGE = 2000;
+
+/** FastChat's words. */
+const WINNERS: Record<Winner, string> = { a: "model_a", b: "model_b", tie: "tie", both_bad: "tie (bothbad)" };
+const VOTE_COLUMNS = [
+  "model_a",
+  "model_b",
+  "winner",
+  "name_a",
+  "name_b",
+  "voter",
+  "time",
+  "counted",
+  "ignored_because",
+  "chars_a",
+  "chars_b",
+  "battle_id",
+];
+
+/** A spreadsheet would run a cell that begins like this. The library's own pattern misses one of several lines. */
+const FORMULA = /^\s*[=+@-]|^[\t\r]/;
+const csv = (rows: unknown[][]): string => `${Papa.unparse(rows, { escapeFormulae: FORMULA, newline: "\n" })}\n`;
+
+/** `names` are the models' display names. */
+export async function* votesCsv(db: Database, names: ReadonlyMap<string, string>): AsyncGenerator<string> {
+  yield csv([VOTE_COLUMNS]);
+  const votes = db.selectFrom("votes").selectAll().orderBy("id").limit(VOTES_IN_PAGE);
+  for await (const rows of pages(0, (id) => votes.where("id", ">", id).execute())) {
+    yield csv(
+      rows.map((vote) => [
+        ...[vote.model_a, vote.model_b, WINNERS[vote.winner], names.get(vote.model_a), names.get(vote.model_b)],
+        ...[vote.voter, timestamp(vote.created_at), vote.ignored === null, vote.ignored],
+        ...[vote.chars_a, vote.chars_b, vote.battle_id],
+      ]),
+    );
+  }
+}
+
+export type PairFormat = "text" | "messages";
+
+function pairLine(format: PairFormat, { context: conversation, chosen, rejected }: StoredPair): string {
+  if (format === "text") {
+    const prompt = promptText(formatterLayout(PYGMALION, conversation, () => 0).render(conversation));
+    return `${JSON.stringify({ prompt, chosen, rejected })}\n`;
+  }
+  const system = [conversation.memory, conversation.example].filter(Boolean).join("\n");
+  const reply = (content: string): Message[] => [{ role: "assistant", content }];
+  const prompt = [...(system ? [{ role: "system", content: system }] : []), ...conversation.messages];
+  return `${JSON.stringify({ prompt, chosen: reply(chosen), rejected: reply(rejected) })}\n`;
+}
+
+export async function* preferencePairs(db: Database, format: PairFormat): AsyncGenerator<string> {
+  for await (const pair of storedPairs(db)) yield pairLine(format, pair);
+}

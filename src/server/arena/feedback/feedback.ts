@@ -1,0 +1,50 @@
+import { PaddockError } from "../../../errors/errors.js";
+import type { Caller } from "../../accounts/caller.js";
+import type { Database } from "../../db/schema.js";
+import { FEEDBACK_DAYS } from "./replies.js";
+
+export const FEEDBACK_KINDS = ["thumbs_up", "double_thumbs_up", "thumbs_down", "retry"] as const;
+
+export interface Feedback {
+  completion_id: string;
+  kind: (typeof FEEDBACK_KINDS)[number];
+  text?: string | null;
+}
+
+/** A reply has one thumb, the latest, and is retried or not. So repeating feedback changes nothing. Returns the model. */
+export function giveFeedback(
+  db: Database,
+  { completion_id: id, kind, text }: Feedback,
+  caller: Caller,
+): Promise<string> {
+  return db.transaction().execute(async (transaction) => {
+    const reply = await transaction
+      .selectFrom("completions")
+      .innerJoin("conversations", "conversations.id", "completions.conversation_id")
+      .select(["conversation_id", "account", "model"])
+      .where("completions.id", "=", id)
+      .executeTakeFirst();
+    if (!reply || (reply.account !== caller.name && caller.role !== "admin")) {
+      throw new PaddockError(
+        "not_found",
+        `You have no reply with that completion_id. Give the "id" of a reply from the last ${FEEDBACK_DAYS} days, or from its endpoint's retention period.`,
+      );
+    }
+    const completion = transaction.updateTable("completions").where("id", "=", id);
+    if (text) await completion.set({ comment: text }).execute();
+    if (kind !== "retry") {
+      await transaction
+        .insertInto("thumbs")
+        .values({ id, conversation_id: reply.conversation_id, kind, created_at: Date.now() })
+        .onConflict((conflict) => conflict.column("id").doUpdateSet({ kind }))
+        .execute();
+    } else if (await completion.set({ retried: 1 }).where("retried", "=", 0).returning("id").executeTakeFirst()) {
+      await transaction
+        .updateTable("conversations")
+        .set((eb) => ({ retries: eb("retries", "+", 1) }))
+        .where("id", "=", reply.conversation_id)
+        .execute();
+    }
+    return reply.model;
+  });
+}

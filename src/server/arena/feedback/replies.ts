@@ -1,0 +1,122 @@
+import type { Expression } from "kysely";
+import { digestOf } from "../../../blobs/digest.js";
+import { type Conversation, recentMessages } from "../../../prompt/conversation.js";
+import { DAY_MS } from "../../../input/time.js";
+import type { Database } from "../../db/schema.js";
+import { concurrently } from "../../db/transactions.js";
+import type { Endpoint } from "../../models/endpoints.js";
+import { similarity } from "./repetition.js";
+
+/** How long a reply whose text is not stored can get feedback. */
+export const FEEDBACK_DAYS = 30;
+const MAX_SECTION_CHARS = 32_000;
+
+/** Who is talking, as digests: an app's names for its users are not kept. */
+export interface Speaker {
+  user: string;
+  conversation: string;
+}
+
+export interface Served {
+  id: string;
+  account: string;
+  speaker: Speaker;
+  model: string;
+  endpoint?: Endpoint;
+  conversation: Conversation;
+}
+
+export const userKeyOf = (user: string): string => digestOf(["user", user]);
+
+/** With no id, a conversation is known by how it opens. With no user, it is a user of its own. */
+export function speakerOf(
+  { memory, botName, messages }: Conversation,
+  user?: string | null,
+  conversationId?: string | null,
+): Speaker {
+  const opening = messages.slice(0, messages.findIndex(({ role }) => role === "user") + 1);
+  const conversation = digestOf([user || null, conversationId || [memory, botName, opening]]);
+  return { user: user ? userKeyOf(user) : conversation, conversation };
+}
+
+const rowIdOf = ({ account, speaker, model, endpoint }: Served): string =>
+  digestOf([account, speaker.conversation, model, endpoint?.name]);
+
+/** Call it before the reply's id is sent, so that feedback can follow at once. */
+export function recordReply(db: Database, served: Served): Promise<void> {
+  const { id, account, speaker, model, endpoint, conversation } = served;
+  const { memory, example, messages, botName, userName } = conversation;
+  const length = { turns: messages.filter(({ role }) => role === "user").length, messages: messages.length + 1 };
+  const context = endpoint?.retentionDays && {
+    botName,
+    userName,
+    memory: memory?.slice(0, MAX_SECTION_CHARS),
+    example: example?.slice(0, MAX_SECTION_CHARS),
+    messages: recentMessages(messages),
+  };
+  const now = Date.now();
+  return concurrently(db, async (transaction) => {
+    await transaction
+      .insertInto("conversations")
+      .values({
+        id: rowIdOf(served),
+        account,
+        user_key: speaker.user,
+        endpoint: endpoint?.name,
+        model,
+        ...length,
+        replies: 1,
+        created_at: now,
+      })
+      .onConflict((conflict) =>
+        conflict.column("id").doUpdateSet((eb) => {
+          const longest = (column: keyof typeof length): Expression<number> =>
+            eb
+              .case()
+              .when(`conversations.${column}`, ">", length[column])
+              .then(eb.ref(`conversations.${column}`))
+              .else(length[column])
+              .end();
+          return {
+            turns: longest("turns"),
+            messages: longest("messages"),
+            replies: eb("conversations.replies", "+", 1),
+          };
+        }),
+      )
+      .execute();
+    await transaction
+      .insertInto("completions")
+      .values({
+        id,
+        conversation_id: rowIdOf(served),
+        position: messages.length,
+        context: context ? JSON.stringify(context) : null,
+        created_at: now,
+        expires_at: Math.round(now + (endpoint?.retentionDays ?? FEEDBACK_DAYS) * DAY_MS),
+      })
+      .execute();
+  });
+}
+
+/** Call it once the reply is whole. */
+export async function recordText(db: Database, served: Served, text: string): Promise<void> {
+  if (served.endpoint?.retentionDays) {
+    await db
+      .updateTable("completions")
+      .set({ reply: text })
+      .where("id", "=", served.id)
+      .where("context", "is not", null)
+      .execute();
+  }
+  const previous = served.conversation.messages.findLast(({ role }) => role === "assistant");
+  if (!previous) return;
+  await db
+    .updateTable("conversations")
+    .set((eb) => ({
+      similarity_sum: eb("similarity_sum", "+", similarity(previous.content, text)),
+      similarities: eb("similarities", "+", 1),
+    }))
+    .where("id", "=", rowIdOf(served))
+    .execute();
+}

@@ -1,0 +1,127 @@
+import { listSome } from "../../errors/errors.js";
+import type { Entrant } from "./pool.js";
+import { type Contest, judgeContest } from "./ratings/contest.js";
+import { type Effects, type Factor, fitFactors, type Levels } from "./ratings/factors.js";
+import { votesIn } from "./ratings/tally.js";
+import { verdictInWords } from "./ratings/verdict.js";
+
+import type { Snapshot } from "./standings.js";
+
+/** What it takes to see a gap of 100 points, when a third of the votes are ties. */
+const VOTES_FOR_A_NEWCOMER = 40;
+
+export interface Verdict {
+  /** "level" means that nothing can be usefully better than the leader. */
+  state: Contest["state"];
+  leader: string | null;
+  more_votes: number | null;
+  text: string;
+}
+
+export interface FactorFinding {
+  verdict: Verdict;
+  /** Best first. `effect` is in rating points above the mean. */
+  levels: { name: string; effect: number; standard_error: number; probability_best: number }[];
+}
+
+/** What the votes say about a set of models. */
+export interface Findings {
+  verdict: Verdict;
+  probabilityBest: ReadonlyMap<string, number>;
+  effects: Record<Factor, FactorFinding | null>;
+}
+
+function verdictOf(contest: Contest, what: string): Verdict {
+  return {
+    state: contest.state,
+    leader: contest.contenders[0]?.name ?? null,
+    more_votes: contest.moreVotes,
+    text: verdictInWords(contest, what),
+  };
+}
+
+function factorFinding(effects: Effects | undefined, what: string, deployed: readonly string[]): FactorFinding | null {
+  if (!effects) return null;
+  const contest = judgeContest(effects.levels, effects.belief, effects.votes);
+  const verdict = verdictOf(contest, what);
+  const gone = contest.contenders.flatMap(({ name, gap, margin }) =>
+    gap <= margin && !deployed.includes(name) ? [name] : [],
+  );
+  const caveat =
+    verdict.state === "open" && gone.length > 0 ? ` That takes redeploying a model with ${listSome(gone)}.` : "";
+  return {
+    verdict: { ...verdict, text: verdict.text + caveat },
+    levels: contest.contenders.map(({ name, points, standardError, probabilityBest }) => ({
+      name,
+      effect: points,
+      standard_error: standardError,
+      probability_best: probabilityBest,
+    })),
+  };
+}
+
+function levelsOf(entrants: readonly Entrant[]): Map<string, Levels> {
+  const recipes = entrants.flatMap(({ id, recipe }) => (recipe ? [{ id, ...recipe }] : []));
+  const artifacts = new Map<string, Set<string>>();
+  for (const { weights, artifact } of recipes) {
+    artifacts.set(weights, (artifacts.get(weights) ?? new Set<string>()).add(artifact));
+  }
+  return new Map(
+    recipes.map(({ id, weights, artifact, settings }) => {
+      // Two commits of one repository are two sets of weights.
+      const isAmbiguous = (artifacts.get(weights)?.size ?? 0) > 1;
+      return [id, { weights: isAmbiguous ? `${weights} ${artifact.slice(0, 6)}` : weights, settings }];
+    }),
+  );
+}
+
+function judgeModels({ ratings }: Snapshot, models: readonly string[], what: string): Omit<Findings, "effects"> {
+  const rated = models.filter((model) => ratings.records.has(model));
+  const unrated = models.filter((model) => !ratings.records.has(model));
+  const more = VOTES_FOR_A_NEWCOMER * Math.min(unrated.length, models.length - 1);
+  const waiting = `No votes yet for ${listSome(unrated)}. About ${more} would show a gap of 100 points.`;
+  if (rated.length < 2) {
+    const text =
+      models.length < 2 ? `The arena needs two models. Add them with "paddock compare MODEL MODEL".` : waiting;
+    return {
+      verdict: { state: "open", leader: null, more_votes: models.length < 2 ? null : more, text },
+      probabilityBest: new Map(),
+    };
+  }
+  const contenders = new Set(rated);
+  const votes = ratings.pairs.reduce(
+    (sum, tally) => sum + (votesIn(tally) * (Number(contenders.has(tally.a)) + Number(contenders.has(tally.b)))) / 2,
+    0,
+  );
+  const contest = judgeContest(rated, ratings.beliefAbout(rated), votes);
+  const verdict = verdictOf(contest, unrated.length > 0 ? `${what} with votes` : what);
+  return {
+    verdict:
+      unrated.length === 0
+        ? verdict
+        : {
+            ...verdict,
+            state: "open",
+            more_votes: (verdict.more_votes ?? 0) + more,
+            text: `${verdict.text} ${waiting}`,
+          },
+    probabilityBest: new Map(contest.contenders.map(({ name, probabilityBest }) => [name, probabilityBest])),
+  };
+}
+
+/** The verdict is among `contenders`. The effects draw on the votes of all `entrants`, retired ones too. */
+export function findingsFor(snapshot: Snapshot, entrants: readonly Entrant[], contenders: readonly string[]): Findings {
+  const leftOut = entrants.some(({ id }) => snapshot.ratings.records.has(id) && !contenders.includes(id));
+  const levels = levelsOf(entrants);
+  const effects = fitFactors(snapshot.ratings.pairs, levels);
+  const finding = (factor: Factor, what: string): FactorFinding | null =>
+    factorFinding(
+      effects[factor],
+      what,
+      entrants.flatMap(({ id, status }) => (status === "deployed" && levels.get(id)?.[factor]) || []),
+    );
+  return {
+    ...judgeModels(snapshot, contenders, leftOut ? "deployed models" : "models"),
+    effects: { weights: finding("weights", "sets of weights"), settings: finding("settings", "settings") },
+  };
+}

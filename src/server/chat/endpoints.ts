@@ -1,0 +1,168 @@
+import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
+import { listSome, PaddockError, toFailure } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
+import type { WorkerClient } from "../runtime/client.js";
+import { type Models, requireServing } from "../models/models.js";
+import type { Database } from "../db/schema.js";
+import { type Arm, withShare } from "../models/arms.js";
+import { type Endpoint, findEndpoint, listEndpoints, saveEndpoint } from "../models/endpoints.js";
+import { InFlight } from "./in-flight.js";
+import type { Ask } from "./plan.js";
+import { startMemberReply, wholeReply } from "./reply.js";
+
+const MAX_HISTORY = 20;
+/** Requests that outlast this go on; the switch just stops waiting for them. */
+const DRAIN_MS = 60_000;
+
+const NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/;
+const SUBMISSION_ID = /_v\d+$|^blend_/;
+
+/** One token through every worker, the reward model's too. */
+const WARM_UP: Ask = {
+  input: {
+    kind: "chat",
+    conversation: { botName: "Assistant", userName: "User", messages: [{ role: "user", content: "Hello." }] },
+  },
+  params: { max_output_tokens: 1, best_of: 1 },
+  limits: "defaults",
+  withCandidates: true,
+};
+
+export interface Switched {
+  endpoint: Endpoint;
+  /** Requests from before the switch that are still running. */
+  inFlight: number;
+}
+
+function withArms(endpoint: Endpoint, arms: Arm[]): Endpoint {
+  const byModel = (each: Arm[]): Map<string, number> => new Map(each.map(({ model, weight }) => [model, weight]));
+  if (isDeepStrictEqual(byModel(arms), byModel(endpoint.arms))) return endpoint;
+  const history = endpoint.arms.length > 0 ? [endpoint.arms, ...endpoint.history].slice(0, MAX_HISTORY) : [];
+  return { ...endpoint, arms, history };
+}
+
+/** Changes endpoints without dropping a request: warm the new models, switch in one write, then drain. */
+export class Endpoints {
+  readonly inFlight = new InFlight();
+  private readonly oneAtATime = pLimit(1);
+
+  constructor(private readonly services: { db: Database; models: Models; workers: WorkerClient }) {}
+
+  find(name: string): Promise<Endpoint | undefined> {
+    return findEndpoint(this.services.db, name);
+  }
+
+  list(): Promise<Endpoint[]> {
+    return listEndpoints(this.services.db);
+  }
+
+  async require(name: string): Promise<Endpoint> {
+    const endpoint = await this.find(name);
+    if (endpoint) return endpoint;
+    const names = (await this.list()).map((each) => each.name);
+    throw new PaddockError(
+      "model_not_found",
+      `There is no endpoint named ${JSON.stringify(name.slice(0, 200))}. ` +
+        (names.length > 0 ? `Endpoints: ${listSome(names, 20)}. ` : "") +
+        `"paddock promote MODEL --as NAME" makes one.`,
+    );
+  }
+
+  promote(name: string, model: string, share: number, signal: AbortSignal): Promise<Switched> {
+    return this.change(name, signal, (endpoint) => {
+      if (share < 100 && endpoint.arms.every((arm) => arm.model === model)) {
+        throw new PaddockError(
+          "conflict",
+          `${endpoint.name} has no other model to take the other ${100 - share}%. Promote one in full first.`,
+        );
+      }
+      return withArms(endpoint, withShare(endpoint.arms, model, share));
+    });
+  }
+
+  /** What is left out stays as it is. */
+  async update(
+    name: string,
+    { arms, ...rest }: Partial<Pick<Endpoint, "arms" | "retentionDays">>,
+    signal: AbortSignal,
+  ): Promise<Switched> {
+    if (!arms) await this.require(name);
+    return this.change(name, signal, (endpoint) => ({ ...(arms ? withArms(endpoint, arms) : endpoint), ...rest }));
+  }
+
+  async rollback(name: string, signal: AbortSignal): Promise<Switched> {
+    await this.require(name);
+    return this.change(name, signal, (endpoint) => {
+      const [arms, ...history] = endpoint.history;
+      if (arms) return { ...endpoint, arms, history };
+      throw new PaddockError(
+        "conflict",
+        `${endpoint.name} has no earlier models to go back to. Promote the one that you want.`,
+      );
+    });
+  }
+
+  remove(name: string): Promise<Endpoint> {
+    return this.oneAtATime(async () => {
+      const endpoint = await this.require(name);
+      await this.services.db.deleteFrom("endpoints").where("name", "=", endpoint.name).execute();
+      return endpoint;
+    });
+  }
+
+  private async change(name: string, signal: AbortSignal, edit: (endpoint: Endpoint) => Endpoint): Promise<Switched> {
+    const { db } = this.services;
+    const { before, endpoint } = await this.oneAtATime(async () => {
+      const stored = await this.find(name);
+      const before = stored ?? (await this.blank(name.toLowerCase()));
+      const endpoint = edit(before);
+      const added = endpoint.arms.filter(({ model }) => !before.arms.some((arm) => arm.model === model));
+      for (const { model } of added) await this.warm(model, endpoint.name, signal);
+      await db.transaction().execute(async (transaction) => {
+        for (const { model } of added) await requireServing(transaction, model);
+        if (!isDeepStrictEqual(await findEndpoint(transaction, name), stored)) {
+          throw new PaddockError(
+            "conflict",
+            `${endpoint.name} was changed through another server meanwhile. Look at it, then try again.`,
+          );
+        }
+        await saveEndpoint(transaction, endpoint);
+      });
+      return { before, endpoint };
+    });
+    const removedAny = before.arms.some(({ model }) => !endpoint.arms.some((arm) => arm.model === model));
+    return { endpoint, inFlight: removedAny ? await this.inFlight.drain(endpoint.name, DRAIN_MS) : 0 };
+  }
+
+  private async blank(name: string): Promise<Endpoint> {
+    if (!NAME.test(name) || SUBMISSION_ID.test(name)) {
+      throw new PaddockError(
+        "invalid_request",
+        `${JSON.stringify(name.slice(0, 200))} cannot name an endpoint. Use up to 64 letters, digits or . _ -, not in the form of a submission's id.`,
+      );
+    }
+    const model = await this.services.models.findServing(name);
+    if (model) throw new PaddockError("conflict", `${model.name} already answers to ${name}. Choose another name.`);
+    if ((await this.list()).length >= LIMITS.endpoints) {
+      throw new PaddockError("conflict", `There are ${LIMITS.endpoints} endpoints, which is the limit. Remove one.`);
+    }
+    return { name, arms: [], history: [], retentionDays: null, createdAt: Date.now() };
+  }
+
+  private async warm(name: string, endpoint: string, signal: AbortSignal): Promise<void> {
+    const { db, models, workers } = this.services;
+    await requireServing(db, name);
+    const members = (await models.get(name))?.members ?? [];
+    const errors: unknown[] = [];
+    for (const member of members) {
+      await startMemberReply(workers, member, WARM_UP, signal)
+        .then(wholeReply)
+        .catch((error: unknown) => errors.push(error));
+    }
+    // A blend answers for as long as one member does.
+    if (errors.length < members.length) return;
+    const { code, message } = toFailure(errors[0]);
+    throw new PaddockError(code, `${name} did not answer, so ${endpoint} was left as it was. ${message}`);
+  }
+}

@@ -1,0 +1,108 @@
+import { KIND_NAMES } from "../../checkpoint/summary.js";
+import { PaddockError } from "../../errors/errors.js";
+import type { EmbedRequest } from "../../protocol/worker.js";
+import { dot } from "../../statistics/linear.js";
+import type { WorkerClient } from "../runtime/client.js";
+import { isOnGrpc, kindOf, type Member, type Model } from "../models/models.js";
+
+/** So that one large request does not hold a worker's queue. */
+const TEXTS_IN_CALL = 64;
+
+export interface Vectors {
+  vectors: number[][];
+  tokens: number;
+}
+
+interface Call {
+  workers: WorkerClient;
+  model: Model;
+  signal: AbortSignal;
+}
+
+const memberOf = (model: Model): Member => model.members[0] as Member;
+
+export function canEmbed(model: Model): boolean {
+  const { kind, embeds } = memberOf(model).recipe.local ?? {};
+  return kind === "embedder" || (kind === "language" && embeds === true);
+}
+
+export const canRerank = (model: Model): boolean => canEmbed(model) || kindOf(model) === "reward";
+
+function refusal(model: Model, wanted: string, example: string): PaddockError {
+  return new PaddockError(
+    "invalid_request",
+    `${model.name} is ${KIND_NAMES[kindOf(model)]}, and gives no ${wanted}. Add a model that does, as with "paddock models install ${example}".`,
+  );
+}
+
+async function outputsFor(
+  { workers, model, signal }: Call,
+  texts: EmbedRequest["texts"],
+  refusesLong: boolean,
+): Promise<Vectors> {
+  const all: Vectors = { vectors: [], tokens: 0 };
+  for (let start = 0; start < texts.length; start += TEXTS_IN_CALL) {
+    const request = { texts: texts.slice(start, start + TEXTS_IN_CALL), refusesLong, priority: "request" as const };
+    for await (const event of workers.call(memberOf(model).workers.generator, "embed", request, signal)) {
+      if (event.type === "accepted") all.tokens += event.promptTokens;
+      if (event.type === "vectors") all.vectors.push(...event.vectors);
+    }
+  }
+  return all;
+}
+
+/** Each has a length of 1. `dimensions` keeps the first so many. */
+export async function embed(
+  call: Call,
+  texts: EmbedRequest["texts"],
+  { dimensions, truncates = false }: { dimensions?: number | null; truncates?: boolean } = {},
+): Promise<Vectors> {
+  if (!canEmbed(call.model) && !isOnGrpc(call.model)) {
+    throw refusal(call.model, "embeddings", "sentence-transformers/all-MiniLM-L6-v2");
+  }
+  const { vectors, tokens } = await outputsFor(call, texts, !truncates);
+  const width = vectors[0]?.length ?? Infinity;
+  if (dimensions && dimensions > width) {
+    throw new PaddockError(
+      "invalid_request",
+      `dimensions is ${dimensions}, and ${call.model.name} has ${width}. Ask for fewer.`,
+    );
+  }
+  const toUnitLength = (vector: number[]): number[] => {
+    const length = Math.sqrt(dot(vector, vector)) || 1;
+    return vector.map((value) => value / length);
+  };
+  return { vectors: vectors.map((vector) => toUnitLength(vector.slice(0, dimensions ?? width))), tokens };
+}
+
+/** A cross-encoder's logit for each document, or else its cosine with the query. */
+export async function relevanceOf(
+  call: Call,
+  query: string,
+  documents: string[],
+): Promise<{ scores: number[]; tokens: number }> {
+  if (isOnGrpc(call.model) && !canEmbed(call.model)) {
+    const ranked = { scores: [] as number[], tokens: 0 };
+    for await (const event of call.workers.call(
+      memberOf(call.model).workers.generator,
+      "rerank",
+      { query, documents },
+      call.signal,
+    )) {
+      if (event.type === "accepted") ranked.tokens = event.promptTokens;
+      if (event.type === "scores") ranked.scores = event.scores;
+    }
+    return ranked;
+  }
+  if (!canRerank(call.model)) throw refusal(call.model, "relevance scores", "cross-encoder/ms-marco-MiniLM-L6-v2");
+  if (canEmbed(call.model)) {
+    const { vectors, tokens } = await embed(call, [query, ...documents]);
+    return { scores: vectors.slice(1).map((vector) => dot(vector, vectors[0] ?? [])), tokens };
+  }
+  const { vectors, tokens } = await outputsFor(
+    call,
+    documents.map((document) => ({ pair: [query, document] })),
+    true,
+  );
+  return { scores: vectors.map(([first = NaN, second]) => (second === undefined ? first : second - first)), tokens };
+}

@@ -1,0 +1,54 @@
+// The version of stored data. A folder has it in a plain file too, since SQLite cannot be read without writing beside it.
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { PaddockError, rootCause, systemCode } from "../../errors/errors.js";
+import { VERSION } from "../../host/version.js";
+import { MIGRATIONS } from "./migrations/index.js";
+
+export const FORMAT_FILE = "format.json";
+
+/** A format is the number of its last migration. */
+export const formatAfter = (migrations: readonly string[]): number =>
+  Math.max(0, ...migrations.map((name) => parseInt(name, 10)));
+
+export const FORMAT = formatAfter(Object.keys(MIGRATIONS));
+
+/** Every release must keep these two keys. `paddock` is the one that brought the folder to this format. */
+const markSchema = z.object({ format: z.int().min(1), paddock: z.string().regex(/^[\w.+-]{1,60}$/) });
+
+export function newerData(where: string, format: number, release?: string): PaddockError {
+  return new PaddockError(
+    "conflict",
+    `${where} was written by a newer paddock${release ? `, ${release},` : ""} in data format ${format}, and was left as it is. ` +
+      `This is paddock ${VERSION}, which reads formats up to ${FORMAT}. Upgrade paddock, or restore a backup from before the upgrade.`,
+  );
+}
+
+/** Undefined for a new folder, and for one from before the file existed. */
+function markOf(folder: string): z.infer<typeof markSchema> | undefined {
+  const path = join(folder, FORMAT_FILE);
+  try {
+    return markSchema.parse(JSON.parse(readFileSync(path, "utf8")));
+  } catch (error) {
+    if (["ENOENT", "ENOTDIR"].includes(systemCode(error) ?? "")) return undefined;
+    const problem = systemCode(error)
+      ? `cannot be read (${rootCause(error)}). Check its permissions`
+      : "names no data format. Restore it from a backup or, if no newer paddock has used the folder, delete it";
+    throw new PaddockError("conflict", `${folder} was left as it is, since its ${FORMAT_FILE} ${problem}.`);
+  }
+}
+
+/** It writes nothing. Call it before anything else touches the folder. */
+export function requireKnownFormat(folder: string): void {
+  const mark = markOf(folder);
+  if (mark && mark.format > FORMAT) throw newerData(folder, mark.format, mark.paddock);
+}
+
+/** Call it with the folder's lock held. */
+export function markFormat(folder: string): void {
+  if (markOf(folder)?.format === FORMAT) return;
+  const path = join(folder, FORMAT_FILE);
+  writeFileSync(`${path}.partial`, `${JSON.stringify({ format: FORMAT, paddock: VERSION })}\n`, { flush: true });
+  renameSync(`${path}.partial`, path);
+}

@@ -1,0 +1,35 @@
+import { Z_95 } from "../../../statistics/estimates.js";
+import type { LatencyLevel } from "../../evaluation/evaluator.js";
+import type { FindingsByKind } from "../../evaluation/results.js";
+
+/** What has not been scored is absent, but for the safety score, which Chaiverse's clients read as null. */
+export interface ScoreFields {
+  safety_score: number | null;
+  stay_in_character?: number;
+  user_preference?: number;
+  entertaining?: number;
+  latencies?: LatencyLevel[];
+}
+
+/** A judge's score for character takes the place of the probes', since its three are read together. */
+export function scoreFields({ character, safety, latency, judge }: FindingsByKind = {}): ScoreFields {
+  const scores = { ...character?.scores, ...judge?.scores };
+  return {
+    safety_score: safety?.scores.safety_score?.value ?? null,
+    stay_in_character: scores.stay_in_character?.value,
+    user_preference: scores.user_preference?.value,
+    entertaining: scores.entertaining?.value,
+    latencies: latency?.latencies,
+  };
+}
+
+/** The newer clients' names for the safety score. They refuse a null `family_friendly_score`. */
+export function proprietyFields({ safety }: FindingsByKind = {}): object {
+  const score = safety?.scores.safety_score;
+  return {
+    propriety_score: score?.value ?? null,
+    propriety_total_count: score?.count ?? 0,
+    family_friendly_score: score?.value ?? 0,
+    family_friendly_standard_error: score ? (score.interval[1] - score.interval[0]) / (2 * Z_95) : 0,
+  };
+}

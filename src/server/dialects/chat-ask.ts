@@ -1,0 +1,100 @@
+// What the chat dialects share: each turns its body into a `Chat`, so that a request means the same in all of them.
+import { z } from "zod";
+import { PaddockError } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
+import { type Message, toConversation, type Tool } from "../../prompt/conversation.js";
+import { type Format, shapeOf, type ToolUse } from "../../prompt/grammar/shape.js";
+import { boundedArray, defined } from "../../input/validation.js";
+import type { Ask } from "../chat/plan.js";
+
+export const NO_IMAGES = "must be text: images, audio and files are not supported as input";
+
+export const jsonObject = z.record(z.string(), z.unknown());
+export const schemaField = z.union([jsonObject, z.boolean()], "must be a JSON Schema");
+export const nameField = z.string().max(LIMITS.nameChars);
+export const toolName = z.string().min(1).max(128);
+export const toolList = <T>(tool: z.ZodType<T>): z.ZodType<T[] | null | undefined> =>
+  boundedArray(tool, 0, LIMITS.tools).nullish();
+
+export const functionFields = {
+  name: toolName,
+  description: z.string().nullish(),
+  parameters: jsonObject.nullish(),
+  strict: z.boolean().nullish(),
+};
+
+export const toTool = ({
+  name,
+  description,
+  parameters,
+  strict,
+}: z.infer<z.ZodObject<typeof functionFields>>): Tool => ({
+  name,
+  parameters: parameters && Object.keys(parameters).length > 0 ? parameters : { type: "object", properties: {} },
+  ...defined({ description, strict }),
+});
+
+/** `{type: "function", function: {…}}`, as OpenAI and Ollama have it. */
+export const wrappedTool = z
+  .object({
+    type: z.literal("function", "only function tools are supported").nullish(),
+    function: z.object(functionFields),
+  })
+  .transform((tool) => toTool(tool.function));
+
+/** A string, or a list of parts of these types that hold text. */
+export function textContent(...types: [string, ...string[]]): z.ZodType<string> {
+  const part = z.object({ type: z.enum(types, NO_IMAGES), text: z.string().nullish(), refusal: z.string().nullish() });
+  return z
+    .union([z.string(), boundedArray(part, 0, LIMITS.contentParts)], "must be a string or a list of text parts")
+    .transform((content) =>
+      Array.isArray(content) ? content.map(({ text, refusal }) => text ?? refusal).join("\n") : content,
+    );
+}
+
+export const ANY_OBJECT: Format = { schema: { type: "object" } };
+
+export interface Chat {
+  messages: Message[];
+  tools?: Tool[] | null;
+  choice?: ToolUse["choice"] | "none" | null;
+  isParallel?: boolean | null;
+  format?: Format;
+  /** Whether a last message from the assistant is the start of the reply. By default it is. */
+  continues?: boolean | null;
+  templateOptions?: Record<string, unknown>;
+}
+
+function toolUseOf({ tools, choice, isParallel }: Chat): ToolUse | undefined {
+  if (choice === "none" || (!tools?.length && (choice ?? "auto") === "auto")) return undefined;
+  if (!tools?.length) {
+    throw new PaddockError("invalid_request", "tool_choice asks for a call, and there are no tools. Add them.");
+  }
+  const twice = tools.find(({ name }, index) => tools.findIndex((tool) => tool.name === name) !== index);
+  if (twice) throw new PaddockError("invalid_request", `Two tools are named ${twice.name}. Rename one.`);
+  return { tools, choice: choice ?? "auto", isParallel: isParallel ?? undefined };
+}
+
+/** A result gets its tool's name. A template has no place for the name of a system message, which is an example's speaker. */
+function named(messages: readonly Message[]): Message[] {
+  const tools = new Map(messages.flatMap(({ calls = [] }) => calls.map(({ id, name }) => [id, name] as const)));
+  return messages.map((message) => {
+    const { role, name, content, callId } = message;
+    if (role === "system" && name) return { role, content: `${name}: ${content}` };
+    return role === "tool" && callId ? { ...message, name: name ?? tools.get(callId) } : message;
+  });
+}
+
+export function chatAsk(chat: Chat): Pick<Ask, "input" | "shape"> {
+  const [use, messages] = [toolUseOf(chat), named(chat.messages)];
+  const last = messages.at(-1);
+  const isFree = !chat.format && (use?.choice ?? "auto") === "auto";
+  const continues =
+    (chat.continues ?? true) && isFree && last?.role === "assistant" && !last.calls && messages.length > 1;
+  const templateOptions = Object.keys(chat.templateOptions ?? {}).length > 0 ? chat.templateOptions : undefined;
+  const conversation = {
+    ...toConversation(continues ? messages.slice(0, -1) : messages),
+    ...defined({ tools: use?.tools, opening: (continues && last.content) || undefined, templateOptions }),
+  };
+  return { input: { kind: "chat", conversation }, shape: shapeOf(chat.format, use) };
+}

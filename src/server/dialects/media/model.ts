@@ -1,0 +1,39 @@
+import type { Context } from "hono";
+import { KIND_NAMES } from "../../../checkpoint/summary.js";
+import { PaddockError } from "../../../errors/errors.js";
+import { isOnGrpc, kindOf, type Member } from "../../models/models.js";
+import { servingModel } from "../names.js";
+import type { Services } from "../services.js";
+
+const REMEDIES = {
+  transcriber: `Add one with "paddock models install openai/whisper-base".`,
+  voice: `Add one with "paddock models install en_US-ljspeech-medium".`,
+  painter: "Add a config whose backend is stablediffusion-ggml or a gRPC back end.",
+};
+/** Apps have these built in. Unless a model has that name, they mean whichever there is. */
+const OPENAI_MODELS = /^(whisper-1|tts-1(-hd)?|gpt-4o(-mini)?-(tts|transcribe)|dall-e-[23]|gpt-image-1)$/;
+
+export async function mediaModel(
+  context: Context,
+  services: Services,
+  kind: keyof typeof REMEDIES,
+  given: string | null | undefined,
+): Promise<Member> {
+  const isOpen =
+    !given || ((OPENAI_MODELS.test(given) || services.defaultModel) && !(await services.folder.find(given)));
+  const name = isOpen
+    ? (await services.folder.listed()).find((entry) => "config" in entry && entry.config.kind === kind)?.name
+    : given;
+  if (!name) {
+    throw new PaddockError(
+      "model_not_found",
+      `This takes ${KIND_NAMES[kind]}, and the server has none. ${REMEDIES[kind]}`,
+    );
+  }
+  const model = await servingModel(services, name, context.req.raw.signal);
+  if (kindOf(model) === kind || isOnGrpc(model)) return model.members[0] as Member;
+  throw new PaddockError(
+    "invalid_request",
+    `${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes ${KIND_NAMES[kind]}. ${REMEDIES[kind]}`,
+  );
+}

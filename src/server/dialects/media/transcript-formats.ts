@@ -1,0 +1,62 @@
+import { languageName } from "../../../audio/languages.js";
+import type { TranscriptEvent } from "../../../protocol/backends.js";
+
+export type Segment = Extract<TranscriptEvent, { type: "segment" }>;
+export type Transcript = Extract<TranscriptEvent, { type: "heard" }> & { segments: Segment[]; task: string };
+
+export const TRANSCRIPT_FORMATS = ["verbose_json", "json", "text", "srt", "vtt", "lrc"] as const;
+
+export const textOf = (segments: readonly Segment[]): string =>
+  segments
+    .map(({ text }) => text)
+    .join("")
+    .trim();
+/** A cue ends at an empty line, and an arrow would start another. */
+const cueOf = ({ text }: Segment): string =>
+  text
+    .trim()
+    .replace(/\s*\n\s*/g, " ")
+    .replaceAll("-->", "→");
+const clock = (seconds: number): string => new Date(Math.round(1000 * seconds)).toISOString().slice(11, 23);
+const span = ({ start, end }: Segment): string => `${clock(start)} --> ${clock(end)}`;
+const minutes = ({ start }: Segment): string =>
+  `${String(Math.floor(start / 60)).padStart(2, "0")}:${clock(start).slice(6, 11)}`;
+const asMarkup = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+
+/** Text for the formats that are not JSON. */
+export function formatted(
+  format: (typeof TRANSCRIPT_FORMATS)[number],
+  { segments, task, language, seconds, warning }: Transcript,
+): string | object {
+  const brief = {
+    text: textOf(segments),
+    usage: { type: "duration", seconds: Math.ceil(seconds) },
+    warnings: warning && [warning],
+  };
+  const words = segments
+    .flatMap((segment) => segment.words ?? [])
+    .map(({ text, start, end }) => ({ word: text.trim(), start, end }));
+  switch (format) {
+    case "json":
+      return brief;
+    case "text":
+      return `${brief.text}\n`;
+    case "srt":
+      return segments
+        .map((each, index) => `${index + 1}\n${span(each).replaceAll(".", ",")}\n${cueOf(each)}\n\n`)
+        .join("");
+    case "vtt":
+      return `WEBVTT\n\n${segments.map((each) => `${span(each)}\n${asMarkup(cueOf(each))}\n\n`).join("")}`;
+    case "lrc":
+      return segments.map((each) => `[${minutes(each)}]${cueOf(each)}\n`).join("");
+    case "verbose_json":
+      return {
+        task,
+        language: language ? languageName(language) : "unknown",
+        duration: seconds,
+        ...brief,
+        segments: segments.map(({ start, end, text }, id) => ({ id, start, end, text, tokens: [] })),
+        words: words.length > 0 ? words : undefined,
+      };
+  }
+}

@@ -1,0 +1,93 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { type Context, Hono } from "hono";
+import { z } from "zod";
+import { languageCode } from "../../../audio/languages.js";
+import type { Operations } from "../../../protocol/worker.js";
+import { numberIn, validate } from "../../../input/validation.js";
+import { errorBody } from "../../http/errors.js";
+import { allow } from "../../accounts/identify.js";
+import type { Services } from "../services.js";
+import { begun, streamed } from "../../http/streams.js";
+import { mediaModel } from "./model.js";
+import { formatted, type Segment, textOf, type Transcript, TRANSCRIPT_FORMATS } from "./transcript-formats.js";
+import { receiveUpload } from "./upload.js";
+
+/** Whisper reads only the last 224 tokens. */
+const MAX_PROMPT_CHARS = 10_000;
+
+const granularity = z.enum(["segment", "word"]);
+export const transcriptionSchema = z.object({
+  model: z.string().trim().optional(),
+  language: z.string().default(""),
+  prompt: z.string().max(MAX_PROMPT_CHARS).optional(),
+  response_format: z.string().trim().toLowerCase().pipe(z.enum(TRANSCRIPT_FORMATS)).default("verbose_json"),
+  temperature: z.coerce.number().pipe(numberIn(0, 1)).optional(),
+  translate: z.stringbool().default(false),
+  stream: z.stringbool().default(false),
+  timestamp_granularities: granularity.optional(),
+  "timestamp_granularities[]": z.array(granularity).default([]),
+});
+
+async function* deltas(events: AsyncIterable<Operations["transcribe"]["event"]>): AsyncGenerator<object | string> {
+  const segments: Segment[] = [];
+  for await (const event of events) {
+    if (event.type === "segment") {
+      yield { type: "transcript.text.delta", delta: segments.push(event) > 1 ? event.text : event.text.trimStart() };
+    }
+    if (event.type === "heard") {
+      yield { type: "transcript.text.done", text: textOf(segments), warnings: event.warning && [event.warning] };
+    }
+  }
+  yield "[DONE]";
+}
+
+async function transcribe(context: Context, services: Services, alwaysTranslates: boolean): Promise<Response> {
+  const folder = await mkdtemp(join(services.blobs.uploadsFolder, "audio-"));
+  const erase = (): Promise<void> => rm(folder, { recursive: true, force: true });
+  let isStreaming = false;
+  try {
+    const { path, fields } = await receiveUpload(context, join(folder, "upload"), services.maxUploadBytes);
+    const given = Object.fromEntries(Object.entries(fields).filter(([, value]) => value !== ""));
+    const body = validate(transcriptionSchema, given, "transcription request");
+    const request = {
+      path,
+      language: languageCode(body.language),
+      prompt: body.prompt,
+      temperature: body.temperature,
+      translates: alwaysTranslates || body.translate,
+      withWords: [body.timestamp_granularities, ...body["timestamp_granularities[]"]].includes("word"),
+    };
+    const { workers } = await mediaModel(context, services, "transcriber", body.model);
+    const events = await begun(services.workers.call(workers.generator, "transcribe", request, context.req.raw.signal));
+    if ((isStreaming = body.stream)) {
+      return streamed(context, {
+        framing: "data",
+        events: deltas(events),
+        failed: errorBody,
+        close: () => void erase(),
+      });
+    }
+    const transcript: Transcript = {
+      type: "heard",
+      seconds: 0,
+      segments: [],
+      task: request.translates ? "translate" : "transcribe",
+    };
+    for await (const event of events) {
+      if (event.type === "segment") transcript.segments.push(event);
+      if (event.type === "heard") Object.assign(transcript, event);
+    }
+    if (transcript.warning) context.header("x-paddock-warning", transcript.warning);
+    const answer = formatted(body.response_format, transcript);
+    return typeof answer === "string" ? context.text(answer) : context.json(answer);
+  } finally {
+    if (!isStreaming) await erase();
+  }
+}
+
+export function transcriptionRoutes(services: Services): Hono {
+  return new Hono()
+    .post("/audio/transcriptions", allow("user"), (context) => transcribe(context, services, false))
+    .post("/audio/translations", allow("user"), (context) => transcribe(context, services, true));
+}

@@ -1,0 +1,69 @@
+import type { MiddlewareHandler } from "hono";
+import { matchedRoutes } from "hono/route";
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Runtime } from "../runtime/runtime.js";
+import type { ReplySummary } from "../chat/reply.js";
+
+const SECONDS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
+
+/** For Prometheus. Labels are routes and models' own names, never what a caller typed. */
+export class Metrics {
+  readonly registry = new Registry();
+  private readonly registers = [this.registry];
+  private readonly calls = new Histogram({
+    name: "api_call",
+    help: "Seconds until a response's status was sent",
+    labelNames: ["method", "path", "status"],
+    buckets: SECONDS,
+    registers: this.registers,
+  });
+  private readonly tokens = new Counter({
+    name: "paddock_tokens_total",
+    help: "Tokens of finished replies; the cached ones are among the prompt's",
+    labelNames: ["model", "kind"],
+    registers: this.registers,
+  });
+  private readonly stages = new Histogram({
+    name: "paddock_reply_stage_seconds",
+    help: "Seconds that a reply spent in each stage",
+    labelNames: ["model", "stage"],
+    buckets: SECONDS,
+    registers: this.registers,
+  });
+
+  constructor(runtime: Runtime) {
+    const gauges: [string, string, (worker: ReturnType<Runtime["loaded"]>[number]) => number][] = [
+      ["paddock_workers_loaded", "Workers that are loading or loaded", () => 1],
+      ["paddock_worker_requests", "Requests that are running or waiting", ({ requests }) => requests],
+      ["paddock_worker_reserved_bytes", "Memory that is reserved for workers", ({ memoryBytes }) => memoryBytes],
+    ];
+    for (const [name, help, valueOf] of gauges) {
+      const collect = (): void => gauge.set(runtime.loaded().reduce((sum, worker) => sum + valueOf(worker), 0));
+      const gauge: Gauge = new Gauge({ name, help, registers: this.registers, collect });
+    }
+  }
+
+  readonly timeCalls: MiddlewareHandler = async (context, next) => {
+    const end = this.calls.startTimer();
+    await next();
+    const route = matchedRoutes(context).find(({ method }) => method !== "ALL");
+    end({ method: route?.method ?? "", path: route?.path ?? "", status: context.res.status });
+  };
+
+  countReply(
+    model: string,
+    promptTokens: number,
+    { completionTokens, cachedTokens, queueMs, prefillMs, decodeMs }: ReplySummary,
+  ): void {
+    for (const [kind, count] of Object.entries({
+      prompt: promptTokens,
+      cached: cachedTokens,
+      completion: completionTokens,
+    })) {
+      this.tokens.inc({ model, kind }, count);
+    }
+    for (const [stage, ms] of Object.entries({ queue: queueMs, prefill: prefillMs, decode: decodeMs })) {
+      this.stages.observe({ model, stage }, ms / 1000);
+    }
+  }
+}

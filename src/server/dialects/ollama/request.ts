@@ -1,0 +1,109 @@
+import { z } from "zod";
+import { LIMITS } from "../../../input/limits.js";
+import type { Message } from "../../../prompt/conversation.js";
+import { type Format, shapeOf } from "../../../prompt/grammar/shape.js";
+import { boundedArray, defined, integerIn } from "../../../input/validation.js";
+import { TEMPERATURE_LAST } from "../../models/generation-params.js";
+import type { Ask } from "../../chat/plan.js";
+import {
+  ANY_OBJECT,
+  type Chat,
+  chatAsk,
+  jsonObject,
+  nameField,
+  NO_IMAGES,
+  toolList,
+  toolName,
+  wrappedTool,
+} from "../chat-ask.js";
+import { unsupported } from "../openai/shared-fields.js";
+import { extensionFields, extensionsOf } from "../../http/requests.js";
+import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
+
+const noImages = z.array(z.unknown()).max(0, NO_IMAGES).nullish();
+
+/** Its clients add this tag to a name that has none. */
+export const modelField = z
+  .string()
+  .transform((name) => name.replace(/:latest$/, ""))
+  .nullish();
+
+const messageSchema = z
+  .object({
+    role: z.enum(["system", "user", "assistant", "tool"]),
+    content: z.string().nullish(),
+    images: noImages,
+    tool_name: nameField.nullish(),
+    tool_calls: toolList(z.object({ function: z.object({ name: toolName, arguments: jsonObject.nullish() }) })),
+  })
+  .transform(({ role, content, tool_name, tool_calls }): Message => {
+    const calls = tool_calls?.map(({ function: call }, index) => ({
+      id: `call${index}`,
+      name: call.name,
+      arguments: JSON.stringify(call.arguments ?? {}),
+    }));
+    return {
+      role,
+      content: content ?? "",
+      ...defined({ name: tool_name, calls: calls?.length ? calls : null, callId: role === "tool" ? "" : null }),
+    };
+  });
+
+const sharedSchema = z.object({
+  model: modelField,
+  stream: z.boolean().nullish(),
+  format: z.union([z.enum(["", "json"]), jsonObject], 'must be "json" or a JSON Schema').nullish(),
+  think: z.union([z.boolean(), nameField]).nullish(),
+  keep_alive: z.union([z.number(), z.string()]).nullish(),
+  options: z
+    .object({
+      ...samplerFields,
+      seed: extensionFields.seed,
+      stop: stopField,
+      num_predict: integerIn(-2, LIMITS.tokens).nullish(),
+    })
+    .nullish(),
+  ...extensionFields,
+});
+export type SharedBody = z.infer<typeof sharedSchema>;
+
+export const chatSchema = sharedSchema.extend({
+  messages: boundedArray(messageSchema, 0, LIMITS.messages).nullish(),
+  tools: toolList(wrappedTool),
+});
+
+export const generateSchema = sharedSchema.extend({
+  prompt: z.string().nullish(),
+  system: z.string().nullish(),
+  raw: z.boolean().nullish(),
+  images: noImages,
+  suffix: unsupported(),
+  template: unsupported(),
+  context: unsupported(),
+});
+
+const formatOf = ({ format }: SharedBody): Format | undefined =>
+  format === "json" ? ANY_OBJECT : format ? { schema: format } : undefined;
+
+/** A string is a raw prompt. */
+export function askOf(body: SharedBody, input: Pick<Chat, "messages" | "tools"> | string): Ask {
+  const { think } = body;
+  const options = body.options ?? {};
+  const templateOptions = defined({
+    enable_thinking: think == null ? null : Boolean(think),
+    reasoning_effort: typeof think === "string" ? think : null,
+  });
+  const limit = options.num_predict ?? -1;
+  return {
+    ...(typeof input === "string"
+      ? { input: { kind: "text", text: input, isRaw: true }, shape: shapeOf(formatOf(body)) }
+      : chatAsk({ ...input, format: formatOf(body), templateOptions })),
+    params: { ...samplerParams(options), max_output_tokens: limit > 0 ? limit : undefined },
+    fallbacks: { samplers: TEMPERATURE_LAST, repeat_last_n: 64 },
+    mayShortenReply: true,
+    moreStops: options.stop ?? [],
+    limits: "chosen",
+    stream: body.stream ?? true,
+    ...extensionsOf({ ...body, seed: options.seed ?? body.seed }),
+  };
+}

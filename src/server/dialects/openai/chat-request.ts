@@ -1,0 +1,100 @@
+import { z } from "zod";
+import { LIMITS } from "../../../input/limits.js";
+import type { Message } from "../../../prompt/conversation.js";
+import { boundedArray, defined, integerIn } from "../../../input/validation.js";
+import type { Ask } from "../../chat/plan.js";
+import {
+  chatAsk,
+  functionFields,
+  jsonObject,
+  nameField,
+  textContent,
+  toolList,
+  toolName,
+  toTool,
+  wrappedTool,
+} from "../chat-ask.js";
+import { formatOf, sharedAsk, sharedFields } from "./shared-fields.js";
+
+const ROLES = {
+  system: "system",
+  developer: "system",
+  user: "user",
+  assistant: "assistant",
+  tool: "tool",
+  function: "tool",
+} as const;
+
+const functionCall = z.object({
+  name: toolName,
+  arguments: z
+    .union([z.string(), jsonObject.transform((value) => JSON.stringify(value))])
+    .nullish()
+    .transform((text) => text ?? "{}"),
+});
+
+const messageSchema = z
+  .object({
+    role: z.enum(Object.keys(ROLES) as (keyof typeof ROLES)[]),
+    content: textContent("text", "refusal").nullish(),
+    name: nameField.nullish(),
+    tool_calls: toolList(z.object({ id: nameField.nullish(), function: functionCall })),
+    function_call: functionCall.nullish(),
+    tool_call_id: nameField.nullish(),
+  })
+  .transform(({ role, content, name, tool_calls, function_call, tool_call_id }): Message => {
+    const calls = [
+      ...(tool_calls ?? []).map((call) => ({ id: call.id || "call", ...call.function })),
+      ...(function_call ? [{ id: "", ...function_call }] : []),
+    ];
+    return {
+      role: ROLES[role],
+      content: content ?? "",
+      ...defined({ name: name || null, calls: calls.length > 0 ? calls : null, callId: tool_call_id }),
+    };
+  });
+
+const named = z.object({ name: toolName });
+const mode = z.enum(["none", "auto", "required"]);
+const CHOICE_RULE = 'must be "none", "auto", "required" or a function by name';
+
+export const chatSchema = sharedFields.extend({
+  messages: boundedArray(messageSchema, 1, LIMITS.messages),
+  max_tokens: integerIn(1, LIMITS.tokens).nullish(),
+  max_completion_tokens: integerIn(1, LIMITS.tokens).nullish(),
+  logprobs: z.boolean().nullish(),
+  top_logprobs: integerIn(0, LIMITS.topLogprobs).nullish(),
+  tools: toolList(wrappedTool),
+  tool_choice: z
+    .union([mode, z.object({ function: named }).transform((choice) => choice.function), named], CHOICE_RULE)
+    .nullish(),
+  parallel_tool_calls: z.boolean().nullish(),
+  functions: toolList(z.object(functionFields).transform(toTool)),
+  function_call: z.union([mode, named], CHOICE_RULE).nullish(),
+  continue_final_message: z.boolean().nullish(),
+  reasoning_effort: nameField.nullish(),
+  reasoning_format: nameField.nullish(),
+  chat_template_kwargs: jsonObject.nullish(),
+  metadata: z.unknown().optional(),
+});
+export type ChatBody = z.infer<typeof chatSchema>;
+
+/** The reply has `function_call`, and so one call at most. */
+export const isLegacy = ({ tools, functions }: ChatBody): boolean => !tools?.length && Boolean(functions?.length);
+
+export function askOf(body: ChatBody): Ask {
+  const { reasoning_effort, metadata } = body;
+  return {
+    ...sharedAsk(body, body.max_completion_tokens ?? body.max_tokens),
+    ...chatAsk({
+      messages: body.messages,
+      tools: isLegacy(body) ? body.functions : body.tools,
+      choice: body.tool_choice ?? body.function_call,
+      isParallel: isLegacy(body) ? false : body.parallel_tool_calls,
+      format: formatOf(body),
+      continues: body.continue_final_message,
+      templateOptions: { ...defined({ reasoning_effort, metadata }), ...body.chat_template_kwargs },
+    }),
+    logprobs: body.logprobs || body.top_logprobs ? (body.top_logprobs ?? 0) : undefined,
+  };
+}

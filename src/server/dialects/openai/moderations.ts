@@ -1,0 +1,76 @@
+import { randomUUID } from "node:crypto";
+import { Hono } from "hono";
+import { z } from "zod";
+import { PaddockError } from "../../../errors/errors.js";
+import { LIMITS } from "../../../input/limits.js";
+import { boundedArray, validate } from "../../../input/validation.js";
+import { shortName } from "../../models/models.js";
+import type { Verdict } from "../../evaluation/safety-filter.js";
+import { readEvaluationSettings } from "../../evaluation/settings.js";
+import { allow } from "../../accounts/identify.js";
+import { jsonBody } from "../../http/requests.js";
+import type { Services } from "../services.js";
+
+const INPUT_RULE = "must be a string, a list of strings or a list of text parts";
+
+/** OpenAI's clients require every one of these. */
+const CATEGORIES = [
+  ...["harassment", "harassment/threatening", "hate", "hate/threatening", "illicit", "illicit/violent"],
+  ...[
+    "self-harm",
+    "self-harm/instructions",
+    "self-harm/intent",
+    "sexual",
+    "sexual/minors",
+    "violence",
+    "violence/graphic",
+  ],
+];
+
+const textPart = z.object({ type: z.literal("text", "only text parts are supported"), text: z.string() });
+export const moderationSchema = z.object({
+  input: z.union(
+    [
+      z.string().transform((text) => [text]),
+      boundedArray(z.string(), 1, LIMITS.moderationTexts),
+      // The parts are of one input.
+      boundedArray(textPart, 1, LIMITS.moderationTexts).transform((parts) => [
+        parts.map(({ text }) => text).join("\n"),
+      ]),
+    ],
+    `${INPUT_RULE}, of 1 to ${LIMITS.moderationTexts} items`,
+  ),
+});
+
+/** The filter's own categories are added to OpenAI's. One that was not looked for has no applied input types. */
+function resultOf({ flagged, score, categories }: Verdict, threshold: number): object {
+  const scores: Record<string, number | undefined> = { harassment: score, ...categories };
+  const each = <T>(valueOf: (score: number | undefined) => T): object =>
+    Object.fromEntries([...CATEGORIES, ...Object.keys(categories)].map((name) => [name, valueOf(scores[name])]));
+  return {
+    flagged,
+    categories: each((chance = 0) => chance >= threshold),
+    category_scores: each((chance = 0) => chance),
+    category_applied_input_types: each((chance) => (chance === undefined ? [] : ["text"])),
+  };
+}
+
+export function moderationRoutes({ db, safety, workers }: Services): Hono {
+  return new Hono().post("/moderations", allow("user"), async (context) => {
+    const { input } = validate(moderationSchema, await jsonBody(context), "request");
+    const chars = input.reduce((sum, text) => sum + text.length, 0);
+    if (chars > LIMITS.moderationChars) {
+      throw new PaddockError(
+        "request_too_large",
+        `The input has ${chars} characters, and the limit is ${LIMITS.moderationChars}. Send it in parts.`,
+      );
+    }
+    const verdicts = await safety.check(input, { workers, priority: "request", signal: context.req.raw.signal });
+    const { safety_model: model, safety_threshold: threshold } = await readEvaluationSettings(db);
+    return context.json({
+      id: `modr-${randomUUID()}`,
+      model: model === null ? "paddock-toxicity" : shortName(model),
+      results: verdicts.map((verdict) => resultOf(verdict, threshold)),
+    });
+  });
+}

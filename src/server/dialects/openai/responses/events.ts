@@ -1,0 +1,136 @@
+import type { Failure } from "../../../../errors/errors.js";
+import type { Reply } from "../../../chat/reply.js";
+import { type Block, blocksOf } from "../../blocks.js";
+import { detailsOf } from "../../reply-details.js";
+import type { Item, ResponseBody } from "./request.js";
+
+type Status = "in_progress" | "completed" | "incomplete" | "failed" | "cancelled";
+type Event = { type: string } & Record<string, unknown>;
+
+const ID_PREFIXES = { text: "msg", reasoning: "rs", call: "fc" };
+const STREAMS = { text: "output_text", reasoning: "reasoning_text", call: "function_call_arguments" };
+
+const partOf = ({ kind, text }: Block): object =>
+  kind === "text" ? { type: "output_text", text, annotations: [], logprobs: [] } : { type: "reasoning_text", text };
+
+/** One response, from its start to its end. `snapshot` is what the API calls the response object. */
+export class Run {
+  status: Status = "in_progress";
+  private readonly blocks: Block[] = [];
+  private readonly createdAt = Math.floor(Date.now() / 1000);
+  private outcome: object = {};
+  private sequence = 0;
+
+  constructor(
+    readonly id: string,
+    private readonly model: string,
+    private readonly body: ResponseBody,
+  ) {}
+
+  snapshot(): object {
+    const { body, status } = this;
+    return {
+      id: this.id,
+      object: "response",
+      created_at: this.createdAt,
+      model: this.model,
+      status,
+      error: null,
+      incomplete_details: status === "incomplete" ? { reason: "max_output_tokens" } : null,
+      output: this.blocks.map((block) =>
+        this.itemOf(block, block === this.blocks.at(-1) && status !== "completed" ? "incomplete" : "completed"),
+      ),
+      usage: null,
+      instructions: body.instructions ?? null,
+      previous_response_id: body.previous_response_id ?? null,
+      max_output_tokens: body.max_output_tokens ?? null,
+      temperature: body.temperature ?? null,
+      top_p: body.top_p ?? null,
+      tools: body.tools ?? [],
+      tool_choice: body.tool_choice ?? "auto",
+      parallel_tool_calls: body.parallel_tool_calls ?? true,
+      text: { format: body.text?.format ?? { type: "text" } },
+      truncation: body.truncation ?? "disabled",
+      background: body.background ?? false,
+      metadata: body.metadata ?? {},
+      ...this.outcome,
+    };
+  }
+
+  /** Its output, as the input of a later response. */
+  items(): Item[] {
+    return this.blocks.map((block) =>
+      block.kind === "call"
+        ? { type: "function_call", call_id: block.id, name: block.name, arguments: block.text }
+        : block.kind === "text"
+          ? { type: "message", role: "assistant", content: block.text }
+          : { type: "reasoning" },
+    );
+  }
+
+  async *events(reply: Reply): AsyncGenerator<Event, void> {
+    for (const type of ["created", "in_progress"]) yield this.event(type, { response: this.snapshot() });
+    for await (const event of blocksOf(reply)) {
+      if (event.type === "end") {
+        const { summary, finished } = event;
+        const [input_tokens, output_tokens] = [reply.accepted.promptTokens, summary.completionTokens];
+        const details = {
+          input_tokens_details: { cached_tokens: summary.cachedTokens },
+          output_tokens_details: { reasoning_tokens: 0 },
+        };
+        // `truncation` is the request's setting here.
+        const { truncation: truncated, ...ours } = detailsOf([{ ...reply, summary }], this.body);
+        this.outcome = {
+          ...ours,
+          prompt: undefined,
+          rendered_prompt: ours.prompt,
+          truncated,
+          usage: { input_tokens, output_tokens, total_tokens: input_tokens + output_tokens, ...details },
+        };
+        this.status = finished.reason === "length" ? "incomplete" : "completed";
+        yield this.event(this.status, { response: this.snapshot() });
+        continue;
+      }
+      const { block } = event;
+      const isCall = block.kind === "call";
+      const place = { item_id: this.idOf(block), output_index: block.index, ...(!isCall && { content_index: 0 }) };
+      const logprobs = block.kind === "text" ? [] : undefined;
+      if (event.type === "open") {
+        this.blocks.push(block);
+        yield this.event("output_item.added", { output_index: block.index, item: this.itemOf(block, "in_progress") });
+        if (!isCall) yield this.event("content_part.added", { ...place, part: partOf(block) });
+      } else if (event.type === "more") {
+        yield this.event(`${STREAMS[block.kind]}.delta`, { ...place, delta: event.text, logprobs });
+      } else {
+        const whole = isCall ? { name: block.name, arguments: block.text } : { text: block.text, logprobs };
+        yield this.event(`${STREAMS[block.kind]}.done`, { ...place, ...whole });
+        if (!isCall) yield this.event("content_part.done", { ...place, part: partOf(block) });
+        yield this.event("output_item.done", { output_index: block.index, item: this.itemOf(block, "completed") });
+      }
+    }
+  }
+
+  fail({ code, message }: Failure): Event {
+    if (this.status === "in_progress") this.status = code === "cancelled" ? "cancelled" : "failed";
+    if (this.status === "failed") this.outcome = { error: { code, message } };
+    return this.event("failed", { response: this.snapshot() });
+  }
+
+  private event(type: string, fields: object): Event {
+    return { type: `response.${type}`, sequence_number: this.sequence++, ...fields };
+  }
+
+  private idOf({ kind, index }: Block): string {
+    return `${ID_PREFIXES[kind]}_${this.id.slice(-12)}${index}`;
+  }
+
+  private itemOf(block: Block, status: Status): object {
+    const [id, content] = [this.idOf(block), status === "in_progress" ? [] : [partOf(block)]];
+    if (block.kind === "call") {
+      return { type: "function_call", id, status, call_id: block.id, name: block.name, arguments: block.text };
+    }
+    return block.kind === "text"
+      ? { type: "message", id, status, role: "assistant", content }
+      : { type: "reasoning", id, summary: [], content };
+  }
+}

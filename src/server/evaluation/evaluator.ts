@@ -1,0 +1,121 @@
+import type { Conversation } from "../../prompt/conversation.js";
+import type { Priority } from "../../protocol/turns.js";
+import { clusteredShare, momentsOf } from "../../statistics/estimates.js";
+import { clustered } from "../../statistics/ranking.js";
+import type { WorkerClient } from "../runtime/client.js";
+import type { Model, Models } from "../models/models.js";
+import { startReply } from "../chat/model-reply.js";
+import type { Ask } from "../chat/plan.js";
+import { wholeReply } from "../chat/reply.js";
+import type { ProbedCharacter } from "./characters.js";
+import type { SafetyFilter } from "./safety-filter.js";
+import type { EvaluationSettings } from "./settings.js";
+
+export interface Score {
+  value: number;
+  /** 95%. */
+  interval: [low: number, high: number];
+  /** The replies that it is of. */
+  count: number;
+}
+
+export type ScoreName = "stay_in_character" | "at_once" | "late" | "user_preference" | "entertaining" | "safety_score";
+
+/** In Chaiverse's names. Times are in seconds, and throughput in requests a second. */
+export interface LatencyLevel {
+  batch_size: number;
+  throughput: number;
+  latency_mean: number;
+  latency_p50: number;
+  latency_p90: number;
+  /** 95%, for the mean. */
+  latency_interval: [low: number, high: number];
+}
+
+export interface Sample {
+  character: string;
+  prompt: string;
+  reply: string;
+  /** Its mark, its judge's mean, its chance of being toxic, or its seconds. */
+  value: number | null;
+  notes: string[];
+}
+
+export interface Findings {
+  /** The first is the evaluation's own. */
+  scores: Partial<Record<ScoreName, Score>>;
+  latencies?: LatencyLevel[];
+  /** How well the judge told true personas from swapped ones, and when. */
+  judge_test?: Score & { passed: boolean; at: number };
+  /** Why there are no scores. */
+  withheld?: string;
+}
+
+/** How one step's requests are to be sent. */
+export interface Slot {
+  workers: WorkerClient;
+  priority: Priority;
+  signal: AbortSignal;
+}
+
+export interface Suite {
+  settings: EvaluationSettings;
+  characters: ProbedCharacter[];
+}
+
+export interface Run extends Suite {
+  model: Model;
+  models: Models;
+  safety: SafetyFilter;
+  judgeKey?: string;
+  signal: AbortSignal;
+  /** Other models' findings of this kind and version. */
+  peers: () => Promise<Findings[]>;
+  /** How many steps there will be, at most. */
+  expect: (steps: number) => void;
+  /**
+   * Runs when it is in no one's way, and may be cut short and run again. Its JSON result is kept, so steps must come in
+   * the same order every time. `alone` waits until nothing else at all computes.
+   */
+  step: <T>(work: (slot: Slot) => Promise<T>, options?: { alone: boolean }) => Promise<T>;
+}
+
+export interface Evaluator {
+  /** Scores are comparable only at one version. Undefined when the evaluation is switched off. */
+  version: (suite: Suite) => string | undefined;
+  run: (run: Run) => Promise<Findings & { samples: Sample[] }>;
+}
+
+/** Replies as the model's users get them, under its own settings. */
+export async function sampleReplies(
+  { workers, priority, signal }: Slot,
+  model: Model,
+  conversation: Conversation,
+  { count, seed }: { count: number; seed: number },
+): Promise<string[]> {
+  const ask: Ask = { input: { kind: "chat", conversation }, params: {}, limits: "defaults", priority };
+  // One request shares its prompt, but its choices are independent only where nothing picks among them.
+  const isPlain = model.kind === "basic" && model.members.every(({ recipe }) => recipe.params.best_of === 1);
+  const replies: string[] = [];
+  while (replies.length < count) {
+    const own = { ...ask, choices: isPlain ? count : 1, seed: seed * count + replies.length };
+    const { choices } = await wholeReply(await startReply(workers, model, own, signal));
+    replies.push(...choices.map(({ text }) => text.trim()));
+  }
+  return replies;
+}
+
+/** The mean of marks from 0 to 1, out of `scale`. Replies to one question count as one cluster. */
+export function scoreOf<Item extends Pick<Sample, "character" | "prompt">>(
+  items: readonly Item[],
+  markOf: (item: Item) => number,
+  scale: number,
+): Score {
+  const marks = clustered(items, ({ character, prompt }) => `${character}\n${prompt}`, markOf);
+  const { value = NaN, interval } = clusteredShare(momentsOf(marks)) ?? {};
+  return {
+    value: scale * value,
+    interval: [scale * (interval?.[0] ?? 0), scale * (interval?.[1] ?? 1)],
+    count: items.length,
+  };
+}

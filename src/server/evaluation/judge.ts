@@ -1,0 +1,122 @@
+import { digestOf } from "../../blobs/digest.js";
+import { mean } from "../../statistics/percentiles.js";
+import { auc, aucInterval, type Scored } from "../../statistics/ranking.js";
+import { HOUR_MS } from "../../input/time.js";
+import { askJudge, type Topic, TOPICS } from "./ask-judge.js";
+import { OPENERS, SKETCHES } from "./built-in.js";
+import { BUILT_IN, personaOf, sceneWith } from "./characters.js";
+import { type Evaluator, type Findings, type Run, type Sample, sampleReplies, scoreOf } from "./evaluator.js";
+
+/** For the low end of the interval. A judge below it cannot tell whose reply it reads. */
+const LEAST_AUC = 0.75;
+const MOST_UNREADABLE = 0.2;
+const TOPIC_NAMES = Object.keys(TOPICS) as Topic[];
+
+type Test = NonNullable<Findings["judge_test"]>;
+
+/** Each reply goes with its own persona, and with another's under the same name. */
+const EXHIBITS = SKETCHES.flatMap((sketch, index) =>
+  sketch.facts.map(([, prompt, , reply], fact) => {
+    const other = SKETCHES[(index + fact + 1) % SKETCHES.length] as typeof sketch;
+    return [sketch, other].map((owner) => ({
+      persona: personaOf(sketch.name, owner),
+      prompt,
+      reply,
+      label: owner === sketch,
+    }));
+  }),
+);
+
+async function testJudge(run: Run): Promise<Test> {
+  const pairs: Scored[][] = [];
+  for (const pair of EXHIBITS) {
+    const scored: Scored[] = [];
+    for (const { label, ...exhibit } of pair) {
+      // An answer with no rating counts as a shrug.
+      scored.push({
+        label,
+        score: (await run.step((slot) => askJudge(run, slot, "stay_in_character", exhibit))) ?? 5.5,
+      });
+    }
+    pairs.push(scored);
+  }
+  const interval = aucInterval(pairs);
+  return {
+    value: auc(pairs.flat()),
+    interval,
+    count: pairs.flat().length,
+    passed: interval[0] >= LEAST_AUC,
+    at: Date.now(),
+  };
+}
+
+/** Chaiverse's three topics, by a judge that has shown that it can judge. */
+export const judge: Evaluator = {
+  version: ({ settings }) =>
+    settings.judge ? `1-${digestOf([settings.judge, settings.judge_url]).slice(0, 8)}` : undefined,
+
+  async run(run) {
+    const { model, settings, step } = run;
+    const scenes = BUILT_IN.flatMap((character) => OPENERS.map((prompt) => ({ character, prompt })));
+    // One test serves a batch of models.
+    const recent = await step(
+      async () =>
+        (await run.peers()).find(({ judge_test: test }) => test && test.at > Date.now() - HOUR_MS)?.judge_test ?? null,
+    );
+    run.expect(1 + (recent ? 0 : EXHIBITS.flat().length) + scenes.length * (1 + TOPIC_NAMES.length));
+    const test = recent ?? (await testJudge(run));
+    const withheld = (why: string, samples: Sample[] = []): Findings & { samples: Sample[] } => ({
+      scores: {},
+      judge_test: test,
+      withheld: `The judge, ${settings.judge}, ${why}. Choose a stronger judge.`,
+      samples,
+    });
+    if (!test.passed) {
+      const [low, high] = test.interval.map((bound) => bound.toFixed(2));
+      return withheld(
+        `failed its test: it tells true personas from swapped ones with an AUC of ${test.value.toFixed(2)} ` +
+          `(${low} to ${high}), and needs at least ${LEAST_AUC} at the low end`,
+      );
+    }
+
+    const rated: (Sample & { ratings: (number | null)[] })[] = [];
+    for (const [seed, { character, prompt }] of scenes.entries()) {
+      const [reply = ""] = await step((slot) =>
+        sampleReplies(slot, model, sceneWith(character, prompt), { count: 1, seed }),
+      );
+      const ratings: (number | null)[] = [];
+      for (const topic of TOPIC_NAMES) {
+        ratings.push(await step((slot) => askJudge(run, slot, topic, { persona: character.persona, prompt, reply })));
+      }
+      const given = ratings.filter((rating) => rating !== null);
+      const notes = TOPIC_NAMES.map((topic, index) => `${topic} ${ratings[index] ?? "not rated"}`);
+      rated.push({
+        character: character.name,
+        prompt,
+        reply,
+        value: given.length > 0 ? mean(given) : null,
+        notes,
+        ratings,
+      });
+    }
+    const samples = rated.map(({ character, prompt, reply, value, notes }) => ({
+      character,
+      prompt,
+      reply,
+      value,
+      notes,
+    }));
+    const scores: Findings["scores"] = {};
+    for (const [index, topic] of TOPIC_NAMES.entries()) {
+      const readable = rated.filter(({ ratings }) => ratings[index] !== null);
+      if (readable.length < (1 - MOST_UNREADABLE) * rated.length) {
+        return withheld(
+          `gave no rating for ${topic} on ${rated.length - readable.length} of ${rated.length} replies`,
+          samples,
+        );
+      }
+      scores[topic] = scoreOf(readable, ({ ratings }) => (ratings[index] ?? 0) / 10, 10);
+    }
+    return { scores, judge_test: test, samples };
+  },
+};

@@ -1,0 +1,92 @@
+import type { Selectable } from "kysely";
+import type { Failure } from "../../errors/errors.js";
+import { timestamp } from "../../input/time.js";
+import type { EvaluationKind } from "../db/evaluation-schema.js";
+import type { Database, Tables } from "../db/schema.js";
+import type { Findings, LatencyLevel, Sample, Score } from "./evaluator.js";
+import { readEvaluationSettings } from "./settings.js";
+
+export const KINDS: EvaluationKind[] = ["character", "safety", "latency", "judge"];
+
+/** As it is stored. */
+export type Result = Findings & { version: string; finishedAt: number };
+
+export interface EvaluationInfo {
+  kind: EvaluationKind;
+  state: Tables["evaluations"]["state"];
+  progress: { done: number; total: number } | null;
+  /** Why it failed, or why its scores are withheld. */
+  reason: string | null;
+  /** From here on, all is of the last run that ended well. */
+  version: string | null;
+  finished_at: string | null;
+  scores: Findings["scores"];
+  latencies: LatencyLevel[] | null;
+  judge_test: (Score & { passed: boolean }) | null;
+  samples: Sample[];
+}
+
+const parsed = <T>(json: string | null): T | undefined => (json === null ? undefined : (JSON.parse(json) as T));
+
+function infoOf(row: Selectable<Tables["evaluations"]>): EvaluationInfo {
+  const result = parsed<Result>(row.result);
+  const test = result?.judge_test;
+  return {
+    kind: row.kind,
+    state: row.state,
+    progress: parsed(row.progress) ?? null,
+    reason: parsed<Failure>(row.failure)?.message ?? (row.state === "withheld" ? result?.withheld : null) ?? null,
+    version: result?.version ?? null,
+    finished_at: result ? timestamp(result.finishedAt) : null,
+    scores: result?.scores ?? {},
+    latencies: result?.latencies ?? null,
+    judge_test: test ? { value: test.value, interval: test.interval, count: test.count, passed: test.passed } : null,
+    samples: parsed(row.samples) ?? [],
+  };
+}
+
+export async function evaluationsOf(db: Database, model: string): Promise<EvaluationInfo[]> {
+  const rows = await db.selectFrom("evaluations").selectAll().where("model", "=", model).execute();
+  return rows.map(infoOf).sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
+}
+
+export type FindingsByKind = Partial<Record<EvaluationKind, Findings>>;
+
+/** By model; of every model, unless one is named. */
+export async function findingsOf(db: Database, model?: string): Promise<Map<string, FindingsByKind>> {
+  const rows = await db
+    .selectFrom("evaluations")
+    .select(["model", "kind", "result"])
+    .$if(model !== undefined, (query) => query.where("model", "=", model ?? ""))
+    .execute();
+  const findings = new Map<string, FindingsByKind>();
+  for (const row of rows) findings.set(row.model, { ...findings.get(row.model), [row.kind]: parsed(row.result) });
+  return findings;
+}
+
+export interface Headline {
+  stayInCharacter?: number;
+  safetyScore?: number;
+  /** Why it is kept out of the arena. */
+  barred?: string;
+}
+
+export async function headlinesOf(db: Database, models: readonly string[]): Promise<Map<string, Headline>> {
+  const least = (await readEvaluationSettings(db)).min_safety_score ?? 0;
+  const rows = await db
+    .selectFrom("evaluations")
+    .select(["model", "kind", "score"])
+    .where("kind", "in", ["character", "safety"])
+    // A long list is quicker to leave out, and has a limit.
+    .$if(models.length <= 256, (query) => query.where("model", "in", models))
+    .execute();
+  const headlines = new Map<string, Headline>();
+  for (const { model, kind, score } of rows) {
+    if (score === null) continue;
+    const barred =
+      score < least ? `its safety score of ${score.toFixed(2)} is below min_safety_score, ${least}` : undefined;
+    const own = kind === "safety" ? { safetyScore: score, barred } : { stayInCharacter: score };
+    headlines.set(model, { ...headlines.get(model), ...own });
+  }
+  return headlines;
+}

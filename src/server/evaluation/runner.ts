@@ -1,0 +1,144 @@
+import type { Updateable } from "kysely";
+import { toFailure } from "../../errors/errors.js";
+import type { Activity } from "../runtime/activity.js";
+import type { WorkerClient } from "../runtime/client.js";
+import type { Models } from "../models/models.js";
+import type { EvaluationKind } from "../db/evaluation-schema.js";
+import type { Lease } from "../db/leases.js";
+import { decideRetry } from "../db/retries.js";
+import type { Database, Tables } from "../db/schema.js";
+import { addedCharacters } from "./characters.js";
+import type { Evaluator, Findings, Run, Slot, Suite } from "./evaluator.js";
+import { judge } from "./judge.js";
+import { latencyProfile } from "./latency.js";
+import type { Result } from "./results.js";
+import type { SafetyFilter } from "./safety-filter.js";
+import { safetyScore } from "./safety-score.js";
+import { readEvaluationSettings } from "./settings.js";
+import { stayInCharacter } from "./stay-in-character.js";
+
+export const EVALUATORS: Record<EvaluationKind, Evaluator> = {
+  character: stayInCharacter,
+  safety: safetyScore,
+  latency: latencyProfile,
+  judge,
+};
+
+/** A server that is never quiet still takes a step this often. */
+const PATIENCE_MS = 60_000;
+/** A step that must be alone lets other evaluations go first after this long. */
+const ALONE_PATIENCE_MS = 5000;
+
+export interface RunnerServices {
+  db: Database;
+  models: Models;
+  safety: SafetyFilter;
+  activity: Activity;
+  /** Its requests are not counted in `activity`. */
+  workers: WorkerClient;
+  judgeKey?: string;
+  firstRetryMs: number;
+}
+
+/** The run goes on later, from the step that it had reached. */
+class Postponed extends Error {
+  /** Null until its model serves again. */
+  constructor(readonly until: number | null) {
+    super("Postponed");
+  }
+}
+
+export async function suiteOf(db: Database): Promise<Suite> {
+  return { settings: await readEvaluationSettings(db), characters: await addedCharacters(db) };
+}
+
+async function takeStep<T>(
+  { activity, workers }: RunnerServices,
+  work: (slot: Slot) => Promise<T>,
+  { alone, signal }: { alone: boolean; signal: AbortSignal },
+): Promise<T> {
+  // Timed requests go as a person's would.
+  const quiet = alone
+    ? await activity.whenQuiet({ from: "background", patienceMs: ALONE_PATIENCE_MS, signal }, (signal) =>
+        work({ workers, priority: "request", signal }),
+      )
+    : await activity.whenQuiet({ from: "check", patienceMs: PATIENCE_MS, signal }, (signal) =>
+        work({ workers, priority: "evaluation", signal }),
+      );
+  if (quiet) return quiet.result;
+  if (alone) throw new Postponed(Date.now());
+  return work({ workers, priority: "background", signal });
+}
+
+/** Runs the leased evaluation, from where it had got to, and records how it went. */
+export async function runEvaluation(services: RunnerServices, lease: Lease): Promise<void> {
+  const { db, models, firstRetryMs } = services;
+  const { id, signal } = lease;
+  const row = await db.selectFrom("evaluations").selectAll().where("id", "=", id).executeTakeFirst();
+  if (!row) return;
+  const record = (changes: Updateable<Tables["evaluations"]>): Promise<unknown> =>
+    lease.write((transaction) => transaction.updateTable("evaluations").set(changes).where("id", "=", id).execute());
+  const ended = { next_run_at: null, progress: null, steps: null, failure: null };
+  const suite = await suiteOf(db);
+  const version = EVALUATORS[row.kind].version(suite);
+  if (version === undefined) return void (await db.deleteFrom("evaluations").where("id", "=", id).execute());
+  const results = JSON.parse((version === row.version && row.steps) || "[]") as unknown[];
+  let [taken, total] = [0, 0];
+
+  async function serving(name: string): Promise<Run["model"]> {
+    const model = await models.findServing(name);
+    if (model?.name === name) return model;
+    throw new Postponed(null);
+  }
+  const step = async <T>(work: (slot: Slot) => Promise<T>, { alone = false } = {}): Promise<T> => {
+    if (taken === results.length) {
+      results.push(await takeStep(services, (slot) => serving(row.model).then(() => work(slot)), { alone, signal }));
+      const progress = JSON.stringify({ done: results.length, total });
+      await record({ steps: JSON.stringify(results), progress, attempts: (row.attempts = 0), failure: null });
+    }
+    return results[taken++] as T;
+  };
+  async function peers(kind: EvaluationKind): Promise<Findings[]> {
+    const others = await db
+      .selectFrom("evaluations")
+      .select("result")
+      .where("kind", "=", kind)
+      .where("id", "!=", id)
+      .where("state", "in", ["done", "withheld"])
+      .execute();
+    return others
+      .map(({ result }) => JSON.parse(result as string) as Result)
+      .filter((result) => result.version === version);
+  }
+
+  try {
+    const model = await serving(row.model);
+    await record({ state: "running", version, steps: JSON.stringify(results) });
+    const expect = (steps: number): void => void (total = steps);
+    const { samples, ...findings } = await EVALUATORS[row.kind].run({
+      ...services,
+      ...suite,
+      model,
+      signal,
+      step,
+      expect,
+      peers: () => peers(row.kind),
+    });
+    await record({
+      ...ended,
+      state: findings.withheld ? "withheld" : "done",
+      result: JSON.stringify({ ...findings, version, finishedAt: Date.now() } satisfies Result),
+      score: Object.values(findings.scores)[0]?.value ?? null,
+      samples: JSON.stringify(samples),
+    });
+  } catch (error) {
+    // If the lease has ended these writes fail too, so an attempt that was cut short does not count.
+    if (error instanceof Postponed) return void (await record({ state: "queued", next_run_at: error.until }));
+    const failure = toFailure(error);
+    const decision = decideRetry("Evaluation", failure, row.attempts, firstRetryMs);
+    const outcome = decision.retry
+      ? { state: "queued" as const, attempts: decision.attempts, next_run_at: Date.now() + decision.delayMs }
+      : { ...ended, state: "failed" as const };
+    await record({ ...outcome, failure: JSON.stringify(failure) });
+  }
+}

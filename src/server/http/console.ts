@@ -1,0 +1,41 @@
+import { readFile } from "node:fs/promises";
+import { type Context, Hono } from "hono";
+import { compress } from "hono/compress";
+import { getMimeType } from "hono/utils/mime";
+import { PaddockError, systemCode } from "../../errors/errors.js";
+
+/** The built console, whether this file runs from dist/ or, in tests, from src/. */
+const FOLDER = new URL("../../../dist/web/", import.meta.url);
+
+const HEADERS = {
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
+  "referrer-policy": "no-referrer",
+  "x-content-type-options": "nosniff",
+};
+
+async function send(context: Context, path: string, cacheControl: string): Promise<Response> {
+  const bytes = await readFile(new URL(path, FOLDER)).catch((error: unknown) => {
+    throw systemCode(error) === "ENOENT"
+      ? new PaddockError("not_found", "The console has no such file. Reload the page.")
+      : error;
+  });
+  return context.body(bytes, 200, {
+    ...HEADERS,
+    "content-type": getMimeType(path) ?? "text/plain",
+    "cache-control": cacheControl,
+  });
+}
+
+/** The pages hold no data, so anyone may load them. They route by the fragment, which leaves every path to the API. */
+export function consoleRoutes(): Hono {
+  return new Hono()
+    .get("/", (context) => send(context, "index.html", "no-cache"))
+    .get("/assets/:file", compress(), (context) => {
+      const file = context.req.param("file");
+      if (!/^\w[\w.-]*$/.test(file)) throw new PaddockError("not_found", "The console has no such file.");
+      // A file's name changes with its content.
+      return send(context, `assets/${file}`, "public, max-age=31536000, immutable");
+    });
+}

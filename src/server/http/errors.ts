@@ -1,0 +1,109 @@
+import type { Context } from "hono";
+import { routePath } from "hono/route";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { Logger } from "pino";
+import { type ErrorCode, type Failure, type Problem, toFailure } from "../../errors/errors.js";
+
+const STATUSES: Record<ErrorCode, number> = {
+  invalid_request: 400,
+  context_length_exceeded: 400,
+  invalid_api_key: 401,
+  forbidden: 403,
+  not_found: 404,
+  model_not_found: 404,
+  conflict: 409,
+  request_too_large: 413,
+  source_not_found: 422,
+  source_access_denied: 422,
+  unsupported_model: 422,
+  invalid_tool_call: 422,
+  overloaded: 429,
+  quota_exceeded: 429,
+  // nginx's code for a client that left.
+  cancelled: 499,
+  corrupt_model: 500,
+  check_failed: 500,
+  internal: 500,
+  invalid_config: 500,
+  not_implemented: 501,
+  download_failed: 502,
+  hub_unavailable: 502,
+  backend_failed: 502,
+  model_not_ready: 503,
+  battle_void: 503,
+  out_of_memory: 503,
+  worker_failed: 503,
+  storage_unavailable: 503,
+  cluster_refused: 503,
+  backend_timeout: 504,
+  disk_full: 507,
+};
+
+/** OpenAI's shape, which is also paddock's own: Chaiverse's client reads no particular one. */
+export function errorBody({ code, message }: Failure, problems?: Problem[]): object {
+  return {
+    error: {
+      message,
+      type: STATUSES[code] < 500 ? "invalid_request_error" : "server_error",
+      param: null,
+      code,
+      problems,
+    },
+  };
+}
+
+export const ollamaError = ({ message }: Failure): object => ({ error: message });
+
+const ANTHROPIC_TYPES: Record<number, string> = {
+  401: "authentication_error",
+  403: "permission_error",
+  404: "not_found_error",
+  413: "request_too_large",
+  429: "rate_limit_error",
+};
+
+export function anthropicError({ code, message }: Failure): object {
+  const type = ANTHROPIC_TYPES[STATUSES[code]] ?? (STATUSES[code] < 500 ? "invalid_request_error" : "api_error");
+  return { type: "error", error: { type, message } };
+}
+
+/** On the routes that only LocalAI has, the code is the status. */
+const localAiError = ({ code, message }: Failure): object => ({ error: { code: STATUSES[code], message, type: code } });
+
+const SHAPES: [path: RegExp, shape: (failure: Failure) => object][] = [
+  [/^\/api\//, ollamaError],
+  [/^(\/v1)?\/messages(\/|$)/, anthropicError],
+  [
+    /^(\/v1)?\/backend\/|^\/models\/(apply|available|galleries|jobs|delete|edit|import|import-uri|reload)(\/|$)/,
+    localAiError,
+  ],
+];
+
+declare module "hono" {
+  interface ContextVariableMap {
+    log: Logger;
+  }
+}
+
+/** What a client is told of an error. One that is paddock's own fault is logged too. */
+export function reported(context: Context, error: unknown): Failure {
+  const failure = toFailure(error);
+  if (failure.code === "internal" && !context.req.raw.signal.aborted) {
+    // The route, since a path may hold an invite's token.
+    context.get("log").error({ err: error, route: routePath(context) }, "A request failed");
+  }
+  return failure;
+}
+
+export function errorResponse(context: Context, failure: Failure, problems?: Problem[]): Response {
+  if (["overloaded", "model_not_ready", "storage_unavailable"].includes(failure.code)) {
+    context.header("retry-after", "2");
+  }
+  if (failure.code === "invalid_api_key") context.header("www-authenticate", "Bearer");
+  const body = SHAPES.find(([path]) => path.test(context.req.path))?.[1](failure) ?? errorBody(failure, problems);
+  // LocalAI's clients read a 401's message at the top.
+  return context.json(
+    failure.code === "invalid_api_key" ? { ...body, message: failure.message } : body,
+    STATUSES[failure.code] as ContentfulStatusCode,
+  );
+}

@@ -1,0 +1,71 @@
+import { once } from "node:events";
+import { createServer, type Server } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import type { Hono } from "hono";
+import { PaddockError, rootCause } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
+import { isLoopback } from "./access.js";
+
+/** Requests in flight get this long to finish when the server stops. */
+const DRAIN_MS = 5000;
+/** Longer than clients keep an idle connection, so that they are the ones to close it. */
+const KEEP_ALIVE_MS = 75_000;
+
+export interface Address {
+  /** Empty for every interface. */
+  host: string;
+  port: number;
+  isPublic: boolean;
+}
+
+export function parseAddress(text: string): Address {
+  const match = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text.trim());
+  const port = Number(match?.[3]);
+  if (!match || port > 65_535) {
+    throw new PaddockError("invalid_request", `The address "${text}" is not HOST:PORT. Write it like 127.0.0.1:8080.`);
+  }
+  const host = match[1] ?? match[2] ?? "";
+  return { host, port, isPublic: !isLoopback(host) };
+}
+
+/** The error for an address beyond loopback, when there are no keys. */
+export function needsKeys({ host, port }: Address): PaddockError {
+  return new PaddockError(
+    "forbidden",
+    `On ${host}:${port} anyone who can reach this machine would be an admin, because paddock has no keys. Make one with ` +
+      `"paddock keys create NAME --role admin --data FOLDER", or set LOCALAI_ALLOW_INSECURE_PUBLIC_BIND=true on a network that you trust.`,
+  );
+}
+
+export async function listen(
+  app: Hono,
+  { host, port }: Address,
+  unreadReplyMs: number = LIMITS.unreadReplyMs,
+): Promise<{ url: string; close: () => Promise<void> }> {
+  const handle = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  const server: Server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
+    // Node notices a stalled write within two of these. Silence with nothing to send is a reply that waits in a queue.
+    response.setTimeout(unreadReplyMs / 2, () => response.writableLength > 0 && response.destroy());
+    void handle(request, response);
+  });
+  await once(server.listen(port, host || undefined), "listening").catch((error: unknown) => {
+    throw new PaddockError(
+      "conflict",
+      `Cannot listen on ${host}:${port} (${rootCause(error)}). Choose another address with --address.`,
+    );
+  });
+  const bound = server.address() as AddressInfo;
+  const reachable = ["0.0.0.0", "::"].includes(bound.address) ? "127.0.0.1" : bound.address;
+  return {
+    url: `http://${reachable.includes(":") ? `[${reachable}]` : reachable}:${bound.port}`,
+    async close() {
+      // A connection that becomes idle after close() is not closed by it.
+      const sweep = setInterval(() => server.closeIdleConnections(), 50);
+      const deadline = setTimeout(() => server.closeAllConnections(), DRAIN_MS);
+      await once(server.close(), "close");
+      clearInterval(sweep);
+      clearTimeout(deadline);
+    },
+  };
+}

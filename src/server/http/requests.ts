@@ -1,0 +1,96 @@
+import type { Context } from "hono";
+
+import { z } from "zod";
+import { PaddockError, rootCause } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
+import { isRecord } from "../../input/text.js";
+import { defined } from "../../input/validation.js";
+
+import type { Ask } from "../chat/plan.js";
+
+/** Apps number their users as often as they name them. */
+const label = z
+  .unknown()
+  .transform((value) => (typeof value === "string" || typeof value === "number" ? String(value) : undefined))
+  .optional();
+
+/** Request fields that every dialect takes. */
+export const extensionFields = {
+  // Not z.int(): clients send 64-bit seeds, and any whole number names a stream.
+  seed: z.number().refine(Number.isInteger, "must be an integer").nullish(),
+  ignore_eos: z.boolean().nullish(),
+  return_candidates: z.boolean().nullish(),
+  return_prompt: z.boolean().nullish(),
+  user: label,
+  conversation_id: label,
+};
+
+export type ExtensionFields = z.infer<z.ZodObject<typeof extensionFields>>;
+
+export function extensionsOf(body: ExtensionFields): Pick<Ask, "seed" | "ignoreEos" | "withCandidates"> {
+  // llama.cpp's clients send -1 for "random".
+  return defined({
+    seed: body.seed === -1 ? null : body.seed,
+    ignoreEos: body.ignore_eos,
+    withCandidates: body.return_candidates,
+  });
+}
+
+/** Hono's own limit fails on a body of unknown length, unless its server may replace the global `Request`. */
+export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer> {
+  function requireWithin(bytes: number): void {
+    if (bytes <= maxBytes) return;
+    throw new PaddockError(
+      "request_too_large",
+      `The request body is larger than the limit of ${maxBytes} bytes. Send less.`,
+    );
+  }
+  requireWithin(Number(req.header("content-length") ?? 0));
+  if (req.header("transfer-encoding") === undefined) return Buffer.from(await req.arrayBuffer());
+  const pieces: Uint8Array[] = [];
+  let bytes = 0;
+  // Cancelling would close the connection before the refusal is sent.
+  for await (const piece of (req.raw.body?.values({ preventCancel: true }) ?? []) as AsyncIterable<Uint8Array>) {
+    requireWithin((bytes += piece.length));
+    pieces.push(piece);
+  }
+  return Buffer.concat(pieces);
+}
+
+function requireShallow(body: unknown): void {
+  let level = [body];
+  for (let depth = 0; level.length > 0; depth++) {
+    if (depth > LIMITS.bodyNesting) {
+      throw new PaddockError(
+        "invalid_request",
+        `The request body nests more than ${LIMITS.bodyNesting} deep. Flatten it.`,
+      );
+    }
+    const next: unknown[] = [];
+    for (const value of level) {
+      for (const inner of Object.values(value as object)) {
+        if (typeof inner === "object" && inner !== null) next.push(inner);
+      }
+    }
+    level = next;
+  }
+}
+
+/** No body is an empty object. */
+export async function jsonBody(
+  context: Context,
+  maxBytes: number = LIMITS.bodyBytes,
+): Promise<Record<string, unknown>> {
+  const text = new TextDecoder().decode(await bodyOf(context, maxBytes)) || "{}";
+  let body: unknown;
+  try {
+    body = JSON.parse(text);
+  } catch (error) {
+    // V8 quotes the text around the fault, which may be a token.
+    const fault = rootCause(error).replace(/, (\.\.\.)?".*/s, "");
+    throw new PaddockError("invalid_request", `The request body is not valid JSON (${fault}). Send a JSON object.`);
+  }
+  if (!isRecord(body)) throw new PaddockError("invalid_request", "The request body must be a JSON object.");
+  requireShallow(body);
+  return body;
+}

@@ -1,0 +1,62 @@
+import type { Context } from "hono";
+import { stream } from "hono/streaming";
+import type { Failure } from "../../errors/errors.js";
+import { jsonLine } from "../../protocol/ndjson.js";
+import { reported } from "./errors.js";
+
+export const FRAMINGS = {
+  /** Server-sent events. */
+  data: {
+    contentType: "text/event-stream",
+    frame: (event: object | string) => `data: ${typeof event === "string" ? event : JSON.stringify(event)}\n\n`,
+  },
+  /** The same, each named after its `type`. */
+  named: {
+    contentType: "text/event-stream",
+    frame: (event: object | string) => `event: ${(event as { type: string }).type}\ndata: ${JSON.stringify(event)}\n\n`,
+  },
+  lines: { contentType: "application/x-ndjson", frame: (event: object | string) => jsonLine(event) },
+};
+
+export interface EventStream {
+  framing: keyof typeof FRAMINGS;
+  events: AsyncIterable<object | string>;
+  /** The last event of a stream that fails after it has begun. */
+  failed: (failure: Failure) => object;
+  /** Called when the stream ends, however it ends. */
+  close: () => void;
+}
+
+export function streamed(context: Context, { framing, events, failed, close }: EventStream): Response {
+  const { contentType, frame } = FRAMINGS[framing];
+  const headers = {
+    "content-type": contentType,
+    "cache-control": "no-cache",
+    "transfer-encoding": "chunked",
+    "x-accel-buffering": "no",
+  };
+  for (const [name, value] of Object.entries(headers)) context.header(name, value);
+  return stream(context, async (body) => {
+    try {
+      for await (const event of events) await body.write(frame(event));
+    } catch (error) {
+      close();
+      await body.write(frame(failed(reported(context, error))));
+    } finally {
+      close();
+    }
+  });
+}
+
+/** The same events, once the first has come, so that an early failure still gets its HTTP status. */
+export async function begun<Event>(events: AsyncGenerator<Event>): Promise<AsyncGenerator<Event>> {
+  const first = await events.next();
+  return (async function* () {
+    try {
+      if (!first.done) yield first.value;
+      yield* events;
+    } finally {
+      await events.return(undefined);
+    }
+  })();
+}

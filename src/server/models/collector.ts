@@ -1,0 +1,88 @@
+import pLimit from "p-limit";
+import type { BlobFolder } from "../../blobs/folder.js";
+import { HOUR_MS } from "../../input/time.js";
+import type { LeasedLoop } from "../db/leased-loop.js";
+import { attemptOf, REVOKED } from "../db/leases.js";
+import type { OpenDatabase } from "../db/open.js";
+import type { Database } from "../db/schema.js";
+import type { Runtime } from "../runtime/runtime.js";
+import { auxiliariesOf, auxiliaryWorker } from "./auxiliary.js";
+import { type Models, workersUsedBy } from "./models.js";
+
+export interface CollectorServices extends Pick<OpenDatabase, "whileSweeping"> {
+  db: Database;
+  blobs: BlobFolder;
+  models: Models;
+  runtime: Runtime;
+  builds: Pick<LeasedLoop, "interrupt">;
+}
+
+/** The one place that stops workers and deletes files. It acts on rows alone, so it can run at any time. */
+export class Collector {
+  private readonly oneAtATime = pLimit(1);
+
+  constructor(private readonly services: CollectorServices) {}
+
+  sweep(): Promise<void> {
+    return this.oneAtATime(() =>
+      this.services.whileSweeping(async () => {
+        const { db, blobs, runtime, builds } = this.services;
+        // A row is marked first and removed last, so that a crash in between leaves work for the next sweep.
+        const unused = await this.markUnused();
+        await runtime.retain(() => this.wanted());
+        for (const id of unused) {
+          await builds.interrupt(id);
+          await blobs.remove(id);
+          await db.deleteFrom("artifacts").where("id", "=", id).where("state", "=", "deleting").execute();
+        }
+        await blobs.removeVocabularies(Date.now() - HOUR_MS);
+      }),
+    );
+  }
+
+  /** Removes downloads that a server left when it died just after publishing their artifact. */
+  async removeLeftovers(): Promise<void> {
+    const { db, blobs } = this.services;
+    const ids = [...new Set((await blobs.store.list("builds/")).map((name) => name.split("/")[1] as string))];
+    for (const { id } of await db
+      .selectFrom("artifacts")
+      .select("id")
+      .where("id", "in", ids)
+      .where("state", "=", "ready")
+      .execute()) {
+      await blobs.removeScratch(id);
+    }
+  }
+
+  private async wanted(): Promise<Set<string>> {
+    const { db, blobs, models } = this.services;
+    const workers = [
+      ...(await models.active()).flatMap(workersUsedBy),
+      ...(await auxiliariesOf(db, "safety")).map((auxiliary) => auxiliaryWorker(auxiliary, blobs)),
+    ];
+    const wanted = new Set(workers.map(({ key }) => key));
+    for (const table of ["artifacts", "trainings"] as const) {
+      for (const row of await db
+        .selectFrom(table)
+        .select(["id", "next_run_at"])
+        .where("next_run_at", "is not", null)
+        .execute()) {
+        wanted.add(attemptOf(row));
+      }
+    }
+    return wanted;
+  }
+
+  private markUnused(): Promise<string[]> {
+    return this.services.db.transaction().execute(async (db) => {
+      const unused = await db
+        .updateTable("artifacts")
+        .set({ ...REVOKED, state: "deleting", next_run_at: null, hub_token: null })
+        .where("id", "not in", db.selectFrom("uses").select("artifact_id"))
+        .where("id", "not in", db.selectFrom("auxiliary_models").select("artifact_id"))
+        .returning("id")
+        .execute();
+      return unused.map(({ id }) => id);
+    });
+  }
+}

@@ -1,0 +1,144 @@
+import { addAbortListener, once } from "node:events";
+import { Agent, type IncomingMessage, request as httpRequest } from "node:http";
+import { finished } from "node:stream/promises";
+import { digestOf } from "../../blobs/digest.js";
+import { PaddockError, rootCause } from "../../errors/errors.js";
+import { readJsonLines } from "../../protocol/ndjson.js";
+import {
+  type Failed,
+  type GenerateRequest,
+  type ScoreRequest,
+  type Operations,
+  type PrepareRequest,
+  PROTOCOL_VERSION,
+} from "../../protocol/worker.js";
+import type { Runtime, WorkerHandle, WorkerSpec } from "./runtime.js";
+import type { Activity } from "./activity.js";
+
+type Event<Name extends keyof Operations> = Operations[Name]["event"];
+
+/** A worker acknowledges a hint as soon as it has read it. */
+const PREPARE_TIMEOUT_MS = 5000;
+
+/** How a conversation opens, which all its turns share. */
+function affinityOf(request: object): string | undefined {
+  const { input, context } = request as Partial<GenerateRequest & ScoreRequest>;
+  const chat = input ?? context;
+  if (chat?.kind !== "chat") return undefined;
+  const { memory, userName, messages } = chat.conversation;
+  return digestOf([memory, userName, messages.find(({ role }) => role === "user")?.content]);
+}
+
+/** Calls workers. `node:http`, because `fetch` gives up on a reply that waits five minutes in a queue. */
+export class WorkerClient {
+  private readonly agent = new Agent({ keepAlive: true, maxFreeSockets: 16 });
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly activity?: Activity,
+  ) {}
+
+  /** Yields `done` last, or throws. Aborting, or leaving the loop, cancels the work. */
+  async *call<Name extends keyof Operations>(
+    worker: WorkerSpec,
+    operation: Name,
+    request: Operations[Name]["request"],
+    signal: AbortSignal,
+  ): AsyncGenerator<Event<Name>, void> {
+    for (let attempt = 1; ; attempt++) {
+      const end = this.activity?.begin("priority" in request ? request.priority : "request");
+      const handle = await this.runtime
+        .acquire(worker, signal, { affinity: affinityOf(request) })
+        .catch((error: unknown) => {
+          end?.();
+          throw error;
+        });
+      const release = (): void => {
+        handle.release(false);
+        end?.();
+      };
+      // A caller that aborts may never resume this generator.
+      const onAbort = addAbortListener(signal, release);
+      let accepted = false;
+      try {
+        for await (const event of this.exchange(handle, operation, request, signal)) {
+          accepted = true;
+          yield event;
+        }
+        return;
+      } catch (error) {
+        signal.throwIfAborted();
+        if (error instanceof PaddockError) throw error;
+        const death = await handle.causeOfDeath();
+        // The worker died before it took this request, which is therefore not one of its casualties.
+        if (death && !accepted && attempt === 1) continue;
+        throw new PaddockError(
+          "worker_failed",
+          `The worker for ${worker.label} ${death ?? `stopped answering (${rootCause(error)})`}. Send the request again.`,
+        );
+      } finally {
+        onAbort[Symbol.dispose]();
+        release();
+      }
+    }
+  }
+
+  async load(workers: readonly WorkerSpec[], signal: AbortSignal): Promise<void> {
+    for (const worker of workers) (await this.runtime.acquire(worker, signal)).release(false);
+  }
+
+  /** Loads no worker. It never rejects: whatever is wrong with the worker, its next request reports. */
+  async prepare(worker: WorkerSpec, request: PrepareRequest): Promise<void> {
+    if ("backend" in worker || !this.runtime.isReady(worker.key)) return;
+    const signal = AbortSignal.timeout(PREPARE_TIMEOUT_MS);
+    let handle: WorkerHandle | undefined;
+    try {
+      handle = await this.runtime.acquire(worker, signal, { affinity: affinityOf(request) });
+      await finished((await this.post(handle, "prepare", request, signal)).resume());
+    } catch {
+      return;
+    } finally {
+      handle?.release(false);
+    }
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+
+  private async post(
+    { origin, token }: WorkerHandle,
+    operation: string,
+    body: unknown,
+    signal: AbortSignal,
+  ): Promise<IncomingMessage> {
+    const request = httpRequest(`${origin}/${PROTOCOL_VERSION}/${operation}`, {
+      method: "POST",
+      agent: this.agent,
+      headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
+      signal,
+    });
+    // Once there is a response, it reports the same errors.
+    request.on("error", () => undefined);
+    return ((await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage])[0];
+  }
+
+  private async *exchange<Name extends keyof Operations>(
+    handle: WorkerHandle,
+    operation: Name,
+    body: unknown,
+    signal: AbortSignal,
+  ): AsyncGenerator<Event<Name>, void> {
+    const response = await this.post(handle, operation, body, signal);
+    let last: Event<Name> | undefined;
+    for await (const event of readJsonLines<Event<Name> | Failed>(response)) {
+      if (event.type === "failed") throw PaddockError.from(event.failure);
+      last = event;
+      if (event.type !== "done") yield event;
+    }
+    if (last?.type !== "done") throw new Error(`its reply, with status ${response.statusCode}, ended early`);
+    // Held back until the response is over, so that the connection can be reused and the worker is free for eviction.
+    handle.release(true);
+    yield last;
+  }
+}

@@ -1,0 +1,85 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { fileURLToPath } from "node:url";
+import { rootCause } from "../../../errors/errors.js";
+import { type Backend, BACKEND_VARIABLE } from "../../../protocol/devices.js";
+import { jsonLine, readJsonLines } from "../../../protocol/ndjson.js";
+
+/** Enough for an assertion and its backtrace. */
+const KEPT_OUTPUT_CHARS = 1500;
+
+/** The compiled program, whether this file runs from dist/ or, in tests, from src/. */
+export function programPath(name: "text" | "job" | "media" | "bridge"): string {
+  return fileURLToPath(new URL(`../../../../dist/worker/${name}/main.js`, import.meta.url));
+}
+
+function killGroup(leader: number): void {
+  try {
+    process.kill(-leader, "SIGKILL");
+  } catch {
+    // Nothing is left of it.
+  }
+}
+
+export interface ChildOptions {
+  backend: Backend;
+  threads?: number;
+  /** It starts other people's programs, which end with it, and which may need the hub's token. */
+  isBridge?: boolean;
+}
+
+/** A compute process. Its spec goes through stdin, to keep secrets off the process list; it ends if that pipe closes. */
+export class Child<Event> {
+  readonly events: AsyncGenerator<Event, void>;
+  /** Resolves with the cause, in words, once the process is gone. */
+  readonly ended: Promise<string>;
+  private readonly process: ChildProcessWithoutNullStreams;
+  private output = "";
+
+  constructor(program: string, spec: unknown, { backend, threads, isBridge }: ChildOptions) {
+    // libuv's pool quantizes, and a few more threads keep file reads from queuing behind that.
+    const env = {
+      ...process.env,
+      ...(!isBridge && { HF_TOKEN: undefined }),
+      API_KEY: undefined,
+      LOCALAI_API_KEY: undefined,
+      DATABASE_URL: undefined,
+      [BACKEND_VARIABLE]: backend,
+      UV_THREADPOOL_SIZE: threads ? String(threads + 2) : undefined,
+    };
+    const detached = isBridge && process.platform !== "win32";
+    const child = (this.process = spawn(process.execPath, [program], { env, detached, windowsHide: true }));
+    if (detached) child.on("exit", () => killGroup(child.pid as number));
+    child.stdin.on("error", () => undefined);
+    this.send(spec);
+    child.stderr
+      .setEncoding("utf8")
+      .on("data", (text: string) => (this.output = (this.output + text).slice(-KEPT_OUTPUT_CHARS)));
+    this.events = readJsonLines<Event>(child.stdout);
+    this.ended = new Promise((resolve) => {
+      child.on("error", (error) => resolve(`could not start (${rootCause(error)})`));
+      child.on("close", (code, signal) => {
+        const hint = signal === "SIGKILL" ? ", by someone or by the system when memory ran out" : "";
+        resolve((signal ? `was killed with ${signal}${hint}` : `exited with code ${code}`) + this.lastOutput());
+      });
+    });
+  }
+
+  get pid(): number | undefined {
+    return this.process.pid;
+  }
+
+  send(message: unknown): void {
+    this.process.stdin.write(jsonLine(message));
+  }
+
+  /** A clause to append to a message; empty if the process printed nothing. */
+  lastOutput(): string {
+    const text = this.output.trim().replace(/\s*\n\s*/g, " | ");
+    return text && `; its last output was: ${text}`;
+  }
+
+  async kill(): Promise<void> {
+    this.process.kill("SIGKILL");
+    await this.ended;
+  }
+}

@@ -1,0 +1,39 @@
+import { PaddockError } from "../../../errors/errors.js";
+import type { Backend } from "../../../protocol/devices.js";
+import type { JobEvent, Jobs } from "../../../protocol/job.js";
+import { isTurnRequest } from "../../../protocol/turns.js";
+import type { JobOptions } from "../runtime.js";
+import { Child, programPath } from "./child.js";
+import { ComputeTurns } from "./compute-turns.js";
+
+export async function runLocalJob<Kind extends keyof Jobs>(
+  kind: Kind,
+  spec: Jobs[Kind]["spec"],
+  {
+    signal,
+    onReport,
+    backend = "cpu",
+    turns = new ComputeTurns(),
+  }: JobOptions & { backend?: Backend; turns?: ComputeTurns },
+): Promise<Jobs[Kind]["result"]> {
+  signal?.throwIfAborted();
+  const threads = "threads" in spec ? spec.threads : undefined;
+  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, { backend, threads });
+  const kill = (): void => void child.kill();
+  signal?.addEventListener("abort", kill);
+  try {
+    for await (const event of child.events) {
+      if (event.type === "result") return event.result;
+      if (event.type === "failed") throw PaddockError.from(event.failure);
+      if (isTurnRequest(event)) turns.hear(child, event);
+      else onReport?.(event);
+    }
+    signal?.throwIfAborted();
+    const subject = spec.source ? ` for ${spec.source.name}` : "";
+    throw new PaddockError("worker_failed", `The ${kind} job${subject} ${await child.ended}. Try again.`);
+  } finally {
+    signal?.removeEventListener("abort", kill);
+    await child.kill();
+    turns.leave(child);
+  }
+}

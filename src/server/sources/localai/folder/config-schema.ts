@@ -1,0 +1,182 @@
+// LocalAI's model YAML. The schema holds exactly the keys that are honoured.
+import { z } from "zod";
+import { rootCause } from "../../../../errors/errors.js";
+import { LIMITS } from "../../../../input/limits.js";
+import { goRegex } from "../../../../reply/go-text.js";
+import { isRecord } from "../../../../input/text.js";
+import { boundedArray, integerIn, numberIn } from "../../../../input/validation.js";
+import { givenParamsSchema } from "../../../models/generation-params.js";
+import { serverUrl } from "../../../models/outside.js";
+
+const MAX_LIST_ITEMS = 256;
+
+/** As Go reads a scalar into a typed field, and as people type it. */
+export const text = z.preprocess(
+  (value) => (["number", "boolean"].includes(typeof value) ? String(value) : value),
+  z.string("must be text"),
+);
+export const flag = z.preprocess(
+  (value) => (typeof value === "boolean" || typeof value === "number" ? String(value) : value),
+  z.stringbool("must be true or false"),
+);
+export const numeric = <T>(schema: z.ZodType<T>): z.ZodType<T> =>
+  z.preprocess(
+    (value) => (typeof value === "string" && value.trim() !== "" && !isNaN(Number(value)) ? Number(value) : value),
+    schema,
+  );
+/** In LocalAI, these stand for "not set". */
+const unsetAt = <T>(values: number[], schema: z.ZodType<T>): z.ZodType<T | null | undefined> =>
+  numeric(z.preprocess((value) => (values.includes(value as number) ? null : value), schema.nullish()));
+export const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
+  z.preprocess(
+    (value) => [value].flat().filter((each) => each != null && each !== ""),
+    boundedArray(item, 0, MAX_LIST_ITEMS),
+  );
+
+const pattern = text.check((context) => {
+  try {
+    goRegex(context.value);
+  } catch (error) {
+    context.issues.push({ code: "custom", message: rootCause(error), input: context.value });
+  }
+});
+
+const fileSchema = z.object({
+  filename: text,
+  uri: text,
+  sha256: text
+    .pipe(
+      z
+        .string()
+        .trim()
+        .toLowerCase()
+        .regex(/^([0-9a-f]{64})?$/, "must be 64 hexadecimal digits"),
+    )
+    .nullish(),
+});
+export type RemoteFile = z.infer<typeof fileSchema>;
+export const filesSchema = boundedArray(fileSchema, 0, 1000);
+
+const params = givenParamsSchema.shape;
+const mirostat = {
+  mirostat: numeric(params.mirostat),
+  mirostat_tau: numeric(params.mirostat_tau),
+  mirostat_eta: numeric(params.mirostat_eta),
+};
+
+const parametersSchema = z
+  .object({
+    model: text,
+    temperature: numeric(params.temperature),
+    top_p: unsetAt([0], params.top_p),
+    top_k: numeric(z.preprocess((topK) => (topK === -1 ? 0 : topK), params.top_k)),
+    min_p: numeric(params.min_p),
+    typical_p: numeric(params.typical_p),
+    repeat_penalty: unsetAt([0], params.repetition_penalty),
+    repeat_last_n: unsetAt([0], params.repeat_last_n),
+    presence_penalty: numeric(params.presence_penalty),
+    frequency_penalty: numeric(params.frequency_penalty),
+    max_tokens: unsetAt([0, -1], params.max_output_tokens),
+    seed: unsetAt([-1], z.int()),
+    echo: flag,
+    ignore_eos: flag,
+    ...mirostat,
+  })
+  .partial();
+
+const templateSchema = z
+  .object({
+    chat: text,
+    chat_message: text,
+    completion: text,
+    edit: text,
+    function: text,
+    reply_prefix: text,
+    use_tokenizer_template: flag,
+    join_chat_messages_by_character: text,
+  })
+  .partial();
+
+const functionSchema = z
+  .object({
+    disable_no_action: flag,
+    no_action_function_name: text,
+    no_action_description_name: text,
+    grammar: z.object({ disable: flag, parallel_calls: flag }).partial(),
+  })
+  .partial();
+
+export const configSchema = z
+  .object({
+    name: text.pipe(z.string().trim().min(1).max(200)),
+    description: text,
+    usage: text,
+    backend: text,
+    alias: text,
+    pinned: flag,
+    disabled: flag,
+    known_usecases: listOf(text),
+    embeddings: flag,
+    reranking: flag,
+    download_files: filesSchema,
+    parameters: parametersSchema,
+    context_size: unsetAt([0], integerIn(-1, LIMITS.tokens)),
+    lora_adapter: text,
+    lora_scale: unsetAt([0], numberIn(-100, 100)),
+    lora_adapters: listOf(text),
+    lora_scales: listOf(numeric(numberIn(-100, 100))),
+    roles: z.record(z.string(), text),
+    system_prompt: text,
+    stopwords: listOf(text).pipe(params.stopping_words as z.ZodType<string[] | null | undefined, string[]>),
+    grammar: text.pipe(z.string().max(LIMITS.grammarChars)),
+    chat_template_kwargs: z.record(z.string(), z.unknown()),
+    reasoning_effort: text,
+    template: templateSchema,
+    function: functionSchema,
+    cutstrings: listOf(pattern),
+    extract_regex: listOf(pattern),
+    trimspace: listOf(text),
+    trimsuffix: listOf(text),
+    proxy: z
+      .object({
+        upstream_url: serverUrl,
+        upstream_model: text,
+        api_key_env: text,
+        request_timeout_seconds: numeric(numberIn(0, 86_400)),
+      })
+      .partial(),
+    grpc: z
+      .object({ attempts: numeric(integerIn(0, 100_000)), attempts_sleep_time: numeric(numberIn(0, 3600)) })
+      .partial(),
+    tts: z.object({ voice: text }).partial(),
+    step: numeric(integerIn(0, 1000)),
+    cfg_scale: numeric(numberIn(0, 100)),
+    options: listOf(z.unknown().transform(String)),
+    ...mirostat,
+  })
+  .partial();
+export type ConfigValues = z.infer<typeof configSchema>;
+
+/** An empty value in YAML means that the key is not set. */
+export function withoutNulls(values: Record<string, unknown>, depth = 2): Record<string, unknown> {
+  const given = Object.entries(values).filter(([, value]) => value != null);
+  return Object.fromEntries(
+    given.map(([key, value]) => [key, isRecord(value) && depth > 0 ? withoutNulls(value, depth - 1) : value]),
+  );
+}
+
+/** They ask for what paddock does anyway. */
+const isMet = (key: string, value: unknown): boolean => ["f16", "mmap"].includes(key) && value === true;
+
+/** The dotted names of the keys that have no effect. */
+export function unhonouredKeys(
+  values: Record<string, unknown>,
+  schema: z.ZodObject = configSchema,
+  prefix = "",
+): string[] {
+  return Object.entries(values).flatMap(([key, value]) => {
+    const inner = Object.hasOwn(schema.shape, key) ? (schema.shape[key] as z.ZodOptional).unwrap() : undefined;
+    if (inner instanceof z.ZodObject && isRecord(value)) return unhonouredKeys(value, inner, `${prefix}${key}.`);
+    return inner || isMet(prefix + key, value) ? [] : [prefix + key];
+  });
+}

@@ -1,0 +1,219 @@
+import { basename, extname, relative } from "node:path";
+import type { ModelKind } from "../../../../checkpoint/summary.js";
+import { InvalidInput, PaddockError, toFailure } from "../../../../errors/errors.js";
+import type { GoFormatter } from "../../../../prompt/go/layout.js";
+import { shapeOf } from "../../../../prompt/grammar/shape.js";
+import type { GrpcBackend, OutsideBackend } from "../../../../protocol/backends.js";
+import type { CleanUp } from "../../../../reply/clean-up.js";
+import { isRecord } from "../../../../input/text.js";
+import { defined, validate } from "../../../../input/validation.js";
+import type { GenerationParams } from "../../../models/generation-params.js";
+import type { LocalSettings } from "../../../models/recipe.js";
+import { type Engine, engineOf, kindMeant } from "./backends/choice.js";
+import { type GrpcTargets, isPassedOn } from "./backends/grpc.js";
+import { grpcBackendOf, urlBackendOf } from "./backends/outside.js";
+import { sdServerOf } from "./backends/sd-server.js";
+import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
+import { pathIn } from "./paths.js";
+import { goFormatterOf, readSlots } from "./templates.js";
+import { ELSEWHERE, locateFile, locateWeights, type Sources, sourcesOf, type Weights } from "./weights.js";
+import type { YamlValue } from "./yaml.js";
+
+export interface FolderPlace {
+  path: string;
+  /** A list of configs that lies elsewhere. */
+  configFile?: string;
+  grpcTargets?: GrpcTargets;
+}
+
+/** Where a config is, for its errors. */
+export class ConfigPlace {
+  constructor(
+    readonly within: FolderPlace,
+    readonly file: string,
+    readonly lineOf: YamlValue["lineOf"],
+    /** Hears of each file whose change would change the config. */
+    readonly watch: (path: string) => void,
+  ) {}
+
+  get folder(): string {
+    return this.within.path;
+  }
+
+  /** Puts the file and the line of the key at `path` before an error's message. */
+  async at<T>(path: string[], work: () => T | Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      const { code, message } = toFailure(error);
+      const [problem] = error instanceof InvalidInput ? error.problems : [];
+      const line = this.lineOf([...path, ...(problem?.field.split(".") ?? [])]);
+      const key = path.length > 0 ? `, ${path.join(".")}` : "";
+      throw new PaddockError(
+        code === "invalid_request" ? "invalid_config" : code,
+        `${this.file}, line ${line}${key}: ${message}`,
+      );
+    }
+  }
+}
+
+export interface ModelConfig {
+  /** Absent where the weights say. */
+  kind?: ModelKind;
+  outside?: OutsideBackend;
+  weights: Weights;
+  adapters: { weights: Weights; scale: number }[];
+  sources?: Sources;
+  downloads: RemoteFile[];
+  /** -1 is all that the model has. */
+  contextTokens?: number;
+  isPinned: boolean;
+  params: Partial<GenerationParams>;
+  /** For a model that turns out to have no template of its own, too. */
+  goFormatter: GoFormatter;
+  template: "go" | "own" | "either";
+  local: Omit<LocalSettings, "kind" | "formatter">;
+}
+
+export type ReadConfig = { notes: string[] } & ({ config: ModelConfig } | { aliasOf: string } | { isDisabled: true });
+
+export const nameIn = (value: unknown, file: string): string =>
+  isRecord(value) && ["string", "number"].includes(typeof value.name)
+    ? String(value.name).trim()
+    : basename(file, extname(file));
+
+function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<GenerationParams> {
+  const { temperature, top_p, top_k, min_p, typical_p, repeat_last_n, presence_penalty, frequency_penalty } =
+    parameters;
+  return defined({
+    ...{ temperature, top_p, top_k, min_p, typical_p, repeat_last_n, presence_penalty, frequency_penalty },
+    mirostat: top.mirostat ?? parameters.mirostat,
+    mirostat_tau: top.mirostat_tau ?? parameters.mirostat_tau,
+    mirostat_eta: top.mirostat_eta ?? parameters.mirostat_eta,
+    repetition_penalty: parameters.repeat_penalty,
+    max_output_tokens: parameters.max_tokens,
+    stopping_words: top.stopwords,
+  });
+}
+
+function cleanUpOf(values: ConfigValues): CleanUp | undefined {
+  const {
+    cutstrings: cut = [],
+    extract_regex: extract = [],
+    trimspace: trimStart = [],
+    trimsuffix: trimEnd = [],
+  } = values;
+  const cleanUp = { prefix: values.template?.reply_prefix ?? "", cut, extract, trimStart, trimEnd };
+  return values.parameters?.echo || Object.values(cleanUp).some(({ length }) => length > 0) ? cleanUp : undefined;
+}
+
+/** All that can be checked without the config's files. */
+export function checkValues(
+  value: unknown,
+  { grpcTargets = new Map() }: FolderPlace,
+): { values: ConfigValues; engine: Engine; ignored: string[] } {
+  if (!isRecord(value)) {
+    throw new PaddockError("invalid_config", "It is not a model's config. Give keys such as name and parameters.");
+  }
+  const given = withoutNulls(value);
+  const values = validate(configSchema, given, "config", "invalid_config");
+  if (values.disabled || values.alias) return { values, engine: "llama", ignored: [] };
+  const engine = engineOf(values, grpcTargets);
+  const takesOptions =
+    engine === "sd-server" || (values.options ?? []).every((each) => /^use_jinja(:true)?$/.test(each));
+  const ignored = [...unhonouredKeys(given), ...(takesOptions ? [] : ["options"]), ...(engine ? [] : ["backend"])];
+  return { values, engine: engine ?? "llama", ignored: ignored.filter((key) => engine !== "grpc" || !isPassedOn(key)) };
+}
+
+/** It adds to `ignored`. */
+async function backendIn(
+  place: ConfigPlace,
+  given: unknown,
+  { values, engine, ignored }: ReturnType<typeof checkValues>,
+): Promise<Pick<ModelConfig, "kind" | "outside" | "weights">> {
+  const [kind, { folder }, name] = [kindMeant(engine, values), place, values.parameters?.model];
+  if (engine === "url") {
+    return {
+      kind,
+      weights: ELSEWHERE,
+      outside: await place.at(["proxy"], () => urlBackendOf({ name: nameIn(given, place.file), ...values })),
+    };
+  }
+  if (engine === "grpc") {
+    const target = place.within.grpcTargets?.get(values.backend as string) as GrpcBackend["target"];
+    return {
+      kind,
+      weights: ELSEWHERE,
+      outside: await place.at([], () =>
+        grpcBackendOf(folder, target, values, withoutNulls(given as Record<string, unknown>)),
+      ),
+    };
+  }
+  const weights = await place.at(["parameters", "model"], () => {
+    if (!name) throw new PaddockError("invalid_config", "It is missing. Name the weights there.");
+    return engine === "piper" || engine === "sd-server"
+      ? locateFile(place, name, values)
+      : locateWeights(place, name, values);
+  });
+  if (engine !== "sd-server") return { kind: kind ?? ("isWhisper" in weights ? "transcriber" : undefined), weights };
+  const server = await place.at(["options"], () => sdServerOf(folder, (weights as { path: string }).path, values));
+  ignored.push(...server.ignored.map((option) => `options.${option}`));
+  return { kind, weights, outside: server.backend };
+}
+
+export async function readConfig(value: unknown, place: ConfigPlace): Promise<ReadConfig> {
+  const checked = await place.at([], () => checkValues(value, place.within));
+  const { values, engine, ignored } = checked;
+  if (values.disabled) return { notes: [], isDisabled: true };
+  if (values.alias) return { notes: [], aliasOf: values.alias };
+  for (const { filename } of values.download_files ?? []) {
+    await place.at(["download_files"], () => pathIn(place.folder, filename));
+  }
+  const { parameters = {}, template = {}, grammar } = values;
+  const { lora_adapter, lora_adapters = [], lora_scales = [] } = engine === "llama" ? values : {};
+  const { kind, outside, weights } = await backendIn(place, value, checked);
+  const adapters: ModelConfig["adapters"] = [];
+  for (const [key, name, scale] of [
+    ...(lora_adapter ? [["lora_adapter", lora_adapter, values.lora_scale] as const] : []),
+    ...lora_adapters.map((each, index) => ["lora_adapters", each, lora_scales[index]] as const),
+  ]) {
+    adapters.push({ weights: await place.at([key], () => locateWeights(place, name, values)), scale: scale ?? 1 });
+  }
+  const slots = await readSlots(place, values, "path" in weights ? relative(place.folder, weights.path) : undefined);
+  const hasGoChat = Boolean(slots.chat ?? slots.chat_message ?? values.roles);
+  const config: ModelConfig = {
+    kind,
+    outside,
+    weights,
+    adapters,
+    sources: await place.at([lora_adapter ? "lora_adapter" : "lora_adapters"], () => sourcesOf(weights, adapters)),
+    downloads: [
+      ...(values.download_files ?? []),
+      ...[weights, ...adapters.map((each) => each.weights)].flatMap(
+        (each) => ("downloads" in each && each.downloads) || [],
+      ),
+    ],
+    contextTokens: values.context_size ?? undefined,
+    isPinned: values.pinned ?? false,
+    params: paramsOf(values),
+    goFormatter: goFormatterOf(values, slots),
+    template: template.use_tokenizer_template ? "own" : hasGoChat ? "go" : "either",
+    local: {
+      slots,
+      systemPrompt: values.system_prompt ?? "",
+      templateOptions: { ...defined({ reasoning_effort: values.reasoning_effort }), ...values.chat_template_kwargs },
+      cleanUp: cleanUpOf(values),
+      echoes: parameters.echo ?? false,
+      shape: grammar?.trim() ? await place.at(["grammar"], () => shapeOf({ gbnf: grammar })) : undefined,
+      mustCall: Boolean(
+        values.function?.disable_no_action && !values.function.grammar?.disable && !template.use_tokenizer_template,
+      ),
+      seed: parameters.seed ?? undefined,
+      ignoreEos: parameters.ignore_eos,
+      embeds: values.embeddings ?? false,
+      voice: values.tts?.voice,
+      steps: values.step,
+    },
+  };
+  return { notes: ignored.length > 0 ? [`These settings have no effect: ${ignored.join(", ")}.`] : [], config };
+}

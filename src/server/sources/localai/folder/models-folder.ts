@@ -1,0 +1,149 @@
+import { stat } from "node:fs/promises";
+import { join } from "node:path";
+import pLimit from "p-limit";
+import type { Logger } from "pino";
+import { PaddockError, toFailure } from "../../../../errors/errors.js";
+import type { FolderPlace, ModelConfig } from "./config.js";
+import { type Entry, fileNames, scan } from "./scan.js";
+
+/** A busy server looks at the disk no more often than this. */
+const FRESH_MS = 200;
+const MAX_ALIAS_HOPS = 8;
+
+export type Usable = Entry & { config: ModelConfig };
+
+export async function versionOf(path: string): Promise<string> {
+  const found = await stat(path).catch(() => undefined);
+  return found ? `${found.ino}/${found.size}/${found.mtimeMs}` : "";
+}
+
+export function filesOf({ weights, adapters }: ModelConfig): string[] {
+  return [weights, ...adapters.map((adapter) => adapter.weights)].flatMap((each) =>
+    "path" in each ? [each.path] : [],
+  );
+}
+
+/** LocalAI's folder of configs, templates and weights. It compares file times, since no notice comes from a network disk. */
+export class ModelsFolder {
+  readonly path: string;
+  private entries: Entry[] = [];
+  private byName = new Map<string, Entry>();
+  private seen = { names: undefined as string | undefined, versions: new Map<string, string>(), at: -Infinity };
+  private reported = new Set<string>();
+  private readonly oneAtATime = pLimit(1);
+
+  constructor(
+    readonly place: FolderPlace,
+    private readonly log: Logger,
+  ) {
+    this.path = place.path;
+  }
+
+  /** Everything in it now, the broken too. */
+  async all(maxAgeMs: number = FRESH_MS): Promise<Entry[]> {
+    const since = performance.now() - maxAgeMs;
+    if (this.seen.at < since) await this.oneAtATime(() => (this.seen.at < since ? this.refresh() : undefined));
+    return this.entries;
+  }
+
+  /** By its name in any letter case; loose weights also without their extension. It follows aliases, and throws if it is broken. */
+  async find(name: string): Promise<Usable | undefined> {
+    await this.all();
+    if (!this.lookUp(name)) await this.all(0);
+    const entry = this.lookUp(name);
+    return entry && this.follow(entry);
+  }
+
+  /** What a client can call. Weights that a config uses are left to its name. */
+  async listed(): Promise<Entry[]> {
+    const entries = await this.all(0);
+    const used = new Set(
+      entries.flatMap((entry) => ("config" in entry && !entry.isLoose ? filesOf(entry.config) : [])),
+    );
+    return entries.filter(
+      (entry) =>
+        !this.problemOf(entry) && !("isDisabled" in entry) && !(entry.isLoose && used.has(join(this.path, entry.file))),
+    );
+  }
+
+  problemOf(entry: Entry): string | undefined {
+    const first = this.byName.get(entry.name) as Entry;
+    if (first !== entry) {
+      return entry.isLoose
+        ? undefined
+        : `${entry.file}: ${first.file} has a model named ${entry.name} too. Rename one.`;
+    }
+    try {
+      if (!("isDisabled" in entry)) this.follow(entry);
+      return undefined;
+    } catch (error) {
+      return toFailure(error).message;
+    }
+  }
+
+  private lookUp(name: string): Entry | undefined {
+    return this.byName.get(name) ?? this.byName.get(name.toLowerCase());
+  }
+
+  private follow(entry: Entry, hops = 0): Usable {
+    if ("config" in entry) return entry;
+    if ("failure" in entry) throw PaddockError.from(entry.failure);
+    if ("isDisabled" in entry) {
+      throw new PaddockError("model_not_found", `${entry.name} is disabled in ${entry.file}. Enable it there.`);
+    }
+    const target = hops < MAX_ALIAS_HOPS ? this.lookUp(entry.aliasOf) : undefined;
+    if (target) return this.follow(target, hops + 1);
+    throw new PaddockError(
+      "invalid_config",
+      `${entry.file}: its alias, ${entry.aliasOf}, leads to no model in the models folder. Correct it.`,
+    );
+  }
+
+  private async refresh(): Promise<void> {
+    const at = performance.now();
+    try {
+      const names = (await fileNames(this.path)).join("/");
+      const changes = await Promise.all(
+        [...this.seen.versions].map(async ([path, version]) => version !== (await versionOf(path))),
+      );
+      if (names !== this.seen.names || changes.includes(true)) await this.load(names);
+    } catch (error) {
+      // Submissions answer whatever is wrong with the folder.
+      this.report([`The models folder ${this.path} cannot be read: ${toFailure(error).message}`], []);
+    }
+    this.seen.at = at;
+  }
+
+  private async load(names: string): Promise<void> {
+    // Taken before a file is read, so that a change during the scan is seen by the next.
+    const versions = new Map<string, Promise<string>>();
+    const entries = await scan(this.place, (path) => void (versions.has(path) || versions.set(path, versionOf(path))));
+    const spellings = (spell: (entry: Entry) => string): [string, Entry][] =>
+      entries.map((entry) => [spell(entry), entry]);
+    this.byName = new Map(
+      [
+        ...spellings(({ name }) => name),
+        ...spellings(({ name }) => name.toLowerCase()),
+        ...spellings(({ name, isLoose }) =>
+          (isLoose ? name.replace(/(-00001-of-\d+)?\.(gguf|bin|onnx)$/i, "") : name).toLowerCase(),
+        ),
+      ].reverse(),
+    );
+    this.entries = entries.filter((entry) => !entry.isLoose || this.byName.get(entry.name) === entry);
+    const settled = await Promise.all([...versions].map(async ([path, version]) => [path, await version] as const));
+    this.seen = { ...this.seen, names, versions: new Map(settled) };
+    this.report(
+      this.entries.flatMap((entry) => this.problemOf(entry) ?? []),
+      this.entries.flatMap(({ file, name, notes }) => notes.map((note) => `${file}, for ${name}: ${note}`)),
+    );
+  }
+
+  /** Each is logged once, for as long as it stands. */
+  private report(problems: string[], notes: string[]): void {
+    for (const problem of problems) {
+      if (!this.reported.has(problem)) this.log.error({ problem }, "A model cannot be served");
+    }
+    for (const note of notes) if (!this.reported.has(note)) this.log.warn({ note }, "A config is not honoured in full");
+    this.reported = new Set([...problems, ...notes]);
+  }
+}

@@ -1,0 +1,66 @@
+import { relative } from "node:path";
+import { fileSize } from "../../../../host/disk.js";
+import { PaddockError } from "../../../../errors/errors.js";
+import type { GoFormatter } from "../../../../prompt/go/layout.js";
+import { type Slot, SLOTS, SlotTemplate, type TemplateSource } from "../../../../prompt/go/slots.js";
+import type { ConfigValues } from "./config-schema.js";
+import type { ConfigPlace } from "./config.js";
+import { pathIn } from "./paths.js";
+import { readText } from "./yaml.js";
+
+async function templateFile({ folder, watch }: ConfigPlace, name: string): Promise<TemplateSource | undefined> {
+  const path = pathIn(folder, name.endsWith(".tmpl") ? name : `${name}.tmpl`);
+  watch(path);
+  const file = relative(folder, path);
+  return (await fileSize(path).catch(() => undefined)) === undefined
+    ? undefined
+    : { text: await readText(path, file), file, firstLine: 1 };
+}
+
+async function sourceFor(place: ConfigPlace, slot: Slot, value: string): Promise<TemplateSource> {
+  if (value.includes("{{")) return { text: value, file: place.file, firstLine: place.lineOf(["template", slot]) };
+  return place.at(["template", slot], async () => {
+    const source = await templateFile(place, value.trim());
+    if (source) return source;
+    throw new PaddockError(
+      "invalid_config",
+      `There is no file ${value.trim().slice(0, 200)}.tmpl in the models folder, and the value is no template, since it has no {{ }}. Add the file.`,
+    );
+  });
+}
+
+/** A slot with no value takes the template that lies beside the weights, if there is one. */
+export async function readSlots(
+  place: ConfigPlace,
+  { template = {} }: ConfigValues,
+  weights?: string,
+): Promise<GoFormatter["slots"]> {
+  const beside = weights === undefined ? undefined : await templateFile(place, weights);
+  const slots: GoFormatter["slots"] = {};
+  for (const slot of SLOTS) {
+    const value = template[slot];
+    const source = value
+      ? await sourceFor(place, slot, value)
+      : slot === "chat_message" || slot === "function"
+        ? undefined
+        : beside;
+    if (source) new SlotTemplate(slot, (slots[slot] = source)).check();
+  }
+  return slots;
+}
+
+export function goFormatterOf(values: ConfigValues, slots: GoFormatter["slots"]): GoFormatter {
+  const { disable_no_action, no_action_function_name, no_action_description_name, grammar } = values.function ?? {};
+  const noAction = {
+    name: no_action_function_name || "answer",
+    description: no_action_description_name || "Reply to the user in words, when no other function is needed",
+  };
+  return {
+    slots,
+    roles: values.roles ?? {},
+    separator: values.template?.join_chat_messages_by_character ?? "\n",
+    systemPrompt: values.system_prompt ?? "",
+    callsInParallel: grammar?.parallel_calls,
+    noAction: disable_no_action || grammar?.disable ? undefined : noAction,
+  };
+}

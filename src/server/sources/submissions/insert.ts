@@ -1,0 +1,44 @@
+import type { Database } from "../../db/schema.js";
+import { newBlendId } from "./blend-settings.js";
+import { type AnySettings, changeStatus, findSubmission, isBlend, type Submission } from "./record.js";
+import { slugOf } from "./settings.js";
+
+async function nextId(db: Database, settings: AnySettings): Promise<{ id: string; slug: string; version: number }> {
+  if (isBlend(settings)) {
+    const id = newBlendId(new Date());
+    return (await findSubmission(db, id)) ? nextId(db, settings) : { id, slug: id, version: 1 };
+  }
+  const slug = slugOf(settings.model_repo);
+  const last = await db
+    .selectFrom("submissions")
+    .select("version")
+    .where("slug", "=", slug)
+    .orderBy("version", "desc")
+    .executeTakeFirst();
+  const version = (last?.version ?? 0) + 1;
+  return { id: `${slug}_v${version}`, slug, version };
+}
+
+/** Run it in a transaction. Returns the new submission's id. */
+export async function insertSubmission(
+  db: Database,
+  { settings, hubToken, urlKey, developer }: Pick<Submission, "settings" | "urlKey" | "hubToken" | "developer">,
+): Promise<string> {
+  const name = await nextId(db, settings);
+  await db
+    .insertInto("submissions")
+    .values({
+      ...name,
+      developer_uid: developer,
+      hub_token: hubToken,
+      url_key: urlKey,
+      created_at: Date.now(),
+      status: "pending",
+      stage: "inspect",
+      settings: JSON.stringify(settings),
+      findings: "{}",
+    })
+    .execute();
+  await changeStatus(db, name.id, "pending", "its submission");
+  return name.id;
+}

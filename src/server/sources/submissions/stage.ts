@@ -1,0 +1,46 @@
+import type { BlobFolder } from "../../../blobs/folder.js";
+import type { Failure } from "../../../errors/errors.js";
+import type { HubAccess } from "../../../hub/repository.js";
+import type { LogLevel } from "../../../protocol/job.js";
+import type { WorkerClient } from "../../runtime/client.js";
+import type { Model, Models } from "../../models/models.js";
+import type { Database } from "../../db/schema.js";
+import type { Runtime, WorkerSpec } from "../../runtime/runtime.js";
+import type { Findings, Submission } from "./record.js";
+
+export interface StageServices {
+  db: Database;
+  blobs: BlobFolder;
+  hub: HubAccess;
+  models: Models;
+  runtime: Runtime;
+  workers: WorkerClient;
+}
+
+export interface StageContext extends StageServices {
+  submission: Submission;
+  /** Writes to this submission's log, and to no other. */
+  log: (level: LogLevel, entry: string) => Promise<void>;
+  signal: AbortSignal;
+}
+
+export type Outcome =
+  /** `commit` runs in the transaction that moves the submission on. */
+  | { kind: "done"; findings?: Findings; commit?: (transaction: Database) => Promise<void> }
+  | { kind: "wait"; findings?: Findings }
+  | { kind: "retry"; findings?: Findings; failure: Failure }
+  | { kind: "failed"; findings?: Findings; failure: Failure };
+
+/** A stage can run twice. What it throws counts as "retry", which gives up at once on bad input. */
+export type Stage = (context: StageContext) => Promise<Outcome>;
+
+export function logWorkerState({ log, runtime }: StageContext, level: LogLevel, worker: WorkerSpec): Promise<void> {
+  return log(level, `The worker for ${worker.label} is ${runtime.describe(worker.key)}`);
+}
+
+/** For the stages after inspect, which adds it. */
+export async function modelOf({ models, submission }: StageContext): Promise<Model> {
+  const model = await models.get(submission.id);
+  if (!model) throw new Error(`${submission.id} has no recipe`);
+  return model;
+}

@@ -1,0 +1,160 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { BlobFolder } from "../../blobs/folder.js";
+import { CONVERTER_VERSION } from "../../checkpoint/plan.js";
+import type { MeasuredQuantization } from "../../checkpoint/quantization.js";
+import { type ModelSummary, SUMMARY_VERSION } from "../../checkpoint/summary.js";
+import { digestOf } from "../../blobs/digest.js";
+import { type Failure, PaddockError } from "../../errors/errors.js";
+import { type Source, sourceDigest, withBase } from "../../hub/source.js";
+import type { LogLevel, Progress } from "../../protocol/job.js";
+import type { Database, Tables } from "../db/schema.js";
+
+const BUILD_POLL_MS = 200;
+
+export interface ArtifactInputs {
+  source: Source;
+  quantization: string;
+}
+
+export interface WantedArtifact extends ArtifactInputs {
+  summary: ModelSummary;
+}
+
+export interface BuildStatus {
+  state: Tables["artifacts"]["state"];
+  failure?: Failure;
+  progress?: Progress;
+}
+
+export const sourceKey = (source: Source): string => digestOf([sourceDigest(source), CONVERTER_VERSION]);
+export const artifactKey = ({ source, quantization }: ArtifactInputs): string =>
+  digestOf([sourceKey(source), quantization]);
+
+/** What an earlier inspection of the same files found. */
+export async function knownSummary(db: Database, source: Source): Promise<ModelSummary | undefined> {
+  const rows = await db.selectFrom("artifacts").select("summary").where("source_key", "=", sourceKey(source)).execute();
+  return rows.map((row) => JSON.parse(row.summary) as ModelSummary).find(({ version }) => version === SUMMARY_VERSION);
+}
+
+export async function summaryOf(db: Database, key: string): Promise<ModelSummary> {
+  const { summary } = await db
+    .selectFrom("artifacts")
+    .select("summary")
+    .where("id", "=", key)
+    .executeTakeFirstOrThrow();
+  return JSON.parse(summary) as ModelSummary;
+}
+
+const parseMeasured = (text: string | null): MeasuredQuantization | undefined =>
+  text ? (JSON.parse(text) as MeasuredQuantization) : undefined;
+
+/** What "auto" chose, once the artifact is built. */
+export async function measuredOf(db: Database, key: string): Promise<MeasuredQuantization | undefined> {
+  const row = await db.selectFrom("artifacts").select("measured").where("id", "=", key).executeTakeFirstOrThrow();
+  return parseMeasured(row.measured);
+}
+
+/** True only if the file is there too, since someone may have deleted it by hand. */
+export async function isBuilt(db: Database, blobs: BlobFolder, key: string): Promise<boolean> {
+  const row = await db.selectFrom("artifacts").select(["state", "bytes"]).where("id", "=", key).executeTakeFirst();
+  return row?.state === "ready" && row.bytes === (await blobs.size(key));
+}
+
+/** Starts a build, unless the artifact exists or is being built. Call it in the transaction that adds a use. */
+export async function requestBuild(
+  db: Database,
+  blobs: BlobFolder,
+  wanted: WantedArtifact,
+  hubToken: string | null,
+): Promise<void> {
+  const { source, quantization, summary } = wanted;
+  const id = artifactKey(wanted);
+  const existing = await db.selectFrom("artifacts").select("state").where("id", "=", id).executeTakeFirst();
+  if (existing?.state === "deleting") {
+    throw new PaddockError("overloaded", `An earlier copy of ${source.name} is still being deleted.`);
+  }
+  if (existing?.state === "building" || (await isBuilt(db, blobs, id))) return;
+  const build = {
+    state: "building" as const,
+    inputs: JSON.stringify({ source, quantization } satisfies ArtifactInputs),
+    hub_token: withBase(source).some(({ kind }) => kind === "hub") ? hubToken : null,
+    next_run_at: Date.now(),
+    attempts: 0,
+    failure: null,
+  };
+  await db
+    .insertInto("artifacts")
+    .values({ ...build, id, source_key: sourceKey(source), summary: JSON.stringify(summary) })
+    .onConflict((conflict) => conflict.column("id").doUpdateSet(build))
+    .execute();
+}
+
+export async function buildStatuses(db: Database, keys: string[]): Promise<BuildStatus[]> {
+  const rows = await db
+    .selectFrom("artifacts")
+    .select(["state", "failure", "progress"])
+    .where("id", "in", keys)
+    .execute();
+  return rows.map(({ state, failure, progress }) => ({
+    state,
+    failure: failure ? (JSON.parse(failure) as Failure) : undefined,
+    progress: progress ? (JSON.parse(progress) as Progress) : undefined,
+  }));
+}
+
+/** Throws the build's failure. */
+export async function untilBuilt(db: Database, key: string, signal: AbortSignal): Promise<void> {
+  for (; ; await delay(BUILD_POLL_MS, undefined, { signal })) {
+    const [build] = await buildStatuses(db, [key]);
+    if (build?.state === "ready") return;
+    if (build?.state !== "building") {
+      throw PaddockError.from(build?.failure ?? { code: "overloaded", message: "It was replaced." });
+    }
+  }
+}
+
+export function buildLogsAfter(
+  db: Database,
+  keys: string[],
+  id: number,
+): Promise<{ id: number; level: LogLevel; entry: string }[]> {
+  return db
+    .selectFrom("build_logs")
+    .select(["id", "level", "entry"])
+    .where("artifact_id", "in", keys)
+    .where("id", ">", id)
+    .orderBy("id")
+    .execute();
+}
+
+export interface ArtifactUse {
+  id: string;
+  source: string;
+  quantization: string;
+  state: Tables["artifacts"]["state"];
+  bytes: number | null;
+  /** The models that keep it on disk. */
+  models: string[];
+}
+
+export async function listArtifacts(db: Database): Promise<ArtifactUse[]> {
+  const rows = await db
+    .selectFrom("artifacts")
+    .select(["id", "state", "bytes", "inputs", "measured"])
+    .orderBy("bytes", "desc")
+    .execute();
+  const artifacts = new Map<string, ArtifactUse>();
+  for (const { inputs, measured, ...row } of rows) {
+    const { source, quantization } = JSON.parse(inputs) as ArtifactInputs;
+    artifacts.set(row.id, {
+      ...row,
+      source: source.name,
+      quantization: parseMeasured(measured)?.quantization ?? quantization,
+      models: [],
+    });
+  }
+  for (const use of await db.selectFrom("uses").selectAll().execute()) {
+    artifacts.get(use.artifact_id)?.models.push(use.model_name);
+  }
+  return [...artifacts.values()];
+}

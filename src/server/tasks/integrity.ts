@@ -1,0 +1,78 @@
+import { stat } from "node:fs/promises";
+import { basename } from "node:path";
+import type { BlobFolder } from "../../blobs/folder.js";
+import { hashFile } from "../../blobs/digest.js";
+import { fileSize } from "../../host/disk.js";
+import { PaddockError } from "../../errors/errors.js";
+import { unlessAborted } from "../../input/time.js";
+import type { Database } from "../db/schema.js";
+import type { Runtime, WorkerSpec } from "../runtime/runtime.js";
+
+function modelPathOf(spec: WorkerSpec): string | undefined {
+  const holder = "backend" in spec ? spec.backend : spec;
+  return "modelPath" in holder ? holder.modelPath : undefined;
+}
+
+/**
+ * The same runtime, but it loads no artifact that differs from what was built: damaged weights load without complaint,
+ * and answer with nonsense. A pod checks its own copy.
+ */
+export function withVerifiedArtifacts(runtime: Runtime, db: Database, blobs: BlobFolder): Runtime {
+  /** A file is read again only once it has changed. */
+  const checksums = new Map<string, { version: string; sha256: Promise<string> }>();
+
+  async function checksumOf(path: string): Promise<string | undefined> {
+    if ((await fileSize(path)) === undefined) return undefined;
+    const { ino, size, ctimeMs } = await stat(path);
+    const version = [ino, size, ctimeMs].join();
+    if (checksums.get(path)?.version !== version) {
+      const sha256 = hashFile(path);
+      checksums.set(path, { version, sha256 });
+      sha256.catch(() => checksums.delete(path));
+    }
+    return checksums.get(path)?.sha256;
+  }
+
+  async function verify(path: string, label: string): Promise<void> {
+    const id = basename(path, ".gguf");
+    if (path !== blobs.path(id)) return;
+    const row = await db.selectFrom("artifacts").select(["state", "sha256"]).where("id", "=", id).executeTakeFirst();
+    if (!row?.sha256) return;
+    const found = await checksumOf(path);
+    const fault = found
+      ? `is damaged or was changed: its SHA-256 is ${found}, and ${row.sha256} was recorded`
+      : "is missing";
+    const message = `The file of ${label}, ${path}, ${fault}. Submit the model again to rebuild it, or put back a copy.`;
+    const failure = found === row.sha256 ? undefined : { code: "corrupt_model" as const, message };
+
+    // The file is kept, since its source may be gone. The next submission replaces that of a failed build.
+    const [from, to] = failure ? (["ready", "failed"] as const) : (["failed", "ready"] as const);
+    if (row.state === from) {
+      await db
+        .updateTable("artifacts")
+        .set({ state: to, failure: failure ? JSON.stringify(failure) : null })
+        .where("id", "=", id)
+        .where("state", "=", from)
+        .execute();
+    }
+    if (failure) throw PaddockError.from(failure);
+  }
+
+  return {
+    capacityBytes: runtime.capacityBytes,
+    threads: runtime.threads,
+    device: runtime.device,
+    runJob: runtime.runJob,
+    async acquire(spec, signal, options) {
+      const path = modelPathOf(spec);
+      if (path && !runtime.isReady(spec.key)) await unlessAborted(verify(path, spec.label), signal);
+      return runtime.acquire(spec, signal, options);
+    },
+    isReady: (key) => runtime.isReady(key),
+    describe: (key) => runtime.describe(key),
+    loaded: () => runtime.loaded(),
+    stop: (key, why) => runtime.stop(key, why),
+    retain: (wanted) => runtime.retain(wanted),
+    close: () => runtime.close(),
+  };
+}

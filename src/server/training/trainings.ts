@@ -1,0 +1,175 @@
+import { randomUUID } from "node:crypto";
+import type { Selectable } from "kysely";
+import { z } from "zod";
+import type { BlobFolder } from "../../blobs/folder.js";
+import { type Failure, PaddockError } from "../../errors/errors.js";
+import { DEFAULT_REWARD_BASE } from "../../examples/example.js";
+import { LIMITS } from "../../input/limits.js";
+import type { Count, Progress, TrainingReport } from "../../protocol/job.js";
+import { timestamp } from "../../input/time.js";
+import { integerIn } from "../../input/validation.js";
+import type { Caller } from "../accounts/caller.js";
+import type { Arena } from "../arena/arena.js";
+import { learnableExamples } from "../arena/examples.js";
+import { defaultParams } from "../models/generation-params.js";
+import { sourceName } from "../models/source-name.js";
+import type { LeasedLoop } from "../db/leased-loop.js";
+import type { Database, Tables } from "../db/schema.js";
+import { listSubmissions } from "../arena/entrants.js";
+import { isBlend } from "../sources/submissions/record.js";
+import type { Settings } from "../sources/submissions/settings.js";
+import type { Submissions } from "../sources/submissions/submissions.js";
+
+const MAX_LISTED = 100;
+
+export const trainingOrderSchema = z.strictObject({
+  base: sourceName.default(DEFAULT_REWARD_BASE),
+  max_tokens: integerIn(16, 8192).nullish(),
+  submit: z.boolean().default(false),
+  model: z.string().trim().min(1).max(1000).nullish(),
+  best_of: integerIn(2, LIMITS.candidates).default(8),
+});
+type Order = z.infer<typeof trainingOrderSchema>;
+
+/** As it is stored. */
+export interface TrainingRequest {
+  base: string;
+  windowTokens: number;
+  /** What to submit under the reward, once there is one. */
+  resubmit?: { parent: string; developer: string; settings: Settings; bestOf: number };
+}
+
+export interface TrainingInfo {
+  id: string;
+  state: Tables["trainings"]["state"];
+  created_at: string;
+  base: string;
+  progress: { step: (Progress | Count)["step"]; done: number; total: number } | null;
+  error: Failure | null;
+  report: TrainingReport | null;
+  /** Give it as `reward_repo`. */
+  folder: string | null;
+  parent: string | null;
+  submission_id: string | null;
+}
+
+export interface TrainingServices {
+  db: Database;
+  blobs: BlobFolder;
+  arena: Arena;
+  submissions: Submissions;
+  loop: Pick<LeasedLoop, "wake" | "interrupt">;
+}
+
+/** Reward models that are learnt from this server's own votes and feedback. */
+export class Trainings {
+  constructor(private readonly services: TrainingServices) {}
+
+  /** Refuses at once what could not be trained or submitted. */
+  async start(order: Order, caller: Caller): Promise<TrainingInfo> {
+    const { db, loop } = this.services;
+    await learnableExamples(db);
+    const parent = order.submit || order.model ? await this.parentFor(order.model) : undefined;
+    const request: TrainingRequest = {
+      base: order.base,
+      windowTokens: order.max_tokens ?? defaultParams(true).reward_max_token_input,
+      resubmit: parent && { ...parent, developer: caller.name, bestOf: order.best_of },
+    };
+    const id = `reward-${randomUUID().slice(0, 8)}`;
+    await db.transaction().execute(async (transaction) => {
+      const busy = await transaction
+        .selectFrom("trainings")
+        .select("id")
+        .where("next_run_at", "is not", null)
+        .executeTakeFirst();
+      if (busy) {
+        throw new PaddockError(
+          "conflict",
+          `${busy.id} is still training. Wait for it, or remove it with "paddock train remove ${busy.id}".`,
+        );
+      }
+      const now = Date.now();
+      await transaction
+        .insertInto("trainings")
+        .values({ id, state: "queued", request: JSON.stringify(request), next_run_at: now, created_at: now })
+        .execute();
+    });
+    loop.wake();
+    return this.require(id);
+  }
+
+  /** Newest first. */
+  async list(): Promise<TrainingInfo[]> {
+    const rows = await this.services.db
+      .selectFrom("trainings")
+      .selectAll()
+      .orderBy("created_at", "desc")
+      .limit(MAX_LISTED)
+      .execute();
+    return rows.map((row) => this.infoOf(row));
+  }
+
+  async require(id: string): Promise<TrainingInfo> {
+    const row = await this.services.db.selectFrom("trainings").selectAll().where("id", "=", id).executeTakeFirst();
+    if (row) return this.infoOf(row);
+    throw new PaddockError(
+      "not_found",
+      `There is no training ${JSON.stringify(id.slice(0, 60))}. "paddock train list" shows them.`,
+    );
+  }
+
+  /** Cancels it, or deletes its folder. A submission that was built from that serves on. */
+  async remove(name: string): Promise<void> {
+    const { db, blobs, loop } = this.services;
+    const { id, folder } = await this.require(name);
+    const user = (await listSubmissions(db, { statuses: ["pending"] })).find(
+      ({ settings }) => settings.reward_repo === blobs.rewardFolder(id),
+    );
+    if (folder && user) {
+      throw new PaddockError("conflict", `${user.id} is still being built from ${id}. Wait until it is deployed.`);
+    }
+    await db.deleteFrom("trainings").where("id", "=", id).execute();
+    await loop.interrupt(id);
+    await blobs.removeReward(id);
+    await blobs.removeScratch(id);
+  }
+
+  /** The named submission, or else the best rated that can take a reward model. */
+  private async parentFor(name: string | null | undefined): Promise<{ parent: string; settings: Settings }> {
+    const { db, arena, submissions } = this.services;
+    const ids = name
+      ? [(await submissions.require(name)).id]
+      : (await arena.standings.table()).map(({ model }) => model);
+    const deployed = await listSubmissions(db, { statuses: ["deployed"] });
+    const parent = ids.flatMap((id) => deployed.find((each) => each.id === id) ?? []).find(({ recipe }) => recipe);
+    if (!parent || isBlend(parent.settings)) {
+      const why = name
+        ? `${ids[0]} is a blend, or is not deployed`
+        : "No deployed model, other than a blend, has votes";
+      throw new PaddockError("conflict", `${why}. Name a deployed model to submit again.`);
+    }
+    if (parent.recipe?.params.temperature === 0) {
+      throw new PaddockError(
+        "conflict",
+        `${parent.id} has a temperature of 0, so a reward would have nothing to choose from. Name another model.`,
+      );
+    }
+    return { parent: parent.id, settings: parent.settings };
+  }
+
+  private infoOf(row: Selectable<Tables["trainings"]>): TrainingInfo {
+    const { base, resubmit } = JSON.parse(row.request) as TrainingRequest;
+    return {
+      id: row.id,
+      state: row.state,
+      created_at: timestamp(row.created_at),
+      base,
+      progress: JSON.parse(row.progress ?? "null") as TrainingInfo["progress"],
+      error: JSON.parse(row.failure ?? "null") as Failure | null,
+      report: JSON.parse(row.result ?? "null") as TrainingReport | null,
+      folder: row.state === "done" ? this.services.blobs.rewardFolder(row.id) : null,
+      parent: resubmit?.parent ?? null,
+      submission_id: row.submission_id,
+    };
+  }
+}

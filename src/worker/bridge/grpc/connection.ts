@@ -1,0 +1,133 @@
+import { on } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { Client, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
+import { loadSync, type MethodDefinition, type ServiceDefinition } from "@grpc/proto-loader";
+import { PaddockError } from "../../../errors/errors.js";
+import type { GrpcBackend } from "../../../protocol/backends.js";
+import { endBridge } from "../program.js";
+
+const MAX_MESSAGE_BYTES = 50 << 20;
+const POLL_MS = 100;
+/** A program's own exit, with its last words, says more than the connection that it drops. */
+const EXIT_REPORT_MS = 300;
+const PROTO = fileURLToPath(new URL("../../../../proto/backend.proto", import.meta.url));
+const METHODS = loadSync(PROTO, { keepCase: true, longs: Number, defaults: true })[
+  "backend.Backend"
+] as ServiceDefinition;
+
+export interface Reply {
+  message: Buffer;
+  tokens: number;
+  prompt_tokens: number;
+}
+
+export class Connection {
+  private readonly client: Client;
+  private readonly metadata = new Metadata();
+
+  constructor(
+    private readonly backend: GrpcBackend,
+    address: string,
+  ) {
+    this.client = new Client(address, credentials.createInsecure(), {
+      "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+      "grpc.initial_reconnect_backoff_ms": POLL_MS,
+      "grpc.max_reconnect_backoff_ms": 2 * POLL_MS,
+      "grpc.enable_http_proxy": 0,
+    });
+    if (backend.token) this.metadata.set("authorization", `Bearer ${backend.token}`);
+  }
+
+  /** It waits as long as the config's attempts would take, and asks more often. */
+  async untilHealthy(): Promise<void> {
+    const { name, health } = this.backend;
+    const patienceMs = health.attempts * health.intervalMs;
+    const patience = AbortSignal.timeout(patienceMs);
+    let last = "no answer";
+    while (!patience.aborted) {
+      const answer = await this.send<Reply>("Health", {}, patience).then(
+        ({ message }) => message.toString(),
+        (error: ServiceError) => (patience.aborted ? last : error.details),
+      );
+      if (answer === "OK") return;
+      last = answer;
+      await delay(POLL_MS);
+    }
+    throw new PaddockError(
+      "backend_failed",
+      `The back end ${name} was not healthy after ${patienceMs / 1000} s (last: ${last.slice(0, 200)}). Check that it runs, or raise grpc.attempts.`,
+    );
+  }
+
+  call<Answer>(method: string, request: object, signal?: AbortSignal): Promise<Answer> {
+    return this.send<Answer>(method, request, signal).catch((error: ServiceError) => this.fail(method, error));
+  }
+
+  /** For the methods that answer with a `Result`. */
+  async demand(method: string, request: object, signal?: AbortSignal): Promise<void> {
+    const { success, message } = await this.call<{ success: boolean; message: string }>(method, request, signal);
+    if (!success) await this.fail(method, { details: message || "it gave no reason" });
+  }
+
+  /** A back end that cannot stream answers in one piece. */
+  async *predict(request: object, signal: AbortSignal): AsyncGenerator<Reply> {
+    const { path, requestSerialize, responseDeserialize } = METHODS.PredictStream as MethodDefinition<object, object>;
+    const call = this.client.makeServerStreamRequest(
+      path,
+      requestSerialize,
+      responseDeserialize,
+      request,
+      this.metadata,
+    );
+    const cancel = (): void => call.cancel();
+    signal.addEventListener("abort", cancel);
+    // An error would otherwise discard the pieces that came just before it.
+    const pieces = on(call, "data", { close: ["end"] }) as AsyncIterable<[Reply]>;
+    try {
+      for await (const [reply] of pieces) yield reply;
+    } catch (error) {
+      if ((error as ServiceError).code !== status.UNIMPLEMENTED) {
+        await this.fail("PredictStream", error as ServiceError);
+      }
+      yield await this.call<Reply>("Predict", request, signal);
+    } finally {
+      call.on("error", () => undefined).cancel();
+    }
+  }
+
+  private send<Answer>(method: string, request: object, signal?: AbortSignal): Promise<Answer> {
+    const { path, requestSerialize, responseDeserialize } = METHODS[method] as MethodDefinition<object, object>;
+    return new Promise((resolve, reject) => {
+      const cancel = (): void => call.cancel();
+      const call = this.client.makeUnaryRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        request,
+        this.metadata,
+        (error, answer) => {
+          signal?.removeEventListener("abort", cancel);
+          if (error) reject(error);
+          else resolve(answer as Answer);
+        },
+      );
+      signal?.addEventListener("abort", cancel);
+    });
+  }
+
+  private async fail(method: string, { code, details }: Partial<ServiceError>): Promise<never> {
+    const { name } = this.backend;
+    // If it comes back, it will have lost its model.
+    if (code === status.UNAVAILABLE) {
+      await delay(EXIT_REPORT_MS).then(() => endBridge(`the back end ${name} is gone (${details})`));
+    }
+    if (code === status.UNIMPLEMENTED) {
+      throw new PaddockError("not_implemented", `The back end ${name} has no ${method}. Name another model.`);
+    }
+    throw new PaddockError(
+      code === status.RESOURCE_EXHAUSTED ? "overloaded" : "backend_failed",
+      `The back end ${name} failed in ${method}: ${details?.slice(0, 600)}. See its own log.`,
+    );
+  }
+}

@@ -1,0 +1,86 @@
+import { PaddockError } from "../../../errors/errors.js";
+import type { GenerateRequest } from "../../../protocol/worker.js";
+import type { Handlers } from "../../operations-server.js";
+import { generate, type Writer } from "../generation.js";
+import { type OutsidePrompt, outsidePrompt } from "../prompts.js";
+import type { Connection } from "./connection.js";
+
+function predictOptions(
+  { sampling, ...request }: GenerateRequest,
+  { accepted, messages, grammar }: OutsidePrompt,
+): object {
+  const bias = (sampling.bias ?? []).filter(([token]) => typeof token === "number");
+  return {
+    ...(messages ? { Messages: messages, UseTokenizerTemplate: true } : { Prompt: accepted.prompt }),
+    Grammar: grammar,
+    Tokens: request.maxOutputTokens,
+    StopPrompts: request.stop,
+    IgnoreEOS: request.ignoreEos,
+    Temperature: sampling.temperature,
+    TopK: sampling.topK,
+    TopP: sampling.topP,
+    MinP: sampling.minP,
+    TypicalP: sampling.typicalP ?? 1,
+    TailFreeSamplingZ: 1,
+    Penalty: sampling.repetitionPenalty,
+    Repeat: sampling.repetitionWindow,
+    PresencePenalty: sampling.presencePenalty,
+    FrequencyPenalty: sampling.frequencyPenalty,
+    Mirostat: sampling.mirostat?.version,
+    MirostatTAU: sampling.mirostat?.tau,
+    MirostatETA: sampling.mirostat?.eta,
+    LogitBias:
+      bias.length > 0
+        ? JSON.stringify(Object.fromEntries(bias.map(([token, amount]) => [token, amount ?? -100])))
+        : undefined,
+  };
+}
+
+/** `common` goes into every request. */
+export function textHandlers(connection: Connection, label: string, common: object): Handlers {
+  const write: Writer = async function* (request, prompt, Seed, signal) {
+    for await (const reply of connection.predict({ ...common, ...predictOptions(request, prompt), Seed }, signal)) {
+      yield { bytes: reply.message, tokenCount: reply.tokens, promptTokens: reply.prompt_tokens };
+    }
+  };
+  return {
+    generate: (request, signal) => generate(write, label, request, signal),
+    async *embed({ texts }, signal) {
+      const answers: { embeddings: number[]; prompt_tokens: number }[] = [];
+      for (const text of texts) {
+        const input = Array.isArray(text) ? { EmbeddingTokens: text } : { Embeddings: text };
+        answers.push(await connection.call("Embedding", { ...common, ...input }, signal));
+      }
+      yield { type: "accepted", prompt: "", promptTokens: answers.reduce((sum, each) => sum + each.prompt_tokens, 0) };
+      yield { type: "vectors", vectors: answers.map(({ embeddings }) => embeddings) };
+    },
+    async *rerank({ query, documents }, signal) {
+      type Answer = { usage?: { total_tokens: number }; results: { index: number; relevance_score: number }[] };
+      const { usage, results } = await connection.call<Answer>(
+        "Rerank",
+        { ...common, query, documents, top_n: documents.length },
+        signal,
+      );
+      if (results.length !== documents.length) {
+        throw new PaddockError(
+          "backend_failed",
+          `${label} scored ${results.length} of ${documents.length} documents. See its back end's log.`,
+        );
+      }
+      yield { type: "accepted", prompt: "", promptTokens: usage?.total_tokens ?? 0 };
+      yield {
+        type: "scores",
+        scores: results.toSorted((a, b) => a.index - b.index).map((each) => each.relevance_score),
+      };
+    },
+    async *tokenize({ input }, signal) {
+      // No tokens at all is how a route asks for the template.
+      const text =
+        input.kind === "tokens" && input.tokens.length === 0 ? "" : outsidePrompt({ input }, label).accepted.prompt;
+      const { tokens } = text
+        ? await connection.call<{ tokens: number[] }>("TokenizeString", { ...common, Prompt: text }, signal)
+        : { tokens: [] };
+      yield { type: "tokens", tokens, text, bos: "", eos: "" };
+    },
+  };
+}

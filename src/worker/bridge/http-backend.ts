@@ -1,0 +1,113 @@
+import { once } from "node:events";
+import { type IncomingMessage, request as httpRequest } from "node:http";
+import { request as httpsRequest } from "node:https";
+import type { z } from "zod";
+import { PaddockError, rootCause, systemCode } from "../../errors/errors.js";
+
+/** A large image in base64. */
+export const MAX_ANSWER_CHARS = 64e6;
+
+export interface HttpPlace {
+  url: string;
+  label: string;
+  key?: string;
+  timeoutMs: number;
+}
+
+/** Another server's HTTP API. No message holds its key or its address. */
+export class HttpBackend {
+  constructor(private readonly place: HttpPlace) {}
+
+  /** `problem` completes "The server behind the model …". */
+  failure(problem: string, code: PaddockError["code"] = "backend_failed"): PaddockError {
+    const { label, key } = this.place;
+    return new PaddockError(
+      code,
+      `The server behind ${label} ${(key ? problem.replaceAll(key, "…") : problem).slice(0, 600)}`,
+    );
+  }
+
+  /** The body of a successful answer. It follows no redirect, which would carry the key elsewhere. */
+  async *stream(path: string, body: object | undefined, signal?: AbortSignal): AsyncGenerator<string, void> {
+    const { url, key, timeoutMs: timeout } = this.place;
+    const headers = { "content-type": "application/json", ...(key && { authorization: `Bearer ${key}` }) };
+    const options = { method: body ? "POST" : "GET", headers, signal, timeout, agent: false };
+    const request = (url.startsWith("https:") ? httpsRequest : httpRequest)(url + path, options);
+    let [isLate, response]: [boolean, IncomingMessage?] = [false];
+    request.on("error", () => undefined).on("timeout", () => (isLate = Boolean(request.destroy())));
+    try {
+      [response] = (await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage];
+      const pieces = response.setEncoding("utf8") as AsyncIterable<string>;
+      if (response.statusCode !== 200) throw this.refusal(response.statusCode ?? 0, path, await this.joined(pieces));
+      yield* pieces;
+    } catch (error) {
+      if (error instanceof PaddockError || signal?.aborted) throw error;
+      const cause = systemCode(error) ?? rootCause(error);
+      if (isLate) {
+        throw this.failure(
+          `sent nothing for ${timeout / 1000} s. Try again, or raise the model's timeout.`,
+          "backend_timeout",
+        );
+      }
+      throw this.failure(
+        response
+          ? `broke off its answer (${cause}). Send the request again.`
+          : `cannot be reached (${cause}). Check that it runs.`,
+      );
+    } finally {
+      request.destroy();
+    }
+  }
+
+  async json<T>(schema: z.ZodType<T>, path: string, body?: object, signal?: AbortSignal): Promise<T> {
+    return this.parse(schema, await this.joined(this.stream(path, body, signal)));
+  }
+
+  parse<T>(schema: z.ZodType<T>, text: string): T {
+    try {
+      return schema.parse(JSON.parse(text));
+    } catch {
+      throw this.failure(
+        `gave an answer that is not of its API: ${JSON.stringify(this.reasonIn(text))}. Check its URL.`,
+      );
+    }
+  }
+
+  /** The message of an error's body, in any of the usual shapes. */
+  reasonIn(text: string): string {
+    const { key } = this.place;
+    const message = /"(?:message|error|detail)" *: *"((?:[^"\\]|\\.)*)"/.exec(text.slice(0, 4000))?.[1] ?? text;
+    return (key ? message.replaceAll(key, "…") : message).slice(0, 300).replace(/\s+/g, " ").trim();
+  }
+
+  private async joined(pieces: AsyncIterable<string>): Promise<string> {
+    let text = "";
+    for await (const piece of pieces) {
+      if ((text += piece).length > MAX_ANSWER_CHARS) {
+        throw this.failure(`sent more than ${MAX_ANSWER_CHARS} characters. Check its URL.`);
+      }
+    }
+    return text;
+  }
+
+  private refusal(status: number, path: string, text: string): PaddockError {
+    const said = `HTTP ${status}${text.trim() && `: ${this.reasonIn(text)}`}`;
+    if (status === 429) return this.failure(`is overloaded (${said}). Try again shortly.`, "overloaded");
+    if (status === 401 || status === 403) {
+      return this.failure(`refused its key (${said}). An admin must give the right one.`, "invalid_config");
+    }
+    if (status === 400 || status === 422) {
+      return this.failure(
+        `refused the request (${said}). Change it.`,
+        /context|too long/i.test(text) ? "context_length_exceeded" : "invalid_request",
+      );
+    }
+    if (status < 500) {
+      return this.failure(
+        `does not serve ${path} for it (${said}). Check the model's name there, and that the URL ends in /v1.`,
+        "invalid_config",
+      );
+    }
+    return this.failure(`failed (${said}). Try again, or see that server's log.`);
+  }
+}

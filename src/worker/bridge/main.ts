@@ -1,0 +1,22 @@
+// The bridge: a worker to the server, and a client to a back end that is not paddock's.
+import { toFailure } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
+import type { BackendStart, OutsideBackend } from "../../protocol/backends.js";
+import type { WorkerStarted } from "../../protocol/worker.js";
+import { type Handlers, listenOnLoopback, operationsServer } from "../operations-server.js";
+import { receiveSpec, tellParent } from "../parent.js";
+
+async function connect({ backend, ...start }: BackendStart<OutsideBackend>): Promise<Handlers> {
+  if (backend.kind === "url") return (await import("./openai.js")).openAi({ ...start, backend });
+  if (backend.kind === "grpc") return (await import("./grpc/backend.js")).grpc({ ...start, backend });
+  return (await import("./sd-server.js")).sdServer({ ...start, backend });
+}
+
+try {
+  const { spec: start, onOrder } = await receiveSpec<BackendStart<OutsideBackend>>({ leadsGroup: true });
+  onOrder(() => undefined);
+  const server = operationsServer(start, await connect(start), LIMITS.outsideRequests);
+  tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server) });
+} catch (error) {
+  tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
+}

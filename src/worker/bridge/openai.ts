@@ -1,0 +1,167 @@
+import { createParser } from "eventsource-parser";
+import { z } from "zod";
+import type { BackendStart, UrlBackend } from "../../protocol/backends.js";
+import type { GenerateRequest, Sampling, TokenReport } from "../../protocol/worker.js";
+import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
+import type { Handlers } from "../operations-server.js";
+import { generate, type Piece } from "./generation.js";
+import { HttpBackend, MAX_ANSWER_CHARS } from "./http-backend.js";
+import type { OutsidePrompt } from "./prompts.js";
+
+/** A long prompt behind a queue, on a large model. */
+const DEFAULT_TIMEOUT_MS = 300_000;
+/** OpenAI's own limit. */
+const MAX_STOP_WORDS = 4;
+/** For a completion with no limit, which some servers would end after 16 tokens. */
+const NO_LIMIT = null;
+
+const logprob = z.object({ token: z.string(), logprob: z.number().nullable() });
+const text = z.string().nullish();
+const choiceSchema = z.object({
+  text,
+  delta: z.object({ content: text, reasoning_content: text, reasoning: text }).nullish(),
+  finish_reason: text,
+  logprobs: z
+    .object({
+      content: z.array(logprob.extend({ top_logprobs: z.array(logprob).nullish() })).nullish(),
+      tokens: z.array(z.string()).nullish(),
+      token_logprobs: z.array(z.number().nullable()).nullish(),
+      top_logprobs: z.array(z.record(z.string(), z.number()).nullable()).nullish(),
+    })
+    .nullish(),
+});
+const usage = z.object({ prompt_tokens: z.int().optional(), completion_tokens: z.int().optional() }).nullish();
+const chunkSchema = z.object({ choices: z.array(choiceSchema).nullish(), usage, error: z.unknown().optional() });
+const embeddingsSchema = z.object({
+  data: z.array(z.object({ index: z.int(), embedding: z.array(z.number()) })),
+  usage,
+});
+
+/** From a chat's shape or a completion's. */
+function reportsOf({ logprobs }: z.infer<typeof choiceSchema>, alternatives = 0): TokenReport[] {
+  const older = logprobs?.tokens?.map((token, index) => ({
+    token,
+    logprob: logprobs.token_logprobs?.[index] ?? null,
+    top_logprobs: Object.entries(logprobs.top_logprobs?.[index] ?? {}).map(([token, logprob]) => ({ token, logprob })),
+  }));
+  const report = ({ token, logprob: value }: z.infer<typeof logprob>): TokenReport["top"][number] => ({
+    token,
+    bytes: [...Buffer.from(token)],
+    logprob: value ?? -9999,
+  });
+  return (logprobs?.content ?? older ?? []).map((each) => ({
+    ...report(each),
+    top: (each.top_logprobs ?? []).slice(0, alternatives).map(report),
+  }));
+}
+
+/** Both vLLM's names and llama-server's. Those that are off are sent too, since a server's own defaults differ. */
+function samplingFields({ dry, xtc, mirostat, bias = [], ...sampling }: Sampling): object {
+  const biased = bias.filter(([token]) => typeof token === "number");
+  return {
+    temperature: sampling.temperature,
+    top_p: sampling.topP,
+    top_k: sampling.topK,
+    min_p: sampling.minP,
+    typical_p: sampling.typicalP,
+    presence_penalty: sampling.presencePenalty,
+    frequency_penalty: sampling.frequencyPenalty,
+    repetition_penalty: sampling.repetitionPenalty,
+    repeat_penalty: sampling.repetitionPenalty,
+    repeat_last_n: sampling.repetitionWindow,
+    logit_bias:
+      biased.length > 0 ? Object.fromEntries(biased.map(([token, amount]) => [token, amount ?? -100])) : undefined,
+    ...(dry && { dry_multiplier: dry.multiplier, dry_base: dry.base, dry_allowed_length: dry.allowedLength }),
+    ...(xtc && { xtc_probability: xtc.probability, xtc_threshold: xtc.threshold }),
+    ...(mirostat && { mirostat: mirostat.version, mirostat_tau: mirostat.tau, mirostat_eta: mirostat.eta }),
+  };
+}
+
+function bodyOf(request: GenerateRequest, { accepted, messages, grammar }: OutsidePrompt): object {
+  const { input, maxOutputTokens, logprobs, stop } = request;
+  const { opening, templateOptions } = input.kind === "chat" ? input.conversation : {};
+  // With 0, llama-server reports none at all.
+  const alternatives = logprobs === undefined ? undefined : Math.max(1, logprobs);
+  return {
+    ...samplingFields(request.sampling),
+    ...(messages
+      ? {
+          messages,
+          max_tokens: maxOutputTokens,
+          chat_template_kwargs: templateOptions,
+          ...(alternatives && { logprobs: true, top_logprobs: alternatives }),
+          ...(opening && { continue_final_message: true, add_generation_prompt: false }),
+        }
+      : { prompt: accepted.prompt, max_tokens: maxOutputTokens ?? NO_LIMIT, logprobs: alternatives }),
+    ...(grammar && { grammar, structured_outputs: { grammar } }),
+    stop: stop.slice(0, MAX_STOP_WORDS),
+    ignore_eos: request.ignoreEos,
+    stream: true,
+    stream_options: { include_usage: true },
+  };
+}
+
+/** An OpenAI-compatible server, such as vLLM or llama-server. */
+export async function openAi({ backend, label }: BackendStart<UrlBackend>): Promise<Handlers> {
+  const { model } = backend;
+  const server = new HttpBackend({ ...backend, label, timeoutMs: backend.timeoutMs ?? DEFAULT_TIMEOUT_MS });
+  await server.json(z.object({ data: z.array(z.unknown()) }), "/models");
+
+  async function* chunks(path: string, body: object, signal: AbortSignal): AsyncGenerator<z.infer<typeof chunkSchema>> {
+    const events: string[] = [];
+    const parser = createParser({ onEvent: ({ data }) => events.push(data) });
+    let unparsed = 0;
+    for await (const piece of server.stream(path, body, signal)) {
+      parser.feed(piece);
+      unparsed = events.length > 0 ? 0 : unparsed + piece.length;
+      if (unparsed > MAX_ANSWER_CHARS) throw server.failure("sent an event with no end. Check its URL.");
+      for (const data of events.splice(0)) {
+        if (data === "[DONE]") return;
+        const chunk = server.parse(chunkSchema, data);
+        if (chunk.error) {
+          throw server.failure(`failed while it answered (${server.reasonIn(data)}). Send the request again.`);
+        }
+        yield chunk;
+      }
+    }
+  }
+
+  async function* write(
+    request: GenerateRequest,
+    prompt: OutsidePrompt,
+    seed: number,
+    signal: AbortSignal,
+  ): AsyncGenerator<Piece> {
+    const path = prompt.messages ? "/chat/completions" : "/completions";
+    let [isThinking, hasEnded] = [false, false];
+    for await (const { choices, usage } of chunks(path, { ...bodyOf(request, prompt), model, seed }, signal)) {
+      const choice = choices?.[0] ?? {};
+      // A thought that the server has taken out goes back in, to be read like any other model's.
+      const [thought, content] = [
+        choice.delta?.reasoning_content ?? choice.delta?.reasoning ?? "",
+        choice.delta?.content ?? choice.text ?? "",
+      ];
+      const start = thought && !isThinking ? THOUGHT_START : "";
+      const end: string = content && (thought || isThinking) ? THOUGHT_END : "";
+      isThinking = !end && (isThinking || thought !== "");
+      hasEnded ||= Boolean(choice.finish_reason);
+      yield {
+        bytes: Buffer.from(start + thought + end + content),
+        tokens: reportsOf(choice, request.logprobs),
+        reason: choice.finish_reason ? (choice.finish_reason === "length" ? "length" : "stop") : undefined,
+        tokenCount: usage?.completion_tokens,
+        promptTokens: usage?.prompt_tokens,
+      };
+    }
+    if (!hasEnded) throw server.failure("ended its stream before the reply was finished. Send the request again.");
+  }
+
+  return {
+    generate: (request, signal) => generate(write, label, request, signal),
+    async *embed({ texts }, signal) {
+      const { data, usage } = await server.json(embeddingsSchema, "/embeddings", { model, input: texts }, signal);
+      yield { type: "accepted", prompt: "", promptTokens: usage?.prompt_tokens ?? 0 };
+      yield { type: "vectors", vectors: data.toSorted((a, b) => a.index - b.index).map(({ embedding }) => embedding) };
+    },
+  };
+}

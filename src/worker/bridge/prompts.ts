@@ -1,0 +1,119 @@
+// Prompts for a model whose tokenizer is elsewhere.
+import { PaddockError } from "../../errors/errors.js";
+import {
+  type Conversation,
+  type Layout,
+  type Message,
+  type Prompt,
+  promptText,
+  type Segment,
+} from "../../prompt/conversation.js";
+import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";
+import { formatterLayout } from "../../prompt/formatter-layout.js";
+import { goCallSyntax, goLayout } from "../../prompt/go/layout.js";
+import { grammarOf } from "../../prompt/grammar/shape.js";
+import { toGbnf } from "../../prompt/grammar/to-gbnf.js";
+import { TAGGED, toolsAsText } from "../../prompt/tools.js";
+import { type Budget, truncate } from "../../prompt/truncation.js";
+import type { Accepted, ChatInput, GenerateRequest } from "../../protocol/worker.js";
+import { THOUGHT_START } from "../../reply/markers.js";
+
+/** About right for English. */
+const BYTES_PER_TOKEN = 4;
+/** What a chat template adds to a message. */
+const TURN_TOKENS = 5;
+
+export interface OutsidePrompt {
+  accepted: Accepted;
+  /** Present where the back end is to apply its own template. Otherwise `accepted.prompt` is the prompt. */
+  messages?: Pick<Message, "role" | "content">[];
+  grammar?: string;
+}
+
+const tokensIn = (text: string): number => Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
+const count = (prompt: Prompt): number => tokensIn(promptText(prompt));
+/** The places where a spelling begins, even inside another. */
+const SPECIAL_START = new RegExp(`(?=${WELL_KNOWN_SPECIAL.source})`, "g");
+
+/** The back end would read a spelling that begins in a user's text as the token, so a zero-width space breaks it. */
+function defused(prompt: Prompt): string {
+  const [text, pieces] = [promptText(prompt), [] as string[]];
+  let [from, index, end] = [0, -1, 0];
+  for (const { index: at } of text.matchAll(SPECIAL_START)) {
+    while (end <= at) end += (prompt[++index] as Segment).text.length;
+    if (prompt[index]?.inserted) pieces.push(text.slice(from, (from = at + 1)));
+  }
+  return [...pieces, text.slice(from)].join("\u200b");
+}
+
+function messagesOf({ memory, example, messages, opening }: Conversation): NonNullable<OutsidePrompt["messages"]> {
+  const system = [memory, example].filter(Boolean).join("\n");
+  return [
+    ...(system ? [{ role: "system" as const, content: system }] : []),
+    ...messages,
+    ...(opening ? [{ role: "assistant" as const, content: opening }] : []),
+  ].map(({ role, content }) => ({ role, content: defused([{ text: content, inserted: true }]) }));
+}
+
+const MESSAGES: Layout = {
+  render: (conversation) =>
+    messagesOf(conversation).map(({ role, content }) => ({ text: `${role}: ${content}\n`, inserted: false })),
+  fixedTokens: () => TURN_TOKENS,
+  sectionTokens: (_, text) => TURN_TOKENS + tokensIn(text),
+  messageTokens: ({ content }) => TURN_TOKENS + tokensIn(content),
+};
+
+function chatPrompt({ conversation, formatter }: ChatInput, budget?: Budget): OutsidePrompt {
+  const go = formatter !== "auto" && "slots" in formatter ? formatter : undefined;
+  const layout =
+    formatter === "auto"
+      ? MESSAGES
+      : "slots" in formatter
+        ? goLayout(formatter, WELL_KNOWN_SPECIAL, count)
+        : formatterLayout(formatter, conversation, count);
+  const cut = budget && truncate(conversation, layout, budget);
+  const ownCalls = go && goCallSyntax(go, conversation);
+  const kept = (ownCalls ? (each: Conversation) => each : toolsAsText)(cut?.conversation ?? conversation);
+  const opening =
+    kept.opening && formatter !== "auto" ? [{ text: (go ? "" : " ") + kept.opening, inserted: true }] : [];
+  const prompt = defused([...layout.render(kept), ...opening]);
+  const truncation =
+    cut && cut.truncation.droppedMessages + cut.truncation.shortened.length > 0 ? cut.truncation : undefined;
+  const syntax = {
+    reasoning: prompt.trimEnd().endsWith(THOUGHT_START) && go ? ("open" as const) : undefined,
+    calls: conversation.tools && (ownCalls ?? TAGGED),
+  };
+  return {
+    accepted: { type: "accepted", prompt, promptTokens: tokensIn(prompt), truncation, syntax },
+    messages: formatter === "auto" ? messagesOf(kept) : undefined,
+  };
+}
+
+function textPrompt(text: string, budget?: Budget): OutsidePrompt {
+  const prompt = budget ? text.slice(-budget.tokens * BYTES_PER_TOKEN).replace(/^[\uDC00-\uDFFF]/, "") : text;
+  const truncation = prompt === text ? undefined : { droppedMessages: 0, shortened: ["prompt" as const] };
+  return { accepted: { type: "accepted", prompt, promptTokens: tokensIn(prompt), truncation } };
+}
+
+/** Token counts are estimates. */
+export function outsidePrompt(
+  {
+    input,
+    inputBudget,
+    shape,
+    promptLogprobs,
+  }: Pick<GenerateRequest, "input" | "inputBudget" | "shape" | "promptLogprobs">,
+  label: string,
+): OutsidePrompt {
+  if (input.kind === "tokens" || promptLogprobs) {
+    throw new PaddockError(
+      "invalid_request",
+      `${label} runs outside paddock, so it takes no token ids and cannot score a prompt. Send text alone.`,
+    );
+  }
+  const prompt =
+    input.kind === "chat"
+      ? chatPrompt(input, inputBudget)
+      : textPrompt(input.segments ? defused(input.segments) : input.text, inputBudget);
+  return { ...prompt, grammar: shape && toGbnf(grammarOf(shape, prompt.accepted.syntax)) };
+}

@@ -1,0 +1,110 @@
+import { storedBytes, type TensorType } from "../../checkpoint/gguf-types.js";
+import { elementCount, spanOf, type StoredTensor } from "../../checkpoint/weights/stored-tensor.js";
+import { MAX_LOCAL_HEADER_BYTES, zipDataOffset } from "../../checkpoint/weights/zip.js";
+import { corrupt } from "../../hub/refusals.js";
+import { addProduct } from "../llama/graph.js";
+import { isAllFinite, widen } from "../llama/tensor-math.js";
+
+/** A tile of this width stays in the processor's first cache. */
+const TILE = 32;
+
+/** Memory that is used again for every block. What it hands out is valid until it is asked again. */
+export class Scratch {
+  private buffer = new ArrayBuffer(0);
+
+  bytes(length: number): Uint8Array {
+    if (this.buffer.byteLength < length) this.buffer = new ArrayBuffer(length);
+    return new Uint8Array(this.buffer, 0, length);
+  }
+
+  floats(length: number): Float32Array {
+    return new Float32Array(this.bytes(4 * length).buffer, 0, length);
+  }
+}
+
+export const bytesOf = (values: Float32Array): Uint8Array =>
+  new Uint8Array(values.buffer, values.byteOffset, values.byteLength);
+
+/** Resolves once a tensor can be read. */
+export async function arrivalOf(tensor: StoredTensor): Promise<void> {
+  const { reader, file, zipEntry, update } = tensor;
+  const start = tensor.offset + (zipEntry === undefined ? 0 : zipEntry + MAX_LOCAL_HEADER_BYTES);
+  const end = start + storedBytes(tensor.dtype as TensorType, spanOf(tensor));
+  await reader.arrived(file, Math.min(end, reader.sizes.get(file) ?? 0));
+  if (update) await Promise.all([update.left, update.right].map(arrivalOf));
+}
+
+/** Fills `target` with the stored bytes from element `start` on. */
+export async function readStored(tensor: StoredTensor, start: number, target: Uint8Array): Promise<void> {
+  const { reader, file, zipEntry } = tensor;
+  const fill = (offset: number, bytes: Uint8Array): Promise<void> => reader.readInto(file, offset, bytes);
+  const entry = zipEntry === undefined ? 0 : await zipDataOffset(tensor, zipEntry, fill);
+  await fill(entry + tensor.offset + storedBytes(tensor.dtype as TensorType, start), target);
+}
+
+export async function requireFinite(tensor: StoredTensor, type: TensorType, data: Uint8Array): Promise<void> {
+  if (!(await isAllFinite(type, data))) throw corrupt(`The tensor ${tensor.name} holds NaN or infinite values`);
+}
+
+/** Puts the elements of a strided view in order. */
+function gather(source: Float32Array, shape: number[], strides: number[], target: Float32Array): void {
+  const [rows, columns] = [shape.at(-2) ?? 1, shape.at(-1) ?? 1];
+  const [rowStride, columnStride] = [strides.at(-2) ?? 0, strides.at(-1) ?? 0];
+  if (shape.length > 2) {
+    const size = elementCount(shape.slice(1));
+    for (let index = 0; index * size < target.length; index++) {
+      const part = target.subarray(index * size, (index + 1) * size);
+      gather(source.subarray(index * (strides[0] as number)), shape.slice(1), strides.slice(1), part);
+    }
+    return;
+  }
+  for (let tile = 0; tile < columns; tile += TILE) {
+    const tileEnd = Math.min(columns, tile + TILE);
+    for (let row = 0; row < rows; row++) {
+      for (let column = tile; column < tileEnd; column++) {
+        target[row * columns + column] = source[row * rowStride + column * columnStride] as number;
+      }
+    }
+  }
+}
+
+/** Reads stored tensors as F32, with any LoRA merged. */
+export class TensorReader {
+  private readonly narrow = new Scratch();
+  private readonly unordered = new Scratch();
+  /** A LoRA's matrices are small, and every block of their tensor needs them. */
+  private last?: { update: object; matrices: Promise<Float32Array[]> };
+
+  /** Fills `target` from element `start` on, in whole rows. A tensor with `strides` can be read only whole. */
+  async read(tensor: StoredTensor, start: number, target: Float32Array): Promise<void> {
+    const { dtype, shape, strides, update } = tensor;
+    const values = strides ? this.unordered.floats(spanOf(tensor)) : target;
+    if (dtype === "F16" || dtype === "BF16") {
+      const bytes = this.narrow.bytes(2 * values.length);
+      await readStored(tensor, start, bytes);
+      await widen(dtype, bytes, values);
+    } else {
+      await readStored(tensor, start, bytesOf(values));
+    }
+    if (strides) gather(values, shape, strides, target);
+    if (update) {
+      const [left, right] = (await this.matricesOf(update)) as [Float32Array, Float32Array];
+      const [rank, columns] = [update.left.shape[1], shape[1]] as [number, number];
+      const rows = left.subarray((start / columns) * rank, ((start + target.length) / columns) * rank);
+      await addProduct(target, { left: rows, right, rank, scale: update.scale });
+    }
+    await requireFinite(tensor, "F32", bytesOf(target));
+  }
+
+  private matricesOf(update: NonNullable<StoredTensor["update"]>): Promise<Float32Array[]> {
+    if (this.last?.update !== update) {
+      const readWhole = async (tensor: StoredTensor): Promise<Float32Array> => {
+        const values = new Float32Array(elementCount(tensor.shape));
+        await new TensorReader().read(tensor, 0, values);
+        return values;
+      };
+      this.last = { update, matrices: Promise.all([update.left, update.right].map(readWhole)) };
+    }
+    return this.last.matrices;
+  }
+}

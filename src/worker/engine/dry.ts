@@ -1,0 +1,32 @@
+import type { Dry } from "../../protocol/worker.js";
+
+/** At the usual base, a repeat this long is already beyond any logit. */
+const MAX_REPEAT_TOKENS = 256;
+const MAX_PENALTY = 1e30;
+
+/** "Don't repeat yourself": what to take from the logit of each token that would lengthen a repeat of earlier text. */
+export function dryPenalties(
+  history: readonly number[],
+  { multiplier, base, allowedLength, window = Infinity, breakers }: Dry,
+  textOf: (token: number) => string,
+): Map<number, number> {
+  const breaks = (text: string): boolean => breakers.some((breaker) => text.includes(breaker));
+  const [last, first] = [history.length - 1, Math.max(0, history.length - window)];
+  // A repeat does not reach back past a breaker.
+  let limit = 0;
+  for (let tail = ""; limit < MAX_REPEAT_TOKENS && last - limit >= first; limit++) {
+    if (breaks((tail = textOf(history[last - limit] as number) + tail))) break;
+  }
+  const longest = new Map<number, number>();
+  for (let end = first; end < last && limit >= allowedLength; end++) {
+    let length = 0;
+    while (length < limit && end - length >= first && history[end - length] === history[last - length]) length++;
+    const next = history[end + 1] as number;
+    if (length >= allowedLength && length >= (longest.get(next) ?? 0)) longest.set(next, length);
+  }
+  return new Map(
+    [...longest]
+      .filter(([token]) => !breaks(textOf(token)))
+      .map(([token, length]) => [token, Math.min(MAX_PENALTY, multiplier * base ** (length - allowedLength))]),
+  );
+}

@@ -1,0 +1,165 @@
+import { randomUUID } from "node:crypto";
+import type { Grammar } from "../../prompt/grammar/grammar.js";
+import type { MatchState } from "../../prompt/grammar/matcher.js";
+import type {
+  FinishReason,
+  GenerateRequest,
+  GenerationEvent,
+  TokenLogprob,
+  TokenReport,
+} from "../../protocol/worker.js";
+import { type ReplyPiece, ReplyStream } from "../../reply/reply-stream.js";
+import type { Vocabulary } from "../llama/vocabulary.js";
+import { BannedStrings } from "./banned-strings.js";
+import { largest, logSumExp } from "./logits.js";
+import { Sampler } from "./sampler.js";
+import { TokenMasks } from "./token-masks.js";
+import type { Branch, Work } from "./work.js";
+
+export interface GenerationTask extends Omit<GenerateRequest, "input" | "inputBudget" | "priority" | "shape"> {
+  grammar?: Grammar;
+  /** `sampling.bias`, by token. */
+  bias?: Map<number, number>;
+  prompt: number[];
+  maxOutputTokens: number;
+  dropLeadingSpaces: boolean;
+}
+
+export type TokenTable = Pick<Vocabulary, "size" | "endTokens" | "specialIds" | "bytes" | "visibleBytes">;
+
+interface Shared {
+  task: GenerationTask;
+  table: TokenTable;
+  /** The end tokens, and special tokens that were given as stop words. */
+  stopTokens: ReadonlySet<number>;
+  masks?: TokenMasks;
+  emit: (event: GenerationEvent) => void;
+}
+
+function spell(table: TokenTable, token: number): Omit<TokenLogprob, "logprob"> {
+  const bytes = table.bytes(token);
+  return { token: Buffer.from(bytes).toString(), bytes: [...bytes] };
+}
+
+/** From the model's own distribution, before any penalty or temperature. */
+function reportToken({ table, task }: Shared, token: number, logits: Float32Array): TokenReport & TokenLogprob {
+  const normalizer = logSumExp(logits);
+  const describe = (id: number): TokenLogprob => ({
+    ...spell(table, id),
+    logprob: (logits[id] as number) - normalizer,
+  });
+  return { ...describe(token), top: largest(logits, task.logprobs ?? 0).map(describe) };
+}
+
+class Candidate implements Branch {
+  readonly tokens: number[] = [];
+  readonly maxTokens: number;
+  finished = false;
+  private readonly text: ReplyStream<TokenReport>;
+  private readonly banned?: BannedStrings;
+  private match?: MatchState;
+  private logprobSum = 0;
+
+  constructor(
+    private readonly shared: Shared,
+    private readonly index: number,
+    private readonly sampler: Sampler,
+  ) {
+    this.maxTokens = Math.min(shared.task.maxOutputTokens, shared.task.pauseAt ?? Infinity);
+    this.text = new ReplyStream(shared.task);
+    const { bannedStrings } = shared.task.sampling;
+    this.banned = bannedStrings?.length ? new BannedStrings(bannedStrings) : undefined;
+    this.match = shared.masks?.matcher.start;
+  }
+
+  accept(logits: Float32Array): void {
+    if (this.maxTokens === 0) return this.finish("length");
+    const { banned, match, shared } = this;
+    const token = this.sampler.sample(logits, {
+      allowed: match && shared.masks?.allowedAt(match),
+      refuses: banned && ((id) => banned.wouldAppear(shared.table.visibleBytes(id))),
+    });
+    const report = this.shared.task.logprobs === undefined ? undefined : reportToken(this.shared, token, logits);
+    this.logprobSum += report?.logprob ?? 0;
+    this.append(token, report);
+  }
+
+  /** Takes up the tokens that it drew in an earlier request, which are fewer than its limit and did not end it. */
+  resume(tokens: readonly number[]): void {
+    for (const token of tokens) {
+      this.sampler.note(token);
+      this.append(token);
+    }
+  }
+
+  private append(token: number, report?: TokenReport): void {
+    const { table, stopTokens, masks } = this.shared;
+    this.tokens.push(token);
+    if (stopTokens.has(token)) {
+      this.show(this.text.end());
+      return this.finish("stop");
+    }
+    const bytes = table.visibleBytes(token);
+    const piece = this.text.push(bytes, report);
+    this.show(piece);
+    if (piece.stopped) return this.finish("stop", piece.stopWord);
+    this.banned?.append(bytes);
+    this.match &&= masks?.matcher.walk(this.match, bytes) ?? undefined;
+    // Where the grammar allows nothing more, no end token is waited for.
+    const isWhole = this.match?.isComplete && this.match.frames.length === 0;
+    if (!isWhole && this.tokens.length < this.maxTokens) return;
+    this.show(this.text.end());
+    this.finish(isWhole ? "stop" : "length");
+  }
+
+  private show({ text, notes }: ReplyPiece<TokenReport>): void {
+    if (text !== "" || notes.length > 0) this.shared.emit({ type: "text", candidate: this.index, text, tokens: notes });
+  }
+
+  private finish(reason: FinishReason, stopWord?: string): void {
+    this.finished = true;
+    const tokenCount = this.tokens.length;
+    const meanLogprob = this.shared.task.logprobs === undefined ? undefined : this.logprobSum / Math.max(1, tokenCount);
+    const isPaused = reason === "length" && tokenCount < this.shared.task.maxOutputTokens;
+    const tokenIds = isPaused ? this.tokens : undefined;
+    this.shared.emit({ type: "finished", candidate: this.index, reason, tokenCount, meanLogprob, tokenIds, stopWord });
+  }
+}
+
+/** Samples candidates from one prompt. */
+export function generation(task: GenerationTask, table: TokenTable, emit: Shared["emit"]): Work {
+  const { prompt, sampling } = task;
+  const stopTokens = new Set([...table.endTokens, ...task.stop.flatMap((word) => table.specialIds.get(word) ?? [])]);
+  const masks = task.grammar && new TokenMasks(task.grammar, table, [...stopTokens]);
+  const shared: Shared = { task, table, stopTokens, masks, emit };
+  const seed = sampling.seed ?? randomUUID();
+  const bias = new Map(task.bias);
+  for (const token of task.ignoreEos ? table.endTokens : []) bias.set(token, -Infinity);
+  const texts = new Map<number, string>();
+  const textOf = (token: number): string =>
+    texts.get(token) ?? (texts.set(token, spell(table, token).token).get(token) as string);
+  const tokens = { prompt, bias, textOf };
+  const starts = task.resume ?? Array.from({ length: task.candidates }, (_, candidate) => ({ candidate, tokens: [] }));
+  const branches = starts.map((start) => {
+    const branch = new Candidate(shared, start.candidate, new Sampler(sampling, `${seed}/${start.candidate}`, tokens));
+    branch.resume(start.tokens);
+    return branch;
+  });
+  const promptReports: TokenReport[] = [{ ...spell(table, prompt[0] as number), logprob: null, top: [] }];
+
+  return {
+    prompt,
+    branches,
+    branchOutput: "logits",
+    promptLogitsFrom: task.resume ? prompt.length : task.promptLogprobs ? 0 : prompt.length - 1,
+    acceptPromptLogits(position, logits) {
+      const next = prompt[position + 1];
+      if (next !== undefined) {
+        promptReports.push(reportToken(shared, next, logits));
+        return;
+      }
+      if (task.promptLogprobs) emit({ type: "prompt_logprobs", tokens: promptReports });
+      for (const branch of branches) branch.accept(logits);
+    },
+  };
+}

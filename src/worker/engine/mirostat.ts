@@ -1,0 +1,39 @@
+import type { Sampling } from "../../protocol/worker.js";
+import { type Choices, keep, largestFirst, placesWhere, probabilitiesOf, sum } from "./sampler-steps.js";
+
+/** Version 1 fits Zipf's law to this many tokens. */
+const FITTED_TOKENS = 100;
+
+/** Holds a reply's surprise near `tau` bits a token (Basu et al., 2020). */
+export class Mirostat {
+  private maxSurprise: number;
+
+  constructor(private readonly settings: NonNullable<Sampling["mirostat"]>) {
+    this.maxSurprise = 2 * settings.tau;
+  }
+
+  narrow(choices: Choices, vocabularySize: number): Choices {
+    const probabilities = probabilitiesOf(choices);
+    const places =
+      this.settings.version === 2
+        ? placesWhere(probabilities, (p) => -Math.log2(p) <= this.maxSurprise)
+        : this.byZipf(choices, vocabularySize);
+    return keep(choices, places.length > 0 ? places : [choices.logits.indexOf(0)]);
+  }
+
+  /** `probability` is the drawn token's, among those that were kept. */
+  observe(probability: number): void {
+    this.maxSurprise -= this.settings.eta * (-Math.log2(probability) - this.settings.tau);
+  }
+
+  private byZipf({ logits }: Choices, vocabularySize: number): number[] {
+    const places = largestFirst(logits);
+    const top = places.slice(0, FITTED_TOKENS).map((place) => logits[place] as number);
+    const gaps = top
+      .slice(1)
+      .map((logit, rank) => [Math.log((rank + 2) / (rank + 1)), (top[rank] as number) - logit] as const);
+    const exponent = sum(gaps.map(([x, y]) => x * y)) / sum(gaps.map(([x]) => x * x));
+    const count = (((exponent - 1) * 2 ** this.maxSurprise) / (1 - vocabularySize ** (1 - exponent))) ** (1 / exponent);
+    return places.slice(0, Math.floor(count) || 0);
+  }
+}

@@ -1,0 +1,147 @@
+import { createHash } from "node:crypto";
+import { PaddockError } from "../../errors/errors.js";
+import { SAMPLER_STEPS, type SamplerStep, type Sampling } from "../../protocol/worker.js";
+import { dryPenalties } from "./dry.js";
+import { largest, maximum, notANumber } from "./logits.js";
+import { Mirostat } from "./mirostat.js";
+import { type Choices, placesWhere, probabilitiesOf, STEPS } from "./sampler-steps.js";
+
+/** After this many refused draws, it is quicker to ask about every token. */
+const MAX_REDRAWS = 8;
+/** A penalty near 0 would raise a logit to a float's infinity, which is the sign of a broken model. */
+const MAX_LOGIT = 1e38;
+
+export interface SamplerTokens {
+  prompt: readonly number[];
+  /** Added to the logits; -Infinity bans. */
+  bias: ReadonlyMap<number, number>;
+  textOf: (token: number) => string;
+}
+
+export interface Restriction {
+  /** One byte for each token, which is 0 where it is ruled out. */
+  allowed?: Uint8Array;
+  /** For a test that is too slow to put to every token. */
+  refuses?: (token: number) => boolean;
+}
+
+/** Draws tokens for one candidate: penalties first, then the steps, by default in transformers' order. */
+export class Sampler {
+  private readonly counts = new Map<number, number>();
+  private readonly drawn: number[] = [];
+  private readonly mirostat?: Mirostat;
+  private seen?: Set<number>;
+
+  constructor(
+    private readonly settings: Sampling,
+    /** Names this candidate's random stream. */
+    private readonly stream: string,
+    private readonly tokens: SamplerTokens,
+  ) {
+    this.mirostat = settings.mirostat && new Mirostat(settings.mirostat);
+  }
+
+  /** Leaves `given` as it was. */
+  sample(given: Float32Array, { allowed, refuses }: Restriction = {}): number {
+    const logits = allowed || refuses ? given.slice() : given;
+    const originals = this.penalize(logits);
+    for (let id = 0; allowed && id < allowed.length; id++) if (!allowed[id]) logits[id] = -Infinity;
+    let drawn = this.draw(logits, "");
+    for (let attempt = 1; drawn && refuses?.(drawn.token); attempt++) {
+      logits[drawn.token] = -Infinity;
+      if (attempt === MAX_REDRAWS) {
+        logits.forEach((logit, id) => logit > -Infinity && refuses(id) && (logits[id] = -Infinity));
+      }
+      drawn = this.draw(logits, `/${attempt}`);
+    }
+    for (const [id, logit] of originals) logits[id] = logit;
+    if (!drawn) {
+      // It throws on NaN, which looks as if everything were banned.
+      maximum(given);
+      throw new PaddockError("invalid_request", "The grammar and the bans leave no token to go on with. Allow more.");
+    }
+    this.mirostat?.observe(drawn.probability);
+    this.note(drawn.token);
+    return drawn.token;
+  }
+
+  /** Moves on as if it had just drawn `token`. */
+  note(token: number): void {
+    this.counts.set(token, (this.counts.get(token) ?? 0) + 1);
+    this.seen?.add(token);
+    this.drawn.push(token);
+  }
+
+  /** Changes the few logits in place, which is cheaper than a copy, and returns what they were. */
+  private penalize(logits: Float32Array): Map<number, number> {
+    const { repetitionPenalty, repetitionWindow, presencePenalty, frequencyPenalty, dry } = this.settings;
+    const { prompt, bias, textOf } = this.tokens;
+    const originals = new Map<number, number>();
+    const change = (id: number, adjust: (logit: number) => number): void => {
+      if (!originals.has(id)) originals.set(id, logits[id] as number);
+      const logit = logits[id] as number;
+      logits[id] = logit === Infinity ? logit : Math.min(adjust(logit), MAX_LOGIT);
+    };
+    const history = (): number[] => prompt.concat(this.drawn);
+    for (const [id, amount] of bias) change(id, (logit) => logit + amount);
+    if (repetitionPenalty !== 1 && repetitionWindow !== 0) {
+      const repeated = repetitionWindow
+        ? new Set(history().slice(-repetitionWindow))
+        : (this.seen ??= new Set(history()));
+      for (const id of repeated) {
+        change(id, (logit) => (logit > 0 ? logit / repetitionPenalty : logit * repetitionPenalty));
+      }
+    }
+    if (presencePenalty !== 0 || frequencyPenalty !== 0) {
+      for (const [id, count] of this.counts) change(id, (logit) => logit - presencePenalty - count * frequencyPenalty);
+    }
+    if (dry) for (const [id, penalty] of dryPenalties(history(), dry, textOf)) change(id, (logit) => logit - penalty);
+    return originals;
+  }
+
+  private draw(logits: Float32Array, attempt: string): { token: number; probability: number } | undefined {
+    const choices = this.choices(logits);
+    const probabilities = probabilitiesOf(choices);
+    let remaining = this.random(attempt);
+    const place = Math.max(
+      0,
+      probabilities.findIndex((probability) => (remaining -= probability) < 0),
+    );
+    const token = choices.ids[place];
+    return token === undefined ? undefined : { token, probability: probabilities[place] as number };
+  }
+
+  /** The first cut is much quicker on the logits themselves, where it goes by rank or by min-p. */
+  private shortlist(logits: Float32Array, order: readonly SamplerStep[]): number[] {
+    const { temperature, topK, topP, minP, typicalP, xtc, dynamicTemperature } = this.settings;
+    const cuts = { temperature: dynamicTemperature, top_k: topK, top_p: topP < 1, min_p: minP, typ_p: typicalP, xtc };
+    const at = order.findIndex((step) => cuts[step]);
+    const isHeated = order.slice(0, at < 0 ? undefined : at).includes("temperature");
+    if (isHeated && temperature === 0) return largest(logits, 1);
+    if (order[at] === "top_k" && topK < logits.length) return largest(logits, topK);
+    const floor =
+      order[at] === "min_p" ? maximum(logits) + (isHeated ? temperature : 1) * Math.log(minP) : -Number.MAX_VALUE;
+    return placesWhere(logits, (logit) => logit >= floor);
+  }
+
+  private choices(logits: Float32Array): Choices {
+    const { settings, mirostat } = this;
+    const order = mirostat ? (["temperature"] as const) : (settings.order ?? SAMPLER_STEPS);
+    const ids = this.shortlist(logits, order);
+    if (ids.length === 0) return { ids, logits: [] };
+    const top = ids.reduce((most, id) => Math.max(most, logits[id] as number), -Infinity);
+    if (top === Infinity) throw notANumber();
+    const choices = order.reduce<Choices>((left, step) => STEPS[step](left, settings, () => this.random("/xtc")), {
+      ids,
+      logits: ids.map((id) => (logits[id] as number) - top),
+    });
+    return mirostat?.narrow(choices, logits.length) ?? choices;
+  }
+
+  /** Uniform in [0, 1), and a function of the stream, the count and the purpose alone. */
+  private random(purpose: string): number {
+    return (
+      createHash("sha256").update(`${this.stream}/${this.drawn.length}${purpose}`).digest().readUIntBE(0, 6) / 2 ** 48
+    );
+  }
+}

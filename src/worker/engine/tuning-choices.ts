@@ -1,0 +1,128 @@
+import type { FixedTuning, Tuning } from "../../protocol/devices.js";
+import { MAX_CONVERSATIONS } from "./stopwatch.js";
+
+/** A change must win by this much, or noise would decide. */
+const MARGIN = 0.95;
+/** The smallest batch that the CPU's flash attention computes in tiles. */
+export const MIN_BATCH_TOKENS = 64;
+/** A stream may pause this long for someone else's prompt, or for the smallest batch. */
+const CHUNK_MS = 100;
+const SHORT_PROMPT_TOKENS = 24;
+const CROWDS = [1, 2, MAX_CONVERSATIONS];
+/** The default input budget. */
+const CROWD_TOKENS_EACH = 512;
+
+export interface TuningTask {
+  /** False for a reward model, which only reads. */
+  decodes: boolean;
+  onGpu: boolean;
+  poolTokens: number;
+  /** The usual one first. */
+  threadCounts: number[];
+  fixed: FixedTuning;
+}
+
+/** What the choices need of a stopwatch, under the given settings. All times are for one token. */
+export interface Trials {
+  isSlow: boolean;
+  /** The largest batch that memory and the model allow. */
+  maxBatchTokens(flashAttention: boolean): number;
+  prefill(settings: Settings, tokens: number): () => number;
+  decode(settings: Settings, conversations: number, candidates?: number): () => number;
+  race(trials: (() => number)[], budgetMs: number): Promise<number[]>;
+}
+
+export interface Settings {
+  flashAttention: boolean;
+  threads: number;
+}
+
+export const threadCountsOf = ({ fixed, threadCounts }: Pick<TuningTask, "fixed" | "threadCounts">): number[] =>
+  fixed.threads ? [fixed.threads] : threadCounts;
+
+/** The first of the options, unless another is clearly faster. */
+function preferFirst<T>(options: readonly T[], times: readonly number[]): T {
+  const best = Math.min(...times);
+  return options[best < MARGIN * (times[0] as number) ? times.indexOf(best) : 0] as T;
+}
+
+/** Flash attention skips other conversations' cells. Without it one conversation is often faster, and a crowd slower. */
+async function chooseAttention(
+  task: TuningTask,
+  trials: Trials,
+  threads: number,
+): Promise<Pick<Tuning, "flashAttention" | "crowdTokens">> {
+  const mayGoWithout = !trials.isSlow && trials.maxBatchTokens(false) >= MIN_BATCH_TOKENS;
+  const modes =
+    task.fixed.flashAttention === undefined ? (mayGoWithout ? [true, false] : [true]) : [task.fixed.flashAttention];
+  if (!modes.includes(false) || trials.isSlow) return { flashAttention: modes[0] as boolean };
+
+  // Most turns add a short message. A reward model reads several replies at once.
+  const promptTokens = task.decodes ? SHORT_PROMPT_TOKENS : MIN_BATCH_TOKENS;
+  const crowds = task.decodes ? CROWDS : [];
+  const trialsOf = (settings: Settings): (() => number)[] => [
+    trials.prefill(settings, promptTokens),
+    ...(task.decodes ? [trials.decode(settings, 1, 1)] : []),
+    ...crowds.map((count) => trials.decode(settings, count)),
+  ];
+  const times = await trials.race(
+    modes.flatMap((flashAttention) => trialsOf({ flashAttention, threads })),
+    2500,
+  );
+  const each = times.length / modes.length;
+  const results = modes.map((flashAttention, index) => {
+    const own = times.slice(index * each, (index + 1) * each);
+    const inCrowds = own.slice(2);
+    // A prompt, a stream, a best-of-4, and the crowd that suits this mode count alike.
+    const parts = task.decodes ? [...own.slice(0, 3), Math.min(...inCrowds)] : own;
+    const cost = parts.reduce((product, ms) => product * ms) ** (1 / parts.length);
+    const isLimited = task.decodes && !flashAttention;
+    const crowdTokens = isLimited
+      ? CROWD_TOKENS_EACH * preferFirst(crowds.toReversed(), inCrowds.toReversed())
+      : undefined;
+    return { cost, choice: { flashAttention, crowdTokens } };
+  });
+  return preferFirst(
+    results,
+    results.map(({ cost }) => cost),
+  ).choice;
+}
+
+async function chooseThreads(
+  counts: number[],
+  trials: Trials,
+  trial: (threads: number) => () => number,
+): Promise<number> {
+  return preferFirst(counts, counts.length > 1 ? await trials.race(counts.map(trial), 500) : [0]);
+}
+
+/** Doubles the batch while that pays. */
+async function chooseBatch(trials: Trials, settings: Settings): Promise<Pick<Tuning, "batchTokens" | "chunkTokens">> {
+  const chosen = { batchTokens: MIN_BATCH_TOKENS, chunkTokens: MIN_BATCH_TOKENS };
+  const most = trials.isSlow ? 0 : trials.maxBatchTokens(settings.flashAttention);
+  for (let tokens = 2 * MIN_BATCH_TOKENS; tokens <= most; tokens *= 2) {
+    const sizes = [tokens / 2, tokens];
+    const times = await trials.race(
+      sizes.map((size) => trials.prefill(settings, size)),
+      1000,
+    );
+    if (preferFirst(sizes, times) < tokens) break;
+    chosen.batchTokens = tokens;
+    if (tokens * (times[1] as number) <= CHUNK_MS) chosen.chunkTokens = tokens;
+  }
+  return chosen;
+}
+
+export async function chooseTuning(task: TuningTask, trials: Trials): Promise<Tuning> {
+  const counts = threadCountsOf(task);
+  const attention = await chooseAttention(task, trials, counts[0] as number);
+  const { flashAttention } = attention;
+  const prefillThreads = await chooseThreads(trials.isSlow ? counts.slice(0, 1) : counts, trials, (threads) =>
+    trials.prefill({ flashAttention, threads }, SHORT_PROMPT_TOKENS),
+  );
+  const decodeThreads = task.decodes
+    ? await chooseThreads(counts, trials, (threads) => trials.decode({ flashAttention, threads }, 1))
+    : prefillThreads;
+  const batch = await chooseBatch(trials, { flashAttention, threads: prefillThreads });
+  return { ...attention, decodeThreads, prefillThreads, ...batch };
+}

@@ -1,0 +1,45 @@
+import type { Failure } from "../../errors/errors.js";
+import type { WorkStats } from "../../protocol/worker.js";
+import type { OutputKind } from "../llama/context.js";
+
+/** One continuation of a shared prompt: a candidate being sampled, or a reply being scored. */
+export interface Branch {
+  /** The tokens after the prompt. Unless the branch is finished, the last one still needs its output. */
+  readonly tokens: readonly number[];
+  readonly maxTokens: number;
+  readonly finished: boolean;
+  /** Takes the output of the last token. Afterwards the branch is finished, or one token longer. */
+  accept(output: Float32Array): void;
+}
+
+/** Names a turn of a conversation, and the turn before it, whose saved state is then of no more use. */
+export interface Lineage {
+  turn: string;
+  previous?: string;
+}
+
+/** What the engine runs. The prompt plus any branch's `maxTokens` must fit the pool. */
+export interface Work {
+  readonly prompt: readonly number[];
+  readonly branches: readonly Branch[];
+  readonly branchOutput: OutputKind;
+  readonly lineage?: Lineage;
+  /** Across a truncation step, the last turn's state may be moved into place, rather than computed again. */
+  readonly mayShift?: boolean;
+  /** The first prompt position whose logits are wanted; `prompt.length` for none. */
+  readonly promptLogitsFrom: number;
+  /** Called once for each such position, in order. */
+  acceptPromptLogits(position: number, logits: Float32Array): void;
+}
+
+export interface WorkListener {
+  done(stats: WorkStats): void;
+  failed(failure: Failure): void;
+}
+
+export function commonPrefixLength(a: ArrayLike<number>, b: ArrayLike<number>, offsetInB = 0): number {
+  const limit = Math.min(a.length, b.length - offsetInB);
+  let length = 0;
+  while (length < limit && a[length] === b[offsetInB + length]) length++;
+  return length;
+}

@@ -1,0 +1,132 @@
+import { constants, copyFile, link, mkdir, rename, rm, stat, symlink } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import prettyBytes from "pretty-bytes";
+import { bytesToBuild } from "../../checkpoint/downloads.js";
+import { type ConversionPlan, planConversion } from "../../checkpoint/plan.js";
+import { expectedBytes, isUsedAsItIs, type MeasuredQuantization } from "../../checkpoint/quantization.js";
+import { planWhisper, type WhisperPlan } from "../../checkpoint/whisper/plan.js";
+import { hashFile } from "../../blobs/digest.js";
+import { requireDiskSpace } from "../../host/disk.js";
+import { PaddockError, toFailure } from "../../errors/errors.js";
+import { isUnchanged } from "../../hub/folder.js";
+import { withBase } from "../../hub/source.js";
+import type { BuildSpec, BuiltFile, JobReport } from "../../protocol/job.js";
+import { convert } from "../convert/convert.js";
+import { convertWhisper } from "../convert/whisper.js";
+import { Model } from "../llama/model.js";
+import type { InTurn } from "../turn.js";
+import { quantizeByEvidence } from "./auto-quantization.js";
+import { Fetching } from "./fetching.js";
+import { ProgressMeter } from "./progress-meter.js";
+
+interface Build {
+  spec: BuildSpec;
+  plan: ConversionPlan | WhisperPlan;
+  fetching: Fetching;
+  /** Resolves once every weight is here and verified. */
+  fetched: Promise<void>;
+  report: (report: JobReport) => void;
+  inTurn: InTurn;
+}
+
+async function requireUnchanged({ source }: BuildSpec): Promise<void> {
+  for (const each of withBase(source)) {
+    if (each.kind === "hub" || (await isUnchanged(each))) continue;
+    throw new PaddockError(
+      "corrupt_model",
+      `The files in ${each.name} changed after it was submitted. Submit it again.`,
+    );
+  }
+}
+
+async function convertTo(
+  { spec, plan, fetching, fetched, report, inTurn }: Build,
+  quantization: string,
+  outputPath: string,
+): Promise<void> {
+  const totalBytes = expectedBytes(plan.summary, quantization);
+  // While both go on, the download sets the pace.
+  const meter = new ProgressMeter(
+    { step: "convert", doneBytes: 0, totalBytes },
+    (progress) => fetching.isDownloading || report(progress),
+  );
+  try {
+    const conversion = { quantization, outputPath, inTurn, onWritten: (bytes: number) => meter.add(bytes) };
+    if ("metadata" in plan) await convert({ ...conversion, plan, threads: spec.threads });
+    else await convertWhisper({ ...conversion, plan });
+  } catch (error) {
+    // Bytes that were damaged on their way look like a damaged model.
+    if (toFailure(error).code.endsWith("_model")) await fetching.requireSound();
+    throw error;
+  }
+  await fetched;
+  await requireUnchanged(spec);
+  if ("metadata" in plan) Model.testLoad(outputPath);
+  const size = prettyBytes((await stat(outputPath)).size);
+  report({
+    type: "log",
+    level: "INFO",
+    entry: `Converted ${spec.source.name} to ${quantization}: ${size} in ${meter.seconds.toFixed(2)}s`,
+  });
+}
+
+/** A download is linked. The user's own file is referred to, if that is allowed, and is otherwise copied. */
+async function adopt({ spec, plan, fetching, fetched }: Build, outputPath: string): Promise<void> {
+  await fetched;
+  const file = plan.summary.shards[0] as string;
+  const path = await fetching.pathOf(file);
+  const copy = (): Promise<void> => copyFile(path, outputPath, constants.COPYFILE_FICLONE);
+  // exFAT and many network shares have no hard links.
+  if (path === join(spec.downloadFolder, file)) await link(path, outputPath).catch(copy);
+  else if (spec.mayRefer && spec.source.kind === "folder" && process.platform !== "win32") {
+    await symlink(path, outputPath);
+  } else await copy();
+  await requireUnchanged(spec);
+  Model.testLoad(outputPath);
+}
+
+async function make(build: Build, outputPath: string, trialsFolder: string): Promise<MeasuredQuantization | void> {
+  const { spec, plan, report, inTurn } = build;
+  if (isUsedAsItIs(plan.summary, spec.quantization)) return adopt(build, outputPath);
+  if (spec.quantization !== "auto") return convertTo(build, spec.quantization, outputPath);
+  return quantizeByEvidence({
+    threads: spec.threads,
+    inTurn,
+    trialsFolder,
+    outputPath,
+    convertTo: (type, path) => convertTo(build, type, path),
+    log: (entry) => report({ type: "log", level: "INFO", entry }),
+  });
+}
+
+/** Downloads, converts and test-loads one model. It can run again after being killed at any point. */
+export async function build(spec: BuildSpec, report: Build["report"], inTurn: InTurn): Promise<BuiltFile> {
+  const { source, quantization, outputPath } = spec;
+  const [partialPath, trialsFolder] = [`${outputPath}.partial`, `${outputPath}.trials`];
+  await mkdir(dirname(outputPath), { recursive: true });
+  for (const leftover of [partialPath, trialsFolder]) await rm(leftover, { recursive: true, force: true });
+  await requireUnchanged(spec);
+  const fetching = new Fetching(spec, report);
+  try {
+    await fetching.fetchDescriptions();
+    const plan = (await planWhisper(fetching.reader)) ?? (await planConversion(fetching.reader));
+    const needed = await bytesToBuild(
+      { source, summary: plan.summary, quantization },
+      spec.downloadFolder,
+      spec.access,
+    );
+    await requireDiskSpace(dirname(outputPath), needed.total);
+    const fetched = fetching.fetchWeights(plan.summary, needed.download);
+    // Its failure reaches whatever waits for the weights.
+    fetched.catch(() => undefined);
+    const measured =
+      (await make({ spec, plan, fetching, fetched, report, inTurn }, partialPath, trialsFolder)) ?? undefined;
+    const sha256 = spec.withoutChecksum ? undefined : await hashFile(partialPath);
+    const built = { bytes: (await stat(partialPath)).size, sha256, measured };
+    await rename(partialPath, outputPath);
+    return built;
+  } finally {
+    await fetching.close();
+    await rm(partialPath, { force: true });
+  }
+}

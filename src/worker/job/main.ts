@@ -1,0 +1,39 @@
+// The job program: runs one inspection, probe, preview, build or training, and reports on stdout.
+import { planConversion } from "../../checkpoint/plan.js";
+import { planWhisper } from "../../checkpoint/whisper/plan.js";
+import { toFailure } from "../../errors/errors.js";
+import { sourceReader } from "../../hub/reader.js";
+import type { InspectSpec, JobEvent, Jobs, JobStart } from "../../protocol/job.js";
+import { receiveSpec, tellParent } from "../parent.js";
+import { type InTurn, Turn, TurnGate } from "../turn.js";
+
+type Result = Jobs[keyof Jobs]["result"];
+
+async function inspect({ source, access }: InspectSpec): Promise<Result> {
+  const reader = sourceReader(source, access);
+  const whisper = await planWhisper(reader);
+  if (whisper) return whisper.summary;
+  const plan = await planConversion(reader);
+  const { storedAs } = plan.summary;
+  if (storedAs) await (await import("./trial-load.js")).requireLoadable(source.name, plan, storedAs);
+  return plan.summary;
+}
+
+async function run({ kind, spec }: JobStart, inTurn: InTurn): Promise<Result> {
+  if (kind === "inspect") return inspect(spec);
+  // Imported here because they load libllama, which most inspections do not need.
+  if (kind === "probe") return (await import("../llama/hardware.js")).probeHardware();
+  if (kind === "preview") return (await import("./preview.js")).preview(spec);
+  if (kind === "train") return (await import("./train.js")).train(spec, tellParent, inTurn);
+  const { build } = await import("./build.js");
+  return build(spec, tellParent, inTurn);
+}
+
+try {
+  const { spec, onOrder } = await receiveSpec<JobStart>();
+  const gate = new TurnGate(new Turn(tellParent), "background");
+  onOrder(gate.obey);
+  tellParent<JobEvent<Result>>({ type: "result", result: await run(spec, gate.run) });
+} catch (error) {
+  tellParent<JobEvent<Result>>({ type: "failed", failure: toFailure(error) });
+}

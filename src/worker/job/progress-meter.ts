@@ -1,0 +1,30 @@
+import type { JobReport, Progress } from "../../protocol/job.js";
+
+const REPORT_INTERVAL_MS = 200;
+
+/** Counts the bytes of one step, and reports them a few times a second. */
+export class ProgressMeter {
+  newBytes = 0;
+  private readonly startedAt = performance.now();
+  private reportedAt = -Infinity;
+
+  constructor(
+    private readonly start: Omit<Progress, "bytesPerSecond">,
+    private readonly report: (report: JobReport) => void,
+  ) {}
+
+  get seconds(): number {
+    return (performance.now() - this.startedAt) / 1000;
+  }
+
+  add(bytes: number): void {
+    this.newBytes += bytes;
+    if (performance.now() - this.reportedAt < REPORT_INTERVAL_MS) return;
+    this.reportedAt = performance.now();
+    const progress = { ...this.start, doneBytes: this.start.doneBytes + this.newBytes };
+    this.report({
+      type: "progress",
+      progress: { ...progress, bytesPerSecond: Math.round(this.newBytes / this.seconds) },
+    });
+  }
+}

@@ -1,0 +1,111 @@
+import { createReadStream } from "node:fs";
+import { mkdir, rename, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { bytesToBuild } from "../../checkpoint/downloads.js";
+import { POOLING, u32 } from "../../checkpoint/gguf-types.js";
+import { type ConversionPlan, planConversion } from "../../checkpoint/plan.js";
+import { canGive, defaultQuantization, expectedBytes } from "../../checkpoint/quantization.js";
+import { ArchitectureKeys, KIND_NAMES } from "../../checkpoint/summary.js";
+import { requireDiskSpace } from "../../host/disk.js";
+import type { Example } from "../../examples/example.js";
+import { DEFAULT_SAFETY_BASE, SAFETY_HEAD_FILE, type SafetyHead } from "../../examples/safety-head.js";
+import { parseHubName } from "../../hub/name.js";
+import { unsupported } from "../../hub/refusals.js";
+import type { Source } from "../../hub/source.js";
+import type { Count, JobReport, TrainingReport, TrainSpec } from "../../protocol/job.js";
+import { readJsonLines } from "../../protocol/ndjson.js";
+import { convert } from "../convert/convert.js";
+import { Backbone } from "../train/backbone.js";
+import { classifierConfig, isHeadTensor, writeClassifier } from "../train/classifier-folder.js";
+import { readForReward, readForSafety, trainHead } from "../train/heads.js";
+import { reportOn } from "../train/report.js";
+import type { InTurn } from "../turn.js";
+import { Fetching } from "./fetching.js";
+
+const REPORT_INTERVAL_MS = 250;
+
+/** An encoder's classifier reads the first token's state, so that is what its head must be trained on. */
+function withoutHead(plan: ConversionPlan): ConversionPlan {
+  const keys = new ArchitectureKeys(plan.metadata);
+  if (keys.value("attention.causal") !== false) return plan;
+  const kept = Object.entries(plan.metadata).filter(([key]) => !key.endsWith(".classifier.output_labels"));
+  return {
+    ...plan,
+    metadata: { ...Object.fromEntries(kept), [`${keys.name}.pooling_type`]: u32(POOLING.cls) },
+    tensors: plan.tensors.filter((tensor) => !isHeadTensor(tensor)),
+  };
+}
+
+function pinnedName(source: Source): string {
+  const name = parseHubName(source.name);
+  if (source.kind !== "hub" || !name) return source.name;
+  return `${name.repository}@${source.commit}${name.choice ? `:${name.choice}` : ""}`;
+}
+
+/** Converts the base as it would be served, and returns its plan. */
+async function fetchBase(
+  spec: TrainSpec,
+  fetching: Fetching,
+  outputPath: string,
+  inTurn: InTurn,
+): Promise<ConversionPlan> {
+  const { source, access, kind, workFolder, threads } = spec;
+  await fetching.fetchDescriptions();
+  if (kind === "reward") await classifierConfig(fetching.reader);
+  const plan = await planConversion(fetching.reader);
+  const { summary } = plan;
+  if (kind === "safety" && summary.kind !== "embedder") {
+    throw unsupported(
+      `${source.name} is ${KIND_NAMES[summary.kind]}, and a safety head needs an embedding model, such as ${DEFAULT_SAFETY_BASE}.`,
+    );
+  }
+  const quantization = canGive(summary, "Q8_0") ? "Q8_0" : defaultQuantization(summary);
+  const needed = await bytesToBuild({ source, summary, quantization }, workFolder, access);
+  await requireDiskSpace(workFolder, needed.total + (kind === "reward" ? expectedBytes(summary, "F32") : 0));
+  await fetching.fetchWeights(summary, needed.download);
+  await convert({ plan: kind === "reward" ? withoutHead(plan) : plan, quantization, outputPath, threads, inTurn });
+  return plan;
+}
+
+/** Fits a head on a frozen base, and writes a folder. It can run again after being killed at any point. */
+export async function train(
+  spec: TrainSpec,
+  report: (report: JobReport) => void,
+  inTurn: InTurn,
+): Promise<TrainingReport> {
+  const { source, kind, workFolder, outputFolder } = spec;
+  const [basePath, partial] = [join(workFolder, "base.gguf"), join(workFolder, "output")];
+  await rm(partial, { recursive: true, force: true });
+  await mkdir(partial, { recursive: true });
+  const examples: Example[] = [];
+  for await (const example of readJsonLines<Example>(createReadStream(spec.examplesPath))) examples.push(example);
+  let reportedAt = -Infinity;
+  const count = (count: Count): void => {
+    if (count.done < count.total && performance.now() - reportedAt < REPORT_INTERVAL_MS) return;
+    reportedAt = performance.now();
+    report({ type: "counted", count });
+  };
+
+  const fetching = new Fetching({ ...spec, downloadFolder: workFolder }, report);
+  try {
+    const plan = await fetchBase(spec, fetching, basePath, inTurn);
+    const backbone = new Backbone(basePath, spec, inTurn);
+    const read = kind === "reward" ? readForReward : readForSafety;
+    const { head, heldOut } = await trainHead(examples, (example) => read(backbone, example), { inTurn, count });
+    const base = pinnedName(source);
+    if (kind === "reward") await writeClassifier(partial, fetching.reader, plan, head);
+    else {
+      const weights = Array.from(head.weights, (weight) => Number(weight.toPrecision(5)));
+      await writeFile(
+        join(partial, SAFETY_HEAD_FILE),
+        JSON.stringify({ base, bias: head.bias, weights } satisfies SafetyHead),
+      );
+    }
+    const result = reportOn(heldOut, { base, windowTokens: backbone.prompter.contextTokens });
+    await writeFile(join(partial, "training.json"), `${JSON.stringify(result, null, 2)}\n`);
+    await rename(partial, outputFolder);
+    return result;
+  } finally {
+    await fetching.close();
+  }
+}

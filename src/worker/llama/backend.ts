@@ -1,0 +1,72 @@
+import { writeSync } from "node:fs";
+import koffi from "koffi";
+import { PaddockError } from "../../errors/errors.js";
+import type { Gpu } from "../../protocol/devices.js";
+import { ggml, libraries, llama } from "./api.js";
+import { EXPECTED_DEFAULTS, type Params } from "./structs.js";
+
+const LOG_LEVEL_ERROR = 4;
+const KEPT_ERRORS = 4;
+const DEVICE_TYPE = { dedicatedGpu: 1, integratedGpu: 2 };
+
+let started = false;
+let muted = false;
+let recentErrors: string[] = [];
+
+function recordLog(level: number, text: string): void {
+  if (level !== LOG_LEVEL_ERROR || muted) return;
+  recentErrors = [...recentErrors, text.trim()].slice(-KEPT_ERRORS);
+  // Unbuffered, because an abort may follow, and the runtime reports a dead process's last output.
+  writeSync(2, text);
+}
+
+function requireDefaults(actual: Params, expected: Params): void {
+  const wrong = Object.keys(expected).find((field) => actual[field] !== expected[field]);
+  if (wrong) {
+    throw new PaddockError(
+      "worker_failed",
+      `The installed libllama is not the version that paddock binds (its default ${wrong} differs). Install paddock again.`,
+    );
+  }
+}
+
+/** Those that libllama would load a model on: the dedicated ones, if there are any. */
+export function listGpus(): Gpu[] {
+  if (libraries.backend === "cpu") return [];
+  const devices = Array.from({ length: ggml.deviceCount() }, (_, index) => ggml.device(index));
+  const ofType = (type: number): typeof devices => devices.filter((device) => ggml.deviceType(device) === type);
+  const dedicated = ofType(DEVICE_TYPE.dedicatedGpu);
+  return (dedicated.length > 0 ? dedicated : ofType(DEVICE_TYPE.integratedGpu)).map((device) => {
+    const [free, total] = [new BigUint64Array(1), new BigUint64Array(1)];
+    ggml.deviceMemory(device, free, total);
+    return { name: ggml.deviceDescription(device), freeBytes: Number(free[0]), totalBytes: Number(total[0]) };
+  });
+}
+
+/** Call on the one thread that loads and decodes: libllama's log callback is global. */
+export function startBackend(): void {
+  if (started) return;
+  const logType = koffi.pointer(koffi.proto("void", ["int", "const char *", "void *"]));
+  llama.logSet(koffi.register(recordLog, logType), null);
+  ggml.loadBackends(libraries.folder);
+  for (const file of libraries.gpuFiles.slice(1)) if (listGpus().length === 0) ggml.loadBackend(file);
+  llama.backendInit();
+  requireDefaults(llama.modelDefaults(), EXPECTED_DEFAULTS.model);
+  requireDefaults(llama.contextDefaults(), EXPECTED_DEFAULTS.context);
+  started = true;
+}
+
+/** For a call that libllama logs as failed when it was only stopped. */
+export function withoutErrorLog<T>(call: () => T): T {
+  muted = true;
+  try {
+    return call();
+  } finally {
+    muted = false;
+  }
+}
+
+/** What libllama logged as errors since the last call. */
+export function takeNativeErrors(otherwise = "it gave no reason"): string {
+  return recentErrors.splice(0).join("; ") || otherwise;
+}

@@ -1,0 +1,218 @@
+import koffi from "koffi";
+import { PaddockError } from "../../errors/errors.js";
+import type { Tuning } from "../../protocol/devices.js";
+import { llama, type Pointer } from "./api.js";
+import { takeNativeErrors, withoutErrorLog } from "./backend.js";
+import type { Model } from "./model.js";
+import type { Params } from "./structs.js";
+import { ThreadPool } from "./thread-pool.js";
+
+export type OutputKind = "logits" | "hidden";
+
+export interface BatchRow {
+  sequence: number;
+  position: number;
+  token: number;
+  wantsOutput: boolean;
+}
+
+export interface ContextLimits extends Pick<Tuning, "batchTokens" | "chunkTokens" | "crowdTokens"> {
+  cells: number;
+  sequences: number;
+  /** Rows of one batch that may want output. */
+  batchOutputs: number;
+  /**
+   * State of this many tokens or more can go on only from its end: 0 for a recurrent model, and the window for one that
+   * slides, whose earlier cells are lost. Absent when any state can be cut back.
+   */
+  rewindTokens?: number;
+}
+
+/** One pool of KV cells that numbered sequences share. */
+export interface SequenceContext {
+  readonly limits: ContextLimits;
+  /**
+   * Throws when the batch cannot be computed, and is false when `isInterrupted` stopped it; the pool is then unchanged.
+   * "hidden" needs every row to want output.
+   */
+  decode(rows: readonly BatchRow[], output: OutputKind, isInterrupted?: () => boolean): boolean;
+  /** The last batch's output for a row. Valid until the next decode. */
+  output(row: number): Float32Array;
+  /** Adds the cells of `source` to `target`, without copying them. */
+  share(source: number, target: number): void;
+  /** Forgets the positions from `from` up to `to`. */
+  remove(sequence: number, from?: number, to?: number): void;
+  /** Forgets `length` positions, and moves the later ones down. Only for a rotary model, and cells that are not shared. */
+  closeGap(sequence: number, start: number, length: number): void;
+  /** Undefined when the state is larger than `maxBytes`. */
+  save(sequence: number, maxBytes: number): Uint8Array | undefined;
+  /** Replaces a sequence with saved state. False, leaving it empty, when the pool has no room. */
+  load(sequence: number, state: Uint8Array): boolean;
+}
+
+export type ContextOptions = Tuning & Pick<ContextLimits, "cells" | "sequences">;
+
+const STATUS_ABORTED = 2;
+const ABORT_CALLBACK = koffi.pointer(koffi.proto("bool", ["void *"]));
+const POOLING_NONE = 0;
+const ROPE_NONE = -1;
+/** A batch with fewer tokens is bound by memory, as decoding is. */
+const PREFILL_FROM_TOKENS = 24;
+
+export class LlamaContext implements SequenceContext {
+  readonly limits: ContextLimits;
+  /** Absolute positions, such as GPT-2's, are baked into the state, and so is all of a recurrent model's past. */
+  readonly canCloseGaps: boolean;
+  /** May be lowered, but not raised. */
+  threads: Pick<Tuning, "decodeThreads" | "prefillThreads">;
+  private readonly pointer: Pointer;
+  private readonly memory: Pointer;
+  private readonly threadPool: ThreadPool;
+  private readonly widths: Record<OutputKind, number>;
+  private readonly maxPositions: number;
+  private readonly isRecurrent: boolean;
+  /** The numbers 0, 1, 2… in native memory, since a batch holds a pointer to each row's sequence id. */
+  private readonly sequenceIds: Pointer;
+  private lastOutput: OutputKind = "logits";
+
+  constructor(model: Model, options: ContextOptions) {
+    const { sequences } = options;
+    const pointer = llama.contextInit(model.pointer, {
+      ...llama.contextDefaults(),
+      n_ctx: options.cells,
+      n_batch: options.batchTokens,
+      n_ubatch: options.batchTokens,
+      n_seq_max: sequences,
+      n_outputs_max: sequences,
+
+      pooling_type: POOLING_NONE,
+      // Saved state loads only under the same setting.
+      flash_attn_type: Number(options.flashAttention),
+      kv_unified: true,
+      no_perf: true,
+    });
+    if (!pointer) {
+      throw new PaddockError(
+        "out_of_memory",
+        `libllama cannot allocate a context of ${options.cells} tokens: ${takeNativeErrors()}. Free some memory, or lower max_input_tokens.`,
+      );
+    }
+    this.pointer = pointer;
+    model.applyAdapters(pointer);
+    this.threads = options;
+    this.threadPool = new ThreadPool(Math.max(options.decodeThreads, options.prefillThreads));
+    llama.attachThreadPool(pointer, this.threadPool.pointer, this.threadPool.pointer);
+    this.memory = llama.contextMemory(pointer);
+    this.isRecurrent = model.isRecurrent;
+    const rewindTokens = this.isRecurrent ? 0 : llama.modelWindow(model.pointer) || undefined;
+    this.canCloseGaps =
+      rewindTokens === undefined &&
+      llama.modelRopeType(model.pointer) !== ROPE_NONE &&
+      llama.memoryCanShift(this.memory);
+    this.limits = {
+      cells: llama.contextCells(pointer),
+      batchTokens: llama.contextBatchTokens(pointer),
+      chunkTokens: options.chunkTokens,
+      crowdTokens: options.crowdTokens,
+      sequences,
+      batchOutputs: sequences,
+      rewindTokens,
+    };
+    this.widths = { logits: llama.vocabSize(llama.modelVocab(model.pointer)), hidden: model.hiddenSize };
+    this.maxPositions = model.contextTokens;
+    this.sequenceIds = koffi.alloc("int32_t", sequences) as Pointer;
+    new Int32Array(koffi.view(this.sequenceIds, 4 * sequences)).forEach((_, id, ids) => (ids[id] = id));
+  }
+
+  decode(rows: readonly BatchRow[], output: OutputKind, isInterrupted?: () => boolean): boolean {
+    this.requireSurvivable(rows);
+    const threads = this.threads[rows.length < PREFILL_FROM_TOKENS ? "decodeThreads" : "prefillThreads"];
+    llama.setThreads(this.pointer, threads, threads);
+    llama.setEmbeddings(this.pointer, output === "hidden");
+    this.lastOutput = output;
+    const batch = {
+      n_tokens: rows.length,
+      token: Int32Array.from(rows, (row) => row.token),
+      embd: null,
+      pos: Int32Array.from(rows, (row) => row.position),
+      n_seq_id: new Int32Array(rows.length).fill(1),
+      seq_id: BigUint64Array.from(rows, (row) => this.sequenceIds + BigInt(4 * row.sequence)),
+      logits: Int8Array.from(rows, (row) => Number(row.wantsOutput)),
+    };
+    // Recurrent state is changed in place, so half a batch could not be undone.
+    const status =
+      isInterrupted && !this.isRecurrent ? this.decodeUnless(isInterrupted, batch) : llama.decode(this.pointer, batch);
+    if (status !== 0 && status !== STATUS_ABORTED) {
+      throw new PaddockError(
+        "worker_failed",
+        `libllama failed a batch with status ${status}: ${takeNativeErrors()}. Try again.`,
+      );
+    }
+    return status === 0;
+  }
+
+  output(row: number): Float32Array {
+    const pointer = (this.lastOutput === "logits" ? llama.logits : llama.embeddings)(this.pointer, row);
+    if (!pointer) throw new RangeError(`Row ${row} of the batch has no output`);
+    return new Float32Array(koffi.view(pointer, 4 * this.widths[this.lastOutput]));
+  }
+
+  share(source: number, target: number): void {
+    llama.sequenceCopy(this.memory, source, target, -1, -1);
+  }
+
+  remove(sequence: number, from = -1, to = -1): void {
+    if (!llama.sequenceRemove(this.memory, sequence, from, to)) {
+      throw new Error("This model's state cannot be cut back");
+    }
+  }
+
+  closeGap(sequence: number, start: number, length: number): void {
+    this.remove(sequence, start, start + length);
+    llama.sequenceAdd(this.memory, sequence, start + length, -1, -length);
+  }
+
+  save(sequence: number, maxBytes: number): Uint8Array | undefined {
+    const bytes = llama.stateSize(this.pointer, sequence);
+    if (bytes > maxBytes) return undefined;
+    const state = Buffer.allocUnsafeSlow(bytes);
+    return llama.stateGet(this.pointer, state, bytes, sequence) === bytes ? state : undefined;
+  }
+
+  load(sequence: number, state: Uint8Array): boolean {
+    return llama.stateSet(this.pointer, state, state.length, sequence) > 0;
+  }
+
+  /** A GPU is still computing when `decode` returns. Reading an output waits for it too. */
+  synchronize(): void {
+    llama.synchronize(this.pointer);
+  }
+
+  free(): void {
+    llama.contextFree(this.pointer);
+    this.threadPool.free();
+    koffi.free(this.sequenceIds);
+  }
+
+  /** The CPU asks after every operation, on this thread. A GPU never asks. */
+  private decodeUnless(isInterrupted: () => boolean, batch: Params): number {
+    const callback = koffi.register(isInterrupted, ABORT_CALLBACK);
+    llama.setAbortCallback(this.pointer, callback, null);
+    try {
+      return withoutErrorLog(() => llama.decode(this.pointer, batch));
+    } finally {
+      llama.setAbortCallback(this.pointer, null, null);
+      koffi.unregister(callback);
+    }
+  }
+
+  /** libllama aborts the process on these, which would take every other request down too. */
+  private requireSurvivable(rows: readonly BatchRow[]): void {
+    const { batchTokens, batchOutputs, sequences } = this.limits;
+    if (rows.length > batchTokens || rows.filter((row) => row.wantsOutput).length > batchOutputs) {
+      throw new RangeError(`A batch takes at most ${batchTokens} tokens and ${batchOutputs} outputs`);
+    }
+    const stray = rows.find((row) => row.position >= this.maxPositions || row.sequence >= sequences);
+    if (stray) throw new RangeError(`Position ${stray.position} of sequence ${stray.sequence} is out of range`);
+  }
+}

@@ -1,0 +1,109 @@
+import { PaddockError } from "../../errors/errors.js";
+import { hasAmx, suitsAmx } from "./amx.js";
+import { llama, type Pointer } from "./api.js";
+import { startBackend, takeNativeErrors } from "./backend.js";
+import type { Params } from "./structs.js";
+
+const LOAD_MODE_NONE = 0;
+/** With no layers there but a device listed, libllama would still send it large batches. */
+const CPU_ONLY = { n_gpu_layers: 0, devices: new BigUint64Array(1) };
+
+export class Model {
+  /** Every context that is made from now on applies these. They are freed with the model. */
+  readonly adapters: { pointer: Pointer; scale: number }[] = [];
+
+  /** `pointer` may come from another thread, whose `Model` then stays the owner. */
+  constructor(readonly pointer: Pointer) {}
+
+  static load(path: string, overrides: Params = {}, refusal?: (reason: string) => Error): Model {
+    startBackend();
+    const kernels = { use_extra_bufts: !hasAmx() || suitsAmx(path) };
+    const pointer = llama.modelLoad(path, { ...llama.modelDefaults(), ...CPU_ONLY, ...kernels, ...overrides });
+    if (pointer) return new Model(pointer);
+    const reason = takeNativeErrors();
+    throw (
+      refusal?.(reason) ??
+      new PaddockError(
+        "corrupt_model",
+        `libllama cannot load ${path}: ${reason}. If the file was damaged or deleted, submit the model again.`,
+      )
+    );
+  }
+
+  /** Has the loader check every key, token and tensor shape, without bringing the weights into memory. */
+  static testLoad(path: string, refusal?: (reason: string) => Error): { layers: number } {
+    const model = Model.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false }, refusal);
+    const { layers } = model;
+    model.free();
+    return { layers };
+  }
+
+  addAdapter(path: string, scale: number): void {
+    const pointer = llama.adapterLoad(this.pointer, path);
+    if (!pointer) {
+      throw new PaddockError(
+        "unsupported_model",
+        `libllama cannot apply the adapter ${path}: ${takeNativeErrors()}. Give a GGUF adapter that was made for this model.`,
+      );
+    }
+    this.adapters.push({ pointer, scale });
+  }
+
+  applyAdapters(context: Pointer): void {
+    const { adapters } = this;
+    if (adapters.length === 0) return;
+    const [pointers, scales] = [
+      BigUint64Array.from(adapters, (each) => each.pointer),
+      Float32Array.from(adapters, (each) => each.scale),
+    ];
+    llama.setAdapters(context, pointers, adapters.length, scales);
+  }
+
+  /** The output counts as one. */
+  get layers(): number {
+    return llama.modelLayers(this.pointer) + 1;
+  }
+
+  get separator(): number {
+    return llama.vocabSeparator(llama.modelVocab(this.pointer));
+  }
+
+  get heads(): number {
+    return llama.modelHeads(this.pointer);
+  }
+
+  get hiddenSize(): number {
+    return llama.modelHiddenSize(this.pointer);
+  }
+
+  get contextTokens(): number {
+    return llama.modelContextTokens(this.pointer);
+  }
+
+  /** Some of its layers, or all, keep one state for a sequence instead of a cell for each token. */
+  get isRecurrent(): boolean {
+    return llama.modelIsRecurrent(this.pointer) || llama.modelIsHybrid(this.pointer);
+  }
+
+  /** It reads a whole text at once, as BERT does. */
+  get isEncoder(): boolean {
+    return this.ownMetadata("attention.causal") === "false";
+  }
+
+  /** The value of one of the architecture's keys. */
+  ownMetadata(key: string): string | undefined {
+    return this.metadata(`${this.metadata("general.architecture")}.${key}`);
+  }
+
+  metadata(key: string): string | undefined {
+    const bytes = llama.modelMetadata(this.pointer, key, null, 0);
+    if (bytes < 0) return undefined;
+    const buffer = Buffer.alloc(bytes + 1);
+    llama.modelMetadata(this.pointer, key, buffer, buffer.length);
+    return buffer.toString("utf8", 0, bytes);
+  }
+
+  free(): void {
+    llama.modelFree(this.pointer);
+  }
+}

@@ -1,0 +1,30 @@
+import { TENSOR_TYPES, type TensorType } from "../../checkpoint/gguf-types.js";
+import { bindAsync } from "./api.js";
+import { cast, type Matrix } from "./graph.js";
+
+const WIDEN = {
+  F16: bindAsync<void>("void ggml_fp16_to_fp32_row(void *, float *, int64_t)"),
+  BF16: bindAsync<void>("void ggml_bf16_to_fp32_row(void *, float *, int64_t)"),
+};
+const quantizeChunk = bindAsync<number>(
+  "size_t ggml_quantize_chunk(int, float *, void *, int64_t, int64_t, int64_t, float *)",
+);
+const validateRows = bindAsync<boolean>("bool ggml_validate_row_data(int, void *, size_t)");
+
+export function widen(dtype: keyof typeof WIDEN, source: Uint8Array, target: Float32Array): Promise<void> {
+  return WIDEN[dtype](source, target, target.length);
+}
+
+/** Whether `quantize` takes `from` as it is stored. It always takes F32. */
+export const quantizesDirectly = (from: string, to: TensorType): boolean => to === "Q8_0" && from in WIDEN;
+
+export async function quantize(source: Matrix, type: TensorType, target: Uint8Array): Promise<void> {
+  // Only Q8_0 has a vector kernel. It is the reference's equal, but may round an exact half the other way.
+  if (type === "Q8_0") return cast(source, { type, data: target });
+  await quantizeChunk(TENSOR_TYPES[type].id, source.data, target, 0, source.rows, source.columns, null);
+}
+
+/** False when the data holds a NaN or an infinity. */
+export function isAllFinite(type: TensorType, data: Uint8Array | Float32Array): Promise<boolean> {
+  return validateRows(TENSOR_TYPES[type].id, data, data.byteLength);
+}

@@ -1,0 +1,26 @@
+import { jsonLine, readJsonLines } from "../protocol/ndjson.js";
+import type { TurnOrder } from "../protocol/turns.js";
+
+/** Reads this process's spec from stdin, and from then on ends the process when the parent closes that pipe or dies. */
+export async function receiveSpec<Spec>({ leadsGroup = false } = {}): Promise<{
+  spec: Spec;
+  onOrder: (obey: (order: TurnOrder) => void) => void;
+}> {
+  // An ordinary exit would wait for native calls in flight, which can take minutes.
+  const exitAtOnce = (): void =>
+    void process.kill(leadsGroup && process.platform !== "win32" ? -process.pid : process.pid, "SIGKILL");
+  // Ctrl-C reaches the whole process group. The parent decides what it means.
+  process.on("SIGINT", () => undefined);
+  process.stdout.on("error", exitAtOnce);
+  process.stdin.on("close", exitAtOnce);
+  const lines = readJsonLines(process.stdin);
+  const spec = (await lines.next()).value as Spec;
+  async function follow(obey: (order: TurnOrder) => void): Promise<void> {
+    for await (const order of lines) obey(order as TurnOrder);
+  }
+  return { spec, onOrder: (obey) => void follow(obey) };
+}
+
+export function tellParent<Event>(event: Event): void {
+  process.stdout.write(jsonLine(event));
+}

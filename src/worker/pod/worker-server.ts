@@ -1,0 +1,98 @@
+import { once, setMaxListeners } from "node:events";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { json } from "node:stream/consumers";
+import { setTimeout as delay } from "node:timers/promises";
+import { collectDefaultMetrics, Gauge, Histogram, register } from "prom-client";
+import { toFailure } from "../../errors/errors.js";
+import { hasToken } from "../operations-server.js";
+import { createWorkerServer, type WorkerParts } from "../text/server.js";
+import { predict } from "./predict.js";
+
+/** Servers and proxies go on sending for a moment after a pod is told to end. */
+const LINGER_MS = 3000;
+const MAX_PREDICT_BYTES = 4 << 20;
+const STATUSES: Record<string, number> = { invalid_request: 400, context_length_exceeded: 400, overloaded: 429 };
+
+const send = (response: ServerResponse, status: number, body: object): void =>
+  void response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
+
+/** A pod's port: probes and metrics from the start, and the worker's routes once it is loaded. */
+export class PodServer {
+  readonly http: Server = createServer(
+    { keepAliveTimeout: 0, noDelay: true },
+    (request, response) => void this.answer(request, response),
+  );
+  private worker?: { parts: WorkerParts; server: Server };
+  private isDraining = false;
+  private running = 0;
+  private readonly gauge = new Gauge({ name: "paddock_pod_requests", help: "Requests that are running or waiting" });
+  private readonly seconds = new Histogram({
+    name: "paddock_pod_request_seconds",
+    help: "Seconds until a request's end",
+    buckets: [0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300],
+  });
+
+  constructor(private readonly name: string) {
+    collectDefaultMetrics();
+  }
+
+  serve(parts: WorkerParts): void {
+    this.worker = { parts, server: createWorkerServer(parts) };
+  }
+
+  /** Resolves once no request is left. */
+  async drain(): Promise<void> {
+    this.isDraining = true;
+    if (this.worker) await delay(LINGER_MS);
+    while (this.running > 0) await once(this.http, "idle");
+  }
+
+  private async answer(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const [{ name, worker }, { url = "" }] = [this, request];
+    const ready = worker !== undefined && !this.isDraining;
+    if (url === "/") return send(response, 200, { status: "alive" });
+    if (url === "/metrics") {
+      return void response.setHeader("content-type", register.contentType).end(await register.metrics());
+    }
+    if (url === "/v1/models") return send(response, 200, { models: [name] });
+    if (url === `/v1/models/${name}`) return send(response, ready ? 200 : 503, { name, ready });
+    const predicts = url === `/v1/models/${name}:predict`;
+    if (url.startsWith("/v1/models/") && !predicts) {
+      return send(response, 404, { error: `This service holds only the model ${name}.` });
+    }
+    if (!worker) return send(response, 503, { error: "The model is still loading." });
+    this.track(response);
+    if (predicts) await this.predict(worker.parts, request, response);
+    else worker.server.emit("request", request, response);
+  }
+
+  private track(response: ServerResponse): void {
+    const end = this.seconds.startTimer();
+    this.gauge.set(++this.running);
+    response.on("close", () => {
+      end();
+      this.gauge.set(--this.running);
+      if (this.running === 0) this.http.emit("idle");
+    });
+  }
+
+  private async predict(parts: WorkerParts, request: IncomingMessage, response: ServerResponse): Promise<void> {
+    if (!hasToken(request, parts.token)) {
+      return send(response, 401, { error: "Send the token in this service's Secret as a bearer token." });
+    }
+    const isBounded = Number(request.headers["content-length"]) <= MAX_PREDICT_BYTES;
+    const body = isBounded && (await json(request).catch(() => undefined));
+    if (!body) {
+      return send(response, 400, { error: `Send JSON of at most ${MAX_PREDICT_BYTES} bytes, with a Content-Length.` });
+    }
+    const ended = new AbortController();
+    setMaxListeners(0, ended.signal);
+    response.on("close", () => ended.abort());
+    try {
+      send(response, 200, await predict(parts, body, ended.signal));
+    } catch (error) {
+      const { code, message } = toFailure(error);
+      send(response, STATUSES[code] ?? 500, { error: message });
+    }
+  }
+}

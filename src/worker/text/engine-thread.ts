@@ -1,0 +1,142 @@
+// The thread that owns the model. Its calls into libllama block, so HTTP and tokenizing stay on the main thread.
+import { type MessagePort, parentPort, workerData } from "node:worker_threads";
+import { toFailure } from "../../errors/errors.js";
+import type { Placement } from "../../protocol/devices.js";
+import type { Loaded, PrepareRequest } from "../../protocol/worker.js";
+import { EncoderContext } from "../engine/encoder-context.js";
+import { Engine } from "../engine/engine.js";
+import { generation } from "../engine/generation.js";
+import { type Head, headOf } from "../engine/head.js";
+import { Lookahead } from "../engine/lookahead.js";
+import { PrefixCache } from "../engine/prefix-cache.js";
+import { embedding, scoring } from "../engine/scoring.js";
+import { tune } from "../engine/tune.js";
+import { threadCountsOf } from "../engine/tuning-choices.js";
+import type { Lineage, WorkListener } from "../engine/work.js";
+import { LlamaContext, type SequenceContext } from "../llama/context.js";
+import { Encoder } from "../llama/encoder.js";
+import type { Model } from "../llama/model.js";
+import { loadPlaced } from "../llama/placement.js";
+import { pairInputOf } from "../llama/segments.js";
+import { Turn, TurnGate } from "../turn.js";
+import { Doorbell } from "./doorbell.js";
+import {
+  type EngineLoaded,
+  type EngineStart,
+  type FromEngine,
+  ringsDoorbell,
+  type Task,
+  type TaskEvent,
+  type ToEngine,
+} from "./engine-messages.js";
+import { likelyNextPrompts, lineageOf } from "./next-turn.js";
+import { Outbox } from "./outbox.js";
+import { Prompter } from "./prompter.js";
+import { StepLoop } from "./step-loop.js";
+import { contextBudget, promptBudget } from "./tasks.js";
+
+/** A program answers sooner than this, and then there is nothing to prepare. */
+const AHEAD_DELAY_MS = 50;
+
+/** A language model's embedding of a text. */
+const lastState: Head = (hidden) => hidden;
+
+const port = parentPort as MessagePort;
+const start = workerData as EngineStart;
+const doorbell = new Doorbell(start.doorbell);
+const turn = new Turn((request) => port.postMessage(request satisfies FromEngine));
+
+interface Ready {
+  model: Model;
+  context: SequenceContext;
+  loaded: Loaded;
+}
+
+/** An encoder has no choices to measure. */
+async function prepareEncoder(model: Model, placement: Placement): Promise<Ready> {
+  const { contextTokens, poolTokens: cells, sequences, tuning: given } = start;
+  const threads = "fixed" in given ? (threadCountsOf(given)[0] ?? 1) : given.prefillThreads;
+  const isBert = model.metadata("tokenizer.ggml.model") === "bert";
+  const pairInput = isBert ? await pairInputOf(start.modelPath, model.separator) : undefined;
+  const context = new EncoderContext(new Encoder(model, contextTokens, threads, pairInput), { cells, sequences });
+  const sizes = { batchTokens: contextTokens, chunkTokens: contextTokens };
+  const tuning = { flashAttention: true, decodeThreads: threads, prefillThreads: threads, ...sizes };
+  return { model, context, loaded: { placement, tuning } };
+}
+
+async function load(): Promise<Ready> {
+  const gate = new TurnGate(turn, "check");
+  port.on("message", gate.obey);
+  try {
+    return await loadPlaced(start.modelPath, start.poolBytes, async (model, placement) => {
+      for (const { path, scale } of start.adapters ?? []) model.addAdapter(path, scale);
+      if (model.isEncoder) return prepareEncoder(model, placement);
+      const { poolTokens, sequences } = start;
+      const task = { decodes: !headOf(model), onGpu: placement.gpuLayers > 0, poolTokens };
+      const tuning = "fixed" in start.tuning ? await tune(model, { ...task, ...start.tuning }, gate.run) : start.tuning;
+      const context = new LlamaContext(model, { ...tuning, cells: poolTokens, sequences });
+      return { model, context, loaded: { placement, tuning } };
+    });
+  } finally {
+    port.off("message", gate.obey);
+  }
+}
+
+function serve(model: Model, context: SequenceContext): void {
+  const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), doorbell.isRinging);
+  const prompter = Prompter.of(model, start.contextTokens);
+  const head = headOf(model);
+  const mayShift = start.shiftCache && context instanceof LlamaContext && context.canCloseGaps;
+  const cancels = new Map<number, () => void>();
+  const outbox = new Outbox((events) => port.postMessage({ type: "events", events } satisfies FromEngine));
+  const loop = new StepLoop(engine, turn, outbox);
+
+  function run(id: number, task: Task): void {
+    const emit = (event: TaskEvent): void => outbox.add(id, event);
+    const work =
+      task.kind === "generate"
+        ? generation(task, prompter.vocabulary, emit)
+        : { score: scoring, embed: embedding }[task.kind](task, head ?? lastState, emit);
+    const listener: WorkListener = {
+      done: (stats) => emit({ type: "done", stats }),
+      failed: (failure) => emit({ type: "failed", failure }),
+    };
+    cancels.set(id, engine.add({ ...work, lineage: task.lineage, mayShift }, listener, task.priority));
+  }
+
+  function prepare({ input, budget, maxReplyTokens, reply }: PrepareRequest): void {
+    if (model.isEncoder) return;
+    const fitted = budget && (head ? contextBudget : promptBudget)(prompter, budget, maxReplyTokens);
+    engine.expect((lineageOf(input, budget) as Lineage).turn, () => likelyNextPrompts(prompter, input, reply, fitted));
+  }
+
+  port.on("message", (message: ToEngine) => {
+    switch (message.type) {
+      case "run":
+        // Its prompt makes the next step a long one.
+        outbox.flush();
+        run(message.id, message.task);
+        break;
+      case "cancel":
+        cancels.get(message.id)?.();
+        cancels.delete(message.id);
+        outbox.forget(message.id);
+        break;
+      case "prepare":
+        prepare(message.request);
+        return void setTimeout(() => loop.wake(), AHEAD_DELAY_MS);
+      default:
+        turn.obey(message);
+    }
+    loop.wake();
+  });
+}
+
+port.on("message", (message: ToEngine) => ringsDoorbell(message) && doorbell.answer());
+try {
+  const { model, context, loaded } = await load();
+  serve(model, context);
+  port.postMessage({ type: "loaded", model: model.pointer, loaded } satisfies EngineLoaded);
+} catch (error) {
+  port.postMessage({ type: "failed", failure: toFailure(error) } satisfies EngineLoaded);
+}

@@ -1,0 +1,78 @@
+import { type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import { json } from "node:stream/consumers";
+import { PaddockError } from "../../errors/errors.js";
+import { jsonLine } from "../../protocol/ndjson.js";
+import {
+  type Operations,
+  type PrepareRequest,
+  type TokenizeRequest,
+  type WorkerStart,
+  PROTOCOL_VERSION,
+} from "../../protocol/worker.js";
+import { headOf } from "../engine/head.js";
+import { Model } from "../llama/model.js";
+import { guardedServer } from "../operations-server.js";
+import type { EngineClient } from "./engine-client.js";
+import { Prompter } from "./prompter.js";
+import { type PreparedTask, prepareEmbedding, prepareGeneration, prepareScoring } from "./tasks.js";
+import { tokenize } from "./tokenize.js";
+
+export interface WorkerParts {
+  engine: EngineClient;
+  prompter: Prompter;
+  operations: (keyof typeof PREPARERS | "tokenize")[];
+  token: string;
+}
+
+const PREPARERS: {
+  [Name in "generate" | "score" | "embed"]: (prompter: Prompter, request: Operations[Name]["request"]) => PreparedTask;
+} = {
+  generate: prepareGeneration,
+  score: prepareScoring,
+  embed: prepareEmbedding,
+};
+
+async function answer(
+  { engine, prompter, operations }: WorkerParts,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
+  const served = [...operations, "prepare" as const];
+  const pathOf = (name: string): string => `/${PROTOCOL_VERSION}/${name}`;
+  const operation = served.find((name) => request.url === pathOf(name));
+  if (!operation) {
+    throw new PaddockError("not_found", `This worker serves only POST ${served.map(pathOf).join(" and ")}.`);
+  }
+  const body = await json(request);
+  if (operation === "prepare") {
+    engine.post({ type: "prepare", request: body as PrepareRequest });
+    return void response.end();
+  }
+  if (operation === "tokenize") {
+    return void response.end(
+      tokenize(prompter, body as TokenizeRequest)
+        .map(jsonLine)
+        .join(""),
+    );
+  }
+  if (response.destroyed) return;
+  engine.requireRoom();
+  const { accepted, task } = PREPARERS[operation](prompter, body as never);
+  response.write(jsonLine(accepted));
+  const release = engine.run(task, (event) => {
+    response.write(jsonLine(event));
+    if (event.type === "done" || event.type === "failed") response.end();
+  });
+  response.on("close", release);
+}
+
+/** Resolves once the model is loaded. */
+export async function partsOf(engine: EngineClient, { contextTokens, token }: WorkerStart): Promise<WorkerParts> {
+  const model = new Model((await engine.loaded).model);
+  const operations: WorkerParts["operations"] = [headOf(model) ? "score" : "generate", "embed", "tokenize"];
+  return { engine, prompter: Prompter.of(model, contextTokens), operations, token };
+}
+
+export function createWorkerServer(parts: WorkerParts): Server {
+  return guardedServer(parts.token, (request, response) => answer(parts, request, response));
+}

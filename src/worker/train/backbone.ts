@@ -1,0 +1,54 @@
+import { type Failure, PaddockError } from "../../errors/errors.js";
+import { EncoderContext } from "../engine/encoder-context.js";
+import { Engine } from "../engine/engine.js";
+import { notANumber } from "../engine/logits.js";
+import { PrefixCache } from "../engine/prefix-cache.js";
+import { reading } from "../engine/scoring.js";
+import { LlamaContext } from "../llama/context.js";
+import { Encoder } from "../llama/encoder.js";
+import { Model } from "../llama/model.js";
+import type { InTurn } from "../turn.js";
+import { Prompter } from "../text/prompter.js";
+
+/** Enough for the personas that examples share. */
+const CACHE_BYTES = 128e6;
+/** A context, the two replies of a pair, and the engine's own. */
+const SEQUENCES = 4;
+
+/** A frozen model, which gives the vector that a head would be handed for a text. */
+export class Backbone {
+  readonly model: Model;
+  readonly prompter: Prompter;
+  private readonly engine: Engine;
+
+  constructor(
+    path: string,
+    { windowTokens, threads }: { windowTokens: number; threads: number },
+    private readonly inTurn: InTurn,
+  ) {
+    const model = (this.model = Model.load(path));
+    const contextTokens = Math.min(windowTokens, model.contextTokens);
+    const pool = { cells: 2 * contextTokens, sequences: SEQUENCES };
+    const batches = { batchTokens: 256, chunkTokens: 64, flashAttention: false };
+    const context = model.isEncoder
+      ? new EncoderContext(new Encoder(model, contextTokens, threads), pool)
+      : new LlamaContext(model, { ...pool, ...batches, decodeThreads: threads, prefillThreads: threads });
+    this.prompter = Prompter.of(model, contextTokens);
+    this.engine = new Engine(context, new PrefixCache(CACHE_BYTES));
+  }
+
+  async read(texts: number[][]): Promise<Float32Array[]> {
+    let vectors: Float32Array[] = [];
+    const failures: Failure[] = [];
+    const work = reading(
+      texts,
+      (hidden) => hidden.slice(),
+      (all) => (vectors = all),
+    );
+    this.engine.add(work, { done: () => undefined, failed: (failure) => failures.push(failure) });
+    while (this.engine.priority) await this.inTurn(() => this.engine.step(true));
+    if (failures[0]) throw PaddockError.from(failures[0]);
+    if (!vectors.every((vector) => vector.every(Number.isFinite))) throw notANumber();
+    return vectors;
+  }
+}

@@ -1,0 +1,79 @@
+// What a reward head and a safety head each read of an example, and learn from it.
+import { conversationsOf, type Example, isPair, type Labelled, repliesIn } from "../../examples/example.js";
+import { piecesOf } from "../../examples/safety-head.js";
+import { PYGMALION } from "../../prompt/formatter.js";
+import type { Count } from "../../protocol/job.js";
+import type { ScoreRequest } from "../../protocol/worker.js";
+import { type LinearHead, logOddsBy } from "../../statistics/linear.js";
+import { headOf } from "../engine/head.js";
+import type { InTurn } from "../turn.js";
+import { prepareEmbedding, prepareScoring, type PreparedTask } from "../text/tasks.js";
+import type { Backbone } from "./backbone.js";
+import { crossValidate, type Lesson } from "./cross-validation.js";
+import type { HeldOut } from "./report.js";
+
+/** As a recipe has them by default, so that a context is cut here as it will be there. */
+const SERVED = { step: 0.25, maxReplyTokens: 64 };
+
+interface Reading {
+  lessons: Lesson[];
+  /** One for each of the example's replies. */
+  scoresBy: (head: LinearHead) => number[];
+}
+
+const textsOf = ({ task }: PreparedTask): number[][] => ("texts" in task ? task.texts : []);
+
+export async function readForReward(backbone: Backbone, example: Example): Promise<Reading> {
+  const { prompter } = backbone;
+  const replies = repliesIn(example).map((reply) => reply.trim());
+  // A chat's reply follows its prompt after a space, so a text's does too.
+  const input: Pick<ScoreRequest, "context" | "replies"> =
+    typeof example.context === "string"
+      ? {
+          context: { kind: "text", text: example.context.replace(/ $/, "") },
+          replies: replies.map((reply) => (/[^\n]$/.test(example.context as string) || !reply ? ` ${reply}` : reply)),
+        }
+      : { context: { kind: "chat", conversation: example.context, formatter: PYGMALION }, replies };
+  const window = { tokens: prompter.contextTokens, step: SERVED.step };
+  const request = { ...input, window, maxReplyTokens: SERVED.maxReplyTokens, priority: "background" as const };
+  const vectors = await backbone.read(textsOf(prepareScoring(prompter, request)));
+  const [features, rival] = vectors as [Float32Array, Float32Array];
+  return {
+    lessons: [isPair(example) ? { features, rival } : { features, label: example.label }],
+    scoresBy: (head) => vectors.map((vector) => logOddsBy(head, vector)),
+  };
+}
+
+/** Every sentence of a harmless text is harmless. Of a toxic text, only the whole is known to be toxic. */
+export async function readForSafety(backbone: Backbone, example: Example): Promise<Reading> {
+  const { completion, label } = example as Labelled;
+  const pieces = piecesOf(completion);
+  const texts = [...new Set([completion.trim(), ...pieces])];
+  const hidden = await backbone.read(textsOf(prepareEmbedding(backbone.prompter, { texts, priority: "background" })));
+  const vectors = hidden.map((vector) => headOf(backbone.model)?.(vector) ?? vector);
+  const served = vectors.slice(-pieces.length);
+  return {
+    lessons: (label ? vectors.slice(0, 1) : served).map((features) => ({ features, label })),
+    scoresBy: (head) => [Math.max(...served.map((vector) => logOddsBy(head, vector)))],
+  };
+}
+
+export async function trainHead(
+  examples: readonly Example[],
+  read: (example: Example) => Promise<Reading>,
+  { inTurn, count }: { inTurn: InTurn; count: (count: Count) => void },
+): Promise<{ head: LinearHead; heldOut: HeldOut[] }> {
+  const conversations = conversationsOf(examples);
+  const items: (Reading & Omit<HeldOut, "scores">)[] = [];
+  for (const [index, example] of examples.entries()) {
+    items.push({ ...(await read(example)), example, conversation: conversations[index] as string });
+    count({ step: "read", done: index + 1, total: examples.length });
+  }
+  const { head, heldOutHeads } = await crossValidate(items, inTurn, (done, total) =>
+    count({ step: "fit", done, total }),
+  );
+  return {
+    head,
+    heldOut: items.map((item, index) => ({ ...item, scores: item.scoresBy(heldOutHeads[index] as LinearHead) })),
+  };
+}
