@@ -15,7 +15,7 @@ export const KIND_NAMES: Record<ModelKind, string> = {
 };
 
 /** Raise it when a stored summary would lack something, so that the source is inspected again. */
-export const SUMMARY_VERSION = 2;
+export const SUMMARY_VERSION = 3;
 
 export interface MemoryNeeds {
   kvBytesPerToken: number;
@@ -23,6 +23,13 @@ export interface MemoryNeeds {
   stateBytes?: number;
   /** In a pool of more tokens than this, the engine switches to the model's long rope factors. */
   shortRopeTokens?: number;
+}
+
+/** How a reward model was trained to read a conversation. */
+export interface RewardLayout {
+  formatter: "auto" | "pair" | "pygmalion";
+  /** Known only for a model that paddock trained. */
+  windowTokens?: number;
 }
 
 /** What the headers say about a model: enough to refuse it, or to reserve disk and memory for it. */
@@ -33,6 +40,8 @@ export interface ModelSummary extends MemoryNeeds {
   parameters: number;
   contextTokens: number;
   hasChatTemplate: boolean;
+  /** Every reward model has one, unless its summary is older than version 3. */
+  rewardLayout?: RewardLayout;
   /** The files that hold the weights: the source's, and its base's. */
   shards: string[];
   baseShards?: string[];

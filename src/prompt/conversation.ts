@@ -24,9 +24,20 @@ export interface Message {
   callId?: string;
 }
 
+/** An entry of a lorebook that the messages have called up. */
+export interface Lore {
+  text: string;
+  /** The offset in the memory at which it is read. */
+  at: number;
+  /** The lowest is dropped first. */
+  priority: number;
+}
+
 export interface Conversation {
   /** The persona, or the system message. An absent section is left out along with its template. */
   memory?: string;
+  /** In reading order. It is kept apart from the memory, because it is cut first. `wholeMemory` joins the two. */
+  lore?: Lore[];
   /** The example dialogue, which Chaiverse calls `prompt`. */
   example?: string;
   botName: string;
@@ -37,6 +48,13 @@ export interface Conversation {
   opening?: string;
   /** Further variables for the model's template, such as `enable_thinking`. */
   templateOptions?: Record<string, unknown>;
+}
+
+/** The memory with its lore in place, each entry on lines of its own. */
+export function wholeMemory({ memory, lore = [] }: Pick<Conversation, "memory" | "lore">): string | undefined {
+  if (lore.length === 0) return memory;
+  const from = (index: number): string => (memory ?? "").slice(lore[index - 1]?.at ?? 0, lore[index]?.at).trim();
+  return [...lore.flatMap(({ text }, index) => [from(index), text]), from(lore.length)].filter(Boolean).join("\n");
 }
 
 /** From OpenAI's list, whose first system message is the persona. */

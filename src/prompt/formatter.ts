@@ -16,6 +16,8 @@ export type TemplateName = keyof typeof TEMPLATE_FIELDS;
 export type Templates = Record<TemplateName, string> & { truncate_by_message: boolean };
 /** "auto" is the model's own chat template. */
 export type Formatter = "auto" | Templates;
+/** How a reward model reads a candidate. "pair" puts the tokenizer's separator between the context and the candidate. */
+export type RewardFormatter = Formatter | "pair";
 
 export const PYGMALION: Templates = {
   memory_template: "{bot_name}'s Persona: {memory}\n####\n",

@@ -5,7 +5,7 @@ import type { Conversation, Layout, Message } from "./conversation.js";
 export interface Truncation {
   droppedMessages: number;
   /** Parts that lost text, by their names in the API. */
-  shortened: ("memory" | "prompt" | "message")[];
+  shortened: ("memory" | "lore" | "prompt" | "message")[];
 }
 
 export interface Budget {

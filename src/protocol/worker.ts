@@ -1,6 +1,6 @@
 import type { Failure } from "../errors/errors.js";
 import type { Conversation, Prompt } from "../prompt/conversation.js";
-import type { Formatter } from "../prompt/formatter.js";
+import type { Formatter, RewardFormatter } from "../prompt/formatter.js";
 import type { GoFormatter } from "../prompt/go/layout.js";
 import type { ReplyShape, ReplySyntax } from "../prompt/grammar/shape.js";
 import type { Budget, Truncation } from "../prompt/truncation.js";
@@ -100,7 +100,10 @@ export interface Sampling {
 
 export interface GenerateRequest {
   input: PromptInput;
-  /** Without it, a prompt that does not fit is refused. */
+  /**
+   * Without it, a prompt that does not fit is refused. The worker lowers it to the context, less room for the reply, so
+   * `LIMITS.tokens` asks for all that there is.
+   */
   inputBudget?: Budget;
   /** Without it, a reply may fill the context. */
   maxOutputTokens?: number;
@@ -140,6 +143,8 @@ export interface Accepted {
   type: "accepted";
   prompt: string;
   promptTokens: number;
+  /** The budget that the prompt was fitted to, if there was one. */
+  inputTokens?: number;
   truncation?: Truncation;
   /** How to read a chat's reply. */
   syntax?: ReplySyntax;
@@ -170,16 +175,24 @@ export type GenerationEvent =
       stopWord?: string;
     };
 
+export type ScoredChat = { kind: "chat"; conversation: Conversation; formatter: RewardFormatter };
+
+/** `accepted.prompt` is the context that all the replies share, as it was read. */
 export interface ScoreRequest {
-  context: Exclude<PromptInput, { kind: "tokens" }>;
+  /** A text is a user's message for "auto", and the first of the two for "pair". Otherwise a reply continues it. */
+  context: ScoredChat | (TextInput & { formatter?: RewardFormatter });
   replies: string[];
+  /** The worker lowers it to the model's context. */
   window: Budget;
-  /** The longest reply that was allowed. Cutting the context for it, not for these replies, keeps the cut stable. */
+  /** The longest reply that was allowed, if any. Cutting the context for it, not for these replies, keeps the cut stable. */
   maxReplyTokens?: number;
   priority: Priority;
 }
 
 export type ScoringEvent = { type: "scores"; scores: number[] };
+
+/** For each reply, the whole text that the reward model read, and whether the reply was cut to fit the window. */
+export type ScoredInputs = { inputs: string[]; cut: boolean[] };
 
 export interface EmbedRequest {
   /** Each is a text, its tokens, or the two texts that a cross-encoder reads together. */
@@ -210,7 +223,7 @@ export type TokensEvent = {
 
 /** The body of `prepare`: a request that was just answered, and the reply that was sent. It is a hint, with no events. */
 export interface PrepareRequest {
-  input: ChatInput;
+  input: ChatInput | ScoredChat;
   /** The input budget, or a reward model's window. */
   budget?: Budget;
   maxReplyTokens?: number;
@@ -220,7 +233,9 @@ export interface PrepareRequest {
 /** A stream is `accepted` if there is a prompt, the operation's own events, then `done`. `failed` ends it at any point. */
 export interface Operations {
   generate: { request: GenerateRequest; event: Accepted | GenerationEvent | Done };
-  score: { request: ScoreRequest; event: Accepted | ScoringEvent | Done };
+  /** Accepts or refuses as `generate` would, and computes nothing. */
+  render: { request: GenerateRequest; event: Accepted | Done };
+  score: { request: ScoreRequest; event: Accepted | (ScoringEvent & ScoredInputs) | Done };
   embed: { request: EmbedRequest; event: Accepted | VectorsEvent | Done };
   tokenize: { request: TokenizeRequest; event: Accepted | TokensEvent | Done };
   transcribe: { request: TranscribeRequest; event: TranscriptEvent | Done };

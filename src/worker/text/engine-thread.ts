@@ -2,7 +2,7 @@
 import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { toFailure } from "../../errors/errors.js";
 import type { Placement } from "../../protocol/devices.js";
-import type { Loaded, PrepareRequest } from "../../protocol/worker.js";
+import type { ChatInput, Loaded, PrepareRequest } from "../../protocol/worker.js";
 import { EncoderContext } from "../engine/encoder-context.js";
 import { Engine } from "../engine/engine.js";
 import { generation } from "../engine/generation.js";
@@ -104,7 +104,8 @@ function serve(model: Model, context: SequenceContext): void {
     cancels.set(id, engine.add({ ...work, lineage: task.lineage, mayShift }, listener, task.priority));
   }
 
-  function prepare({ input, budget, maxReplyTokens, reply }: PrepareRequest): void {
+  function prepare({ budget, maxReplyTokens, reply, ...request }: PrepareRequest): void {
+    const input = request.input as ChatInput;
     if (model.isEncoder) return;
     const fitted = budget && (head ? contextBudget : promptBudget)(prompter, budget, maxReplyTokens);
     engine.expect((lineageOf(input, budget) as Lineage).turn, () => likelyNextPrompts(prompter, input, reply, fitted));

@@ -3,7 +3,14 @@ import { promptText } from "../../prompt/conversation.js";
 import { Matcher } from "../../prompt/grammar/matcher.js";
 import { grammarOf } from "../../prompt/grammar/shape.js";
 import type { Budget } from "../../prompt/truncation.js";
-import type { Accepted, EmbedRequest, GenerateRequest, Sampling, ScoreRequest } from "../../protocol/worker.js";
+import type {
+  Accepted,
+  EmbedRequest,
+  GenerateRequest,
+  PromptInput,
+  Sampling,
+  ScoreRequest,
+} from "../../protocol/worker.js";
 import type { Task } from "./engine-messages.js";
 import { lineageOf } from "./next-turn.js";
 import type { EncodedPrompt, Prompter } from "./prompter.js";
@@ -102,19 +109,22 @@ export function prepareScoring(
   const endings = replies.map((reply) => ({ text: context.kind === "chat" ? ` ${reply}` : reply, inserted: true }));
   // A reply that is longer than its share pushes the start of its own text out, below.
   const cutFor = (replyTokens?: number): EncodedPrompt =>
-    prompter.within(context, contextBudget(prompter, window, replyTokens));
+    prompter.within(context as PromptInput, contextBudget(prompter, window, replyTokens));
   const longest = Math.max(...endings.map((ending) => vocabulary.encode([ending]).length));
   const usual = cutFor(maxReplyTokens);
   // This tokenizer may need more tokens for a reply than the one that wrote it.
   const shared = usual.tokens.length + longest <= windowTokens ? usual : cutFor(longest);
   const texts = endings.map((ending) => [
-    ...prompter.lastTokens(prompter.encode([...shared.prompt, ending], context), windowTokens),
+    ...prompter.lastTokens(prompter.encode([...shared.prompt, ending], context as PromptInput), windowTokens),
     ...trailing,
   ]);
   if (texts.some((text) => text.length === 0)) {
     throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
   }
-  return { accepted: accept(shared), task: { kind: "score", texts, priority, lineage: lineageOf(context, window) } };
+  return {
+    accepted: accept(shared),
+    task: { kind: "score", texts, priority, lineage: lineageOf(context as PromptInput, window) },
+  };
 }
 
 export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, priority }: EmbedRequest): PreparedTask {
