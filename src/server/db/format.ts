@@ -12,20 +12,28 @@ export const FORMAT_FILE = "format.json";
 export const formatAfter = (migrations: readonly string[]): number =>
   Math.max(0, ...migrations.map((name) => parseInt(name, 10)));
 
+/** The first that was released. */
+const FIRST_FORMAT = 7;
 export const FORMAT = formatAfter(Object.keys(MIGRATIONS));
 
 /** Every release must keep these two keys. `paddock` is the one that brought the folder to this format. */
 const markSchema = z.object({ format: z.int().min(1), paddock: z.string().regex(/^[\w.+-]{1,60}$/) });
 
-export function newerData(where: string, format: number, release?: string): PaddockError {
-  return new PaddockError(
+/** Throws unless this release can open data of `format`. `release` is the one that wrote it. */
+export function requireReadable(where: string, format: number, release?: string): void {
+  if (format >= FIRST_FORMAT && format <= FORMAT) return;
+  const [writer, remedy] =
+    format > FORMAT
+      ? ["a newer", `up to ${FORMAT}. Upgrade paddock, or restore a backup from before the upgrade`]
+      : ["an unreleased", `from ${FIRST_FORMAT}. Start with an empty one, and submit the models again`];
+  throw new PaddockError(
     "conflict",
-    `${where} was written by a newer paddock${release ? `, ${release},` : ""} in data format ${format}, and was left as it is. ` +
-      `This is paddock ${VERSION}, which reads formats up to ${FORMAT}. Upgrade paddock, or restore a backup from before the upgrade.`,
+    `${where} was written by ${writer} paddock${release ? `, ${release},` : ""} in data format ${format}, and was left as it is. ` +
+      `This is paddock ${VERSION}, which reads formats ${remedy}.`,
   );
 }
 
-/** Undefined for a new folder, and for one from before the file existed. */
+/** Undefined for a new folder, and for one whose file was deleted. */
 function markOf(folder: string): z.infer<typeof markSchema> | undefined {
   const path = join(folder, FORMAT_FILE);
   try {
@@ -42,7 +50,7 @@ function markOf(folder: string): z.infer<typeof markSchema> | undefined {
 /** It writes nothing. Call it before anything else touches the folder. */
 export function requireKnownFormat(folder: string): void {
   const mark = markOf(folder);
-  if (mark && mark.format > FORMAT) throw newerData(folder, mark.format, mark.paddock);
+  if (mark) requireReadable(folder, mark.format, mark.paddock);
 }
 
 /** Call it with the folder's lock held. */

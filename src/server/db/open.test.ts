@@ -1,19 +1,36 @@
-import { readdirSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
-import { Kysely, Migrator, SqliteDialect } from "kysely";
+import { Kysely, SqliteDialect } from "kysely";
 import { expect, test } from "vitest";
 import { readJson, scratch } from "../../../test/support/fixtures.js";
 import { contentsOf } from "../../../test/support/stored-data.js";
 import { VERSION } from "../../host/version.js";
-import { poolOf } from "../arena/entrants.js";
-import { MIGRATIONS } from "./migrations/index.js";
+import { createFormat7 } from "./migrations/007.js";
 import { openDatabase, openSnapshot } from "./open.js";
 
-async function migratedTo(folder, name) {
-  const db = new Kysely({ dialect: new SqliteDialect({ database: new Sqlite(join(folder, "paddock.db")) }) });
-  await new Migrator({ db, provider: { getMigrations: async () => MIGRATIONS } }).migrateTo(name);
-  return db;
+function releasedFolder() {
+  const folder = scratch();
+  for (const file of ["format.json", "paddock.db"]) cpSync(join("test/fixtures/data/0.1.0", file), join(folder, file));
+  return folder;
+}
+
+/** Each table's columns, keys and indexes, in no order. */
+function schemaOf(sqlite) {
+  const of = (from, columns) =>
+    sqlite
+      .prepare(
+        `select t.name, ${columns} from sqlite_master t, ${from} where t.type = 'table' and t.name not like 'kysely%'`,
+      )
+      .raw()
+      .all()
+      .map((row) => row.join(" "))
+      .sort();
+  return [
+    of("pragma_table_info(t.name) c", 'c.name, c.type, c."notnull", c.dflt_value, c.pk'),
+    of("pragma_foreign_key_list(t.name) f", 'f."from", f."table", f."to", f.on_delete'),
+    of("pragma_index_list(t.name) i, pragma_index_info(i.name) c", 'i.name, i."unique", c.seqno, c.name'),
+  ];
 }
 
 test("one server at a time has a data folder", async () => {
@@ -44,54 +61,40 @@ test.each(["", "{", "[]", '{"format":"8"}'])("a format file of %j is not guessed
   expect(readdirSync(folder)).toEqual(["format.json"]);
 });
 
-test("an upgrade that fails leaves the folder to the release before", async () => {
-  const folder = scratch();
-  const old = await migratedTo(folder, "006-outside");
-  await old.schema.createTable("cluster_secrets").addColumn("in_the_way", "text").execute();
-  await old.destroy();
-  writeFileSync(join(folder, "format.json"), '{"format":6,"paddock":"0.0.9"}');
-  await expect(openDatabase(folder)).rejects.toThrow(/already exists/);
-  expect(readJson(join(folder, "format.json")).format).toBe(6);
-
-  new Sqlite(join(folder, "paddock.db")).exec("drop table cluster_secrets").close();
-  await (await openDatabase(folder)).close();
-  expect(readJson(join(folder, "format.json"))).toEqual({ format: Object.keys(MIGRATIONS).length, paddock: VERSION });
+test("the definition of format 7 is the schema that was released", async () => {
+  const database = new Sqlite(":memory:");
+  await createFormat7(new Kysely({ dialect: new SqliteDialect({ database }) }));
+  expect(schemaOf(database)).toEqual(schemaOf(new Sqlite(join(releasedFolder(), "paddock.db"))));
 });
 
-test("submissions from before the arena are entered in it", async () => {
-  const folder = scratch();
-  const old = await migratedTo(folder, "001-submissions");
-  const settings = '{"model_repo":"a/b","generation_params":{"top_k":5}}';
-  await old
-    .insertInto("submissions")
-    .values({
-      id: "a-b_v1",
-      slug: "a-b",
-      version: 1,
-      developer_uid: "admin",
-      status: "deployed",
-      settings,
-      findings: "{}",
-      created_at: 1,
-    })
-    .execute();
-  const recipe = '{"generator":{"artifact":"f71b","source":"a/b","quantization":"Q8_0"}}';
-  await old
-    .insertInto("models")
-    .values({ name: "a-b_v1", source: "a/b", alias: "a/b", state: "serving", recipe, created_at: 1 })
-    .execute();
-  await old.destroy();
+test.each([true, false])(
+  "a format from before the first release is refused untouched (with a file: %s)",
+  async (isMarked) => {
+    const folder = releasedFolder();
+    new Sqlite(join(folder, "paddock.db"))
+      .exec("pragma journal_mode = WAL; delete from kysely_migration where name like '007%'")
+      .close();
+    writeFileSync(join(folder, "lock"), "");
+    if (isMarked) writeFileSync(join(folder, "format.json"), '{"format":6,"paddock":"0.0.9"}');
+    else rmSync(join(folder, "format.json"));
+    const before = contentsOf(folder);
+    await expect(openDatabase(folder)).rejects.toThrow(
+      /an unreleased paddock.* in data format 6, and was left as it is/,
+    );
+    expect(contentsOf(folder)).toEqual(before);
+  },
+);
 
-  const { db, close } = await openDatabase(folder);
-  expect(await poolOf(db)()).toEqual([
-    {
-      id: "a-b_v1",
-      name: "a-b_v1",
-      owner: "admin",
-      status: "deployed",
-      createdAt: 1,
-      recipe: { artifact: "f71b", weights: "a/b Q8_0", settings: "top_k 5" },
-    },
-  ]);
-  await close();
+test("an upgrade that fails leaves the folder to the release before", async () => {
+  const folder = releasedFolder();
+  const sqlite = new Sqlite(join(folder, "paddock.db"));
+  sqlite.exec("create trigger in_the_way before insert on kysely_migration begin select raise(abort, 'No room'); end");
+  const before = schemaOf(sqlite);
+  await expect(openDatabase(folder)).rejects.toThrow("No room");
+  expect(readJson(join(folder, "format.json")).format).toBe(7);
+  expect(schemaOf(sqlite)).toEqual(before);
+
+  sqlite.exec("drop trigger in_the_way").close();
+  await (await openDatabase(folder)).close();
+  expect(readJson(join(folder, "format.json"))).toEqual({ format: 8, paddock: VERSION });
 });

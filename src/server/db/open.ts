@@ -75,12 +75,8 @@ export async function openDatabase(folder: string, name: string = folder): Promi
     for (const pragma of ["journal_mode = WAL", "synchronous = NORMAL", "foreign_keys = ON", "secure_delete = ON"]) {
       sqlite.pragma(pragma);
     }
-    // Kysely wraps no transaction around SQLite's migrations, and one that is cut short must leave nothing behind.
-    sqlite.exec("BEGIN");
-    await migrate(db, name);
-    // Before the commit, so that the file is never behind the database.
-    markFormat(folder);
-    sqlite.exec("COMMIT");
+    // The file is marked before the commit, so that it is never behind the database.
+    await migrate(db, name, () => markFormat(folder));
     // With the lock held, any lease belongs to a server that is gone.
     for (const table of LEASED_TABLES) {
       await db.updateTable(table).set({ lease_until: 0 }).where("lease_until", ">", 0).execute();

@@ -1,22 +1,13 @@
-import type { Migration } from "kysely";
-import * as submissions from "./001-submissions.js";
-import * as arena from "./002-arena.js";
-import * as measuredQuantization from "./003-measured-quantization.js";
-import * as evaluations from "./004-evaluations.js";
-import * as installs from "./005-installs.js";
-import * as outside from "./006-outside.js";
-import * as cluster from "./007-cluster.js";
+import type { Kysely } from "kysely";
+import { createFormat7 } from "./007.js";
+import { upgradeToFormat8 } from "./008/index.js";
 
 /**
- * Applied in the order of their names. A released migration never changes; add another. The last one's number is the
- * data format, so a change to the folder's files that older releases would misread takes one too, even if it is empty.
+ * In order. A name starts with the number of the data format that it leads to, so a change to the folder's files that
+ * older releases would misread takes a migration too, even if it is empty. A released migration never changes, and so
+ * it imports nothing from the rest of the server.
  */
-export const MIGRATIONS: Record<string, Migration> = {
-  "001-submissions": submissions,
-  "002-arena": arena,
-  "003-measured-quantization": measuredQuantization,
-  "004-evaluations": evaluations,
-  "005-installs": installs,
-  "006-outside": outside,
-  "007-cluster": cluster,
+export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> = {
+  "007-cluster": createFormat7,
+  "008-revisions": upgradeToFormat8,
 };

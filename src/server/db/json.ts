@@ -1,0 +1,44 @@
+import type { z } from "zod";
+import { PaddockError } from "../../errors/errors.js";
+import type { Tables } from "./schema.js";
+
+/** A table and one of its columns, such as "battles.scene". */
+export type StoredColumn = { [Table in keyof Tables]: `${Table}.${keyof Tables[Table] & string}` }[keyof Tables];
+
+/** Reads a JSON column of the row whose key is `row`. A column that is null gives undefined. */
+export function readStored<T>(schema: z.ZodType<T>, column: StoredColumn, row: string, text: string): T;
+export function readStored<T>(
+  schema: z.ZodType<T>,
+  column: StoredColumn,
+  row: string,
+  text: string | null,
+): T | undefined;
+export function readStored<T>(
+  schema: z.ZodType<T>,
+  column: StoredColumn,
+  row: string,
+  text: string | null,
+): T | undefined {
+  if (text === null) return undefined;
+  const damaged = (problem: string): PaddockError =>
+    new PaddockError(
+      "internal",
+      `The database holds a value that paddock cannot read in ${column}, in the row ${JSON.stringify(row)} (${problem}). ` +
+        "Restore a backup, or stop the server and correct or delete that row.",
+    );
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    // The parser's message would quote the text, which may hold a secret.
+    throw damaged("it is not JSON");
+  }
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  throw damaged(
+    result.error.issues
+      .slice(0, 1)
+      .map(({ path, message }) => `${path.join(".") || "the value"}: ${message}`)
+      .join(),
+  );
+}

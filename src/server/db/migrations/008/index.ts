@@ -1,0 +1,8 @@
+import type { Kysely } from "kysely";
+
+/** One file a part. They run in this order, in one transaction. */
+const PARTS: ((db: Kysely<unknown>) => Promise<void>)[] = [];
+
+export async function upgradeToFormat8(db: Kysely<unknown>): Promise<void> {
+  for (const part of PARTS) await part(db);
+}
