@@ -60,6 +60,18 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }] },
   },
+  // The clients get their types from what these return, which is too long to write out.
+  {
+    files: [
+      "src/server/app.ts",
+      "src/server/dialects/**/*.ts",
+      "src/server/**/*routes.ts",
+      "src/server/**/routes/*.ts",
+    ],
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": "off",
+    },
+  },
   restrict("src/cli/**", [folders(["worker"], "A worker runs only in child processes."), NATIVE, DATABASE]),
   importRules,
   {

@@ -11,6 +11,7 @@ import { consoleRoutes } from "./http/console.js";
 import { errorResponse, reported } from "./http/errors.js";
 import { limitGuestRate } from "./accounts/guest-rate.js";
 import { allowsOrigin, identify, type IdentifyOptions } from "./accounts/identify.js";
+import { mount } from "./accounts/route.js";
 import { llamaCppRoutes } from "./dialects/llamacpp/routes.js";
 import { configRoutes } from "./dialects/localai/configs.js";
 import { galleryRoutes } from "./dialects/localai/galleries.js";
@@ -73,6 +74,7 @@ export function createApp(services: Services, options: AppOptions): Hono {
     origin: (origin) => (allowsOrigin(options, origin) ? origin : null),
     exposeHeaders: ["retry-after"],
   });
+  let document: Promise<object> | undefined;
   const app: Hono = new Hono()
     .use((context, next) => {
       context.set("log", services.log);
@@ -84,9 +86,13 @@ export function createApp(services: Services, options: AppOptions): Hono {
       const reason = await options.whyNotReady();
       return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
     })
-    .get("/openapi.json", async (context) =>
-      context.json((await import("./dialects/openapi/document.js")).describe(app.routes)),
-    )
+    .get("/openapi.json", async (context) => {
+      const [{ describe }, { undeclared }] = [
+        await import("./dialects/openapi.js"),
+        await import("./dialects/openapi/document.js"),
+      ];
+      return context.json(await (document ??= describe(app.routes, undeclared)));
+    })
     .route("/", unless(options.disablesConsole, consoleRoutes()))
     .route("/", inviteLinkRoute(services))
     .route("/", generatedImageRoute(services))
@@ -105,7 +111,7 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .route("/v1", evaluationRoutes(services))
     .route("/v1/trainings", trainingRoutes(services))
     .route("/v1", accountRoutes(services))
-    .route("/v1", feedbackRoutes(services))
+    .route("/", mount(feedbackRoutes(services)))
     .route("/v1", draftRoutes(services))
     .route("/v1", monitorRoutes(services))
     .route("/v1", uploadRoutes(services))

@@ -1,11 +1,10 @@
 import type { Context, HonoRequest, MiddlewareHandler } from "hono";
 import { parse } from "hono/utils/cookie";
-import { PaddockError } from "../../errors/errors.js";
-import { ADMIN, ANONYMOUS, type Caller, hasRole, type Role } from "./caller.js";
-import { INVITE_PREFIX } from "./invites.js";
+import { ADMIN, ANONYMOUS, type Caller, requireRole, type Role } from "./caller.js";
+import { INVITE_PREFIX, type Invites } from "./invites.js";
+import type { Keys } from "./keys.js";
 import { hashOf } from "./secrets.js";
 import { isFromOtherPage, requireSameMachine } from "../http/access.js";
-import type { Services } from "../dialects/services.js";
 
 declare module "hono" {
   interface ContextVariableMap {
@@ -36,7 +35,10 @@ export interface IdentifyOptions {
 export const allowsOrigin = ({ corsOrigins = [] }: IdentifyOptions, origin: string | undefined): boolean =>
   origin !== undefined && (corsOrigins.includes("*") || corsOrigins.includes(origin));
 
-export function identify({ keys, invites }: Services, options: IdentifyOptions): MiddlewareHandler {
+export function identify(
+  { keys, invites }: { keys: Keys; invites: Invites },
+  options: IdentifyOptions,
+): MiddlewareHandler {
   const { isPublic, ownKey, apiKeys = [] } = options;
   async function authenticate(request: HonoRequest): Promise<Caller> {
     const secret = secretIn(request);
@@ -63,19 +65,8 @@ export const callerOf = (context: Context): Caller => context.get("caller");
 /** Every route names the least role that may call it. */
 export function allow(role: Role): MiddlewareHandler & { role: Role } {
   const guard: MiddlewareHandler = async (context, next) => {
-    const caller = callerOf(context);
-    if (hasRole(caller, role)) return next();
-    if (caller.role === "anonymous") {
-      throw new PaddockError(
-        "invalid_api_key",
-        `This server needs a key. Send it as "Authorization: Bearer KEY", or set PADDOCK_KEY for the paddock command.`,
-      );
-    }
-    const held = caller.role === "guest" ? "an invite, which only lets you vote" : `a ${caller.role}'s key`;
-    throw new PaddockError(
-      "forbidden",
-      `This takes the ${role} role, and you have ${held}. Ask an admin for another key.`,
-    );
+    requireRole(callerOf(context), role);
+    return next();
   };
   return Object.assign(guard, { role });
 }

@@ -17,7 +17,6 @@ import { continuationSchema, openingSchema, voteSchema } from "../paddock/battle
 import { previewSchema } from "../paddock/drafts.js";
 import { changeSchema, promotionSchema } from "../paddock/endpoints.js";
 import { charactersSchema } from "../paddock/evaluations.js";
-import { feedbackSchema } from "../paddock/feedback.js";
 import { logQuerySchema } from "../paddock/monitor.js";
 import type { Operations } from "./operation.js";
 
@@ -106,10 +105,7 @@ export const OWN: Record<string, Operations> = {
     "POST /v1/endpoints/{name}/rollback": "Go back to the models before",
     "POST /endpoints/{name}/chat": { summary: "Reply as a character", body: chatSchema },
     "POST /endpoints/{name}/score": { summary: "Score replies by the reward model", body: scoreSchema },
-    "POST /v1/feedback": { summary: "Record a thumb or a retry", body: feedbackSchema },
     "GET /feedback/{id}": "Show a submission's thumbs",
-    "DELETE /v1/users/{user}": "Erase an app user's conversations",
-    "DELETE /v1/voters/{voter}": "Erase a voter's conversations",
   },
   "Evaluations and training": {
     "GET /v1/submissions/{id}/evaluations": "Show a submission's evaluations",

@@ -1,0 +1,139 @@
+import { channel } from "node:diagnostics_channel";
+import { type Context, type Env, Hono } from "hono";
+import { compress } from "hono/compress";
+import type { AddParam } from "hono/types";
+import { z } from "zod";
+import { validate } from "../../input/validation.js";
+import { jsonBody } from "../http/requests.js";
+import { requireRole, type Role } from "./caller.js";
+import { callerOf } from "./identify.js";
+
+/** All that is said about a route. `/openapi.json`, the access test and the typed clients come from it. */
+export interface RouteDeclaration {
+  summary: string;
+  /** The least role that may call it. It is checked before the body is read. */
+  role: Role;
+  /** A field that is a list takes every value of its key. */
+  query?: z.ZodObject;
+  /** JSON, under any content type. */
+  body?: z.ZodType;
+  /** What an error calls the body, as in "Invalid vote: ...". */
+  what?: string;
+  maxBytes?: number;
+  /** The fields beside the file of a multipart form. The handler reads it, since the file goes to disk as it arrives. */
+  form?: z.ZodObject;
+  /** The media type of a body that is not JSON, which the handler reads. */
+  takes?: string;
+  /** The handler returns a value of this type, which is sent as JSON. */
+  response?: z.ZodType;
+  /** The media type of a `Response` that the handler may return instead, such as a stream or a file. */
+  gives?: string;
+  /** Whether the response is large enough to be worth compressing. */
+  compresses?: boolean;
+}
+
+type Address = `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} /${string}`;
+type PathOf<A> = A extends `${string} ${infer Path}` ? Path : never;
+type Parsed<D> = (D extends { body: infer S } ? { json: z.output<S> } : object) &
+  (D extends { query: infer S } ? { query: z.output<S> } : object);
+type Sent<D> = (D extends { body: infer S } ? { json: z.input<S> } : object) &
+  (D extends { query: infer S } ? { query?: z.input<S> } : object);
+type Json<D> = D extends { response: infer S } ? z.output<S> : never;
+type Result<D> = Json<D> | (D extends { gives: string } ? Response : never);
+
+export interface Route<A extends Address = Address, D extends RouteDeclaration = RouteDeclaration> {
+  addresses: A[];
+  declaration: D & { tag: string };
+  handle: (context: Context) => unknown;
+}
+
+type Declare = <A extends Address, D extends RouteDeclaration>(
+  address: A | A[],
+  declaration: D,
+) => {
+  handle(handle: (context: Context<Env, PathOf<A>, { out: Parsed<D> }>) => Result<D> | Promise<Result<D>>): Route<A, D>;
+};
+
+type Endpoint<A, D> = A extends `${infer Method} ${infer Path}`
+  ? {
+      path: Path;
+      method: `$${Lowercase<Method>}`;
+      input: AddParam<Sent<D>, Path>;
+      output: Json<D>;
+      outputFormat: "json";
+      status: 200;
+    }
+  : never;
+type Endpoints<R> = R extends Route<infer A, infer D> ? Endpoint<A, D> : never;
+type ByPath<E extends { path: string; method: string }> = {
+  [Path in E["path"]]: { [Each in Extract<E, { path: Path }> as Each["method"]]: Each };
+};
+
+/** The type that `hono/client` takes, for a union of routes. */
+export type AppOf<R extends Route> = Hono<Env, ByPath<Endpoints<R>>>;
+
+/** Gives the function that declares routes under one heading of `/openapi.json`. */
+export const routesTagged =
+  (tag: string): Declare =>
+  (address, declaration) => ({
+    handle: (handle) => ({
+      addresses: Array.isArray(address) ? address : [address],
+      declaration: { ...declaration, tag },
+      handle: handle as Route["handle"],
+    }),
+  });
+
+/** Each mounted route's declaration, by its handler. */
+export const DECLARATIONS = new WeakMap<object, Route["declaration"]>();
+
+/** Responses are not validated as they are sent. The tests listen here, and hold each one to its schema. */
+const responses = channel("paddock:response");
+
+function queryOf({ req }: Context, { shape }: z.ZodObject): object {
+  const isList = (field: unknown): boolean =>
+    (field instanceof z.ZodOptional ? field.unwrap() : field) instanceof z.ZodArray;
+  return Object.fromEntries(
+    Object.entries(req.queries()).map(([key, all]) => [key, isList(shape[key]) ? all : all[0]]),
+  );
+}
+
+async function answer({ declaration, handle }: Route, context: Context): Promise<Response> {
+  const { role, query, body, what = "request", maxBytes } = declaration;
+  const { req } = context;
+  if (role !== "anonymous") requireRole(callerOf(context), role);
+  if (query) req.addValidatedData("query", validate(query, queryOf(context, query), "query"));
+  if (body) req.addValidatedData("json", validate(body, await jsonBody(context, maxBytes), what) as object);
+  const result = await handle(context);
+  if (result instanceof Response) return result;
+  responses.publish({ declaration, result });
+  return context.json(result);
+}
+
+/** Where two routes match a request, the first one answers. */
+export function mount(routes: readonly Route[]): Hono {
+  const app = new Hono();
+  for (const route of routes) {
+    const handler = (context: Context): Promise<Response> => answer(route, context);
+    DECLARATIONS.set(handler, route.declaration);
+    for (const address of route.addresses) {
+      const [method, path] = address.split(" ") as [string, string];
+      if (route.declaration.compresses) app.on(method, path, compress());
+      app.on(method, path, handler);
+    }
+  }
+  return app;
+}
+
+/** The schema that each `parsedLater` stands for. */
+export const LATER_SCHEMAS = new WeakMap<object, z.ZodType>();
+
+/** For a body that a service parses by `schema` itself. The handler gets it as it was sent. */
+export function parsedLater<S extends z.ZodType>(schema: S): z.ZodType<Record<string, unknown>, z.input<S>> {
+  const asSent = z.custom();
+  LATER_SCHEMAS.set(asSent, schema);
+  return asSent as z.ZodType<Record<string, unknown>, z.input<S>>;
+}
+
+/** The shape of paddock's own lists. */
+export const listOf = <S extends z.ZodType>(item: S): z.ZodObject<{ data: z.ZodArray<S> }> =>
+  z.object({ data: z.array(item) });
