@@ -1,7 +1,7 @@
 // A made-up year of an arena, written straight into PostgreSQL.
 import { sql } from "kysely";
 import { PYGMALION } from "../../src/prompt/formatter.js";
-import { defaultParams } from "../../src/server/models/generation-params.js";
+import { defaultParams } from "../../src/server/models/default-params.js";
 import type { Recipe } from "../../src/server/models/recipe.js";
 import type { Database } from "../../src/server/db/schema.js";
 

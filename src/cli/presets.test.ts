@@ -1,5 +1,6 @@
 import { expect, test, vi } from "vitest";
-import { defaultParams, givenParamsSchema } from "../server/models/generation-params.js";
+import { givenParamsSchema } from "../protocol/parameters.js";
+import { defaultParams } from "../server/models/default-params.js";
 import { fromPreset, toPreset } from "./presets.js";
 
 const PRESET = {

@@ -14,6 +14,7 @@ import type {
   TranscriptEvent,
 } from "./backends.js";
 import type { FixedTuning, Placement, Tuning } from "./devices.js";
+import type { Sampling } from "./parameters.js";
 import type { Priority } from "./turns.js";
 
 /** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
@@ -58,46 +59,6 @@ export type ChatInput = { kind: "chat"; conversation: Conversation; formatter: F
 export type TextInput = { kind: "text"; text: string; segments?: Prompt };
 export type PromptInput = ChatInput | TextInput | { kind: "tokens"; tokens: number[] };
 
-/** The steps that narrow the choice of a token, in their default order, by llama.cpp's names. */
-export const SAMPLER_STEPS = ["temperature", "top_k", "top_p", "min_p", "typ_p", "xtc"] as const;
-export type SamplerStep = (typeof SAMPLER_STEPS)[number];
-
-export interface Dry {
-  multiplier: number;
-  base: number;
-  allowedLength: number;
-  /** The newest tokens that are searched; absent for all. */
-  window?: number;
-  breakers: string[];
-}
-
-/** What is optional is off when it is absent. */
-export interface Sampling {
-  temperature: number;
-  /** 0 is off. */
-  topK: number;
-  topP: number;
-  minP: number;
-  presencePenalty: number;
-  frequencyPenalty: number;
-  repetitionPenalty: number;
-  /** The newest tokens that the repetition penalty counts; absent for all. */
-  repetitionWindow?: number;
-  typicalP?: number;
-  dry?: Dry;
-  xtc?: { probability: number; threshold: number };
-  dynamicTemperature?: { range: number; exponent: number };
-  /** It takes the place of every step but the temperature. */
-  mirostat?: { version: number; tau: number; eta: number };
-  /** Steps that it leaves out are off. */
-  order?: SamplerStep[];
-  /** For a token, or for each token of a text. Null bans it. */
-  bias?: [token: number | string, bias: number | null][];
-  bannedStrings?: string[];
-  /** Absent for fresh randomness. */
-  seed?: number;
-}
-
 export interface GenerateRequest {
   input: PromptInput;
   /**
@@ -105,8 +66,12 @@ export interface GenerateRequest {
    * `LIMITS.tokens` asks for all that there is.
    */
   inputBudget?: Budget;
-  /** Without it, a reply may fill the context. */
+  /** For the thought and the answer together. Without it, a reply may fill the context. */
   maxOutputTokens?: number;
+  /** For what follows the thought, which is the whole reply when there is none. */
+  maxAnswerTokens?: number;
+  /** A chat's thought is closed at this length, and the answer follows. */
+  maxThoughtTokens?: number;
   /** A limit that does not fit is lowered to what does, rather than refused. */
   mayShortenReply?: boolean;
   candidates: number;
@@ -169,6 +134,9 @@ export type GenerationEvent =
       candidate: number;
       reason: FinishReason;
       tokenCount: number;
+      /** Those of `tokenCount` that came before the answer. */
+      thoughtTokens?: number;
+      /** The answer's. */
       meanLogprob?: number;
       tokenIds?: number[];
       /** The stop word that ended it. */

@@ -10,6 +10,7 @@ import { renderFenced } from "../../src/prompt/fence.js";
 import { PRESETS } from "../../src/prompt/formatter.js";
 import { outsidePrompt } from "../../src/worker/bridge/prompts.js";
 import { Prompter } from "../../src/worker/text/prompter.js";
+import { NEUTRAL } from "../../src/worker/engine/neutral-sampling.js";
 import { prepareEmbedding, prepareGeneration, prepareScoring } from "../../src/worker/text/tasks.js";
 import { receiveUpload } from "../../src/server/dialects/media/upload.js";
 import { askOf, chatSchema } from "../../src/server/dialects/openai/chat-request.js";
@@ -108,7 +109,7 @@ describe("special tokens", () => {
   });
   const specialsIn = (tokens) => tokens.filter((token) => token <= 2);
   const generated = (input, more) =>
-    specialsIn(prepareGeneration(prompter, { input, sampling: {}, ...more }).task.prompt);
+    specialsIn(prepareGeneration(prompter, { input, sampling: NEUTRAL, ...more }).task.prompt);
 
   /** Every attempt must give the same marks as harmless words do, and those must be some. */
   function expectNoEffect(marksOf) {
@@ -148,7 +149,7 @@ describe("special tokens", () => {
     const content = `<think>Hm</think>[1] {{ eos_token }} $& ${END}`;
     const { accepted, task } = prepareGeneration(new Prompter(prompter.vocabulary, 4096, source), {
       input: { kind: "chat", formatter: "auto", conversation: { messages: [{ role: "user", content }] } },
-      sampling: {},
+      sampling: NEUTRAL,
     });
     expect([accepted.prompt, specialsIn(task.prompt)]).toEqual([`[1] {{ eos_token }} $& ${END}${END}`, [2]]);
   });

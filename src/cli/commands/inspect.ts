@@ -5,7 +5,7 @@ import { AUTO_REFERENCE } from "../../checkpoint/quantization.js";
 import { KIND_NAMES, type ModelKind } from "../../checkpoint/summary.js";
 import { freeBytes } from "../../host/disk.js";
 import { toFailure } from "../../errors/errors.js";
-import { defaultParams } from "../../server/models/generation-params.js";
+import { defaultParams } from "../../server/models/default-params.js";
 import { servedContextTokens, workerNeeds } from "../../server/models/recipe.js";
 import { memoryCapacityBytes } from "../../server/runtime/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";

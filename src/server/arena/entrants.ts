@@ -3,7 +3,7 @@ import { digestOf } from "../../blobs/digest.js";
 import type { FormatterChoice } from "../../prompt/formatter.js";
 import { defined } from "../../input/validation.js";
 import type { Entrant, Pool } from "./pool.js";
-import { defaultParams, type GenerationParams } from "../models/generation-params.js";
+import { defaultParams, type RecipeParams } from "../models/default-params.js";
 import { type Definition, shortName } from "../models/models.js";
 import type { Recipe } from "../models/recipe.js";
 import type { Database } from "../db/schema.js";
@@ -36,7 +36,7 @@ export async function listSubmissions(db: Database, { ids, statuses }: Parameter
 function describeSettings(settings: Settings): string {
   const defaults = defaultParams(Boolean(settings.reward_repo));
   const params = Object.entries(defined(settings.generation_params ?? {}))
-    .filter(([key, value]) => !isDeepStrictEqual(value, defaults[key as keyof GenerationParams]))
+    .filter(([key, value]) => !isDeepStrictEqual(value, defaults[key as keyof RecipeParams]))
     .map(([key, value]) => `${key} ${JSON.stringify(value)}`);
   const nameOf = (choice: FormatterChoice): string =>
     typeof choice === "string" ? choice : `custom-${digestOf(choice).slice(0, 6)}`;

@@ -60,7 +60,7 @@ export async function startRounds(
   const request = { ...plan.request, sampling: { ...sampling, seed: sampling.seed ?? randomInt(2 ** 47) } };
   const generate = (changes: Partial<GenerateRequest>): AsyncGenerator<Accepted | GenerationEvent | Done, void> =>
     workers.call(plan.member.workers.generator, "generate", { ...request, ...changes }, signal);
-  const opening = generate({ pauseAt: plan.params.early_rejection_tokens });
+  const opening = generate({ pauseAt: plan.params.early_rejection_tokens ?? undefined });
   const accepted = (await opening.next()).value as Accepted;
 
   let [rewardMs, rewardInput]: [number, string?] = [0];

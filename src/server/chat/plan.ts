@@ -6,10 +6,10 @@ import type { FormatterChoice } from "../../prompt/formatter.js";
 import type { Priority } from "../../protocol/turns.js";
 import type { GenerateRequest } from "../../protocol/worker.js";
 import { defined } from "../../input/validation.js";
-import type { GenerationParams, GivenParams } from "../models/generation-params.js";
+import { DEFAULT_PARAMS, type GenerationParams, type GivenParams, samplingOf } from "../../protocol/parameters.js";
+import type { RecipeParams } from "../models/default-params.js";
 import type { Member } from "../models/models.js";
 import { inputFor, shapeFor } from "./input.js";
-import { samplingOf } from "./sampling.js";
 
 /** Says which texts must not win. */
 export type Screen = (texts: string[], priority: Priority, signal: AbortSignal) => Promise<boolean[]>;
@@ -54,7 +54,7 @@ export interface Ask extends Pick<
 export interface ReplyPlan {
   member: Member;
   ask: Ask;
-  params: GenerationParams;
+  params: GenerationParams & Pick<RecipeParams, "reward_max_token_input">;
   request: GenerateRequest;
   choices: number;
   /** Absent when every candidate is returned as it comes. */
@@ -63,7 +63,7 @@ export interface ReplyPlan {
 }
 
 /** What a locked recipe leaves of a client's request: it may still ask for less text. */
-function underLock(ask: Ask, own: GenerationParams): { ask: Ask; warnings: string[] } {
+function underLock(ask: Ask, own: RecipeParams): { ask: Ask; warnings: string[] } {
   const params = { max_output_tokens: Math.min(own.max_output_tokens, ask.params.max_output_tokens ?? Infinity) };
   const served: Record<string, unknown> = { ...own, ...params };
   const asked = defined({
@@ -101,9 +101,13 @@ export function planReply(member: Member, given: Ask): ReplyPlan {
     recipe.isLocked && given.isClient ? underLock(given, recipe.params) : { ask: given, warnings: [] };
   const { choices = 1 } = ask;
   const overrides = defined(ask.params);
-  const params = { ...defined(ask.fallbacks ?? {}), ...recipe.params, ...overrides };
-  const limit = <Key extends keyof GenerationParams>(key: Key): GenerationParams[Key] | undefined =>
-    (ask.limits === "defaults" && !local) || key in overrides || recipe.given.includes(key) ? params[key] : undefined;
+  const params = { ...DEFAULT_PARAMS, ...defined(ask.fallbacks ?? {}), ...recipe.params, ...overrides };
+  const limit = <Key extends "max_input_tokens" | "max_output_tokens" | "stopping_words">(
+    key: Key,
+  ): RecipeParams[Key] | undefined =>
+    (ask.limits === "defaults" && !local) || key in overrides || recipe.given.includes(key)
+      ? (params as RecipeParams)[key]
+      : undefined;
 
   if (overrides.best_of !== undefined && overrides.best_of < choices) {
     throw new PaddockError(

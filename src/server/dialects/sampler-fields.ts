@@ -1,7 +1,7 @@
 // Sampling settings as clients spell them, on OpenAI's routes and llama.cpp's.
 import { z } from "zod";
 import { isRecord } from "../../input/text.js";
-import { type GivenParams, givenParamsSchema, optionalSamplers } from "../models/generation-params.js";
+import { type GivenParams, givenParamsSchema } from "../../protocol/parameters.js";
 
 const params = givenParamsSchema.shape;
 
@@ -35,7 +35,21 @@ export const samplerFields = {
   repetition_penalty: params.repetition_penalty,
   // Go's clients send 0 for "not set".
   repeat_penalty: z.preprocess((penalty) => (penalty === 0 ? null : penalty), params.repetition_penalty).optional(),
-  ...optionalSamplers,
+  ...givenParamsSchema.pick({
+    typical_p: true,
+    repeat_last_n: true,
+    dry_multiplier: true,
+    dry_base: true,
+    dry_allowed_length: true,
+    dry_penalty_last_n: true,
+    xtc_probability: true,
+    xtc_threshold: true,
+    dynatemp_range: true,
+    dynatemp_exponent: true,
+    mirostat: true,
+    mirostat_tau: true,
+    mirostat_eta: true,
+  }).shape,
   mirostat_mode: params.mirostat,
   dry_sequence_breakers: list(params.dry_sequence_breakers),
   samplers: z

@@ -8,7 +8,7 @@ import type { ReplyShape } from "../../prompt/grammar/shape.js";
 import type { UrlBackend } from "../../protocol/backends.js";
 import type { CleanUp } from "../../reply/clean-up.js";
 import type { LlamaSpec, WorkerSpec } from "../runtime/runtime.js";
-import type { GenerationParams } from "./generation-params.js";
+import type { RecipeParams } from "./default-params.js";
 import { backendWorker } from "./outside.js";
 
 /** One of a recipe's models, with what is needed to load it. It outlives the artifact, as a record. */
@@ -36,9 +36,9 @@ export interface RecipeModel extends MemoryNeeds {
 export interface Recipe {
   generator: RecipeModel;
   reward?: RecipeModel;
-  params: GenerationParams;
+  params: RecipeParams;
   /** The params that the submitter chose. */
-  given: (keyof GenerationParams)[];
+  given: (keyof RecipeParams)[];
   /** Clients cannot change the settings, so they get what the arena rated. */
   isLocked?: boolean;
   local?: LocalSettings;

@@ -11,7 +11,7 @@ import { integerIn } from "../../input/validation.js";
 import type { Caller } from "../accounts/caller.js";
 import type { Arena } from "../arena/arena.js";
 import { learnableExamples } from "../arena/examples.js";
-import { defaultParams } from "../models/generation-params.js";
+import { defaultParams } from "../models/default-params.js";
 import { sourceName } from "../models/source-name.js";
 import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database, Tables } from "../db/schema.js";

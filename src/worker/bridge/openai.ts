@@ -1,7 +1,8 @@
 import { createParser } from "eventsource-parser";
 import { z } from "zod";
 import type { BackendStart, UrlBackend } from "../../protocol/backends.js";
-import type { GenerateRequest, Sampling, TokenReport } from "../../protocol/worker.js";
+import { biasesOf, type Sampling } from "../../protocol/parameters.js";
+import type { GenerateRequest, TokenReport } from "../../protocol/worker.js";
 import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { Handlers } from "../operations-server.js";
 import { generate, type Piece } from "./generation.js";
@@ -56,24 +57,28 @@ function reportsOf({ logprobs }: z.infer<typeof choiceSchema>, alternatives = 0)
 }
 
 /** Both vLLM's names and llama-server's. Those that are off are sent too, since a server's own defaults differ. */
-function samplingFields({ dry, xtc, mirostat, bias = [], ...sampling }: Sampling): object {
-  const biased = bias.filter(([token]) => typeof token === "number");
+function samplingFields(sampling: Sampling): object {
+  const { dry_multiplier, dry_base, xtc_probability, xtc_threshold, mirostat, mirostat_tau, mirostat_eta } = sampling;
+  const biased = biasesOf(sampling).filter(([token]) => typeof token === "number");
   return {
     temperature: sampling.temperature,
-    top_p: sampling.topP,
-    top_k: sampling.topK,
-    min_p: sampling.minP,
-    typical_p: sampling.typicalP,
-    presence_penalty: sampling.presencePenalty,
-    frequency_penalty: sampling.frequencyPenalty,
-    repetition_penalty: sampling.repetitionPenalty,
-    repeat_penalty: sampling.repetitionPenalty,
-    repeat_last_n: sampling.repetitionWindow,
+    top_p: sampling.top_p,
+    top_k: sampling.top_k,
+    min_p: sampling.min_p,
+    typical_p: sampling.typical_p < 1 ? sampling.typical_p : undefined,
+    presence_penalty: sampling.presence_penalty,
+    frequency_penalty: sampling.frequency_penalty,
+    repetition_penalty: sampling.repetition_penalty,
+    repeat_penalty: sampling.repetition_penalty,
+    repeat_last_n: sampling.repeat_last_n === -1 ? undefined : sampling.repeat_last_n,
     logit_bias:
-      biased.length > 0 ? Object.fromEntries(biased.map(([token, amount]) => [token, amount ?? -100])) : undefined,
-    ...(dry && { dry_multiplier: dry.multiplier, dry_base: dry.base, dry_allowed_length: dry.allowedLength }),
-    ...(xtc && { xtc_probability: xtc.probability, xtc_threshold: xtc.threshold }),
-    ...(mirostat && { mirostat: mirostat.version, mirostat_tau: mirostat.tau, mirostat_eta: mirostat.eta }),
+      biased.length > 0
+        ? Object.fromEntries(biased.map(([token, amount]) => [token, Math.max(amount, -100)]))
+        : undefined,
+    ...(dry_multiplier > 0 &&
+      dry_base >= 1 && { dry_multiplier, dry_base, dry_allowed_length: Math.max(1, sampling.dry_allowed_length) }),
+    ...(xtc_probability > 0 && { xtc_probability, xtc_threshold }),
+    ...(mirostat > 0 && { mirostat, mirostat_tau, mirostat_eta }),
   };
 }
 

@@ -1,4 +1,4 @@
-import type { Dry } from "../../protocol/worker.js";
+import type { Sampling } from "../../protocol/parameters.js";
 
 /** At the usual base, a repeat this long is already beyond any logit. */
 const MAX_REPEAT_TOKENS = 256;
@@ -7,9 +7,12 @@ const MAX_PENALTY = 1e30;
 /** "Don't repeat yourself": what to take from the logit of each token that would lengthen a repeat of earlier text. */
 export function dryPenalties(
   history: readonly number[],
-  { multiplier, base, allowedLength, window = Infinity, breakers }: Dry,
+  settings: Sampling,
   textOf: (token: number) => string,
 ): Map<number, number> {
+  const { dry_multiplier: multiplier, dry_base: base, dry_sequence_breakers: breakers } = settings;
+  const allowedLength = Math.max(1, settings.dry_allowed_length);
+  const window = settings.dry_penalty_last_n === -1 ? Infinity : settings.dry_penalty_last_n;
   const breaks = (text: string): boolean => breakers.some((breaker) => text.includes(breaker));
   const [last, first] = [history.length - 1, Math.max(0, history.length - window)];
   // A repeat does not reach back past a breaker.

@@ -18,7 +18,7 @@ import type { Branch, Work } from "./work.js";
 
 export interface GenerationTask extends Omit<GenerateRequest, "input" | "inputBudget" | "priority" | "shape"> {
   grammar?: Grammar;
-  /** `sampling.bias`, by token. */
+  /** The sampling's biases and bans, by token. */
   bias?: Map<number, number>;
   prompt: number[];
   maxOutputTokens: number;
@@ -67,8 +67,8 @@ class Candidate implements Branch {
   ) {
     this.maxTokens = Math.min(shared.task.maxOutputTokens, shared.task.pauseAt ?? Infinity);
     this.text = new ReplyStream(shared.task);
-    const { bannedStrings } = shared.task.sampling;
-    this.banned = bannedStrings?.length ? new BannedStrings(bannedStrings) : undefined;
+    const { banned_strings } = shared.task.sampling;
+    this.banned = banned_strings.length > 0 ? new BannedStrings(banned_strings) : undefined;
     this.match = shared.masks?.matcher.start;
   }
 

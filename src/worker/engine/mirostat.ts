@@ -1,4 +1,4 @@
-import type { Sampling } from "../../protocol/worker.js";
+import type { Sampling } from "../../protocol/parameters.js";
 import { type Choices, keep, largestFirst, placesWhere, probabilitiesOf, sum } from "./sampler-steps.js";
 
 /** Version 1 fits Zipf's law to this many tokens. */
@@ -8,14 +8,14 @@ const FITTED_TOKENS = 100;
 export class Mirostat {
   private maxSurprise: number;
 
-  constructor(private readonly settings: NonNullable<Sampling["mirostat"]>) {
-    this.maxSurprise = 2 * settings.tau;
+  constructor(private readonly settings: Sampling) {
+    this.maxSurprise = 2 * settings.mirostat_tau;
   }
 
   narrow(choices: Choices, vocabularySize: number): Choices {
     const probabilities = probabilitiesOf(choices);
     const places =
-      this.settings.version === 2
+      this.settings.mirostat === 2
         ? placesWhere(probabilities, (p) => -Math.log2(p) <= this.maxSurprise)
         : this.byZipf(choices, vocabularySize);
     return keep(choices, places.length > 0 ? places : [choices.logits.indexOf(0)]);
@@ -23,7 +23,7 @@ export class Mirostat {
 
   /** `probability` is the drawn token's, among those that were kept. */
   observe(probability: number): void {
-    this.maxSurprise -= this.settings.eta * (-Math.log2(probability) - this.settings.tau);
+    this.maxSurprise -= this.settings.mirostat_eta * (-Math.log2(probability) - this.settings.mirostat_tau);
   }
 
   private byZipf({ logits }: Choices, vocabularySize: number): number[] {

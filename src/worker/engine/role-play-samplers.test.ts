@@ -44,12 +44,12 @@ const someLogits = fc
   .map((all) => all.map((each) => each / 101));
 
 test.each([
-  ["typ_p", { typicalP: 0.6 }, native("typical", "float, size_t")(0.6, 0)],
-  ["xtc", { xtc: { probability: 1, threshold: 0.1 } }, native("xtc", "float, float, size_t, uint32_t")(1, 0.1, 0, 1)],
-  ["min_p", { minP: 0.07 }, native("min_p", "float, size_t")(0.07, 0)],
+  ["typ_p", { typical_p: 0.6 }, native("typical", "float, size_t")(0.6, 0)],
+  ["xtc", { xtc_probability: 1, xtc_threshold: 0.1 }, native("xtc", "float, float, size_t, uint32_t")(1, 0.1, 0, 1)],
+  ["min_p", { min_p: 0.07 }, native("min_p", "float, size_t")(0.07, 0)],
   [
     "temperature",
-    { temperature: 1, dynamicTemperature: { range: 0.6, exponent: 1.5 } },
+    { temperature: 1, dynatemp_range: 0.6, dynatemp_exponent: 1.5 },
     native("temp_ext", "float, float, float")(1, 0.6, 1.5),
   ],
 ])("%s leaves the same probabilities", (step, settings, sampler) => {
@@ -67,7 +67,7 @@ test.each([
   [1, native("mirostat", "int32_t, uint32_t, float, float, int32_t")(300, 1, 3, 0.3, 100)],
   [2, native("mirostat_v2", "uint32_t, float, float")(1, 3, 0.3)],
 ])("Mirostat %i keeps the same tokens, step after step", (version, sampler) => {
-  const ours = new Mirostat({ version, tau: 3, eta: 0.3 });
+  const ours = new Mirostat({ mirostat: version, mirostat_tau: 3, mirostat_eta: 0.3 });
   const sizes = Array.from({ length: 40 }, (_, step) => {
     const logits = Array.from(
       { length: 300 },
@@ -92,7 +92,7 @@ test("DRY gives the same penalties", () => {
       (history, window) => {
         const sampler = init(llama.modelVocab(model.pointer), 0.8, 1.75, 2, window, [":"], 1);
         for (const token of history) accept(sampler, token);
-        const dry = { multiplier: 0.8, base: 1.75, allowedLength: 2, window, breakers: [":"] };
+        const dry = { ...NEUTRAL, dry_multiplier: 0.8, dry_penalty_last_n: window, dry_sequence_breakers: [":"] };
         const ours = dryPenalties(history, dry, (token) => vocabulary.text([token]));
         const theirs = applied(sampler, Array(vocabulary.size).fill(0)).logits;
         expect(
@@ -119,13 +119,13 @@ const drawn = (settings, logits, restriction) =>
   );
 
 test("the order of the steps, and the repetition penalty's window, are kept to", () => {
-  const hot = { temperature: 10, minP: 0.5 };
-  expect([drawn(hot, [2, 0]), drawn({ ...hot, order: ["min_p", "temperature"] }, [2, 0])]).toEqual([
+  const hot = { temperature: 10, min_p: 0.5 };
+  expect([drawn(hot, [2, 0]), drawn({ ...hot, samplers: ["min_p", "temperature"] }, [2, 0])]).toEqual([
     new Set([0, 1]),
     new Set([0]),
   ]);
-  const greedy = { temperature: 0, repetitionPenalty: 3 };
-  expect([drawn(greedy, [4, 5, 2]), drawn({ ...greedy, repetitionWindow: 1 }, [4, 5, 2])]).toEqual([
+  const greedy = { temperature: 0, repetition_penalty: 3 };
+  expect([drawn(greedy, [4, 5, 2]), drawn({ ...greedy, repeat_last_n: 1 }, [4, 5, 2])]).toEqual([
     new Set([2]),
     new Set([0]),
   ]);
@@ -133,7 +133,7 @@ test("the order of the steps, and the repetition penalty's window, are kept to",
 
 test("a restriction comes before top-k, and one that leaves nothing is an error", () => {
   const logits = [...Array(30).keys()];
-  expect(drawn({ topK: 2 }, logits, { refuses: (id) => id > 3 })).toEqual(new Set([2, 3]));
-  expect(drawn({ topK: 1 }, logits, { allowed: Uint8Array.from(logits, (id) => id < 5) })).toEqual(new Set([4]));
+  expect(drawn({ top_k: 2 }, logits, { refuses: (id) => id > 3 })).toEqual(new Set([2, 3]));
+  expect(drawn({ top_k: 1 }, logits, { allowed: Uint8Array.from(logits, (id) => id < 5) })).toEqual(new Set([4]));
   expect(() => drawn({}, logits, { refuses: () => true })).toThrow(/leave no token/);
 });

@@ -1,4 +1,4 @@
-import type { SamplerStep, Sampling } from "../../protocol/worker.js";
+import type { SamplerStep, Sampling } from "../../protocol/parameters.js";
 
 type Numbers = ArrayLike<number>;
 
@@ -52,14 +52,14 @@ function holding(places: number[], probabilities: Float64Array, mass: number): n
   return places.slice(0, count);
 }
 
-function temperatureFor(choices: Choices, { temperature, dynamicTemperature }: Sampling): number {
-  if (!dynamicTemperature || choices.ids.length < 2) return temperature;
-  const { range, exponent } = dynamicTemperature;
+function temperatureFor(choices: Choices, settings: Sampling): number {
+  const { temperature, dynatemp_range: range, dynatemp_exponent: exponent } = settings;
+  if (range === 0 || choices.ids.length < 2) return temperature;
   const [least, most] = [Math.max(0, temperature - range), temperature + range];
   return least + (most - least) * (entropyOf(probabilitiesOf(choices)) / Math.log(choices.ids.length)) ** exponent;
 }
 
-/** `chance` draws a number in [0, 1). */
+/** In their default order. `chance` draws a number in [0, 1). */
 export const STEPS: Record<SamplerStep, (choices: Choices, settings: Sampling, chance: () => number) => Choices> = {
   temperature(choices, settings) {
     const temperature = temperatureFor(choices, settings);
@@ -68,42 +68,42 @@ export const STEPS: Record<SamplerStep, (choices: Choices, settings: Sampling, c
     return { ids: choices.ids, logits: choices.logits.map((logit) => logit / temperature) };
   },
 
-  top_k: (choices, { topK }) =>
-    topK > 0 && topK < choices.ids.length ? keep(choices, largestFirst(choices.logits).slice(0, topK)) : choices,
+  top_k: (choices, { top_k }) =>
+    top_k > 0 && top_k < choices.ids.length ? keep(choices, largestFirst(choices.logits).slice(0, top_k)) : choices,
 
-  top_p(choices, { topP }) {
-    if (topP === 1) return choices;
+  top_p(choices, { top_p }) {
+    if (top_p === 1) return choices;
     const probabilities = probabilitiesOf(choices);
-    // Tokens this unlikely hold less than 1 - topP between them, so they need not be sorted to be ruled out.
-    const likely = placesWhere(probabilities, (p) => p >= (1 - topP) / probabilities.length);
-    return keep(choices, holding(largestFirst(probabilities, likely), probabilities, topP));
+    // Tokens this unlikely hold less than 1 - top_p between them, so they need not be sorted to be ruled out.
+    const likely = placesWhere(probabilities, (p) => p >= (1 - top_p) / probabilities.length);
+    return keep(choices, holding(largestFirst(probabilities, likely), probabilities, top_p));
   },
 
-  min_p: (choices, { minP }) =>
-    minP === 0
+  min_p: (choices, { min_p }) =>
+    min_p === 0
       ? choices
       : keep(
           choices,
-          placesWhere(choices.logits, (logit) => logit >= Math.log(minP)),
+          placesWhere(choices.logits, (logit) => logit >= Math.log(min_p)),
         ),
 
   /** Keeps those whose surprise is nearest to the expected one. */
-  typ_p(choices, { typicalP }) {
-    if (!typicalP) return choices;
+  typ_p(choices, { typical_p }) {
+    if (typical_p === 0 || typical_p === 1) return choices;
     const probabilities = probabilitiesOf(choices);
     const entropy = entropyOf(probabilities);
     const nearness = probabilities.map((p) => -Math.abs(entropy + Math.log(p || Number.MIN_VALUE)));
-    return keep(choices, holding(largestFirst(nearness), probabilities, typicalP));
+    return keep(choices, holding(largestFirst(nearness), probabilities, typical_p));
   },
 
   /** Now and then, drops all the likely tokens but the least likely of them. */
-  xtc(choices, { xtc }, chance) {
-    if (!xtc || chance() >= xtc.probability) return choices;
+  xtc(choices, { xtc_probability, xtc_threshold }, chance) {
+    if (xtc_probability === 0 || chance() >= xtc_probability) return choices;
     const probabilities = probabilitiesOf(choices);
     const last = largestFirst(
       probabilities,
-      placesWhere(probabilities, (p) => p >= xtc.threshold),
+      placesWhere(probabilities, (p) => p >= xtc_threshold),
     ).slice(-1);
-    return keep(choices, [...last, ...placesWhere(probabilities, (p) => p < xtc.threshold)]);
+    return keep(choices, [...last, ...placesWhere(probabilities, (p) => p < xtc_threshold)]);
   },
 };

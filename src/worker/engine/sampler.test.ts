@@ -24,8 +24,8 @@ test.each(EXPECTED.sampling.cases)("draws as transformers does with $settings", 
 });
 
 test.each([
-  [{ presencePenalty: 2 }, [0, 1, 0, 0, 0]],
-  [{ frequencyPenalty: 0.4 }, [0, 0, 0, 1, 0]],
+  [{ presence_penalty: 2 }, [0, 1, 0, 0, 0]],
+  [{ frequency_penalty: 0.4 }, [0, 0, 0, 1, 0]],
 ])("%o counts only the reply's own tokens", (settings, expected) => {
   const greedy = sampler({ ...settings, temperature: 0 });
   expect(expected.map(() => greedy.sample(Float32Array.of(5, 4, 0)))).toEqual(expected);
@@ -35,7 +35,7 @@ test("a banned token is never drawn, and a tiny temperature is greedy", () => {
   expect(sampler({ temperature: 1e-30 }, "s", [0]).sample(Float32Array.of(9, 1, 2))).toBe(2);
 });
 
-test.each([{}, { topK: 1 }, { temperature: 0 }])("NaN logits are an error with %o, not junk", (settings) => {
+test.each([{}, { top_k: 1 }, { temperature: 0 }])("NaN logits are an error with %o, not junk", (settings) => {
   expect(() => sampler(settings).sample(Float32Array.of(NaN, NaN))).toThrow(/computed NaN/);
 });
 
@@ -48,6 +48,6 @@ test("largest agrees with a full sort", () => {
   );
 });
 
-test.each([1e-237, Number.MIN_VALUE])("a repetition penalty of %d does not overflow", (repetitionPenalty) => {
-  expect(sampler({ repetitionPenalty }).sample(Float32Array.of(9, 1, 9, 9, -1))).toBe(1);
+test.each([1e-237, Number.MIN_VALUE])("a repetition penalty of %d does not overflow", (repetition_penalty) => {
+  expect(sampler({ repetition_penalty }).sample(Float32Array.of(9, 1, 9, 9, -1))).toBe(1);
 });

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { PaddockError } from "../../errors/errors.js";
-import { SAMPLER_STEPS, type SamplerStep, type Sampling } from "../../protocol/worker.js";
+import type { SamplerStep, Sampling } from "../../protocol/parameters.js";
 import { dryPenalties } from "./dry.js";
 import { largest, maximum, notANumber } from "./logits.js";
 import { Mirostat } from "./mirostat.js";
@@ -30,6 +30,7 @@ export class Sampler {
   private readonly counts = new Map<number, number>();
   private readonly drawn: number[] = [];
   private readonly mirostat?: Mirostat;
+  private readonly order: SamplerStep[];
   private seen?: Set<number>;
 
   constructor(
@@ -38,7 +39,9 @@ export class Sampler {
     private readonly stream: string,
     private readonly tokens: SamplerTokens,
   ) {
-    this.mirostat = settings.mirostat && new Mirostat(settings.mirostat);
+    this.mirostat = settings.mirostat > 0 ? new Mirostat(settings) : undefined;
+    const named = settings.samplers.length > 0 ? settings.samplers : Object.keys(STEPS);
+    this.order = this.mirostat ? ["temperature"] : named.filter((name): name is SamplerStep => name in STEPS);
   }
 
   /** Leaves `given` as it was. */
@@ -74,7 +77,8 @@ export class Sampler {
 
   /** Changes the few logits in place, which is cheaper than a copy, and returns what they were. */
   private penalize(logits: Float32Array): Map<number, number> {
-    const { repetitionPenalty, repetitionWindow, presencePenalty, frequencyPenalty, dry } = this.settings;
+    const { settings } = this;
+    const { repetition_penalty, repeat_last_n, presence_penalty, frequency_penalty } = settings;
     const { prompt, bias, textOf } = this.tokens;
     const originals = new Map<number, number>();
     const change = (id: number, adjust: (logit: number) => number): void => {
@@ -84,18 +88,20 @@ export class Sampler {
     };
     const history = (): number[] => prompt.concat(this.drawn);
     for (const [id, amount] of bias) change(id, (logit) => logit + amount);
-    if (repetitionPenalty !== 1 && repetitionWindow !== 0) {
-      const repeated = repetitionWindow
-        ? new Set(history().slice(-repetitionWindow))
-        : (this.seen ??= new Set(history()));
+    if (repetition_penalty !== 1 && repeat_last_n !== 0) {
+      const repeated =
+        repeat_last_n > 0 ? new Set(history().slice(-repeat_last_n)) : (this.seen ??= new Set(history()));
       for (const id of repeated) {
-        change(id, (logit) => (logit > 0 ? logit / repetitionPenalty : logit * repetitionPenalty));
+        change(id, (logit) => (logit > 0 ? logit / repetition_penalty : logit * repetition_penalty));
       }
     }
-    if (presencePenalty !== 0 || frequencyPenalty !== 0) {
-      for (const [id, count] of this.counts) change(id, (logit) => logit - presencePenalty - count * frequencyPenalty);
+    if (presence_penalty !== 0 || frequency_penalty !== 0) {
+      for (const [id, count] of this.counts)
+        change(id, (logit) => logit - presence_penalty - count * frequency_penalty);
     }
-    if (dry) for (const [id, penalty] of dryPenalties(history(), dry, textOf)) change(id, (logit) => logit - penalty);
+    if (settings.dry_multiplier > 0 && settings.dry_base >= 1) {
+      for (const [id, penalty] of dryPenalties(history(), settings, textOf)) change(id, (logit) => logit - penalty);
+    }
     return originals;
   }
 
@@ -113,20 +119,26 @@ export class Sampler {
 
   /** The first cut is much quicker on the logits themselves, where it goes by rank or by min-p. */
   private shortlist(logits: Float32Array, order: readonly SamplerStep[]): number[] {
-    const { temperature, topK, topP, minP, typicalP, xtc, dynamicTemperature } = this.settings;
-    const cuts = { temperature: dynamicTemperature, top_k: topK, top_p: topP < 1, min_p: minP, typ_p: typicalP, xtc };
+    const { temperature, top_k, top_p, min_p, typical_p, xtc_probability, dynatemp_range } = this.settings;
+    const cuts = {
+      temperature: dynatemp_range,
+      top_k,
+      top_p: top_p < 1,
+      min_p,
+      typ_p: typical_p > 0 && typical_p < 1,
+      xtc: xtc_probability,
+    };
     const at = order.findIndex((step) => cuts[step]);
     const isHeated = order.slice(0, at < 0 ? undefined : at).includes("temperature");
     if (isHeated && temperature === 0) return largest(logits, 1);
-    if (order[at] === "top_k" && topK < logits.length) return largest(logits, topK);
+    if (order[at] === "top_k" && top_k < logits.length) return largest(logits, top_k);
     const floor =
-      order[at] === "min_p" ? maximum(logits) + (isHeated ? temperature : 1) * Math.log(minP) : -Number.MAX_VALUE;
+      order[at] === "min_p" ? maximum(logits) + (isHeated ? temperature : 1) * Math.log(min_p) : -Number.MAX_VALUE;
     return placesWhere(logits, (logit) => logit >= floor);
   }
 
   private choices(logits: Float32Array): Choices {
-    const { settings, mirostat } = this;
-    const order = mirostat ? (["temperature"] as const) : (settings.order ?? SAMPLER_STEPS);
+    const { settings, mirostat, order } = this;
     const ids = this.shortlist(logits, order);
     if (ids.length === 0) return { ids, logits: [] };
     const top = ids.reduce((most, id) => Math.max(most, logits[id] as number), -Infinity);

@@ -37,11 +37,11 @@ function outcomeOf({ engine }: WorkerParts, { task }: PreparedTask, signal: Abor
 export async function predict(parts: WorkerParts, body: unknown, signal: AbortSignal): Promise<object> {
   const { instances } = validate(predictSchema, body, "request");
   parts.engine.requireRoom();
-  const tasks = instances.map(({ text, max_tokens, top_k: topK, top_p: topP, temperature, seed, stop }) =>
+  const tasks = instances.map(({ text, max_tokens, top_k, top_p, temperature, seed, stop }) =>
     parts.operations.includes("generate")
       ? prepareGeneration(parts.prompter, {
           input: { kind: "text", text },
-          sampling: { ...NEUTRAL, temperature, topK, topP, seed },
+          sampling: { ...NEUTRAL, temperature, top_k, top_p, seed },
           ...{ maxOutputTokens: max_tokens, stop, candidates: 1, priority: "request" },
         })
       : prepareEmbedding(parts.prompter, { texts: [text], refusesLong: true, priority: "request" }),

@@ -15,6 +15,7 @@ import { Engine } from "../engine/engine.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
 import { headOf } from "../engine/head.js";
 import { scoring } from "../engine/scoring.js";
+import { NEUTRAL } from "../engine/neutral-sampling.js";
 import { prepareGeneration, prepareScoring } from "./tasks.js";
 
 const chat = (formatter, conversation) => ({
@@ -27,7 +28,7 @@ const user = (content) => ({ role: "user", content });
 describe("generation", () => {
   let llama;
   beforeAll(async () => void (llama = load(await convertFolder(fixture("tiny-llama")))));
-  const prepare = (input, more) => prepareGeneration(llama.prompter, { input, sampling: {}, ...more });
+  const prepare = (input, more) => prepareGeneration(llama.prompter, { input, sampling: NEUTRAL, ...more });
 
   test("the model's own template gives transformers' tokens, with one leading token", () => {
     const [system, ...messages] = EXPECTED.chat;

@@ -3,14 +3,8 @@ import { promptText } from "../../prompt/conversation.js";
 import { Matcher } from "../../prompt/grammar/matcher.js";
 import { grammarOf } from "../../prompt/grammar/shape.js";
 import type { Budget } from "../../prompt/truncation.js";
-import type {
-  Accepted,
-  EmbedRequest,
-  GenerateRequest,
-  PromptInput,
-  Sampling,
-  ScoreRequest,
-} from "../../protocol/worker.js";
+import { biasesOf, type Sampling } from "../../protocol/parameters.js";
+import type { Accepted, EmbedRequest, GenerateRequest, PromptInput, ScoreRequest } from "../../protocol/worker.js";
 import type { Task } from "./engine-messages.js";
 import { lineageOf } from "./next-turn.js";
 import type { EncodedPrompt, Prompter } from "./prompter.js";
@@ -40,12 +34,12 @@ export function contextBudget(prompter: Prompter, window: Budget, replyTokens = 
   return { ...window, tokens: tokens - Math.min(replyTokens, tokens >> 1) };
 }
 
-function biasByToken(prompter: Prompter, { bias = [] }: Sampling): Map<number, number> {
+function biasByToken(prompter: Prompter, sampling: Sampling): Map<number, number> {
   const byToken = new Map<number, number>();
-  for (const [key, amount] of bias) {
+  for (const [key, amount] of biasesOf(sampling)) {
     const tokens = typeof key === "number" ? [key] : prompter.vocabulary.encode([{ text: key, inserted: false }]);
     prompter.requireKnown(tokens, "logit_bias or banned_tokens");
-    for (const token of tokens) byToken.set(token, (byToken.get(token) ?? 0) + (amount ?? -Infinity));
+    for (const token of tokens) byToken.set(token, (byToken.get(token) ?? 0) + amount);
   }
   return byToken;
 }

@@ -5,7 +5,7 @@ import { LIMITS } from "../../../input/limits.js";
 import type { Message } from "../../../prompt/conversation.js";
 import { formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { boundedArray, validate } from "../../../input/validation.js";
-import { givenParamsSchema } from "../../models/generation-params.js";
+import { givenParamsSchema } from "../../../protocol/parameters.js";
 import { type Ask, planReply } from "../../chat/plan.js";
 import { type Reply, wholeReply } from "../../chat/reply.js";
 import { scoreReplies } from "../../chat/select.js";

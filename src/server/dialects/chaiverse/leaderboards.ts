@@ -4,7 +4,7 @@ import { timeSchema, timestamp } from "../../../input/time.js";
 import { validate } from "../../../input/validation.js";
 import { type Engagement, NO_ENGAGEMENT } from "../../arena/feedback/engagement.js";
 import { MEAN_RATING, type Rating } from "../../arena/ratings/ratings.js";
-import { defaultParams } from "../../models/generation-params.js";
+import { defaultParams } from "../../models/default-params.js";
 import { shortName } from "../../models/models.js";
 import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
 import { type Listed, listSubmissions } from "../../arena/entrants.js";

@@ -4,7 +4,7 @@ import type { LogLevel, Progress } from "../../../protocol/job.js";
 import { timestamp } from "../../../input/time.js";
 import { defined } from "../../../input/validation.js";
 import { retirementInfo, type RetirementInfo } from "../../arena/leaderboard.js";
-import { defaultParams, type GenerationParams } from "../../models/generation-params.js";
+import { defaultParams, type RecipeParams } from "../../models/default-params.js";
 import { type ModelKind, shortName } from "../../models/models.js";
 import type { StageName, SubmissionStatus } from "../../db/schema.js";
 import { type AnySettings, isBlend, kindOf, type LogLine } from "../../sources/submissions/record.js";
@@ -25,7 +25,7 @@ export interface ModelInfo extends ScoreFields {
   model_repo: string | null;
   /** A blend's members, and the settings that it serves them with. */
   submissions: string[] | null;
-  members: { submission_id: string; generation_params: GenerationParams; formatter: Formatter }[] | null;
+  members: { submission_id: string; generation_params: RecipeParams; formatter: Formatter }[] | null;
   model_commit: string | null;
   /** What a LoRA adapter was merged into. */
   base_repo: string | null;
@@ -36,7 +36,7 @@ export interface ModelInfo extends ScoreFields {
   /** Where "auto" chose the type: how far it is from the source, in nats a token. */
   quantization_kl: { divergence: number; limit: number } | null;
   context_tokens: number | null;
-  generation_params: GenerationParams | null;
+  generation_params: RecipeParams | null;
   lock_settings: boolean;
   formatter: Formatter | FormatterChoice | null;
   reward_repo: string | null;

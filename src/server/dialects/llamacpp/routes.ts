@@ -3,7 +3,7 @@ import { type Context, Hono } from "hono";
 import { LIMITS } from "../../../input/limits.js";
 import { shapeOf } from "../../../prompt/grammar/shape.js";
 import { integerIn, validate } from "../../../input/validation.js";
-import { TEMPERATURE_LAST } from "../../models/generation-params.js";
+import { TEMPERATURE_LAST } from "../../../protocol/parameters.js";
 import type { Ask } from "../../chat/plan.js";
 import type { Reply } from "../../chat/reply.js";
 import { blocksOf, type Ending, endingOf } from "../blocks.js";

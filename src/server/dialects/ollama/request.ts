@@ -3,7 +3,7 @@ import { LIMITS } from "../../../input/limits.js";
 import type { Message } from "../../../prompt/conversation.js";
 import { type Format, shapeOf } from "../../../prompt/grammar/shape.js";
 import { boundedArray, defined, integerIn } from "../../../input/validation.js";
-import { TEMPERATURE_LAST } from "../../models/generation-params.js";
+import { TEMPERATURE_LAST } from "../../../protocol/parameters.js";
 import type { Ask } from "../../chat/plan.js";
 import {
   ANY_OBJECT,

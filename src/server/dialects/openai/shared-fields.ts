@@ -3,7 +3,7 @@ import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import type { Format } from "../../../prompt/grammar/shape.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
-import { givenParamsSchema } from "../../models/generation-params.js";
+import { givenParamsSchema } from "../../../protocol/parameters.js";
 import type { Ask } from "../../chat/plan.js";
 import { ANY_OBJECT, jsonObject, schemaField } from "../chat-ask.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";

@@ -6,7 +6,7 @@ import { LIMITS } from "../../../input/limits.js";
 import { PRESETS, type Templates } from "../../../prompt/formatter.js";
 import { validate } from "../../../input/validation.js";
 import type { WantedArtifact } from "../../tasks/artifacts.js";
-import { defaultParams, type GenerationParams } from "../../models/generation-params.js";
+import { defaultParams, type RecipeParams } from "../../models/default-params.js";
 import { chatSchema, toAsk } from "../chaiverse/chat.js";
 import { allow, callerOf } from "../../accounts/identify.js";
 import { truncationOf, type TruncationInfo } from "../reply-details.js";
@@ -16,7 +16,7 @@ import type { Services } from "../services.js";
 export const previewSchema = z.strictObject({ submission: z.record(z.string(), z.unknown()), chat: chatSchema });
 
 export interface Defaults {
-  generation_params: GenerationParams;
+  generation_params: RecipeParams;
   formatters: Record<string, Templates>;
 }
 

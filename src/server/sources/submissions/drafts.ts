@@ -65,7 +65,7 @@ export class Drafts {
       vocabularyPath: blobs.vocabularyPath(sourceKey(source)),
       contextTokens: recipe.generator.contextTokens,
     };
-    return { ...(await this.runJob("preview", spec, { signal })), maxTokens: params.max_input_tokens };
+    return { ...(await this.runJob("preview", spec, { signal })), maxTokens: params.max_input_tokens as number };
   }
 
   private readonly runJob: RunJob = (kind, spec, options) => {

@@ -3,7 +3,7 @@ import { quantizationChoiceSchema, quantizationSchema } from "../../../checkpoin
 import { PaddockError } from "../../../errors/errors.js";
 import { formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { defined, numberIn, validate } from "../../../input/validation.js";
-import { givenParamsSchema } from "../../models/generation-params.js";
+import { givenParamsSchema } from "../../../protocol/parameters.js";
 import { shortName } from "../../models/models.js";
 import { serverUrl } from "../../models/outside.js";
 import { sourceName } from "../../models/source-name.js";

@@ -1,4 +1,5 @@
 import { PaddockError } from "../../../errors/errors.js";
+import { biasesOf } from "../../../protocol/parameters.js";
 import type { GenerateRequest } from "../../../protocol/worker.js";
 import type { Handlers } from "../../operations-server.js";
 import { generate, type Writer } from "../generation.js";
@@ -9,7 +10,7 @@ function predictOptions(
   { sampling, ...request }: GenerateRequest,
   { accepted, messages, grammar }: OutsidePrompt,
 ): object {
-  const bias = (sampling.bias ?? []).filter(([token]) => typeof token === "number");
+  const bias = biasesOf(sampling).filter(([token]) => typeof token === "number");
   return {
     ...(messages ? { Messages: messages, UseTokenizerTemplate: true } : { Prompt: accepted.prompt }),
     Grammar: grammar,
@@ -17,21 +18,23 @@ function predictOptions(
     StopPrompts: request.stop,
     IgnoreEOS: request.ignoreEos,
     Temperature: sampling.temperature,
-    TopK: sampling.topK,
-    TopP: sampling.topP,
-    MinP: sampling.minP,
-    TypicalP: sampling.typicalP ?? 1,
+    TopK: sampling.top_k,
+    TopP: sampling.top_p,
+    MinP: sampling.min_p,
+    TypicalP: sampling.typical_p,
     TailFreeSamplingZ: 1,
-    Penalty: sampling.repetitionPenalty,
-    Repeat: sampling.repetitionWindow,
-    PresencePenalty: sampling.presencePenalty,
-    FrequencyPenalty: sampling.frequencyPenalty,
-    Mirostat: sampling.mirostat?.version,
-    MirostatTAU: sampling.mirostat?.tau,
-    MirostatETA: sampling.mirostat?.eta,
+    Penalty: sampling.repetition_penalty,
+    Repeat: sampling.repeat_last_n === -1 ? undefined : sampling.repeat_last_n,
+    PresencePenalty: sampling.presence_penalty,
+    FrequencyPenalty: sampling.frequency_penalty,
+    ...(sampling.mirostat > 0 && {
+      Mirostat: sampling.mirostat,
+      MirostatTAU: sampling.mirostat_tau,
+      MirostatETA: sampling.mirostat_eta,
+    }),
     LogitBias:
       bias.length > 0
-        ? JSON.stringify(Object.fromEntries(bias.map(([token, amount]) => [token, amount ?? -100])))
+        ? JSON.stringify(Object.fromEntries(bias.map(([token, amount]) => [token, Math.max(amount, -100)])))
         : undefined,
   };
 }

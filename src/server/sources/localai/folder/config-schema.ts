@@ -5,7 +5,7 @@ import { LIMITS } from "../../../../input/limits.js";
 import { goRegex } from "../../../../reply/go-text.js";
 import { isRecord } from "../../../../input/text.js";
 import { boundedArray, integerIn, numberIn } from "../../../../input/validation.js";
-import { givenParamsSchema } from "../../../models/generation-params.js";
+import { givenParamsSchema } from "../../../../protocol/parameters.js";
 import { serverUrl } from "../../../models/outside.js";
 
 const MAX_LIST_ITEMS = 256;

@@ -7,7 +7,7 @@ import type { GrpcBackend, OutsideBackend } from "../../../../protocol/backends.
 import type { CleanUp } from "../../../../reply/clean-up.js";
 import { isRecord } from "../../../../input/text.js";
 import { defined, validate } from "../../../../input/validation.js";
-import type { GenerationParams } from "../../../models/generation-params.js";
+import type { RecipeParams } from "../../../models/default-params.js";
 import type { LocalSettings } from "../../../models/recipe.js";
 import { type Engine, engineOf, kindMeant } from "./backends/choice.js";
 import { type GrpcTargets, isPassedOn } from "./backends/grpc.js";
@@ -68,7 +68,7 @@ export interface ModelConfig {
   /** -1 is all that the model has. */
   contextTokens?: number;
   isPinned: boolean;
-  params: Partial<GenerationParams>;
+  params: Partial<RecipeParams>;
   /** For a model that turns out to have no template of its own, too. */
   goFormatter: GoFormatter;
   template: "go" | "own" | "either";
@@ -82,7 +82,7 @@ export const nameIn = (value: unknown, file: string): string =>
     ? String(value.name).trim()
     : basename(file, extname(file));
 
-function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<GenerationParams> {
+function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<RecipeParams> {
   const { temperature, top_p, top_k, min_p, typical_p, repeat_last_n, presence_penalty, frequency_penalty } =
     parameters;
   return defined({

@@ -14,7 +14,8 @@ import { unlessAborted } from "../../../../input/time.js";
 import type { WorkerSpec } from "../../../runtime/runtime.js";
 import type { BuildingServices } from "../../../models/auxiliary-builds.js";
 import { fetchFile } from "../gallery/files.js";
-import { defaultParams, type GenerationParams, TEMPERATURE_LAST } from "../../../models/generation-params.js";
+import { TEMPERATURE_LAST } from "../../../../protocol/parameters.js";
+import { defaultParams, type RecipeParams } from "../../../models/default-params.js";
 import type { Model } from "../../../models/models.js";
 import { unknownWeights } from "../../../models/outside.js";
 import { type Recipe, type RecipeModel, servedContextTokens, workerNeeds } from "../../../models/recipe.js";
@@ -44,7 +45,7 @@ function folderRecipe(config: ModelConfig, generator: RecipeModel, kind: ModelKi
   return {
     generator,
     params: { ...defaultParams(false, generator.contextTokens), ...LOCALAI_PARAMS, ...config.params },
-    given: Object.keys(config.params) as (keyof GenerationParams)[],
+    given: Object.keys(config.params) as (keyof RecipeParams)[],
     local: { ...config.local, kind, formatter: usesGo ? config.goFormatter : undefined },
   };
 }

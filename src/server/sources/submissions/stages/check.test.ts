@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { PaddockError } from "../../../../errors/errors.js";
-import { defaultParams } from "../../../models/generation-params.js";
+import { defaultParams } from "../../../models/default-params.js";
 import { check, checkTimeoutMs } from "./check.js";
 import { mean, percentile } from "../../../../statistics/percentiles.js";
 

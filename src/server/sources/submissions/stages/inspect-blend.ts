@@ -2,7 +2,7 @@ import { PaddockError } from "../../../../errors/errors.js";
 import { PYGMALION, resolveFormatter } from "../../../../prompt/formatter.js";
 import { defined } from "../../../../input/validation.js";
 import { isBuilt, summaryOf, type WantedArtifact } from "../../../tasks/artifacts.js";
-import { defaultParams, type GenerationParams } from "../../../models/generation-params.js";
+import { defaultParams, type RecipeParams } from "../../../models/default-params.js";
 import type { Definition } from "../../../models/models.js";
 import { artifactsOf, type Recipe } from "../../../models/recipe.js";
 import type { Database } from "../../../db/schema.js";
@@ -19,7 +19,7 @@ async function overridden(db: Database, recipe: Recipe, { generation_params, for
   return {
     ...recipe,
     params,
-    given: [...new Set([...recipe.given, ...(Object.keys(given) as (keyof GenerationParams)[])])],
+    given: [...new Set([...recipe.given, ...(Object.keys(given) as (keyof RecipeParams)[])])],
     generator: {
       ...generator,
       ...(generator.remote

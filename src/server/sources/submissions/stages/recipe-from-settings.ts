@@ -5,7 +5,7 @@ import type { Source } from "../../../../hub/source.js";
 import { type Formatter, type FormatterChoice, PYGMALION, resolveFormatter } from "../../../../prompt/formatter.js";
 import { defined } from "../../../../input/validation.js";
 import { artifactKey, type WantedArtifact } from "../../../tasks/artifacts.js";
-import { defaultParams, type GenerationParams } from "../../../models/generation-params.js";
+import { defaultParams, type RecipeParams } from "../../../models/default-params.js";
 import { unknownWeights } from "../../../models/outside.js";
 import { type Recipe, type RecipeModel, type Role, servedContextTokens } from "../../../models/recipe.js";
 import type { Settings } from "../settings.js";
@@ -37,7 +37,7 @@ interface Use {
   tokensFrom: string;
 }
 
-export function generatorUse(params: GenerationParams, formatter: Use["formatter"], fallback: Formatter): Use {
+export function generatorUse(params: RecipeParams, formatter: Use["formatter"], fallback: Formatter): Use {
   return {
     kind: "language",
     formatter,
@@ -115,7 +115,7 @@ export function recipeFromSettings(
   const params = { ...defaultParams(reward !== undefined, generator?.summary.contextTokens), ...given };
   return {
     params,
-    given: Object.keys(given) as (keyof GenerationParams)[],
+    given: Object.keys(given) as (keyof RecipeParams)[],
     isLocked: settings.lock_settings || undefined,
     generator: generator
       ? recipeModel(
