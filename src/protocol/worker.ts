@@ -83,7 +83,7 @@ export interface GenerateRequest {
   logprobs?: number;
   /** Report them for the prompt too. */
   promptLogprobs?: boolean;
-  /** A candidate that reaches this length short of its limit ends there, and reports its tokens for `resume`. */
+  /** A candidate whose answer reaches this length short of its limit ends there, and reports its tokens for `resume`. */
   pauseAt?: number;
   /** In place of new candidates: those of an earlier request with the same seed. Their text is sent again. */
   resume?: { candidate: number; tokens: number[] }[];

@@ -1,4 +1,5 @@
 import { BARE_CALL_START, CALL_START, THOUGHT_END, THOUGHT_START } from "./markers.js";
+import type { Reasoning } from "./thought.js";
 
 export type Part =
   | { type: "content" | "reasoning"; text: string }
@@ -7,8 +8,8 @@ export type Part =
   | { type: "arguments"; text: string };
 
 export interface PartsOptions {
-  /** "open" when the prompt has begun a thought, and absent to leave thoughts in the content. */
-  reasoning?: "open" | "possible";
+  /** Absent to leave thoughts in the content. */
+  reasoning?: Reasoning;
   calls?: { isTagged: boolean; names: readonly string[]; answerName?: string };
 }
 

@@ -1,7 +1,10 @@
+import { type Reasoning, Thought } from "./thought.js";
+
 export interface ReplyOptions {
-  /** None may be empty. */
+  /** None may be empty. They apply to the answer, and not to a thought before it. */
   stop: readonly string[];
   dropLeadingSpaces: boolean;
+  reasoning?: Reasoning;
 }
 
 export interface ReplyPiece<Note> {
@@ -14,31 +17,40 @@ export interface ReplyPiece<Note> {
 
 /** Turns token bytes into text that is safe to show: whole characters, and nothing that may become a stop word. */
 export class ReplyStream<Note> {
+  readonly thought: Thought;
   private readonly decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   private held = "";
   private heldNotes: { note: Note; offset: number }[] = [];
   private atStart = true;
 
-  constructor(private readonly options: ReplyOptions) {}
+  constructor(private readonly options: ReplyOptions) {
+    this.thought = new Thought(options.reasoning);
+  }
 
   push(bytes: Uint8Array, note?: Note): ReplyPiece<Note> {
     if (note !== undefined) this.heldNotes.push({ note, offset: this.held.length });
-    this.held += this.decoder.decode(bytes, { stream: true });
-    const stops = this.options.stop.map((word) => this.held.indexOf(word)).filter((index) => index >= 0);
-    if (stops.length === 0) return this.release(this.safeLength(), false);
+    return this.take(this.decoder.decode(bytes, { stream: true }), false);
+  }
+
+  /** Releases what was held back, which may yet hold a stop word. An unfinished character becomes U+FFFD. */
+  end(): ReplyPiece<Note> {
+    return this.take(this.decoder.decode(), true);
+  }
+
+  private take(text: string, isLast: boolean): ReplyPiece<Note> {
+    this.held += text;
+    this.thought.read(text, isLast);
+    if (this.thought.phase === "undecided") return this.release(0, false);
+    const answerAt = Math.max(0, this.held.length - this.thought.answerChars);
+    const stops = this.options.stop.map((word) => this.held.indexOf(word, answerAt)).filter((index) => index >= 0);
+    if (stops.length === 0) return this.release(isLast ? Infinity : this.safeLength(answerAt), false);
     const at = Math.min(...stops);
     return { stopWord: this.options.stop.find((word) => this.held.startsWith(word, at)), ...this.release(at, true) };
   }
 
-  /** Releases what was held back. An unfinished character becomes U+FFFD. */
-  end(): ReplyPiece<Note> {
-    this.held += this.decoder.decode();
-    return this.release(Infinity, false);
-  }
-
-  private safeLength(): number {
+  private safeLength(answerAt: number): number {
     const { held } = this;
-    for (let start = 0; start < held.length; start++) {
+    for (let start = answerAt; start < held.length; start++) {
       const tail = held.slice(start);
       if (this.options.stop.some((word) => word.startsWith(tail))) return start;
     }

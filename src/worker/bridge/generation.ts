@@ -2,7 +2,9 @@ import { EventEmitter, on, setMaxListeners } from "node:events";
 import { randomInt } from "node:crypto";
 import { PaddockError } from "../../errors/errors.js";
 import type { FinishReason, GenerateRequest, GenerationEvent, Operations, TokenReport } from "../../protocol/worker.js";
-import { ReplyStream } from "../../reply/reply-stream.js";
+import { replyOptionsOf } from "../../protocol/reply-options.js";
+import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
+import { type ReplyOptions, ReplyStream } from "../../reply/reply-stream.js";
 import { NO_STATS } from "../operations-server.js";
 import { type OutsidePrompt, outsidePrompt } from "./prompts.js";
 
@@ -10,6 +12,7 @@ import { type OutsidePrompt, outsidePrompt } from "./prompts.js";
 const MAX_REPLY_BYTES = 4 << 20;
 /** Seeds are 32-bit there, and some take 0 for "none". */
 const MAX_SEED = 2 ** 31 - 1;
+const SPECIAL_TOKEN = /^(<\S+>|\[\/?[A-Z_]+\])$/;
 
 /** A part of one reply. The counts are totals so far. */
 export interface Piece {
@@ -27,16 +30,46 @@ export type Writer = (
   signal: AbortSignal,
 ) => AsyncIterable<Piece>;
 
-/** Stop words are applied here too, since back ends differ in how many they take, and in whether they send them. */
+interface Attempt {
+  label: string;
+  options: ReplyOptions;
+  /** Whether the back end was sent the answer's stop words and limit. */
+  isLimited: boolean;
+  onPromptTokens: (count: number) => void;
+}
+
+/** The request for a back end that answers at once, or else for one whose thought must not be cut. */
+function requestFor(request: GenerateRequest, isLimited: boolean): GenerateRequest {
+  const { stop, maxOutputTokens, maxAnswerTokens } = request;
+  if (isLimited) {
+    return {
+      ...request,
+      maxOutputTokens: maxAnswerTokens ? Math.min(maxAnswerTokens, maxOutputTokens ?? Infinity) : maxOutputTokens,
+    };
+  }
+  // Only the back end can see a special token.
+  return {
+    ...request,
+    stop: stop.filter((word) => SPECIAL_TOKEN.test(word) && word !== THOUGHT_START && word !== THOUGHT_END),
+  };
+}
+
+/**
+ * Stop words are applied here too, since back ends differ in how many they take, and in whether they send them.
+ * Returns false, with no events, when what the back end was sent may have cut a thought.
+ */
 async function* candidateEvents(
-  { stop, input, shape, maxOutputTokens, logprobs }: GenerateRequest,
+  request: GenerateRequest,
   candidate: number,
   pieces: AsyncIterable<Piece>,
-  { label, onPromptTokens }: { label: string; onPromptTokens: (count: number) => void },
-): AsyncGenerator<GenerationEvent> {
-  const dropLeadingSpaces = input.kind === "chat" && !input.conversation.opening && !shape?.content;
-  const stream = new ReplyStream<TokenReport[]>({ stop, dropLeadingSpaces });
-  const seen = { bytes: 0, pieces: 0, scored: 0, logprob: 0 };
+  { label, options, isLimited, onPromptTokens }: Attempt,
+): AsyncGenerator<GenerationEvent, boolean> {
+  const { logprobs, maxAnswerTokens = Infinity, maxThoughtTokens = Infinity } = request;
+  const [sent, open] = [requestFor(request, isLimited), requestFor(request, false)];
+  const mayCutThought = sent.stop.length > open.stop.length || sent.maxOutputTokens !== open.maxOutputTokens;
+  const stream = new ReplyStream<TokenReport[]>(options);
+  const { thought } = stream;
+  let seen = { bytes: 0, tokens: 0, scored: 0, answerScored: 0, answerLogprob: 0 };
   let [reason, reported, stopWord]: [FinishReason?, number?, string?] = [];
   for await (const { bytes, tokens = [], ...piece } of pieces) {
     [reason, reported] = [piece.reason ?? reason, piece.tokenCount || reported];
@@ -44,28 +77,46 @@ async function* candidateEvents(
     if ((seen.bytes += bytes.length) > MAX_REPLY_BYTES) {
       throw new PaddockError("backend_failed", `${label} wrote more than ${MAX_REPLY_BYTES} bytes. Set a token limit.`);
     }
-    if (bytes.length > 0) seen.pieces++;
-    for (const { logprob } of tokens) [seen.scored, seen.logprob] = [seen.scored + 1, seen.logprob + (logprob ?? 0)];
+    if (bytes.length > 0) seen.tokens += Math.max(1, tokens.length);
+    seen.scored += tokens.length;
+    seen.answerScored += tokens.length;
+    for (const { logprob } of tokens) seen.answerLogprob += logprob ?? 0;
     const { text, notes, ...end } = stream.push(bytes, tokens);
+    if (mayCutThought && thought.hasBegun) return false;
     if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat() };
+    const total = reported ?? seen.tokens;
+    if (thought.count(total)) seen = { ...seen, answerScored: 0, answerLogprob: 0 };
     if ((stopWord = end.stopWord) !== undefined) break;
+    const isSpent =
+      thought.phase === "thought" ? total > maxThoughtTokens : !isLimited && total - thought.tokens >= maxAnswerTokens;
+    if (isSpent) {
+      reason = "length";
+      break;
+    }
   }
-  const { text, notes } = stopWord === undefined ? stream.end() : { text: "", notes: [] };
-  if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat() };
+  // A server that takes thoughts out may stop at a thought's first line break, before it has sent anything.
+  if (mayCutThought && thought.phase === "undecided") return false;
+  if (stopWord === undefined) {
+    const { text, notes, ...end } = stream.end();
+    if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat() };
+    stopWord = end.stopWord;
+  }
   if (logprobs !== undefined && seen.scored === 0 && seen.bytes > 0) {
     throw new PaddockError(
       "invalid_request",
       `${label} gives no log-probabilities. Leave out logprobs, and use best_of only with a reward model.`,
     );
   }
-  const tokenCount = reported ?? seen.pieces;
+  const tokenCount = reported ?? seen.tokens;
+  const { maxOutputTokens = Infinity } = sent;
+  // An empty answer must not be the likeliest.
+  const mean = seen.answerScored > 0 ? seen.answerLogprob / seen.answerScored : -Number.MAX_VALUE;
   yield {
-    ...{ type: "finished", candidate, tokenCount, stopWord },
-    reason:
-      stopWord === undefined ? (reason ?? (tokenCount >= (maxOutputTokens ?? Infinity) ? "length" : "stop")) : "stop",
-    // An empty reply must not be the likeliest.
-    meanLogprob: logprobs === undefined ? undefined : seen.scored > 0 ? seen.logprob / seen.scored : -Number.MAX_VALUE,
+    ...{ type: "finished", candidate, tokenCount, thoughtTokens: Math.min(thought.tokens, tokenCount), stopWord },
+    reason: stopWord === undefined ? (reason ?? (tokenCount >= maxOutputTokens ? "length" : "stop")) : "stop",
+    meanLogprob: logprobs === undefined ? undefined : mean,
   };
+  return true;
 }
 
 /** Each candidate is a request of its own, since not every back end takes `n`. `accepted` waits for the first answer. */
@@ -81,10 +132,16 @@ export async function* generate(
   setMaxListeners(0, signal);
   const seed = Math.abs(request.sampling.seed ?? randomInt(MAX_SEED)) % MAX_SEED;
   let promptTokens: number | undefined;
+  const options = replyOptionsOf(request, prompt.accepted.syntax);
+  const onPromptTokens = (count: number): number => (promptTokens = count);
+  /** Only the back end counts tokens exactly, so it gets the answer's limits, and is asked anew if it turns out to think. */
+  async function* reply(candidate: number, isLimited = options.reasoning !== "open"): AsyncGenerator<GenerationEvent> {
+    const pieces = write(requestFor(request, isLimited), prompt, ((seed + candidate) % MAX_SEED) + 1, signal);
+    const isKept = yield* candidateEvents(request, candidate, pieces, { label, options, isLimited, onPromptTokens });
+    if (!isKept) yield* reply(candidate, false);
+  }
   async function run(candidate: number): Promise<void> {
-    const pieces = write(request, prompt, ((seed + candidate) % MAX_SEED) + 1, signal);
-    const listener = { label, onPromptTokens: (count: number) => (promptTokens = count) };
-    for await (const event of candidateEvents(request, candidate, pieces, listener)) merged.emit("event", event);
+    for await (const event of reply(candidate)) merged.emit("event", event);
   }
   for (let candidate = 0; candidate < request.candidates; candidate++) {
     run(candidate).catch((error: unknown) => merged.emit("event", { error }));

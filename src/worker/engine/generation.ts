@@ -8,7 +8,8 @@ import type {
   TokenLogprob,
   TokenReport,
 } from "../../protocol/worker.js";
-import { type ReplyPiece, ReplyStream } from "../../reply/reply-stream.js";
+import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
+import { type ReplyOptions, type ReplyPiece, ReplyStream } from "../../reply/reply-stream.js";
 import type { Vocabulary } from "../llama/vocabulary.js";
 import { BannedStrings } from "./banned-strings.js";
 import { largest, logSumExp } from "./logits.js";
@@ -16,13 +17,15 @@ import { Sampler } from "./sampler.js";
 import { TokenMasks } from "./token-masks.js";
 import type { Branch, Work } from "./work.js";
 
-export interface GenerationTask extends Omit<GenerateRequest, "input" | "inputBudget" | "priority" | "shape"> {
+export interface GenerationTask
+  extends Omit<GenerateRequest, "input" | "inputBudget" | "priority" | "shape" | "stop">, ReplyOptions {
   grammar?: Grammar;
   /** The sampling's biases and bans, by token. */
   bias?: Map<number, number>;
   prompt: number[];
   maxOutputTokens: number;
-  dropLeadingSpaces: boolean;
+  /** The tokens that are forced to close a thought at `maxThoughtTokens`. */
+  thoughtEnd: number[];
 }
 
 export type TokenTable = Pick<Vocabulary, "size" | "endTokens" | "specialIds" | "bytes" | "visibleBytes">;
@@ -30,7 +33,7 @@ export type TokenTable = Pick<Vocabulary, "size" | "endTokens" | "specialIds" | 
 interface Shared {
   task: GenerationTask;
   table: TokenTable;
-  /** The end tokens, and special tokens that were given as stop words. */
+  /** The end tokens, and special tokens that were given as stop words. They end even a thought. */
   stopTokens: ReadonlySet<number>;
   masks?: TokenMasks;
   emit: (event: GenerationEvent) => void;
@@ -53,11 +56,12 @@ function reportToken({ table, task }: Shared, token: number, logits: Float32Arra
 
 class Candidate implements Branch {
   readonly tokens: number[] = [];
-  readonly maxTokens: number;
   finished = false;
   private readonly text: ReplyStream<TokenReport>;
   private readonly banned?: BannedStrings;
   private match?: MatchState;
+  /** What is left to write of `thoughtEnd`, once the thought has used up its budget. */
+  private forced?: number[];
   private logprobSum = 0;
 
   constructor(
@@ -65,20 +69,32 @@ class Candidate implements Branch {
     private readonly index: number,
     private readonly sampler: Sampler,
   ) {
-    this.maxTokens = Math.min(shared.task.maxOutputTokens, shared.task.pauseAt ?? Infinity);
     this.text = new ReplyStream(shared.task);
     const { banned_strings } = shared.task.sampling;
     this.banned = banned_strings.length > 0 ? new BannedStrings(banned_strings) : undefined;
     this.match = shared.masks?.matcher.start;
+    this.closeSpentThought();
+  }
+
+  /** It grows when a thought begins. */
+  get maxTokens(): number {
+    const { maxOutputTokens, maxAnswerTokens = Infinity, pauseAt = Infinity } = this.shared.task;
+    const { phase, tokens } = this.text.thought;
+    const end = phase === "thought" ? Infinity : tokens + Math.min(maxAnswerTokens, pauseAt);
+    return Math.min(maxOutputTokens, Math.max(this.tokens.length, end));
   }
 
   accept(logits: Float32Array): void {
     if (this.maxTokens === 0) return this.finish("length");
     const { banned, match, shared } = this;
-    const token = this.sampler.sample(logits, {
-      allowed: match && shared.masks?.allowedAt(match),
-      refuses: banned && ((id) => banned.wouldAppear(shared.table.visibleBytes(id))),
-    });
+    const forced = this.forced?.[0];
+    if (forced !== undefined) this.sampler.note(forced);
+    const token =
+      forced ??
+      this.sampler.sample(logits, {
+        allowed: match && shared.masks?.allowedAt(match),
+        refuses: banned && ((id) => banned.wouldAppear(shared.table.visibleBytes(id))),
+      });
     const report = this.shared.task.logprobs === undefined ? undefined : reportToken(this.shared, token, logits);
     this.logprobSum += report?.logprob ?? 0;
     this.append(token, report);
@@ -93,23 +109,45 @@ class Candidate implements Branch {
   }
 
   private append(token: number, report?: TokenReport): void {
-    const { table, stopTokens, masks } = this.shared;
+    const { table, stopTokens, masks, task } = this.shared;
+    const { thought } = this.text;
     this.tokens.push(token);
-    if (stopTokens.has(token)) {
-      this.show(this.text.end());
-      return this.finish("stop");
-    }
+    this.forced?.shift();
+    const isEnd = stopTokens.has(token);
     const bytes = table.visibleBytes(token);
-    const piece = this.text.push(bytes, report);
+    const piece = isEnd ? this.text.end() : this.text.push(bytes, report);
+    if (thought.count(this.tokens.length)) this.logprobSum = 0;
     this.show(piece);
-    if (piece.stopped) return this.finish("stop", piece.stopWord);
+    if (isEnd || piece.stopped) return this.finish("stop", piece.stopWord);
     this.banned?.append(bytes);
     this.match &&= masks?.matcher.walk(this.match, bytes) ?? undefined;
+    this.closeSpentThought();
     // Where the grammar allows nothing more, no end token is waited for.
     const isWhole = this.match?.isComplete && this.match.frames.length === 0;
-    if (!isWhole && this.tokens.length < this.maxTokens) return;
-    this.show(this.text.end());
-    this.finish(isWhole ? "stop" : "length");
+    const isPaused = thought.phase === "answer" && this.answerTokens >= (task.pauseAt ?? Infinity);
+    if (!isWhole && !isPaused && !this.isAtLimit) return;
+    const last = this.text.end();
+    this.show(last);
+    this.finish(isWhole || last.stopped ? "stop" : "length", last.stopWord);
+  }
+
+  private get answerTokens(): number {
+    return this.tokens.length - this.text.thought.tokens;
+  }
+
+  private get isAtLimit(): boolean {
+    const { maxOutputTokens, maxAnswerTokens = Infinity } = this.shared.task;
+    return this.tokens.length >= maxOutputTokens || this.answerTokens >= maxAnswerTokens;
+  }
+
+  private closeSpentThought(): void {
+    const { task, masks } = this.shared;
+    const { phase, tokens } = this.text.thought;
+    if (this.forced || phase !== "thought" || tokens < (task.maxThoughtTokens ?? Infinity)) return;
+    this.forced = [...task.thoughtEnd];
+    // The cut may fall inside a character, where the grammar would refuse the marker, so it sees an empty thought.
+    const opening = Buffer.from(task.reasoning === "open" ? "" : THOUGHT_START);
+    this.match = masks?.matcher.walk(masks.matcher.start, opening) ?? undefined;
   }
 
   private show({ text, notes }: ReplyPiece<TokenReport>): void {
@@ -118,18 +156,28 @@ class Candidate implements Branch {
 
   private finish(reason: FinishReason, stopWord?: string): void {
     this.finished = true;
-    const tokenCount = this.tokens.length;
-    const meanLogprob = this.shared.task.logprobs === undefined ? undefined : this.logprobSum / Math.max(1, tokenCount);
-    const isPaused = reason === "length" && tokenCount < this.shared.task.maxOutputTokens;
-    const tokenIds = isPaused ? this.tokens : undefined;
-    this.shared.emit({ type: "finished", candidate: this.index, reason, tokenCount, meanLogprob, tokenIds, stopWord });
+    const { tokens, answerTokens } = this;
+    // A thought with no answer must not be the likeliest.
+    const mean =
+      answerTokens === 0 && tokens.length > 0 ? -Number.MAX_VALUE : this.logprobSum / Math.max(1, answerTokens);
+    this.shared.emit({
+      type: "finished",
+      candidate: this.index,
+      reason,
+      tokenCount: tokens.length,
+      thoughtTokens: this.text.thought.tokens,
+      meanLogprob: this.shared.task.logprobs === undefined ? undefined : mean,
+      tokenIds: reason === "length" && !this.isAtLimit ? tokens : undefined,
+      stopWord,
+    });
   }
 }
 
 /** Samples candidates from one prompt. */
 export function generation(task: GenerationTask, table: TokenTable, emit: Shared["emit"]): Work {
   const { prompt, sampling } = task;
-  const stopTokens = new Set([...table.endTokens, ...task.stop.flatMap((word) => table.specialIds.get(word) ?? [])]);
+  const words = task.stop.filter((word) => !task.reasoning || (word !== THOUGHT_START && word !== THOUGHT_END));
+  const stopTokens = new Set([...table.endTokens, ...words.flatMap((word) => table.specialIds.get(word) ?? [])]);
   const masks = task.grammar && new TokenMasks(task.grammar, table, [...stopTokens]);
   const shared: Shared = { task, table, stopTokens, masks, emit };
   const seed = sampling.seed ?? randomUUID();

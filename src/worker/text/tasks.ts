@@ -4,7 +4,10 @@ import { Matcher } from "../../prompt/grammar/matcher.js";
 import { grammarOf } from "../../prompt/grammar/shape.js";
 import type { Budget } from "../../prompt/truncation.js";
 import { biasesOf, type Sampling } from "../../protocol/parameters.js";
+import { replyOptionsOf } from "../../protocol/reply-options.js";
 import type { Accepted, EmbedRequest, GenerateRequest, PromptInput, ScoreRequest } from "../../protocol/worker.js";
+import { THOUGHT_END } from "../../reply/markers.js";
+import { thoughtRoom } from "../../reply/thought.js";
 import type { Task } from "./engine-messages.js";
 import { lineageOf } from "./next-turn.js";
 import type { EncodedPrompt, Prompter } from "./prompter.js";
@@ -42,6 +45,17 @@ function biasByToken(prompter: Prompter, sampling: Sampling): Map<number, number
     for (const token of tokens) byToken.set(token, (byToken.get(token) ?? 0) + amount);
   }
   return byToken;
+}
+
+/** A thought is closed at its own limit, or where it would crowd the answer out of `roomTokens`. */
+function thoughtBudget(
+  { vocabulary }: Prompter,
+  { maxAnswerTokens, maxThoughtTokens = Infinity }: Pick<GenerateRequest, "maxAnswerTokens" | "maxThoughtTokens">,
+  roomTokens: number,
+): { maxThoughtTokens: number; thoughtEnd: number[] } {
+  const thoughtEnd = vocabulary.encode([{ text: THOUGHT_END, inserted: false }]);
+  const fitting = thoughtRoom(roomTokens, maxAnswerTokens) - thoughtEnd.length;
+  return { maxThoughtTokens: Math.min(maxThoughtTokens, fitting), thoughtEnd };
 }
 
 export function prepareGeneration(
@@ -87,7 +101,8 @@ export function prepareGeneration(
       kind: "generate",
       prompt: encoded.tokens,
       maxOutputTokens: Math.min(limit ?? Infinity, contextTokens - length),
-      dropLeadingSpaces: input.kind === "chat" && !input.conversation.opening && !shape?.content,
+      ...thoughtBudget(prompter, settings, contextTokens - length),
+      ...replyOptionsOf({ ...settings, input, shape }, syntax),
       lineage: lineageOf(input, inputBudget),
     },
   };
