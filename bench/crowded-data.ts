@@ -55,12 +55,13 @@ export async function fillDataFolder(
   await insert(
     logLines,
     (index) => ({
-      submission_id: crowdedId(0),
+      kind: "submission" as const,
+      subject: crowdedId(0),
       created_at: index,
       level: "INFO" as const,
       entry: `Line ${index + 1}.${" More words.".repeat(index % 20)}`,
     }),
-    (rows) => db.insertInto("submission_logs").values(rows).execute(),
+    (rows) => db.insertInto("task_logs").values(rows).execute(),
   );
   await database.close();
 }

@@ -9,16 +9,19 @@ import { createArena } from "./arena/arena.js";
 import { eraseExpired } from "./arena/retention.js";
 import { Activity } from "./runtime/activity.js";
 import { WorkerClient } from "./runtime/client.js";
-import { runBuild } from "./tasks/build.js";
+import { buildHandler } from "./tasks/build.js";
+import { eraseOldLogs } from "./tasks/log.js";
+import type { TaskHandler } from "./tasks/outcome.js";
+import { TaskRunner } from "./tasks/runner.js";
+import { installHandler } from "./sources/localai/gallery/installs.js";
 import { Collector } from "./models/collector.js";
 import { type FolderOptions, openFolder } from "./sources/localai/open.js";
 import { withVerifiedArtifacts } from "./tasks/integrity.js";
 import { Models } from "./models/models.js";
 import { batched } from "./db/batches.js";
-import { LeasedLoop } from "./db/leased-loop.js";
 import { type OpenDatabase, openDatabase } from "./db/open.js";
 import { Evaluations } from "./evaluation/evaluations.js";
-import { runEvaluation } from "./evaluation/runner.js";
+import { evaluationHandler } from "./evaluation/runner.js";
 import { SafetyFilter } from "./evaluation/safety-filter.js";
 import { type AppOptions, createApp } from "./app.js";
 import { type Address, listen, needsKeys } from "./http/listen.js";
@@ -31,12 +34,12 @@ import { eraseOldImages } from "./dialects/media/generated-images.js";
 import { chatReply } from "./chat/model-reply.js";
 import { Drafts } from "./sources/submissions/drafts.js";
 import { poolOf } from "./arena/entrants.js";
-import { reconcile } from "./sources/submissions/reconciler.js";
+import { submissionHandler } from "./sources/submissions/reconciler.js";
 import { Retirer } from "./arena/retirer.js";
 import { parseSubmission } from "./sources/submissions/settings.js";
 import { STAGES } from "./sources/submissions/stages/index.js";
 import { Submissions } from "./sources/submissions/submissions.js";
-import { runTraining } from "./training/runner.js";
+import { trainingHandler } from "./training/runner.js";
 import { Trainings } from "./training/trainings.js";
 
 /** Two, so that one long download does not hold up every other model. */
@@ -99,61 +102,19 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const activity = new Activity();
   const workers = new WorkerClient(runtime, activity);
 
-  const builds = new LeasedLoop({
-    db,
-    log,
-    table: "artifacts",
-    concurrency: blobs.isRemote ? CONCURRENT_STAGES : CONCURRENT_BUILDS,
-    handle: (lease) =>
-      activity
-        .during("background", () =>
-          reserve.spendInBackground(() => runBuild({ db, blobs, hub, runtime, firstRetryMs }, lease)),
-        )
-        .then(() => database.scrub()),
-  });
-  const local = openFolder({ db, blobs, hub, runtime, builds, log, firstRetryMs }, options);
+  const local = openFolder({ db, blobs, hub, runtime, log }, options);
   const services = { db, blobs, hub, runtime, workers, models: new Models(db, blobs, local.folderModels) };
-  const safety = new SafetyFilter({ ...services, builds });
+  const safety = new SafetyFilter(services);
   const evaluating = {
     ...services,
     safety,
     activity,
-    firstRetryMs,
     judgeKey: options.judgeKey,
     workers: new WorkerClient(runtime),
   };
-  const evaluationQueue = new LeasedLoop({
-    db,
-    log,
-    table: "evaluations",
-    concurrency: 1,
-    handle: (lease) => runEvaluation(evaluating, lease),
-  });
-  const evaluations = new Evaluations({
-    ...services,
-    safety,
-    loop: evaluationQueue,
-    automatic: options.evaluate ?? true,
-  });
-  const pipeline = new LeasedLoop({
-    db,
-    log,
-    table: "submissions",
-    concurrency: CONCURRENT_STAGES,
-    async handle(lease) {
-      const runStage = (): Promise<void> => reconcile({ services, stages: STAGES, firstRetryMs }, lease);
-      await activity.during("background", () => reserve.spendInBackground(runStage));
-      builds.wake();
-      await evaluations.catchUp();
-    },
-  });
-  const collector = new Collector({ ...services, builds, whileSweeping: database.whileSweeping });
-  const submissions = new Submissions({
-    ...services,
-    pipeline,
-    collector,
-    withReserve: (work) => reserve.spendOn(work),
-  });
+  const evaluations = new Evaluations({ ...services, safety, automatic: options.evaluate ?? true });
+  const collector = new Collector({ ...services, whileSweeping: database.whileSweeping });
+  const submissions = new Submissions({ ...services, collector, withReserve: (work) => reserve.spendOn(work) });
   const arena = createArena({
     db,
     pool: poolOf(db),
@@ -161,26 +122,26 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     reply: async (...request) => chatReply({ ...services, screen: await safety.screen(workers) }, ...request),
   });
   const retirer = new Retirer(db, arena);
-  // One at a time: more would only slow each other.
-  const battleQueue = new LeasedLoop({
-    db,
-    log,
-    table: "battle_queue",
-    concurrency: 1,
-    handle: (lease) => arena.preparation.run(lease),
-  });
 
-  const trainingQueue = new LeasedLoop({
-    db,
-    log,
-    table: "trainings",
-    concurrency: 1,
-    handle: (lease) =>
-      activity
-        .during("background", () => runTraining({ ...services, firstRetryMs }, lease))
-        .then(() => pipeline.wake()),
+  /** Evaluations stay out of the way of this work. */
+  const computing = (handler: TaskHandler): TaskHandler => ({
+    ...handler,
+    run: (attempt) => activity.during("background", () => handler.run(attempt)),
   });
-  const loops = [builds, pipeline, battleQueue, evaluationQueue, trainingQueue, local.loop];
+  const pipeline = { ...submissionHandler(services, STAGES), after: () => evaluations.catchUp() };
+  const kinds = {
+    submission: { handler: computing(pipeline), concurrency: CONCURRENT_STAGES },
+    build: {
+      handler: computing(buildHandler(services)),
+      concurrency: blobs.isRemote ? CONCURRENT_STAGES : CONCURRENT_BUILDS,
+    },
+    // More of these at a time would only slow each other.
+    evaluation: { handler: evaluationHandler(evaluating), concurrency: 1 },
+    training: { handler: computing(trainingHandler(services)), concurrency: 1 },
+    battle: { handler: arena.preparation, concurrency: 1 },
+    // One at a time, so that a removal and an install keep their order.
+    install: { handler: installHandler({ ...services, ...local }), concurrency: 1 },
+  };
 
   const scrub = (): Promise<void> => database.scrub();
   const chores = [
@@ -190,6 +151,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     () => evaluations.catchUp(),
     () => eraseExpired(db),
     () => eraseOldImages(db),
+    () => eraseOldLogs(db),
     () => local.folderModels.releaseUnused(),
     () => collector.sweep(),
     () => collector.removeLeftovers(),
@@ -226,9 +188,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       arena,
       evaluations,
       safety,
-      trainings: new Trainings({ ...services, arena, submissions, loop: trainingQueue }),
+      trainings: new Trainings({ ...services, arena, submissions }),
       retirer,
-      battleQueue,
       sweep,
       scrub,
       publicUrl,
@@ -241,11 +202,11 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     throw error;
   });
   const sweeps = setInterval(() => void sweep(), SWEEP_INTERVAL_MS);
-  for (const loop of loops) loop.wake();
+  const tasks = new TaskRunner({ database, kinds, reserve, firstRetryMs, log });
   async function close(): Promise<void> {
     clearInterval(sweeps);
     local.close();
-    await Promise.all([http.close(), ...loops.map((loop) => loop.stop())]);
+    await Promise.all([http.close(), tasks.close()]);
     // In a cluster the other servers sweep, and a stopping one must not wait for them.
     if (!blobs.isRemote) await sweep();
     await runtime.close();

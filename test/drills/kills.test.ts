@@ -5,7 +5,6 @@ import { setTimeout as delay } from "node:timers/promises";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { childrenOf } from "../../bench/processes.js";
-import { LEASED_TABLES } from "../../src/server/db/leases.js";
 import { fixture, scratch, until } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { serve } from "../support/processes.js";
@@ -129,9 +128,7 @@ test(`${KILLS} kills lose nothing that was acknowledged, and leave no process, f
   expect(acknowledged.votes.size).toBeGreaterThan(0);
   expect([...acknowledged.votes].filter(([id, winner]) => stored.get(id) !== winner)).toEqual([]);
   expect(db.prepare("SELECT sum(wins + ties + losses) FROM tallies").pluck().get()).toBe(stored.size);
-  for (const table of LEASED_TABLES) {
-    expect(db.prepare(`SELECT id FROM ${table} WHERE next_run_at IS NOT NULL`).all(), table).toEqual([]);
-  }
+  expect(db.prepare("SELECT * FROM tasks WHERE due_at IS NOT NULL").all()).toEqual([]);
   db.close();
   expect(statuses.filter((status) => status !== 200 && status !== 503)).toEqual([]);
 

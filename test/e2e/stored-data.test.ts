@@ -13,7 +13,7 @@ import { startPaddock } from "../support/server.js";
 import { answerOf, contentsOf } from "../support/stored-data.js";
 
 /** Work that drains, images that last minutes, and what only a cluster has. */
-const TRANSIENT = ["battle_queue", "cluster_secrets", "generated_images"];
+const TRANSIENT = ["battle_queue", "cluster_secrets", "generated_images", "tasks"];
 const RELEASES = readdirSync(fixture("data"))
   .filter((name) => /^\d+\.\d+\.\d+$/.test(name))
   .sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
@@ -57,7 +57,8 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
     ],
   ])("reads back whole %s, and loses nothing to the clean-up", async (_, make) => {
     const data = await make();
-    const counts = rowCounts(copyOf(release));
+    const { build_logs, submission_logs, ...counts } = rowCounts(copyOf(release));
+    counts.task_logs ??= build_logs + submission_logs;
     const files = Object.entries(contentsOf(fixture(`data/${release}`))).filter(([name]) => /[/\\]/.test(name));
     await (await opened(data)).server.close();
     expect(rowCounts(data)).toMatchObject(counts);

@@ -9,9 +9,12 @@ import { resolveSource } from "../../src/hub/resolve.js";
 import { EngagementMeter } from "../../src/server/arena/feedback/engagement.js";
 import { WorkerClient } from "../../src/server/runtime/client.js";
 import { artifactKey, requestBuild } from "../../src/server/tasks/artifacts.js";
-import { runBuild } from "../../src/server/tasks/build.js";
+import { Attempt } from "../../src/server/tasks/attempt.js";
+import { buildHandler } from "../../src/server/tasks/build.js";
+import { readLog } from "../../src/server/tasks/log.js";
+import { runAttempt } from "../../src/server/tasks/outcome.js";
+import { enqueue } from "../../src/server/tasks/queue.js";
 import { workerSpec } from "../../src/server/models/recipe.js";
-import { Lease, REVOKED } from "../../src/server/db/leases.js";
 import { readValues, writeValues } from "../../src/server/db/settings-table.js";
 import { addConversations } from "./conversations.js";
 import { fixture, scratch, STORY } from "./fixtures.js";
@@ -38,20 +41,19 @@ export function databaseContract(open) {
 
   test("one of many claims wins a lease, and an owner that lost it cannot write", async () => {
     const { db } = await open();
-    await db.insertInto("battle_queue").values({ id: "a", scene: "", next_run_at: 1 }).execute();
-    const leases = (
-      await Promise.all(Array.from({ length: 20 }, () => Lease.claim(db, "battle_queue", "a", Date.now())))
-    ).filter(Boolean);
+    await enqueue(db, "battle", "a");
+    const claim = () => Attempt.claim(db, { kind: "battle", subject: "a" }, Date.now());
+    const leases = (await Promise.all(Array.from({ length: 20 }, claim))).filter(Boolean);
     expect(leases).toHaveLength(1);
-    await db.updateTable("battle_queue").set(REVOKED).execute();
+    await enqueue(db, "battle", "a");
     await expect(leases[0].write(async () => 1)).rejects.toMatchObject({ code: "cancelled" });
   });
 
   test("times and counts are numbers, text sorts by its bytes, and lists may be empty", async () => {
     const { db } = await open();
-    const rows = ["b", "B", "a-b", "a_", "é"].map((id) => ({ id, scene: "x\0y", next_run_at: 2 ** 45 }));
-    await db.insertInto("battle_queue").values(rows).execute();
-    const queue = db.selectFrom("battle_queue");
+    const rows = ["b", "B", "a-b", "a_", "é"].map((id) => ({ id, content: "x\0y", created_at: 2 ** 45 }));
+    await db.insertInto("competitions").values(rows).execute();
+    const queue = db.selectFrom("competitions");
     expect((await queue.select("id").orderBy("id").execute()).map(({ id }) => id)).toEqual([
       "B",
       "a-b",
@@ -59,7 +61,7 @@ export function databaseContract(open) {
       "b",
       "é",
     ]);
-    const sums = queue.select(({ fn }) => [fn.countAll().as("count"), fn.sum("next_run_at").as("sum")]);
+    const sums = queue.select(({ fn }) => [fn.countAll().as("count"), fn.sum("created_at").as("sum")]);
     expect(await sums.where("id", "not in", []).execute()).toEqual([{ count: 5, sum: 5 * 2 ** 45 }]);
     expect(await queue.selectAll().where("id", "in", []).execute()).toEqual([]);
   });
@@ -145,14 +147,14 @@ export function runtimeContract(open) {
       };
       const id = artifactKey(wanted);
       await requestBuild(db, blobs, wanted, null);
-      const lease = await Lease.claim(db, "artifacts", id, Date.now());
-      await runBuild({ db, blobs, runtime, hub: hub.access, firstRetryMs: 1 }, lease);
+      const attempt = await Attempt.claim(db, { kind: "build", subject: id }, Date.now());
+      await runAttempt(buildHandler({ db, blobs, runtime, hub: hub.access }), attempt, { firstRetryMs: 1 });
       return db.selectFrom("artifacts").selectAll().where("id", "=", id).executeTakeFirst();
     }
     const files = hub.add("a/b", fixture("tiny-llama"));
     const built = await build("a/b", "F32");
     expect([built.state, built.failure, await blobs.size(built.id)]).toEqual(["ready", null, built.bytes]);
-    expect(JSON.stringify(await db.selectFrom("build_logs").selectAll().execute())).toMatch(/Converted a\/b to F32/);
+    expect(JSON.stringify(await readLog(db, "build", [built.id]))).toMatch(/Converted a\/b to F32/);
     const [, { content }] = [...files].find(([name]) => name.endsWith(".safetensors"));
     content.fill(0xff, content.length - 400);
     expect((await build("a/b", "F16")).failure).toMatch(/corrupt_model.*NaN/);

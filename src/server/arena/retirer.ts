@@ -7,7 +7,8 @@ import { readSettings } from "./settings.js";
 import { batched } from "../db/batches.js";
 import type { Database } from "../db/schema.js";
 import { modelsBehindEndpoints } from "../models/endpoints.js";
-import { appendLog, changeStatus, findSubmission, fromRow, updateSubmission } from "../sources/submissions/record.js";
+import { changeStatus, findSubmission, fromRow, updateSubmission } from "../sources/submissions/record.js";
+import { appendLog } from "../tasks/log.js";
 
 /** Applies the arena's rulings. It only changes rows; the collector stops the workers and deletes the files. */
 export class Retirer {
@@ -64,7 +65,7 @@ export class Retirer {
       });
       await changeStatus(db, id, "inactive", reason);
       const entry = `It will be torn down at ${timestamp(teardownAt)}. Until then, "paddock redeploy ${id}" gives it a new trial`;
-      await appendLog(db, id, { level: "INFO", stage: null, entry });
+      await appendLog(db, "submission", id, { level: "INFO", entry });
     });
   }
 }

@@ -5,7 +5,7 @@ import { isPostgres } from "../db/transactions.js";
 
 /** Each comes after those that it refers to. The type sees to it that none is forgotten. */
 const IS_COPIED: Record<keyof Tables, boolean> = {
-  ...{ submissions: true, submission_logs: true, artifacts: true, build_logs: true, models: true, uses: true },
+  ...{ tasks: true, task_logs: true, submissions: true, artifacts: true, models: true, uses: true },
   ...{ keys: true, invites: true, characters: true, chats: true, battle_queue: true, battles: true, votes: true },
   ...{ tallies: true, trials: true, trial_voters: true, arena_settings: true, competitions: true, endpoints: true },
   ...{ conversations: true, completions: true, thumbs: true, evaluations: true, trainings: true },
@@ -19,7 +19,7 @@ const IS_COPIED: Record<keyof Tables, boolean> = {
   ...{ generated_images: false, cluster_secrets: false },
 };
 const TABLES = (Object.keys(IS_COPIED) as (keyof Tables)[]).filter((table) => IS_COPIED[table]);
-const NUMBERED = ["submission_logs", "build_logs", "votes"];
+const NUMBERED = ["task_logs", "votes"];
 /** Keeps a statement within both databases' limits on parameters. */
 const ROWS_AT_ONCE = 500;
 

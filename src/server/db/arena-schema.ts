@@ -1,5 +1,4 @@
 import type { Generated } from "kysely";
-import type { Leased } from "./leases.js";
 
 export type Winner = "a" | "b" | "tie" | "both_bad";
 export type Thumb = "double_thumbs_up" | "thumbs_up" | "thumbs_down";
@@ -23,7 +22,7 @@ export interface ArenaTables {
   characters: Upload;
   chats: Upload;
   /** Battles to prepare. `models` limits the draw, here and below. */
-  battle_queue: Leased & { scene: string; models: string | null };
+  battle_queue: { id: string; scene: string; models: string | null };
   /** All the arena's text is here, so deleting a row erases it and leaves the vote. */
   battles: {
     id: string;

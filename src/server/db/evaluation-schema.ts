@@ -1,17 +1,16 @@
-import type { Leased } from "./leases.js";
-
 export type EvaluationKind = "character" | "safety" | "latency" | "judge";
 
-export interface Queued<State> extends Leased {
-  state: State;
-  progress: string | null;
+/** It stays "queued" for as long as it has a task. */
+interface Queued<End> {
+  id: string;
+  state: "queued" | End;
   result: string | null;
   failure: string | null;
 }
 
 export interface EvaluationTables {
   /** `result`, `score` and `samples` are of the last run that ended well, and stay while another runs. */
-  evaluations: Queued<"queued" | "running" | "done" | "withheld" | "failed"> & {
+  evaluations: Queued<"done" | "withheld" | "failed"> & {
     model: string;
     kind: EvaluationKind;
     /** Of the newest run. */
@@ -26,7 +25,7 @@ export interface EvaluationTables {
   evaluation_characters: { name: string; value: string };
   /** Keeps the artifacts that no submission does: the safety model's, and those built for the models folder. */
   auxiliary_models: { purpose: "safety" | `folder:${string}`; artifact_id: string; definition: string };
-  trainings: Queued<"queued" | "running" | "done" | "failed"> & {
+  trainings: Queued<"done" | "failed"> & {
     request: string;
     submission_id: string | null;
     created_at: number;

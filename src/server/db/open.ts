@@ -4,7 +4,6 @@ import Sqlite from "better-sqlite3";
 import { Kysely, sql, SqliteDialect } from "kysely";
 import { PaddockError, systemCode } from "../../errors/errors.js";
 import { markFormat, requireKnownFormat } from "./format.js";
-import { LEASED_TABLES } from "./leases.js";
 import { migrate } from "./migrate.js";
 import type { Database, Tables } from "./schema.js";
 
@@ -78,9 +77,7 @@ export async function openDatabase(folder: string, name: string = folder): Promi
     // The file is marked before the commit, so that it is never behind the database.
     await migrate(db, name, () => markFormat(folder));
     // With the lock held, any lease belongs to a server that is gone.
-    for (const table of LEASED_TABLES) {
-      await db.updateTable(table).set({ lease_until: 0 }).where("lease_until", ">", 0).execute();
-    }
+    await db.updateTable("tasks").set({ lease_until: 0 }).where("lease_until", ">", 0).execute();
     return {
       db,
       close,

@@ -1,14 +1,10 @@
 import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../../protocol/job.js";
 import type { ArenaTables } from "./arena-schema.js";
-import type { EvaluationTables, Queued } from "./evaluation-schema.js";
-import type { Leased } from "./leases.js";
+import type { EvaluationTables } from "./evaluation-schema.js";
 
-interface LeasedRow extends Leased {
-  /** Kept only while it is needed. */
-  hub_token: string | null;
-  failure: string | null;
-}
+export const TASK_KINDS = ["submission", "build", "evaluation", "training", "battle", "install"] as const;
+export type TaskKind = (typeof TASK_KINDS)[number];
 
 export type SubmissionStatus = "pending" | "deployed" | "inactive" | "failed" | "torndown";
 export type StageName = "inspect" | "build" | "deploy" | "check";
@@ -23,7 +19,34 @@ interface Credential {
 
 /** The folders that own these tables give the JSON columns their types. */
 export interface Tables extends ArenaTables, EvaluationTables {
-  submissions: LeasedRow & {
+  /** Unfinished work. `subject` is the id of a row in the kind's own table. */
+  tasks: {
+    kind: TaskKind;
+    subject: string;
+    stage: StageName | null;
+    /** Null while it waits with no end. */
+    due_at: number | null;
+    /** Each claim draws a new one, so an earlier holder's writes fail. */
+    lease: string | null;
+    lease_until: Generated<number>;
+    /** How many attempts have failed, and why the first did. */
+    attempts: Generated<number>;
+    failure: string | null;
+    progress: string | null;
+    hub_token: string | null;
+  };
+  task_logs: {
+    id: Generated<number>;
+    kind: TaskKind;
+    subject: string;
+    created_at: number;
+    level: LogLevel;
+    stage: StageName | null;
+    entry: string;
+  };
+  submissions: {
+    id: string;
+    failure: string | null;
     slug: string;
     /** Until inspection has put it in the recipe. */
     url_key: string | null;
@@ -37,26 +60,18 @@ export interface Tables extends ArenaTables, EvaluationTables {
     retirement: string | null;
     created_at: number;
   };
-  submission_logs: {
-    id: Generated<number>;
-    submission_id: string;
-    created_at: number;
-    level: LogLevel;
-    stage: StageName | null;
-    entry: string;
-  };
-  artifacts: LeasedRow & {
+  artifacts: {
+    id: string;
+    failure: string | null;
     state: "building" | "ready" | "failed" | "deleting";
     source_key: string;
     inputs: string;
     summary: string;
-    progress: string | null;
     bytes: number | null;
     sha256: string | null;
     /** What "auto" chose. */
     measured: string | null;
   };
-  build_logs: { id: Generated<number>; artifact_id: string; level: LogLevel; entry: string };
   models: {
     name: string;
     /** The repository or folder, and the shorter name that it also answers to. */
@@ -66,7 +81,15 @@ export interface Tables extends ArenaTables, EvaluationTables {
     recipe: string;
     created_at: number;
   };
-  installs: Omit<Queued<"queued" | "done" | "failed">, "result"> & { request: string; created_at: number };
+  installs: {
+    id: string;
+    request: string;
+    state: "queued" | "done" | "failed";
+    /** How far it had got when it ended. */
+    progress: string | null;
+    failure: string | null;
+    created_at: number;
+  };
   /** Changes to the galleries that the server was started with. A URL of null removes one. */
   galleries: { name: string; value: string };
   generated_images: { name: string; base64: string; expires_at: number };

@@ -9,7 +9,6 @@ import type { ModelsFolder } from "../sources/localai/folder/models-folder.js";
 import type { Galleries } from "../sources/localai/gallery/galleries.js";
 import type { Installs } from "../sources/localai/gallery/installs.js";
 import type { Models } from "../models/models.js";
-import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database } from "../db/schema.js";
 import type { Evaluations } from "../evaluation/evaluations.js";
 import type { SafetyFilter } from "../evaluation/safety-filter.js";
@@ -49,7 +48,6 @@ export interface Services {
   safety: SafetyFilter;
   trainings: Trainings;
   retirer: Retirer;
-  battleQueue: Pick<LeasedLoop, "wake">;
   /** Does now what the periodic clean-up would. It never rejects. */
   sweep: () => Promise<void>;
   /** Leaves no copy on disk of what has been deleted. */

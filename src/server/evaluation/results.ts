@@ -3,6 +3,7 @@ import type { Failure } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
 import type { Database, Tables } from "../db/schema.js";
+import { tasksOf, type TaskStatus } from "../tasks/queue.js";
 import type { Findings, LatencyLevel, Sample, Score } from "./evaluator.js";
 import { readEvaluationSettings } from "./settings.js";
 
@@ -11,10 +12,12 @@ export const KINDS: EvaluationKind[] = ["character", "safety", "latency", "judge
 /** As it is stored. */
 export type Result = Findings & { version: string; finishedAt: number };
 
+type Steps = { done: number; total: number };
+
 export interface EvaluationInfo {
   kind: EvaluationKind;
-  state: Tables["evaluations"]["state"];
-  progress: { done: number; total: number } | null;
+  state: Tables["evaluations"]["state"] | "running";
+  progress: Steps | null;
   /** Why it failed, or why its scores are withheld. */
   reason: string | null;
   /** From here on, all is of the last run that ended well. */
@@ -28,14 +31,17 @@ export interface EvaluationInfo {
 
 const parsed = <T>(json: string | null): T | undefined => (json === null ? undefined : (JSON.parse(json) as T));
 
-function infoOf(row: Selectable<Tables["evaluations"]>): EvaluationInfo {
+function infoOf(row: Selectable<Tables["evaluations"]>, task?: TaskStatus<Steps>): EvaluationInfo {
   const result = parsed<Result>(row.result);
   const test = result?.judge_test;
   return {
     kind: row.kind,
-    state: row.state,
-    progress: parsed(row.progress) ?? null,
-    reason: parsed<Failure>(row.failure)?.message ?? (row.state === "withheld" ? result?.withheld : null) ?? null,
+    state: task?.state === "running" ? "running" : row.state,
+    progress: task?.progress ?? null,
+    reason:
+      (task?.failure ?? parsed<Failure>(row.failure))?.message ??
+      (row.state === "withheld" ? result?.withheld : null) ??
+      null,
     version: result?.version ?? null,
     finished_at: result ? timestamp(result.finishedAt) : null,
     scores: result?.scores ?? {},
@@ -47,7 +53,14 @@ function infoOf(row: Selectable<Tables["evaluations"]>): EvaluationInfo {
 
 export async function evaluationsOf(db: Database, model: string): Promise<EvaluationInfo[]> {
   const rows = await db.selectFrom("evaluations").selectAll().where("model", "=", model).execute();
-  return rows.map(infoOf).sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
+  const tasks = await tasksOf<Steps>(
+    db,
+    "evaluation",
+    rows.map(({ id }) => id),
+  );
+  return rows
+    .map((row) => infoOf(row, tasks.get(row.id)))
+    .sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
 }
 
 export type FindingsByKind = Partial<Record<EvaluationKind, Findings>>;

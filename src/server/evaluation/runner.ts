@@ -1,12 +1,11 @@
 import type { Updateable } from "kysely";
-import { toFailure } from "../../errors/errors.js";
 import type { Activity } from "../runtime/activity.js";
 import type { WorkerClient } from "../runtime/client.js";
 import type { Models } from "../models/models.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
-import type { Lease } from "../db/leases.js";
-import { decideRetry } from "../db/retries.js";
 import type { Database, Tables } from "../db/schema.js";
+import type { Attempt } from "../tasks/attempt.js";
+import type { TaskHandler, TaskOutcome } from "../tasks/outcome.js";
 import { addedCharacters } from "./characters.js";
 import type { Evaluator, Findings, Run, Slot, Suite } from "./evaluator.js";
 import { judge } from "./judge.js";
@@ -37,7 +36,6 @@ export interface RunnerServices {
   /** Its requests are not counted in `activity`. */
   workers: WorkerClient;
   judgeKey?: string;
-  firstRetryMs: number;
 }
 
 /** The run goes on later, from the step that it had reached. */
@@ -70,19 +68,25 @@ async function takeStep<T>(
   return work({ workers, priority: "background", signal });
 }
 
-/** Runs the leased evaluation, from where it had got to, and records how it went. */
-export async function runEvaluation(services: RunnerServices, lease: Lease): Promise<void> {
-  const { db, models, firstRetryMs } = services;
-  const { id, signal } = lease;
-  const row = await db.selectFrom("evaluations").selectAll().where("id", "=", id).executeTakeFirst();
-  if (!row) return;
-  const record = (changes: Updateable<Tables["evaluations"]>): Promise<unknown> =>
-    lease.write((transaction) => transaction.updateTable("evaluations").set(changes).where("id", "=", id).execute());
-  const ended = { next_run_at: null, progress: null, steps: null, failure: null };
+const updateEvaluation = (db: Database, id: string, changes: Updateable<Tables["evaluations"]>): Promise<unknown> =>
+  db.updateTable("evaluations").set(changes).where("id", "=", id).execute();
+
+/** Goes on from the step that it had reached. */
+async function evaluate(services: RunnerServices, attempt: Attempt): Promise<TaskOutcome> {
+  const { db, models } = services;
+  const { subject: id, signal } = attempt;
+  const row = await db.selectFrom("evaluations").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
   const suite = await suiteOf(db);
   const version = EVALUATORS[row.kind].version(suite);
-  if (version === undefined) return void (await db.deleteFrom("evaluations").where("id", "=", id).execute());
+  if (version === undefined) {
+    return {
+      kind: "done",
+      commit: (transaction) => transaction.deleteFrom("evaluations").where("id", "=", id).execute(),
+    };
+  }
   const results = JSON.parse((version === row.version && row.steps) || "[]") as unknown[];
+  const saveSteps = (transaction: Database): Promise<unknown> =>
+    updateEvaluation(transaction, id, { version, steps: JSON.stringify(results) });
   let [taken, total] = [0, 0];
 
   async function serving(name: string): Promise<Run["model"]> {
@@ -93,8 +97,7 @@ export async function runEvaluation(services: RunnerServices, lease: Lease): Pro
   const step = async <T>(work: (slot: Slot) => Promise<T>, { alone = false } = {}): Promise<T> => {
     if (taken === results.length) {
       results.push(await takeStep(services, (slot) => serving(row.model).then(() => work(slot)), { alone, signal }));
-      const progress = JSON.stringify({ done: results.length, total });
-      await record({ steps: JSON.stringify(results), progress, attempts: (row.attempts = 0), failure: null });
+      await attempt.advance({ done: results.length, total }, saveSteps);
     }
     return results[taken++] as T;
   };
@@ -113,7 +116,7 @@ export async function runEvaluation(services: RunnerServices, lease: Lease): Pro
 
   try {
     const model = await serving(row.model);
-    await record({ state: "running", version, steps: JSON.stringify(results) });
+    await attempt.write(saveSteps);
     const expect = (steps: number): void => void (total = steps);
     const { samples, ...findings } = await EVALUATORS[row.kind].run({
       ...services,
@@ -124,21 +127,23 @@ export async function runEvaluation(services: RunnerServices, lease: Lease): Pro
       expect,
       peers: () => peers(row.kind),
     });
-    await record({
-      ...ended,
+    const changes: Updateable<Tables["evaluations"]> = {
+      steps: null,
       state: findings.withheld ? "withheld" : "done",
       result: JSON.stringify({ ...findings, version, finishedAt: Date.now() } satisfies Result),
       score: Object.values(findings.scores)[0]?.value ?? null,
       samples: JSON.stringify(samples),
-    });
+    };
+    return { kind: "done", commit: (transaction) => updateEvaluation(transaction, id, changes) };
   } catch (error) {
-    // If the lease has ended these writes fail too, so an attempt that was cut short does not count.
-    if (error instanceof Postponed) return void (await record({ state: "queued", next_run_at: error.until }));
-    const failure = toFailure(error);
-    const decision = decideRetry("Evaluation", failure, row.attempts, firstRetryMs);
-    const outcome = decision.retry
-      ? { state: "queued" as const, attempts: decision.attempts, next_run_at: Date.now() + decision.delayMs }
-      : { ...ended, state: "failed" as const };
-    await record({ ...outcome, failure: JSON.stringify(failure) });
+    if (error instanceof Postponed) return { kind: "wait", until: error.until };
+    throw error;
   }
 }
+
+export const evaluationHandler = (services: RunnerServices): TaskHandler => ({
+  title: "Evaluation",
+  run: (attempt) => evaluate(services, attempt),
+  fail: (db, { subject }, cause) =>
+    updateEvaluation(db, subject, { state: "failed", steps: null, failure: JSON.stringify(cause) }),
+});

@@ -4,7 +4,6 @@ import { expectedBytes } from "../../checkpoint/quantization.js";
 import type { ModelSummary } from "../../checkpoint/summary.js";
 import type { HubAccess } from "../../hub/repository.js";
 import type { Source } from "../../hub/source.js";
-import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { artifactKey, knownSummary, requestBuild, type WantedArtifact } from "../tasks/artifacts.js";
@@ -15,7 +14,6 @@ export interface BuildingServices {
   blobs: BlobFolder;
   hub: HubAccess;
   runtime: Runtime;
-  builds: Pick<LeasedLoop, "wake">;
 }
 
 export async function summarize(
@@ -41,7 +39,7 @@ export function loadableOf(wanted: WantedArtifact, maxContextTokens: number = In
 
 /** Starts the build, and keeps its artifact for `purpose`. `first` runs in the same transaction, and may refuse. */
 export async function buildFor(
-  { db, blobs, builds }: BuildingServices,
+  { db, blobs }: BuildingServices,
   purpose: Tables["auxiliary_models"]["purpose"],
   { wanted, definition }: { wanted: WantedArtifact; definition: Auxiliary },
   first?: (transaction: Database) => Promise<void>,
@@ -51,5 +49,4 @@ export async function buildFor(
     await requestBuild(transaction, blobs, wanted, null);
     await setAuxiliary(transaction, purpose, definition);
   });
-  builds.wake();
 }

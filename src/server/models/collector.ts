@@ -1,11 +1,11 @@
 import pLimit from "p-limit";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { HOUR_MS } from "../../input/time.js";
-import type { LeasedLoop } from "../db/leased-loop.js";
-import { attemptOf, REVOKED } from "../db/leases.js";
 import type { OpenDatabase } from "../db/open.js";
 import type { Database } from "../db/schema.js";
 import type { Runtime } from "../runtime/runtime.js";
+import { attemptsWithJobs } from "../tasks/attempt.js";
+import { cancel, untilStopped } from "../tasks/queue.js";
 import { auxiliariesOf, auxiliaryWorker } from "./auxiliary.js";
 import { type Models, workersUsedBy } from "./models.js";
 
@@ -14,7 +14,6 @@ export interface CollectorServices extends Pick<OpenDatabase, "whileSweeping"> {
   blobs: BlobFolder;
   models: Models;
   runtime: Runtime;
-  builds: Pick<LeasedLoop, "interrupt">;
 }
 
 /** The one place that stops workers and deletes files. It acts on rows alone, so it can run at any time. */
@@ -26,12 +25,12 @@ export class Collector {
   sweep(): Promise<void> {
     return this.oneAtATime(() =>
       this.services.whileSweeping(async () => {
-        const { db, blobs, runtime, builds } = this.services;
+        const { db, blobs, runtime } = this.services;
         // A row is marked first and removed last, so that a crash in between leaves work for the next sweep.
         const unused = await this.markUnused();
         await runtime.retain(() => this.wanted());
         for (const id of unused) {
-          await builds.interrupt(id);
+          await untilStopped(db, "build", id);
           await blobs.remove(id);
           await db.deleteFrom("artifacts").where("id", "=", id).where("state", "=", "deleting").execute();
         }
@@ -60,29 +59,21 @@ export class Collector {
       ...(await models.active()).flatMap(workersUsedBy),
       ...(await auxiliariesOf(db, "safety")).map((auxiliary) => auxiliaryWorker(auxiliary, blobs)),
     ];
-    const wanted = new Set(workers.map(({ key }) => key));
-    for (const table of ["artifacts", "trainings"] as const) {
-      for (const row of await db
-        .selectFrom(table)
-        .select(["id", "next_run_at"])
-        .where("next_run_at", "is not", null)
-        .execute()) {
-        wanted.add(attemptOf(row));
-      }
-    }
-    return wanted;
+    return new Set([...workers.map(({ key }) => key), ...(await attemptsWithJobs(db))]);
   }
 
   private markUnused(): Promise<string[]> {
     return this.services.db.transaction().execute(async (db) => {
       const unused = await db
         .updateTable("artifacts")
-        .set({ ...REVOKED, state: "deleting", next_run_at: null, hub_token: null })
+        .set({ state: "deleting" })
         .where("id", "not in", db.selectFrom("uses").select("artifact_id"))
         .where("id", "not in", db.selectFrom("auxiliary_models").select("artifact_id"))
         .returning("id")
         .execute();
-      return unused.map(({ id }) => id);
+      const ids = unused.map(({ id }) => id);
+      await cancel(db, "build", ids);
+      return ids;
     });
   }
 }

@@ -48,7 +48,7 @@ export interface WorkerStatus {
 export interface JobOptions {
   signal?: AbortSignal;
   onReport?: (report: JobReport) => void;
-  /** From `attemptOf`, for a build or a training, which in a cluster outlives the server. */
+  /** An attempt's name, for a build or a training, which in a cluster outlives the server. */
   attempt?: string;
   diskBytes?: number;
 }

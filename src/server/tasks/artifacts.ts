@@ -6,8 +6,9 @@ import { type ModelSummary, SUMMARY_VERSION } from "../../checkpoint/summary.js"
 import { digestOf } from "../../blobs/digest.js";
 import { type Failure, PaddockError } from "../../errors/errors.js";
 import { type Source, sourceDigest, withBase } from "../../hub/source.js";
-import type { LogLevel, Progress } from "../../protocol/job.js";
+import type { Progress } from "../../protocol/job.js";
 import type { Database, Tables } from "../db/schema.js";
+import { enqueue, tasksOf } from "./queue.js";
 
 const BUILD_POLL_MS = 200;
 
@@ -77,9 +78,6 @@ export async function requestBuild(
   const build = {
     state: "building" as const,
     inputs: JSON.stringify({ source, quantization } satisfies ArtifactInputs),
-    hub_token: withBase(source).some(({ kind }) => kind === "hub") ? hubToken : null,
-    next_run_at: Date.now(),
-    attempts: 0,
     failure: null,
   };
   await db
@@ -87,18 +85,16 @@ export async function requestBuild(
     .values({ ...build, id, source_key: sourceKey(source), summary: JSON.stringify(summary) })
     .onConflict((conflict) => conflict.column("id").doUpdateSet(build))
     .execute();
+  await enqueue(db, "build", id, { hubToken: withBase(source).some(({ kind }) => kind === "hub") ? hubToken : null });
 }
 
 export async function buildStatuses(db: Database, keys: string[]): Promise<BuildStatus[]> {
-  const rows = await db
-    .selectFrom("artifacts")
-    .select(["state", "failure", "progress"])
-    .where("id", "in", keys)
-    .execute();
-  return rows.map(({ state, failure, progress }) => ({
+  const rows = await db.selectFrom("artifacts").select(["id", "state", "failure"]).where("id", "in", keys).execute();
+  const tasks = await tasksOf<Progress>(db, "build", keys);
+  return rows.map(({ id, state, failure }) => ({
     state,
     failure: failure ? (JSON.parse(failure) as Failure) : undefined,
-    progress: progress ? (JSON.parse(progress) as Progress) : undefined,
+    progress: tasks.get(id)?.progress,
   }));
 }
 
@@ -111,20 +107,6 @@ export async function untilBuilt(db: Database, key: string, signal: AbortSignal)
       throw PaddockError.from(build?.failure ?? { code: "overloaded", message: "It was replaced." });
     }
   }
-}
-
-export function buildLogsAfter(
-  db: Database,
-  keys: string[],
-  id: number,
-): Promise<{ id: number; level: LogLevel; entry: string }[]> {
-  return db
-    .selectFrom("build_logs")
-    .select(["id", "level", "entry"])
-    .where("artifact_id", "in", keys)
-    .where("id", ">", id)
-    .orderBy("id")
-    .execute();
 }
 
 export interface ArtifactUse {

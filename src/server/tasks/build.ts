@@ -3,56 +3,37 @@ import type { Updateable } from "kysely";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { bytesToBuild } from "../../checkpoint/downloads.js";
 import type { ModelSummary } from "../../checkpoint/summary.js";
-import { toFailure } from "../../errors/errors.js";
 import type { HubAccess } from "../../hub/repository.js";
-import type { BuiltFile, JobReport, LogLevel } from "../../protocol/job.js";
-import { attemptOf, type Lease } from "../db/leases.js";
-import { decideRetry } from "../db/retries.js";
+import type { JobReport } from "../../protocol/job.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Runtime } from "../runtime/runtime.js";
 import type { ArtifactInputs } from "./artifacts.js";
+import type { Attempt } from "./attempt.js";
+import type { TaskHandler, TaskOutcome } from "./outcome.js";
 
 export interface BuildServices {
   db: Database;
   blobs: BlobFolder;
   runtime: Runtime;
   hub: HubAccess;
-  firstRetryMs: number;
 }
 
-const SETTLED = { next_run_at: null, hub_token: null, progress: null };
+const updateArtifact = (db: Database, id: string, changes: Updateable<Tables["artifacts"]>): Promise<unknown> =>
+  db.updateTable("artifacts").set(changes).where("id", "=", id).execute();
 
-/** Runs one attempt at the leased artifact's build, and records how it went. */
-export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildServices, lease: Lease): Promise<void> {
-  const { id, signal } = lease;
+async function build({ db, blobs, runtime, hub }: BuildServices, attempt: Attempt): Promise<TaskOutcome> {
+  const { subject: id, signal } = attempt;
   const row = await db.selectFrom("artifacts").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
-  const record = (
-    changes?: Updateable<Tables["artifacts"]>,
-    line?: { level: LogLevel; entry: string },
-  ): Promise<void> =>
-    lease.write(async (transaction) => {
-      if (changes) await transaction.updateTable("artifacts").set(changes).where("id", "=", id).execute();
-      if (line) {
-        await transaction
-          .insertInto("build_logs")
-          .values({ artifact_id: id, level: line.level, entry: line.entry })
-          .execute();
-      }
-    });
-
-  let reported = Promise.resolve();
-  // A report that cannot be stored, as on a full disk, must not hide the job's own error.
+  let logged = Promise.resolve();
   const onReport = (report: JobReport): void => {
-    if (report.type === "counted") return;
-    reported = reported
-      .then(() =>
-        report.type === "log" ? record(undefined, report) : record({ progress: JSON.stringify(report.progress) }),
-      )
-      .catch(() => undefined);
+    // A line that cannot be stored, as on a full disk, must not hide the job's own error.
+    if (report.type === "log")
+      logged = logged.then(() => attempt.log(report.level, report.entry)).catch(() => undefined);
+    else if (report.type !== "counted") attempt.report(report.progress);
   };
   const downloadFolder = blobs.scratchFolder(id);
   const outputPath = join(downloadFolder, "artifact.gguf");
-  const access = { ...hub, token: row.hub_token ?? hub.token };
+  const access = { ...hub, token: attempt.task.hub_token ?? hub.token };
   const spec = {
     ...(JSON.parse(row.inputs) as ArtifactInputs),
     access,
@@ -61,27 +42,23 @@ export async function runBuild({ db, blobs, runtime, hub, firstRetryMs }: BuildS
     mayRefer: true,
     threads: runtime.threads,
   };
-
-  let built: BuiltFile;
-  try {
-    const wanted = { ...spec, summary: JSON.parse(row.summary) as ModelSummary };
-    const { total: diskBytes } = await bytesToBuild(wanted, downloadFolder, access);
-    built = await runtime
-      .runJob("build", spec, { signal, onReport, diskBytes, attempt: attemptOf(row) })
-      .finally(() => reported);
-    if (!blobs.isRemote) await lease.write(() => blobs.publish(id, outputPath));
-  } catch (error) {
-    const failure = toFailure(error);
-    const decision = decideRetry("Build", failure, row.attempts, firstRetryMs);
-    if (!decision.retry) return record({ ...SETTLED, state: "failed", failure: JSON.stringify(failure) });
-    const changes = { attempts: decision.attempts, next_run_at: Date.now() + decision.delayMs, progress: null };
-    return record(changes, { level: "WARNING", entry: decision.entry });
-  }
-  await record({
-    ...SETTLED,
-    ...built,
-    measured: built.measured ? JSON.stringify(built.measured) : null,
-    state: "ready",
-  });
-  await blobs.removeScratch(id);
+  const wanted = { ...spec, summary: JSON.parse(row.summary) as ModelSummary };
+  const { total: diskBytes } = await bytesToBuild(wanted, downloadFolder, access);
+  const built = await runtime
+    .runJob("build", spec, { signal, onReport, diskBytes, attempt: attempt.name })
+    .finally(() => logged);
+  if (!blobs.isRemote) await attempt.write(() => blobs.publish(id, outputPath));
+  const measured = built.measured ? JSON.stringify(built.measured) : null;
+  return {
+    kind: "done",
+    commit: (transaction) => updateArtifact(transaction, id, { ...built, measured, state: "ready" }),
+  };
 }
+
+export const buildHandler = (services: BuildServices): TaskHandler => ({
+  title: "Build",
+  run: (attempt) => build(services, attempt),
+  fail: (db, { subject }, cause) => updateArtifact(db, subject, { state: "failed", failure: JSON.stringify(cause) }),
+  // The downloads of a failed build are kept for the next one.
+  after: async (id, end) => end === "done" && services.blobs.removeScratch(id),
+});

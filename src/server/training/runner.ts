@@ -1,25 +1,18 @@
 import { mkdir, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Updateable } from "kysely";
-import { toFailure } from "../../errors/errors.js";
 import { writeExamples } from "../../examples/example.js";
 import { resolveSource } from "../../hub/resolve.js";
-import type { JobReport, TrainingReport } from "../../protocol/job.js";
+import type { JobReport } from "../../protocol/job.js";
 import { learnableExamples } from "../arena/examples.js";
 import type { BuildServices } from "../tasks/build.js";
+import type { Attempt } from "../tasks/attempt.js";
+import type { TaskHandler, TaskOutcome } from "../tasks/outcome.js";
 import { urlKeyOf } from "../models/models.js";
-import { attemptOf, type Lease } from "../db/leases.js";
-import { decideRetry } from "../db/retries.js";
 import type { Database, Tables } from "../db/schema.js";
 import { insertSubmission } from "../sources/submissions/insert.js";
 import type { Settings } from "../sources/submissions/settings.js";
-import type { TrainingInfo, TrainingRequest } from "./trainings.js";
-
-function progressOf(report: JobReport): TrainingInfo["progress"] {
-  if (report.type === "log") return null;
-  if (report.type === "counted") return report.count;
-  return { step: report.progress.step, done: report.progress.doneBytes, total: report.progress.totalBytes };
-}
+import type { TrainingRequest } from "./trainings.js";
 
 /** The reward is served as it was trained: as Q8_0, with the default formatter and the same window. */
 function withReward(
@@ -38,76 +31,48 @@ function withReward(
   };
 }
 
-/** Runs one attempt at the leased training, and submits what it was for. */
-export async function runTraining(
-  { db, blobs, runtime, hub, firstRetryMs }: BuildServices,
-  lease: Lease,
-): Promise<void> {
-  const { id, signal } = lease;
-  const row = await db.selectFrom("trainings").selectAll().where("id", "=", id).executeTakeFirst();
-  if (!row) return;
+const updateTraining = (db: Database, id: string, changes: Updateable<Tables["trainings"]>): Promise<unknown> =>
+  db.updateTable("trainings").set(changes).where("id", "=", id).execute();
+
+/** Trains the reward, and submits what it was for. */
+async function train({ db, blobs, runtime, hub }: BuildServices, attempt: Attempt): Promise<TaskOutcome> {
+  const { subject: id, signal } = attempt;
+  const row = await db.selectFrom("trainings").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
   const { base, windowTokens, resubmit } = JSON.parse(row.request) as TrainingRequest;
-  const update = (transaction: Database, changes: Updateable<Tables["trainings"]>): Promise<unknown> =>
-    transaction.updateTable("trainings").set(changes).where("id", "=", id).execute();
-  const record = (changes: Updateable<Tables["trainings"]>): Promise<unknown> =>
-    lease.write((transaction) => update(transaction, changes));
   const [workFolder, outputFolder] = [blobs.scratchFolder(id), blobs.rewardFolder(id)];
-  const [examplesPath, attempt] = [join(workFolder, "examples.jsonl"), attemptOf(row)];
-
-  let reported: Promise<unknown> = Promise.resolve();
-  const onReport = (report: JobReport): void => {
-    reported = reported.then(() => record({ progress: JSON.stringify(progressOf(report)) })).catch(() => undefined);
-  };
-  async function train(): Promise<TrainingReport> {
-    const source = await resolveSource(base, hub, { signal });
-    for (const folder of [workFolder, dirname(outputFolder)]) await mkdir(folder, { recursive: true });
-    await rm(outputFolder, { recursive: true, force: true });
-    try {
-      await writeExamples(examplesPath, await learnableExamples(db));
-      const spec = {
-        source,
-        access: hub,
-        examplesPath,
-        windowTokens,
-        workFolder,
-        outputFolder,
-        threads: runtime.threads,
-      };
-      return await runtime.runJob("train", { ...spec, kind: "reward" }, { signal, onReport, attempt });
-    } finally {
-      // People's chats must not outlive their retention here.
-      await rm(examplesPath, { force: true });
-      await reported;
-    }
+  const examplesPath = join(workFolder, "examples.jsonl");
+  function onReport(report: JobReport): void {
+    if (report.type === "log") return void attempt.log(report.level, report.entry).catch(() => undefined);
+    if (report.type === "counted") return attempt.report(report.count);
+    const { step, doneBytes, totalBytes } = report.progress;
+    attempt.report({ step, done: doneBytes, total: totalBytes });
   }
 
-  const ended = { next_run_at: null, progress: null, failure: null };
-  try {
-    await record({ state: "running" });
-    const report = await train();
-    await lease.write(async (transaction) => {
-      const settings = resubmit && withReward(resubmit, outputFolder, report.windowTokens);
-      const submission =
-        settings &&
-        (await insertSubmission(transaction, {
-          settings,
-          hubToken: null,
-          urlKey: await urlKeyOf(transaction, resubmit.parent),
-          developer: resubmit.developer,
-        }));
-      await update(transaction, { ...ended, state: "done", result: JSON.stringify(report), submission_id: submission });
-    });
-  } catch (error) {
-    const failure = toFailure(error);
-    const decision = decideRetry("Training", failure, row.attempts, firstRetryMs);
-    if (decision.retry) {
-      return void (await record({
-        attempts: decision.attempts,
-        next_run_at: Date.now() + decision.delayMs,
-        progress: null,
+  const source = await resolveSource(base, hub, { signal });
+  for (const folder of [workFolder, dirname(outputFolder)]) await mkdir(folder, { recursive: true });
+  await rm(outputFolder, { recursive: true, force: true });
+  const spec = { source, access: hub, examplesPath, windowTokens, workFolder, outputFolder, threads: runtime.threads };
+  const report = await writeExamples(examplesPath, await learnableExamples(db))
+    .then(() => runtime.runJob("train", { ...spec, kind: "reward" }, { signal, onReport, attempt: attempt.name }))
+    // People's chats must not outlive their retention here.
+    .finally(() => rm(examplesPath, { force: true }));
+  async function commit(transaction: Database): Promise<void> {
+    const submission =
+      resubmit &&
+      (await insertSubmission(transaction, {
+        settings: withReward(resubmit, outputFolder, report.windowTokens),
+        hubToken: null,
+        urlKey: await urlKeyOf(transaction, resubmit.parent),
+        developer: resubmit.developer,
       }));
-    }
-    await record({ ...ended, state: "failed", failure: JSON.stringify(failure) });
+    await updateTraining(transaction, id, { state: "done", result: JSON.stringify(report), submission_id: submission });
   }
-  await blobs.removeScratch(id);
+  return { kind: "done", commit };
 }
+
+export const trainingHandler = (services: BuildServices): TaskHandler => ({
+  title: "Training",
+  run: (attempt) => train(services, attempt),
+  fail: (db, { subject }, cause) => updateTraining(db, subject, { state: "failed", failure: JSON.stringify(cause) }),
+  after: (id) => services.blobs.removeScratch(id),
+});

@@ -13,12 +13,12 @@ import type { Arena } from "../arena/arena.js";
 import { learnableExamples } from "../arena/examples.js";
 import { defaultParams } from "../models/default-params.js";
 import { sourceName } from "../models/source-name.js";
-import type { LeasedLoop } from "../db/leased-loop.js";
 import type { Database, Tables } from "../db/schema.js";
 import { listSubmissions } from "../arena/entrants.js";
 import { isBlend } from "../sources/submissions/record.js";
 import type { Settings } from "../sources/submissions/settings.js";
 import type { Submissions } from "../sources/submissions/submissions.js";
+import { cancel, enqueue, tasksOf, type TaskStatus, untilStopped } from "../tasks/queue.js";
 
 const MAX_LISTED = 100;
 
@@ -39,12 +39,14 @@ export interface TrainingRequest {
   resubmit?: { parent: string; developer: string; settings: Settings; bestOf: number };
 }
 
+type TrainingProgress = { step: (Progress | Count)["step"]; done: number; total: number };
+
 export interface TrainingInfo {
   id: string;
-  state: Tables["trainings"]["state"];
+  state: Tables["trainings"]["state"] | "running";
   created_at: string;
   base: string;
-  progress: { step: (Progress | Count)["step"]; done: number; total: number } | null;
+  progress: TrainingProgress | null;
   error: Failure | null;
   report: TrainingReport | null;
   /** Give it as `reward_repo`. */
@@ -58,7 +60,6 @@ export interface TrainingServices {
   blobs: BlobFolder;
   arena: Arena;
   submissions: Submissions;
-  loop: Pick<LeasedLoop, "wake" | "interrupt">;
 }
 
 /** Reward models that are learnt from this server's own votes and feedback. */
@@ -67,7 +68,7 @@ export class Trainings {
 
   /** Refuses at once what could not be trained or submitted. */
   async start(order: Order, caller: Caller): Promise<TrainingInfo> {
-    const { db, loop } = this.services;
+    const { db } = this.services;
     await learnableExamples(db);
     const parent = order.submit || order.model ? await this.parentFor(order.model) : undefined;
     const request: TrainingRequest = {
@@ -80,7 +81,7 @@ export class Trainings {
       const busy = await transaction
         .selectFrom("trainings")
         .select("id")
-        .where("next_run_at", "is not", null)
+        .where("state", "=", "queued")
         .executeTakeFirst();
       if (busy) {
         throw new PaddockError(
@@ -88,13 +89,12 @@ export class Trainings {
           `${busy.id} is still training. Wait for it, or remove it with "paddock train remove ${busy.id}".`,
         );
       }
-      const now = Date.now();
       await transaction
         .insertInto("trainings")
-        .values({ id, state: "queued", request: JSON.stringify(request), next_run_at: now, created_at: now })
+        .values({ id, state: "queued", request: JSON.stringify(request), created_at: Date.now() })
         .execute();
+      await enqueue(transaction, "training", id);
     });
-    loop.wake();
     return this.require(id);
   }
 
@@ -106,12 +106,13 @@ export class Trainings {
       .orderBy("created_at", "desc")
       .limit(MAX_LISTED)
       .execute();
-    return rows.map((row) => this.infoOf(row));
+    const tasks = await tasksOf<TrainingProgress>(this.services.db, "training");
+    return rows.map((row) => this.infoOf(row, tasks.get(row.id)));
   }
 
   async require(id: string): Promise<TrainingInfo> {
     const row = await this.services.db.selectFrom("trainings").selectAll().where("id", "=", id).executeTakeFirst();
-    if (row) return this.infoOf(row);
+    if (row) return this.infoOf(row, (await tasksOf<TrainingProgress>(this.services.db, "training")).get(id));
     throw new PaddockError(
       "not_found",
       `There is no training ${JSON.stringify(id.slice(0, 60))}. "paddock train list" shows them.`,
@@ -120,7 +121,7 @@ export class Trainings {
 
   /** Cancels it, or deletes its folder. A submission that was built from that serves on. */
   async remove(name: string): Promise<void> {
-    const { db, blobs, loop } = this.services;
+    const { db, blobs } = this.services;
     const { id, folder } = await this.require(name);
     const user = (await listSubmissions(db, { statuses: ["pending"] })).find(
       ({ settings }) => settings.reward_repo === blobs.rewardFolder(id),
@@ -128,8 +129,11 @@ export class Trainings {
     if (folder && user) {
       throw new PaddockError("conflict", `${user.id} is still being built from ${id}. Wait until it is deployed.`);
     }
-    await db.deleteFrom("trainings").where("id", "=", id).execute();
-    await loop.interrupt(id);
+    await db.transaction().execute(async (transaction) => {
+      await transaction.deleteFrom("trainings").where("id", "=", id).execute();
+      await cancel(transaction, "training", [id]);
+    });
+    await untilStopped(db, "training", id);
     await blobs.removeReward(id);
     await blobs.removeScratch(id);
   }
@@ -157,14 +161,14 @@ export class Trainings {
     return { parent: parent.id, settings: parent.settings };
   }
 
-  private infoOf(row: Selectable<Tables["trainings"]>): TrainingInfo {
+  private infoOf(row: Selectable<Tables["trainings"]>, task?: TaskStatus<TrainingProgress>): TrainingInfo {
     const { base, resubmit } = JSON.parse(row.request) as TrainingRequest;
     return {
       id: row.id,
-      state: row.state,
+      state: task?.state === "running" ? "running" : row.state,
       created_at: timestamp(row.created_at),
       base,
-      progress: JSON.parse(row.progress ?? "null") as TrainingInfo["progress"],
+      progress: task?.progress ?? null,
       error: JSON.parse(row.failure ?? "null") as Failure | null,
       report: JSON.parse(row.result ?? "null") as TrainingReport | null,
       folder: row.state === "done" ? this.services.blobs.rewardFolder(row.id) : null,

@@ -4,8 +4,9 @@ import { seeded } from "../../../../bench/arena-world.js";
 import { PaddockError } from "../../../errors/errors.js";
 import { DAY_MS } from "../../../input/time.js";
 import { ADMIN } from "../../accounts/caller.js";
-import { Lease } from "../../db/leases.js";
 import { openScratchDatabase } from "../../db/open.js";
+import { Attempt } from "../../tasks/attempt.js";
+import { runAttempt } from "../../tasks/outcome.js";
 import { createArena } from "../arena.js";
 import { addCompetition, parseCompetition } from "../competitions.js";
 import { Ratings } from "../ratings/ratings.js";
@@ -39,10 +40,8 @@ async function arenaOf(ids, settings = {}) {
   const start = (who = SAM) => arena.battles.start({ character: "ada", message: "Hello." }, who, NEVER);
   /** Runs what is in the queue once, however soon it is due. */
   async function work() {
-    for (const { id } of await db.selectFrom("battle_queue").select("id").execute()) {
-      const lease = await Lease.claim(db, "battle_queue", id, Date.now() + DAY_MS);
-      await arena.preparation.run(lease);
-      await lease.release();
+    for (const task of await db.selectFrom("tasks").selectAll().execute()) {
+      await runAttempt(arena.preparation, await Attempt.claim(db, task, Date.now() + DAY_MS), { firstRetryMs: 1 });
     }
     return arena.preparation.status();
   }

@@ -1,17 +1,19 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as yieldToRequests } from "node:timers/promises";
+import type { Insertable } from "kysely";
 import { type Failure, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import type { Caller } from "../../accounts/caller.js";
-import type { Lease } from "../../db/leases.js";
-import type { Database } from "../../db/schema.js";
+import type { Database, Tables } from "../../db/schema.js";
+import type { Attempt } from "../../tasks/attempt.js";
+import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
+import { cancel, enqueue, postpone } from "../../tasks/queue.js";
 import type { Characters } from "../characters/characters.js";
 import type { Entrant, Pool } from "../pool.js";
 import { type BattleRow, sceneOf } from "./record.js";
 import type { Referee } from "./referee.js";
 import type { Scenes } from "./scenes.js";
 
-const MAX_ATTEMPTS = 3;
 const WAIT_MS = 500;
 
 export interface PreparationServices {
@@ -40,8 +42,18 @@ export interface PreparationStatus {
 const scopeOf = ({ models }: Pick<BattleRow, "models">): string[] | undefined =>
   models === null ? undefined : (JSON.parse(models) as string[]);
 
+async function queueBattle(db: Database, row: Insertable<Tables["battle_queue"]>, dueAt?: number): Promise<void> {
+  await db.insertInto("battle_queue").values(row).execute();
+  await enqueue(db, "battle", row.id, { dueAt });
+}
+
+const unqueueBattle = (db: Database, id: string): Promise<unknown> =>
+  db.deleteFrom("battle_queue").where("id", "=", id).execute();
+
 /** Makes battles ahead of their voters. The queue is in the database, so a restart loses none of it. */
-export class Preparation {
+export class Preparation implements TaskHandler {
+  readonly title = "Battle";
+
   constructor(private readonly services: PreparationServices) {}
 
   async order({ count, models, characters, chats }: Order, caller: Caller): Promise<void> {
@@ -77,10 +89,7 @@ export class Preparation {
       // The due times interleave the sources.
       for (let turn = place; nextScene && turn < count; turn += sources.length) {
         const row = { id: randomUUID(), scene: JSON.stringify(nextScene()), models: models && JSON.stringify(models) };
-        await db
-          .insertInto("battle_queue")
-          .values({ ...row, next_run_at: now - count + turn })
-          .execute();
+        await db.transaction().execute((transaction) => queueBattle(transaction, row, now - count + turn));
         await yieldToRequests();
       }
     }
@@ -106,42 +115,53 @@ export class Preparation {
 
   /** Drops the battles that no one has seen. */
   async clear(): Promise<void> {
-    const { db } = this.services;
-    await db.deleteFrom("battle_queue").execute();
-    await db.deleteFrom("battles").where("state", "=", "ready").execute();
+    await this.services.db.transaction().execute(async (db) => {
+      await cancel(db, "battle", db.selectFrom("battle_queue").select("id"));
+      await db.deleteFrom("battle_queue").execute();
+      await db.deleteFrom("battles").where("state", "=", "ready").execute();
+    });
   }
 
-  /** Makes the leased battle. It waits for the models that it names, so that the draw is among all of them. */
-  async run(lease: Lease): Promise<void> {
+  /** Makes one battle. It waits for the models that it names, so that the draw is among all of them. */
+  async run({ task, signal }: Attempt): Promise<TaskOutcome> {
     const { db, referee } = this.services;
-    const row = await db.selectFrom("battle_queue").selectAll().where("id", "=", lease.id).executeTakeFirst();
-    if (!row) return;
+    const row = await db
+      .selectFrom("battle_queue")
+      .selectAll()
+      .where("id", "=", task.subject)
+      .executeTakeFirstOrThrow();
     const scope = scopeOf(row);
     const entrants = await this.admitted({ ids: scope, statuses: ["pending", "deployed"] });
     const deployed = entrants.filter(({ status }) => status === "deployed").length;
     if (entrants.length >= 2 && deployed < (scope ? entrants.length : 2)) {
       // All that wait for the same models are put off together, in their order.
-      const delayMs = Date.now() + WAIT_MS - (row.next_run_at ?? 0);
-      await db
-        .updateTable("battle_queue")
-        .set((eb) => ({ next_run_at: eb("next_run_at", "+", delayMs) }))
-        .where("models", row.models === null ? "is" : "=", row.models)
-        .execute();
-      return;
+      const alike = db
+        .selectFrom("battle_queue")
+        .select("id")
+        .where("models", row.models === null ? "is" : "=", row.models);
+      const delayMs = Date.now() + WAIT_MS - (task.due_at ?? 0);
+      return {
+        kind: "wait",
+        until: task.due_at,
+        commit: (transaction) => postpone(transaction, "battle", alike, delayMs),
+      };
     }
-    const staged = deployed < 2 ? undefined : await referee.stage(sceneOf(row), scope, lease.signal, "background");
-    await lease.write(async (transaction) => {
-      if (staged) {
+    const staged = deployed < 2 ? undefined : await referee.stage(sceneOf(row), scope, signal, "background");
+    async function commit(transaction: Database): Promise<void> {
+      if (staged)
         await transaction
           .insertInto("battles")
           .values({ ...staged, prepared: 1 })
           .execute();
-      }
-      if (staged?.failure && row.attempts + 1 < MAX_ATTEMPTS) {
-        const retry = { attempts: row.attempts + 1, next_run_at: Date.now() + WAIT_MS };
-        await transaction.updateTable("battle_queue").set(retry).where("id", "=", row.id).execute();
-      } else await transaction.deleteFrom("battle_queue").where("id", "=", row.id).execute();
-    });
+      if (!staged?.failure) await unqueueBattle(transaction, row.id);
+    }
+    if (!staged?.failure) return { kind: "done", commit };
+    // The next attempt draws another pair, so it may succeed whatever the cause was.
+    return { kind: "retry", failure: { ...(JSON.parse(staged.failure) as Failure), code: "worker_failed" }, commit };
+  }
+
+  fail(transaction: Database, { subject }: Attempt): Promise<unknown> {
+    return unqueueBattle(transaction, subject);
   }
 
   /** A ready battle whose model has left is made again with another pair. */
@@ -155,12 +175,7 @@ export class Preparation {
         .where((eb) => eb.or([eb("model_a", "not in", deployed), eb("model_b", "not in", deployed)]))
         .returning(["id", "scene", "models"])
         .execute();
-      for (const row of stale) {
-        await transaction
-          .insertInto("battle_queue")
-          .values({ ...row, next_run_at: Date.now() })
-          .execute();
-      }
+      for (const row of stale) await queueBattle(transaction, row);
     });
   }
 

@@ -7,7 +7,8 @@ import { retirementInfo, type RetirementInfo } from "../../arena/leaderboard.js"
 import { defaultParams, type RecipeParams } from "../../models/default-params.js";
 import { type ModelKind, shortName } from "../../models/models.js";
 import type { StageName, SubmissionStatus } from "../../db/schema.js";
-import { type AnySettings, isBlend, kindOf, type LogLine } from "../../sources/submissions/record.js";
+import { type AnySettings, isBlend, kindOf } from "../../sources/submissions/record.js";
+import type { LogLine } from "../../tasks/log.js";
 import type { SubmissionDetails } from "../../sources/submissions/submissions.js";
 import { type ScoreFields, scoreFields } from "./scores.js";
 

@@ -55,7 +55,6 @@ export function arenaRoutes(services: Services): Hono {
     .post("/prepared", allow("developer"), async (context) => {
       const order = validate(orderSchema, await jsonBody(context), "request to prepare battles");
       await arena.preparation.order({ ...order, models: await rivalsIn(services, order.models) }, callerOf(context));
-      services.battleQueue.wake();
       return context.json(await arena.preparation.status());
     })
     .delete("/prepared", allow("admin"), async (context) => {

@@ -6,7 +6,7 @@ import { integerIn, validate } from "../../../input/validation.js";
 import { requireOwner } from "../../accounts/caller.js";
 import { type ArtifactUse, listArtifacts } from "../../tasks/artifacts.js";
 import type { WorkerStatus } from "../../runtime/runtime.js";
-import { readLog } from "../../sources/submissions/record.js";
+import { readLog } from "../../tasks/log.js";
 import { logEntries } from "../chaiverse/model-info.js";
 import { allow, callerOf } from "../../accounts/identify.js";
 import type { Services } from "../services.js";
@@ -61,7 +61,7 @@ export function monitorRoutes(services: Services): Hono {
       const { after } = validate(logQuerySchema, context.req.query(), "query");
       const { id, developer } = await services.submissions.require(context.req.param("id"));
       requireOwner(callerOf(context), developer, id);
-      const lines = await readLog(services.db, id, { after, limit: LINES_IN_PAGE });
+      const lines = await readLog(services.db, "submission", [id], { after, limit: LINES_IN_PAGE });
       return context.json({ data: logEntries(lines, after), has_more: lines.length === LINES_IN_PAGE });
     });
 }

@@ -19,7 +19,7 @@ export interface Cluster {
   settings: ClusterSettings;
 }
 
-/** `attempt` is from `attemptOf`. */
+/** `attempt` is an attempt's name: its subject, "@" and its due time. */
 export const jobName = (instance: string, attempt: string): string =>
   `paddock-${attempt.split("@")[0]}-${digestOf([instance, attempt]).slice(0, 8)}`;
 

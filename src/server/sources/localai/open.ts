@@ -3,11 +3,10 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
 import { PaddockError, toFailure } from "../../../errors/errors.js";
 import type { WorkerClient } from "../../runtime/client.js";
-import { LeasedLoop } from "../../db/leased-loop.js";
 import type { BuildingServices } from "../../models/auxiliary-builds.js";
 import { Galleries, type Gallery } from "./gallery/galleries.js";
 import { isInstalled } from "./gallery/install.js";
-import { Installs, runInstall } from "./gallery/installs.js";
+import { Installs } from "./gallery/installs.js";
 import type { Apply } from "./gallery/plan.js";
 import { workersUsedBy } from "../../models/models.js";
 import type { GrpcTargets } from "./folder/backends/grpc.js";
@@ -34,7 +33,6 @@ export interface OpenFolder {
   folderModels: FolderModels;
   galleries: Galleries;
   installs: Installs;
-  loop: LeasedLoop;
   /** Carries out `installs` and `load`. */
   prepare(workers: WorkerClient): Promise<void>;
   whyNotReady(): string | undefined;
@@ -42,10 +40,7 @@ export interface OpenFolder {
 }
 
 /** Puts the models folder, its galleries and their jobs together. */
-export function openFolder(
-  services: BuildingServices & { log: Logger; firstRetryMs: number },
-  options: FolderOptions,
-): OpenFolder {
+export function openFolder(services: BuildingServices & { log: Logger }, options: FolderOptions): OpenFolder {
   const { db, blobs, hub, log } = services;
   const folder = new ModelsFolder(
     {
@@ -57,15 +52,7 @@ export function openFolder(
   );
   const folderModels = new FolderModels({ ...services, folder, contextTokens: options.contextTokens });
   const parts = { folder, folderModels, galleries: new Galleries({ db, hub, given: options.galleries ?? [] }) };
-  // One at a time, so that a removal and an install keep their order.
-  const loop = new LeasedLoop({
-    db,
-    log,
-    table: "installs",
-    concurrency: 1,
-    handle: (lease) => runInstall({ ...services, ...parts }, lease),
-  });
-  const installs = new Installs(db, loop);
+  const installs = new Installs(db);
   const closed = new AbortController();
   const { signal } = closed;
   let reason = options.installs?.length || options.load?.length ? "the models folder is being prepared" : undefined;
@@ -97,7 +84,6 @@ export function openFolder(
   return {
     ...parts,
     installs,
-    loop,
     prepare: (workers) =>
       prepare(workers).catch((error: unknown) => {
         reason = `preloading failed (${toFailure(error).code})`;

@@ -22,7 +22,12 @@ async function nextId(db: Database, settings: AnySettings): Promise<{ id: string
 /** Run it in a transaction. Returns the new submission's id. */
 export async function insertSubmission(
   db: Database,
-  { settings, hubToken, urlKey, developer }: Pick<Submission, "settings" | "urlKey" | "hubToken" | "developer">,
+  {
+    settings,
+    hubToken,
+    urlKey,
+    developer,
+  }: Pick<Submission, "settings" | "urlKey" | "developer"> & { hubToken: string | null },
 ): Promise<string> {
   const name = await nextId(db, settings);
   await db
@@ -30,7 +35,6 @@ export async function insertSubmission(
     .values({
       ...name,
       developer_uid: developer,
-      hub_token: hubToken,
       url_key: urlKey,
       created_at: Date.now(),
       status: "pending",
@@ -39,6 +43,6 @@ export async function insertSubmission(
       findings: "{}",
     })
     .execute();
-  await changeStatus(db, name.id, "pending", "its submission");
+  await changeStatus(db, name.id, "pending", "its submission", hubToken);
   return name.id;
 }

@@ -4,33 +4,31 @@ import { atEnd, scratch } from "../../../../test/support/fixtures.js";
 import { PaddockError } from "../../../errors/errors.js";
 import { ADMIN } from "../../accounts/caller.js";
 import { Models } from "../../models/models.js";
-import { Lease, LEASE_MS } from "../../db/leases.js";
 import { openDatabase } from "../../db/open.js";
-import { reconcile } from "./reconciler.js";
+import { Attempt, LEASE_MS } from "../../tasks/attempt.js";
+import { runAttempt } from "../../tasks/outcome.js";
+import { submissionHandler } from "./reconciler.js";
 import { Submissions } from "./submissions.js";
 
 const STAGES = ["inspect", "build", "deploy", "check"];
-const idle = { wake() {}, interrupt() {}, sweep: async () => {} };
+const idle = { sweep: async () => {} };
 let db, submissions;
 
 beforeAll(async () => {
   const database = await openDatabase(scratch());
   atEnd(database.close);
   db = database.db;
-  submissions = new Submissions({ db, models: new Models(db), pipeline: idle, collector: idle });
+  submissions = new Submissions({ db, models: new Models(db), collector: idle });
 });
 
 /** Later than any lease lasts, as if its owner had died. */
-const claim = (id) => Lease.claim(db, "submissions", id, Date.now() + 2 * LEASE_MS);
+const claim = (subject) => Attempt.claim(db, { kind: "submission", subject }, Date.now() + 2 * LEASE_MS);
 
 /** Runs one stand-in stage, whichever is due. */
 async function runStage(id, stage) {
   const lease = await claim(id);
   const stages = Object.fromEntries(STAGES.map((name) => [name, (context) => stage({ ...context, lease })]));
-  await reconcile({ services: { db }, stages, firstRetryMs: 1 }, lease).catch((error) =>
-    expect(error.code).toBe("cancelled"),
-  );
-  await db.updateTable("submissions").set({ lease_until: 0 }).execute();
+  await runAttempt(submissionHandler({ db }, stages), lease, { firstRetryMs: 1 });
 }
 
 const throwing = (code, message) => () => Promise.reject(new PaddockError(code, message));
@@ -76,8 +74,9 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
           STAGES[expected.done] ?? null,
           expected.commits,
         ]);
-        expect(record.failure?.message).toBe(expected.faults[0]);
-        expect(record.hubToken).toBe(expected.status === "pending" && expected.done === 0 ? "hf_secret" : null);
+        expect(record.failure?.message).toBe(expected.status === "failed" ? expected.faults[0] : undefined);
+        const task = await db.selectFrom("tasks").selectAll().where("subject", "=", id).executeTakeFirst();
+        expect(task?.hub_token ?? null).toBe(expected.status === "pending" && expected.done === 0 ? "hf_secret" : null);
         expect(record.log.slice(0, log.length)).toEqual(log);
         log = record.log;
       }
@@ -89,17 +88,6 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
     }),
     { numRuns: 100 },
   );
-});
-
-test("a held lease cannot be claimed, and once it has expired its old owner cannot write", async () => {
-  const id = await submissions.submit({ model_repo: "c/d" }, null, ADMIN);
-  const first = await Lease.claim(db, "submissions", id, Date.now());
-  expect(await Lease.claim(db, "submissions", id, Date.now())).toBeUndefined();
-  const second = await claim(id);
-  await expect(first.write(async () => "written")).rejects.toThrow(/lease .* has ended/);
-  await first.release();
-  expect(await Lease.claim(db, "submissions", id, Date.now())).toBeUndefined();
-  expect(await second.write(async () => "written")).toBe("written");
 });
 
 test("a retry logs its cause, attempt and delay", async () => {
@@ -115,7 +103,7 @@ test("a clean-up error is logged beside the first error, and does not replace it
   const id = await submissions.submit({ model_repo: "g/h" }, null, ADMIN);
   await runStage(id, throwing("corrupt_model", "The first cause."));
   const collector = { sweep: () => Promise.reject(new Error("EBUSY")) };
-  await new Submissions({ db, pipeline: idle, collector }).teardown(id, ADMIN);
+  await new Submissions({ db, collector }).teardown(id, ADMIN);
   const { status, failure, log } = await submissions.details(id);
   expect([status, failure.message, log.at(-1).entry]).toEqual([
     "torndown",

@@ -1,11 +1,11 @@
 import type { BlobFolder } from "../../../blobs/folder.js";
-import type { Failure } from "../../../errors/errors.js";
 import type { HubAccess } from "../../../hub/repository.js";
 import type { LogLevel } from "../../../protocol/job.js";
 import type { WorkerClient } from "../../runtime/client.js";
 import type { Model, Models } from "../../models/models.js";
 import type { Database } from "../../db/schema.js";
 import type { Runtime, WorkerSpec } from "../../runtime/runtime.js";
+import type { TaskOutcome } from "../../tasks/outcome.js";
 import type { Findings, Submission } from "./record.js";
 
 export interface StageServices {
@@ -19,17 +19,14 @@ export interface StageServices {
 
 export interface StageContext extends StageServices {
   submission: Submission;
+  /** The submitter's. Only the first stage has it, and hands it to the builds. */
+  hubToken: string | null;
   /** Writes to this submission's log, and to no other. */
   log: (level: LogLevel, entry: string) => Promise<void>;
   signal: AbortSignal;
 }
 
-export type Outcome =
-  /** `commit` runs in the transaction that moves the submission on. */
-  | { kind: "done"; findings?: Findings; commit?: (transaction: Database) => Promise<void> }
-  | { kind: "wait"; findings?: Findings }
-  | { kind: "retry"; findings?: Findings; failure: Failure }
-  | { kind: "failed"; findings?: Findings; failure: Failure };
+export type Outcome = TaskOutcome & { findings?: Findings };
 
 /** A stage can run twice. What it throws counts as "retry", which gives up at once on bad input. */
 export type Stage = (context: StageContext) => Promise<Outcome>;

@@ -5,10 +5,10 @@ import type { Progress } from "../../../protocol/job.js";
 import { ADMIN, type Caller, requireOwner } from "../../accounts/caller.js";
 import { restartTrial } from "../../arena/trials.js";
 import { buildStatuses, isBuilt, sourceKey } from "../../tasks/artifacts.js";
+import { appendLog, type LogLine, readLog } from "../../tasks/log.js";
+import { untilStopped } from "../../tasks/queue.js";
 import type { Collector } from "../../models/collector.js";
 import { artifactsUsedBy, type Model } from "../../models/models.js";
-import type { LeasedLoop } from "../../db/leased-loop.js";
-import { REVOKED } from "../../db/leases.js";
 import type { Database, SubmissionStatus } from "../../db/schema.js";
 import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
 import { modelsBehindEndpoints } from "../../models/endpoints.js";
@@ -17,13 +17,10 @@ import type { BlendSettings } from "./blend-settings.js";
 import { insertSubmission } from "./insert.js";
 import {
   type AnySettings,
-  appendLog,
   changeStatus,
   findSubmission,
   fromRow,
   isBlend,
-  type LogLine,
-  readLog,
   type Submission,
   updateSubmission,
 } from "./record.js";
@@ -31,7 +28,6 @@ import { type Settings, slugOf } from "./settings.js";
 import type { StageServices } from "./stage.js";
 
 export interface SubmissionServices extends Pick<StageServices, "db" | "blobs" | "hub" | "models"> {
-  pipeline: Pick<LeasedLoop, "wake" | "interrupt">;
   collector: Pick<Collector, "sweep">;
   /** Lets a teardown be recorded on a full disk. */
   withReserve?: <T>(work: () => Promise<T>) => Promise<T>;
@@ -63,12 +59,10 @@ export class Submissions {
   async submit(given: AnySettings, givenToken: string | null, caller: Caller, urlKey?: string): Promise<string> {
     const hubToken = requireSourceAccess(caller, given, givenToken);
     const settings = isBlend(given) ? await this.withMemberIds(given) : given;
-    const id = await this.services.db.transaction().execute(async (db) => {
+    return this.services.db.transaction().execute(async (db) => {
       await requireRoom(db, caller);
       return insertSubmission(db, { settings, hubToken, urlKey, developer: caller.name });
     });
-    this.services.pipeline.wake();
-    return id;
   }
 
   /** The id of a submission that serves this source or is about to, making one if there is none. Needs no network. */
@@ -105,7 +99,13 @@ export class Submissions {
     const builds = isBuilding ? await buildStatuses(db, artifactsUsedBy(model)) : [];
     const progress = builds.find((build) => build.progress)?.progress;
     const evaluations = (await findingsOf(db, submission.id)).get(submission.id);
-    return { ...submission, model, progress, evaluations, log: withLog ? await readLog(db, submission.id) : [] };
+    return {
+      ...submission,
+      model,
+      progress,
+      evaluations,
+      log: withLog ? await readLog(db, "submission", [submission.id]) : [],
+    };
   }
 
   /** The caller's own or, for an admin, everyone's. Oldest first. */
@@ -150,7 +150,6 @@ export class Submissions {
       this.change(name, caller, async (db, { id, status }) => {
         if (status === "torndown") return;
         if (status === "deployed") await stopServing(db, id, "a request to tear it down");
-        await updateSubmission(db, id, REVOKED);
         await changeStatus(db, id, "torndown", "a request to tear it down");
       });
     return this.services.withReserve?.(tearDown) ?? tearDown();
@@ -161,20 +160,18 @@ export class Submissions {
     caller: Caller,
     action: (transaction: Database, submission: Submission) => Promise<void>,
   ): Promise<Submission> {
-    const { db, pipeline, collector } = this.services;
+    const { db, collector } = this.services;
     const { id, developer } = await this.require(name);
     requireOwner(caller, developer, id);
     await db
       .transaction()
       .execute(async (transaction) => action(transaction, (await findSubmission(transaction, id)) as Submission));
     const changed = await this.require(id);
-    if (changed.status === "torndown") await pipeline.interrupt(id);
-    pipeline.wake();
+    if (changed.status === "torndown") await untilStopped(db, "submission", id);
     // The change stands whatever happens here, and the next sweep tries again.
     await collector.sweep().catch((error: unknown) => {
-      return appendLog(db, id, {
+      return appendLog(db, "submission", id, {
         level: "WARNING",
-        stage: null,
         entry: `Clean-up failed, and will be tried again. ${toFailure(error).message}`,
       });
     });

@@ -1,7 +1,8 @@
 import type { Kysely } from "kysely";
+import { moveTasks } from "./tasks.js";
 
 /** One file a part. They run in this order, in one transaction. */
-const PARTS: ((db: Kysely<unknown>) => Promise<void>)[] = [];
+const PARTS: ((db: Kysely<unknown>) => Promise<void>)[] = [moveTasks];
 
 export async function upgradeToFormat8(db: Kysely<unknown>): Promise<void> {
   for (const part of PARTS) await part(db);

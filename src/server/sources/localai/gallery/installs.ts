@@ -1,17 +1,16 @@
 import { randomUUID } from "node:crypto";
-import type { Selectable, Updateable } from "kysely";
-import { type Failure, PaddockError, toFailure } from "../../../../errors/errors.js";
+import type { Selectable } from "kysely";
+import { type Failure, PaddockError } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import { DAY_MS } from "../../../../input/time.js";
-import type { LeasedLoop } from "../../../db/leased-loop.js";
-import type { Lease } from "../../../db/leases.js";
-import { decideRetry } from "../../../db/retries.js";
 import type { Database, Tables } from "../../../db/schema.js";
+import type { Attempt } from "../../../tasks/attempt.js";
+import type { TaskHandler } from "../../../tasks/outcome.js";
+import { enqueue, tasksOf } from "../../../tasks/queue.js";
 import { install, type InstallProgress, type InstallServices, removalOf } from "./install.js";
 import type { Apply } from "./plan.js";
 
 const KEPT_MS = 7 * DAY_MS;
-const PROGRESS_INTERVAL_MS = 250;
 
 export type Order = { apply: Apply } | { remove: string };
 
@@ -33,10 +32,7 @@ const fromRow = ({ id, request, state, progress, failure }: Selectable<Tables["i
 
 /** Installs and removals, as rows that outlive a restart. */
 export class Installs {
-  constructor(
-    private readonly db: Database,
-    private readonly loop: Pick<LeasedLoop, "wake">,
-  ) {}
+  constructor(private readonly db: Database) {}
 
   /** Returns the job's id, which is an unfinished one's if that does the same. */
   async start(order: Order): Promise<string> {
@@ -57,48 +53,47 @@ export class Installs {
       .where("created_at", "<", now - KEPT_MS)
       .execute();
     const id = randomUUID();
-    await this.db
-      .insertInto("installs")
-      .values({ id, request, state: "queued", next_run_at: now, created_at: now })
-      .execute();
-    this.loop.wake();
+    await this.db.transaction().execute(async (transaction) => {
+      await transaction.insertInto("installs").values({ id, request, state: "queued", created_at: now }).execute();
+      await enqueue(transaction, "install", id);
+    });
     return id;
   }
 
   async list(): Promise<InstallJob[]> {
-    return (await this.db.selectFrom("installs").selectAll().orderBy("created_at").execute()).map(fromRow);
+    return this.withProgress(await this.db.selectFrom("installs").selectAll().orderBy("created_at").execute());
   }
 
   async require(id: string): Promise<InstallJob> {
-    const row = await this.db.selectFrom("installs").selectAll().where("id", "=", id).executeTakeFirst();
-    if (row) return fromRow(row);
+    const [job] = await this.withProgress(
+      await this.db.selectFrom("installs").selectAll().where("id", "=", id).execute(),
+    );
+    if (job) return job;
     throw new PaddockError("not_found", `There is no job ${id.slice(0, 60)}. GET /models/jobs lists them.`);
+  }
+
+  private async withProgress(rows: Selectable<Tables["installs"]>[]): Promise<InstallJob[]> {
+    const tasks = await tasksOf<InstallProgress>(this.db, "install");
+    return rows.map(fromRow).map((job) => ({ ...job, progress: tasks.get(job.id)?.progress ?? job.progress }));
   }
 }
 
-/** Runs one attempt at the leased job, and records how it went. */
-export async function runInstall(
-  services: InstallServices & { db: Database; firstRetryMs: number },
-  lease: Lease,
-): Promise<void> {
-  const row = await services.db.selectFrom("installs").selectAll().where("id", "=", lease.id).executeTakeFirstOrThrow();
-  const { order } = fromRow(row);
-  const record = (changes: Updateable<Tables["installs"]>): Promise<unknown> =>
-    lease.write((transaction) => transaction.updateTable("installs").set(changes).where("id", "=", lease.id).execute());
-  let [reportedAt, latest] = [-Infinity, row.progress];
-  function report(progress: InstallProgress): void {
-    latest = JSON.stringify(progress);
-    if (performance.now() - reportedAt < PROGRESS_INTERVAL_MS) return;
-    reportedAt = performance.now();
-    record({ progress: latest }).catch(() => undefined);
-  }
-  try {
-    if ("remove" in order) await (await removalOf(services, order.remove))();
-    else await install(services, order.apply, lease.signal, report);
-    await record({ state: "done", next_run_at: null, progress: latest });
-  } catch (error) {
-    const decision = decideRetry("Install", toFailure(error), row.attempts, services.firstRetryMs);
-    if (decision.retry) await record({ attempts: decision.attempts, next_run_at: Date.now() + decision.delayMs });
-    else await record({ state: "failed", next_run_at: null, failure: JSON.stringify(toFailure(error)) });
-  }
+function endInstall(db: Database, { task }: Attempt, cause?: Failure): Promise<unknown> {
+  const end = cause ? { state: "failed" as const, failure: JSON.stringify(cause) } : { state: "done" as const };
+  return db
+    .updateTable("installs")
+    .set({ ...end, progress: task.progress })
+    .where("id", "=", task.subject)
+    .execute();
 }
+
+export const installHandler = (services: InstallServices & { db: Database }): TaskHandler => ({
+  title: "Install",
+  async run(attempt) {
+    const { order } = await new Installs(services.db).require(attempt.subject);
+    if ("remove" in order) await (await removalOf(services, order.remove))();
+    else await install(services, order.apply, attempt.signal, (progress) => attempt.report(progress));
+    return { kind: "done", commit: (transaction) => endInstall(transaction, attempt) };
+  },
+  fail: endInstall,
+});

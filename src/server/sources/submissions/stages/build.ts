@@ -1,5 +1,6 @@
 import { describeMeasured, expectedBytes } from "../../../../checkpoint/quantization.js";
-import { buildLogsAfter, buildStatuses, measuredOf, summaryOf } from "../../../tasks/artifacts.js";
+import { buildStatuses, measuredOf, summaryOf } from "../../../tasks/artifacts.js";
+import { readLog } from "../../../tasks/log.js";
 import { artifactsUsedBy, type Model, settleRecipe } from "../../../models/models.js";
 import type { Recipe } from "../../../models/recipe.js";
 import { modelOf, type Outcome, type StageContext } from "../stage.js";
@@ -24,7 +25,8 @@ export async function build(context: StageContext): Promise<Outcome> {
   // The states are read first, so that a build that has ended has all its lines copied.
   const builds = await buildStatuses(db, keys);
   let { buildLogId = 0 } = submission.findings;
-  for (const { id, level, entry } of await buildLogsAfter(db, keys, buildLogId)) {
+  for (const { id, level, entry } of await readLog(db, "build", keys)) {
+    if (id <= buildLogId) continue;
     await log(level, entry);
     buildLogId = id;
   }

@@ -5,13 +5,13 @@ import { PaddockError } from "../../../../errors/errors.js";
 
 import {
   artifactKey,
-  buildLogsAfter,
   buildStatuses,
   isBuilt,
   requestBuild,
   sourceKey,
   type WantedArtifact,
 } from "../../../tasks/artifacts.js";
+import { readLog } from "../../../tasks/log.js";
 import { addModel, artifactsUsedBy, type Definition, recipesOf } from "../../../models/models.js";
 import type { Recipe } from "../../../models/recipe.js";
 import { isBlend } from "../record.js";
@@ -57,7 +57,7 @@ export async function inspect(context: StageContext): Promise<Outcome> {
   const { settings } = submission;
   if (isBlend(settings) && (await hasPendingMember(context, settings))) return { kind: "wait" };
   const basic = isBlend(settings) ? undefined : settings;
-  const access = { ...hub, token: submission.hubToken ?? hub.token };
+  const access = { ...hub, token: context.hubToken ?? hub.token };
   const sources: SourceContext = {
     db,
     blobs,
@@ -84,12 +84,12 @@ export async function inspect(context: StageContext): Promise<Outcome> {
   }
 
   const keys = artifactsUsedBy(definition);
-  const earlierLines = await buildLogsAfter(db, keys, 0);
+  const earlierLines = await readLog(db, "build", keys);
   return {
     kind: "done",
     findings: { sourceKey: generator && sourceKey(generator.source), buildLogId: earlierLines.at(-1)?.id ?? 0 },
     async commit(transaction) {
-      for (const wanted of artifacts) await requestBuild(transaction, blobs, wanted, submission.hubToken);
+      for (const wanted of artifacts) await requestBuild(transaction, blobs, wanted, context.hubToken);
       const kept = (await buildStatuses(transaction, keys)).filter(({ state }) => state !== "deleting");
       if (kept.length < keys.length) throw new PaddockError("overloaded", "A member was torn down just now.");
       await addModel(transaction, submission.id, definition, submission.createdAt);
