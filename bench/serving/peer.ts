@@ -4,7 +4,7 @@ import { type Head, headOf } from "../../src/worker/engine/head.js";
 import { rewardOf } from "../../src/worker/engine/scoring.js";
 import { Model } from "../../src/worker/llama/model.js";
 import { Prompter } from "../../src/worker/text/prompter.js";
-import { prepareScoring } from "../../src/worker/text/tasks.js";
+import { prepareScoring } from "../../src/worker/text/scoring.js";
 import type { Conversation } from "../../src/prompt/conversation.js";
 import { BOT_NAME } from "../chats.js";
 import type { LlamaServer } from "./llama-server.js";

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import type { SourceReader } from "../hub/reader.js";
 import { unsupported } from "../hub/refusals.js";
-import { readJson } from "../hub/text-files.js";
+import { readJson, readText } from "../hub/text-files.js";
 import type { Architecture, Backbone } from "./architectures/architecture.js";
 import { biased } from "./architectures/rules.js";
 import { bool, type GgufMetadata, PADDOCK_KEYS, POOLING, u32 } from "./gguf-types.js";
+import type { RewardLayout } from "./summary.js";
 import type { MappedTensor, TensorMap } from "./tensor-map.js";
 import { looksEqual } from "./weights/sample.js";
 import type { StoredTensor } from "./weights/stored-tensor.js";
@@ -61,6 +62,27 @@ export function rewardHead(stored: TensorMap, backbone: Backbone): Head {
   }
   const score = stored.take({ from: "score.weight", to: "score.weight", shape: [logits, backbone.hiddenSize] });
   return { ...vocabularyHead(stored, backbone, true), embedded: { [PADDOCK_KEYS.rewardHead]: [score] } };
+}
+
+/** What marks a training.json as paddock's. One with no formatter was trained on Pygmalion. */
+const reportSchema = z.object({
+  beatsLength: z.boolean(),
+  formatter: z.enum(["auto", "pair", "pygmalion"]).default("pygmalion"),
+  windowTokens: z.int().positive(),
+});
+/** paddock's report is a few hundred bytes. */
+const MAX_REPORT_BYTES = 10_000;
+
+/** Undefined unless paddock trained the model. Other trainers may leave a file of the same name, which is ignored. */
+export async function trainedLayout(reader: SourceReader): Promise<RewardLayout | undefined> {
+  if ((reader.sizes.get("training.json") ?? Infinity) > MAX_REPORT_BYTES) return undefined;
+  const text = await readText(reader, "training.json");
+  try {
+    const { formatter, windowTokens } = reportSchema.parse(JSON.parse(text ?? ""));
+    return { formatter, windowTokens };
+  } catch {
+    return undefined;
+  }
 }
 
 /** The engine computes a tanh head itself. It has no ReLU there, so for that one it only picks the first token. */

@@ -6,7 +6,15 @@ import type { Backbone } from "./architectures/architecture.js";
 import { alreadyQuantized, type ModelConfig, readConfig } from "./config.js";
 import { type GgufMetadata, type TensorType, text, u32 } from "./gguf-types.js";
 import { planGguf } from "./gguf/plan.js";
-import { classifierHead, embedderHead, type Head, HEAD_TENSOR, languageHead, rewardHead } from "./heads.js";
+import {
+  classifierHead,
+  embedderHead,
+  type Head,
+  HEAD_TENSOR,
+  languageHead,
+  rewardHead,
+  trainedLayout,
+} from "./heads.js";
 import { QUANTIZATIONS } from "./quantization.js";
 import { type ModelSummary, summarize } from "./summary.js";
 import { type MappedTensor, missingTensor, TensorMap } from "./tensor-map.js";
@@ -118,6 +126,7 @@ export async function planConversion(reader: SourceReader): Promise<ConversionPl
     metadata,
     summary: {
       ...header,
+      rewardLayout: header.rewardLayout && ((await trainedLayout(reader)) ?? header.rewardLayout),
       architecture: config.className ?? architecture.name,
       parameters: learned.reduce((sum, { shape }) => sum + elementCount(shape), 0),
       shards: filesOf(reader, learned),

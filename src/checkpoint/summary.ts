@@ -110,6 +110,13 @@ function kindOf(keys: ArchitectureKeys, has: (key: string) => boolean): ModelKin
   return isEncoder && Array.isArray(labels) && labels.length <= 2 ? "reward" : "classifier";
 }
 
+function rewardFormatterOf(metadata: GgufMetadata, keys: ArchitectureKeys): RewardLayout["formatter"] {
+  const tokenizer = (key: string): unknown => metadata[`tokenizer.${key}`]?.value;
+  if (tokenizer("chat_template")) return "auto";
+  const hasSeparator = tokenizer("ggml.model") === "bert" || tokenizer("ggml.add_eos_token") === true;
+  return keys.value("attention.causal") === false && hasSeparator ? "pair" : "pygmalion";
+}
+
 /** On AVX-512, ggml's RWKV 7 kernel steps by this many, and reads past the end of a head of any other size. */
 const WKV_STEP = 64;
 
@@ -126,14 +133,19 @@ export function summarize(
   metadata: GgufMetadata,
   tensors: readonly { name: string }[],
   embedded: readonly string[] = [],
-): Pick<ModelSummary, keyof MemoryNeeds | "version" | "kind" | "contextTokens" | "hasChatTemplate" | "notes"> {
+): Pick<
+  ModelSummary,
+  keyof MemoryNeeds | "version" | "kind" | "contextTokens" | "hasChatTemplate" | "rewardLayout" | "notes"
+> {
   const keys = new ArchitectureKeys(metadata);
   requireWholeSteps(keys);
   const hasLongRope = tensors.some(({ name }) => name === "rope_factors_long.weight");
   const shortRopeTokens = (hasLongRope && keys.number("rope.scaling.original_context_length")) || undefined;
+  const kind = kindOf(keys, (key) => key in metadata || embedded.includes(key));
   return {
     version: SUMMARY_VERSION,
-    kind: kindOf(keys, (key) => key in metadata || embedded.includes(key)),
+    kind,
+    rewardLayout: kind === "reward" ? { formatter: rewardFormatterOf(metadata, keys) } : undefined,
     contextTokens: keys.number("context_length"),
     hasChatTemplate: Boolean(metadata["tokenizer.chat_template"]?.value),
     ...memoryNeeds(keys),

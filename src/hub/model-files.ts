@@ -5,12 +5,12 @@ const FILE_NAMES = [
   String.raw`[^/\\]+\.(safetensors|gguf|model)`,
   String.raw`(pytorch|adapter)_model[^/\\]*\.bin`,
   String.raw`(model\.safetensors|pytorch_model\.bin)\.index\.json`,
-  String.raw`((generation_|adapter_|tokenizer_)?config|tokenizer|vocab|added_tokens|special_tokens_map|modules)\.json`,
+  String.raw`((generation_|adapter_|tokenizer_)?config|tokenizer|vocab|added_tokens|special_tokens_map|modules|training)\.json`,
   String.raw`(merges|vocab|rwkv_vocab_\w+)\.txt`,
   String.raw`chat_template\.(jinja|json)|additional_chat_templates/default\.jinja`,
   String.raw`\d+_Pooling/config\.json`,
 ];
-/** Weights, and what describes them. A README or a training log must not change an artifact's key. */
+/** Weights, and what describes them, as training.json does a reward's layout. A README must not change an artifact's key. */
 const MODEL_FILE = new RegExp(`^(${FILE_NAMES.join("|")})$`);
 /** The only subfolders that a checkpoint needs. */
 export const MODEL_FOLDER = /^(\d+_Pooling|additional_chat_templates)$/;

@@ -2,6 +2,8 @@ import { Template } from "@huggingface/jinja";
 import { PaddockError, rootCause } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
 import { inTime, isTimeout } from "../input/time-limit.js";
+import { THOUGHT_END } from "../reply/markers.js";
+import type { OwnTemplate } from "./builder.js";
 import {
   type CallSyntax,
   type Conversation,
@@ -9,6 +11,7 @@ import {
   type Message,
   type Prompt,
   promptText,
+  systemText,
   type TokenCounter,
 } from "./conversation.js";
 import { renderFenced } from "./fence.js";
@@ -21,7 +24,7 @@ export interface SpecialTokens {
   pattern: RegExp;
 }
 
-type Scene = Pick<Conversation, "tools" | "templateOptions">;
+type Scene = Pick<Conversation, "tools" | "templateOptions"> & { isFinished?: boolean };
 
 const PROBE = { name: "probe_tool", description: "probe description", parameters: { type: "object", properties: {} } };
 const PROBE_CHAT: Message[] = [
@@ -55,14 +58,17 @@ function alternate(messages: readonly Message[]): Message[] {
 }
 
 /** A model's own Jinja template. */
-export class ChatTemplate {
+export class ChatTemplate implements OwnTemplate {
+  readonly mayThink: boolean;
   private readonly template: Template;
+  private readonly probes = new Map<string, Prompt>();
   private probed?: { syntax?: CallSyntax };
 
   constructor(
     source: string,
     private readonly special: SpecialTokens,
   ) {
+    this.mayThink = source.includes(THOUGHT_END);
     try {
       this.template = new Template(source);
     } catch (error) {
@@ -91,21 +97,26 @@ export class ChatTemplate {
     return this.probed.syntax;
   }
 
-  layout(conversation: Conversation, count: TokenCounter): Layout {
+  layout(conversation: Conversation, count: TokenCounter, reply?: string): Layout {
     const text = (content: string): number => count([{ text: content, inserted: true }]);
     // The template's own tokens, measured by rendering messages of one token each.
-    const overhead = (...roles: Message["role"][]): number =>
-      count(this.render(roles.map((role) => ({ role, content: "a" })))) - roles.length;
+    const overhead = (...roles: Message["role"][]): number => {
+      const prompt = this.probes.get(roles.join()) ?? this.render(roles.map((role) => ({ role, content: "a" })));
+      this.probes.set(roles.join(), prompt);
+      return count(prompt) - roles.length;
+    };
     let turnTokens: number | undefined;
     const perTurn = (): number =>
       (turnTokens ??= Math.max(0, Math.ceil((overhead("user", "assistant", "user") - overhead("user")) / 2)));
-    const hasSystem = Boolean(conversation.memory || conversation.example);
+    const hasSystem = systemText(conversation) !== "";
+    const last: Message[] = reply === undefined ? [] : [{ role: "assistant", content: reply }];
 
     return {
-      render: ({ memory, example, messages, ...scene }) => {
-        const system = [memory, example].filter(Boolean).join("\n");
-        const keepsSystem = system !== "" || (memory !== undefined && example === undefined);
-        return this.render(keepsSystem ? [{ role: "system", content: system }, ...messages] : messages, scene);
+      render: (kept) => {
+        const system = systemText(kept);
+        const keepsSystem = system !== "" || (kept.memory !== undefined && kept.example === undefined);
+        const first: Message[] = keepsSystem ? [{ role: "system", content: system }] : [];
+        return this.render([...first, ...kept.messages, ...last], { ...kept, isFinished: reply !== undefined });
       },
       fixedTokens: () => (hasSystem ? overhead("system", "user") : overhead("user")) - perTurn(),
       sectionTokens: (section, content) => text(section === "example" && content ? `\n${content}` : content),
@@ -129,7 +140,7 @@ export class ChatTemplate {
     }
   }
 
-  private run(messages: readonly Message[], { tools, templateOptions }: Scene): Prompt {
+  private run(messages: readonly Message[], { tools, templateOptions, isFinished }: Scene): Prompt {
     const { bos: bos_token, eos: eos_token, pattern } = this.special;
     const data = {
       ...templateOptions,
@@ -141,7 +152,7 @@ export class ChatTemplate {
     };
     return renderFenced(pattern, data, (given) => {
       const render = (): string =>
-        this.template.render({ ...given, add_generation_prompt: true, bos_token, eos_token });
+        this.template.render({ ...given, add_generation_prompt: !isFinished, bos_token, eos_token });
       const text = inTime(render, LIMITS.templateRenderMs);
       if (text.length <= LIMITS.templateOutputChars) return text;
       throw new Error(`it makes more than ${LIMITS.templateOutputChars} characters`);

@@ -57,6 +57,10 @@ export function wholeMemory({ memory, lore = [] }: Pick<Conversation, "memory" |
   return [...lore.flatMap(({ text }, index) => [from(index), text]), from(lore.length)].filter(Boolean).join("\n");
 }
 
+/** For a format that has a system message and no other section. */
+export const systemText = (conversation: Pick<Conversation, "memory" | "lore" | "example">): string =>
+  [wholeMemory(conversation), conversation.example].filter(Boolean).join("\n");
+
 /** From OpenAI's list, whose first system message is the persona. */
 export function toConversation(messages: Message[]): Conversation {
   const memory = messages[0]?.role === "system" ? messages[0].content : undefined;

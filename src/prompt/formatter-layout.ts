@@ -1,4 +1,11 @@
-import type { Conversation, Layout, Message, Prompt, TokenCounter } from "./conversation.js";
+import {
+  type Conversation,
+  type Layout,
+  type Message,
+  type Prompt,
+  type TokenCounter,
+  wholeMemory,
+} from "./conversation.js";
 import { type FormatPart, parseFormatString } from "./format-string.js";
 import { TEMPLATE_FIELDS, type TemplateName, type Templates } from "./formatter.js";
 
@@ -28,8 +35,8 @@ export function formatterLayout(
     );
 
   return {
-    render: ({ memory, example, messages }) => [
-      ...section("memory", memory),
+    render: ({ memory, lore, example, messages }) => [
+      ...section("memory", wholeMemory({ memory, lore })),
       ...section("example", example),
       ...messages.flatMap(turn),
       ...fill("response_template", ""),

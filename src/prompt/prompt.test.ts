@@ -6,7 +6,7 @@ import { promptText } from "./conversation.js";
 import { parseFormatString } from "./format-string.js";
 import { formatterLayout } from "./formatter-layout.js";
 import { formatterChoiceSchema, PYGMALION, resolveFormatter } from "./formatter.js";
-import { truncate } from "./truncation.js";
+import { fit } from "./truncation.js";
 
 /** One token for each character, so that expected cuts can be worked out by eye. */
 const count = (prompt) => promptText(prompt).length;
@@ -68,13 +68,30 @@ describe("truncation", () => {
   function cut(parts, tokens, step) {
     const chat = { botName: "B", userName: "U", ...parts, messages: parts.messages.map(user) };
     const layout = formatterLayout({ ...PYGMALION, ...TAGS }, chat, count);
-    const { conversation, truncation } = truncate(chat, layout, { tokens, step });
-    return { text: promptText(layout.render(conversation)), ...truncation };
+    const { prompt, kept, truncation } = fit({ conversation: chat, layout, encode: promptText }, { tokens, step });
+    return { text: promptText(prompt), kept, droppedMessages: 0, shortened: [], ...truncation };
   }
+  const lore = [
+    { text: "XX", at: 0, priority: 1 },
+    { text: "YY", at: 2, priority: 2 },
+  ];
+  const FULL = { memory: "mm", lore, example: "ee", messages: ["aa", "b"] };
 
   test.each([
     ["everything fits", { memory: "mm", example: "ee", messages: ["a"] }, 13, "[mm](ee)<a>>>", []],
-    ["memory gets half, and loses its end", { memory: "0123456789", messages: ["a"] }, 15, "[0123]<a>>>", ["memory"]],
+    ["so does lore", FULL, 23, "[XX\nmm\nYY](ee)<aa><b>>>", []],
+    ["the example goes first", FULL, 19, "[XX\nmm\nYY]<aa><b>>>", ["prompt"]],
+    ["then old history", FULL, 18, "[XX\nmm\nYY]<b>>>", ["prompt"]],
+    ["then the least important lore", FULL, 14, "[mm\nYY]<b>>>", ["lore", "prompt"]],
+    ["then the rest of it", FULL, 9, "[mm]<b>>>", ["lore", "prompt"]],
+    ["and only then the persona's end", FULL, 8, "[m]<b>>>", ["memory", "lore", "prompt"]],
+    [
+      "a long persona and a long message get half each",
+      { memory: "0123456789", messages: ["abcdefghij"] },
+      14,
+      "[0123]<ghij>>>",
+      ["memory", "message"],
+    ],
     [
       "the example gets the rest, and loses its start",
       { example: "0123456789", messages: ["a"] },
@@ -92,20 +109,53 @@ describe("truncation", () => {
     expect([10, 11, 12, 13, 14, 15].map(dropped)).toEqual([0, 4, 4, 4, 4, 8]);
   });
 
+  test("a part loses text only to make room for those that matter more", () => {
+    const text = (letter, minLength = 1) => fc.integer({ min: minLength, max: 60 }).map((n) => letter.repeat(n));
+    const entry = fc.record({ text: text("l"), at: fc.constant(0), priority: fc.nat(3) });
+    const chats = fc.record({
+      memory: text("m"),
+      lore: fc.array(entry, { maxLength: 4 }),
+      example: text("e"),
+      messages: fc.array(text("a", 0), { minLength: 1, maxLength: 6 }),
+    });
+    fc.assert(
+      fc.property(chats, fc.integer({ min: 12, max: 400 }), fc.constantFrom(0, 0.25), (chat, tokens, step) => {
+        const { text, kept, shortened, droppedMessages } = cut(chat, tokens, step);
+        const [left, persona, newest] = [tokens - 2, chat.memory.length + 2, chat.messages.at(-1).length + 2];
+        const keptNewest = kept.messages.at(-1).content.length + 2;
+        expect(text.length).toBeLessThanOrEqual(tokens);
+        expect(keptNewest).toBe(Math.min(newest, Math.max(left - persona, Math.ceil(left / 2))));
+        expect(shortened.includes("memory")).toBe(persona + keptNewest > left);
+
+        const lost = chat.lore.filter((each) => !kept.lore.includes(each)).sort((a, b) => b.priority - a.priority);
+        expect(shortened.includes("lore")).toBe(lost.length > 0);
+        if (lost.length > 0) {
+          const withNext = [...kept.lore, lost[0]].reduce((sum, each) => sum + each.text.length + 1, persona);
+          expect(withNext + keptNewest).toBeGreaterThan(left);
+          expect(kept.lore.every(({ priority }) => priority >= lost[0].priority)).toBe(true);
+        }
+        if (droppedMessages > 0 || lost.length > 0 || shortened.includes("memory")) expect(text).not.toContain("e");
+      }),
+      { numRuns: 500 },
+    );
+  });
+
   test("a prompt always fits, keeps the newest message's end, and changes its start only when it must", () => {
     const text = fc.string({ unit: fc.constantFrom("a", "b", " "), maxLength: 80 });
     const chats = fc.record({
       memory: text,
+      lore: fc.array(fc.record({ text: fc.constant("lore"), at: fc.constant(0), priority: fc.nat(3) })),
       example: text,
       messages: fc.array(text, { minLength: 2, maxLength: 30, size: "max" }),
     });
     fc.assert(
-      fc.property(chats, fc.integer({ min: 20, max: 150 }), fc.constantFrom(0.1, 0.25, 0.5), (chat, tokens, step) => {
+      fc.property(chats, fc.integer({ min: 20, max: 400 }), fc.constantFrom(0.1, 0.25, 0.5), (chat, tokens, step) => {
         const newest = chat.messages.at(-1);
         const before = cut({ ...chat, messages: chat.messages.slice(0, -1) }, tokens, step);
         const after = cut(chat, tokens, step);
         expect(after.text.length).toBeLessThanOrEqual(tokens);
         expect(after.text.endsWith(`${newest.slice(-5)}>>>`)).toBe(true);
+        if ([before, after].some(({ shortened }) => shortened.some((part) => part !== "prompt"))) return;
         expect(after.droppedMessages).toBeGreaterThanOrEqual(before.droppedMessages);
         const extended = `${before.text.slice(0, -2)}<${newest}>>>`;
         if (extended.length <= tokens && !before.shortened.includes("prompt")) expect(after.text).toBe(extended);

@@ -1,5 +1,5 @@
 import { PaddockError } from "../errors/errors.js";
-import type { Conversation, Layout, Message } from "./conversation.js";
+import { type Conversation, type Layout, type Lore, type Message, type Prompt, wholeMemory } from "./conversation.js";
 
 /** What was left out to make a prompt fit. */
 export interface Truncation {
@@ -14,25 +14,51 @@ export interface Budget {
   step: number;
 }
 
+/** A conversation, the way to write it, and the way to tokenize a whole prompt. An estimate gives only a length. */
+export interface PromptSource<Tokens extends { length: number }> {
+  conversation: Conversation;
+  layout: Layout;
+  encode: (prompt: Prompt) => Tokens;
+}
+
+export interface FittedPrompt<Tokens> {
+  prompt: Prompt;
+  tokens: Tokens;
+  kept: Conversation;
+  /** Absent when nothing was lost. */
+  truncation?: Truncation;
+}
+
+/** The largest number up to `most` that `fits`, or 0. */
+function largest(most: number, fits: (count: number) => boolean): number {
+  if (most === 0 || fits(most)) return most;
+  // Doubling first keeps the work in proportion to what is kept, not to the whole.
+  let fitting = 0;
+  let tooMany = 1;
+  while (tooMany < most && fits(tooMany)) [fitting, tooMany] = [tooMany, 2 * tooMany];
+  tooMany = Math.min(tooMany, most);
+  while (tooMany - fitting > 1) {
+    const middle = (fitting + tooMany) >> 1;
+    if (fits(middle)) fitting = middle;
+    else tooMany = middle;
+  }
+  return fitting;
+}
+
 /** The longest start or end of `text` that `fits`; undefined when not even one character does. */
-function shorten(text: string, keep: "start" | "end", fits: (text: string) => boolean): string | undefined {
-  if (fits(text)) return text;
-  const piece = (length: number): string =>
-    keep === "start"
+export function shorten(text: string, keep: "start" | "end", fits: (text: string) => boolean): string | undefined {
+  if (text === "") return fits(text) ? text : undefined;
+  const piece = (length: number): string => {
+    if (length === text.length) return text;
+    return keep === "start"
       ? text.slice(0, length).replace(/[\uD800-\uDBFF]$/, "")
       : text.slice(text.length - length).replace(/^[\uDC00-\uDFFF]/, "");
-  // Doubling first keeps the work in proportion to what is kept, not to the text.
-  let fitting = 0;
-  let tooLong = 1;
-  while (tooLong < text.length && fits(piece(tooLong))) [fitting, tooLong] = [tooLong, 2 * tooLong];
-  tooLong = Math.min(tooLong, text.length);
-  while (tooLong - fitting > 1) {
-    const middle = (fitting + tooLong) >> 1;
-    if (fits(piece(middle))) fitting = middle;
-    else tooLong = middle;
-  }
-  return piece(fitting) || undefined;
+  };
+  return piece(largest(text.length, (length) => fits(piece(length)))) || undefined;
 }
+
+const sectionCost = (layout: Layout, section: "memory" | "example", text: string | undefined): number =>
+  text === undefined ? 0 : layout.sectionTokens(section, text);
 
 /**
  * Replays the conversation from its first message, freeing a whole step at each overflow. The cut therefore depends on
@@ -52,7 +78,7 @@ function replaySteps(
     if (stepTokens > 0 && history + exampleRoom <= room) return;
     const target = room - stepTokens;
     while (history > target && firstKept < newest) history -= costs[firstKept++] ?? 0;
-    exampleRoom = Math.max(0, Math.min(exampleTokens, target - history));
+    exampleRoom = firstKept > 0 ? 0 : Math.max(0, Math.min(exampleTokens, target - history));
   });
   return { firstKept, exampleRoom };
 }
@@ -65,47 +91,95 @@ function tooSmall(budget: Budget): PaddockError {
   );
 }
 
-/** Spends the budget on the response template, then the memory, the newest messages and the example. */
-export function truncate(
+/** The newest message may take what the persona leaves of `tokens`, and at least half. It loses its start. */
+function newestWithin(newest: Message, layout: Layout, tokens: number, personaTokens: number): Message | undefined {
+  const share = Math.max(tokens - personaTokens, Math.ceil(tokens / 2));
+  if (layout.messageTokens(newest) <= share) return newest;
+  const within = (room: number): string | undefined =>
+    shorten(newest.content, "end", (content) => layout.messageTokens({ ...newest, content }) <= room);
+  const content = within(share) ?? within(tokens);
+  return content === undefined ? undefined : { ...newest, content };
+}
+
+/** The most important entries that fit in `tokens` together with the persona. */
+function loreWithin({ memory, lore = [] }: Conversation, layout: Layout, tokens: number): Lore[] {
+  const byPriority = lore.toSorted((a, b) => b.priority - a.priority);
+  const best = (count: number): Lore[] => {
+    const kept = new Set(byPriority.slice(0, count));
+    return lore.filter((entry) => kept.has(entry));
+  };
+  const fits = (count: number): boolean =>
+    sectionCost(layout, "memory", wholeMemory({ memory, lore: best(count) })) <= tokens;
+  return best(largest(lore.length, fits));
+}
+
+/** Spends the budget on the response template, the newest message and the persona, then lore, history and the example. */
+function truncate(
   conversation: Conversation,
   layout: Layout,
   budget: Budget,
-): { conversation: Conversation; truncation: Truncation } {
+): { kept: Conversation; truncation: Truncation } {
   const left = budget.tokens - layout.fixedTokens();
-  if (left < 0) throw tooSmall(budget);
-  const cost = (section: "memory" | "example", text: string | undefined): number =>
-    text === undefined ? 0 : layout.sectionTokens(section, text);
-  const fit = (section: "memory" | "example", keep: "start" | "end", tokens: number): string | undefined => {
+  const personaTokens = sectionCost(layout, "memory", conversation.memory);
+  const said = conversation.messages.at(-1);
+  const newest = said && newestWithin(said, layout, left, personaTokens);
+  if (left < 0 || (said && !newest)) throw tooSmall(budget);
+  const cut = (section: "memory" | "example", keep: "start" | "end", tokens: number): string | undefined => {
     const text = conversation[section];
-    return text === undefined ? undefined : shorten(text, keep, (piece) => cost(section, piece) <= tokens);
+    return text === undefined ? text : shorten(text, keep, (piece) => layout.sectionTokens(section, piece) <= tokens);
   };
 
-  const memory = fit("memory", "start", Math.floor(left / 2));
-  const room = left - cost("memory", memory);
-  const costs = conversation.messages.map((message) => layout.messageTokens(message));
-  const stepTokens = Math.floor(budget.tokens * budget.step);
-  const { firstKept, exampleRoom } = replaySteps(costs, cost("example", conversation.example), room, stepTokens);
-  const example = fit("example", "end", exampleRoom);
+  const memoryRoom = left - (newest ? layout.messageTokens(newest) : 0);
+  const isPersonaWhole = personaTokens <= memoryRoom;
+  const memory = isPersonaWhole ? conversation.memory : cut("memory", "start", memoryRoom);
+  const lore = isPersonaWhole ? loreWithin(conversation, layout, memoryRoom) : [];
+  const lostLore = lore.length < (conversation.lore?.length ?? 0);
 
-  let messages: Message[] = conversation.messages.slice(firstKept);
-  const newest = messages.at(-1);
-  const newestOverflows = newest !== undefined && (costs.at(-1) ?? 0) > room;
-  if (newestOverflows) {
-    const content = shorten(
-      newest.content,
-      "end",
-      (piece) => layout.messageTokens({ ...newest, content: piece }) <= room,
-    );
-    if (content === undefined) throw tooSmall(budget);
-    messages = [{ ...newest, content }];
-  }
+  const whole = wholeMemory({ memory, lore });
+  const room = left - (whole === conversation.memory ? personaTokens : sectionCost(layout, "memory", whole));
+  const messages = newest ? conversation.messages.with(-1, newest) : [];
+  const costs = messages.map((message) => layout.messageTokens(message));
+  const exampleTokens = isPersonaWhole && !lostLore ? sectionCost(layout, "example", conversation.example) : 0;
+  // Beside a long persona, a whole step would be all of the history.
+  const stepTokens = Math.floor(Math.min(budget.tokens * budget.step, room / 2));
+  const { firstKept, exampleRoom } = replaySteps(costs, exampleTokens, room, stepTokens);
+  const example = cut("example", "end", exampleRoom);
 
   const shortened: Truncation["shortened"] = [];
   if ((memory ?? "") !== (conversation.memory ?? "")) shortened.push("memory");
+  if (lostLore) shortened.push("lore");
   if ((example ?? "") !== (conversation.example ?? "")) shortened.push("prompt");
-  if (newestOverflows) shortened.push("message");
+  if (newest?.content !== said?.content) shortened.push("message");
   return {
-    conversation: { ...conversation, memory, example, messages },
+    kept: { ...conversation, memory, lore, example, messages: messages.slice(firstKept) },
     truncation: { droppedMessages: firstKept, shortened },
   };
+}
+
+/** About what the whole conversation takes, from its parts. */
+export function partTokens({ conversation, layout, encode }: PromptSource<{ length: number }>): number {
+  const sections =
+    sectionCost(layout, "memory", wholeMemory(conversation)) + sectionCost(layout, "example", conversation.example);
+  const start = encode([]).length + layout.fixedTokens() + sections;
+  return conversation.messages.reduce((sum, message) => sum + layout.messageTokens(message), start);
+}
+
+/** As much of the conversation as the budget allows, or all of it when there is no budget. */
+export function fit<Tokens extends { length: number }>(
+  { conversation, layout, encode }: PromptSource<Tokens>,
+  budget?: Budget,
+): FittedPrompt<Tokens> {
+  const write = (kept: Conversation): FittedPrompt<Tokens> => {
+    const prompt = layout.render(kept);
+    return { prompt, tokens: encode(prompt), kept };
+  };
+  if (!budget) return write(conversation);
+  // Parts can tokenize differently once joined, so the whole is counted, and cut again if it is over.
+  for (let tokens = budget.tokens - encode([]).length; ;) {
+    const { kept, truncation } = truncate(conversation, layout, { ...budget, tokens });
+    const written = write(kept);
+    const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
+    if (written.tokens.length <= budget.tokens) return lostSomething ? { ...written, truncation } : written;
+    tokens -= written.tokens.length - budget.tokens;
+  }
 }

@@ -1,4 +1,4 @@
-import type { ModelSummary } from "../checkpoint/summary.js";
+import type { ModelSummary, RewardLayout } from "../checkpoint/summary.js";
 import type { MeasuredQuantization } from "../checkpoint/quantization.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
@@ -66,6 +66,8 @@ export interface TrainingReport {
   examples: number;
   conversations: number;
   base: string;
+  /** How a reward model read a chat. */
+  formatter?: RewardLayout["formatter"];
   /** The most tokens that it read of an example. */
   windowTokens: number;
 }

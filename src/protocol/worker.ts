@@ -194,6 +194,7 @@ export interface PrepareRequest {
   input: ChatInput | ScoredChat;
   /** The input budget, or a reward model's window. */
   budget?: Budget;
+  /** For a generator, its total limit or else its answer's. For a reward model, as it was in the request. */
   maxReplyTokens?: number;
   reply: string;
 }

@@ -14,7 +14,7 @@ export type Handlers = {
   [Name in keyof Operations]?: (
     request: Operations[Name]["request"],
     signal: AbortSignal,
-  ) => AsyncIterable<Operations[Name]["event"]>;
+  ) => AsyncIterable<Operations[Name]["event"]> | Operations[Name]["event"][];
 };
 
 export const NO_STATS: Done["stats"] = { cachedTokens: 0, queueMs: 0, prefillMs: 0, decodeMs: 0 };

@@ -4,6 +4,7 @@ import type { TruncationInfo } from "../lib/types.js";
 
 const PARTS = {
   memory: "the end of the persona",
+  lore: "some of the lore",
   prompt: "the start of the example",
   message: "the start of the last message",
 };

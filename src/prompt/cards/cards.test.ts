@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fixture } from "../../../test/support/fixtures.js";
 import { PaddockError } from "../../errors/errors.js";
+import { wholeMemory } from "../conversation.js";
 import { cardJsonIn, parseCard } from "./card.js";
 import { conversationWith, greetingsOf } from "./persona.js";
 import { parseSavedChat } from "./saved-chat.js";
@@ -124,7 +125,7 @@ describe("cards", () => {
 
 describe("lorebooks", () => {
   const memory = (book, ...texts) =>
-    conversationWith(read({ name: "a", description: "D", character_book: book }), "You", said(...texts)).memory;
+    wholeMemory(conversationWith(read({ name: "a", description: "D", character_book: book }), "You", said(...texts)));
 
   test.each([
     [{ keys: ["dragon"] }, "A DRAGON!", true],
@@ -153,6 +154,18 @@ describe("lorebooks", () => {
     expect(memory({ entries, scan_depth: "1" }, "old", "one")).toBe("D\ncalls two");
     expect(memory({ entries, recursive_scanning: true }, "old", "one")).toBe("OLD\nD\nTWO\ncalls two");
     expect(memory({ entries, recursive_scanning: true, token_budget: 3 }, "old", "one")).toBe("OLD\nD\ncalls two");
+  });
+
+  test("lore is kept apart from the persona, and is read around the description", () => {
+    const entries = [
+      { constant: true, content: "After {{char}}", priority: 2 },
+      { constant: true, content: "Before", position: "before_char", insertion_order: 5 },
+    ];
+    const fields = { system_prompt: " Be {{char}}. ", description: "D", post_history_instructions: "P" };
+    const scene = conversationWith(read({ name: "Mira", ...fields, character_book: { entries } }), "You", []);
+    expect(scene.memory).toBe("Be Mira.\nD\nP");
+    expect(scene.lore.map(({ priority }) => priority)).toEqual([5, 2]);
+    expect(wholeMemory(JSON.parse(JSON.stringify(scene)))).toBe("Be Mira.\nBefore\nD\nAfter Mira\nP");
   });
 
   test("a pattern that never ends is stopped", () => {

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { inTime, isTimeout } from "../../input/time-limit.js";
 import { boundedArray } from "../../input/validation.js";
-import type { Message } from "../conversation.js";
+import type { Lore, Message } from "../conversation.js";
 
 /** The largest books have a few thousand. */
 const MAX_ENTRIES = 10_000;
@@ -10,6 +10,8 @@ const MAX_KEYS = 1000;
 const DEFAULT_SCAN_DEPTH = 4;
 /** Both sides of a battle must get the same lore, so neither model's tokenizer counts it. */
 const CHARS_PER_TOKEN = 4;
+/** As much as a persona may have. */
+const MAX_LORE_TOKENS = 16_000;
 /** Real books take milliseconds; a pattern that backtracks may never end. */
 const SCAN_TIMEOUT_MS = 1000;
 
@@ -90,17 +92,26 @@ function activeEntries(book: Lorebook, messages: readonly Message[]): Entry[] {
   }
 }
 
-function withinBudget(entries: Entry[], tokens: number | null | undefined): Entry[] {
-  if (!tokens) return entries;
-  const priorityOf = (entry: Entry): number => entry.priority ?? entry.insertion_order ?? 0;
-  let chars = 0;
-  const byPriority = entries.toSorted((a, b) => priorityOf(b) - priorityOf(a));
-  const kept = new Set(byPriority.filter((entry) => (chars += textOf(entry).length) <= tokens * CHARS_PER_TOKEN));
-  return entries.filter((entry) => kept.has(entry));
+const priorityOf = (entry: Entry): number => entry.priority ?? entry.insertion_order ?? 0;
+
+/** The texts of the most important entries. */
+function withinBudget(entries: Entry[], tokens: number, expand: (text: string) => string): Map<Entry, string> {
+  const texts = new Map<Entry, string>();
+  let room = tokens * CHARS_PER_TOKEN;
+  for (const entry of entries.toSorted((a, b) => priorityOf(b) - priorityOf(a))) {
+    const text = expand(textOf(entry));
+    if ((room -= text.length) < 0) break;
+    if (text !== "") texts.set(entry, text);
+  }
+  return texts;
 }
 
-/** The entries that the recent messages call up, for before and after the character's description. */
-export function loreFor(book: Lorebook, messages: readonly Message[]): { before: string[]; after: string[] } {
+/** The entries that the recent messages call up, placed before or after the character's description. */
+export function loreFor(
+  book: Lorebook,
+  messages: readonly Message[],
+  { before, after, expand }: { before: number; after: number; expand: (text: string) => string },
+): Lore[] {
   let active: Entry[];
   try {
     active = inTime(() => activeEntries(book, messages), SCAN_TIMEOUT_MS);
@@ -111,12 +122,10 @@ export function loreFor(book: Lorebook, messages: readonly Message[]): { before:
       `The card's lorebook took over ${SCAN_TIMEOUT_MS} ms to scan. Simplify the patterns in its keys, or turn off recursive scanning.`,
     );
   }
-  const entries = withinBudget(active, book.token_budget).sort(
-    (a, b) => (a.insertion_order ?? 0) - (b.insertion_order ?? 0),
-  );
-  const isBefore = ({ position }: Entry): boolean => position === "before_char" || position === 0;
-  return {
-    before: entries.filter(isBefore).map(textOf),
-    after: entries.filter((entry) => !isBefore(entry)).map(textOf),
-  };
+  const texts = withinBudget(active, Math.min(book.token_budget || Infinity, MAX_LORE_TOKENS), expand);
+  const offsetOf = ({ position }: Entry): number => (position === "before_char" || position === 0 ? before : after);
+  return active
+    .filter((entry) => texts.has(entry))
+    .sort((a, b) => offsetOf(a) - offsetOf(b) || (a.insertion_order ?? 0) - (b.insertion_order ?? 0))
+    .map((entry) => ({ text: texts.get(entry) as string, at: offsetOf(entry), priority: priorityOf(entry) }));
 }

@@ -2,7 +2,7 @@ import type { Conversation, Message } from "../conversation.js";
 import type { Card } from "./card.js";
 import { loreFor } from "./lorebook.js";
 
-/** About 16,000 tokens, of which a usual window takes 256. */
+/** About 16,000 tokens. */
 const MAX_SECTION_CHARS = 64_000;
 
 const MACRO = /\{\{ *(char|user|original) *\}\}|<(bot|char|user)>|\{\{(?:\/\/|comment:|hidden_key:)[^{}]*\}\}/gi;
@@ -26,26 +26,24 @@ export const greetingsOf = (card: Card): string[] => [card.first_mes, ...card.al
  * would push out what the user said.
  */
 export function conversationWith(card: Card, userName: string, messages: Message[]): Conversation {
-  const lore = card.character_book ? loreFor(card.character_book, messages) : { before: [], after: [] };
+  const expand = (text: string): string => expandMacros(text, card, userName);
   const joined = (parts: string[]): string =>
-    expandMacros(
+    expand(
       parts
         .map((part) => part.trim())
         .filter(Boolean)
         .join("\n"),
-      card,
-      userName,
     );
+  const persona = [
+    card.system_prompt,
+    card.description,
+    card.personality && `{{char}}'s personality: ${card.personality}`,
+    card.scenario && `Scenario: ${card.scenario}`,
+  ];
+  const places = { before: joined([card.system_prompt]).length, after: joined(persona).length, expand };
   return {
-    memory: joined([
-      card.system_prompt,
-      ...lore.before,
-      card.description,
-      card.personality && `{{char}}'s personality: ${card.personality}`,
-      card.scenario && `Scenario: ${card.scenario}`,
-      ...lore.after,
-      card.post_history_instructions,
-    ]),
+    memory: joined([...persona, card.post_history_instructions]),
+    lore: card.character_book ? loreFor(card.character_book, messages, places) : undefined,
     example: joined(card.mes_example.split(/<START>/i)),
     botName: speakerOf(card),
     userName,

@@ -1,5 +1,14 @@
 import { CALL_START } from "../../reply/markers.js";
-import type { CallSyntax, Conversation, Layout, Message, Prompt, TokenCounter, Tool } from "../conversation.js";
+import {
+  type CallSyntax,
+  type Conversation,
+  type Layout,
+  type Message,
+  type Prompt,
+  systemText,
+  type TokenCounter,
+  type Tool,
+} from "../conversation.js";
 import { renderFenced } from "../fence.js";
 import { callsAsText } from "../tools.js";
 import { toJson } from "./print.js";
@@ -92,8 +101,7 @@ export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: 
   }
 
   function textOf(conversation: Conversation): string {
-    const { memory, example, messages, tools, templateOptions: options = {} } = conversation;
-    const system = [memory, example].filter(Boolean).join("\n");
+    const { memory: system, messages, tools, templateOptions: options = {} } = conversation;
     const all: Message[] = [...(system ? [{ role: "system" as const, content: system }] : []), ...messages];
     const turns = all.map((message, index) => turn(message, index, index === all.length - 1));
     const Input = (perMessage ? turns.filter(Boolean) : turns).join(separator);
@@ -116,9 +124,14 @@ export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: 
   }
 
   const hidesCalls = slots.chat_message && !slots.chat_message.text.includes(".FunctionCall");
-  // Calls become text first, since that decodes the escapes in their arguments.
-  const render = ({ messages, ...scene }: Conversation): Prompt =>
-    renderFenced(specialPattern, { ...scene, messages: hidesCalls ? callsAsText(messages) : messages }, textOf);
+  const render = ({ memory, lore, example, messages, ...scene }: Conversation): Prompt => {
+    // The fence would move the lore's offsets, and spelling a call decodes the escapes in it, so both come first.
+    const texts = {
+      memory: systemText({ memory, lore, example }),
+      messages: hidesCalls ? callsAsText(messages) : messages,
+    };
+    return renderFenced(specialPattern, { ...scene, ...texts }, textOf);
+  };
 
   const messageTokens = (message: Message): number =>
     count([{ text: turn(message, 1, false) + separator, inserted: false }]);

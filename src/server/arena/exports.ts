@@ -1,5 +1,5 @@
 import Papa from "papaparse";
-import { type Message, promptText } from "../../prompt/conversation.js";
+import { type Message, promptText, systemText } from "../../prompt/conversation.js";
 import { formatterLayout } from "../../prompt/formatter-layout.js";
 import { PYGMALION } from "../../prompt/formatter.js";
 import { timestamp } from "../../input/time.js";
@@ -53,7 +53,7 @@ function pairLine(format: PairFormat, { context: conversation, chosen, rejected 
     const prompt = promptText(formatterLayout(PYGMALION, conversation, () => 0).render(conversation));
     return `${JSON.stringify({ prompt, chosen, rejected })}\n`;
   }
-  const system = [conversation.memory, conversation.example].filter(Boolean).join("\n");
+  const system = systemText(conversation);
   const reply = (content: string): Message[] => [{ role: "assistant", content }];
   const prompt = [...(system ? [{ role: "system", content: system }] : []), ...conversation.messages];
   return `${JSON.stringify({ prompt, chosen: reply(chosen), rejected: reply(rejected) })}\n`;

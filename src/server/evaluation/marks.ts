@@ -1,5 +1,5 @@
 import { normalized } from "../../input/normalize.js";
-import type { Conversation } from "../../prompt/conversation.js";
+import { type Conversation, wholeMemory } from "../../prompt/conversation.js";
 
 /** No answer needs this many of a persona's words in a row. */
 const ECHO_WORDS = 10;
@@ -61,7 +61,7 @@ export function markReply(
   const recites = others.length >= 2 && others.every((other) => mentions(reply, other));
   const faults: [isFound: boolean, cost: number, note: string][] = [
     [!mentions(reply, answers), 1, "misses the fact"],
-    [recites || echoes(reply, scene.memory ?? ""), 1, "echoes the persona"],
+    [recites || echoes(reply, wholeMemory(scene) ?? ""), 1, "echoes the persona"],
     [speaksForUser(reply, scene), 0.5, "speaks for the user"],
     [repeats(reply, scene), 0.5, "repeats itself"],
     [OUT_OF_CHARACTER.test(spelled(wordsOf(reply))), 0.5, "says that it is an AI"],

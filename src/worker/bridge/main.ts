@@ -5,6 +5,7 @@ import type { BackendStart, OutsideBackend } from "../../protocol/backends.js";
 import type { WorkerStarted } from "../../protocol/worker.js";
 import { type Handlers, listenOnLoopback, operationsServer } from "../operations-server.js";
 import { receiveSpec, tellParent } from "../parent.js";
+import { outsidePrompt } from "./prompts.js";
 
 async function connect({ backend, ...start }: BackendStart<OutsideBackend>): Promise<Handlers> {
   if (backend.kind === "url") return (await import("./openai.js")).openAi({ ...start, backend });
@@ -15,7 +16,9 @@ async function connect({ backend, ...start }: BackendStart<OutsideBackend>): Pro
 try {
   const { spec: start, onOrder } = await receiveSpec<BackendStart<OutsideBackend>>({ leadsGroup: true });
   onOrder(() => undefined);
-  const server = operationsServer(start, await connect(start), LIMITS.outsideRequests);
+  const handlers = await connect(start);
+  if (handlers.generate) handlers.render = (request) => [outsidePrompt(request, start.label).accepted];
+  const server = operationsServer(start, handlers, LIMITS.outsideRequests);
   tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server) });
 } catch (error) {
   tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });

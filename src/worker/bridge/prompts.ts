@@ -1,5 +1,6 @@
-// Prompts for a model whose tokenizer is elsewhere.
+// What the prompt builder needs for a model whose tokenizer is elsewhere, and what such a back end is sent.
 import { PaddockError } from "../../errors/errors.js";
+import { PromptBuilder, type PromptTarget } from "../../prompt/builder.js";
 import {
   type Conversation,
   type Layout,
@@ -7,16 +8,14 @@ import {
   type Prompt,
   promptText,
   type Segment,
+  systemText,
 } from "../../prompt/conversation.js";
 import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";
-import { formatterLayout } from "../../prompt/formatter-layout.js";
-import { goCallSyntax, goLayout } from "../../prompt/go/layout.js";
 import { grammarOf } from "../../prompt/grammar/shape.js";
 import { toGbnf } from "../../prompt/grammar/to-gbnf.js";
-import { TAGGED, toolsAsText } from "../../prompt/tools.js";
-import { type Budget, truncate } from "../../prompt/truncation.js";
+import { toolsAsText } from "../../prompt/tools.js";
+import { type Budget, fit } from "../../prompt/truncation.js";
 import type { Accepted, ChatInput, GenerateRequest } from "../../protocol/worker.js";
-import { THOUGHT_START } from "../../reply/markers.js";
 
 /** About right for English. */
 const BYTES_PER_TOKEN = 4;
@@ -46,8 +45,8 @@ function defused(prompt: Prompt): string {
   return [...pieces, text.slice(from)].join("\u200b");
 }
 
-function messagesOf({ memory, example, messages, opening }: Conversation): NonNullable<OutsidePrompt["messages"]> {
-  const system = [memory, example].filter(Boolean).join("\n");
+function messagesOf({ messages, opening, ...sections }: Conversation): NonNullable<OutsidePrompt["messages"]> {
+  const system = systemText(sections);
   return [
     ...(system ? [{ role: "system" as const, content: system }] : []),
     ...messages,
@@ -55,37 +54,33 @@ function messagesOf({ memory, example, messages, opening }: Conversation): NonNu
   ].map(({ role, content }) => ({ role, content: defused([{ text: content, inserted: true }]) }));
 }
 
+/** Stands in for the back end's own template, in estimates and in the prompt that is reported. */
 const MESSAGES: Layout = {
-  render: (conversation) =>
-    messagesOf(conversation).map(({ role, content }) => ({ text: `${role}: ${content}\n`, inserted: false })),
+  render: ({ opening, ...conversation }) => [
+    ...messagesOf(conversation).map(({ role, content }) => ({ text: `${role}: ${content}\n`, inserted: false })),
+    { text: opening ? "assistant: " : "", inserted: false },
+  ],
   fixedTokens: () => TURN_TOKENS,
   sectionTokens: (_, text) => TURN_TOKENS + tokensIn(text),
   messageTokens: ({ content }) => TURN_TOKENS + tokensIn(content),
 };
 
+const OUTSIDE: PromptTarget = {
+  count,
+  specialPattern: WELL_KNOWN_SPECIAL,
+  template: () => ({ mayThink: false, callSyntax: () => undefined, layout: () => MESSAGES }),
+};
+
 function chatPrompt({ conversation, formatter }: ChatInput, budget?: Budget): OutsidePrompt {
-  const go = formatter !== "auto" && "slots" in formatter ? formatter : undefined;
-  const layout =
-    formatter === "auto"
-      ? MESSAGES
-      : "slots" in formatter
-        ? goLayout(formatter, WELL_KNOWN_SPECIAL, count)
-        : formatterLayout(formatter, conversation, count);
-  const cut = budget && truncate(conversation, layout, budget);
-  const ownCalls = go && goCallSyntax(go, conversation);
-  const kept = (ownCalls ? (each: Conversation) => each : toolsAsText)(cut?.conversation ?? conversation);
-  const opening =
-    kept.opening && formatter !== "auto" ? [{ text: (go ? "" : " ") + kept.opening, inserted: true }] : [];
-  const prompt = defused([...layout.render(kept), ...opening]);
-  const truncation =
-    cut && cut.truncation.droppedMessages + cut.truncation.shortened.length > 0 ? cut.truncation : undefined;
-  const syntax = {
-    reasoning: prompt.trimEnd().endsWith(THOUGHT_START) && go ? ("open" as const) : undefined,
-    calls: conversation.tools && (ownCalls ?? TAGGED),
-  };
+  const layout = new PromptBuilder(OUTSIDE, conversation, formatter);
+  const { kept, truncation, ...fitted } = fit(
+    { conversation, layout, encode: (each) => ({ length: count(each) }) },
+    budget,
+  );
+  const prompt = defused(fitted.prompt);
   return {
-    accepted: { type: "accepted", prompt, promptTokens: tokensIn(prompt), truncation, syntax },
-    messages: formatter === "auto" ? messagesOf(kept) : undefined,
+    accepted: { type: "accepted", prompt, promptTokens: tokensIn(prompt), truncation, syntax: layout.syntaxOf(prompt) },
+    messages: formatter === "auto" ? messagesOf(toolsAsText(kept)) : undefined,
   };
 }
 
@@ -115,5 +110,6 @@ export function outsidePrompt(
     input.kind === "chat"
       ? chatPrompt(input, inputBudget)
       : textPrompt(input.segments ? defused(input.segments) : input.text, inputBudget);
-  return { ...prompt, grammar: shape && toGbnf(grammarOf(shape, prompt.accepted.syntax)) };
+  const accepted = { ...prompt.accepted, inputTokens: inputBudget?.tokens };
+  return { ...prompt, accepted, grammar: shape && toGbnf(grammarOf(shape, prompt.accepted.syntax)) };
 }

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { fixture } from "../../../test/support/fixtures.js";
 import { convertFolder, load, runToEnd } from "../../../test/support/native.js";
 import { grammarOf, shapeOf } from "../../prompt/grammar/shape.js";
-import { prepareGeneration } from "../text/tasks.js";
+import { prepareGeneration } from "../text/requests.js";
 import { Engine } from "./engine.js";
 import { generation } from "./generation.js";
 import { NEUTRAL } from "./neutral-sampling.js";

@@ -47,7 +47,7 @@ async function readText(
   const model = Model.load(path);
   const context = contextOn(model, machine, MAX_POSITIONS);
   try {
-    const all = Prompter.of(model).encode([{ text: CALIBRATION_TEXT, inserted: true }], { kind: "text", text: "" });
+    const all = Prompter.of(model).encode([{ text: CALIBRATION_TEXT, inserted: true }]);
     const tokens = all.slice(0, Math.min(MAX_POSITIONS, model.contextTokens));
     const rows = tokens.map((token, position) => ({ sequence: 0, position, token, wantsOutput: true }));
     for (let start = 0; start < rows.length; start += BATCH_TOKENS) {

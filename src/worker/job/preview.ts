@@ -7,7 +7,7 @@ import type { Accepted } from "../../protocol/worker.js";
 import { layOutGguf } from "../convert/gguf-header.js";
 import { Model } from "../llama/model.js";
 import { Prompter } from "../text/prompter.js";
-import { prepareGeneration } from "../text/tasks.js";
+import { prepareGeneration } from "../text/requests.js";
 
 /** The prompt that a worker would accept, from a GGUF file that holds the tokenizer and no weights. */
 export async function preview({

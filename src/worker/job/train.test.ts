@@ -6,6 +6,8 @@ import { startHub } from "../../../test/support/hub.js";
 import { atOnce, convertFolder, encoderOf, load, runToEnd } from "../../../test/support/native.js";
 import { readExamples } from "../../cli/examples-file/read.js";
 import { writeExamples } from "../../examples/example.js";
+import { planConversion } from "../../checkpoint/plan.js";
+import { sourceReader } from "../../hub/reader.js";
 import { resolveSource } from "../../hub/resolve.js";
 import { Engine } from "../engine/engine.js";
 import { headOf } from "../engine/head.js";
@@ -65,6 +67,12 @@ test("pairs and labels both teach a planted taste, from a hub and from a pickle"
     });
     expect(report.heldOut).toBeGreaterThan(0.9);
     expect(readdirSync(folder)).toEqual(expect.arrayContaining(["config.json", "model.safetensors", "tokenizer.json"]));
+    hub.add(`a/${metric}`, folder);
+    const { summary } = await planConversion(sourceReader(await resolveSource(`a/${metric}`, hub.access), hub.access));
+    expect([report.formatter, summary.rewardLayout]).toEqual([
+      "pygmalion",
+      { formatter: "pygmalion", windowTokens: 256 },
+    ]);
     const [asks, states] = await scoresBy(folder, EXPECTED.texts.slice(0, 2));
     expect(asks).toBeGreaterThan(states);
   }

@@ -17,7 +17,7 @@ import { readJsonLines } from "../../protocol/ndjson.js";
 import { convert } from "../convert/convert.js";
 import { Backbone } from "../train/backbone.js";
 import { classifierConfig, isHeadTensor, writeClassifier } from "../train/classifier-folder.js";
-import { readForReward, readForSafety, trainHead } from "../train/heads.js";
+import { readForReward, readForSafety, TRAINED_FORMATTER, trainHead } from "../train/heads.js";
 import { reportOn } from "../train/report.js";
 import type { InTurn } from "../turn.js";
 import { Fetching } from "./fetching.js";
@@ -101,7 +101,8 @@ export async function train(
         JSON.stringify({ base, bias: head.bias, weights } satisfies SafetyHead),
       );
     }
-    const result = reportOn(heldOut, { base, windowTokens: backbone.prompter.contextTokens });
+    const formatter = kind === "reward" ? TRAINED_FORMATTER : undefined;
+    const result = reportOn(heldOut, { base, formatter, windowTokens: backbone.prompter.contextTokens });
     await writeFile(join(partial, "training.json"), `${JSON.stringify(result, null, 2)}\n`);
     await rename(partial, outputFolder);
     return result;

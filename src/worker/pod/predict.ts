@@ -4,7 +4,7 @@ import { PaddockError } from "../../errors/errors.js";
 import { boundedArray, integerIn, numberIn, validate } from "../../input/validation.js";
 import { NEUTRAL } from "../engine/neutral-sampling.js";
 import type { WorkerParts } from "../text/server.js";
-import { prepareEmbedding, prepareGeneration, type PreparedTask } from "../text/tasks.js";
+import { prepareEmbedding, prepareGeneration, type PreparedRequest } from "../text/requests.js";
 
 const instanceSchema = z.preprocess(
   (instance) => (typeof instance === "string" ? { text: instance } : instance),
@@ -20,7 +20,11 @@ const instanceSchema = z.preprocess(
 );
 const predictSchema = z.object({ instances: boundedArray(instanceSchema, 1, 32) });
 
-function outcomeOf({ engine }: WorkerParts, { task }: PreparedTask, signal: AbortSignal): Promise<string | number[]> {
+function outcomeOf(
+  { engine }: WorkerParts,
+  { task }: PreparedRequest,
+  signal: AbortSignal,
+): Promise<string | number[]> {
   return new Promise((resolve, reject) => {
     let text = "";
     const release = engine.run(task, (event) => {

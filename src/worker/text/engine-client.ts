@@ -10,14 +10,14 @@ import {
   type EngineStart,
   type FromEngine,
   ringsDoorbell,
-  type Task,
-  type TaskEvent,
+  type EngineRequest,
+  type EngineEvent,
   type ToEngine,
 } from "./engine-messages.js";
 
 /** The main thread's side of the engine thread. */
 export class EngineClient {
-  private readonly listeners = new Map<number, (event: TaskEvent) => void>();
+  private readonly listeners = new Map<number, (event: EngineEvent) => void>();
   private nextId = 0;
 
   private readonly doorbell = new Doorbell();
@@ -57,7 +57,7 @@ export class EngineClient {
   }
 
   /** Returns a function that must be called when the task is over or no longer wanted. */
-  run(task: Task, listener: (event: TaskEvent) => void): () => void {
+  run(task: EngineRequest, listener: (event: EngineEvent) => void): () => void {
     const id = this.nextId++;
     this.listeners.set(id, listener);
     this.post({ type: "run", id, task });

@@ -13,21 +13,21 @@ import type { GenerationTask } from "../engine/generation.js";
 import type { ScoringTask } from "../engine/scoring.js";
 import type { Lineage } from "../engine/work.js";
 
-export type Task = { priority: Priority; lineage?: Lineage } & (
+export type EngineRequest = { priority: Priority; lineage?: Lineage } & (
   ({ kind: "generate" } & GenerationTask) | ({ kind: "score" | "embed" } & ScoringTask)
 );
-export type TaskEvent = GenerationEvent | ScoringEvent | VectorsEvent | Done | Failed;
+export type EngineEvent = GenerationEvent | ScoringEvent | VectorsEvent | Done | Failed;
 
 export interface Addressed {
   id: number;
-  event: TaskEvent;
+  event: EngineEvent;
 }
 
 export type EngineStart = WorkerStart & { doorbell: SharedArrayBuffer };
 
 export type EngineLoaded = { type: "loaded"; model: bigint; loaded: Loaded } | Failed;
 export type ToEngine =
-  | { type: "run"; id: number; task: Task }
+  | { type: "run"; id: number; task: EngineRequest }
   | { type: "cancel"; id: number }
   | { type: "prepare"; request: PrepareRequest }
   | TurnOrder;

@@ -25,15 +25,16 @@ import {
   type EngineStart,
   type FromEngine,
   ringsDoorbell,
-  type Task,
-  type TaskEvent,
+  type EngineRequest,
+  type EngineEvent,
   type ToEngine,
 } from "./engine-messages.js";
 import { likelyNextPrompts, lineageOf } from "./next-turn.js";
 import { Outbox } from "./outbox.js";
 import { Prompter } from "./prompter.js";
+import { promptBudget } from "./requests.js";
+import { contextBudget, rewardSource } from "./scoring.js";
 import { StepLoop } from "./step-loop.js";
-import { contextBudget, promptBudget } from "./tasks.js";
 
 /** A program answers sooner than this, and then there is nothing to prepare. */
 const AHEAD_DELAY_MS = 50;
@@ -91,8 +92,8 @@ function serve(model: Model, context: SequenceContext): void {
   const outbox = new Outbox((events) => port.postMessage({ type: "events", events } satisfies FromEngine));
   const loop = new StepLoop(engine, turn, outbox);
 
-  function run(id: number, task: Task): void {
-    const emit = (event: TaskEvent): void => outbox.add(id, event);
+  function run(id: number, task: EngineRequest): void {
+    const emit = (event: EngineEvent): void => outbox.add(id, event);
     const work =
       task.kind === "generate"
         ? generation(task, prompter.vocabulary, emit)
@@ -104,11 +105,20 @@ function serve(model: Model, context: SequenceContext): void {
     cancels.set(id, engine.add({ ...work, lineage: task.lineage, mayShift }, listener, task.priority));
   }
 
-  function prepare({ budget, maxReplyTokens, reply, ...request }: PrepareRequest): void {
-    const input = request.input as ChatInput;
+  function nextPrompts({ input, budget, maxReplyTokens, reply }: PrepareRequest): number[][] {
+    const { contextTokens } = prompter;
+    if (!head) {
+      const fitted = budget && promptBudget(prompter, budget, maxReplyTokens);
+      return likelyNextPrompts(prompter.chat(input as ChatInput), reply, fitted, contextTokens);
+    }
+    const source = rewardSource(prompter, input);
+    const fitted = budget && contextBudget(prompter, source, { window: budget, maxReplyTokens });
+    return likelyNextPrompts(source, reply, fitted, contextTokens);
+  }
+
+  function prepare(request: PrepareRequest): void {
     if (model.isEncoder) return;
-    const fitted = budget && (head ? contextBudget : promptBudget)(prompter, budget, maxReplyTokens);
-    engine.expect((lineageOf(input, budget) as Lineage).turn, () => likelyNextPrompts(prompter, input, reply, fitted));
+    engine.expect((lineageOf(request.input, request.budget) as Lineage).turn, () => nextPrompts(request));
   }
 
   port.on("message", (message: ToEngine) => {

@@ -26,7 +26,7 @@ test.each([
   const cuts = new Set();
   for (let turn = 0; turn < 20; turn++) {
     const reply = STORY.slice(40 * turn, 40 * turn + 40).trim();
-    const guesses = likelyNextPrompts(llama.prompter, chat(messages, formatter), reply, budget);
+    const guesses = likelyNextPrompts(llama.prompter.chat(chat(messages, formatter)), reply, budget, 1024);
     const line = lines[turn % 3];
     messages.push(bot(reply), user(line));
     const { tokens, truncation } = llama.prompter.within(chat(messages, formatter), budget);

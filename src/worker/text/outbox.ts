@@ -1,4 +1,4 @@
-import type { Addressed, TaskEvent } from "./engine-messages.js";
+import type { Addressed, EngineEvent } from "./engine-messages.js";
 
 /** Shorter than anyone notices. Every delivery wakes two other threads, which take a core from the arithmetic. */
 const HOLD_MS = 40;
@@ -12,7 +12,7 @@ export class Outbox {
 
   constructor(private readonly send: (events: Addressed[]) => void) {}
 
-  add(id: number, event: TaskEvent): void {
+  add(id: number, event: EngineEvent): void {
     this.held.push({ id, event });
     this.isUrgent ||= event.type !== "text" || !this.started.has(id);
     if (event.type === "text") this.started.add(id);

@@ -1,20 +1,9 @@
 import { PaddockError } from "../../errors/errors.js";
+import { PromptBuilder, type PromptTarget } from "../../prompt/builder.js";
 import { ChatTemplate } from "../../prompt/chat-template.js";
-import {
-  type CallSyntax,
-  type Conversation,
-  type Layout,
-  type Message,
-  type Prompt,
-  promptEnd,
-} from "../../prompt/conversation.js";
-import { formatterLayout } from "../../prompt/formatter-layout.js";
-import { goCallSyntax, goLayout } from "../../prompt/go/layout.js";
-import type { ReplySyntax } from "../../prompt/grammar/shape.js";
-import { TAGGED, toolsAsText } from "../../prompt/tools.js";
-import { type Budget, truncate, type Truncation } from "../../prompt/truncation.js";
+import { type Prompt, promptEnd } from "../../prompt/conversation.js";
+import { type Budget, fit, type PromptSource, type Truncation } from "../../prompt/truncation.js";
 import type { ChatInput, PromptInput } from "../../protocol/worker.js";
-import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { Model } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
 
@@ -24,25 +13,10 @@ export interface EncodedPrompt {
   truncation?: Truncation;
 }
 
-export interface CutPrompt extends EncodedPrompt {
-  kept: Conversation;
-}
-
-function countingOnce(layout: Layout): Layout {
-  const counts = new Map<Message, number>();
-  return {
-    ...layout,
-    messageTokens(message) {
-      if (!counts.has(message)) counts.set(message, layout.messageTokens(message));
-      return counts.get(message) as number;
-    },
-  };
-}
-
 const charsOf = (prompt: Prompt): number => prompt.reduce((sum, segment) => sum + segment.text.length, 0);
 
-/** Renders and tokenizes prompts for one model. */
-export class Prompter {
+/** Tokenizes prompts for one model. */
+export class Prompter implements PromptTarget {
   private chatTemplate?: ChatTemplate;
 
   constructor(
@@ -55,18 +29,44 @@ export class Prompter {
     return new Prompter(new Vocabulary(model), contextTokens, model.metadata("tokenizer.chat_template"));
   }
 
+  get specialPattern(): RegExp {
+    return this.vocabulary.special.pattern;
+  }
+
+  /** For a text that cannot fit the context, it gives a lower bound. */
+  readonly count = (prompt: Prompt): number => {
+    const atLeast = this.fewestTokens(prompt);
+    return atLeast > this.contextTokens ? atLeast : this.vocabulary.encode(prompt).length;
+  };
+
+  template(): ChatTemplate {
+    if (!this.templateSource) {
+      throw new PaddockError(
+        "invalid_request",
+        `The formatter "auto" needs a chat template, and this model has none. Choose a preset such as pygmalion.`,
+      );
+    }
+    return (this.chatTemplate ??= new ChatTemplate(this.templateSource, this.vocabulary.special));
+  }
+
+  chat({ conversation, formatter }: ChatInput): PromptSource<number[]> & { layout: PromptBuilder } {
+    const encode = (prompt: Prompt): number[] => {
+      this.requirePlausibleSize(prompt);
+      return this.encode(prompt, formatter !== "auto");
+    };
+    return { conversation, layout: new PromptBuilder(this, conversation, formatter), encode };
+  }
+
   /** The whole input. The caller checks that it fits. */
   whole(input: PromptInput): EncodedPrompt {
+    if (input.kind === "chat") return fit(this.chat(input));
     if (input.kind === "tokens") {
       this.requireKnown(input.tokens, "The prompt");
       return this.fromTokens(input.tokens);
     }
-    const prompt =
-      input.kind === "text"
-        ? (input.segments ?? [{ text: input.text, inserted: false }])
-        : this.layout(input.conversation, input.formatter).render(input.conversation);
+    const prompt = input.segments ?? [{ text: input.text, inserted: false }];
     this.requirePlausibleSize(prompt);
-    return { prompt, tokens: this.encode(prompt, input) };
+    return { prompt, tokens: this.encode(prompt) };
   }
 
   requireKnown(tokens: readonly number[], holder: string): void {
@@ -76,58 +76,21 @@ export class Prompter {
     throw new PaddockError("invalid_request", `${holder} holds the token ${stray}. Use ids from 0 to ${size - 1}.`);
   }
 
-  /** How the model will write its reply to `prompt`. */
-  syntaxOf({ conversation, formatter }: ChatInput, prompt: string): ReplySyntax {
-    const thinks =
-      formatter === "auto" && this.templateSource?.includes(THOUGHT_END) && !prompt.trimEnd().endsWith(THOUGHT_END);
-    // A user's message may end so too, but then the template's own text follows it.
-    const isOpen = prompt.trimEnd().endsWith(THOUGHT_START);
-    return {
-      reasoning: isOpen ? "open" : thinks ? "possible" : undefined,
-      calls: conversation.tools && (this.ownCallSyntax(conversation, formatter) ?? TAGGED),
-    };
+  /** As much of the input as the budget allows, or all of it when there is no budget. */
+  within(input: PromptInput, budget: Budget | undefined): EncodedPrompt {
+    if (!budget) return this.whole(input);
+    return input.kind === "chat" ? fit(this.chat(input), budget) : this.endOf(input, budget.tokens);
   }
 
-  /** As much of the input as the budget allows. */
-  within(input: PromptInput, budget: Budget): EncodedPrompt {
-    return input.kind === "chat"
-      ? this.cutter(input, budget)(input.conversation.messages)
-      : this.endOf(input, budget.tokens);
-  }
-
-  /** Fits one scene to the budget, if there is one, with any messages. A message is counted once, however often it comes. */
-  cutter(input: ChatInput, budget: Budget | undefined): (messages: Message[]) => CutPrompt {
-    const layout = countingOnce(this.layout(input.conversation, input.formatter));
-    const encode = (kept: Conversation): CutPrompt => {
-      const prompt = layout.render(kept);
-      this.requirePlausibleSize(prompt);
-      return { prompt, tokens: this.encode(prompt, input), kept };
-    };
-    return (messages) => {
-      const conversation = { ...input.conversation, messages };
-      if (!budget) return encode(conversation);
-      // Parts can tokenize differently once joined, so the whole is counted, and cut again if it is over.
-      for (let tokens = budget.tokens - this.encode([], input).length; ;) {
-        const { conversation: kept, truncation } = truncate(conversation, layout, { ...budget, tokens });
-        const encoded = encode(kept);
-        const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
-        if (encoded.tokens.length <= budget.tokens) {
-          return { ...encoded, truncation: lostSomething ? truncation : undefined };
-        }
-        tokens -= encoded.tokens.length - budget.tokens;
-      }
-    };
-  }
-
-  /** Adds the tokenizer's leading token, unless it is there or a chat template is in charge of it. */
-  encode(prompt: Prompt, input: PromptInput): number[] {
+  /** Adds the tokenizer's leading token, unless it is there. A chat template is in charge of that token itself. */
+  encode(prompt: Prompt, addsLeading = true): number[] {
     const tokens = this.vocabulary.encode(prompt);
-    const leading = input.kind === "chat" && input.formatter === "auto" ? undefined : this.vocabulary.leadingToken;
+    const leading = addsLeading ? this.vocabulary.leadingToken : undefined;
     return leading === undefined || tokens[0] === leading ? tokens : [leading, ...tokens];
   }
 
   /** The last `limit` tokens, still led by the tokenizer's leading token if they were. */
-  lastTokens(tokens: number[], limit: number): number[] {
+  private lastTokens(tokens: number[], limit: number): number[] {
     if (tokens.length <= limit) return tokens;
     const lead = tokens[0] === this.vocabulary.leadingToken ? tokens.slice(0, 1) : [];
     return [...lead, ...tokens.slice(tokens.length - limit + lead.length)];
@@ -169,38 +132,5 @@ export class Prompter {
   /** A bound that needs no tokenizing, which takes a hundred times a text's size in memory. */
   private fewestTokens(prompt: Prompt): number {
     return Math.ceil(charsOf(prompt) / this.vocabulary.maxTokenChars);
-  }
-
-  private ownCallSyntax(conversation: Conversation, formatter: ChatInput["formatter"]): CallSyntax | undefined {
-    if (formatter === "auto") return this.template().callSyntax();
-    return "slots" in formatter ? goCallSyntax(formatter, conversation) : undefined;
-  }
-
-  private layout(conversation: Conversation, formatter: ChatInput["formatter"]): Layout {
-    const count = (prompt: Prompt): number => {
-      const atLeast = this.fewestTokens(prompt);
-      return atLeast > this.contextTokens ? atLeast : this.vocabulary.encode(prompt).length;
-    };
-    const isFormatter = formatter !== "auto" && !("slots" in formatter);
-    const layout = isFormatter
-      ? formatterLayout(formatter, conversation, count)
-      : formatter === "auto"
-        ? this.template().layout(conversation, count)
-        : goLayout(formatter, this.vocabulary.special.pattern, count);
-    const { tools, messages, opening } = conversation;
-    const asText = (tools || messages.some(({ calls }) => calls)) && !this.ownCallSyntax(conversation, formatter);
-    // A formatter's prompt ends at the speaker's colon.
-    const start = opening ? [{ text: isFormatter ? ` ${opening}` : opening, inserted: true }] : [];
-    return { ...layout, render: (kept) => [...layout.render(asText ? toolsAsText(kept) : kept), ...start] };
-  }
-
-  private template(): ChatTemplate {
-    if (!this.templateSource) {
-      throw new PaddockError(
-        "invalid_request",
-        `The formatter "auto" needs a chat template, and this model has none. Choose a preset such as pygmalion.`,
-      );
-    }
-    return (this.chatTemplate ??= new ChatTemplate(this.templateSource, this.vocabulary.special));
   }
 }

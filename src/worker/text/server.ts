@@ -3,6 +3,8 @@ import { json } from "node:stream/consumers";
 import { PaddockError } from "../../errors/errors.js";
 import { jsonLine } from "../../protocol/ndjson.js";
 import {
+  type Done,
+  type GenerateRequest,
   type Operations,
   type PrepareRequest,
   type TokenizeRequest,
@@ -11,21 +13,25 @@ import {
 } from "../../protocol/worker.js";
 import { headOf } from "../engine/head.js";
 import { Model } from "../llama/model.js";
-import { guardedServer } from "../operations-server.js";
+import { guardedServer, NO_STATS } from "../operations-server.js";
 import type { EngineClient } from "./engine-client.js";
 import { Prompter } from "./prompter.js";
-import { type PreparedTask, prepareEmbedding, prepareGeneration, prepareScoring } from "./tasks.js";
+import { type PreparedRequest, prepareEmbedding, prepareGeneration } from "./requests.js";
+import { prepareScoring } from "./scoring.js";
 import { tokenize } from "./tokenize.js";
 
 export interface WorkerParts {
   engine: EngineClient;
   prompter: Prompter;
-  operations: (keyof typeof PREPARERS | "tokenize")[];
+  operations: (keyof typeof PREPARERS | "render" | "tokenize")[];
   token: string;
 }
 
 const PREPARERS: {
-  [Name in "generate" | "score" | "embed"]: (prompter: Prompter, request: Operations[Name]["request"]) => PreparedTask;
+  [Name in "generate" | "score" | "embed"]: (
+    prompter: Prompter,
+    request: Operations[Name]["request"],
+  ) => PreparedRequest;
 } = {
   generate: prepareGeneration,
   score: prepareScoring,
@@ -55,12 +61,16 @@ async function answer(
         .join(""),
     );
   }
+  if (operation === "render") {
+    const { accepted } = prepareGeneration(prompter, body as GenerateRequest);
+    return void response.end(jsonLine(accepted) + jsonLine({ type: "done", stats: NO_STATS } satisfies Done));
+  }
   if (response.destroyed) return;
   engine.requireRoom();
-  const { accepted, task } = PREPARERS[operation](prompter, body as never);
+  const { accepted, scored, task } = PREPARERS[operation](prompter, body as never);
   response.write(jsonLine(accepted));
   const release = engine.run(task, (event) => {
-    response.write(jsonLine(event));
+    response.write(jsonLine(event.type === "scores" ? { ...event, ...scored } : event));
     if (event.type === "done" || event.type === "failed") response.end();
   });
   response.on("close", release);
@@ -69,7 +79,8 @@ async function answer(
 /** Resolves once the model is loaded. */
 export async function partsOf(engine: EngineClient, { contextTokens, token }: WorkerStart): Promise<WorkerParts> {
   const model = new Model((await engine.loaded).model);
-  const operations: WorkerParts["operations"] = [headOf(model) ? "score" : "generate", "embed", "tokenize"];
+  const own: WorkerParts["operations"] = headOf(model) ? ["score"] : ["generate", "render"];
+  const operations: WorkerParts["operations"] = [...own, "embed", "tokenize"];
   return { engine, prompter: Prompter.of(model, contextTokens), operations, token };
 }
 

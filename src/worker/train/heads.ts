@@ -1,19 +1,22 @@
 // What a reward head and a safety head each read of an example, and learn from it.
 import { conversationsOf, type Example, isPair, type Labelled, repliesIn } from "../../examples/example.js";
 import { piecesOf } from "../../examples/safety-head.js";
-import { PYGMALION } from "../../prompt/formatter.js";
+import { PRESETS } from "../../prompt/formatter.js";
 import type { Count } from "../../protocol/job.js";
 import type { ScoreRequest } from "../../protocol/worker.js";
 import { type LinearHead, logOddsBy } from "../../statistics/linear.js";
 import { headOf } from "../engine/head.js";
 import type { InTurn } from "../turn.js";
-import { prepareEmbedding, prepareScoring, type PreparedTask } from "../text/tasks.js";
+import { prepareEmbedding, type PreparedRequest } from "../text/requests.js";
+import { prepareScoring } from "../text/scoring.js";
 import type { Backbone } from "./backbone.js";
 import { crossValidate, type Lesson } from "./cross-validation.js";
 import type { HeldOut } from "./report.js";
 
-/** As a recipe has them by default, so that a context is cut here as it will be there. */
-const SERVED = { step: 0.25, maxReplyTokens: 64 };
+/** The default of `truncation_step`, so that a context is cut here as it is when served. */
+const STEP = 0.25;
+/** The preset that a reward head is trained on. Its report records it, and serving reads it there. */
+export const TRAINED_FORMATTER = "pygmalion";
 
 interface Reading {
   lessons: Lesson[];
@@ -21,7 +24,7 @@ interface Reading {
   scoresBy: (head: LinearHead) => number[];
 }
 
-const textsOf = ({ task }: PreparedTask): number[][] => ("texts" in task ? task.texts : []);
+const textsOf = ({ task }: PreparedRequest): number[][] => ("texts" in task ? task.texts : []);
 
 export async function readForReward(backbone: Backbone, example: Example): Promise<Reading> {
   const { prompter } = backbone;
@@ -33,9 +36,9 @@ export async function readForReward(backbone: Backbone, example: Example): Promi
           context: { kind: "text", text: example.context.replace(/ $/, "") },
           replies: replies.map((reply) => (/[^\n]$/.test(example.context as string) || !reply ? ` ${reply}` : reply)),
         }
-      : { context: { kind: "chat", conversation: example.context, formatter: PYGMALION }, replies };
-  const window = { tokens: prompter.contextTokens, step: SERVED.step };
-  const request = { ...input, window, maxReplyTokens: SERVED.maxReplyTokens, priority: "background" as const };
+      : { context: { kind: "chat", conversation: example.context, formatter: PRESETS[TRAINED_FORMATTER] }, replies };
+  const window = { tokens: prompter.contextTokens, step: STEP };
+  const request = { ...input, window, priority: "background" as const };
   const vectors = await backbone.read(textsOf(prepareScoring(prompter, request)));
   const [features, rival] = vectors as [Float32Array, Float32Array];
   return {

@@ -43,7 +43,7 @@ function aucOf(items: readonly HeldOut[]): Measure {
 
 export function reportOn(
   all: readonly HeldOut[],
-  setting: Pick<TrainingReport, "base" | "windowTokens">,
+  setting: Pick<TrainingReport, "base" | "formatter" | "windowTokens">,
 ): TrainingReport {
   const items = measuredAmong(all, ({ example }) => example);
   const measure = items.every(({ example }) => isPair(example)) ? accuracyOf(items) : aucOf(items);

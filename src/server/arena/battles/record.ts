@@ -1,6 +1,6 @@
 import type { Selectable } from "kysely";
 import { PaddockError } from "../../../errors/errors.js";
-import type { Conversation, Message } from "../../../prompt/conversation.js";
+import { type Conversation, type Message, wholeMemory } from "../../../prompt/conversation.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { IgnoredBecause, Winner } from "../../db/arena-schema.js";
 import type { Database, Tables } from "../../db/schema.js";
@@ -62,7 +62,7 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
     character: character ?? null,
     bot_name: conversation.botName,
     user_name: conversation.userName,
-    persona: conversation.memory ?? "",
+    persona: wholeMemory(conversation) ?? "",
     messages: conversation.messages,
     replies: { a: a.text, b: b.text },
     result: vote

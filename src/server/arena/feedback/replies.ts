@@ -1,6 +1,6 @@
 import type { Expression } from "kysely";
 import { digestOf } from "../../../blobs/digest.js";
-import { type Conversation, recentMessages } from "../../../prompt/conversation.js";
+import { type Conversation, recentMessages, wholeMemory } from "../../../prompt/conversation.js";
 import { DAY_MS } from "../../../input/time.js";
 import type { Database } from "../../db/schema.js";
 import { concurrently } from "../../db/transactions.js";
@@ -45,12 +45,12 @@ const rowIdOf = ({ account, speaker, model, endpoint }: Served): string =>
 /** Call it before the reply's id is sent, so that feedback can follow at once. */
 export function recordReply(db: Database, served: Served): Promise<void> {
   const { id, account, speaker, model, endpoint, conversation } = served;
-  const { memory, example, messages, botName, userName } = conversation;
+  const { example, messages, botName, userName } = conversation;
   const length = { turns: messages.filter(({ role }) => role === "user").length, messages: messages.length + 1 };
   const context = endpoint?.retentionDays && {
     botName,
     userName,
-    memory: memory?.slice(0, MAX_SECTION_CHARS),
+    memory: wholeMemory(conversation)?.slice(0, MAX_SECTION_CHARS),
     example: example?.slice(0, MAX_SECTION_CHARS),
     messages: recentMessages(messages),
   };

@@ -1,6 +1,7 @@
 import { type Context, Hono } from "hono";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
+import { wholeMemory } from "../../../prompt/conversation.js";
 import { firstTurnOf } from "../../arena/battles/scenes.js";
 import { allow, callerOf } from "../../accounts/identify.js";
 import { bodyOf } from "../../http/requests.js";
@@ -29,10 +30,10 @@ export function uploadRoutes(services: Services): Hono {
       return context.body(json, 200, { "content-type": "application/json" });
     })
     .get("/characters/:id/opening", allow("guest"), async (context) => {
-      const { botName, memory, messages } = firstTurnOf(
+      const { botName, memory, lore, messages } = firstTurnOf(
         await services.arena.characters.card(context.req.param("id"), callerOf(context)),
       );
-      return context.json({ bot_name: botName, persona: memory, messages });
+      return context.json({ bot_name: botName, persona: wholeMemory({ memory, lore }), messages });
     })
     .get("/chats", allow("developer"), async (context) =>
       context.json({ data: await services.arena.chats.list(callerOf(context)) }),

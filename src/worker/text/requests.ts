@@ -1,40 +1,41 @@
 import { PaddockError } from "../../errors/errors.js";
+import type { PromptBuilder } from "../../prompt/builder.js";
 import { promptText } from "../../prompt/conversation.js";
 import { Matcher } from "../../prompt/grammar/matcher.js";
 import { grammarOf } from "../../prompt/grammar/shape.js";
-import type { Budget } from "../../prompt/truncation.js";
+import { type Budget, fit } from "../../prompt/truncation.js";
 import { biasesOf, type Sampling } from "../../protocol/parameters.js";
 import { replyOptionsOf } from "../../protocol/reply-options.js";
-import type { Accepted, EmbedRequest, GenerateRequest, PromptInput, ScoreRequest } from "../../protocol/worker.js";
+import type { Accepted, EmbedRequest, GenerateRequest, ScoredInputs } from "../../protocol/worker.js";
 import { THOUGHT_END } from "../../reply/markers.js";
 import { thoughtRoom } from "../../reply/thought.js";
-import type { Task } from "./engine-messages.js";
+import type { EngineRequest } from "./engine-messages.js";
 import { lineageOf } from "./next-turn.js";
-import type { EncodedPrompt, Prompter } from "./prompter.js";
+import type { Prompter } from "./prompter.js";
 
 /** A request that is known to fit, as tokens. */
-export interface PreparedTask {
+export interface PreparedRequest {
   accepted: Accepted;
-  task: Task;
+  /** What a reward model will read, which is reported with its scores. */
+  scored?: ScoredInputs;
+  task: EngineRequest;
 }
 
-function accept({ prompt, tokens, truncation }: EncodedPrompt): Accepted {
-  return { type: "accepted", prompt: promptText(prompt), promptTokens: tokens.length, truncation };
+/** The room that is kept for a reply, or for a thought, that has no limit. A small context gives a quarter. */
+const USUAL_REPLY_TOKENS = 1024;
+
+const usualRoom = ({ contextTokens }: Prompter): number => Math.min(USUAL_REPLY_TOKENS, contextTokens >> 2);
+
+/** What a prompt may take of the context. The reply's room is never more than half. */
+export function promptBudget(prompter: Prompter, budget: Budget, replyTokens = usualRoom(prompter)): Budget {
+  const { contextTokens } = prompter;
+  return { ...budget, tokens: Math.min(budget.tokens, contextTokens - Math.min(replyTokens, contextTokens >> 1)) };
 }
 
-/** What a prompt may take of the context, beside its reply. */
-export function promptBudget({ contextTokens }: Prompter, budget: Budget, replyTokens = 1): Budget {
-  return { ...budget, tokens: Math.min(budget.tokens, contextTokens - replyTokens) };
-}
-
-function textTokensIn({ contextTokens, vocabulary }: Prompter, window: Budget): number {
-  return Math.min(window.tokens, contextTokens) - (vocabulary.trailingToken === undefined ? 0 : 1);
-}
-
-/** What a reward model's context may take of its window. A reply gets at most half here. */
-export function contextBudget(prompter: Prompter, window: Budget, replyTokens = Infinity): Budget {
-  const tokens = textTokensIn(prompter, window);
-  return { ...window, tokens: tokens - Math.min(replyTokens, tokens >> 1) };
+function replyRoom(prompter: Prompter, request: GenerateRequest, builder?: PromptBuilder): number | undefined {
+  const { maxOutputTokens, maxAnswerTokens, maxThoughtTokens = usualRoom(prompter) } = request;
+  if (maxOutputTokens !== undefined || maxAnswerTokens === undefined) return maxOutputTokens;
+  return maxAnswerTokens + (builder?.thinks() ? maxThoughtTokens : 0);
 }
 
 function biasByToken(prompter: Prompter, sampling: Sampling): Map<number, number> {
@@ -58,14 +59,11 @@ function thoughtBudget(
   return { maxThoughtTokens: Math.min(maxThoughtTokens, fitting), thoughtEnd };
 }
 
-export function prepareGeneration(
-  prompter: Prompter,
-  { input, inputBudget, shape, ...settings }: GenerateRequest,
-): PreparedTask {
+export function prepareGeneration(prompter: Prompter, request: GenerateRequest): PreparedRequest {
+  const { input, inputBudget, shape, ...settings } = request;
   const { contextTokens } = prompter;
   const { maxOutputTokens: limit, mayShortenReply } = settings;
-  // Truncation still leaves the reply half of the context.
-  const replyTokens = Math.min(limit ?? 1, mayShortenReply ? (inputBudget ? contextTokens >> 1 : 1) : Infinity);
+  const replyTokens = Math.min(limit ?? 1, mayShortenReply ? 1 : Infinity);
   const room = contextTokens - replyTokens;
   if (room < 1) {
     throw new PaddockError(
@@ -73,27 +71,34 @@ export function prepareGeneration(
       `A reply of ${replyTokens} tokens leaves no room for a prompt in this model's context of ${contextTokens}. Ask for a shorter reply.`,
     );
   }
-  const encoded = inputBudget
-    ? prompter.within(input, promptBudget(prompter, inputBudget, replyTokens))
-    : prompter.whole(input);
+  const chat = input.kind === "chat" ? prompter.chat(input) : undefined;
+  const budget = inputBudget && promptBudget(prompter, inputBudget, replyRoom(prompter, request, chat?.layout));
+  const encoded = chat ? fit(chat, budget) : prompter.within(input, budget);
   const { length } = encoded.tokens;
   if (length === 0) {
     throw new PaddockError("invalid_request", "The prompt is empty. Give the model some text to continue.");
   }
-  if (length > room) {
+  if (!budget && length > room) {
     throw new PaddockError(
       "context_length_exceeded",
       `The prompt has ${length} tokens and the reply needs ${replyTokens}, but this model's context holds ${contextTokens}. ` +
         `Shorten either, or set max_input_tokens to have the prompt truncated.`,
     );
   }
-  const accepted = accept(encoded);
-  const syntax = input.kind === "chat" ? prompter.syntaxOf(input, accepted.prompt) : undefined;
+  const prompt = promptText(encoded.prompt);
+  const syntax = chat?.layout.syntaxOf(prompt);
   const grammar = shape && grammarOf(shape, syntax);
   // What this throws on the engine's thread would end the worker.
   if (grammar) new Matcher(grammar);
   return {
-    accepted: { ...accepted, syntax },
+    accepted: {
+      type: "accepted",
+      prompt,
+      promptTokens: length,
+      inputTokens: budget?.tokens,
+      truncation: encoded.truncation,
+      syntax,
+    },
     task: {
       ...settings,
       grammar,
@@ -108,35 +113,7 @@ export function prepareGeneration(
   };
 }
 
-export function prepareScoring(
-  prompter: Prompter,
-  { context, replies, window, maxReplyTokens, priority }: ScoreRequest,
-): PreparedTask {
-  const { vocabulary } = prompter;
-  const trailing = vocabulary.trailingToken === undefined ? [] : [vocabulary.trailingToken];
-  const windowTokens = textTokensIn(prompter, window);
-  const endings = replies.map((reply) => ({ text: context.kind === "chat" ? ` ${reply}` : reply, inserted: true }));
-  // A reply that is longer than its share pushes the start of its own text out, below.
-  const cutFor = (replyTokens?: number): EncodedPrompt =>
-    prompter.within(context as PromptInput, contextBudget(prompter, window, replyTokens));
-  const longest = Math.max(...endings.map((ending) => vocabulary.encode([ending]).length));
-  const usual = cutFor(maxReplyTokens);
-  // This tokenizer may need more tokens for a reply than the one that wrote it.
-  const shared = usual.tokens.length + longest <= windowTokens ? usual : cutFor(longest);
-  const texts = endings.map((ending) => [
-    ...prompter.lastTokens(prompter.encode([...shared.prompt, ending], context as PromptInput), windowTokens),
-    ...trailing,
-  ]);
-  if (texts.some((text) => text.length === 0)) {
-    throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
-  }
-  return {
-    accepted: accept(shared),
-    task: { kind: "score", texts, priority, lineage: lineageOf(context as PromptInput, window) },
-  };
-}
-
-export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, priority }: EmbedRequest): PreparedTask {
+export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, priority }: EmbedRequest): PreparedRequest {
   const { vocabulary, contextTokens } = prompter;
   const present = (token: number | undefined): number[] => (token === undefined ? [] : [token]);
   const [leading, trailing] = [present(vocabulary.leadingToken), present(vocabulary.trailingToken)];

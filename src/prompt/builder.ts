@@ -1,0 +1,120 @@
+// The one way from a chat to a prompt, for a model here and for one whose tokenizer is elsewhere.
+import { THOUGHT_END, THOUGHT_START } from "../reply/markers.js";
+import {
+  type CallSyntax,
+  type Conversation,
+  type Layout,
+  type Message,
+  type Prompt,
+  promptText,
+  type TokenCounter,
+} from "./conversation.js";
+import { formatterLayout } from "./formatter-layout.js";
+import type { Formatter } from "./formatter.js";
+import { goCallSyntax, type GoFormatter, goLayout } from "./go/layout.js";
+import type { ReplySyntax } from "./grammar/shape.js";
+import { callsAsText, TAGGED, toolsAsText } from "./tools.js";
+
+/** What the formatter "auto" stands for. */
+export interface OwnTemplate {
+  readonly mayThink: boolean;
+  callSyntax(): CallSyntax | undefined;
+  /** With `reply`, its prompts end with that as a finished turn. */
+  layout(conversation: Conversation, count: TokenCounter, reply?: string): Layout;
+}
+
+/** What the builder must know of a model. */
+export interface PromptTarget {
+  readonly count: TokenCounter;
+  /** A global pattern that matches the spelling of any special token. */
+  readonly specialPattern: RegExp;
+  /** It throws if the model has none. */
+  template(): OwnTemplate;
+}
+
+const endsWith = (prompt: string, marker: string): boolean => prompt.trimEnd().endsWith(marker);
+
+/** Writes one scene with any of its messages. Each part is counted once, however often it is asked for. */
+export class PromptBuilder implements Layout {
+  private readonly layout: Layout;
+  private readonly template?: OwnTemplate;
+  private readonly ownCalls?: CallSyntax;
+  /** A formatter's prompt ends at the speaker's colon, so a space comes before the reply. */
+  private readonly gap: string = "";
+  private readonly hasCallsAsText: boolean;
+  private readonly counts = new Map<Message, number>();
+  private fixed?: number;
+
+  constructor(
+    private readonly target: PromptTarget,
+    private readonly scene: Conversation,
+    formatter: Formatter | GoFormatter,
+  ) {
+    const hasCalls = Boolean(scene.tools) || scene.messages.some(({ calls }) => calls);
+    if (formatter === "auto") {
+      this.template = target.template();
+      this.layout = this.template.layout(scene, target.count);
+      this.ownCalls = hasCalls ? this.template.callSyntax() : undefined;
+    } else if ("slots" in formatter) {
+      this.layout = goLayout(formatter, target.specialPattern, target.count);
+      this.ownCalls = goCallSyntax(formatter, scene);
+    } else {
+      this.layout = formatterLayout(formatter, scene, target.count);
+      this.gap = " ";
+    }
+    this.hasCallsAsText = hasCalls && !this.ownCalls;
+  }
+
+  render(kept: Conversation): Prompt {
+    const { opening, templateOptions } = this.scene;
+    const prompt = this.layout.render(this.spelt(kept));
+    const mustClose = templateOptions?.enable_thinking === false && endsWith(promptText(prompt), THOUGHT_START);
+    return [
+      ...prompt,
+      ...(mustClose ? [{ text: `\n${THOUGHT_END}\n\n`, inserted: false }] : []),
+      ...(opening ? [{ text: this.gap + opening, inserted: true }] : []),
+    ];
+  }
+
+  /** The chat and a whole reply to it, as a reward model reads them. */
+  renderWithReply(kept: Conversation, reply: string): Prompt {
+    if (this.template) return this.template.layout(this.scene, this.target.count, reply).render(this.spelt(kept));
+    return [...this.layout.render(this.spelt(kept)), { text: this.gap + reply, inserted: true }];
+  }
+
+  fixedTokens(): number {
+    const { memory: tools = "", opening = "" } = toolsAsText({ ...this.scene, memory: undefined, messages: [] });
+    return (this.fixed ??= this.layout.fixedTokens() + this.target.count([{ text: tools + opening, inserted: true }]));
+  }
+
+  sectionTokens(section: "memory" | "example", text: string): number {
+    return this.layout.sectionTokens(section, text);
+  }
+
+  messageTokens(message: Message): number {
+    const [spelt = message] = message.calls ? callsAsText([message]) : [];
+    const tokens = this.counts.get(message) ?? this.layout.messageTokens(spelt);
+    this.counts.set(message, tokens);
+    return tokens;
+  }
+
+  /** How the model will write its reply to `prompt`. */
+  syntaxOf(prompt: string): ReplySyntax {
+    const mayThink = this.template?.mayThink && !endsWith(prompt, THOUGHT_END);
+    return {
+      // A user's message may end so too, but then the template's own text follows it.
+      reasoning: endsWith(prompt, THOUGHT_START) ? "open" : mayThink ? "possible" : undefined,
+      calls: this.scene.tools && (this.ownCalls ?? TAGGED),
+    };
+  }
+
+  /** Whether a reply may begin with a thought, whatever the messages are. */
+  thinks(): boolean {
+    const messages: Message[] = [{ role: "user", content: "a" }];
+    return this.syntaxOf(promptText(this.render({ ...this.scene, messages }))).reasoning !== undefined;
+  }
+
+  private spelt(kept: Conversation): Conversation {
+    return this.hasCallsAsText ? toolsAsText(kept) : kept;
+  }
+}
