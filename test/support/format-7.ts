@@ -64,12 +64,22 @@ const CHANGED = ["template", "oneChosen", "chatml", "url", "mixedBlend"];
 const countsOf = (row) => [row?.wins ?? 0, row?.ties ?? 0, row?.losses ?? 0];
 const pick = (object, keys) => Object.fromEntries(keys.map((key) => [key, object[key]]));
 
+/** Puts the data in `root` as its server left it, with a stand-in at its URL. Gives the PostgreSQL dump to match. */
+export async function placeFormat7(root) {
+  const places = { [FORMER_PLACE]: root, [FORMER_URL]: (await startUpstream()).url };
+  cpSync(fixture("data/format-7"), root, { recursive: true });
+  symlinkSync(join(root, "weights.gguf"), join(root, "data/artifacts", readJson(fixture("data/format-7.json")).link));
+  replaceInDatabase(join(root, "data/paddock.db"), places);
+  const dump = readFileSync(join(root, "postgres.sql"), "utf8");
+  return Object.entries(places).reduce((all, [from, to]) => all.replaceAll(from, to), dump);
+}
+
 /**
  * `prepare({data, dump})` may move the records elsewhere. It gives a function that opens them, for a server's options.
  * The hub and the URL are stand-ins.
  */
 export function format7Contract(prepare) {
-  const { madeAt, keys, ids, link, moderation, replies, reads } = readJson(fixture("data/format-7.json"));
+  const { madeAt, keys, ids, moderation, replies, reads } = readJson(fixture("data/format-7.json"));
   const formerBoard = reads["/v1/arena/leaderboard"];
   const formerRow = (id) => formerBoard.models.find(({ model }) => model === id);
   const root = scratch();
@@ -77,12 +87,7 @@ export function format7Contract(prepare) {
   let server, admin, hub, start;
 
   beforeAll(async () => {
-    const places = { [FORMER_PLACE]: root, [FORMER_URL]: (await startUpstream()).url };
-    cpSync(fixture("data/format-7"), root, { recursive: true });
-    symlinkSync(file, join(data, "artifacts", link));
-    replaceInDatabase(join(data, "paddock.db"), places);
-    const stored = readFileSync(join(root, "postgres.sql"), "utf8");
-    const dump = Object.entries(places).reduce((all, [from, to]) => all.replaceAll(from, to), stored);
+    const dump = await placeFormat7(root);
     const open = await prepare({ data, dump });
     hub = await startHub();
     hub.add("acme/late", lateModel());
@@ -179,8 +184,9 @@ export function format7Contract(prepare) {
   });
 
   async function expectFolderAndSafety() {
-    for (const name of ["converted", "fetched"])
+    for (const name of ["converted", "fetched"]) {
       expect(await repliesOf(admin, name, ["openai"])).toEqual(replies[name]);
+    }
     const { category_scores } = (await admin.ok("/v1/moderations", { input: "Hi" })).results[0];
     expect(category_scores.rude).toBeCloseTo(moderation.rude, 2);
     const weights = hub.requests.filter(
@@ -230,7 +236,7 @@ export function format7Contract(prepare) {
 
   test("a rollback passes over a model that was torn down, and a retired one can be redeployed", async () => {
     for (const model of [ids.tenth, ids.allChosen]) {
-      expect((await admin.ok("/v1/endpoints/app/rollback", {})).arms).toMatchObject([{ model }]);
+      expect((await admin.ok("/v1/endpoints/app/rollback", {})).arms[0]).toMatchObject({ model, weight: 100 });
     }
     await admin.ok(`/models/${ids.retired}/redeploy`);
     expect((await admin.settled(ids.retired)).status).toBe("deployed");
