@@ -1,0 +1,88 @@
+// What the commands that compare models leave as it was, and what they say. The hub is a stand-in.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, expect, test } from "vitest";
+import { LONG_CARD } from "../support/cards.js";
+import { fixture, scratch } from "../support/fixtures.js";
+import { startOnFolder } from "../support/folder.js";
+import { startHub } from "../support/hub.js";
+import { convertFolder } from "../support/native.js";
+import { paddock } from "../support/processes.js";
+import { battleOf, boardOf, LIKELIEST_LIST, pinnedId, ROUTES } from "../support/replies.js";
+
+const folder = scratch();
+let server;
+
+async function run(...args) {
+  const { code, stdout, stderr } = await paddock([...args, "--json"], {
+    cwd: folder,
+    env: { PADDOCK_URL: server.url },
+  });
+  expect(code, stderr).toBe(0);
+  return { printed: JSON.parse(stdout), stderr };
+}
+const whoAnswers = () =>
+  Promise.all(["acme/lister", undefined].map(async (model) => (await ROUTES.openai(server, model)).body.model));
+
+beforeAll(async () => {
+  const hub = await startHub();
+  hub.add("acme/lister", fixture("tiny-lister"));
+  hub.add("acme/small", fixture("tiny-gpt2"));
+  const files = {
+    "lister.gguf": readFileSync(await convertFolder(fixture("tiny-lister"))),
+    "local.yaml": "parameters: {model: lister.gguf}",
+  };
+  server = await startOnFolder(files, { hub: hub.access });
+  await server.ok("/v1/arena/settings", { auto_retire: false }, "PATCH");
+  await server.deploy({ model_repo: "acme/lister" });
+  writeFileSync(join(folder, "card.json"), JSON.stringify(LONG_CARD));
+  writeFileSync(join(folder, "short.yaml"), "generation_params: {max_output_tokens: 4, stopping_words: []}");
+  writeFileSync(join(folder, "preset.json"), JSON.stringify({ temp: 0, genamt: 4096 }));
+});
+
+test("compare changes neither a name nor the default model", async () => {
+  const { printed } = await run(
+    "compare",
+    "acme/lister",
+    "acme-lister_v1",
+    "--settings",
+    "short.yaml",
+    "--battles",
+    "1",
+  );
+  expect(printed.submissions).toEqual(["acme-lister_v1", "acme-lister_v2"]);
+  expect(await whoAnswers()).toEqual(["acme-lister_v1", "acme-lister_v1"]);
+});
+
+test("nor does improve", async () => {
+  const before = await whoAnswers();
+  const choose = ({ a, b }) => (a.length > b.length ? "a" : "b");
+  for (let votes = 0; votes < 12; votes++) {
+    await battleOf(server, ["acme-lister_v1", "acme-lister_v2"], { message: `Question ${votes}?`, choose });
+  }
+  await run("improve", "--base", "acme/small", "--max-tokens", "64");
+  expect(await server.settled("acme-lister_v3")).toMatchObject({ status: "deployed" });
+  expect(await whoAnswers()).toEqual(before);
+});
+
+test("compare says which model a card does not fit, and what is cut", async () => {
+  const { stderr } = await run("compare", "acme/small", "acme-lister_v1", "--card", "card.json", "--battles", "1");
+  const warnings = stderr.split("\n").filter((line) => /\blore\b/.test(line));
+  expect(warnings.length).toBeGreaterThan(0);
+  for (const line of warnings) expect(line).toContain("acme-small_v1");
+});
+
+test("compare takes a model of the folder by its name", async () => {
+  const { printed } = await run("compare", "local", "acme-lister_v1", "--battles", "1", "--invite", "1");
+  const voter = server.as(printed.invites[0].token);
+  await voter.ok(`/v1/battles/${(await voter.ok("/v1/battles/next", {})).id}/vote`, { winner: "a" });
+  expect(Object.keys(await boardOf(voter)).sort()).toEqual(["acme-lister_v1", pinnedId("local")]);
+});
+
+test("a locked preset is served with its own limit, and with no other", async () => {
+  const { submission_id: id } = (await run("submit", "acme/lister", "--preset", "preset.json", "--lock")).printed;
+  const question = "Well? ".repeat(200).trim();
+  const { prompt, text } = await ROUTES.openai(server, id, { question, temperature: 2 });
+  expect([text, prompt.includes(question)]).toEqual([LIKELIEST_LIST, true]);
+  expect((await battleOf(server, [id, "acme-lister_v1"]))[0].text).toBe(LIKELIEST_LIST);
+});
