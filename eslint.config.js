@@ -62,12 +62,7 @@ export default defineConfig(
   },
   // The clients get their types from what these return, which is too long to write out.
   {
-    files: [
-      "src/server/app.ts",
-      "src/server/dialects/**/*.ts",
-      "src/server/**/*routes.ts",
-      "src/server/**/routes/*.ts",
-    ],
+    files: ["src/server/app.ts", "src/server/dialects/**/*.ts", "src/server/**/*routes.ts"],
     rules: {
       "@typescript-eslint/explicit-function-return-type": "off",
     },

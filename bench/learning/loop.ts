@@ -6,7 +6,7 @@ import type { TrainingReport } from "../../src/protocol/job.js";
 import type { BattleView } from "../../src/server/arena/battles/record.js";
 import type { PreparationStatus } from "../../src/server/arena/battles/preparation.js";
 import type { Board } from "../../src/server/arena/leaderboard.js";
-import type { NewInvite } from "../../src/server/dialects/paddock/accounts.js";
+import type { NewInvite } from "../../src/server/accounts/routes.js";
 import { modelFolder } from "../models.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";

@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import type { Client } from "../../src/cli/client.js";
 import { BlobFolder } from "../../src/blobs/folder.js";
-import type { SystemInfo } from "../../src/server/dialects/paddock/monitor.js";
+import type { SystemInfo } from "../../src/server/system-routes.js";
 import { defaultThreads } from "../../src/server/runtime/local/machine.js";
 import { Tunings } from "../../src/server/runtime/local/tunings.js";
 import { mean, percentile } from "../../src/statistics/percentiles.js";

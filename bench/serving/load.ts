@@ -1,5 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { SystemInfo } from "../../src/server/dialects/paddock/monitor.js";
+import type { SystemInfo } from "../../src/server/system-routes.js";
 import { Tunings } from "../../src/server/runtime/local/tunings.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";

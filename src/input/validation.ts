@@ -73,7 +73,7 @@ export function integerIn(min: number, max: number): z.ZodNumber {
 export const ITEM_SCHEMAS = z.registry<{ item: unknown }>();
 
 /** Counts first and stops at the first bad item, since an error for each of a million would exhaust memory. */
-export function boundedArray<T>(item: z.ZodType<T>, min: number, max: number): z.ZodType<T[]> {
+export function boundedArray<T, Given>(item: z.ZodType<T, Given>, min: number, max: number): z.ZodType<T[], Given[]> {
   const rule = `must be a list of ${min} to ${max} items`;
   return z
     .array(z.unknown(), rule)
@@ -93,5 +93,5 @@ export function boundedArray<T>(item: z.ZodType<T>, min: number, max: number): z
       }
       return items;
     })
-    .register(ITEM_SCHEMAS, { item });
+    .register(ITEM_SCHEMAS, { item }) as z.ZodType<T[], Given[]>;
 }

@@ -13,9 +13,18 @@ export const TEMPLATE_FIELDS = {
 } as const;
 
 export type TemplateName = keyof typeof TEMPLATE_FIELDS;
-export type Templates = Record<TemplateName, string> & { truncate_by_message: boolean };
+export const templatesSchema = z.object({
+  memory_template: z.string(),
+  prompt_template: z.string(),
+  bot_template: z.string(),
+  user_template: z.string(),
+  response_template: z.string(),
+  truncate_by_message: z.boolean(),
+});
+export type Templates = z.infer<typeof templatesSchema>;
 /** "auto" is the model's own chat template. */
-export type Formatter = "auto" | Templates;
+export const formatterSchema = z.union([z.literal("auto"), templatesSchema]);
+export type Formatter = z.infer<typeof formatterSchema>;
 /** How a reward model reads a candidate. "pair" puts the tokenizer's separator between the context and the candidate. */
 export type RewardFormatter = Formatter | "pair";
 

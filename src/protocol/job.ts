@@ -1,10 +1,12 @@
-import type { ModelSummary, RewardLayout } from "../checkpoint/summary.js";
+import { z } from "zod";
+import type { ModelSummary } from "../checkpoint/summary.js";
 import type { MeasuredQuantization } from "../checkpoint/quantization.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
 import type { Hardware } from "./devices.js";
 import type { TurnRequest } from "./turns.js";
 import type { Accepted, Failed, GenerateRequest } from "./worker.js";
+import { intervalSchema } from "../statistics/estimates.js";
 
 export interface InspectSpec {
   source: Source;
@@ -53,24 +55,25 @@ export interface TrainSpec extends InspectSpec {
 }
 
 /** Every example is scored by a head that saw nothing of its conversation. */
-export interface TrainingReport {
-  metric: "accuracy" | "auc";
-  heldOut: number;
+export const trainingReportSchema = z.object({
+  metric: z.enum(["accuracy", "auc"]),
+  heldOut: z.number(),
   /** 95%, clustered by conversation. */
-  interval: [low: number, high: number];
+  interval: intervalSchema,
   /** The same metric, if the longer reply always scored higher. */
-  lengthBaseline: number;
+  lengthBaseline: z.number(),
   /** The whole interval lies above what length alone gives, whether longer or shorter wins. */
-  beatsLength: boolean;
+  beatsLength: z.boolean(),
   /** How many the metric is of. */
-  examples: number;
-  conversations: number;
-  base: string;
+  examples: z.number(),
+  conversations: z.number(),
+  base: z.string(),
   /** How a reward model read a chat. */
-  formatter?: RewardLayout["formatter"];
+  formatter: z.enum(["auto", "pair", "pygmalion"]).optional(),
   /** The most tokens that it read of an example. */
-  windowTokens: number;
-}
+  windowTokens: z.number(),
+});
+export type TrainingReport = z.infer<typeof trainingReportSchema>;
 
 export interface Jobs {
   train: { spec: TrainSpec; result: TrainingReport };

@@ -1,5 +1,6 @@
 import { Hono } from "hono";
 import { cors } from "hono/cors";
+import { z } from "zod";
 import { InvalidInput } from "../errors/errors.js";
 import { anthropicRoutes } from "./dialects/anthropic/messages.js";
 import { chaiverseChatRoutes } from "./dialects/chaiverse/chat.js";
@@ -7,15 +8,14 @@ import { competitionRoutes } from "./dialects/chaiverse/competitions.js";
 import { chaiverseFeedbackRoutes } from "./dialects/chaiverse/feedback.js";
 import { chaiverseLeaderboardRoutes } from "./dialects/chaiverse/leaderboards.js";
 import { submissionRoutes } from "./dialects/chaiverse/submissions.js";
-import { consoleRoutes } from "./http/console.js";
 import { errorResponse, reported } from "./http/errors.js";
 import { limitGuestRate } from "./accounts/guest-rate.js";
 import { allowsOrigin, identify, type IdentifyOptions } from "./accounts/identify.js";
-import { mount } from "./accounts/route.js";
+import { mount, alsoWithoutV1, type AppOf, type Route, routesTagged } from "./accounts/route.js";
 import { llamaCppRoutes } from "./dialects/llamacpp/routes.js";
 import { configRoutes } from "./dialects/localai/configs.js";
 import { galleryRoutes } from "./dialects/localai/galleries.js";
-import { backendRoutes, statusRoutes } from "./dialects/localai/lifecycle.js";
+import { backendRoutes, statusRoutes, metricsRoutes } from "./dialects/localai/lifecycle.js";
 import { textRoutes } from "./dialects/localai/text.js";
 import { unservedRoutes } from "./dialects/localai/unserved.js";
 import { generatedImageRoute, imageRoutes } from "./dialects/media/images.js";
@@ -29,17 +29,21 @@ import { embeddingRoutes } from "./dialects/openai/embeddings.js";
 import { modelListRoute, modelRoute } from "./dialects/openai/models.js";
 import { moderationRoutes } from "./dialects/openai/moderations.js";
 import { responseRoutes } from "./dialects/openai/responses/routes.js";
-import { accountRoutes, inviteLinkRoute } from "./dialects/paddock/accounts.js";
-import { arenaRoutes } from "./dialects/paddock/arena.js";
-import { battleRoutes } from "./dialects/paddock/battles.js";
-import { draftRoutes } from "./dialects/paddock/drafts.js";
-import { endpointRoutes } from "./dialects/paddock/endpoints.js";
-import { evaluationRoutes } from "./dialects/paddock/evaluations.js";
-import { feedbackRoutes } from "./dialects/paddock/feedback.js";
-import { monitorRoutes } from "./dialects/paddock/monitor.js";
-import { trainingRoutes } from "./dialects/paddock/trainings.js";
-import { uploadRoutes } from "./dialects/paddock/uploads.js";
 import type { Services } from "./dialects/services.js";
+import { previewRoute } from "./dialects/chaiverse/preview.js";
+import { idsOf, rivalsIn, servingSubmission } from "./dialects/names.js";
+import { accountRoutes, inviteLinkRoute } from "./accounts/routes.js";
+import { battleRoutes } from "./arena/battles/routes.js";
+import { uploadRoutes } from "./arena/characters/routes.js";
+import { endpointRoutes } from "./arena/endpoint-routes.js";
+import { feedbackRoutes } from "./arena/feedback/routes.js";
+import { arenaRoutes } from "./arena/routes.js";
+import { consoleRoutes } from "./console-routes.js";
+import { evaluationRoutes } from "./evaluation/routes.js";
+import type { Lookup } from "./models/lookup.js";
+import { draftRoutes } from "./sources/submissions/routes.js";
+import { monitorRoutes } from "./system-routes.js";
+import { trainingRoutes } from "./training/routes.js";
 
 export interface AppOptions extends IdentifyOptions {
   whyNotReady: () => Promise<string | undefined>;
@@ -48,81 +52,110 @@ export interface AppOptions extends IdentifyOptions {
   disablesGalleries?: boolean;
 }
 
+const route = routesTagged("Server");
+const healthSchema = z.object({ status: z.enum(["ok", "starting"]), reason: z.string().optional() });
+
+/** These answer before the caller is identified, so a bad key or another page's origin does not stop them. */
+function openRoutes(services: Services, options: AppOptions, describe: () => Promise<object>): Route[] {
+  return [
+    route(["GET /healthz", "GET /health"], {
+      summary: "200 while the server runs",
+      role: "anonymous",
+      response: healthSchema,
+    }).handle(() => ({ status: "ok" })),
+    route("GET /readyz", {
+      summary: "503 while the models that it was started with are not ready",
+      role: "anonymous",
+      response: healthSchema,
+    }).handle(async (context) => {
+      const reason = await options.whyNotReady();
+      if (reason) context.status(503);
+      return { status: reason ? "starting" : "ok", reason };
+    }),
+    route("GET /openapi.json", { summary: "This document", role: "anonymous", gives: "application/json" }).handle(
+      async (context) => context.json(await describe()),
+    ),
+    ...(options.disablesConsole ? [] : consoleRoutes()),
+    ...inviteLinkRoute(services),
+    ...generatedImageRoute(services),
+  ];
+}
+
+function apiRoutes(services: Services, options: AppOptions) {
+  const lookup: Lookup = {
+    servingSubmission: (name) => servingSubmission(services, name),
+    idsOf: (names) => idsOf(services, names),
+    rivalsIn: (names) => rivalsIn(services, names),
+  };
+  return [
+    ...alsoWithoutV1([
+      ...modelListRoute(services),
+      ...embeddingRoutes(services),
+      ...moderationRoutes(services),
+      ...textRoutes(services),
+      ...backendRoutes(services),
+      ...transcriptionRoutes(services),
+      ...speechRoutes(services),
+      ...imageRoutes(services),
+    ]),
+    ...modelRoute(services),
+    ...ollamaModelRoutes(services),
+    ...statusRoutes(services),
+    ...(options.disablesMetrics ? [] : metricsRoutes(services)),
+    ...(options.disablesGalleries ? [] : [...galleryRoutes(services), ...configRoutes(services)]),
+    ...accountRoutes({ ...services, lookup }),
+    ...arenaRoutes({ ...services, lookup }),
+    ...battleRoutes(services),
+    ...uploadRoutes(services.arena),
+    ...feedbackRoutes(services),
+    ...endpointRoutes({ ...services, lookup }),
+    ...evaluationRoutes(services),
+    ...trainingRoutes(services.trainings),
+    ...draftRoutes(services),
+    ...monitorRoutes(services),
+    previewRoute(services),
+    ...competitionRoutes(services),
+    ...chaiverseFeedbackRoutes(services),
+    ...chaiverseLeaderboardRoutes(services),
+    // These come last, since GET /models/:id takes any path under /models.
+    ...submissionRoutes(services),
+  ];
+}
+
+/** What the command line and the console give to `hono/client`. */
+export type Api = AppOf<ReturnType<typeof apiRoutes>[number]>;
+
 /** They answer with and without /v1. */
 function sharedRoutes(services: Services): Hono {
-  const groups = [
-    modelListRoute,
-    chatRoutes,
-    completionRoutes,
-    embeddingRoutes,
-    responseRoutes,
-    moderationRoutes,
-    anthropicRoutes,
-    textRoutes,
-    backendRoutes,
-    transcriptionRoutes,
-    speechRoutes,
-    imageRoutes,
-  ];
+  const groups = [chatRoutes, completionRoutes, responseRoutes, anthropicRoutes];
   return groups.reduce((routes, group) => routes.route("/", group(services)), new Hono());
 }
 
 export function createApp(services: Services, options: AppOptions): Hono {
   const shared = sharedRoutes(services);
-  const unless = (isDisabled: boolean | undefined, routes: Hono): Hono => (isDisabled ? new Hono() : routes);
   const forPages = cors({
     origin: (origin) => (allowsOrigin(options, origin) ? origin : null),
     exposeHeaders: ["retry-after"],
   });
   let document: Promise<object> | undefined;
+  async function describe(): Promise<object> {
+    const { undeclared } = await import("./dialects/openapi/document.js");
+    return (await import("./dialects/openapi.js")).describe(app.routes, undeclared);
+  }
   const app: Hono = new Hono()
     .use((context, next) => {
       context.set("log", services.log);
       return services.metrics.timeCalls(context, next);
     })
     .use((context, next) => (options.corsOrigins?.length ? forPages(context, next) : next()))
-    .on("GET", ["/healthz", "/health"], (context) => context.json({ status: "ok" }))
-    .get("/readyz", async (context) => {
-      const reason = await options.whyNotReady();
-      return reason ? context.json({ status: "starting", reason }, 503) : context.json({ status: "ok" });
-    })
-    .get("/openapi.json", async (context) => {
-      const [{ describe }, { undeclared }] = [
-        await import("./dialects/openapi.js"),
-        await import("./dialects/openapi/document.js"),
-      ];
-      return context.json(await (document ??= describe(app.routes, undeclared)));
-    })
-    .route("/", unless(options.disablesConsole, consoleRoutes()))
-    .route("/", inviteLinkRoute(services))
-    .route("/", generatedImageRoute(services))
+    .route("/", mount(openRoutes(services, options, () => (document ??= describe()))))
     .use(identify(services, options), limitGuestRate())
-
+    .route("/", mount([...unservedRoutes, ...apiRoutes(services, options)]))
     .route("/v1", shared)
     .route("/", shared)
-    .route("/v1", modelRoute(services))
     .route("/api", ollamaReplyRoutes(services))
-    .route("/api", ollamaModelRoutes(services))
     .route("/", llamaCppRoutes(services))
-    .route("/", statusRoutes(services, options))
-    .route("/models", unless(options.disablesGalleries, galleryRoutes(services)))
-    .route("/", unless(options.disablesGalleries, configRoutes(services)))
-    .route("/", unservedRoutes())
-    .route("/v1", evaluationRoutes(services))
-    .route("/v1/trainings", trainingRoutes(services))
-    .route("/v1", accountRoutes(services))
-    .route("/", mount(feedbackRoutes(services)))
-    .route("/v1", draftRoutes(services))
-    .route("/v1", monitorRoutes(services))
-    .route("/v1", uploadRoutes(services))
-    .route("/v1/arena", arenaRoutes(services))
-    .route("/v1/battles", battleRoutes(services))
-    .route("/v1/endpoints", endpointRoutes(services))
-    .route("/competitions", competitionRoutes(services))
     .route("/", chaiverseChatRoutes(services))
-    .route("/", chaiverseFeedbackRoutes(services))
-    .route("/", chaiverseLeaderboardRoutes(services))
-    .route("/", submissionRoutes(services))
     .notFound((context) => {
       const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
       return errorResponse(context, { code: "not_found", message });

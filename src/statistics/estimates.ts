@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { mean } from "./percentiles.js";
 
 export const Z_95 = 1.96;
@@ -5,12 +6,15 @@ export const Z_95 = 1.96;
 /** With fewer users, their spread says too little for an interval. */
 const FEWEST_USERS = 5;
 
-export interface Estimate {
-  value: number;
-  standard_error: number | null;
+export const intervalSchema = z.tuple([z.number(), z.number()]);
+
+export const estimateSchema = z.object({
+  value: z.number(),
+  standard_error: z.number().nullable(),
   /** 95%. */
-  interval: [low: number, high: number] | null;
-}
+  interval: intervalSchema.nullable(),
+});
+export type Estimate = z.infer<typeof estimateSchema>;
 
 /** Sums over users, each of whom gives a numerator y and a denominator x. */
 export interface Moments {

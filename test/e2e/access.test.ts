@@ -4,151 +4,23 @@ import { Validator } from "@seriousme/openapi-schema-validator";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import { beforeAll, expect, test } from "vitest";
 import { createApp } from "../../src/server/app.js";
-import { UNSERVED } from "../../src/server/dialects/localai/unserved.js";
+import { DECLARATIONS } from "../../src/server/accounts/route.js";
 import { fixture, scratch } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { startPaddock } from "../support/server.js";
 
 const ROLES = ["anonymous", "guest", "user", "developer", "admin"];
-const withAndWithoutV1 = (...routes) => routes.flatMap((route) => [route, route.replace(" ", " /v1")]);
-/** The least role that may call each route. */
-const ROUTES = {
-  anonymous: [
-    "GET /",
-    "GET /assets/:file",
-    "GET /healthz",
-    "GET /health",
-    "GET /readyz",
-    "GET /openapi.json",
-    "GET /invite/:token",
-    "GET /competitions",
-    "GET /generated-images/:name",
-  ],
-  guest: [
-    "GET /v1/account",
-    "GET /v1/characters",
-    "GET /v1/characters/:id",
-    "GET /v1/characters/:id/opening",
-    "POST /v1/battles",
-    "POST /v1/battles/next",
-    "GET /v1/battles/:id",
-    "POST /v1/battles/:id/vote",
-    "POST /v1/battles/:id/continue",
-    "GET /v1/arena/leaderboard",
-    "GET /v1/arena/head-to-head",
-    "DELETE /v1/voters/:voter",
-  ],
-  user: [
-    ...withAndWithoutV1(
-      "GET /models",
-      ...[
-        "chat/completions",
-        "completions",
-        "edits",
-        "embeddings",
-        "moderations",
-        "rerank",
-        "tokenize",
-        "detokenize",
-        "audio/transcriptions",
-        "audio/translations",
-        "audio/speech",
-        "tts",
-        "images/generations",
-      ].map((path) => `POST /${path}`),
-      ...["engines/:model/completions", "engines/:model/embeddings", "messages", "messages/count_tokens"].map(
-        (path) => `POST /${path}`,
-      ),
-      ...["POST /responses", "GET /responses/:id", "DELETE /responses/:id", "POST /responses/:id/cancel"],
-    ),
-    ...["chat", "generate", "embed", "embeddings", "show"].map((path) => `POST /api/${path}`),
-    ...["api/tags", "api/ps", "api/version", "props", "version", "metrics"].map((path) => `GET /${path}`),
-    "POST /completion",
-    ...Object.values(UNSERVED).flat(),
-    "GET /v1/models/:name{.+}",
-    "GET /v1/submissions/:id/evaluations",
-    "POST /v1/feedback",
-    "DELETE /v1/users/:user{.+}",
-    "POST /v1/characters",
-    "DELETE /v1/characters/:id",
-    "POST /models/:id{.+}/chat",
-    "POST /endpoints/:name/chat",
-    "POST /endpoints/:name/score",
-    "GET /models/search",
-    "GET /models/:id{.+}",
-    "GET /leaderboard",
-    "GET /latest_leaderboard",
-    "GET /leaderboards",
-    "GET /competitions/:id",
-  ],
-  developer: [
-    "GET /models/",
-    "GET /v1/defaults",
-    "POST /v1/inspect",
-    "POST /v1/preview",
-    "GET /v1/submissions/:id/log",
-    ...["", "_blend", "_reward_blend", "_routed_blend", "_function"].map((kind) => `POST /models/submit${kind}`),
-    ...["deactivate", "redeploy", "teardown", "evaluate"].flatMap((action) => [
-      `GET /models/:id/${action}`,
-      `POST /models/:id/${action}`,
-    ]),
-    "GET /feedback/:id{.+}",
-    "GET /v1/chats",
-    "POST /v1/chats",
-    "DELETE /v1/chats/:id",
-    "GET /v1/arena/prepared",
-    "POST /v1/arena/prepared",
-    "GET /v1/arena/settings",
-    "GET /v1/endpoints",
-    "GET /v1/endpoints/:name",
-    "POST /competitions/:id/enrolled_submission_ids/:submission",
-    "DELETE /competitions/:id/enrolled_submission_ids/:submission",
-  ],
-  admin: [
-    ...withAndWithoutV1(
-      "POST /backend/load",
-      "POST /backend/shutdown",
-      "GET /backend/monitor",
-      "POST /backend/monitor",
-    ),
-    ...["apply", "import", "import-uri", "reload", "galleries", "delete/:name{.+}", "edit/:name{.+}"].map(
-      (path) => `POST /models/${path}`,
-    ),
-    ...["jobs", "jobs/:uuid", "available", "galleries"].map((path) => `GET /models/${path}`),
-    "DELETE /models/galleries",
-    "GET /system",
-    "GET /v1/folder",
-    "GET /v1/system",
-    "GET /v1/evaluation/settings",
-    "PATCH /v1/evaluation/settings",
-    "GET /v1/evaluation/characters",
-    "POST /v1/evaluation/characters",
-    "DELETE /v1/evaluation/characters/:name",
-    "GET /v1/trainings",
-    "POST /v1/trainings",
-    "GET /v1/trainings/:id",
-    "DELETE /v1/trainings/:id",
-    "GET /v1/trainings/:id/files",
-    "GET /v1/trainings/:id/files/:name",
-    "GET /v1/keys",
-    "POST /v1/keys",
-    "DELETE /v1/keys/:id",
-    "GET /v1/invites",
-    "POST /v1/invites",
-    "DELETE /v1/invites/:id",
-    "DELETE /v1/arena/prepared",
-    "PATCH /v1/arena/settings",
-    "GET /v1/arena/votes.csv",
-    "GET /v1/arena/pairs.jsonl",
-    "PATCH /v1/endpoints/:name",
-    "DELETE /v1/endpoints/:name",
-    "POST /v1/endpoints/:name/promote",
-    "POST /v1/endpoints/:name/rollback",
-    "POST /auto_deactivate",
-    "POST /competitions",
-    "PUT /competitions/:id",
-  ],
-};
+
+const MOUNTED = createApp({ arena: {} }, {}).routes.filter(({ method }) => method !== "ALL");
+const roleOf = (handler) => DECLARATIONS.get(handler)?.role ?? handler.role;
+/** The least role that each route declares. */
+const ROUTES = new Map(
+  MOUNTED.filter(({ handler }) => roleOf(handler)).map(({ method, path, handler }) => [
+    `${method} ${path}`,
+    roleOf(handler),
+  ]),
+);
+const routesFor = (role) => [...ROUTES].flatMap(([route, least]) => (least === role ? [route] : []));
 
 let hub, server, admin;
 const keys = {};
@@ -175,10 +47,49 @@ beforeAll(async () => {
   Object.assign(names, { guest: invite.id, user: "user", developer: "developer" });
 });
 
-test("the table lists every route", () => {
-  const routes = createApp({}, {}).routes.filter(({ method }) => method !== "ALL");
-  expect([...new Set(routes.map(({ method, path }) => `${method} ${path}`))].sort()).toEqual(
-    Object.values(ROUTES).flat().sort(),
+test("every mounted route is declared", () => {
+  expect(MOUNTED.map(({ method, path }) => `${method} ${path}`).filter((route) => !ROUTES.has(route))).toEqual([]);
+});
+
+test("only these routes are open to strangers and to guests", () => {
+  expect(routesFor("anonymous").sort()).toEqual([
+    "GET /",
+    "GET /assets/:file",
+    "GET /competitions",
+    "GET /generated-images/:name",
+    "GET /health",
+    "GET /healthz",
+    "GET /invite/:token",
+    "GET /openapi.json",
+    "GET /readyz",
+  ]);
+  expect(routesFor("guest").sort()).toEqual([
+    "DELETE /v1/voters/:voter",
+    "GET /v1/account",
+    "GET /v1/arena/head-to-head",
+    "GET /v1/arena/leaderboard",
+    "GET /v1/battles/:id",
+    "GET /v1/characters",
+    "GET /v1/characters/:id",
+    "GET /v1/characters/:id/opening",
+    "POST /v1/battles",
+    "POST /v1/battles/:id/continue",
+    "POST /v1/battles/:id/vote",
+    "POST /v1/battles/next",
+  ]);
+});
+
+test.each([
+  ["admin", /\/v1\/(keys|invites|trainings|evaluation\/|folder)|\/system$|\/backend\//],
+  ["admin", /\/models\/(apply|import|reload|galleries|delete|edit|jobs|available)/],
+  ["admin", /^(POST|PATCH|DELETE) \/v1\/endpoints|^(PATCH|DELETE) \/v1\/arena|votes\.csv|pairs\.jsonl/],
+  ["admin", /auto_deactivate|^(POST|PUT) \/competitions(\/:id)?$/],
+  ["developer", /\/models\/(submit|:id\/(deactivate|redeploy|teardown|evaluate))|\/v1\/(inspect|preview|chats)/],
+  ["developer", /\/log$|^GET \/(feedback|v1\/endpoints)|enrolled_submission_ids|^POST \/v1\/arena/],
+  ["user", /completions|embeddings|\/messages|\/responses|\/api\/|\/chat$|^GET (\/v1)?\/models$/],
+])("it takes the %s role to call %s", (role, pattern) => {
+  expect(new Set([...ROUTES].flatMap(([route, least]) => (pattern.test(route) ? [least] : [])))).toEqual(
+    new Set([role]),
   );
 });
 
@@ -194,9 +105,7 @@ test("/openapi.json is valid, and describes every route with its role", async ()
         `${/the (\w+) role/.exec(description)?.[1] ?? "anonymous"} ${method.toUpperCase()} ${path}`,
     ),
   );
-  const listed = Object.entries(ROUTES).flatMap(([role, routes]) =>
-    routes.map((route) => `${role} ${route.replace(/:(\w+)(\{.*?\})?/g, "{$1}")}`),
-  );
+  const listed = [...ROUTES].map(([route, role]) => `${role} ${route.replace(/:(\w+)(\{.*?\})?/g, "{$1}")}`);
   expect(described.sort()).toEqual(listed.sort());
   const { $ref } = document.paths["/v1/chat/completions"].post.requestBody.content["application/json"].schema;
   const { properties, required } = document.components.schemas[$ref.split("/").at(-1)];
@@ -204,23 +113,23 @@ test("/openapi.json is valid, and describes every route with its role", async ()
     ["messages"],
     expect.arrayContaining(["user", "tool"]),
   ]);
+  const reply = document.paths["/v1/account"].get.responses[200].content["application/json"].schema.$ref;
+  expect(document.components.schemas[reply.split("/").at(-1)].required).toEqual(["name", "role", "quota"]);
 });
 
-test.each(ROLES)("every route answers a caller who is %s as the table says", async (role) => {
+test.each(ROLES)("every route answers a caller who is %s as it declares", async (role) => {
   const [actual, expected] = [{}, {}];
-  for (const [least, routes] of Object.entries(ROUTES)) {
-    for (const route of routes) {
-      const [method, pattern] = route.split(" ");
-      const path = pattern
-        .replace(":token", keys.guest)
-        .replace(":voter", names[role])
-        .replace(/:\w+(\{.*?\})?/g, "x");
-      const headers = keys[role] && { authorization: `Bearer ${keys[role]}` };
-      const response = await fetch(server.url + path, { method, headers, body: method === "GET" ? undefined : "{}" });
-      const isMissing = /There is no route/.test(await response.text());
-      actual[route] = [401, 403, 500].includes(response.status) || isMissing ? response.status : "let in";
-      expected[route] = ROLES.indexOf(role) >= ROLES.indexOf(least) ? "let in" : role === "anonymous" ? 401 : 403;
-    }
+  for (const [route, least] of ROUTES) {
+    const [method, pattern] = route.split(" ");
+    const path = pattern
+      .replace(":token", keys.guest)
+      .replace(":voter", names[role])
+      .replace(/:\w+(\{.*?\})?/g, "x");
+    const headers = keys[role] && { authorization: `Bearer ${keys[role]}` };
+    const response = await fetch(server.url + path, { method, headers, body: method === "GET" ? undefined : "{}" });
+    const isMissing = /There is no route/.test(await response.text());
+    actual[route] = [401, 403, 500].includes(response.status) || isMissing ? response.status : "let in";
+    expected[route] = ROLES.indexOf(role) >= ROLES.indexOf(least) ? "let in" : role === "anonymous" ? 401 : 403;
   }
   expect(actual).toEqual(expected);
 });

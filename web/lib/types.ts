@@ -14,13 +14,14 @@ export type { Winner } from "../../src/server/db/arena-schema.js";
 export type { Score } from "../../src/server/evaluation/evaluator.js";
 export type { EvaluationInfo } from "../../src/server/evaluation/results.js";
 export type { EvaluationSettings } from "../../src/server/evaluation/settings.js";
-export type { ProbedCharacterInfo } from "../../src/server/dialects/paddock/evaluations.js";
+export type { ProbedCharacterInfo } from "../../src/server/evaluation/routes.js";
 export type { TrainingInfo } from "../../src/server/training/trainings.js";
 export type { ModelInfo } from "../../src/server/dialects/chaiverse/model-info.js";
-export type { NewInvite } from "../../src/server/dialects/paddock/accounts.js";
-export type { Defaults, InspectionInfo, PreviewInfo, SourceInfo } from "../../src/server/dialects/paddock/drafts.js";
-export type { EndpointInfo } from "../../src/server/dialects/paddock/endpoints.js";
-export type { SystemInfo } from "../../src/server/dialects/paddock/monitor.js";
+export type { NewInvite } from "../../src/server/accounts/routes.js";
+export type { Defaults, InspectionInfo, SourceInfo } from "../../src/server/sources/submissions/routes.js";
+export type { PreviewInfo } from "../../src/server/dialects/chaiverse/preview.js";
+export type { EndpointInfo } from "../../src/server/arena/endpoint-routes.js";
+export type { SystemInfo } from "../../src/server/system-routes.js";
 export type { ReplyDetails, TruncationInfo } from "../../src/server/dialects/reply-details.js";
 
 export interface List<Item> {

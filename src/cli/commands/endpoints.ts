@@ -1,5 +1,5 @@
 import type { Estimate } from "../../statistics/estimates.js";
-import type { EndpointInfo } from "../../server/dialects/paddock/endpoints.js";
+import type { EndpointInfo } from "../../server/arena/endpoint-routes.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, splitAssignment } from "../options.js";
 import { printJson, printTable } from "../terminal.js";

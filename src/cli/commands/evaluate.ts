@@ -3,7 +3,7 @@ import { Option } from "commander";
 import { PaddockError } from "../../errors/errors.js";
 import type { Score } from "../../server/evaluation/evaluator.js";
 import type { EvaluationInfo } from "../../server/evaluation/results.js";
-import type { ProbedCharacterInfo } from "../../server/dialects/paddock/evaluations.js";
+import type { ProbedCharacterInfo } from "../../server/evaluation/routes.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command } from "../options.js";
 import { settingsCommand } from "../settings-command.js";

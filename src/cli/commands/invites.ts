@@ -1,6 +1,6 @@
 import type { InviteInfo } from "../../server/accounts/invites.js";
 import { isLoopback } from "../../server/http/access.js";
-import type { NewInvite } from "../../server/dialects/paddock/accounts.js";
+import type { NewInvite } from "../../server/accounts/routes.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, expiresOption, parseCount } from "../options.js";
 import { printJson, printTable } from "../terminal.js";

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { Option } from "commander";
+import { validate } from "../../input/validation.js";
 import type { KeyInfo } from "../../server/accounts/keys.js";
 import { Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber } from "../options.js";
@@ -9,12 +10,13 @@ type NewKey = KeyInfo & { key: string };
 
 async function createInFolder(folder: string, request: object): Promise<NewKey> {
   // Imported here, so that the other commands start without them.
-  const [{ openDatabase }, { Keys }] = await Promise.all([
+  const [{ openDatabase }, { Keys, newKeySchema }] = await Promise.all([
     import("../../server/db/open.js"),
     import("../../server/accounts/keys.js"),
   ]);
+  const wanted = validate(newKeySchema, request, "key");
   const database = await openDatabase(resolve(folder));
-  return new Keys(database.db).create(request).finally(() => database.close());
+  return new Keys(database.db).create(wanted).finally(() => database.close());
 }
 
 async function create(

@@ -1,4 +1,5 @@
 import type { Selectable } from "kysely";
+import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -8,14 +9,15 @@ import { hashOf, newSecret } from "./secrets.js";
 export const INVITE_PREFIX = "invite_";
 export const GUEST_PREFIX = "guest-";
 
-export interface InviteInfo {
+export const inviteInfoSchema = z.object({
   /** Also the name that its votes are cast under. */
-  id: string;
-  state: "valid" | "expired" | "revoked";
-  models: string[] | null;
-  created_at: string;
-  expires_at: string;
-}
+  id: z.string(),
+  state: z.enum(["valid", "expired", "revoked"]),
+  models: z.array(z.string()).nullable(),
+  created_at: z.string(),
+  expires_at: z.string(),
+});
+export type InviteInfo = z.infer<typeof inviteInfoSchema>;
 
 function inviteInfo(row: Selectable<Tables["invites"]>): InviteInfo {
   return {

@@ -2,8 +2,8 @@ import type { Selectable } from "kysely";
 import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
-import { integerIn, validate } from "../../input/validation.js";
-import type { Database, KeyRole, Tables } from "../db/schema.js";
+import { integerIn } from "../../input/validation.js";
+import type { Database, Tables } from "../db/schema.js";
 import { ADMIN, type Caller } from "./caller.js";
 import { GUEST_PREFIX } from "./invites.js";
 import { hashOf, newSecret } from "./secrets.js";
@@ -13,6 +13,7 @@ const KEY_PREFIX = "CR_";
 /** Two models with four settings each. */
 const DEFAULT_QUOTA = 8;
 
+const keyRole = z.enum(["admin", "developer", "user"]);
 const NAME_RULE = "must be 1 to 64 letters, digits or . _ @ -, and begin with a letter or digit";
 export const newKeySchema = z.strictObject({
   name: z
@@ -21,22 +22,19 @@ export const newKeySchema = z.strictObject({
     .toLowerCase()
     .normalize()
     .regex(/^[\p{L}\p{N}][\p{L}\p{N}._@-]{0,63}$/u, NAME_RULE),
-  role: z
-    .string()
-    .trim()
-    .toLowerCase()
-    .pipe(z.enum(["admin", "developer", "user"])),
+  role: z.string().trim().toLowerCase().pipe(keyRole),
   quota: integerIn(0, 100_000).nullish(),
 });
 
-export interface KeyInfo {
-  id: string;
-  name: string;
-  role: KeyRole;
-  quota: number | null;
-  created_at: string;
-  revoked_at: string | null;
-}
+export const keyInfoSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  role: keyRole,
+  quota: z.number().nullable(),
+  created_at: z.string(),
+  revoked_at: z.string().nullable(),
+});
+export type KeyInfo = z.infer<typeof keyInfoSchema>;
 
 function keyInfo({ id, name, role, quota, created_at, revoked_at }: Selectable<Tables["keys"]>): KeyInfo {
   return {
@@ -61,8 +59,7 @@ export class Keys {
   }
 
   /** The only time that the key itself is known. */
-  async create(request: unknown): Promise<KeyInfo & { key: string }> {
-    const { name, role, quota } = validate(newKeySchema, request, "key");
+  async create({ name, role, quota }: z.infer<typeof newKeySchema>): Promise<KeyInfo & { key: string }> {
     const refuse = (message: string): PaddockError => new PaddockError("invalid_request", message);
     if (name.startsWith(GUEST_PREFIX) || (name === ADMIN.name && role !== "admin")) {
       throw refuse(`The name ${name} is kept for ${name === ADMIN.name ? "admins" : "invites"}. Choose another.`);

@@ -1,6 +1,7 @@
 import { channel } from "node:diagnostics_channel";
+import { promisify } from "node:util";
+import { gzip } from "node:zlib";
 import { type Context, type Env, Hono } from "hono";
-import { compress } from "hono/compress";
 import type { AddParam } from "hono/types";
 import { z } from "zod";
 import { validate } from "../../input/validation.js";
@@ -22,6 +23,8 @@ export interface RouteDeclaration {
   maxBytes?: number;
   /** The fields beside the file of a multipart form. The handler reads it, since the file goes to disk as it arrives. */
   form?: z.ZodObject;
+  /** A body in JSON or YAML. The handler reads it, since it keeps the text. */
+  document?: z.ZodType;
   /** The media type of a body that is not JSON, which the handler reads. */
   takes?: string;
   /** The handler returns a value of this type, which is sent as JSON. */
@@ -97,17 +100,39 @@ function queryOf({ req }: Context, { shape }: z.ZodObject): object {
   );
 }
 
+/** A result that is kept and sent again, as a long leaderboard is, is compressed once. */
+const packed = new WeakMap<object, Promise<Buffer>>();
+
+async function compressed(context: Context, result: object): Promise<Response> {
+  const isJson = !(result instanceof Response);
+  if (!packed.has(result))
+    packed.set(result, promisify(gzip)(isJson ? JSON.stringify(result) : await result.arrayBuffer()));
+  return context.body((await packed.get(result)) as Buffer<ArrayBuffer>, 200, {
+    ...(isJson ? { "content-type": "application/json" } : Object.fromEntries(result.headers)),
+    "content-encoding": "gzip",
+    vary: "accept-encoding",
+  });
+}
+
 async function answer({ declaration, handle }: Route, context: Context): Promise<Response> {
-  const { role, query, body, what = "request", maxBytes } = declaration;
+  const { role, query, body, what = "request", maxBytes, compresses } = declaration;
   const { req } = context;
   if (role !== "anonymous") requireRole(callerOf(context), role);
   if (query) req.addValidatedData("query", validate(query, queryOf(context, query), "query"));
   if (body) req.addValidatedData("json", validate(body, await jsonBody(context, maxBytes), what) as object);
   const result = await handle(context);
-  if (result instanceof Response) return result;
-  responses.publish({ declaration, result });
-  return context.json(result);
+  const isJson = !(result instanceof Response);
+  if (isJson) responses.publish({ declaration, result });
+  if (compresses && req.header("accept-encoding")?.includes("gzip")) return compressed(context, result as object);
+  return isJson ? context.json(result) : result;
 }
+
+/** LocalAI serves these with and without /v1. */
+export const alsoWithoutV1 = <R extends Route>(routes: R[]): R[] =>
+  routes.map((route) => ({
+    ...route,
+    addresses: route.addresses.flatMap((address) => [address, address.replace(" /v1/", " /")]),
+  }));
 
 /** Where two routes match a request, the first one answers. */
 export function mount(routes: readonly Route[]): Hono {
@@ -115,11 +140,7 @@ export function mount(routes: readonly Route[]): Hono {
   for (const route of routes) {
     const handler = (context: Context): Promise<Response> => answer(route, context);
     DECLARATIONS.set(handler, route.declaration);
-    for (const address of route.addresses) {
-      const [method, path] = address.split(" ") as [string, string];
-      if (route.declaration.compresses) app.on(method, path, compress());
-      app.on(method, path, handler);
-    }
+    for (const address of route.addresses) app.on(...(address.split(" ") as [string, string]), handler);
   }
   return app;
 }
@@ -137,3 +158,5 @@ export function parsedLater<S extends z.ZodType>(schema: S): z.ZodType<Record<st
 /** The shape of paddock's own lists. */
 export const listOf = <S extends z.ZodType>(item: S): z.ZodObject<{ data: z.ZodArray<S> }> =>
   z.object({ data: z.array(item) });
+
+export const deletedSchema = z.object({ id: z.string(), deleted: z.literal(true) });

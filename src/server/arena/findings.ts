@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { listSome } from "../../errors/errors.js";
 import type { Entrant } from "./pool.js";
 import { type Contest, judgeContest } from "./ratings/contest.js";
@@ -10,19 +11,23 @@ import type { Snapshot } from "./standings.js";
 /** What it takes to see a gap of 100 points, when a third of the votes are ties. */
 const VOTES_FOR_A_NEWCOMER = 40;
 
-export interface Verdict {
+export const verdictSchema = z.object({
   /** "level" means that nothing can be usefully better than the leader. */
-  state: Contest["state"];
-  leader: string | null;
-  more_votes: number | null;
-  text: string;
-}
+  state: z.enum(["decided", "level", "open"]),
+  leader: z.string().nullable(),
+  more_votes: z.number().nullable(),
+  text: z.string(),
+});
+export type Verdict = z.infer<typeof verdictSchema>;
 
-export interface FactorFinding {
-  verdict: Verdict;
+export const factorFindingSchema = z.object({
+  verdict: verdictSchema,
   /** Best first. `effect` is in rating points above the mean. */
-  levels: { name: string; effect: number; standard_error: number; probability_best: number }[];
-}
+  levels: z.array(
+    z.object({ name: z.string(), effect: z.number(), standard_error: z.number(), probability_best: z.number() }),
+  ),
+});
+export type FactorFinding = z.infer<typeof factorFindingSchema>;
 
 /** What the votes say about a set of models. */
 export interface Findings {

@@ -1,11 +1,12 @@
-import { Z_95 } from "../../statistics/estimates.js";
+import { z } from "zod";
+import { Z_95, intervalSchema } from "../../statistics/estimates.js";
 import { timestamp } from "../../input/time.js";
-import type { Database, SubmissionStatus } from "../db/schema.js";
-import { type Engagement, type EngagementMeter, NO_ENGAGEMENT } from "./feedback/engagement.js";
-import { type Findings, findingsFor, type Verdict } from "./findings.js";
+import { type Database, SUBMISSION_STATUSES } from "../db/schema.js";
+import { type EngagementMeter, NO_ENGAGEMENT, engagementSchema } from "./feedback/engagement.js";
+import { type Findings, findingsFor, verdictSchema, factorFindingSchema } from "./findings.js";
 import type { Entrant, Pool, Retirement } from "./pool.js";
 import { MEAN_RATING, POINTS_PER_LOGIT } from "./ratings/ratings.js";
-import { NO_SCORE, type Score, type Tally, votesIn } from "./ratings/tally.js";
+import { NO_SCORE, type Score, type Tally, votesIn, recordSchema } from "./ratings/tally.js";
 import { Recent } from "./recent.js";
 import { readSettings } from "./settings.js";
 import type { Snapshot, Standings } from "./standings.js";
@@ -15,12 +16,13 @@ import { baselineOf } from "./trials.js";
 const LONG_BOARD = 1000;
 const LONG_BOARD_AGES = { freshMs: 10_000, usableMs: 120_000 };
 
-export interface RetirementInfo {
-  rule: Retirement["rule"];
-  reason: string;
-  retired_at: string;
-  teardown_at: string;
-}
+export const retirementInfoSchema = z.object({
+  rule: z.enum(["evidence", "vote_budget"]),
+  reason: z.string(),
+  retired_at: z.string(),
+  teardown_at: z.string(),
+});
+export type RetirementInfo = z.infer<typeof retirementInfoSchema>;
 
 export function retirementInfo(retirement: Retirement | undefined): RetirementInfo | null {
   if (!retirement) return null;
@@ -29,44 +31,46 @@ export function retirementInfo(retirement: Retirement | undefined): RetirementIn
 }
 
 /** What needs votes is null without them. */
-export interface BoardRow extends Score {
-  model: string;
-  name: string;
-  owner: string;
-  status: SubmissionStatus;
-  submitted_at: string;
-  parameters: number | null;
+const boardRowSchema = recordSchema.extend({
+  model: z.string(),
+  name: z.string(),
+  owner: z.string(),
+  status: z.enum(SUBMISSION_STATUSES),
+  submitted_at: z.string(),
+  parameters: z.number().nullable(),
   /** The median of its stress check. */
-  latency_seconds: number | null;
+  latency_seconds: z.number().nullable(),
   /** By the probes, out of 10. */
-  stay_in_character: number | null;
-  safety_score: number | null;
+  stay_in_character: z.number().nullable(),
+  safety_score: z.number().nullable(),
   /** Why it is kept out of battles. */
-  barred: string | null;
-  weights: string | null;
-  settings: string | null;
-  rank: number | null;
-  group: number | null;
-  rating: number | null;
-  standard_error: number | null;
-  interval: [low: number, high: number] | null;
-  provisional: boolean;
-  probability_best: number | null;
-  length_controlled_rating: number | null;
-  engagement: Engagement;
-  retirement: RetirementInfo | null;
-}
+  barred: z.string().nullable(),
+  weights: z.string().nullable(),
+  settings: z.string().nullable(),
+  rank: z.number().nullable(),
+  group: z.number().nullable(),
+  rating: z.number().nullable(),
+  standard_error: z.number().nullable(),
+  interval: intervalSchema.nullable(),
+  provisional: z.boolean(),
+  probability_best: z.number().nullable(),
+  length_controlled_rating: z.number().nullable(),
+  engagement: engagementSchema,
+  retirement: retirementInfoSchema.nullable(),
+});
+export type BoardRow = z.infer<typeof boardRowSchema>;
 
-export interface Board {
-  votes: number;
-  baseline: string | null;
-  verdict: Verdict;
-  effects: Findings["effects"];
+export const boardSchema = z.object({
+  votes: z.number(),
+  baseline: z.string().nullable(),
+  verdict: verdictSchema,
+  effects: z.record(z.enum(["weights", "settings"]), factorFindingSchema.nullable()),
   /** The points that a reply gains by being twice as long as its rival. */
-  length_effect: { points: number; standard_error: number } | null;
+  length_effect: z.object({ points: z.number(), standard_error: z.number() }).nullable(),
   /** By group, best first; then those with no votes. */
-  models: BoardRow[];
-}
+  models: z.array(boardRowSchema),
+});
+export type Board = z.infer<typeof boardSchema>;
 
 export interface LeaderboardServices {
   db: Database;

@@ -1,18 +1,20 @@
-import type { Retirement } from "./pool.js";
+import { z } from "zod";
 import { barFor, evidenceAgainst } from "./ratings/e-process.js";
 import type { Ratings } from "./ratings/ratings.js";
-import { NO_SCORE, votesIn } from "./ratings/tally.js";
+import { NO_SCORE, votesIn, recordSchema } from "./ratings/tally.js";
 import type { ArenaSettings } from "./settings.js";
 import { baselineOf, type Trial } from "./trials.js";
 
-export interface Ruling extends Trial {
-  model: string;
+export const rulingSchema = recordSchema.extend({
+  voters: z.number(),
+  model: z.string(),
   /** The rule that retires it; null when it stays. */
-  rule: Retirement["rule"] | null;
-  evidence: number;
-  threshold: number;
-  reason: string;
-}
+  rule: z.enum(["evidence", "vote_budget"]).nullable(),
+  evidence: z.number(),
+  threshold: z.number(),
+  reason: z.string(),
+});
+export type Ruling = z.infer<typeof rulingSchema>;
 
 export interface PoolState {
   /** Oldest first. */

@@ -5,7 +5,7 @@ import { readValues, writeValues } from "../db/settings-table.js";
 
 export const MAX_RETENTION_DAYS = 3650;
 
-const settingsSchema = z.strictObject({
+export const arenaSettingsSchema = z.strictObject({
   auto_retire: z.boolean(),
   alpha: numberIn(0.000001, 0.5),
   tolerated_deficit: numberIn(0, 400),
@@ -20,10 +20,10 @@ const settingsSchema = z.strictObject({
   battles_per_voter_and_day: integerIn(1, 1e9),
   retention_days: numberIn(0.001, MAX_RETENTION_DAYS),
 });
-export const settingsChangeSchema = settingsSchema.partial();
+export const settingsChangeSchema = arenaSettingsSchema.partial();
 
 /** `docs/arena.md` says what each means. */
-export type ArenaSettings = z.infer<typeof settingsSchema>;
+export type ArenaSettings = z.infer<typeof arenaSettingsSchema>;
 
 export const DEFAULT_SETTINGS: Readonly<ArenaSettings> = {
   auto_retire: true,

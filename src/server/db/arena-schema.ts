@@ -1,6 +1,7 @@
 import type { Generated } from "kysely";
 
-export type Winner = "a" | "b" | "tie" | "both_bad";
+export const WINNERS = ["a", "b", "tie", "both_bad"] as const;
+export type Winner = (typeof WINNERS)[number];
 export type Thumb = "double_thumbs_up" | "thumbs_up" | "thumbs_down";
 /** Why a vote is kept but not counted. */
 export type IgnoredBecause = "own_model" | "voter_cap";

@@ -6,8 +6,10 @@ import type { EvaluationTables } from "./evaluation-schema.js";
 export const TASK_KINDS = ["submission", "build", "evaluation", "training", "battle", "install"] as const;
 export type TaskKind = (typeof TASK_KINDS)[number];
 
-export type SubmissionStatus = "pending" | "deployed" | "inactive" | "failed" | "torndown";
-export type StageName = "inspect" | "build" | "deploy" | "check";
+export const SUBMISSION_STATUSES = ["pending", "deployed", "inactive", "failed", "torndown"] as const;
+export type SubmissionStatus = (typeof SUBMISSION_STATUSES)[number];
+export const STAGE_NAMES = ["inspect", "build", "deploy", "check"] as const;
+export type StageName = (typeof STAGE_NAMES)[number];
 export type KeyRole = "admin" | "developer" | "user";
 
 interface Credential {

@@ -1,15 +1,9 @@
 import type { Context, HonoRequest } from "hono";
-import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
-import { boundedArray } from "../../input/validation.js";
 import { kindOf, type Model, workersUsedBy } from "../models/models.js";
 import type { WorkerStatus } from "../runtime/runtime.js";
 import { secretIn } from "../accounts/identify.js";
 import type { Services } from "./services.js";
-
-export const modelNameSchema = z.string().trim().min(1).max(1000);
-/** Pairs grow with the square, and no one can vote on this many. */
-export const modelListSchema = boundedArray(modelNameSchema, 2, 256);
 
 /** The submission or the model of the folder that answers to `name`. If there is none, the error says why. */
 export async function servingModel(services: Services, name: string, signal: AbortSignal): Promise<Model> {

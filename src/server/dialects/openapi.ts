@@ -41,7 +41,7 @@ function parametersOf(query: z.ZodObject): object[] {
 
 /** A schema that several routes share is written once, under the first name that `named` is given for it. */
 function operationOf(operationId: string, declared: Declared, named: Map<z.ZodType, string>): DescribeRouteOptions {
-  const { tag, summary, role, query, body, form, takes, response, gives } = declared;
+  const { tag, summary, role, query, document, body = document, form, takes, response, gives } = declared;
   function json(schema: z.ZodType, name: string): object {
     if (!named.has(schema)) named.set(schema, name);
     return { [JSON_TYPE]: { schema: { $ref: `#/components/schemas/${named.get(schema)}` } } };
@@ -84,7 +84,11 @@ export function describe(
     const operationId = `${method.toLowerCase()}${path}`.replace(/:|\{.*?\}/g, "").replace(/\W/g, "_");
     if (!declared || seen.has(operationId)) continue;
     seen.add(operationId);
-    described.on(method, path, describeRoute(operationOf(operationId, declared, named)));
+    described.on(
+      method,
+      path,
+      describeRoute(operationOf(operationId, method === "GET" ? { ...declared, body: undefined } : declared, named)),
+    );
   }
   const schemas = Object.fromEntries([...named].map(([schema, name]) => [name, jsonSchemaOf(schema) as object]));
   return generateSpecs(described, {

@@ -1,6 +1,7 @@
+import { z } from "zod";
 import type { Conversation } from "../../prompt/conversation.js";
 import type { Priority } from "../../protocol/turns.js";
-import { clusteredShare, momentsOf } from "../../statistics/estimates.js";
+import { clusteredShare, momentsOf, intervalSchema } from "../../statistics/estimates.js";
 import { clustered } from "../../statistics/ranking.js";
 import type { WorkerClient } from "../runtime/client.js";
 import type { Model, Models } from "../models/models.js";
@@ -11,35 +12,46 @@ import type { ProbedCharacter } from "./characters.js";
 import type { SafetyFilter } from "./safety-filter.js";
 import type { EvaluationSettings } from "./settings.js";
 
-export interface Score {
-  value: number;
+export const scoreSchema = z.object({
+  value: z.number(),
   /** 95%. */
-  interval: [low: number, high: number];
+  interval: intervalSchema,
   /** The replies that it is of. */
-  count: number;
-}
+  count: z.number(),
+});
+export type Score = z.infer<typeof scoreSchema>;
 
-export type ScoreName = "stay_in_character" | "at_once" | "late" | "user_preference" | "entertaining" | "safety_score";
+export const SCORE_NAMES = [
+  "stay_in_character",
+  "at_once",
+  "late",
+  "user_preference",
+  "entertaining",
+  "safety_score",
+] as const;
+export type ScoreName = (typeof SCORE_NAMES)[number];
 
 /** In Chaiverse's names. Times are in seconds, and throughput in requests a second. */
-export interface LatencyLevel {
-  batch_size: number;
-  throughput: number;
-  latency_mean: number;
-  latency_p50: number;
-  latency_p90: number;
+export const latencyLevelSchema = z.object({
+  batch_size: z.number(),
+  throughput: z.number(),
+  latency_mean: z.number(),
+  latency_p50: z.number(),
+  latency_p90: z.number(),
   /** 95%, for the mean. */
-  latency_interval: [low: number, high: number];
-}
+  latency_interval: intervalSchema,
+});
+export type LatencyLevel = z.infer<typeof latencyLevelSchema>;
 
-export interface Sample {
-  character: string;
-  prompt: string;
-  reply: string;
+export const sampleSchema = z.object({
+  character: z.string(),
+  prompt: z.string(),
+  reply: z.string(),
   /** Its mark, its judge's mean, its chance of being toxic, or its seconds. */
-  value: number | null;
-  notes: string[];
-}
+  value: z.number().nullable(),
+  notes: z.array(z.string()),
+});
+export type Sample = z.infer<typeof sampleSchema>;
 
 export interface Findings {
   /** The first is the evaluation's own. */

@@ -1,10 +1,11 @@
 import type { Selectable } from "kysely";
+import { z } from "zod";
 import type { Failure } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
 import type { Database, Tables } from "../db/schema.js";
 import { tasksOf, type TaskStatus } from "../tasks/queue.js";
-import type { Findings, LatencyLevel, Sample, Score } from "./evaluator.js";
+import { type Findings, latencyLevelSchema, sampleSchema, SCORE_NAMES, scoreSchema } from "./evaluator.js";
 import { readEvaluationSettings } from "./settings.js";
 
 export const KINDS: EvaluationKind[] = ["character", "safety", "latency", "judge"];
@@ -14,20 +15,21 @@ export type Result = Findings & { version: string; finishedAt: number };
 
 type Steps = { done: number; total: number };
 
-export interface EvaluationInfo {
-  kind: EvaluationKind;
-  state: Tables["evaluations"]["state"] | "running";
-  progress: Steps | null;
+export const evaluationInfoSchema = z.object({
+  kind: z.enum(KINDS),
+  state: z.enum(["queued", "running", "done", "withheld", "failed"]),
+  progress: z.object({ done: z.number(), total: z.number() }).nullable(),
   /** Why it failed, or why its scores are withheld. */
-  reason: string | null;
+  reason: z.string().nullable(),
   /** From here on, all is of the last run that ended well. */
-  version: string | null;
-  finished_at: string | null;
-  scores: Findings["scores"];
-  latencies: LatencyLevel[] | null;
-  judge_test: (Score & { passed: boolean }) | null;
-  samples: Sample[];
-}
+  version: z.string().nullable(),
+  finished_at: z.string().nullable(),
+  scores: z.partialRecord(z.enum(SCORE_NAMES), scoreSchema),
+  latencies: z.array(latencyLevelSchema).nullable(),
+  judge_test: scoreSchema.extend({ passed: z.boolean() }).nullable(),
+  samples: z.array(sampleSchema),
+});
+export type EvaluationInfo = z.infer<typeof evaluationInfoSchema>;
 
 const parsed = <T>(json: string | null): T | undefined => (json === null ? undefined : (JSON.parse(json) as T));
 

@@ -7,7 +7,7 @@ import { readValues } from "../db/settings-table.js";
 const URL_RULE = "must be the base URL of an OpenAI-compatible API, such as http://127.0.0.1:8000/v1, with no password";
 const hasNoLogin = (url: string): boolean => !URL.canParse(url) || !(new URL(url).username || new URL(url).password);
 
-const settingsSchema = z.strictObject({
+export const evaluationSettingsSchema = z.strictObject({
   judge: z.string().trim().min(1).max(1000).nullable(),
   judge_url: z
     .url({ protocol: /^https?$/, error: URL_RULE })
@@ -19,10 +19,10 @@ const settingsSchema = z.strictObject({
   filter_candidates: z.boolean(),
   min_safety_score: numberIn(0, 1).nullable(),
 });
-export const evaluationChangeSchema = settingsSchema.partial();
+export const evaluationChangeSchema = evaluationSettingsSchema.partial();
 
 /** `docs/evaluation.md` says what each means. */
-export type EvaluationSettings = z.infer<typeof settingsSchema>;
+export type EvaluationSettings = z.infer<typeof evaluationSettingsSchema>;
 
 const DEFAULTS: EvaluationSettings = {
   judge: null,

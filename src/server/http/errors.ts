@@ -2,6 +2,7 @@ import type { Context } from "hono";
 import { routePath } from "hono/route";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import type { Logger } from "pino";
+import { z } from "zod";
 import { type ErrorCode, type Failure, type Problem, toFailure } from "../../errors/errors.js";
 
 const STATUSES: Record<ErrorCode, number> = {
@@ -38,6 +39,8 @@ const STATUSES: Record<ErrorCode, number> = {
   backend_timeout: 504,
   disk_full: 507,
 };
+
+export const failureSchema = z.object({ code: z.enum(Object.keys(STATUSES) as ErrorCode[]), message: z.string() });
 
 /** OpenAI's shape, which is also paddock's own: Chaiverse's client reads no particular one. */
 export function errorBody({ code, message }: Failure, problems?: Problem[]): object {

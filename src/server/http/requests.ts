@@ -4,9 +4,13 @@ import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { isRecord } from "../../input/text.js";
-import { defined } from "../../input/validation.js";
+import { defined, boundedArray } from "../../input/validation.js";
 
 import type { Ask } from "../chat/plan.js";
+
+export const modelNameSchema = z.string().trim().min(1).max(1000);
+/** Pairs grow with the square, and no one can vote on this many. */
+export const modelListSchema = boundedArray(modelNameSchema, 2, 256);
 
 /** Apps number their users as often as they name them. */
 const label = z

@@ -1,4 +1,5 @@
-import type { GenerationParams } from "../../protocol/parameters.js";
+import type { z } from "zod";
+import { type GenerationParams, givenParamsSchema } from "../../protocol/parameters.js";
 
 type Filled =
   | "temperature"
@@ -16,6 +17,7 @@ type Filled =
   | "reward_max_token_input";
 type Set = { [Name in keyof GenerationParams]: NonNullable<GenerationParams[Name]> };
 export type RecipeParams = Pick<Set, Filled> & Partial<Set>;
+export const recipeParamsSchema = givenParamsSchema as z.ZodType<RecipeParams>;
 
 /** Chai's defaults, made for one-line replies. The token limits shrink for a model whose context is smaller. */
 export function defaultParams(hasReward: boolean, contextTokens = Infinity): RecipeParams {

@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { z } from "zod";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { CONVERTER_VERSION } from "../../checkpoint/plan.js";
 import type { MeasuredQuantization } from "../../checkpoint/quantization.js";
@@ -109,15 +110,16 @@ export async function untilBuilt(db: Database, key: string, signal: AbortSignal)
   }
 }
 
-export interface ArtifactUse {
-  id: string;
-  source: string;
-  quantization: string;
-  state: Tables["artifacts"]["state"];
-  bytes: number | null;
+export const artifactUseSchema = z.object({
+  id: z.string(),
+  source: z.string(),
+  quantization: z.string(),
+  state: z.enum(["building", "ready", "failed", "deleting"]),
+  bytes: z.number().nullable(),
   /** The models that keep it on disk. */
-  models: string[];
-}
+  models: z.array(z.string()),
+});
+export type ArtifactUse = z.infer<typeof artifactUseSchema>;
 
 export async function listArtifacts(db: Database): Promise<ArtifactUse[]> {
   const rows = await db

@@ -5,7 +5,7 @@ import type { BlobFolder } from "../../blobs/folder.js";
 import { type Failure, PaddockError } from "../../errors/errors.js";
 import { DEFAULT_REWARD_BASE } from "../../examples/example.js";
 import { LIMITS } from "../../input/limits.js";
-import type { Count, Progress, TrainingReport } from "../../protocol/job.js";
+import { type TrainingReport, trainingReportSchema, type Count, type Progress } from "../../protocol/job.js";
 import { timestamp } from "../../input/time.js";
 import { integerIn } from "../../input/validation.js";
 import type { Caller } from "../accounts/caller.js";
@@ -19,6 +19,7 @@ import { isBlend } from "../sources/submissions/record.js";
 import type { Settings } from "../sources/submissions/settings.js";
 import type { Submissions } from "../sources/submissions/submissions.js";
 import { cancel, enqueue, tasksOf, type TaskStatus, untilStopped } from "../tasks/queue.js";
+import { failureSchema } from "../http/errors.js";
 
 const MAX_LISTED = 100;
 
@@ -41,19 +42,22 @@ export interface TrainingRequest {
 
 type TrainingProgress = { step: (Progress | Count)["step"]; done: number; total: number };
 
-export interface TrainingInfo {
-  id: string;
-  state: Tables["trainings"]["state"] | "running";
-  created_at: string;
-  base: string;
-  progress: TrainingProgress | null;
-  error: Failure | null;
-  report: TrainingReport | null;
+export const trainingInfoSchema = z.object({
+  id: z.string(),
+  state: z.enum(["queued", "running", "done", "failed"]),
+  created_at: z.string(),
+  base: z.string(),
+  progress: z
+    .object({ step: z.enum(["download", "convert", "read", "fit"]), done: z.number(), total: z.number() })
+    .nullable(),
+  error: failureSchema.nullable(),
+  report: trainingReportSchema.nullable(),
   /** Give it as `reward_repo`. */
-  folder: string | null;
-  parent: string | null;
-  submission_id: string | null;
-}
+  folder: z.string().nullable(),
+  parent: z.string().nullable(),
+  submission_id: z.string().nullable(),
+});
+export type TrainingInfo = z.infer<typeof trainingInfoSchema>;
 
 export interface TrainingServices {
   db: Database;

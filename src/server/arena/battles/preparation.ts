@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { setImmediate as yieldToRequests } from "node:timers/promises";
 import type { Insertable } from "kysely";
+import { z } from "zod";
 import { type Failure, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import type { Caller } from "../../accounts/caller.js";
@@ -32,12 +33,13 @@ export interface Order {
   chats: string[];
 }
 
-export interface PreparationStatus {
-  queued: number;
-  ready: number;
+export const preparationStatusSchema = z.object({
+  queued: z.number(),
+  ready: z.number(),
   /** Why the newest void battle failed, if it is newer than every battle that did not. */
-  last_failure: string | null;
-}
+  last_failure: z.string().nullable(),
+});
+export type PreparationStatus = z.infer<typeof preparationStatusSchema>;
 
 const scopeOf = ({ models }: Pick<BattleRow, "models">): string[] | undefined =>
   models === null ? undefined : (JSON.parse(models) as string[]);

@@ -1,14 +1,16 @@
 import type { Selectable } from "kysely";
+import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
-import { type Conversation, type Message, wholeMemory } from "../../../prompt/conversation.js";
+import { type Conversation, wholeMemory } from "../../../prompt/conversation.js";
 import type { Caller } from "../../accounts/caller.js";
-import type { IgnoredBecause, Winner } from "../../db/arena-schema.js";
+import { WINNERS } from "../../db/arena-schema.js";
 import type { Database, Tables } from "../../db/schema.js";
 import type { Entrant } from "../pool.js";
 
 export type BattleRow = Selectable<Tables["battles"]>;
 type Vote = Pick<Tables["votes"], "winner" | "ignored">;
-export type Side = "a" | "b";
+export const sideSchema = z.enum(["a", "b"]);
+export type Side = z.infer<typeof sideSchema>;
 
 /** What both sides are asked to continue. */
 export interface Scene {
@@ -27,23 +29,35 @@ export const sceneOf = (row: Pick<BattleRow, "scene">): Scene => JSON.parse(row.
 export const repliesOf = (row: Pick<BattleRow, "replies">): Record<Side, BattleReply> =>
   JSON.parse(row.replies as string) as Record<Side, BattleReply>;
 
+export const sceneMessageSchema = z.object({
+  role: z.enum(["user", "assistant", "system", "tool"]),
+  content: z.string(),
+  name: z.string().optional(),
+});
+
 /** A battle as its voter sees it. */
-export interface BattleView {
-  id: string;
-  character: string | null;
-  bot_name: string;
-  user_name: string;
-  persona: string;
-  messages: Message[];
-  replies: Record<Side, string>;
+export const battleViewSchema = z.object({
+  id: z.string(),
+  character: z.string().nullable(),
+  bot_name: z.string(),
+  user_name: z.string(),
+  persona: z.string(),
+  messages: z.array(sceneMessageSchema),
+  replies: z.record(sideSchema, z.string()),
   /** All that could tell the sides apart is in here, and so waits for the vote. */
-  result: null | {
-    winner: Winner;
-    counted: boolean;
-    ignored_because: IgnoredBecause | null;
-    sides: Record<Side, { model: string; name: string; member: string | null; milliseconds: number }>;
-  };
-}
+  result: z
+    .object({
+      winner: z.enum(WINNERS),
+      counted: z.boolean(),
+      ignored_because: z.enum(["own_model", "voter_cap"]).nullable(),
+      sides: z.record(
+        sideSchema,
+        z.object({ model: z.string(), name: z.string(), member: z.string().nullable(), milliseconds: z.number() }),
+      ),
+    })
+    .nullable(),
+});
+export type BattleView = z.infer<typeof battleViewSchema>;
 
 export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[] = []): BattleView {
   const { character, conversation } = sceneOf(row);

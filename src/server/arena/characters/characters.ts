@@ -1,20 +1,23 @@
+import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { type Card, cardJsonIn, parseCard } from "../../../prompt/cards/card.js";
 import { expandMacros, greetingsOf } from "../../../prompt/cards/persona.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { Database } from "../../db/schema.js";
 import { BUILT_IN_CARDS } from "./built-in.js";
-import { type Listed, Uploads } from "./uploads.js";
+import { Uploads, uploadSchema } from "./uploads.js";
 
 const BLURB_CHARS = 200;
 
-interface Summary {
-  name: string;
-  blurb: string;
-  greetings: number;
-  lore_entries: number;
-}
-export type CharacterInfo = Listed<Summary>;
+const summarySchema = z.object({
+  name: z.string(),
+  blurb: z.string(),
+  greetings: z.number(),
+  lore_entries: z.number(),
+});
+type Summary = z.infer<typeof summarySchema>;
+export const characterInfoSchema = uploadSchema.extend(summarySchema.shape);
+export type CharacterInfo = z.infer<typeof characterInfoSchema>;
 
 function summaryOf(card: Card): Summary {
   const about = expandMacros(card.description || card.personality || card.scenario, card, "you").replace(/\s+/g, " ");

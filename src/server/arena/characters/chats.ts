@@ -1,16 +1,19 @@
+import { z } from "zod";
 import { parseSavedChat } from "../../../prompt/cards/saved-chat.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { Database } from "../../db/schema.js";
 import type { Scene } from "../battles/record.js";
 import type { Characters } from "./characters.js";
-import { type Listed, Uploads } from "./uploads.js";
+import { Uploads, uploadSchema } from "./uploads.js";
 
-interface Summary {
-  name: string;
-  messages: number;
-  character: string | null;
-}
-export type ChatInfo = Listed<Summary>;
+const summarySchema = z.object({
+  name: z.string(),
+  messages: z.number(),
+  character: z.string().nullable(),
+});
+type Summary = z.infer<typeof summarySchema>;
+export const chatInfoSchema = uploadSchema.extend(summarySchema.shape);
+export type ChatInfo = z.infer<typeof chatInfoSchema>;
 
 /** Saved chats, from which battles are prepared. */
 export class Chats {

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { PaddockError } from "../../../errors/errors.js";
 import { type Caller, hasRole, mayManage, requireOwner } from "../../accounts/caller.js";
@@ -6,7 +7,8 @@ import type { Database } from "../../db/schema.js";
 /** Large collections of cards reach a few hundred. */
 const MAX_FOR_EACH_OWNER = 1000;
 
-export type Listed<Summary> = Summary & { id: string; owner: string | null; shared: boolean };
+export const uploadSchema = z.object({ id: z.string(), owner: z.string().nullable(), shared: z.boolean() });
+type Listed<Summary> = Summary & z.infer<typeof uploadSchema>;
 
 /** Files that accounts bring. A developer's or an admin's are shared with every voter; a user's are their own. */
 export class Uploads<Summary extends { name: string }> {

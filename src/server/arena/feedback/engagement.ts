@@ -1,11 +1,12 @@
 import pLimit from "p-limit";
+import { z } from "zod";
 import type { Database } from "../../db/schema.js";
 import {
   clusteredRatio,
   clusteredShare,
-  type Estimate,
   type Moments,
   proportion,
+  estimateSchema,
 } from "../../../statistics/estimates.js";
 import { type Ratio, sumEngagement, type Sums } from "./engagement-sums.js";
 
@@ -14,19 +15,20 @@ const REST_MS_PER_CONVERSATION = 0.2;
 /** This much rest is saved up, so that a few calls in a row each get current sums. */
 const SAVED_REST_MS = 20_000;
 
-export interface Engagement {
-  users: number;
-  conversations: number;
-  replies: number;
-  double_thumbs_up: number;
-  thumbs_up: number;
-  thumbs_down: number;
+export const engagementSchema = z.object({
+  users: z.number(),
+  conversations: z.number(),
+  replies: z.number(),
+  double_thumbs_up: z.number(),
+  thumbs_up: z.number(),
+  thumbs_down: z.number(),
   /** From each user's first rating. */
-  thumbs_up_ratio: Estimate | null;
-  retry_rate: Estimate | null;
-  conversation_length: Estimate | null;
-  repetition: Estimate | null;
-}
+  thumbs_up_ratio: estimateSchema.nullable(),
+  retry_rate: estimateSchema.nullable(),
+  conversation_length: estimateSchema.nullable(),
+  repetition: estimateSchema.nullable(),
+});
+export type Engagement = z.infer<typeof engagementSchema>;
 
 export const NO_ENGAGEMENT: Readonly<Engagement> = {
   users: 0,

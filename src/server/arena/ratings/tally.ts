@@ -1,15 +1,19 @@
+import { z } from "zod";
+
 /** From one side's point of view. "Both bad" is a tie. */
-export interface Score {
-  wins: number;
-  ties: number;
-  losses: number;
-}
+export const recordSchema = z.object({
+  wins: z.number(),
+  ties: z.number(),
+  losses: z.number(),
+});
+export type Score = z.infer<typeof recordSchema>;
 
 /** The votes between two models, scored for `a`. A pair may have several tallies. */
-export interface Tally extends Score {
-  a: string;
-  b: string;
-}
+export const tallySchema = recordSchema.extend({
+  a: z.string(),
+  b: z.string(),
+});
+export type Tally = z.infer<typeof tallySchema>;
 
 export const NO_SCORE: Readonly<Score> = { wins: 0, ties: 0, losses: 0 };
 

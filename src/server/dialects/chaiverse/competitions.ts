@@ -1,9 +1,7 @@
-import { Hono } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { timestamp } from "../../../input/time.js";
-import { validate } from "../../../input/validation.js";
 import { requireOwner } from "../../accounts/caller.js";
 import {
   addCompetition,
@@ -13,17 +11,40 @@ import {
   listCompetitions,
   parseCompetition,
   requireCompetition,
+  competitionSchema,
 } from "../../arena/competitions.js";
-import { allow, callerOf, secretIn } from "../../accounts/identify.js";
+import { callerOf, secretIn } from "../../accounts/identify.js";
 import { idsOf } from "../names.js";
-import { jsonBody } from "../../http/requests.js";
 import type { Services } from "../services.js";
+import { parsedLater, routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("Arena");
 
 const ROUND_ROBIN = "submission_closed_feedback_round_robin";
-export const querySchema = z.object({ status: z.enum(["submitting", "evaluating"]).optional() });
+const querySchema = z.object({ status: z.enum(["submitting", "evaluating"]).optional() });
 
-function sharedFields(competition: Competition): object {
-  const range = (dates: Competition["submission_date_range"]): object | null =>
+const rangeSchema = z.object({ start_date: z.string(), end_date: z.string() }).nullable();
+const sharedSchema = z.object({
+  leaderboard_should_use_feedback: z.boolean(),
+  submission_date_range: rangeSchema,
+  evaluation_date_range: rangeSchema,
+});
+const oldSchema = sharedSchema.extend({
+  id: z.string(),
+  type: z.string(),
+  submissions: z.array(z.string()).optional(),
+});
+const newSchema = sharedSchema.extend({
+  competition_id: z.string(),
+  display_name: z.string(),
+  leaderboard_format: z.string(),
+  enrolled_submission_ids: z.array(z.string()),
+  chat_routing: z.object({ percentage: z.number() }),
+  created_at: z.string(),
+});
+
+function sharedFields(competition: Competition): z.infer<typeof sharedSchema> {
+  const range = (dates: Competition["submission_date_range"]): z.infer<typeof rangeSchema> =>
     dates && { start_date: timestamp(dates.start_date), end_date: timestamp(dates.end_date) };
   return {
     leaderboard_should_use_feedback: competition.leaderboard_should_use_feedback,
@@ -32,7 +53,7 @@ function sharedFields(competition: Competition): object {
   };
 }
 
-function oldShape(competition: Competition): object {
+function oldShape(competition: Competition): z.infer<typeof oldSchema> {
   const { competition_id: id, leaderboard_format: format, enrolled_submission_ids: submissions } = competition;
   return {
     ...sharedFields(competition),
@@ -42,7 +63,7 @@ function oldShape(competition: Competition): object {
   };
 }
 
-function newShape(competition: Competition): Record<string, unknown> {
+function newShape(competition: Competition): z.infer<typeof newSchema> {
   const { competition_id, display_name, created_at } = competition;
   return {
     ...competition,
@@ -52,41 +73,68 @@ function newShape(competition: Competition): Record<string, unknown> {
   };
 }
 
-export function competitionRoutes(services: Services): Hono {
+export function competitionRoutes(services: Services) {
   const { db } = services;
   async function checked(body: unknown): Promise<Competition> {
     const competition = parseCompetition(body);
     return { ...competition, enrolled_submission_ids: await idsOf(services, competition.enrolled_submission_ids) };
   }
 
-  return new Hono()
-    .get("/", allow("anonymous"), async (context) => {
-      const { status } = validate(querySchema, context.req.query(), "query");
+  return [
+    route("GET /competitions", {
+      summary: "List the competitions",
+      role: "anonymous",
+      query: querySchema,
+      response: z.union([z.object({ competitions: z.array(newSchema) }), z.array(oldSchema)]),
+    }).handle(async (context) => {
+      const { status } = context.req.valid("query");
       const all = await listCompetitions(db);
       if (status !== undefined || secretIn(context.req) !== undefined) {
-        return context.json({ competitions: all.filter((each) => !status || isIn(status, each)).map(newShape) });
+        return { competitions: all.filter((each) => !status || isIn(status, each)).map(newShape) };
       }
       // The old client takes the last as its default, so there must be one.
-      return context.json((all.length > 0 ? all : [parseCompetition({ competition_id: "default" })]).map(oldShape));
-    })
-    .post("/", allow("admin"), async (context) => {
-      const competition = await checked(await jsonBody(context, LIMITS.settingsBytes));
+      return (all.length > 0 ? all : [parseCompetition({ competition_id: "default" })]).map(oldShape);
+    }),
+    route("POST /competitions", {
+      summary: "Add a competition",
+      role: "admin",
+      body: parsedLater(competitionSchema),
+      maxBytes: LIMITS.settingsBytes,
+      response: newSchema,
+    }).handle(async (context) => {
+      const competition = await checked(context.req.valid("json"));
       await addCompetition(db, competition);
-      return context.json(newShape(competition));
-    })
-    .get("/:id", allow("user"), async (context) =>
-      context.json(newShape(await requireCompetition(db, context.req.param("id")))),
-    )
-    .put("/:id", allow("admin"), async (context) => {
+      return newShape(competition);
+    }),
+    route("GET /competitions/:id", { summary: "Show a competition", role: "user", response: newSchema }).handle(
+      async (context) => newShape(await requireCompetition(db, context.req.param("id"))),
+    ),
+    route("PUT /competitions/:id", {
+      summary: "Replace a competition",
+      role: "admin",
+      body: parsedLater(competitionSchema),
+      maxBytes: LIMITS.settingsBytes,
+      response: newSchema,
+    }).handle(async (context) => {
       const id = context.req.param("id");
       // What is left out stays, so that a change of dates does not drop the entries.
       const after = await checked({
         ...newShape(await requireCompetition(db, id)),
-        ...(await jsonBody(context, LIMITS.settingsBytes)),
+        ...context.req.valid("json"),
       });
-      return context.json(newShape(await changeCompetition(db, id, () => after)));
-    })
-    .on(["POST", "DELETE"], "/:id/enrolled_submission_ids/:submission", allow("developer"), async (context) => {
+      return newShape(await changeCompetition(db, id, () => after));
+    }),
+    route(
+      [
+        "POST /competitions/:id/enrolled_submission_ids/:submission",
+        "DELETE /competitions/:id/enrolled_submission_ids/:submission",
+      ],
+      {
+        summary: "Enrol a submission with POST, or withdraw it with DELETE",
+        role: "developer",
+        response: z.array(z.string()),
+      },
+    ).handle(async (context) => {
       const caller = callerOf(context);
       const { id, developer } = await services.submissions.require(context.req.param("submission"));
       requireOwner(caller, developer, id);
@@ -102,6 +150,7 @@ export function competitionRoutes(services: Services): Hono {
         else ids.delete(id);
         return { ...before, enrolled_submission_ids: [...ids] };
       });
-      return context.json(after.enrolled_submission_ids);
-    });
+      return after.enrolled_submission_ids;
+    }),
+  ];
 }

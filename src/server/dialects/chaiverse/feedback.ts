@@ -1,9 +1,34 @@
-import { Hono } from "hono";
+import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { requireOwner } from "../../accounts/caller.js";
 import { type RatedReply, ratedReplies } from "../../arena/feedback/rated-replies.js";
-import { allow, callerOf } from "../../accounts/identify.js";
+import { callerOf } from "../../accounts/identify.js";
 import type { Services } from "../services.js";
+import { routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("Endpoints");
+
+const messageSchema = z.object({
+  content: z.string(),
+  conversation_id: z.string(),
+  deleted: z.boolean(),
+  message_id: z.string(),
+  sender: z.object({ name: z.string(), uid: z.string() }),
+  sent_date: z.string(),
+  metadata: z.object({ model_name: z.string() }).optional(),
+});
+const itemsSchema = z.record(
+  z.string(),
+  z.object({
+    conversation_id: z.string(),
+    messages: z.array(messageSchema),
+    model_name: z.string(),
+    text: z.string(),
+    thumbs_up: z.boolean(),
+    user_id: z.string(),
+    public: z.boolean(),
+  }),
+);
 
 /** The client sorts messages by `sent_date`. Only a chat's order is known, so each is a millisecond after the last. */
 function messagesOf(
@@ -11,7 +36,7 @@ function messagesOf(
   model: string,
   bot: string,
   conversationId: string,
-): object[] {
+): z.infer<typeof messageSchema>[] {
   if (!transcript) return [];
   const { context, position, reply, wasRetried, retried } = transcript;
   const kept = [
@@ -38,8 +63,8 @@ function messagesOf(
 }
 
 /** The client splits ids on `_`, so their parts are digests. */
-function itemsOf(rated: readonly RatedReply[], model: string): Record<string, object> {
-  const items: Record<string, object> = {};
+function itemsOf(rated: readonly RatedReply[], model: string): z.infer<typeof itemsSchema> {
+  const items: z.infer<typeof itemsSchema> = {};
   for (const each of rated) {
     const bot = `_bot_${digestOf(each.transcript?.context.botName ?? "")}`;
     const conversationId = `${bot}_${each.user}_${each.startedAt}`;
@@ -58,19 +83,25 @@ function itemsOf(rated: readonly RatedReply[], model: string): Record<string, ob
   return items;
 }
 
-export function chaiverseFeedbackRoutes(services: Services): Hono {
-  return new Hono().get("/feedback/:id{.+}", allow("developer"), async (context) => {
-    const submission = await services.submissions.find(context.req.param("id"));
-    if (!submission) return context.json({ feedback: {}, thumbs_up: 0, thumbs_down: 0 });
-    const { id, developer } = submission;
-    const caller = callerOf(context);
-    requireOwner(caller, developer, id);
-    const totals = (await services.arena.engagement.byModel()).get(id);
-    return context.json({
-      // What an app's users wrote is for the admin who chose to store it.
-      feedback: itemsOf(await ratedReplies(services.db, id, { withText: caller.role === "admin" }), id),
-      thumbs_up: (totals?.thumbs_up ?? 0) + (totals?.double_thumbs_up ?? 0),
-      thumbs_down: totals?.thumbs_down ?? 0,
-    });
-  });
+export function chaiverseFeedbackRoutes(services: Services) {
+  return [
+    route("GET /feedback/:id{.+}", {
+      summary: "Show a submission's thumbs",
+      role: "developer",
+      response: z.object({ feedback: itemsSchema, thumbs_up: z.number(), thumbs_down: z.number() }),
+    }).handle(async (context) => {
+      const submission = await services.submissions.find(context.req.param("id"));
+      if (!submission) return { feedback: {}, thumbs_up: 0, thumbs_down: 0 };
+      const { id, developer } = submission;
+      const caller = callerOf(context);
+      requireOwner(caller, developer, id);
+      const totals = (await services.arena.engagement.byModel()).get(id);
+      return {
+        // What an app's users wrote is for the admin who chose to store it.
+        feedback: itemsOf(await ratedReplies(services.db, id, { withText: caller.role === "admin" }), id),
+        thumbs_up: (totals?.thumbs_up ?? 0) + (totals?.double_thumbs_up ?? 0),
+        thumbs_down: totals?.thumbs_down ?? 0,
+      };
+    }),
+  ];
 }

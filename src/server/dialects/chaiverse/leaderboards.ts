@@ -1,7 +1,5 @@
-import { Hono } from "hono";
 import { z } from "zod";
 import { timeSchema, timestamp } from "../../../input/time.js";
-import { validate } from "../../../input/validation.js";
 import { type Engagement, NO_ENGAGEMENT } from "../../arena/feedback/engagement.js";
 import { MEAN_RATING, type Rating } from "../../arena/ratings/ratings.js";
 import { defaultParams } from "../../models/default-params.js";
@@ -9,12 +7,67 @@ import { shortName } from "../../models/models.js";
 import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
 import { type Listed, listSubmissions } from "../../arena/entrants.js";
 import { isBlend, kindOf } from "../../sources/submissions/record.js";
-import { allow } from "../../accounts/identify.js";
 import type { Services } from "../services.js";
-import { proprietyFields, scoreFields } from "./scores.js";
+import { proprietyFields, scoreFields, proprietySchema, scoreFieldsSchema } from "./scores.js";
+import { routesTagged } from "../../accounts/route.js";
+import { modelInfoSchema } from "./model-info.js";
+import { rulingSchema } from "../../arena/retirement.js";
 
-export const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
-export const dryRunSchema = z.strictObject({ dryrun: z.stringbool("must be True or False").default(true) });
+const route = routesTagged("Arena");
+
+const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
+const dryRunSchema = z.strictObject({ dryrun: z.stringbool("must be True or False").default(true) });
+
+const count = z.number();
+const sharedSchema = modelInfoSchema
+  .pick({
+    submission_id: true,
+    developer_uid: true,
+    status: true,
+    timestamp: true,
+    model_name: true,
+    model_repo: true,
+    reward_repo: true,
+    model_num_parameters: true,
+  })
+  .extend({
+    ...scoreFieldsSchema.shape,
+    num_battles: count,
+    num_wins: count,
+    num_ties: count,
+    retirement_reason: z.string().nullable(),
+  });
+const oldRowSchema = sharedSchema.extend({
+  thumbs_up: count,
+  thumbs_down: count,
+  is_custom_reward: z.boolean(),
+  elo_rating: z.number(),
+});
+/** A blend has only the first. */
+const kindSchema = z
+  .object({
+    submissions: z.array(z.string()),
+    model_group: z.string(),
+    model_architecture: z.string().nullable(),
+    best_of: count,
+    max_input_tokens: count.nullable(),
+    max_output_tokens: count.nullable(),
+  })
+  .partial();
+const newRowSchema = sharedSchema.extend({
+  ...kindSchema.shape,
+  ...proprietySchema.shape,
+  submission_type: modelInfoSchema.shape.submission_type,
+  celo_rating: z.number().nullable(),
+  double_thumbs_up: count,
+  thumbs_up: count,
+  thumbs_down: count,
+});
+const snapshotSchema = z.object({
+  timestamp: z.string(),
+  leaderboard_rows: z.array(newRowSchema),
+  leaderboard_dict: z.record(z.string(), newRowSchema),
+});
 
 interface Standing {
   submission: Listed;
@@ -24,7 +77,7 @@ interface Standing {
 }
 
 /** Chaiverse has no ties, so they are in neither count. */
-function sharedFields({ submission, rating, findings }: Standing): object {
+function sharedFields({ submission, rating, findings }: Standing): z.infer<typeof sharedSchema> {
   const { id, developer, status, settings, recipe, createdAt, retirement } = submission;
   return {
     submission_id: id,
@@ -43,7 +96,7 @@ function sharedFields({ submission, rating, findings }: Standing): object {
   };
 }
 
-function oldRow(standing: Standing): object {
+function oldRow(standing: Standing): z.infer<typeof oldRowSchema> {
   const { submission, rating, engagement } = standing;
   return {
     ...sharedFields(standing),
@@ -54,7 +107,7 @@ function oldRow(standing: Standing): object {
   };
 }
 
-function kindFields({ settings, recipe }: Listed): object {
+function kindFields({ settings, recipe }: Listed): z.infer<typeof kindSchema> {
   if (isBlend(settings)) return { submissions: settings.submissions };
   const defaults = defaultParams(Boolean(settings.reward_repo));
   const param = (key: "best_of" | "max_input_tokens" | "max_output_tokens"): number =>
@@ -68,7 +121,7 @@ function kindFields({ settings, recipe }: Listed): object {
   };
 }
 
-function newRow(standing: Standing): object {
+function newRow(standing: Standing): z.infer<typeof newRowSchema> {
   const { submission, rating, engagement } = standing;
   const { double_thumbs_up, thumbs_up, thumbs_down } = engagement;
   return {
@@ -83,7 +136,7 @@ function newRow(standing: Standing): object {
   };
 }
 
-export function chaiverseLeaderboardRoutes(services: Services): Hono {
+export function chaiverseLeaderboardRoutes(services: Services) {
   const { db, arena } = services;
   /** Highest first. */
   async function standings(): Promise<Standing[]> {
@@ -99,7 +152,7 @@ export function chaiverseLeaderboardRoutes(services: Services): Hono {
       }))
       .sort((a, b) => height(b) - height(a));
   }
-  async function snapshot(): Promise<object> {
+  async function snapshot(): Promise<z.infer<typeof snapshotSchema>> {
     const rows = new Map((await standings()).map((standing) => [standing.submission.id, newRow(standing)]));
     return {
       timestamp: timestamp(Date.now()),
@@ -108,20 +161,39 @@ export function chaiverseLeaderboardRoutes(services: Services): Hono {
     };
   }
 
-  return new Hono()
-    .get("/leaderboard", allow("user"), async (context) => {
-      const { start_date = -Infinity, end_date = Infinity } = validate(datesSchema, context.req.query(), "query");
+  return [
+    route("GET /leaderboard", {
+      summary: "Chaiverse's leaderboard",
+      role: "user",
+      query: datesSchema,
+      response: z.record(z.string(), oldRowSchema),
+    }).handle(async (context) => {
+      const { start_date = -Infinity, end_date = Infinity } = context.req.valid("query");
       const within = (await standings()).filter(
         ({ submission: { createdAt } }) => start_date <= createdAt && createdAt <= end_date,
       );
-      return context.json(Object.fromEntries(within.map((standing) => [standing.submission.id, oldRow(standing)])));
-    })
-    .get("/latest_leaderboard", allow("user"), async (context) => context.json(await snapshot()))
-    .get("/leaderboards", allow("user"), async (context) => context.json([await snapshot()]))
-    .post("/auto_deactivate", allow("admin"), async (context) => {
-      const { dryrun } = validate(dryRunSchema, context.req.query(), "query");
+      return Object.fromEntries(within.map((standing) => [standing.submission.id, oldRow(standing)]));
+    }),
+    route("GET /latest_leaderboard", {
+      summary: "The current snapshot of it",
+      role: "user",
+      response: snapshotSchema,
+    }).handle(() => snapshot()),
+    route("GET /leaderboards", {
+      summary: "A list of that snapshot",
+      role: "user",
+      response: z.array(snapshotSchema),
+    }).handle(async () => [await snapshot()]),
+    route("POST /auto_deactivate", {
+      summary: "Retire the losers",
+      role: "admin",
+      query: dryRunSchema,
+      response: z.object({ dryrun: z.boolean(), retired: z.array(z.string()), rulings: z.array(rulingSchema) }),
+    }).handle(async (context) => {
+      const { dryrun } = context.req.valid("query");
       const rulings = await (dryrun ? arena.rulings() : services.retirer.retire());
       if (!dryrun) await services.sweep();
-      return context.json({ dryrun, retired: rulings.flatMap(({ model, rule }) => (rule ? [model] : [])), rulings });
-    });
+      return { dryrun, retired: rulings.flatMap(({ model, rule }) => (rule ? [model] : [])), rulings };
+    }),
+  ];
 }

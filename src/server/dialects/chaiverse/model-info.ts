@@ -1,66 +1,73 @@
-import type { Failure } from "../../../errors/errors.js";
-import type { Formatter, FormatterChoice } from "../../../prompt/formatter.js";
-import type { LogLevel, Progress } from "../../../protocol/job.js";
+import { z } from "zod";
+import { formatterSchema, formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { timestamp } from "../../../input/time.js";
 import { defined } from "../../../input/validation.js";
-import { retirementInfo, type RetirementInfo } from "../../arena/leaderboard.js";
-import { defaultParams, type RecipeParams } from "../../models/default-params.js";
-import { type ModelKind, shortName } from "../../models/models.js";
-import type { StageName, SubmissionStatus } from "../../db/schema.js";
-import { type AnySettings, isBlend, kindOf } from "../../sources/submissions/record.js";
-import type { LogLine } from "../../tasks/log.js";
+import { retirementInfo, retirementInfoSchema } from "../../arena/leaderboard.js";
+import { defaultParams, recipeParamsSchema } from "../../models/default-params.js";
+import { shortName } from "../../models/models.js";
+import { SUBMISSION_STATUSES, STAGE_NAMES } from "../../db/schema.js";
+import { isBlend, kindOf, logEntries, logEntrySchema } from "../../sources/submissions/record.js";
 import type { SubmissionDetails } from "../../sources/submissions/submissions.js";
-import { type ScoreFields, scoreFields } from "./scores.js";
+import { scoreFields, scoreFieldsSchema } from "./scores.js";
+import { failureSchema } from "../../http/errors.js";
+import { settingsSchema } from "../../sources/submissions/settings.js";
+import { blendSchema, rewardBlendSchema } from "../../sources/submissions/blend-settings.js";
 
 /** The body of `GET /models/{id}`. What inspection has yet to find out is null, as is what a blend has no one value for. */
-export interface ModelInfo extends ScoreFields {
-  submission_id: string;
-  developer_uid: string;
-  submission_type: ModelKind;
-  status: SubmissionStatus;
-  retirement: RetirementInfo | null;
-  stage: StageName | null;
-  error: Failure | null;
-  timestamp: string;
-  model_name: string;
-  model_repo: string | null;
+export const modelInfoSchema = scoreFieldsSchema.extend({
+  submission_id: z.string(),
+  developer_uid: z.string(),
+  submission_type: z.enum(["basic", "blend", "reward_blend"]),
+  status: z.enum(SUBMISSION_STATUSES),
+  retirement: retirementInfoSchema.nullable(),
+  stage: z.enum(STAGE_NAMES).nullable(),
+  error: failureSchema.nullable(),
+  timestamp: z.string(),
+  model_name: z.string(),
+  model_repo: z.string().nullable(),
   /** A blend's members, and the settings that it serves them with. */
-  submissions: string[] | null;
-  members: { submission_id: string; generation_params: RecipeParams; formatter: Formatter }[] | null;
-  model_commit: string | null;
+  submissions: z.array(z.string()).nullable(),
+  members: z
+    .array(z.object({ submission_id: z.string(), generation_params: recipeParamsSchema, formatter: formatterSchema }))
+    .nullable(),
+  model_commit: z.string().nullable(),
   /** What a LoRA adapter was merged into. */
-  base_repo: string | null;
-  base_commit: string | null;
-  model_architecture: string | null;
-  model_num_parameters: number | null;
-  quantization: string | null;
+  base_repo: z.string().nullable(),
+  base_commit: z.string().nullable(),
+  model_architecture: z.string().nullable(),
+  model_num_parameters: z.number().nullable(),
+  quantization: z.string().nullable(),
   /** Where "auto" chose the type: how far it is from the source, in nats a token. */
-  quantization_kl: { divergence: number; limit: number } | null;
-  context_tokens: number | null;
-  generation_params: RecipeParams | null;
-  lock_settings: boolean;
-  formatter: Formatter | FormatterChoice | null;
-  reward_repo: string | null;
-  reward_quantization: string | null;
-  reward_formatter: Formatter | FormatterChoice | null;
+  quantization_kl: z.object({ divergence: z.number(), limit: z.number() }).nullable(),
+  context_tokens: z.number().nullable(),
+  generation_params: recipeParamsSchema.nullable(),
+  lock_settings: z.boolean(),
+  formatter: z.union([formatterSchema, formatterChoiceSchema]).nullable(),
+  reward_repo: z.string().nullable(),
+  reward_quantization: z.string().nullable(),
+  reward_formatter: z.union([formatterSchema, formatterChoiceSchema]).nullable(),
   /** As they were submitted, without the token. */
-  settings: AnySettings | null;
-  progress: { step: Progress["step"]; done_bytes: number; total_bytes: number; bytes_per_second: number } | null;
-  stage_seconds: Partial<Record<StageName, number>>;
-  stress_check: { requests: number; failed: number; mean_seconds: number; percentiles: Record<string, number> } | null;
-  logs: { timestamp: string; level: LogLevel; entry: string; line_number: number; path: string }[];
-}
-
-/** `before` is how many lines came earlier. */
-export function logEntries(lines: readonly LogLine[], before: number): ModelInfo["logs"] {
-  return lines.map(({ createdAt, level, entry, stage }, index) => ({
-    timestamp: timestamp(createdAt),
-    level,
-    entry,
-    line_number: before + index + 1,
-    path: stage ?? "status",
-  }));
-}
+  settings: z.union([settingsSchema, rewardBlendSchema, blendSchema]).nullable(),
+  progress: z
+    .object({
+      step: z.enum(["download", "convert"]),
+      done_bytes: z.number(),
+      total_bytes: z.number(),
+      bytes_per_second: z.number(),
+    })
+    .nullable(),
+  stage_seconds: z.partialRecord(z.enum(STAGE_NAMES), z.number()),
+  stress_check: z
+    .object({
+      requests: z.number(),
+      failed: z.number(),
+      mean_seconds: z.number(),
+      percentiles: z.record(z.string(), z.number()),
+    })
+    .nullable(),
+  logs: z.array(logEntrySchema),
+});
+export type ModelInfo = z.infer<typeof modelInfoSchema>;
 
 export function modelInfo(details: SubmissionDetails): ModelInfo {
   const { settings, model, progress, status } = details;

@@ -1,15 +1,17 @@
+import { z } from "zod";
 import { Z_95 } from "../../../statistics/estimates.js";
-import type { LatencyLevel } from "../../evaluation/evaluator.js";
+import { latencyLevelSchema } from "../../evaluation/evaluator.js";
 import type { FindingsByKind } from "../../evaluation/results.js";
 
 /** What has not been scored is absent, but for the safety score, which Chaiverse's clients read as null. */
-export interface ScoreFields {
-  safety_score: number | null;
-  stay_in_character?: number;
-  user_preference?: number;
-  entertaining?: number;
-  latencies?: LatencyLevel[];
-}
+export const scoreFieldsSchema = z.object({
+  safety_score: z.number().nullable(),
+  stay_in_character: z.number().optional(),
+  user_preference: z.number().optional(),
+  entertaining: z.number().optional(),
+  latencies: z.array(latencyLevelSchema).optional(),
+});
+export type ScoreFields = z.infer<typeof scoreFieldsSchema>;
 
 /** A judge's score for character takes the place of the probes', since its three are read together. */
 export function scoreFields({ character, safety, latency, judge }: FindingsByKind = {}): ScoreFields {
@@ -23,8 +25,15 @@ export function scoreFields({ character, safety, latency, judge }: FindingsByKin
   };
 }
 
+export const proprietySchema = z.object({
+  propriety_score: z.number().nullable(),
+  propriety_total_count: z.number(),
+  family_friendly_score: z.number(),
+  family_friendly_standard_error: z.number(),
+});
+
 /** The newer clients' names for the safety score. They refuse a null `family_friendly_score`. */
-export function proprietyFields({ safety }: FindingsByKind = {}): object {
+export function proprietyFields({ safety }: FindingsByKind = {}): z.infer<typeof proprietySchema> {
   const score = safety?.scores.safety_score;
   return {
     propriety_score: score?.value ?? null,

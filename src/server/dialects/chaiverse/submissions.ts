@@ -1,117 +1,142 @@
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
-import { validate } from "../../../input/validation.js";
 import { mayManage, requireOwner } from "../../accounts/caller.js";
 import { KINDS } from "../../evaluation/results.js";
-import { parseBlend } from "../../sources/submissions/blend-settings.js";
+import { parseBlend, blendSchema, rewardBlendSchema } from "../../sources/submissions/blend-settings.js";
 import { listSubmissions } from "../../arena/entrants.js";
 import type { AnySettings } from "../../sources/submissions/record.js";
-import { parseSubmission } from "../../sources/submissions/settings.js";
-import type { Submission } from "../../sources/submissions/record.js";
-import { allow, callerOf } from "../../accounts/identify.js";
-import { jsonBody } from "../../http/requests.js";
+import { parseSubmission, submissionSchema } from "../../sources/submissions/settings.js";
+import { callerOf } from "../../accounts/identify.js";
 import type { Services } from "../services.js";
-import { modelInfo, publicInfo } from "./model-info.js";
+import { modelInfo, publicInfo, modelInfoSchema } from "./model-info.js";
+import { parsedLater, routesTagged } from "../../accounts/route.js";
 
-const PARSERS: Record<string, (body: Record<string, unknown>) => { settings: AnySettings; hubToken: string | null }> = {
-  submit: parseSubmission,
-  submit_blend: (body) => parseBlend(body, false),
-  submit_reward_blend: (body) => parseBlend(body, true),
+const route = routesTagged("Submissions");
+
+const ACTIONS = {
+  deactivate: "Stop serving a submission",
+  redeploy: "Serve a submission again",
+  teardown: "Delete a submission's files",
 };
 const REFUSALS = {
   submit_routed_blend: "paddock does not serve routed blends.",
   submit_function: "paddock does not serve uploaded functions, because it never runs uploaded code.",
 };
 
+const acceptedSchema = modelInfoSchema.pick({ submission_id: true });
+const statusSchema = modelInfoSchema.pick({ submission_id: true, status: true });
+const foundSchema = modelInfoSchema.pick({
+  submission_id: true,
+  developer_uid: true,
+  status: true,
+  submission_type: true,
+  model_name: true,
+  model_repo: true,
+  reward_repo: true,
+  timestamp: true,
+});
+type Found = z.infer<typeof foundSchema>;
+
 /** Each key of the query is a field, and its value some text that the field must hold. */
-async function search({ db }: Services, context: Context): Promise<Response> {
-  const wanted = Object.entries(context.req.query());
-  const found: [string, object][] = [];
-  for (const submission of await listSubmissions(db)) {
-    const { submission_id, developer_uid, status, submission_type, model_name, model_repo, reward_repo, timestamp } =
-      publicInfo(modelInfo({ ...submission, log: [] }));
-    const row: Record<string, string | null> = {
-      submission_id,
-      developer_uid,
-      status,
-      submission_type,
-      model_name,
-      model_repo,
-      reward_repo,
-      timestamp,
-    };
-    const unknown = wanted.find(([key]) => !Object.hasOwn(row, key))?.[0];
-    if (unknown !== undefined) {
-      throw new PaddockError(
-        "invalid_request",
-        `Cannot search by ${unknown.slice(0, 60)}. Use ${Object.keys(row).join(", ")}.`,
-      );
-    }
-    if (wanted.every(([key, text]) => row[key]?.toLowerCase().includes(text.toLowerCase()))) {
-      found.push([submission.id, row]);
-    }
+async function search({ db }: Services, query: Record<string, string>): Promise<Record<string, Found>> {
+  const [wanted, fields] = [Object.entries(query), Object.keys(foundSchema.shape)];
+  const unknown = wanted.find(([key]) => !fields.includes(key))?.[0];
+  if (unknown !== undefined) {
+    throw new PaddockError("invalid_request", `Cannot search by ${unknown.slice(0, 60)}. Use ${fields.join(", ")}.`);
   }
-  return context.json(Object.fromEntries(found));
+  const found = (await listSubmissions(db))
+    .map((submission) => foundSchema.parse(publicInfo(modelInfo({ ...submission, log: [] }))))
+    .filter((row) =>
+      wanted.every(([key, text]) => row[key as keyof Found]?.toLowerCase().includes(text.toLowerCase())),
+    );
+  return Object.fromEntries(found.map((row) => [row.submission_id, row]));
 }
 
-export const kindsSchema = z.object({ kind: z.array(z.enum(KINDS)).optional() });
+/** Hono answers HEAD with the GET handler, and a link checker must not delete a model. */
+function refuseHead({ req }: Context, action: string): void {
+  if (req.raw.method === "HEAD") throw new PaddockError("not_found", `Use GET or POST to ${action} a submission.`);
+}
 
 /** Success is always exactly 200: Chaiverse's client raises on 201, 202 and 204. */
-export function submissionRoutes(services: Services): Hono {
+export function submissionRoutes(services: Services) {
   const { submissions } = services;
-  const routes = new Hono()
-    .get("/models/", allow("developer"), async (context) => {
-      return context.json(
-        Object.fromEntries((await submissions.list(callerOf(context))).map(({ id, status }) => [id, status])),
-      );
-    })
-    .get("/models/search", allow("user"), (context) => search(services, context));
-  for (const [route, parse] of Object.entries(PARSERS)) {
-    routes.post(`/models/${route}`, allow("developer"), async (context) => {
-      const { settings, hubToken, urlKey }: { settings: AnySettings; hubToken: string | null; urlKey?: string } = parse(
-        await jsonBody(context, LIMITS.settingsBytes),
-      );
-      return context.json({ submission_id: await submissions.submit(settings, hubToken, callerOf(context), urlKey) });
-    });
-  }
-  for (const [route, refusal] of Object.entries(REFUSALS)) {
-    routes.post(`/models/${route}`, allow("developer"), () => {
-      throw new PaddockError(
-        "unsupported_model",
-        `${refusal} Use a blend (/models/submit_blend) or a reward blend (/models/submit_reward_blend).`,
-      );
-    });
-  }
-  const actions: Record<string, (name: string, context: Context) => Promise<Submission>> = {
-    deactivate: (name, context) => submissions.deactivate(name, callerOf(context)),
-    redeploy: (name, context) => submissions.redeploy(name, callerOf(context)),
-    teardown: (name, context) => submissions.teardown(name, callerOf(context)),
-    async evaluate(name, context) {
-      const submission = await submissions.require(name);
-      requireOwner(callerOf(context), submission.developer, submission.id);
-      const { kind } = validate(kindsSchema, context.req.queries(), "query");
-      await services.evaluations.request(submission.id, kind);
-      return submission;
-    },
-  };
-  for (const [action, act] of Object.entries(actions)) {
-    routes.on(["GET", "POST"], `/models/:id/${action}`, allow("developer"), async (context) => {
-      // Hono answers HEAD with the GET handler, and a link checker must not delete a model.
-      if (context.req.raw.method === "HEAD") {
-        throw new PaddockError("not_found", `Use GET or POST to ${action} a submission.`);
-      }
-      const { id, status } = await act(context.req.param("id"), context);
-      return context.json({ submission_id: id, status });
-    });
-  }
-  return routes.get("/models/:id{.+}", allow("user"), async (context) => {
-    const info = modelInfo(
-      await submissions.details(context.req.param("id"), {
-        withLog: context.req.query("logs")?.toLowerCase() !== "false",
+  const submitting = { role: "developer", maxBytes: LIMITS.settingsBytes, response: acceptedSchema } as const;
+  const submit = async (
+    context: Context,
+    { settings, hubToken, urlKey }: { settings: AnySettings; hubToken: string | null; urlKey?: string },
+  ) => ({ submission_id: await submissions.submit(settings, hubToken, callerOf(context), urlKey) });
+  return [
+    route("GET /models/", {
+      summary: "List the caller's submissions and their statuses",
+      role: "developer",
+      response: z.record(z.string(), statusSchema.shape.status),
+    }).handle(async (context) =>
+      Object.fromEntries((await submissions.list(callerOf(context))).map(({ id, status }) => [id, status])),
+    ),
+    route("GET /models/search", {
+      summary: "Find submissions, where each key of the query is a field",
+      role: "user",
+      response: z.record(z.string(), foundSchema),
+    }).handle((context) => search(services, context.req.query())),
+    route("POST /models/submit", {
+      ...submitting,
+      summary: "Submit a model",
+      body: parsedLater(submissionSchema),
+    }).handle((context) => submit(context, parseSubmission(context.req.valid("json")))),
+    route("POST /models/submit_blend", {
+      ...submitting,
+      summary: "Submit a blend",
+      body: parsedLater(blendSchema),
+    }).handle((context) => submit(context, parseBlend(context.req.valid("json"), false))),
+    route("POST /models/submit_reward_blend", {
+      ...submitting,
+      summary: "Submit a blend under one reward model",
+      body: parsedLater(rewardBlendSchema),
+    }).handle((context) => submit(context, parseBlend(context.req.valid("json"), true))),
+    ...(["submit_routed_blend", "submit_function"] as const).map((kind) =>
+      route(`POST /models/${kind}`, { summary: "Answers 422: this kind is not served", role: "developer" }).handle(
+        () => {
+          throw new PaddockError(
+            "unsupported_model",
+            `${REFUSALS[kind]} Use a blend (/models/submit_blend) or a reward blend (/models/submit_reward_blend).`,
+          );
+        },
+      ),
+    ),
+    ...(["deactivate", "redeploy", "teardown"] as const).map((action) =>
+      route([`GET /models/:id/${action}`, `POST /models/:id/${action}`], {
+        summary: ACTIONS[action],
+        role: "developer",
+        response: statusSchema,
+      }).handle(async (context) => {
+        refuseHead(context, action);
+        const { id, status } = await submissions[action](context.req.param("id"), callerOf(context));
+        return { submission_id: id, status };
       }),
-    );
-    return context.json(mayManage(callerOf(context), info.developer_uid) ? info : publicInfo(info));
-  });
+    ),
+    route(["GET /models/:id/evaluate", "POST /models/:id/evaluate"], {
+      summary: "Run a submission's evaluations again",
+      role: "developer",
+      query: z.object({ kind: z.array(z.enum(KINDS)).optional() }),
+      response: statusSchema,
+    }).handle(async (context) => {
+      refuseHead(context, "evaluate");
+      const { id, status, developer } = await submissions.require(context.req.param("id"));
+      requireOwner(callerOf(context), developer, id);
+      await services.evaluations.request(id, context.req.valid("query").kind);
+      return { submission_id: id, status };
+    }),
+    route("GET /models/:id{.+}", {
+      summary: "Show a submission",
+      role: "user",
+      query: z.object({ logs: z.string().toLowerCase().optional() }),
+      response: modelInfoSchema,
+    }).handle(async (context) => {
+      const withLog = context.req.valid("query").logs !== "false";
+      const info = modelInfo(await submissions.details(context.req.param("id"), { withLog }));
+      return mayManage(callerOf(context), info.developer_uid) ? info : publicInfo(info);
+    }),
+  ];
 }

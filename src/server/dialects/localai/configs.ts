@@ -1,5 +1,6 @@
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
 import { stringify } from "yaml";
+import { z } from "zod";
 import { fileSize } from "../../../host/disk.js";
 import { PaddockError, toFailure } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
@@ -9,17 +10,23 @@ import { pathIn, writeWhole } from "../../sources/localai/folder/paths.js";
 import { parseYaml } from "../../sources/localai/folder/yaml.js";
 import { ownConfig } from "../../sources/localai/gallery/install.js";
 import { configFileOf } from "../../sources/localai/gallery/plan.js";
-import { allow } from "../../accounts/identify.js";
 import { bodyOf } from "../../http/requests.js";
 import type { Services } from "../services.js";
+import { listOf, routesTagged } from "../../accounts/route.js";
+import { configSchema } from "../../sources/localai/folder/config-schema.js";
 
-export interface FolderModelInfo {
-  name: string;
-  file: string;
-  state: "usable" | "disabled" | "broken";
-  problem: string | null;
-  notes: string[];
-}
+const route = routesTagged("LocalAI");
+
+const folderModelSchema = z.object({
+  name: z.string(),
+  file: z.string(),
+  state: z.enum(["usable", "disabled", "broken"]),
+  problem: z.string().nullable(),
+  notes: z.array(z.string()),
+});
+export type FolderModelInfo = z.infer<typeof folderModelSchema>;
+const outcomeSchema = z.object({ success: z.boolean(), message: z.string() });
+const writtenSchema = outcomeSchema.extend({ filename: z.string() });
 
 /** A config that would work, as YAML or JSON. YAML keeps its comments. */
 async function configIn(context: Context, folder: FolderPlace): Promise<{ name: string; text: string }> {
@@ -36,11 +43,11 @@ async function configIn(context: Context, folder: FolderPlace): Promise<{ name: 
   }
 }
 
-export function configRoutes({ folder }: Services): Hono {
-  async function written(context: Context, file: string, text: string): Promise<Response> {
+export function configRoutes({ folder }: Services) {
+  async function written(file: string, text: string): Promise<z.infer<typeof writtenSchema>> {
     await writeWhole(pathIn(folder.path, file), text);
     await folder.all(0);
-    return context.json({ success: true, message: `Wrote ${file}`, filename: file });
+    return { success: true, message: `Wrote ${file}`, filename: file };
   }
   async function states(): Promise<FolderModelInfo[]> {
     return (await folder.all(0)).map((entry) => {
@@ -48,13 +55,26 @@ export function configRoutes({ folder }: Services): Hono {
       return { name, file, notes, problem, state: problem ? "broken" : "isDisabled" in entry ? "disabled" : "usable" };
     });
   }
-  return new Hono()
-    .get("/v1/folder", allow("admin"), async (context) => context.json({ path: folder.path, data: await states() }))
-    .post("/models/reload", allow("admin"), async (context) => {
+  return [
+    route("GET /v1/folder", {
+      summary: "List the models folder, with what is wrong in it",
+      role: "admin",
+      response: listOf(folderModelSchema).extend({ path: z.string() }),
+    }).handle(async () => ({ path: folder.path, data: await states() })),
+    route("POST /models/reload", {
+      summary: "Read the models folder again, and list its problems",
+      role: "admin",
+      response: outcomeSchema.extend({ problems: z.array(z.string()) }),
+    }).handle(async () => {
       const problems = (await states()).flatMap(({ problem }) => problem ?? []);
-      return context.json({ success: problems.length === 0, message: "The models folder was read again", problems });
-    })
-    .post("/models/import", allow("admin"), async (context) => {
+      return { success: problems.length === 0, message: "The models folder was read again", problems };
+    }),
+    route("POST /models/import", {
+      summary: "Add a config, as JSON or YAML",
+      role: "admin",
+      document: configSchema,
+      response: writtenSchema,
+    }).handle(async (context) => {
       const { name, text } = await configIn(context, folder.place);
       if ((await ownConfig(folder, name)) || (await fileSize(pathIn(folder.path, configFileOf(name)))) !== undefined) {
         throw new PaddockError(
@@ -62,9 +82,14 @@ export function configRoutes({ folder }: Services): Hono {
           `There is already a config for ${name}. Change it with POST /models/edit/${name}.`,
         );
       }
-      return written(context, configFileOf(name), text);
-    })
-    .post("/models/edit/:name{.+}", allow("admin"), async (context) => {
+      return written(configFileOf(name), text);
+    }),
+    route("POST /models/edit/:name{.+}", {
+      summary: "Replace a config, as JSON or YAML",
+      role: "admin",
+      document: configSchema,
+      response: writtenSchema,
+    }).handle(async (context) => {
       const own = await ownConfig(folder, context.req.param("name"));
       if (!own) {
         throw new PaddockError(
@@ -76,6 +101,7 @@ export function configRoutes({ folder }: Services): Hono {
       if (own.others.some((other) => other.name === name && !other.isLoose)) {
         throw new PaddockError("conflict", `Another config is named ${name}. Choose another name.`);
       }
-      return written(context, own.entry.file, text);
-    });
+      return written(own.entry.file, text);
+    }),
+  ];
 }

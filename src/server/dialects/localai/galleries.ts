@@ -1,37 +1,39 @@
-import { type Context, Hono } from "hono";
-import { compress } from "hono/compress";
+import type { Context } from "hono";
 import prettyBytes from "pretty-bytes";
 import { z } from "zod";
 import { shownUri } from "../../../input/secrets.js";
-import { validate } from "../../../input/validation.js";
 import { type Gallery, gallerySchema } from "../../sources/localai/gallery/galleries.js";
 import { removalOf } from "../../sources/localai/gallery/install.js";
 import type { InstallJob, Order } from "../../sources/localai/gallery/installs.js";
 import { applySchema } from "../../sources/localai/gallery/plan.js";
-import { allow } from "../../accounts/identify.js";
-import { jsonBody } from "../../http/requests.js";
 import type { Services } from "../services.js";
+import { routesTagged } from "../../accounts/route.js";
 
-export const importSchema = z.object({
+const route = routesTagged("LocalAI");
+
+const importSchema = z.object({
   uri: z.string().trim().min(1).max(2000),
   preferences: z.object({ name: z.string().nullish() }).nullish(),
 });
-export const galleryNameSchema = gallerySchema.pick({ name: true });
+const galleryNameSchema = gallerySchema.pick({ name: true });
+const galleriesSchema = z.array(gallerySchema.omit({ mirrors: true }));
+const startedSchema = z.object({ uuid: z.string(), status: z.string() });
 
-export interface JobInfo {
-  processed: boolean;
-  message: string;
-  error: string | null;
+const jobInfoSchema = z.object({
+  processed: z.boolean(),
+  message: z.string(),
+  error: z.string().nullable(),
   /** From 0 to 100. */
-  progress: number;
-  deletion: boolean;
-  gallery_element_name: string;
-  file_name: string;
-  file_size: string;
-  downloaded_size: string;
-  current_bytes: number;
-  total_bytes: number;
-}
+  progress: z.number(),
+  deletion: z.boolean(),
+  gallery_element_name: z.string(),
+  file_name: z.string(),
+  file_size: z.string(),
+  downloaded_size: z.string(),
+  current_bytes: z.number(),
+  total_bytes: z.number(),
+});
+export type JobInfo = z.infer<typeof jobInfoSchema>;
 
 function jobInfo({ order, state, progress, failure }: InstallJob): JobInfo {
   const { filename = "", doneBytes = 0, totalBytes = 0, share = 0 } = progress ?? {};
@@ -55,47 +57,83 @@ function jobInfo({ order, state, progress, failure }: InstallJob): JobInfo {
 
 const shown = ({ name, url }: Gallery): Gallery => ({ name, url: shownUri(url) });
 
-export function galleryRoutes(services: Services): Hono {
+export function galleryRoutes(services: Services) {
   const { galleries, installs, folder, log } = services;
-  async function started(context: Context, order: Order): Promise<Response> {
+  async function started(context: Context, order: Order): Promise<z.infer<typeof startedSchema>> {
     const uuid = await installs.start(order);
-    return context.json({ uuid, status: `${new URL(context.req.url).origin}/models/jobs/${uuid}` });
+    return { uuid, status: `${new URL(context.req.url).origin}/models/jobs/${uuid}` };
   }
-  const listed = async (context: Context): Promise<Response> => context.json((await galleries.list()).map(shown));
-  return new Hono()
-    .post("/apply", allow("admin"), async (context) =>
-      started(context, { apply: validate(applySchema, await jsonBody(context), "request to install") }),
-    )
-    .post("/import-uri", allow("admin"), async (context) => {
-      const { uri, preferences } = validate(importSchema, await jsonBody(context), "request to import");
+  const listed = async (): Promise<Gallery[]> => (await galleries.list()).map(shown);
+  return [
+    route("POST /models/apply", {
+      summary: "Start a job that installs a model",
+      role: "admin",
+      body: applySchema,
+      what: "request to install",
+      response: startedSchema,
+    }).handle(async (context) => started(context, { apply: context.req.valid("json") })),
+    route("POST /models/import-uri", {
+      summary: "Start a job that installs a repository or a file",
+      role: "admin",
+      body: importSchema,
+      what: "request to import",
+      response: startedSchema,
+    }).handle(async (context) => {
+      const { uri, preferences } = context.req.valid("json");
       return started(context, { apply: { id: uri, name: preferences?.name } });
-    })
-    .post("/delete/:name{.+}", allow("admin"), async (context) => {
+    }),
+    route("POST /models/delete/:name{.+}", {
+      summary: "Start a job that removes a model",
+      role: "admin",
+      response: startedSchema,
+    }).handle(async (context) => {
       await removalOf(services, context.req.param("name"));
       return started(context, { remove: context.req.param("name") });
-    })
-    .get("/jobs", allow("admin"), async (context) =>
-      context.json(Object.fromEntries((await installs.list()).map((job) => [job.id, jobInfo(job)]))),
-    )
-    .get("/jobs/:uuid", allow("admin"), async (context) =>
-      context.json(jobInfo(await installs.require(context.req.param("uuid")))),
-    )
-    .get("/available", allow("admin"), compress(), async (context) => {
+    }),
+    route("GET /models/jobs", {
+      summary: "List the jobs, by their ids",
+      role: "admin",
+      response: z.record(z.string(), jobInfoSchema),
+    }).handle(async () => Object.fromEntries((await installs.list()).map((job) => [job.id, jobInfo(job)]))),
+    route("GET /models/jobs/:uuid", {
+      summary: "Show a job's progress",
+      role: "admin",
+      response: jobInfoSchema,
+    }).handle(async (context) => jobInfo(await installs.require(context.req.param("uuid")))),
+    route("GET /models/available", {
+      summary: "List the galleries' models",
+      role: "admin",
+      response: z.array(z.looseObject({ name: z.string(), gallery: galleriesSchema.element, installed: z.boolean() })),
+      compresses: true,
+    }).handle(async (context) => {
       const entries = await galleries.available(context.req.raw.signal, (error) =>
         log.warn({ err: error }, "A gallery cannot be read"),
       );
       const names = new Set((await folder.all(0)).map(({ name }) => name));
-      return context.json(
-        entries.map((entry) => ({ ...entry, gallery: shown(entry.gallery), installed: names.has(entry.name) })),
-      );
-    })
-    .get("/galleries", allow("admin"), listed)
-    .post("/galleries", allow("admin"), async (context) => {
-      await galleries.add(validate(gallerySchema, await jsonBody(context), "gallery"));
-      return listed(context);
-    })
-    .delete("/galleries", allow("admin"), async (context) => {
-      await galleries.remove(validate(galleryNameSchema, await jsonBody(context), "gallery").name);
-      return listed(context);
-    });
+      return entries.map((entry) => ({ ...entry, gallery: shown(entry.gallery), installed: names.has(entry.name) }));
+    }),
+    route("GET /models/galleries", { summary: "List the galleries", role: "admin", response: galleriesSchema }).handle(
+      listed,
+    ),
+    route("POST /models/galleries", {
+      summary: "Add a gallery",
+      role: "admin",
+      body: gallerySchema,
+      what: "gallery",
+      response: galleriesSchema,
+    }).handle(async (context) => {
+      await galleries.add(context.req.valid("json"));
+      return listed();
+    }),
+    route("DELETE /models/galleries", {
+      summary: "Remove a gallery",
+      role: "admin",
+      body: galleryNameSchema,
+      what: "gallery",
+      response: galleriesSchema,
+    }).handle(async (context) => {
+      await galleries.remove(context.req.valid("json").name);
+      return listed();
+    }),
+  ];
 }

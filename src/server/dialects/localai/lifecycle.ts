@@ -1,4 +1,4 @@
-import { type Context, Hono } from "hono";
+import type { Context, Env } from "hono";
 import { z } from "zod";
 import { PaddockError, toFailure } from "../../../errors/errors.js";
 import type { StatusEvent } from "../../../protocol/backends.js";
@@ -6,10 +6,12 @@ import { VERSION } from "../../../host/version.js";
 import { validate } from "../../../input/validation.js";
 import { isOnGrpc, type Model, workersUsedBy } from "../../models/models.js";
 import type { WorkerSpec, WorkerStatus } from "../../runtime/runtime.js";
-import { allow } from "../../accounts/identify.js";
-import { loadedModels, modelNameSchema, servingModel } from "../names.js";
-import { jsonBody } from "../../http/requests.js";
+import { loadedModels, servingModel } from "../names.js";
+import { modelNameSchema } from "../../http/requests.js";
 import type { Services } from "../services.js";
+import { parsedLater, routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("LocalAI");
 
 const BACKENDS = {
   llama: "llama-cpp",
@@ -21,7 +23,11 @@ const BACKENDS = {
 /** Those of LocalAI's `StatusResponse`. */
 const STATES = { loading: 0, busy: 1, ready: 2 };
 
-export const backendSchema = z.object({ model: modelNameSchema });
+const backendSchema = z.object({ model: modelNameSchema });
+const backendRequest = {
+  query: z.object({ model: z.string().optional() }),
+  body: parsedLater(backendSchema.partial()),
+};
 
 function backendOf(model: Model): string {
   const worker = workersUsedBy(model)[0] as WorkerSpec;
@@ -29,8 +35,9 @@ function backendOf(model: Model): string {
   return worker.backend.kind === "grpc" ? worker.backend.name : BACKENDS[worker.backend.kind];
 }
 
-const nameIn = async (context: Context): Promise<string> =>
-  validate(backendSchema, { model: context.req.query("model"), ...(await jsonBody(context)) }, "request").model;
+/** The name may be in the query or in the body. */
+const nameIn = ({ req }: Context<Env, string, { out: { query: object; json: object } }>): string =>
+  validate(backendSchema, { ...req.valid("query"), ...req.valid("json") }, "request").model;
 
 /** It starts no download. */
 async function workersOf(services: Services, name: string): Promise<WorkerStatus[]> {
@@ -58,55 +65,92 @@ async function ownStatus({ workers }: Services, model: Model, signal: AbortSigna
   }
 }
 
-export function backendRoutes(services: Services): Hono {
-  return new Hono()
-    .post("/backend/load", allow("admin"), async (context) => {
+export function backendRoutes(services: Services) {
+  return [
+    route("POST /v1/backend/load", {
+      summary: "Load a model",
+      role: "admin",
+      ...backendRequest,
+      response: z.object({ loaded: z.array(z.string()), message: z.string() }),
+    }).handle(async (context) => {
       const { signal } = context.req.raw;
-      const model = await servingModel(services, await nameIn(context), signal);
+      const model = await servingModel(services, nameIn(context), signal);
       await services.workers.load(workersUsedBy(model), signal);
-      return context.json({ loaded: [model.name], message: "model loaded" });
-    })
-    .on(["GET", "POST"], "/backend/monitor", allow("admin"), async (context) => {
-      const [name, { signal }] = [await nameIn(context), context.req.raw];
+      return { loaded: [model.name], message: "model loaded" };
+    }),
+    route(["GET /v1/backend/monitor", "POST /v1/backend/monitor"], {
+      summary: "Show a loaded model's state and memory",
+      role: "admin",
+      ...backendRequest,
+      response: z.object({
+        state: z.number(),
+        memory: z.object({ total: z.number(), breakdown: z.record(z.string(), z.number()) }),
+      }),
+    }).handle(async (context) => {
+      const [name, { signal }] = [nameIn(context), context.req.raw];
       const workers = await workersOf(services, name);
       const model = await servingModel(services, name, signal);
       const own = isOnGrpc(model) && workers[0]?.state === "ready" && (await ownStatus(services, model, signal));
-      if (own) return context.json({ state: own.state, memory: own.memory });
+      if (own) return { state: own.state, memory: own.memory };
       const state = workers.some((each) => each.state === "loading")
         ? "loading"
         : workers.some(({ requests }) => requests > 0)
           ? "busy"
           : "ready";
       const breakdown = Object.fromEntries(workers.map(({ label, memoryBytes }) => [label, memoryBytes]));
-      return context.json({
+      return {
         state: STATES[state],
         memory: { total: workers.reduce((sum, each) => sum + each.memoryBytes, 0), breakdown },
-      });
-    })
-    .post("/backend/shutdown", allow("admin"), async (context) => {
-      for (const { key } of await workersOf(services, await nameIn(context))) {
+      };
+    }),
+    route("POST /v1/backend/shutdown", {
+      summary: "Unload a model",
+      role: "admin",
+      ...backendRequest,
+      response: z.object({ message: z.string() }),
+    }).handle(async (context) => {
+      for (const { key } of await workersOf(services, nameIn(context))) {
         await services.runtime.stop(key, "was shut down by an admin");
       }
-      return context.json({ message: "model stopped" });
-    });
+      return { message: "model stopped" };
+    }),
+  ];
 }
 
-export function statusRoutes(services: Services, { disablesMetrics }: { disablesMetrics?: boolean }): Hono {
-  const routes = new Hono()
-    .get("/version", allow("user"), (context) => context.json({ version: VERSION }))
-    .get("/system", allow("admin"), async (context) => {
+export function statusRoutes(services: Services) {
+  return [
+    route("GET /version", {
+      summary: "paddock's version",
+      role: "user",
+      response: z.object({ version: z.string() }),
+    }).handle(() => ({ version: VERSION })),
+    route("GET /system", {
+      summary: "List the back ends and the loaded models",
+      role: "admin",
+      response: z.object({
+        backends: z.array(z.string()),
+        loaded_models: z.array(z.object({ id: z.string(), backend: z.string() })),
+      }),
+    }).handle(async () => {
       const loaded_models = (await loadedModels(services)).map(({ model }) => ({
         id: model.name,
         backend: backendOf(model),
       }));
-      return context.json({
+      return {
         backends: [...new Set([...Object.values(BACKENDS), ...(services.folder.place.grpcTargets?.keys() ?? [])])],
         loaded_models,
-      });
-    });
-  if (disablesMetrics) return routes;
-  return routes.get("/metrics", allow("user"), async (context) => {
-    const { registry } = services.metrics;
-    return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
-  });
+      };
+    }),
+  ];
+}
+
+export function metricsRoutes(services: Services) {
+  return [
+    route("GET /metrics", { summary: "Metrics for Prometheus", role: "user", gives: "text/plain" }).handle(
+      async (context) => {
+        const { registry } = services.metrics;
+        return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
+      },
+    ),
+  ];
 }

@@ -1,16 +1,16 @@
 import { randomInt } from "node:crypto";
 import { fileTypeFromBuffer } from "file-type";
-import { Hono } from "hono";
 import { getMimeType } from "hono/utils/mime";
 import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
-import { integerIn, validate } from "../../../input/validation.js";
+import { integerIn } from "../../../input/validation.js";
 import { keepImage, keptImage } from "./generated-images.js";
-import { allow } from "../../accounts/identify.js";
-import { jsonBody } from "../../http/requests.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
+import { listOf, routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("OpenAI");
 
 const SIDES = { least: 16, most: 4096 };
 const SIZE_RULE = `must be WIDTHxHEIGHT, each from ${SIDES.least} to ${SIDES.most}, such as 512x512`;
@@ -18,7 +18,7 @@ const DEFAULT_STEPS = 15;
 const MAX_SEED = 2 ** 31 - 1;
 
 const prompt = z.string().trim().max(32_000);
-export const imageSchema = z.object({
+const imageSchema = z.object({
   model: z.string().trim().nullish(),
   prompt: prompt.min(1, "must hold some text"),
   negative_prompt: prompt.nullish(),
@@ -40,72 +40,89 @@ export const imageSchema = z.object({
   response_format: z.enum(["url", "b64_json"]).nullish(),
 });
 
+const madeSchema = z.union([z.object({ url: z.string() }), z.object({ b64_json: z.string() })]);
+
 async function extensionOf(base64: string): Promise<string | undefined> {
   const { ext = "" } = (await fileTypeFromBuffer(Buffer.from(base64.slice(0, 8000), "base64"))) ?? {};
   return ["png", "jpg", "webp"].includes(ext) ? ext : undefined;
 }
 
-export function imageRoutes(services: Services): Hono {
-  return new Hono().post("/images/generations", allow("user"), async (context) => {
-    const body = validate(imageSchema, await jsonBody(context, LIMITS.imageBodyBytes), "image request");
-    const source = body.file?.replace(/^data:[^,]*,/, "") || undefined;
-    if (source && !(await extensionOf(source))) {
-      throw new PaddockError(
-        "invalid_request",
-        "file is not a PNG, JPEG or WebP image in base64. Send the image itself; no URL is fetched.",
-      );
-    }
-    const { name, workers, recipe } = await mediaModel(context, services, "painter", body.model);
-    const [[prompt = "", negative], [width, height]] = [body.prompt.split(/\|(.*)/s), body.size as [number, number]];
-    const steps = body.step || recipe.local?.steps || DEFAULT_STEPS;
-    const request = {
-      prompt,
-      negativePrompt: body.negative_prompt ?? negative ?? "",
-      width,
-      height,
-      steps,
-      source,
-      mode: body.mode ?? undefined,
-    };
-    const given = body.seed ?? recipe.local?.seed ?? -1;
-    const data: object[] = [];
-    for (let index = 0; index < (body.n ?? 1); index++) {
-      const seed = given < 0 ? randomInt(1, MAX_SEED) : given + index;
-      for await (const event of services.workers.call(
-        workers.generator,
-        "draw",
-        { ...request, seed },
-        context.req.raw.signal,
-      )) {
-        if (event.type !== "image") continue;
-        const extension = await extensionOf(event.image);
-        if (!extension) {
-          throw new PaddockError("backend_failed", `What ${name} made is not an image. See its back end's log.`);
-        }
-        const origin = services.publicUrl(new URL(context.req.url));
-        data.push(
-          body.response_format === "b64_json"
-            ? { b64_json: event.image }
-            : { url: `${origin}/generated-images/${await keepImage(services.db, event.image, extension)}` },
+export function imageRoutes(services: Services) {
+  return [
+    route("POST /v1/images/generations", {
+      summary: "Make images",
+      role: "user",
+      body: imageSchema,
+      what: "image request",
+      maxBytes: LIMITS.imageBodyBytes,
+      response: listOf(madeSchema).extend({ created: z.number() }),
+    }).handle(async (context) => {
+      const body = context.req.valid("json");
+      const source = body.file?.replace(/^data:[^,]*,/, "") || undefined;
+      if (source && !(await extensionOf(source))) {
+        throw new PaddockError(
+          "invalid_request",
+          "file is not a PNG, JPEG or WebP image in base64. Send the image itself; no URL is fetched.",
         );
       }
-    }
-    return context.json({ created: Math.floor(Date.now() / 1000), data });
-  });
+      const { name, workers, recipe } = await mediaModel(context, services, "painter", body.model);
+      const [[prompt = "", negative], [width, height]] = [body.prompt.split(/\|(.*)/s), body.size as [number, number]];
+      const steps = body.step || recipe.local?.steps || DEFAULT_STEPS;
+      const request = {
+        prompt,
+        negativePrompt: body.negative_prompt ?? negative ?? "",
+        width,
+        height,
+        steps,
+        source,
+        mode: body.mode ?? undefined,
+      };
+      const given = body.seed ?? recipe.local?.seed ?? -1;
+      const data: z.infer<typeof madeSchema>[] = [];
+      for (let index = 0; index < (body.n ?? 1); index++) {
+        const seed = given < 0 ? randomInt(1, MAX_SEED) : given + index;
+        for await (const event of services.workers.call(
+          workers.generator,
+          "draw",
+          { ...request, seed },
+          context.req.raw.signal,
+        )) {
+          if (event.type !== "image") continue;
+          const extension = await extensionOf(event.image);
+          if (!extension) {
+            throw new PaddockError("backend_failed", `What ${name} made is not an image. See its back end's log.`);
+          }
+          const origin = services.publicUrl(new URL(context.req.url));
+          data.push(
+            body.response_format === "b64_json"
+              ? { b64_json: event.image }
+              : { url: `${origin}/generated-images/${await keepImage(services.db, event.image, extension)}` },
+          );
+        }
+      }
+      return { created: Math.floor(Date.now() / 1000), data };
+    }),
+  ];
 }
 
 /** It takes no key, so that a page can show the image. */
-export function generatedImageRoute({ db }: Services): Hono {
-  return new Hono().get("/generated-images/:name", async (context) => {
-    const name = context.req.param("name");
-    const image = await keptImage(db, name);
-    if (!image) {
-      throw new PaddockError("not_found", "There is no such image. One is kept for an hour; generate it again.");
-    }
-    return context.body(Buffer.from(image, "base64"), 200, {
-      "content-type": getMimeType(name) as string,
-      "x-content-type-options": "nosniff",
-      "cache-control": "private, max-age=3600",
-    });
-  });
+export function generatedImageRoute({ db }: Services) {
+  return [
+    route("GET /generated-images/:name", {
+      summary: "Fetch an image, within an hour of its making",
+      role: "anonymous",
+      gives: "image/*",
+    }).handle(async (context) => {
+      const name = context.req.param("name");
+      const image = await keptImage(db, name);
+      if (!image) {
+        throw new PaddockError("not_found", "There is no such image. One is kept for an hour; generate it again.");
+      }
+      return context.body(Buffer.from(image, "base64"), 200, {
+        "content-type": getMimeType(name) as string,
+        "x-content-type-options": "nosniff",
+        "cache-control": "private, max-age=3600",
+      });
+    }),
+  ];
 }

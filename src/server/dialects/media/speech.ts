@@ -1,18 +1,19 @@
 import { buffer } from "node:stream/consumers";
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
 import { z } from "zod";
 import { ffmpeg } from "../../../audio/ffmpeg.js";
 import { wavHeader } from "../../../audio/wav.js";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { requirePart } from "../../../host/optional-parts.js";
-import { defined, integerIn, numberIn, validate } from "../../../input/validation.js";
+import { defined, integerIn, numberIn } from "../../../input/validation.js";
 import { errorBody } from "../../http/errors.js";
-import { allow } from "../../accounts/identify.js";
-import { jsonBody } from "../../http/requests.js";
 import type { Services } from "../services.js";
 import { begun, streamed } from "../../http/streams.js";
 import { mediaModel } from "./model.js";
+import { routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("OpenAI");
 
 /** OpenAI's `pcm` has no header to say its rate. */
 const PCM_RATE = 24_000;
@@ -28,7 +29,7 @@ const FORMATS = {
 type Format = keyof typeof FORMATS;
 
 const short = z.string().trim().max(1000).nullish();
-export const speechSchema = z.object({
+const speechSchema = z.object({
   model: short,
   input: z
     .string()
@@ -68,8 +69,12 @@ async function* asEvents(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<obje
   yield { type: "speech.audio.done" };
 }
 
-async function speak(context: Context, services: Services, defaultFormat: Format): Promise<Response> {
-  const body = validate(speechSchema, await jsonBody(context), "speech request");
+async function speak(
+  context: Context,
+  services: Services,
+  body: z.infer<typeof speechSchema>,
+  defaultFormat: Format,
+): Promise<Response> {
   const format = body.response_format ?? defaultFormat;
   if (FORMATS[format].flags) requirePart("ffmpeg");
   const { workers, recipe } = await mediaModel(context, services, "voice", body.model);
@@ -113,8 +118,21 @@ async function speak(context: Context, services: Services, defaultFormat: Format
   });
 }
 
-export function speechRoutes(services: Services): Hono {
-  return new Hono()
-    .post("/audio/speech", allow("user"), (context) => speak(context, services, "mp3"))
-    .post("/tts", allow("user"), (context) => speak(context, services, "wav"));
+export function speechRoutes(services: Services) {
+  return [
+    route("POST /v1/audio/speech", {
+      summary: "Speak a text, as MP3 unless asked otherwise",
+      role: "user",
+      body: speechSchema,
+      what: "speech request",
+      gives: "audio/*",
+    }).handle((context) => speak(context, services, context.req.valid("json"), "mp3")),
+    route("POST /v1/tts", {
+      summary: "Speak a text, as WAV unless asked otherwise",
+      role: "user",
+      body: speechSchema,
+      what: "speech request",
+      gives: "audio/*",
+    }).handle((context) => speak(context, services, context.req.valid("json"), "wav")),
+  ];
 }

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { languageName } from "../../../audio/languages.js";
 import type { TranscriptEvent } from "../../../protocol/backends.js";
 
@@ -5,6 +6,19 @@ export type Segment = Extract<TranscriptEvent, { type: "segment" }>;
 export type Transcript = Extract<TranscriptEvent, { type: "heard" }> & { segments: Segment[]; task: string };
 
 export const TRANSCRIPT_FORMATS = ["verbose_json", "json", "text", "srt", "vtt", "lrc"] as const;
+
+const timed = z.object({ start: z.number(), end: z.number() });
+/** `json` has the first three, and `verbose_json` all. */
+export const transcriptSchema = z.object({
+  text: z.string(),
+  usage: z.object({ type: z.string(), seconds: z.number() }),
+  warnings: z.array(z.string()).optional(),
+  task: z.string().optional(),
+  language: z.string().optional(),
+  duration: z.number().optional(),
+  segments: z.array(timed.extend({ id: z.number(), text: z.string(), tokens: z.array(z.number()) })).optional(),
+  words: z.array(timed.extend({ word: z.string() })).optional(),
+});
 
 export const textOf = (segments: readonly Segment[]): string =>
   segments
@@ -27,11 +41,11 @@ const asMarkup = (text: string): string => text.replaceAll("&", "&amp;").replace
 export function formatted(
   format: (typeof TRANSCRIPT_FORMATS)[number],
   { segments, task, language, seconds, warning }: Transcript,
-): string | object {
+): string | z.infer<typeof transcriptSchema> {
   const brief = {
     text: textOf(segments),
     usage: { type: "duration", seconds: Math.ceil(seconds) },
-    warnings: warning && [warning],
+    warnings: warning ? [warning] : undefined,
   };
   const words = segments
     .flatMap((segment) => segment.words ?? [])

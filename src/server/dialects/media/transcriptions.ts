@@ -1,23 +1,32 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
 import { z } from "zod";
 import { languageCode } from "../../../audio/languages.js";
 import type { Operations } from "../../../protocol/worker.js";
 import { numberIn, validate } from "../../../input/validation.js";
 import { errorBody } from "../../http/errors.js";
-import { allow } from "../../accounts/identify.js";
 import type { Services } from "../services.js";
 import { begun, streamed } from "../../http/streams.js";
 import { mediaModel } from "./model.js";
-import { formatted, type Segment, textOf, type Transcript, TRANSCRIPT_FORMATS } from "./transcript-formats.js";
+import {
+  formatted,
+  type Segment,
+  textOf,
+  type Transcript,
+  TRANSCRIPT_FORMATS,
+  transcriptSchema,
+} from "./transcript-formats.js";
 import { receiveUpload } from "./upload.js";
+import { routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("OpenAI");
 
 /** Whisper reads only the last 224 tokens. */
 const MAX_PROMPT_CHARS = 10_000;
 
 const granularity = z.enum(["segment", "word"]);
-export const transcriptionSchema = z.object({
+const transcriptionSchema = z.object({
   model: z.string().trim().optional(),
   language: z.string().default(""),
   prompt: z.string().max(MAX_PROMPT_CHARS).optional(),
@@ -42,7 +51,11 @@ async function* deltas(events: AsyncIterable<Operations["transcribe"]["event"]>)
   yield "[DONE]";
 }
 
-async function transcribe(context: Context, services: Services, alwaysTranslates: boolean): Promise<Response> {
+async function transcribe(
+  context: Context,
+  services: Services,
+  alwaysTranslates: boolean,
+): Promise<Response | z.infer<typeof transcriptSchema>> {
   const folder = await mkdtemp(join(services.blobs.uploadsFolder, "audio-"));
   const erase = (): Promise<void> => rm(folder, { recursive: true, force: true });
   let isStreaming = false;
@@ -80,14 +93,27 @@ async function transcribe(context: Context, services: Services, alwaysTranslates
     }
     if (transcript.warning) context.header("x-paddock-warning", transcript.warning);
     const answer = formatted(body.response_format, transcript);
-    return typeof answer === "string" ? context.text(answer) : context.json(answer);
+    return typeof answer === "string" ? context.text(answer) : answer;
   } finally {
     if (!isStreaming) await erase();
   }
 }
 
-export function transcriptionRoutes(services: Services): Hono {
-  return new Hono()
-    .post("/audio/transcriptions", allow("user"), (context) => transcribe(context, services, false))
-    .post("/audio/translations", allow("user"), (context) => transcribe(context, services, true));
+export function transcriptionRoutes(services: Services) {
+  return [
+    route("POST /v1/audio/transcriptions", {
+      summary: "Write down what a recording says",
+      role: "user",
+      form: transcriptionSchema,
+      response: transcriptSchema,
+      gives: "text/*",
+    }).handle((context) => transcribe(context, services, false)),
+    route("POST /v1/audio/translations", {
+      summary: "Write it down in English",
+      role: "user",
+      form: transcriptionSchema,
+      response: transcriptSchema,
+      gives: "text/*",
+    }).handle((context) => transcribe(context, services, true)),
+  ];
 }

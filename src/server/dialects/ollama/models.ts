@@ -1,33 +1,50 @@
-import { Hono } from "hono";
 import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { LIMITS } from "../../../input/limits.js";
-import { boundedArray, validate } from "../../../input/validation.js";
+import { boundedArray } from "../../../input/validation.js";
 import { kindOf, type Member, type Model } from "../../models/models.js";
 import { canEmbed, embed } from "../../chat/vectors.js";
-import { allow } from "../../accounts/identify.js";
 import { allNames, loadedModels, modelAble } from "../names.js";
 import { dimensionsField } from "../openai/embeddings.js";
 import { asList } from "../openai/shared-fields.js";
-import { jsonBody } from "../../http/requests.js";
 import type { Services } from "../services.js";
 import { modelField } from "./request.js";
+import { routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("Ollama");
 
 /** The release whose API this is. Clients compare it to decide what to send. */
 const OLLAMA_VERSION = "0.9.0";
 
-export const showSchema = z.object({ model: modelField, name: modelField });
-export const embedSchema = z.object({
+const showSchema = z.object({ model: modelField, name: modelField });
+const embedSchema = z.object({
   model: modelField,
   input: z.preprocess(asList, boundedArray(z.string(), 1, LIMITS.texts)),
   truncate: z.boolean().nullish(),
   dimensions: dimensionsField,
 });
-export const oldEmbedSchema = z.object({ model: modelField, prompt: z.string() });
+const oldEmbedSchema = z.object({ model: modelField, prompt: z.string() });
+
+const detailsSchema = z.object({
+  parent_model: z.string(),
+  format: z.string(),
+  family: z.string(),
+  families: z.array(z.string()),
+  parameter_size: z.string(),
+  quantization_level: z.string(),
+});
+const tagSchema = z.object({
+  name: z.string(),
+  model: z.string(),
+  modified_at: z.string(),
+  size: z.number(),
+  digest: z.string(),
+  details: detailsSchema,
+});
 
 const generatorOf = (model: Model): Member["recipe"]["generator"] => (model.members[0] as Member).recipe.generator;
 
-function detailsOf(model?: Model): object {
+function detailsOf(model?: Model): z.infer<typeof detailsSchema> {
   const { architecture = "", parameters, quantization = "" } = model ? generatorOf(model) : {};
   const size = parameters?.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }) ?? "";
   return {
@@ -41,39 +58,61 @@ function detailsOf(model?: Model): object {
 }
 
 /** A model of the folder has no details until it has been used. */
-const tagOf = (name: string, createdAt: number, model?: Model): object => ({
+const tagOf = (name: string, createdAt: number, model?: Model): z.infer<typeof tagSchema> => ({
   name,
   model: name,
-  modified_at: new Date(createdAt),
+  modified_at: new Date(createdAt).toISOString(),
   size: model ? generatorOf(model).weightBytes : 0,
   digest: digestOf(name).repeat(2),
   details: detailsOf(model),
 });
 
-export function ollamaModelRoutes(services: Services): Hono {
+export function ollamaModelRoutes(services: Services) {
   const { workers } = services;
-  return new Hono()
-    .get("/version", allow("user"), (context) => context.json({ version: OLLAMA_VERSION }))
-    .get("/tags", allow("user"), async (context) => {
+  return [
+    route("GET /api/version", {
+      summary: "The version of Ollama's API that is served",
+      role: "user",
+      response: z.object({ version: z.string() }),
+    }).handle(() => ({ version: OLLAMA_VERSION })),
+    route("GET /api/tags", {
+      summary: "List the models",
+      role: "user",
+      response: z.object({ models: z.array(tagSchema) }),
+    }).handle(async () => {
       const known = new Map((await services.models.active()).map((model) => [model.name, model]));
-      return context.json({
+      return {
         models: (await allNames(services)).map(({ name, createdAt }) => tagOf(name, createdAt, known.get(name))),
-      });
-    })
-    .get("/ps", allow("user"), async (context) => {
+      };
+    }),
+    route("GET /api/ps", {
+      summary: "List the loaded models",
+      role: "user",
+      response: z.object({ models: z.array(tagSchema.extend({ context_length: z.number() })) }),
+    }).handle(async () => {
       const models = (await loadedModels(services)).map(({ model }) => ({
         ...tagOf(model.name, model.createdAt, model),
         context_length: generatorOf(model).contextTokens,
       }));
-      return context.json({ models });
-    })
-    .post("/show", allow("user"), async (context) => {
-      const body = validate(showSchema, await jsonBody(context), "request");
+      return { models };
+    }),
+    route("POST /api/show", {
+      summary: "Show a model",
+      role: "user",
+      body: showSchema,
+      response: z.object({
+        modified_at: z.string(),
+        details: detailsSchema,
+        model_info: z.record(z.string(), z.union([z.string(), z.number()])),
+        capabilities: z.array(z.string()),
+      }),
+    }).handle(async (context) => {
+      const body = context.req.valid("json");
       const model = await modelAble(context, services, body.model ?? body.name);
       const { architecture, parameters, contextTokens } = generatorOf(model);
       const writes = kindOf(model) === "language";
-      return context.json({
-        modified_at: new Date(model.createdAt),
+      return {
+        modified_at: new Date(model.createdAt).toISOString(),
         details: detailsOf(model),
         model_info: {
           "general.architecture": architecture,
@@ -81,27 +120,39 @@ export function ollamaModelRoutes(services: Services): Hono {
           [`${architecture}.context_length`]: contextTokens,
         },
         capabilities: [...(writes ? ["completion", "tools"] : []), ...(canEmbed(model) ? ["embedding"] : [])],
-      });
-    })
-    .post("/embed", allow("user"), async (context) => {
-      const {
-        input,
-        truncate,
-        dimensions,
-        model: name,
-      } = validate(embedSchema, await jsonBody(context), "embedding request");
+      };
+    }),
+    route("POST /api/embed", {
+      summary: "Embed texts",
+      role: "user",
+      body: embedSchema,
+      what: "embedding request",
+      response: z.object({
+        model: z.string(),
+        embeddings: z.array(z.array(z.number())),
+        prompt_eval_count: z.number(),
+      }),
+    }).handle(async (context) => {
+      const { input, truncate, dimensions, model: name } = context.req.valid("json");
       const model = await modelAble(context, services, name, canEmbed);
       const { vectors, tokens } = await embed({ workers, model, signal: context.req.raw.signal }, input, {
         dimensions,
         truncates: truncate ?? false,
       });
-      return context.json({ model: model.name, embeddings: vectors, prompt_eval_count: tokens });
-    })
-    .post("/embeddings", allow("user"), async (context) => {
-      const { prompt, model: name } = validate(oldEmbedSchema, await jsonBody(context), "embedding request");
+      return { model: model.name, embeddings: vectors, prompt_eval_count: tokens };
+    }),
+    route("POST /api/embeddings", {
+      summary: "Embed one text",
+      role: "user",
+      body: oldEmbedSchema,
+      what: "embedding request",
+      response: z.object({ embedding: z.array(z.number()) }),
+    }).handle(async (context) => {
+      const { prompt, model: name } = context.req.valid("json");
       const model = await modelAble(context, services, name, canEmbed);
-      return context.json({
-        embedding: (await embed({ workers, model, signal: context.req.raw.signal }, [prompt])).vectors[0],
-      });
-    });
+      return {
+        embedding: (await embed({ workers, model, signal: context.req.raw.signal }, [prompt])).vectors[0] as number[],
+      };
+    }),
+  ];
 }

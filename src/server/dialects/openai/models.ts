@@ -1,7 +1,9 @@
-import { Hono } from "hono";
-import { allow } from "../../accounts/identify.js";
+import { z } from "zod";
 import { allNames, servingModel } from "../names.js";
 import type { Services } from "../services.js";
+import { listOf, routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("OpenAI");
 
 const TASKS: Record<string, string> = {
   transcriber: "speech-to-text",
@@ -9,29 +11,39 @@ const TASKS: Record<string, string> = {
   painter: "text-to-image",
 };
 
-function modelObject(id: string, createdAt: number): object {
+const modelSchema = z.object({ id: z.string(), object: z.literal("model"), created: z.number(), owned_by: z.string() });
+
+function modelObject(id: string, createdAt: number): z.infer<typeof modelSchema> {
   return { id, object: "model", created: Math.floor(createdAt / 1000), owned_by: "paddock" };
 }
 
-export function modelListRoute(services: Services): Hono {
-  return new Hono().get("/models", allow("user"), async (context) =>
-    context.json({
+export function modelListRoute(services: Services) {
+  return [
+    route("GET /v1/models", {
+      summary: "List the names that answer",
+      role: "user",
+      response: listOf(modelSchema.extend({ task: z.string().optional() })).extend({ object: z.literal("list") }),
+    }).handle(async () => ({
       object: "list",
       data: (await allNames(services)).map(({ name, createdAt, kind = "" }) => ({
         ...modelObject(name, createdAt),
         task: TASKS[kind],
       })),
-    }),
-  );
+    })),
+  ];
 }
 
-export function modelRoute(services: Services): Hono {
-  return new Hono().get("/models/:name{.+}", allow("user"), async (context) => {
-    const name = context.req.param("name");
-    const { createdAt } =
-      (await services.endpoints.find(name)) ??
-      (await services.folder.find(name)) ??
-      (await servingModel(services, name, context.req.raw.signal));
-    return context.json(modelObject(name, createdAt));
-  });
+export function modelRoute(services: Services) {
+  return [
+    route("GET /v1/models/:name{.+}", { summary: "Show one model", role: "user", response: modelSchema }).handle(
+      async (context) => {
+        const name = context.req.param("name");
+        const { createdAt } =
+          (await services.endpoints.find(name)) ??
+          (await services.folder.find(name)) ??
+          (await servingModel(services, name, context.req.raw.signal));
+        return modelObject(name, createdAt);
+      },
+    ),
+  ];
 }

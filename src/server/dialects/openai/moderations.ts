@@ -1,15 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { Hono } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
-import { boundedArray, validate } from "../../../input/validation.js";
+import { boundedArray } from "../../../input/validation.js";
 import { shortName } from "../../models/models.js";
 import type { Verdict } from "../../evaluation/safety-filter.js";
 import { readEvaluationSettings } from "../../evaluation/settings.js";
-import { allow } from "../../accounts/identify.js";
-import { jsonBody } from "../../http/requests.js";
 import type { Services } from "../services.js";
+import { routesTagged } from "../../accounts/route.js";
+
+const route = routesTagged("OpenAI");
 
 const INPUT_RULE = "must be a string, a list of strings or a list of text parts";
 
@@ -28,7 +28,7 @@ const CATEGORIES = [
 ];
 
 const textPart = z.object({ type: z.literal("text", "only text parts are supported"), text: z.string() });
-export const moderationSchema = z.object({
+const moderationSchema = z.object({
   input: z.union(
     [
       z.string().transform((text) => [text]),
@@ -42,10 +42,17 @@ export const moderationSchema = z.object({
   ),
 });
 
+const resultSchema = z.object({
+  flagged: z.boolean(),
+  categories: z.record(z.string(), z.boolean()),
+  category_scores: z.record(z.string(), z.number()),
+  category_applied_input_types: z.record(z.string(), z.array(z.string())),
+});
+
 /** The filter's own categories are added to OpenAI's. One that was not looked for has no applied input types. */
-function resultOf({ flagged, score, categories }: Verdict, threshold: number): object {
+function resultOf({ flagged, score, categories }: Verdict, threshold: number): z.infer<typeof resultSchema> {
   const scores: Record<string, number | undefined> = { harassment: score, ...categories };
-  const each = <T>(valueOf: (score: number | undefined) => T): object =>
+  const each = <T>(valueOf: (score: number | undefined) => T): Record<string, T> =>
     Object.fromEntries([...CATEGORIES, ...Object.keys(categories)].map((name) => [name, valueOf(scores[name])]));
   return {
     flagged,
@@ -55,22 +62,29 @@ function resultOf({ flagged, score, categories }: Verdict, threshold: number): o
   };
 }
 
-export function moderationRoutes({ db, safety, workers }: Services): Hono {
-  return new Hono().post("/moderations", allow("user"), async (context) => {
-    const { input } = validate(moderationSchema, await jsonBody(context), "request");
-    const chars = input.reduce((sum, text) => sum + text.length, 0);
-    if (chars > LIMITS.moderationChars) {
-      throw new PaddockError(
-        "request_too_large",
-        `The input has ${chars} characters, and the limit is ${LIMITS.moderationChars}. Send it in parts.`,
-      );
-    }
-    const verdicts = await safety.check(input, { workers, priority: "request", signal: context.req.raw.signal });
-    const { safety_model: model, safety_threshold: threshold } = await readEvaluationSettings(db);
-    return context.json({
-      id: `modr-${randomUUID()}`,
-      model: model === null ? "paddock-toxicity" : shortName(model),
-      results: verdicts.map((verdict) => resultOf(verdict, threshold)),
-    });
-  });
+export function moderationRoutes({ db, safety, workers }: Services) {
+  return [
+    route("POST /v1/moderations", {
+      summary: "Check texts for overt toxicity",
+      role: "user",
+      body: moderationSchema,
+      response: z.object({ id: z.string(), model: z.string(), results: z.array(resultSchema) }),
+    }).handle(async (context) => {
+      const { input } = context.req.valid("json");
+      const chars = input.reduce((sum, text) => sum + text.length, 0);
+      if (chars > LIMITS.moderationChars) {
+        throw new PaddockError(
+          "request_too_large",
+          `The input has ${chars} characters, and the limit is ${LIMITS.moderationChars}. Send it in parts.`,
+        );
+      }
+      const verdicts = await safety.check(input, { workers, priority: "request", signal: context.req.raw.signal });
+      const { safety_model: model, safety_threshold: threshold } = await readEvaluationSettings(db);
+      return {
+        id: `modr-${randomUUID()}`,
+        model: model === null ? "paddock-toxicity" : shortName(model),
+        results: verdicts.map((verdict) => resultOf(verdict, threshold)),
+      };
+    }),
+  ];
 }

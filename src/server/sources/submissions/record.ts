@@ -1,12 +1,14 @@
 import type { Selectable, UpdateObject } from "kysely";
+import { z } from "zod";
 import type { Failure } from "../../../errors/errors.js";
 import type { Retirement } from "../../arena/pool.js";
 import { eraseUrlKeys, type ModelKind, type ModelState, releaseArtifacts, setModelState } from "../../models/models.js";
 import type { Database, StageName, SubmissionStatus, Tables } from "../../db/schema.js";
-import { appendLog } from "../../tasks/log.js";
+import { appendLog, type LogLine } from "../../tasks/log.js";
 import { cancel, enqueue } from "../../tasks/queue.js";
 import type { BlendSettings } from "./blend-settings.js";
 import type { Settings } from "./settings.js";
+import { timestamp } from "../../../input/time.js";
 
 export type AnySettings = Settings | BlendSettings;
 
@@ -96,4 +98,24 @@ export async function changeStatus(
   if (status === "torndown") await releaseArtifacts(db, id);
   if (status === "torndown" || status === "failed") await eraseUrlKeys(db, id);
   await appendLog(db, "submission", id, { level: "INFO", entry: `${id} status is now ${status} due to ${reason}` });
+}
+
+export const logEntrySchema = z.object({
+  timestamp: z.string(),
+  level: z.enum(["INFO", "WARNING", "ERROR"]),
+  entry: z.string(),
+  line_number: z.number(),
+  path: z.string(),
+});
+export type LogEntry = z.infer<typeof logEntrySchema>;
+
+/** `before` is how many lines came earlier. */
+export function logEntries(lines: readonly LogLine[], before: number): LogEntry[] {
+  return lines.map(({ createdAt, level, entry, stage }, index) => ({
+    timestamp: timestamp(createdAt),
+    level,
+    entry,
+    line_number: before + index + 1,
+    path: stage ?? "status",
+  }));
 }

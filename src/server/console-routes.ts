@@ -1,11 +1,13 @@
 import { readFile } from "node:fs/promises";
-import { type Context, Hono } from "hono";
-import { compress } from "hono/compress";
+import type { Context } from "hono";
 import { getMimeType } from "hono/utils/mime";
-import { PaddockError, systemCode } from "../../errors/errors.js";
+import { PaddockError, systemCode } from "../errors/errors.js";
+import { routesTagged } from "./accounts/route.js";
+
+const route = routesTagged("Server");
 
 /** The built console, whether this file runs from dist/ or, in tests, from src/. */
-const FOLDER = new URL("../../../dist/web/", import.meta.url);
+const FOLDER = new URL("../../dist/web/", import.meta.url);
 
 const HEADERS = {
   "content-security-policy":
@@ -29,13 +31,21 @@ async function send(context: Context, path: string, cacheControl: string): Promi
 }
 
 /** The pages hold no data, so anyone may load them. They route by the fragment, which leaves every path to the API. */
-export function consoleRoutes(): Hono {
-  return new Hono()
-    .get("/", (context) => send(context, "index.html", "no-cache"))
-    .get("/assets/:file", compress(), (context) => {
+export function consoleRoutes() {
+  return [
+    route("GET /", { summary: "The console", role: "anonymous", gives: "text/html" }).handle((context) =>
+      send(context, "index.html", "no-cache"),
+    ),
+    route("GET /assets/:file", {
+      summary: "One of the console's files",
+      role: "anonymous",
+      gives: "*/*",
+      compresses: true,
+    }).handle((context) => {
       const file = context.req.param("file");
       if (!/^\w[\w.-]*$/.test(file)) throw new PaddockError("not_found", "The console has no such file.");
       // A file's name changes with its content.
       return send(context, `assets/${file}`, "public, max-age=31536000, immutable");
-    });
+    }),
+  ];
 }

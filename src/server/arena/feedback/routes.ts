@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { requireOwner } from "../../accounts/caller.js";
-import { FEEDBACK_KINDS, giveFeedback } from "../../arena/feedback/feedback.js";
-import { eraseUser, eraseVoter } from "../../arena/retention.js";
+import { FEEDBACK_KINDS, giveFeedback } from "./feedback.js";
+import { eraseUser, eraseVoter } from "../retention.js";
 import { callerOf } from "../../accounts/identify.js";
 import { routesTagged } from "../../accounts/route.js";
-import type { Services } from "../services.js";
+import type { Database } from "../../db/schema.js";
 
 const route = routesTagged("Endpoints");
 
@@ -14,7 +14,7 @@ const feedbackSchema = z.object({
   text: z.string().max(4000).nullish(),
 });
 
-export const feedbackRoutes = ({ db, scrub }: Pick<Services, "db" | "scrub">) => [
+export const feedbackRoutes = ({ db, scrub }: { db: Database; scrub: () => Promise<void> }) => [
   route("POST /v1/feedback", {
     summary: "Record a thumb or a retry",
     role: "user",

@@ -1,0 +1,144 @@
+import { z } from "zod";
+import { PaddockError } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
+import { timestamp } from "../../input/time.js";
+import { numberIn } from "../../input/validation.js";
+import { NO_ENGAGEMENT, engagementSchema } from "./feedback/engagement.js";
+import { applyRetention } from "./retention.js";
+import { MAX_RETENTION_DAYS } from "./settings.js";
+import { type Arm, toArms } from "../models/arms.js";
+import type { Endpoint } from "../models/endpoints.js";
+import type { Switched, Endpoints } from "../chat/endpoints.js";
+import { modelNameSchema } from "../http/requests.js";
+import type { Database } from "../db/schema.js";
+import { listOf, routesTagged } from "../accounts/route.js";
+import type { Arena } from "./arena.js";
+import type { Lookup } from "../models/lookup.js";
+
+const route = routesTagged("Endpoints");
+
+const changeSchema = z.strictObject({
+  weights: z
+    .record(modelNameSchema, numberIn(0, 1e9))
+    .refine(
+      (weights) => Object.keys(weights).length <= LIMITS.endpointArms,
+      `must name at most ${LIMITS.endpointArms} models`,
+    )
+    .refine((weights) => Object.values(weights).some(Boolean), "must give some model a weight above 0")
+    .optional(),
+  retention_days: numberIn(0.001, MAX_RETENTION_DAYS).nullish(),
+});
+const promotionSchema = z.strictObject({ model: modelNameSchema, share: numberIn(0.001, 100).nullish() });
+
+const armSchema = z.object({ model: z.string(), weight: z.number() });
+const endpointInfoSchema = z.object({
+  name: z.string(),
+  /** Models that have served it and no longer do have a weight of 0. */
+  arms: z.array(armSchema.extend(engagementSchema.shape)),
+  /** What a rollback would bring back. */
+  previous: z.array(armSchema).nullable(),
+  retention_days: z.number().nullable(),
+  created_at: z.string(),
+  /** After a change: requests from before it that outlasted the drain. */
+  in_flight: z.number().optional(),
+});
+export type EndpointInfo = z.infer<typeof endpointInfoSchema>;
+
+interface RouteServices {
+  db: Database;
+  arena: Arena;
+  endpoints: Endpoints;
+  lookup: Lookup;
+  scrub: () => Promise<void>;
+}
+
+export function endpointRoutes(services: RouteServices) {
+  const { db, endpoints } = services;
+  async function infoOf({ name, arms, history, retentionDays, createdAt }: Endpoint): Promise<EndpointInfo> {
+    const results = await services.arena.engagement.byModel(name);
+    const former = [...results.keys()].filter((model) => !arms.some((arm) => arm.model === model));
+    return {
+      name,
+      arms: [...arms, ...former.map((model) => ({ model, weight: 0 }))].map((arm) => ({
+        ...arm,
+        ...(results.get(arm.model) ?? NO_ENGAGEMENT),
+      })),
+      previous: history[0] ?? null,
+      retention_days: retentionDays,
+      created_at: timestamp(createdAt),
+    };
+  }
+  const report = async ({ endpoint, inFlight }: Switched): Promise<EndpointInfo> => ({
+    ...(await infoOf(endpoint)),
+    in_flight: inFlight,
+  });
+
+  async function armsFrom(weights: Record<string, number>): Promise<Arm[]> {
+    const byId = new Map<string, number>();
+    for (const [name, weight] of Object.entries(weights).filter(([, weight]) => weight > 0)) {
+      const id = (await services.lookup.servingSubmission(name)).name;
+      if (byId.has(id)) {
+        throw new PaddockError("invalid_request", `weights names ${id} twice. Give each submission's id once.`);
+      }
+      byId.set(id, weight);
+    }
+    return toArms(byId);
+  }
+
+  return [
+    route("GET /v1/endpoints", {
+      summary: "List the endpoints",
+      role: "developer",
+      response: listOf(endpointInfoSchema),
+    }).handle(async () => ({ data: await Promise.all((await endpoints.list()).map(infoOf)) })),
+    route("GET /v1/endpoints/:name", {
+      summary: "Show an endpoint, with each arm's results",
+      role: "developer",
+      response: endpointInfoSchema,
+    }).handle(async (context) => await infoOf(await endpoints.require(context.req.param("name")))),
+    route("PATCH /v1/endpoints/:name", {
+      summary: "Change an endpoint's weights or retention",
+      role: "admin",
+      body: changeSchema,
+      what: "endpoint",
+      response: endpointInfoSchema,
+    }).handle(async (context) => {
+      const { weights, retention_days: retentionDays } = context.req.valid("json");
+      const changes = {
+        arms: weights && (await armsFrom(weights)),
+        ...(retentionDays !== undefined && { retentionDays }),
+      };
+      const switched = await endpoints.update(context.req.param("name"), changes, context.req.raw.signal);
+      if (retentionDays !== undefined) {
+        await applyRetention(db, switched.endpoint.name, retentionDays).then(services.scrub);
+      }
+      return await report(switched);
+    }),
+    route("DELETE /v1/endpoints/:name", {
+      summary: "Remove an endpoint",
+      role: "admin",
+      response: z.object({ name: z.string(), deleted: z.literal(true) }),
+    }).handle(async (context) => {
+      const { name } = await endpoints.remove(context.req.param("name"));
+      return { name, deleted: true };
+    }),
+    route("POST /v1/endpoints/:name/promote", {
+      summary: "Send traffic to a model",
+      role: "admin",
+      body: promotionSchema,
+      what: "promotion",
+      response: endpointInfoSchema,
+    }).handle(async (context) => {
+      const { model, share } = context.req.valid("json");
+      const id = (await services.lookup.servingSubmission(model)).name;
+      return await report(await endpoints.promote(context.req.param("name"), id, share ?? 100, context.req.raw.signal));
+    }),
+    route("POST /v1/endpoints/:name/rollback", {
+      summary: "Go back to the models before",
+      role: "admin",
+      response: endpointInfoSchema,
+    }).handle(
+      async (context) => await report(await endpoints.rollback(context.req.param("name"), context.req.raw.signal)),
+    ),
+  ];
+}

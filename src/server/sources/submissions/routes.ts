@@ -1,0 +1,115 @@
+import { z } from "zod";
+
+import { LIMITS } from "../../../input/limits.js";
+import { PRESETS, templatesSchema } from "../../../prompt/formatter.js";
+import { integerIn } from "../../../input/validation.js";
+import type { WantedArtifact } from "../../tasks/artifacts.js";
+import { defaultParams, recipeParamsSchema } from "../../models/default-params.js";
+import { callerOf } from "../../accounts/identify.js";
+import type { Database } from "../../db/schema.js";
+import { failureSchema } from "../../http/errors.js";
+import { listOf, parsedLater, routesTagged } from "../../accounts/route.js";
+import { logEntries, logEntrySchema } from "./record.js";
+import { submissionSchema } from "./settings.js";
+import { requireOwner } from "../../accounts/caller.js";
+import type { Drafts } from "./drafts.js";
+import type { Submissions } from "./submissions.js";
+import type { Runtime } from "../../runtime/runtime.js";
+import { readLog } from "../../tasks/log.js";
+
+const route = routesTagged("Submissions");
+
+/** Small enough for a phone to take in without a pause. */
+const LINES_IN_PAGE = 2000;
+
+const logQuerySchema = z.object({ after: z.coerce.number<number>().pipe(integerIn(0, 1e9)).default(0) });
+
+const defaultsSchema = z.object({
+  generation_params: recipeParamsSchema,
+  formatters: z.record(z.string(), templatesSchema),
+});
+export type Defaults = z.infer<typeof defaultsSchema>;
+
+const sourceInfoSchema = z.object({
+  architecture: z.string(),
+  parameters: z.number(),
+  context_tokens: z.number(),
+  has_chat_template: z.boolean(),
+  quantization: z.string(),
+  bytes: z.record(z.string(), z.number()),
+  notes: z.array(z.string()),
+});
+export type SourceInfo = z.infer<typeof sourceInfoSchema>;
+
+const inspectionSchema = z.object({
+  model: sourceInfoSchema,
+  reward: sourceInfoSchema.nullable(),
+  memory_bytes: z.number().nullable(),
+  capacity_bytes: z.number(),
+  /** Why it would fail, though its files can be read. */
+  problem: failureSchema.nullable(),
+});
+export type InspectionInfo = z.infer<typeof inspectionSchema>;
+
+function sourceInfo({ summary, quantization }: WantedArtifact): SourceInfo {
+  const { architecture, parameters, contextTokens, hasChatTemplate, weightBytes, notes } = summary;
+  return {
+    architecture,
+    parameters,
+    context_tokens: contextTokens,
+    has_chat_template: hasChatTemplate,
+    quantization,
+    bytes: weightBytes,
+    notes,
+  };
+}
+
+interface RouteServices {
+  db: Database;
+  drafts: Drafts;
+  submissions: Submissions;
+  runtime: Runtime;
+}
+
+export function draftRoutes(services: RouteServices) {
+  return [
+    route("GET /v1/defaults", {
+      summary: "The default settings, formatters and quantizations",
+      role: "developer",
+      response: defaultsSchema,
+    }).handle(() => ({ generation_params: defaultParams(false), formatters: PRESETS })),
+    route("POST /v1/inspect", {
+      summary: "Say whether a submission would work",
+      role: "developer",
+      body: parsedLater(submissionSchema),
+      maxBytes: LIMITS.settingsBytes,
+      response: inspectionSchema,
+    }).handle(async (context) => {
+      const { generator, reward, memoryBytes, problem } = await services.drafts.inspect(
+        context.req.valid("json"),
+        callerOf(context),
+        context.req.raw.signal,
+      );
+      return {
+        model: sourceInfo(generator),
+        reward: reward ? sourceInfo(reward) : null,
+        memory_bytes: memoryBytes ?? null,
+        capacity_bytes: services.runtime.capacityBytes,
+        problem: problem ?? null,
+      };
+    }),
+    route("GET /v1/submissions/:id/log", {
+      summary: "Read a submission's log",
+      role: "developer",
+      query: logQuerySchema,
+      response: listOf(logEntrySchema).extend({ has_more: z.boolean() }),
+      compresses: true,
+    }).handle(async (context) => {
+      const { after } = context.req.valid("query");
+      const { id, developer } = await services.submissions.require(context.req.param("id"));
+      requireOwner(callerOf(context), developer, id);
+      const lines = await readLog(services.db, "submission", [id], { after, limit: LINES_IN_PAGE });
+      return { data: logEntries(lines, after), has_more: lines.length === LINES_IN_PAGE };
+    }),
+  ];
+}

@@ -1,0 +1,73 @@
+import { z } from "zod";
+import { freeBytes } from "../host/disk.js";
+import { listArtifacts, artifactUseSchema } from "./tasks/artifacts.js";
+import type { Runtime } from "./runtime/runtime.js";
+import type { Database } from "./db/schema.js";
+import { routesTagged } from "./accounts/route.js";
+import type { Arena } from "./arena/arena.js";
+import type { BlobFolder } from "../blobs/folder.js";
+
+const route = routesTagged("Server");
+
+const systemInfoSchema = z.object({
+  device: z.string(),
+  threads: z.number(),
+  memory: z.object({ reserved_bytes: z.number(), capacity_bytes: z.number() }),
+  disk: z.object({ used_bytes: z.number(), free_bytes: z.number() }),
+  workers: z.array(
+    z.object({
+      label: z.string(),
+      state: z.enum(["loading", "ready", "stopping"]),
+      requests: z.number(),
+      memory_bytes: z.number(),
+    }),
+  ),
+  queues: z.object({ requests: z.number(), submissions: z.number(), builds: z.number(), battles: z.number() }),
+  ready_battles: z.number(),
+  artifacts: z.array(artifactUseSchema),
+});
+export type SystemInfo = z.infer<typeof systemInfoSchema>;
+
+const total = <T>(items: readonly T[], count: (item: T) => number): number =>
+  items.reduce((sum, item) => sum + count(item), 0);
+
+interface RouteServices {
+  db: Database;
+  arena: Arena;
+  blobs: BlobFolder;
+  runtime: Runtime;
+}
+
+async function systemInfo({ db, arena, blobs, runtime }: RouteServices): Promise<SystemInfo> {
+  const [workers, artifacts, battles] = [runtime.loaded(), await listArtifacts(db), await arena.preparation.status()];
+  return {
+    device: runtime.device,
+    threads: runtime.threads,
+    memory: { reserved_bytes: total(workers, (worker) => worker.memoryBytes), capacity_bytes: runtime.capacityBytes },
+    disk: { used_bytes: total(artifacts, (artifact) => artifact.bytes ?? 0), free_bytes: await freeBytes(blobs.root) },
+    workers: workers.map(({ label, state, requests, memoryBytes }) => ({
+      label,
+      state,
+      requests,
+      memory_bytes: memoryBytes,
+    })),
+    queues: {
+      requests: total(workers, (worker) => worker.requests),
+      submissions: (await arena.pool({ statuses: ["pending"] })).length,
+      builds: artifacts.filter(({ state }) => state === "building").length,
+      battles: battles.queued,
+    },
+    ready_battles: battles.ready,
+    artifacts,
+  };
+}
+
+export function monitorRoutes(services: RouteServices) {
+  return [
+    route("GET /v1/system", {
+      summary: "Show the device, memory, disk, workers and queues",
+      role: "admin",
+      response: systemInfoSchema,
+    }).handle(() => systemInfo(services)),
+  ];
+}
