@@ -1,19 +1,17 @@
 import { createHash, type Hash } from "node:crypto";
-import { mkdir, open, rename, rm } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { rename } from "node:fs/promises";
+import { join } from "node:path";
 import pLimit from "p-limit";
-import { feedHash, hashFile } from "../blobs/digest.js";
+import { hashFile } from "../blobs/digest.js";
 import { fileSize } from "../host/disk.js";
-import { PaddockError, toFailure } from "../errors/errors.js";
+import { PaddockError } from "../errors/errors.js";
 import { cachedCopy } from "./cache.js";
 import { type HubName, parseHubName } from "./name.js";
 import { type HubAccess, HubRepository } from "./repository.js";
-import { withRetries } from "./retries.js";
 import type { HubSource, SourceFile } from "./source.js";
+import { transfer } from "./transfer.js";
 
 const PARALLEL_FILES = 4;
-/** Given back when the disk fills, so that the failure itself can be stored. */
-const RELIEF_BYTES = 8 << 20;
 
 export interface Download {
   source: HubSource;
@@ -51,42 +49,12 @@ function hashFor({ version, bytes }: SourceFile): Hash {
 
 const checksumOf = ({ version }: SourceFile): string => version.slice(version.indexOf(":") + 1);
 
-/** Appends what `path` lacks, and returns the whole file's checksum. */
-async function complete(
-  from: (offset: number) => AsyncIterable<Uint8Array>,
-  file: SourceFile,
-  path: string,
-  listener: DownloadListener,
-): Promise<string> {
-  const handle = await open(path, "a");
-  try {
-    let { size } = await handle.stat();
-    listener.reached?.(file, path, size);
-    const hash = await feedHash(hashFor(file), path);
-    const appendRest = async (): Promise<void> => {
-      for await (const chunk of from(size)) {
-        await handle.appendFile(chunk);
-        hash.update(chunk);
-        size += chunk.length;
-        listener.received(chunk.length);
-        listener.reached?.(file, path, size);
-      }
-    };
-    await withRetries(appendRest, {
-      position: () => size,
-      retrying: (message) => listener.retrying(`Download of ${file.name}: ${message}`),
-    });
-    await handle.sync();
-    return hash.digest("hex");
-  } catch (error) {
-    if (toFailure(error).code === "disk_full") {
-      await handle.truncate(Math.max(0, (await handle.stat()).size - RELIEF_BYTES));
-    }
-    throw error;
-  } finally {
-    await handle.close();
-  }
-}
+const damaged = (file: SourceFile, checksum: string): PaddockError =>
+  new PaddockError(
+    "hub_unavailable",
+    `${file.name} arrived damaged: its checksum is ${checksum}, and the hub lists ${checksumOf(file)}. ` +
+      `Check any proxy or mirror in between, then try again.`,
+  );
 
 /**
  * Downloads `files` into `folder`, but for those that are sound in the user's cache.
@@ -108,18 +76,17 @@ export async function downloadFiles(job: Download, listener: DownloadListener): 
       listener.retrying(`${file.name} is damaged in the Hugging Face cache, so it is downloaded again.`);
     }
     const partial = partialPath(folder, file);
-    await mkdir(dirname(path), { recursive: true });
-    const from = (offset: number): AsyncIterable<Uint8Array> =>
-      repository.stream(source.commit, file.name, offset, file.bytes);
-    const checksum = await complete(from, file, partial, listener);
-    if (checksum !== checksumOf(file)) {
-      await rm(partial);
-      throw new PaddockError(
-        "hub_unavailable",
-        `${file.name} arrived damaged: its checksum is ${checksum}, and the hub lists ${checksumOf(file)}. ` +
-          `Check any proxy or mirror in between, then try again.`,
-      );
-    }
+    await transfer({
+      partial,
+      open: (start) =>
+        Promise.resolve({ start, chunks: repository.stream(source.commit, file.name, start, file.bytes) }),
+      checksum: { expected: checksumOf(file), hash: () => hashFor(file), mismatch: (found) => damaged(file, found) },
+      onProgress({ bytes, added }) {
+        if (added > 0) listener.received(added);
+        listener.reached?.(file, partial, bytes);
+      },
+      retrying: (message) => listener.retrying(`Download of ${file.name}: ${message}`),
+    });
     await rename(partial, path);
     listener.verified?.(file, path, false);
   }

@@ -4,6 +4,7 @@ import { hubCacheFolder } from "./cache.js";
 import { MODEL_FOLDER } from "./model-files.js";
 import { withRetries } from "./retries.js";
 import type { SourceFile } from "./source.js";
+import { openRange, type Origin } from "./transfer.js";
 
 export interface HubAccess {
   endpoint: string;
@@ -99,26 +100,22 @@ export class HubRepository {
   async *stream(commit: string, file: string, start: number, end: number): AsyncGenerator<Uint8Array> {
     if (start === end) return;
     const url = `${this.access.endpoint}/${this.name}/resolve/${commit}/${file.split("/").map(encodeURIComponent).join("/")}`;
-    const silence = new AbortController();
-    const { timeoutMs } = this.access;
-    const timer = setTimeout(() => silence.abort(new Error(`no data for ${timeoutMs / 1000} s`)), timeoutMs);
-    try {
-      const response = await this.request(url, { range: `bytes=${start}-${end - 1}` }, silence.signal);
-      // A server may ignore the range and send the whole file.
-      let position = response.status === 206 ? start : 0;
-      for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-        const wanted = chunk.subarray(Math.max(0, start - position), end - position);
-        position += chunk.length;
-        if (wanted.length > 0) yield wanted;
-        if (position >= end) return;
-        timer.refresh();
-      }
-      throw new Error(`${file} ended at byte ${position} of ${end}`);
-    } catch (error) {
-      throw this.explain(error);
-    } finally {
-      clearTimeout(timer);
+    const origin: Origin = {
+      timeoutMs: this.access.timeoutMs,
+      request: (headers, deadline) => this.send(url, headers, deadline),
+      refusal: (response) => this.refusal(response),
+      explain: (error) => this.explain(error),
+    };
+    const opened = await openRange(origin, { offset: start, end });
+    // A server may ignore the range and send the whole file.
+    let position = opened.start;
+    for await (const chunk of opened.chunks) {
+      const wanted = chunk.subarray(Math.max(0, start - position), end - position);
+      position += chunk.length;
+      if (wanted.length > 0) yield wanted;
+      if (position >= end) return;
     }
+    throw this.explain(new Error(`${file} ended at byte ${position} of ${end}`));
   }
 
   private ask<T>(attempt: () => Promise<T>, maxFruitlessTries?: number): Promise<T> {
@@ -129,11 +126,13 @@ export class HubRepository {
     return withRetries(explained, { maxFruitlessTries });
   }
 
-  private async request(
-    url: string,
-    headers: Record<string, string> = {},
-    deadline: AbortSignal = AbortSignal.timeout(this.access.timeoutMs),
-  ): Promise<Response> {
+  private async request(url: string): Promise<Response> {
+    const response = await this.send(url, {}, AbortSignal.timeout(this.access.timeoutMs));
+    if (response.ok) return response;
+    throw await this.refusal(response);
+  }
+
+  private async send(url: string, headers: Record<string, string>, deadline: AbortSignal): Promise<Response> {
     const { token, endpoint } = this.access;
     // `fetch` would refuse it in words that hold the password.
     if (/^[^/]*\/\/[^/]*@/.test(endpoint)) {
@@ -142,12 +141,10 @@ export class HubRepository {
     if (token && !/^[\x21-\x7e]+$/.test(token)) {
       throw new PaddockError("source_access_denied", "The hub token holds spaces or other symbols. Copy it again.");
     }
-    const response = await fetch(url, {
+    return fetch(url, {
       headers: token && url.startsWith(`${endpoint}/`) ? { ...headers, authorization: `Bearer ${token}` } : headers,
       signal: this.signal ? AbortSignal.any([this.signal, deadline]) : deadline,
     });
-    if (response.ok) return response;
-    throw await this.refusal(response);
   }
 
   private async refusal(response: Response): Promise<Error> {

@@ -1,10 +1,10 @@
-import { appendFile, mkdir, open, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { rename } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { digestOf, hashFile } from "../../../../blobs/digest.js";
 import { fileSize, requireDiskSpace } from "../../../../host/disk.js";
 import { PaddockError } from "../../../../errors/errors.js";
-import { withRetries } from "../../../../hub/retries.js";
+import { transfer } from "../../../../hub/transfer.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { validate } from "../../../../input/validation.js";
 import type { RemoteFile } from "../folder/config-schema.js";
@@ -43,32 +43,6 @@ async function direct(file: RemoteFile, reach: Reach): Promise<RemoteFile> {
   };
 }
 
-/** Appends what `partial` lacks. With no checksum to catch a file that has changed, the server's validator must. */
-async function complete({ uri, sha256 }: RemoteFile, partial: string, fetching: Fetching): Promise<void> {
-  await appendFile(partial, "");
-  let size = (await fileSize(partial)) as number;
-  let validator = await readFile(`${partial}.validator`, "utf8").catch(() => "");
-  let reached = size;
-  async function appendRest(): Promise<void> {
-    const opened = await openUri(uri, fetching, sha256 || validator ? size : 0, sha256 ? undefined : validator);
-    await writeFile(`${partial}.validator`, (validator = opened.validator ?? ""));
-    await requireDiskSpace(dirname(partial), (opened.totalBytes ?? size) - size);
-    const handle = await open(partial, "a");
-    try {
-      await handle.truncate((size = opened.start));
-      for await (const chunk of opened.chunks) {
-        await handle.appendFile(chunk);
-        reached = Math.max(reached, (size += chunk.length));
-        fetching.onProgress?.(size, opened.totalBytes);
-      }
-      await handle.sync();
-    } finally {
-      await handle.close();
-    }
-  }
-  await withRetries(appendRest, { position: () => reached });
-}
-
 /** Returns where the file that was there has gone. */
 export async function makeWay(path: string, ours?: Fetching["ours"]): Promise<string | undefined> {
   if (ours?.has(path) || (await fileSize(path)) === undefined) return undefined;
@@ -83,24 +57,21 @@ async function download(given: RemoteFile, path: string, fetching: Fetching): Pr
   await requireTarget(fetching.folder, path);
   const file = await direct(given, fetching);
   const partial = join(dirname(path), `.${basename(path)}.${digestOf([file.uri, file.sha256]).slice(0, 8)}.partial`);
-  await mkdir(dirname(path), { recursive: true });
-  try {
-    await complete(file, partial, fetching);
-  } catch (error) {
-    if ((await fileSize(partial)) === 0) {
-      for (const each of [partial, `${partial}.validator`]) await rm(each, { force: true });
-    }
-    throw error;
-  }
-  const checksum = file.sha256 && (await hashFile(partial));
-  await rm(`${partial}.validator`, { force: true });
-  if (checksum !== file.sha256) {
-    await rm(partial);
-    throw new PaddockError(
+  const mismatch = (found: string): PaddockError =>
+    new PaddockError(
       "download_failed",
-      `${file.filename} from ${shownUri(file.uri)} has the SHA-256 ${checksum}, and ${file.sha256} was expected. Check the gallery's entry, and any proxy in between.`,
+      `${file.filename} from ${shownUri(file.uri)} has the SHA-256 ${found}, and ${file.sha256} was expected. Check the gallery's entry, and any proxy in between.`,
     );
-  }
+  await transfer({
+    partial,
+    async open(offset, validator) {
+      const opened = await openUri(file.uri, fetching, offset, validator);
+      await requireDiskSpace(dirname(path), (opened.totalBytes ?? offset) - offset);
+      return opened;
+    },
+    checksum: file.sha256 ? { expected: file.sha256, mismatch } : undefined,
+    onProgress: ({ bytes, added, totalBytes }) => void (added > 0 && fetching.onProgress?.(bytes, totalBytes)),
+  });
   await makeWay(path, fetching.ours);
   await rename(partial, path);
   return [path];

@@ -1,0 +1,134 @@
+// How any file is downloaded, from a hub or from a gallery's URL.
+import { createHash, type Hash } from "node:crypto";
+import { mkdir, open, readFile, rm, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { Readable } from "node:stream";
+import { feedHash } from "../blobs/digest.js";
+import { toFailure } from "../errors/errors.js";
+import { withRetries } from "./retries.js";
+
+/** Given back when the disk fills, so that the failure itself can be stored. */
+const RELIEF_BYTES = 8 << 20;
+
+export interface RemoteBytes {
+  /** Where `chunks` begin: the offset that was asked for, or 0. */
+  start: number;
+  totalBytes?: number;
+  /** Changes when the file does. */
+  validator?: string;
+  chunks: AsyncIterable<Uint8Array>;
+}
+
+export interface Origin {
+  /** A connection that is silent for this long counts as dropped. */
+  timeoutMs: number;
+  /** Sends the request with these headers added. */
+  request(headers: Record<string, string>, signal: AbortSignal): Promise<Response>;
+  refusal(response: Response): Error | Promise<Error>;
+  /** Puts any error into words for the user. */
+  explain(error: unknown): unknown;
+}
+
+/** Reads from `offset` up to `end` if the server will, and if the file is still the one that `validator` names. */
+export async function openRange(
+  origin: Origin,
+  { offset = 0, end, validator }: { offset?: number; end?: number; validator?: string } = {},
+): Promise<RemoteBytes> {
+  const silence = new AbortController();
+  const timer = setTimeout(
+    () => silence.abort(new Error(`no data for ${origin.timeoutMs / 1000} s`)),
+    origin.timeoutMs,
+  ).unref();
+  async function* chunksOf({ body }: Response): AsyncGenerator<Uint8Array> {
+    try {
+      for await (const chunk of (body ?? []) as AsyncIterable<Uint8Array>) {
+        yield chunk;
+        timer.refresh();
+      }
+    } catch (error) {
+      throw origin.explain(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+  const headers: Record<string, string> = { "accept-encoding": "identity" };
+  if (offset > 0 || end) headers.range = `bytes=${offset}-${end ? end - 1 : ""}`;
+  if (offset > 0 && validator) headers["if-range"] = validator;
+  try {
+    const response = await origin.request(headers, silence.signal);
+    // What is here is as long as the file, or longer.
+    if (response.status === 416 && offset > 0 && !end) {
+      if (response.headers.get("content-range") !== `bytes */${offset}`) return await openRange(origin);
+      return { start: offset, totalBytes: offset, validator, chunks: Readable.from([]) };
+    }
+    if (!response.ok) throw await origin.refusal(response);
+    const start = response.status === 206 ? offset : 0;
+    const [length, etag] = [response.headers.get("content-length"), response.headers.get("etag")];
+    return {
+      start,
+      totalBytes: length ? start + Number(length) : undefined,
+      validator: (etag?.startsWith('"') ? etag : response.headers.get("last-modified")) ?? undefined,
+      chunks: chunksOf(response),
+    };
+  } catch (error) {
+    throw origin.explain(error);
+  }
+}
+
+export interface Transfer {
+  /** Where the bytes collect. The caller gives the file its name. */
+  partial: string;
+  open(offset: number, validator?: string): Promise<RemoteBytes>;
+  /** The hash is SHA-256 unless one is given. With no checksum, the server's validator must catch a changed file. */
+  checksum?: { expected: string; hash?: () => Hash; mismatch(found: string): Error };
+  /** The file has `bytes` now, of which `added` are new. It is called once before any are. */
+  onProgress?(progress: { bytes: number; added: number; totalBytes?: number }): void;
+  retrying?: (message: string) => void;
+}
+
+/** Appends what `partial` lacks, for as long as that advances, and verifies it. A damaged file is discarded. */
+export async function transfer(job: Transfer): Promise<void> {
+  const { partial, checksum, retrying } = job;
+  const [validatorPath, newHash] = [`${partial}.validator`, checksum?.hash ?? (() => createHash("sha256"))];
+  const discard = (): Promise<unknown> =>
+    Promise.all([partial, validatorPath].map((path) => rm(path, { force: true })));
+  await mkdir(dirname(partial), { recursive: true });
+  const handle = await open(partial, "a");
+  let [bytes, furthest, hash] = [0, 0, newHash()];
+
+  async function appendRest(): Promise<void> {
+    const validator = checksum ? undefined : await readFile(validatorPath, "utf8").catch(() => undefined);
+    const opened = await job.open(checksum || validator ? bytes : 0, validator);
+    if (opened.start < bytes) {
+      await handle.truncate(0);
+      [bytes, hash] = [0, newHash()];
+    }
+    if (!checksum) await writeFile(validatorPath, opened.validator ?? "");
+    for await (const chunk of opened.chunks) {
+      await handle.appendFile(chunk);
+      if (checksum) hash.update(chunk);
+      furthest = Math.max(furthest, (bytes += chunk.length));
+      job.onProgress?.({ bytes, added: chunk.length, totalBytes: opened.totalBytes });
+    }
+  }
+  try {
+    furthest = bytes = (await handle.stat()).size;
+    job.onProgress?.({ bytes, added: 0 });
+    if (checksum) await feedHash(hash, partial);
+    await withRetries(appendRest, { position: () => furthest, retrying });
+    await handle.sync();
+  } catch (error) {
+    const { size } = await handle.stat();
+    if (size === 0) await discard();
+    else if (toFailure(error).code === "disk_full") await handle.truncate(Math.max(0, size - RELIEF_BYTES));
+    throw error;
+  } finally {
+    await handle.close();
+  }
+  const found = hash.digest("hex");
+  if (checksum && found !== checksum.expected) {
+    await discard();
+    throw checksum.mismatch(found);
+  }
+  await rm(validatorPath, { force: true });
+}
