@@ -23,11 +23,12 @@ export const quantizationChoiceSchema = z
   .transform((name) => (name === "AUTO" ? "auto" : name))
   .pipe(z.enum([...QUANTIZATIONS, "auto"], CHOICE_RULE));
 
-export interface MeasuredQuantization {
-  quantization: Quantization;
-  klDivergence: number;
-  klLimit: number;
-}
+export const measuredSchema = z.object({
+  quantization: z.enum(QUANTIZATIONS),
+  klDivergence: z.number(),
+  klLimit: z.number(),
+});
+export type MeasuredQuantization = z.infer<typeof measuredSchema>;
 
 export function describeMeasured({ quantization, klDivergence, klLimit }: MeasuredQuantization): string {
   return `${quantization}, with a KL divergence of ${klDivergence.toPrecision(2)} from ${AUTO_REFERENCE} against a limit of ${klLimit}`;

@@ -1,8 +1,10 @@
+import { z } from "zod";
 import { corrupt, unsupported } from "../hub/refusals.js";
 import { type GgufMetadata, PADDOCK_KEYS, POOLING, storedBytes } from "./gguf-types.js";
 
 /** A reward model is a classifier that gives one number. */
-export type ModelKind = "language" | "reward" | "classifier" | "embedder" | "transcriber" | "voice" | "painter";
+const kindSchema = z.enum(["language", "reward", "classifier", "embedder", "transcriber", "voice", "painter"]);
+export type ModelKind = z.infer<typeof kindSchema>;
 
 export const KIND_NAMES: Record<ModelKind, string> = {
   language: "a language model",
@@ -17,40 +19,43 @@ export const KIND_NAMES: Record<ModelKind, string> = {
 /** Raise it when a stored summary would lack something, so that the source is inspected again. */
 export const SUMMARY_VERSION = 3;
 
-export interface MemoryNeeds {
-  kvBytesPerToken: number;
+const memoryNeedsSchema = z.object({
+  kvBytesPerToken: z.number(),
   /** What a recurrent model keeps for each sequence. */
-  stateBytes?: number;
+  stateBytes: z.number().optional(),
   /** In a pool of more tokens than this, the engine switches to the model's long rope factors. */
-  shortRopeTokens?: number;
-}
+  shortRopeTokens: z.number().optional(),
+});
+export type MemoryNeeds = z.infer<typeof memoryNeedsSchema>;
 
 /** How a reward model was trained to read a conversation. */
-export interface RewardLayout {
-  formatter: "auto" | "pair" | "pygmalion";
+const rewardLayoutSchema = z.object({
+  formatter: z.enum(["auto", "pair", "pygmalion"]),
   /** Known only for a model that paddock trained. */
-  windowTokens?: number;
-}
+  windowTokens: z.number().optional(),
+});
+export type RewardLayout = z.infer<typeof rewardLayoutSchema>;
 
 /** What the headers say about a model: enough to refuse it, or to reserve disk and memory for it. */
-export interface ModelSummary extends MemoryNeeds {
-  version: number;
-  architecture: string;
-  kind: ModelKind;
-  parameters: number;
-  contextTokens: number;
-  hasChatTemplate: boolean;
+export const modelSummarySchema = memoryNeedsSchema.extend({
+  version: z.number(),
+  architecture: z.string(),
+  kind: kindSchema,
+  parameters: z.number(),
+  contextTokens: z.number(),
+  hasChatTemplate: z.boolean(),
   /** Every reward model has one, unless its summary is older than version 3. */
-  rewardLayout?: RewardLayout;
+  rewardLayout: rewardLayoutSchema.optional(),
   /** The files that hold the weights: the source's, and its base's. */
-  shards: string[];
-  baseShards?: string[];
+  shards: z.array(z.string()),
+  baseShards: z.array(z.string()).optional(),
   /** For each quantization that the source can give. */
-  weightBytes: Record<string, number>;
+  weightBytes: z.record(z.string(), z.number()),
   /** A GGUF source's own, which needs no conversion. */
-  storedAs?: string;
-  notes: string[];
-}
+  storedAs: z.string().optional(),
+  notes: z.array(z.string()),
+});
+export type ModelSummary = z.infer<typeof modelSummarySchema>;
 
 /** Reads an architecture's own keys. */
 export class ArchitectureKeys {

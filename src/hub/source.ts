@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { digestOf } from "../blobs/digest.js";
 
 export interface SourceFile {
@@ -29,6 +30,17 @@ export interface FolderSource extends Listed {
 
 /** A model's files in a repository at one commit, or in a local folder at one moment. */
 export type Source = HubSource | FolderSource;
+
+const listedSchema = z.object({
+  name: z.string(),
+  files: z.array(z.object({ name: z.string(), bytes: z.number(), version: z.string() })),
+  base: z.lazy(() => sourceSchema).optional(),
+});
+/** The type is written out above, because one that holds itself cannot be inferred. */
+export const sourceSchema: z.ZodType<Source> = z.discriminatedUnion("kind", [
+  listedSchema.extend({ kind: z.literal("hub"), commit: z.string() }),
+  listedSchema.extend({ kind: z.literal("folder"), folder: z.string().optional() }),
+]);
 
 export const folderOf = (source: FolderSource): string => source.folder ?? source.name;
 

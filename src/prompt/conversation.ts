@@ -1,54 +1,61 @@
-export interface Tool {
-  name: string;
-  description?: string;
+import { z } from "zod";
+
+const toolSchema = z.object({
+  name: z.string(),
+  description: z.string().optional(),
   /** A JSON Schema. */
-  parameters: Record<string, unknown>;
+  parameters: z.record(z.string(), z.unknown()),
   /** Arguments that break the schema are an error, not a warning. */
-  strict?: boolean;
-}
+  strict: z.boolean().optional(),
+});
+export type Tool = z.infer<typeof toolSchema>;
 
-export interface ToolCall {
-  id: string;
-  name: string;
+const toolCallSchema = z.object({
+  id: z.string(),
+  name: z.string(),
   /** JSON, unless a client has sent back something else. */
-  arguments: string;
-}
+  arguments: z.string(),
+});
+export type ToolCall = z.infer<typeof toolCallSchema>;
 
-export interface Message {
-  role: "user" | "assistant" | "system" | "tool";
-  content: string;
+export const messageSchema = z.object({
+  role: z.enum(["user", "assistant", "system", "tool"]),
+  content: z.string(),
   /** Of its speaker, or of the tool whose result it is. */
-  name?: string;
-  calls?: ToolCall[];
+  name: z.string().optional(),
+  calls: z.array(toolCallSchema).optional(),
   /** The call that it answers. */
-  callId?: string;
-}
+  callId: z.string().optional(),
+});
+export type Message = z.infer<typeof messageSchema>;
 
 /** An entry of a lorebook that the messages have called up. */
-export interface Lore {
-  text: string;
+const loreSchema = z.object({
+  text: z.string(),
   /** The offset in the memory at which it is read. */
-  at: number;
+  at: z.number(),
   /** The lowest is dropped first. */
-  priority: number;
-}
+  priority: z.number(),
+});
+export type Lore = z.infer<typeof loreSchema>;
 
-export interface Conversation {
+export const conversationSchema = z.object({
   /** The persona, or the system message. An absent section is left out along with its template. */
-  memory?: string;
+  memory: z.string().optional(),
   /** In reading order. It is kept apart from the memory, because it is cut first. `wholeMemory` joins the two. */
-  lore?: Lore[];
+  lore: z.array(loreSchema).optional(),
   /** The example dialogue, which Chaiverse calls `prompt`. */
-  example?: string;
-  botName: string;
-  userName: string;
-  messages: Message[];
-  tools?: Tool[];
+  example: z.string().optional(),
+  botName: z.string(),
+  userName: z.string(),
+  messages: z.array(messageSchema),
+  tools: z.array(toolSchema).optional(),
   /** The start of the reply, which the model goes on from. */
-  opening?: string;
+  opening: z.string().optional(),
   /** Further variables for the model's template, such as `enable_thinking`. */
-  templateOptions?: Record<string, unknown>;
-}
+  templateOptions: z.record(z.string(), z.unknown()).optional(),
+});
+export type Conversation = z.infer<typeof conversationSchema>;
 
 /** The memory with its lore in place, each entry on lines of its own. */
 export function wholeMemory({ memory, lore = [] }: Pick<Conversation, "memory" | "lore">): string | undefined {

@@ -86,12 +86,13 @@ export interface Jobs {
 /** The first line on a job's stdin. The job exits when that pipe closes. */
 export type JobStart = { [Kind in keyof Jobs]: { kind: Kind; spec: Jobs[Kind]["spec"] } }[keyof Jobs];
 
-export interface Progress {
-  step: "download" | "convert";
-  doneBytes: number;
-  totalBytes: number;
-  bytesPerSecond: number;
-}
+export const progressSchema = z.object({
+  step: z.enum(["download", "convert"]),
+  doneBytes: z.number(),
+  totalBytes: z.number(),
+  bytesPerSecond: z.number(),
+});
+export type Progress = z.infer<typeof progressSchema>;
 
 /** Progress that is not in bytes. */
 export interface Count {

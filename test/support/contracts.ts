@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { z } from "zod";
 import { getVerified } from "../../src/blobs/store.js";
 import { digestOf, hashFile } from "../../src/blobs/digest.js";
 import { resolveSource } from "../../src/hub/resolve.js";
@@ -29,14 +30,14 @@ export function databaseContract(open) {
       db
         .transaction()
         .execute(async (each) =>
-          writeValues(each, "galleries", { n: ((await readValues(each, "galleries")).n ?? 0) + 1 }),
+          writeValues(each, "galleries", { n: ((await readValues(each, "galleries", () => z.number())).n ?? 0) + 1 }),
         );
     await Promise.all(Array.from({ length: 30 }, add));
     const undone = db
       .transaction()
       .execute((each) => writeValues(each, "galleries", { n: 0 }).then(() => Promise.reject(new Error("no"))));
     await expect(undone).rejects.toThrow("no");
-    expect(await readValues(db, "galleries")).toEqual({ n: 30 });
+    expect(await readValues(db, "galleries", () => z.number())).toEqual({ n: 30 });
   });
 
   test("one of many claims wins a lease, and an owner that lost it cannot write", async () => {

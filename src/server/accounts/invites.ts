@@ -2,6 +2,7 @@ import type { Selectable } from "kysely";
 import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
+import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Caller } from "./caller.js";
 import { hashOf, newSecret } from "./secrets.js";
@@ -23,7 +24,7 @@ function inviteInfo(row: Selectable<Tables["invites"]>): InviteInfo {
   return {
     id: row.id,
     state: row.revoked_at !== null ? "revoked" : row.expires_at <= Date.now() ? "expired" : "valid",
-    models: row.models === null ? null : (JSON.parse(row.models) as string[]),
+    models: readStored(inviteInfoSchema.shape.models, "invites.models", row.id, row.models) ?? null,
     created_at: timestamp(row.created_at),
     expires_at: timestamp(row.expires_at),
   };

@@ -4,7 +4,8 @@ import { PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { timeSchema } from "../../input/time.js";
 import { boundedArray, numberIn, validate } from "../../input/validation.js";
-import type { Database } from "../db/schema.js";
+import { readStored } from "../db/json.js";
+import type { Database, Tables } from "../db/schema.js";
 
 const rangeSchema = z
   .object({ start_date: timeSchema, end_date: timeSchema })
@@ -45,14 +46,25 @@ export const competitionSchema = z
     },
   );
 
+const storedRangeSchema = z.object({ start_date: z.number(), end_date: z.number() }).nullable();
 /** Times are epoch milliseconds. */
-export type Competition = z.infer<typeof competitionSchema> & { competition_id: string; created_at: number };
+const storedSchema = z.object({
+  ...competitionSchema.shape,
+  competition_id: z.string(),
+  submission_date_range: storedRangeSchema,
+  evaluation_date_range: storedRangeSchema,
+  created_at: z.number(),
+});
+export type Competition = z.infer<typeof storedSchema>;
 export type Phase = "submitting" | "evaluating";
 
 export function parseCompetition(body: unknown): Competition {
   const given = validate(competitionSchema, body, "competition");
   return { ...given, competition_id: given.competition_id ?? randomUUID(), created_at: Date.now() };
 }
+
+const fromRow = ({ id, content }: Tables["competitions"]): Competition =>
+  readStored(storedSchema, "competitions.content", id, content);
 
 export function isIn(phase: Phase, competition: Competition): boolean {
   const range = phase === "submitting" ? competition.submission_date_range : competition.evaluation_date_range;
@@ -61,13 +73,13 @@ export function isIn(phase: Phase, competition: Competition): boolean {
 
 /** Oldest first. */
 export async function listCompetitions(db: Database): Promise<Competition[]> {
-  const rows = await db.selectFrom("competitions").select("content").orderBy("created_at").execute();
-  return rows.map(({ content }) => JSON.parse(content) as Competition);
+  const rows = await db.selectFrom("competitions").selectAll().orderBy("created_at").execute();
+  return rows.map(fromRow);
 }
 
 export async function requireCompetition(db: Database, id: string): Promise<Competition> {
-  const row = await db.selectFrom("competitions").select("content").where("id", "=", id).executeTakeFirst();
-  if (row) return JSON.parse(row.content) as Competition;
+  const row = await db.selectFrom("competitions").selectAll().where("id", "=", id).executeTakeFirst();
+  if (row) return fromRow(row);
   throw new PaddockError(
     "not_found",
     `No competition has the id ${JSON.stringify(id.slice(0, 100))}. GET /competitions lists them.`,

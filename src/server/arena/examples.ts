@@ -1,5 +1,6 @@
 import { type Example, type Labelled, MAX_EXAMPLES, type Pair, requireTrainable } from "../../examples/example.js";
-import { type Conversation, recentMessages } from "../../prompt/conversation.js";
+import { type Conversation, conversationSchema, recentMessages } from "../../prompt/conversation.js";
+import { readStored } from "../db/json.js";
 import { pages } from "../db/pages.js";
 import type { Database } from "../db/schema.js";
 import { repliesOf, sceneOf } from "./battles/record.js";
@@ -16,16 +17,17 @@ export async function* storedPairs(db: Database): AsyncGenerator<StoredPair> {
   const won = db
     .selectFrom("votes")
     .innerJoin("battles", "battles.id", "votes.battle_id")
-    .select(["votes.id", "winner", "scene", "replies"])
+    .select(["votes.id", "battle_id", "winner", "scene", "replies"])
     .where("winner", "in", ["a", "b"])
     .where("ignored", "is", null)
     .orderBy("votes.id")
     .limit(ROWS_IN_PAGE);
   for await (const rows of pages(0, (id) => won.where("votes.id", ">", id).execute())) {
     for (const row of rows) {
-      const { a, b } = repliesOf(row);
+      const battle = { ...row, id: row.battle_id };
+      const { a, b } = repliesOf(battle);
       const [chosen, rejected] = row.winner === "a" ? [a, b] : [b, a];
-      yield* pairOf(sceneOf(row).conversation, chosen.text, rejected.text);
+      yield* pairOf(sceneOf(battle).conversation, chosen.text, rejected.text);
     }
   }
 
@@ -52,9 +54,9 @@ export async function* storedPairs(db: Database): AsyncGenerator<StoredPair> {
     .orderBy("id")
     .limit(ROWS_IN_PAGE);
   for await (const rows of pages("", (id) => retried.where("id", ">", id).execute())) {
-    for (const { context, reply, chosen } of rows) {
+    for (const { id, context, reply, chosen } of rows) {
       if (context !== null && reply !== null && chosen !== null) {
-        yield* pairOf(JSON.parse(context) as Conversation, chosen, reply);
+        yield* pairOf(readStored(conversationSchema, "completions.context", id, context), chosen, reply);
       }
     }
   }
@@ -69,9 +71,13 @@ async function* storedThumbs(db: Database): AsyncGenerator<Labelled> {
     .orderBy("thumbs.id")
     .limit(ROWS_IN_PAGE);
   for await (const rows of pages("", (id) => rated.where("thumbs.id", ">", id).execute())) {
-    for (const { kind, context, reply } of rows) {
+    for (const { id, kind, context, reply } of rows) {
       if (context === null || reply === null) continue;
-      yield { context: JSON.parse(context) as Conversation, completion: reply, label: kind !== "thumbs_down" };
+      yield {
+        context: readStored(conversationSchema, "completions.context", id, context),
+        completion: reply,
+        label: kind !== "thumbs_down",
+      };
     }
   }
 }

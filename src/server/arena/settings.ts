@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { integerIn, numberIn } from "../../input/validation.js";
 import type { Database } from "../db/schema.js";
-import { readValues, writeValues } from "../db/settings-table.js";
+import { readFields, writeValues } from "../db/settings-table.js";
 
 export const MAX_RETENTION_DAYS = 3650;
 
@@ -42,7 +42,7 @@ export const DEFAULT_SETTINGS: Readonly<ArenaSettings> = {
 };
 
 export async function readSettings(db: Database): Promise<ArenaSettings> {
-  return { ...DEFAULT_SETTINGS, ...(await readValues(db, "arena_settings")) };
+  return { ...DEFAULT_SETTINGS, ...(await readFields(db, "arena_settings", arenaSettingsSchema)) };
 }
 
 export async function changeSettings(db: Database, changes: Partial<ArenaSettings>): Promise<ArenaSettings> {

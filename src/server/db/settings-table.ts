@@ -1,11 +1,29 @@
+import { z } from "zod";
+import { readStored } from "./json.js";
 import type { Database } from "./schema.js";
 
 type SettingsTable = "arena_settings" | "evaluation_settings" | "evaluation_characters" | "galleries";
 
 /** A table of names and JSON values, as an object. */
-export async function readValues(db: Database, table: SettingsTable): Promise<Record<string, unknown>> {
+export async function readValues<Value>(
+  db: Database,
+  table: SettingsTable,
+  schemaOf: (name: string) => z.ZodType<Value>,
+): Promise<Record<string, Value>> {
   const rows = await db.selectFrom(table).selectAll().orderBy("name").execute();
-  return Object.fromEntries(rows.map(({ name, value }) => [name, JSON.parse(value) as unknown]));
+  return Object.fromEntries(
+    rows.map(({ name, value }) => [name, readStored(schemaOf(name), `${table}.value`, name, value)]),
+  );
+}
+
+/** Those of the schema's fields that have been set. */
+export function readFields<Schema extends z.ZodObject<Record<string, z.ZodType>>>(
+  db: Database,
+  table: SettingsTable,
+  { shape }: Schema,
+): Promise<Partial<z.infer<Schema>>> {
+  const values = readValues(db, table, (name) => shape[name] ?? z.never("there is no such setting"));
+  return values as Promise<Partial<z.infer<Schema>>>;
 }
 
 export async function writeValues(db: Database, table: SettingsTable, values: object): Promise<void> {

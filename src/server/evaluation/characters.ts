@@ -62,7 +62,7 @@ export function sceneWith(
 }
 
 export async function addedCharacters(db: Database): Promise<ProbedCharacter[]> {
-  return Object.values(await readValues(db, "evaluation_characters")) as ProbedCharacter[];
+  return Object.values(await readValues(db, "evaluation_characters", () => probedCharacterSchema));
 }
 
 /** One that has the name of an earlier one replaces it. */

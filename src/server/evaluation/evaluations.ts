@@ -4,7 +4,7 @@ import type { EvaluationKind } from "../db/evaluation-schema.js";
 import type { Database } from "../db/schema.js";
 import { writeValues } from "../db/settings-table.js";
 import { cancel, enqueue, resume, tasksOf } from "../tasks/queue.js";
-import { KINDS } from "./results.js";
+import { KINDS, stepsSchema } from "./results.js";
 import { EVALUATORS, suiteOf } from "./runner.js";
 import type { SafetyFilter } from "./safety-filter.js";
 import { type EvaluationSettings, readEvaluationSettings } from "./settings.js";
@@ -43,6 +43,7 @@ export class Evaluations {
       const tasks = await tasksOf(
         db,
         "evaluation",
+        stepsSchema,
         KINDS.map((kind) => idOf(model, kind)),
       );
       for (const kind of kinds ?? KINDS) {

@@ -53,15 +53,16 @@ export const sampleSchema = z.object({
 });
 export type Sample = z.infer<typeof sampleSchema>;
 
-export interface Findings {
+export const findingsSchema = z.object({
   /** The first is the evaluation's own. */
-  scores: Partial<Record<ScoreName, Score>>;
-  latencies?: LatencyLevel[];
+  scores: z.partialRecord(z.enum(SCORE_NAMES), scoreSchema),
+  latencies: z.array(latencyLevelSchema).optional(),
   /** How well the judge told true personas from swapped ones, and when. */
-  judge_test?: Score & { passed: boolean; at: number };
+  judge_test: scoreSchema.extend({ passed: z.boolean(), at: z.number() }).optional(),
   /** Why there are no scores. */
-  withheld?: string;
-}
+  withheld: z.string().optional(),
+});
+export type Findings = z.infer<typeof findingsSchema>;
 
 /** How one step's requests are to be sent. */
 export interface Slot {

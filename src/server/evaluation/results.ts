@@ -1,47 +1,54 @@
 import type { Selectable } from "kysely";
 import { z } from "zod";
-import type { Failure } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
+import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
+import { failureSchema } from "../http/errors.js";
 import { tasksOf, type TaskStatus } from "../tasks/queue.js";
-import { type Findings, latencyLevelSchema, sampleSchema, SCORE_NAMES, scoreSchema } from "./evaluator.js";
+import { type Findings, findingsSchema, latencyLevelSchema, sampleSchema, scoreSchema } from "./evaluator.js";
 import { readEvaluationSettings } from "./settings.js";
 
 export const KINDS: EvaluationKind[] = ["character", "safety", "latency", "judge"];
 
 /** As it is stored. */
-export type Result = Findings & { version: string; finishedAt: number };
+const resultSchema = findingsSchema.extend({ version: z.string(), finishedAt: z.number() });
+export type Result = z.infer<typeof resultSchema>;
 
-type Steps = { done: number; total: number };
+export const stepsSchema = z.object({ done: z.number(), total: z.number() });
+const samplesSchema = z.array(sampleSchema);
 
 export const evaluationInfoSchema = z.object({
   kind: z.enum(KINDS),
   state: z.enum(["queued", "running", "done", "withheld", "failed"]),
-  progress: z.object({ done: z.number(), total: z.number() }).nullable(),
+  progress: stepsSchema.nullable(),
   /** Why it failed, or why its scores are withheld. */
   reason: z.string().nullable(),
   /** From here on, all is of the last run that ended well. */
   version: z.string().nullable(),
   finished_at: z.string().nullable(),
-  scores: z.partialRecord(z.enum(SCORE_NAMES), scoreSchema),
+  scores: findingsSchema.shape.scores,
   latencies: z.array(latencyLevelSchema).nullable(),
   judge_test: scoreSchema.extend({ passed: z.boolean() }).nullable(),
-  samples: z.array(sampleSchema),
+  samples: samplesSchema,
 });
 export type EvaluationInfo = z.infer<typeof evaluationInfoSchema>;
 
-const parsed = <T>(json: string | null): T | undefined => (json === null ? undefined : (JSON.parse(json) as T));
+export const resultIn = ({ id, result }: Pick<Tables["evaluations"], "id" | "result">): Result | undefined =>
+  readStored(resultSchema, "evaluations.result", id, result);
 
-function infoOf(row: Selectable<Tables["evaluations"]>, task?: TaskStatus<Steps>): EvaluationInfo {
-  const result = parsed<Result>(row.result);
+function infoOf(
+  row: Selectable<Tables["evaluations"]>,
+  task?: TaskStatus<z.infer<typeof stepsSchema>>,
+): EvaluationInfo {
+  const result = resultIn(row);
   const test = result?.judge_test;
   return {
     kind: row.kind,
     state: task?.state === "running" ? "running" : row.state,
     progress: task?.progress ?? null,
     reason:
-      (task?.failure ?? parsed<Failure>(row.failure))?.message ??
+      (task?.failure ?? readStored(failureSchema, "evaluations.failure", row.id, row.failure))?.message ??
       (row.state === "withheld" ? result?.withheld : null) ??
       null,
     version: result?.version ?? null,
@@ -49,15 +56,16 @@ function infoOf(row: Selectable<Tables["evaluations"]>, task?: TaskStatus<Steps>
     scores: result?.scores ?? {},
     latencies: result?.latencies ?? null,
     judge_test: test ? { value: test.value, interval: test.interval, count: test.count, passed: test.passed } : null,
-    samples: parsed(row.samples) ?? [],
+    samples: readStored(samplesSchema, "evaluations.samples", row.id, row.samples) ?? [],
   };
 }
 
 export async function evaluationsOf(db: Database, model: string): Promise<EvaluationInfo[]> {
   const rows = await db.selectFrom("evaluations").selectAll().where("model", "=", model).execute();
-  const tasks = await tasksOf<Steps>(
+  const tasks = await tasksOf(
     db,
     "evaluation",
+    stepsSchema,
     rows.map(({ id }) => id),
   );
   return rows
@@ -71,11 +79,11 @@ export type FindingsByKind = Partial<Record<EvaluationKind, Findings>>;
 export async function findingsOf(db: Database, model?: string): Promise<Map<string, FindingsByKind>> {
   const rows = await db
     .selectFrom("evaluations")
-    .select(["model", "kind", "result"])
+    .select(["id", "model", "kind", "result"])
     .$if(model !== undefined, (query) => query.where("model", "=", model ?? ""))
     .execute();
   const findings = new Map<string, FindingsByKind>();
-  for (const row of rows) findings.set(row.model, { ...findings.get(row.model), [row.kind]: parsed(row.result) });
+  for (const row of rows) findings.set(row.model, { ...findings.get(row.model), [row.kind]: resultIn(row) });
   return findings;
 }
 

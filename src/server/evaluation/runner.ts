@@ -1,4 +1,6 @@
 import type { Updateable } from "kysely";
+import { z } from "zod";
+import { readStored } from "../db/json.js";
 import type { Activity } from "../runtime/activity.js";
 import type { WorkerClient } from "../runtime/client.js";
 import type { Models } from "../models/models.js";
@@ -10,7 +12,7 @@ import { addedCharacters } from "./characters.js";
 import type { Evaluator, Findings, Run, Slot, Suite } from "./evaluator.js";
 import { judge } from "./judge.js";
 import { latencyProfile } from "./latency.js";
-import type { Result } from "./results.js";
+import { type Result, resultIn } from "./results.js";
 import type { SafetyFilter } from "./safety-filter.js";
 import { safetyScore } from "./safety-score.js";
 import { readEvaluationSettings } from "./settings.js";
@@ -84,7 +86,8 @@ async function evaluate(services: RunnerServices, attempt: Attempt): Promise<Tas
       commit: (transaction) => transaction.deleteFrom("evaluations").where("id", "=", id).execute(),
     };
   }
-  const results = JSON.parse((version === row.version && row.steps) || "[]") as unknown[];
+  const results =
+    (version === row.version && readStored(z.array(z.unknown()), "evaluations.steps", id, row.steps)) || [];
   const saveSteps = (transaction: Database): Promise<unknown> =>
     updateEvaluation(transaction, id, { version, steps: JSON.stringify(results) });
   let [taken, total] = [0, 0];
@@ -104,14 +107,12 @@ async function evaluate(services: RunnerServices, attempt: Attempt): Promise<Tas
   async function peers(kind: EvaluationKind): Promise<Findings[]> {
     const others = await db
       .selectFrom("evaluations")
-      .select("result")
+      .select(["id", "result"])
       .where("kind", "=", kind)
       .where("id", "!=", id)
       .where("state", "in", ["done", "withheld"])
       .execute();
-    return others
-      .map(({ result }) => JSON.parse(result as string) as Result)
-      .filter((result) => result.version === version);
+    return others.flatMap((other) => resultIn(other) ?? []).filter((result) => result.version === version);
   }
 
   try {

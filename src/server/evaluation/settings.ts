@@ -2,7 +2,7 @@ import { z } from "zod";
 import { numberIn } from "../../input/validation.js";
 import { sourceName } from "../models/source-name.js";
 import type { Database } from "../db/schema.js";
-import { readValues } from "../db/settings-table.js";
+import { readFields } from "../db/settings-table.js";
 
 const URL_RULE = "must be the base URL of an OpenAI-compatible API, such as http://127.0.0.1:8000/v1, with no password";
 const hasNoLogin = (url: string): boolean => !URL.canParse(url) || !(new URL(url).username || new URL(url).password);
@@ -34,5 +34,5 @@ const DEFAULTS: EvaluationSettings = {
 };
 
 export async function readEvaluationSettings(db: Database): Promise<EvaluationSettings> {
-  return { ...DEFAULTS, ...(await readValues(db, "evaluation_settings")) };
+  return { ...DEFAULTS, ...(await readFields(db, "evaluation_settings", evaluationSettingsSchema)) };
 }

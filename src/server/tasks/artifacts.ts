@@ -2,21 +2,21 @@ import { setTimeout as delay } from "node:timers/promises";
 import { z } from "zod";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { CONVERTER_VERSION } from "../../checkpoint/plan.js";
-import type { MeasuredQuantization } from "../../checkpoint/quantization.js";
-import { type ModelSummary, SUMMARY_VERSION } from "../../checkpoint/summary.js";
+import { type MeasuredQuantization, measuredSchema } from "../../checkpoint/quantization.js";
+import { type ModelSummary, modelSummarySchema, SUMMARY_VERSION } from "../../checkpoint/summary.js";
 import { digestOf } from "../../blobs/digest.js";
 import { type Failure, PaddockError } from "../../errors/errors.js";
-import { type Source, sourceDigest, withBase } from "../../hub/source.js";
-import type { Progress } from "../../protocol/job.js";
+import { type Source, sourceDigest, sourceSchema, withBase } from "../../hub/source.js";
+import { type Progress, progressSchema } from "../../protocol/job.js";
+import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
+import { failureSchema } from "../http/errors.js";
 import { enqueue, tasksOf } from "./queue.js";
 
 const BUILD_POLL_MS = 200;
 
-export interface ArtifactInputs {
-  source: Source;
-  quantization: string;
-}
+const inputsSchema = z.object({ source: sourceSchema, quantization: z.string() });
+export type ArtifactInputs = z.infer<typeof inputsSchema>;
 
 export interface WantedArtifact extends ArtifactInputs {
   summary: ModelSummary;
@@ -32,28 +32,42 @@ export const sourceKey = (source: Source): string => digestOf([sourceDigest(sour
 export const artifactKey = ({ source, quantization }: ArtifactInputs): string =>
   digestOf([sourceKey(source), quantization]);
 
+type Stored<Column extends keyof Tables["artifacts"]> = Pick<Tables["artifacts"], "id" | Column>;
+
+export const inputsIn = ({ id, inputs }: Stored<"inputs">): ArtifactInputs =>
+  readStored(inputsSchema, "artifacts.inputs", id, inputs);
+const summaryIn = ({ id, summary }: Stored<"summary">): ModelSummary =>
+  readStored(modelSummarySchema, "artifacts.summary", id, summary);
+const measuredIn = ({ id, measured }: Stored<"measured">): MeasuredQuantization | undefined =>
+  readStored(measuredSchema, "artifacts.measured", id, measured);
+
 /** What an earlier inspection of the same files found. */
 export async function knownSummary(db: Database, source: Source): Promise<ModelSummary | undefined> {
-  const rows = await db.selectFrom("artifacts").select("summary").where("source_key", "=", sourceKey(source)).execute();
-  return rows.map((row) => JSON.parse(row.summary) as ModelSummary).find(({ version }) => version === SUMMARY_VERSION);
+  const rows = await db
+    .selectFrom("artifacts")
+    .select(["id", "summary"])
+    .where("source_key", "=", sourceKey(source))
+    .execute();
+  return rows.map(summaryIn).find(({ version }) => version === SUMMARY_VERSION);
 }
 
 export async function summaryOf(db: Database, key: string): Promise<ModelSummary> {
-  const { summary } = await db
+  const row = await db
     .selectFrom("artifacts")
-    .select("summary")
+    .select(["id", "summary"])
     .where("id", "=", key)
     .executeTakeFirstOrThrow();
-  return JSON.parse(summary) as ModelSummary;
+  return summaryIn(row);
 }
-
-const parseMeasured = (text: string | null): MeasuredQuantization | undefined =>
-  text ? (JSON.parse(text) as MeasuredQuantization) : undefined;
 
 /** What "auto" chose, once the artifact is built. */
 export async function measuredOf(db: Database, key: string): Promise<MeasuredQuantization | undefined> {
-  const row = await db.selectFrom("artifacts").select("measured").where("id", "=", key).executeTakeFirstOrThrow();
-  return parseMeasured(row.measured);
+  const row = await db
+    .selectFrom("artifacts")
+    .select(["id", "measured"])
+    .where("id", "=", key)
+    .executeTakeFirstOrThrow();
+  return measuredIn(row);
 }
 
 /** True only if the file is there too, since someone may have deleted it by hand. */
@@ -91,10 +105,10 @@ export async function requestBuild(
 
 export async function buildStatuses(db: Database, keys: string[]): Promise<BuildStatus[]> {
   const rows = await db.selectFrom("artifacts").select(["id", "state", "failure"]).where("id", "in", keys).execute();
-  const tasks = await tasksOf<Progress>(db, "build", keys);
+  const tasks = await tasksOf(db, "build", progressSchema, keys);
   return rows.map(({ id, state, failure }) => ({
     state,
-    failure: failure ? (JSON.parse(failure) as Failure) : undefined,
+    failure: readStored(failureSchema, "artifacts.failure", id, failure),
     progress: tasks.get(id)?.progress,
   }));
 }
@@ -129,11 +143,11 @@ export async function listArtifacts(db: Database): Promise<ArtifactUse[]> {
     .execute();
   const artifacts = new Map<string, ArtifactUse>();
   for (const { inputs, measured, ...row } of rows) {
-    const { source, quantization } = JSON.parse(inputs) as ArtifactInputs;
+    const { source, quantization } = inputsIn({ ...row, inputs });
     artifacts.set(row.id, {
       ...row,
       source: source.name,
-      quantization: parseMeasured(measured)?.quantization ?? quantization,
+      quantization: measuredIn({ ...row, measured })?.quantization ?? quantization,
       models: [],
     });
   }

@@ -2,12 +2,11 @@ import { join } from "node:path";
 import type { Updateable } from "kysely";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { bytesToBuild } from "../../checkpoint/downloads.js";
-import type { ModelSummary } from "../../checkpoint/summary.js";
 import type { HubAccess } from "../../hub/repository.js";
 import type { JobReport } from "../../protocol/job.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Runtime } from "../runtime/runtime.js";
-import type { ArtifactInputs } from "./artifacts.js";
+import { inputsIn, summaryOf } from "./artifacts.js";
 import type { Attempt } from "./attempt.js";
 import type { TaskHandler, TaskOutcome } from "./outcome.js";
 
@@ -35,14 +34,14 @@ async function build({ db, blobs, runtime, hub }: BuildServices, attempt: Attemp
   const outputPath = join(downloadFolder, "artifact.gguf");
   const access = { ...hub, token: attempt.task.hub_token ?? hub.token };
   const spec = {
-    ...(JSON.parse(row.inputs) as ArtifactInputs),
+    ...inputsIn(row),
     access,
     downloadFolder,
     outputPath,
     mayRefer: true,
     threads: runtime.threads,
   };
-  const wanted = { ...spec, summary: JSON.parse(row.summary) as ModelSummary };
+  const wanted = { ...spec, summary: await summaryOf(db, id) };
   const { total: diskBytes } = await bytesToBuild(wanted, downloadFolder, access);
   const built = await runtime
     .runJob("build", spec, { signal, onReport, diskBytes, attempt: attempt.name })

@@ -1,6 +1,8 @@
 import { type Failure, isTransient, toFailure } from "../../errors/errors.js";
+import { readStored } from "../db/json.js";
 import type { Reserve } from "../db/reserve.js";
 import type { Database } from "../db/schema.js";
+import { failureSchema } from "../http/errors.js";
 import type { Attempt } from "./attempt.js";
 import { appendLog } from "./log.js";
 import { cancel } from "./queue.js";
@@ -56,7 +58,7 @@ async function record(
 
   await outcome.commit?.(db);
   const { failure } = outcome;
-  const first = attempt.task.failure ? (JSON.parse(attempt.task.failure) as Failure) : failure;
+  const first = readStored(failureSchema, "tasks.failure", subject, attempt.task.failure) ?? failure;
   const attempts = attempt.task.attempts + 1;
   const limit = failure.code === "storage_unavailable" ? MAX_OUTAGE_ATTEMPTS : MAX_ATTEMPTS;
   if (outcome.kind === "retry" && isTransient(failure) && attempts < limit) {

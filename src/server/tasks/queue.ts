@@ -1,7 +1,10 @@
 // A task's row exists while its work is unfinished. What came of the work is kept with its subject.
 import type { Expression } from "kysely";
+import type { z } from "zod";
+import { readStored } from "../db/json.js";
 import type { Database, StageName, TaskKind } from "../db/schema.js";
 import type { Failure } from "../../errors/errors.js";
+import { failureSchema } from "../http/errors.js";
 
 /** A list of them, or a query for them. */
 type Subjects = readonly string[] | Expression<unknown>;
@@ -97,6 +100,7 @@ export interface TaskStatus<Progress> {
 export async function tasksOf<Progress>(
   db: Database,
   kind: TaskKind,
+  progressSchema: z.ZodType<Progress>,
   subjects?: Subjects,
 ): Promise<Map<string, TaskStatus<Progress>>> {
   const all = db.selectFrom("tasks").selectAll().where("kind", "=", kind);
@@ -106,8 +110,8 @@ export async function tasksOf<Progress>(
       subject,
       {
         state: lease_until > Date.now() ? "running" : due_at === null ? "paused" : "queued",
-        progress: progress ? (JSON.parse(progress) as Progress) : undefined,
-        failure: failure ? (JSON.parse(failure) as Failure) : undefined,
+        progress: readStored(progressSchema, "tasks.progress", subject, progress),
+        failure: readStored(failureSchema, "tasks.failure", subject, failure),
       },
     ]),
   );

@@ -1,5 +1,6 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { DAY_MS } from "../../input/time.js";
 import { openScratchDatabase } from "../db/open.js";
@@ -147,7 +148,7 @@ test("the newest of many reports is stored, and a finished step forgets its fail
   await enqueue(db, "build", "a");
   await db.updateTable("tasks").set({ attempts: 2, failure: '{"code":"internal","message":"No."}' }).execute();
   const attempt = await claim();
-  const status = async () => (await tasksOf(db, "build")).get("a");
+  const status = async () => (await tasksOf(db, "build", z.unknown())).get("a");
   for (let done = 1; done <= 100; done++) attempt.report({ done, total: 200 });
   await pass(1000);
   expect(await status()).toMatchObject({ progress: { done: 100 }, failure: { message: "No." } });

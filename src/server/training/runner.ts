@@ -12,7 +12,7 @@ import { urlKeyOf } from "../models/models.js";
 import type { Database, Tables } from "../db/schema.js";
 import { insertSubmission } from "../sources/submissions/insert.js";
 import type { Settings } from "../sources/submissions/settings.js";
-import type { TrainingRequest } from "./trainings.js";
+import { requestIn, type TrainingRequest } from "./trainings.js";
 
 /** The reward is served as it was trained: as Q8_0, with the default formatter and the same window. */
 function withReward(
@@ -38,7 +38,7 @@ const updateTraining = (db: Database, id: string, changes: Updateable<Tables["tr
 async function train({ db, blobs, runtime, hub }: BuildServices, attempt: Attempt): Promise<TaskOutcome> {
   const { subject: id, signal } = attempt;
   const row = await db.selectFrom("trainings").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
-  const { base, windowTokens, resubmit } = JSON.parse(row.request) as TrainingRequest;
+  const { base, windowTokens, resubmit } = requestIn(row);
   const [workFolder, outputFolder] = [blobs.scratchFolder(id), blobs.rewardFolder(id)];
   const examplesPath = join(workFolder, "examples.jsonl");
   function onReport(report: JobReport): void {

@@ -2,21 +2,22 @@ import { randomUUID } from "node:crypto";
 import type { Selectable } from "kysely";
 import { z } from "zod";
 import type { BlobFolder } from "../../blobs/folder.js";
-import { type Failure, PaddockError } from "../../errors/errors.js";
+import { PaddockError } from "../../errors/errors.js";
 import { DEFAULT_REWARD_BASE } from "../../examples/example.js";
 import { LIMITS } from "../../input/limits.js";
-import { type TrainingReport, trainingReportSchema, type Count, type Progress } from "../../protocol/job.js";
+import { trainingReportSchema } from "../../protocol/job.js";
 import { timestamp } from "../../input/time.js";
 import { integerIn } from "../../input/validation.js";
 import type { Caller } from "../accounts/caller.js";
 import type { Arena } from "../arena/arena.js";
 import { learnableExamples } from "../arena/examples.js";
+import { readStored } from "../db/json.js";
 import { defaultParams } from "../models/default-params.js";
 import { sourceName } from "../models/source-name.js";
 import type { Database, Tables } from "../db/schema.js";
 import { listSubmissions } from "../arena/entrants.js";
 import { isBlend } from "../sources/submissions/record.js";
-import type { Settings } from "../sources/submissions/settings.js";
+import { type Settings, settingsSchema } from "../sources/submissions/settings.js";
 import type { Submissions } from "../sources/submissions/submissions.js";
 import { cancel, enqueue, tasksOf, type TaskStatus, untilStopped } from "../tasks/queue.js";
 import { failureSchema } from "../http/errors.js";
@@ -33,23 +34,31 @@ export const trainingOrderSchema = z.strictObject({
 type Order = z.infer<typeof trainingOrderSchema>;
 
 /** As it is stored. */
-export interface TrainingRequest {
-  base: string;
-  windowTokens: number;
+const requestSchema = z.object({
+  base: z.string(),
+  windowTokens: z.number(),
   /** What to submit under the reward, once there is one. */
-  resubmit?: { parent: string; developer: string; settings: Settings; bestOf: number };
-}
+  resubmit: z
+    .object({ parent: z.string(), developer: z.string(), settings: settingsSchema, bestOf: z.number() })
+    .optional(),
+});
+export type TrainingRequest = z.infer<typeof requestSchema>;
 
-type TrainingProgress = { step: (Progress | Count)["step"]; done: number; total: number };
+export const requestIn = ({ id, request }: Tables["trainings"]): TrainingRequest =>
+  readStored(requestSchema, "trainings.request", id, request);
+
+const progressSchema = z.object({
+  step: z.enum(["download", "convert", "read", "fit"]),
+  done: z.number(),
+  total: z.number(),
+});
 
 export const trainingInfoSchema = z.object({
   id: z.string(),
   state: z.enum(["queued", "running", "done", "failed"]),
   created_at: z.string(),
   base: z.string(),
-  progress: z
-    .object({ step: z.enum(["download", "convert", "read", "fit"]), done: z.number(), total: z.number() })
-    .nullable(),
+  progress: progressSchema.nullable(),
   error: failureSchema.nullable(),
   report: trainingReportSchema.nullable(),
   /** Give it as `reward_repo`. */
@@ -110,13 +119,13 @@ export class Trainings {
       .orderBy("created_at", "desc")
       .limit(MAX_LISTED)
       .execute();
-    const tasks = await tasksOf<TrainingProgress>(this.services.db, "training");
+    const tasks = await tasksOf(this.services.db, "training", progressSchema);
     return rows.map((row) => this.infoOf(row, tasks.get(row.id)));
   }
 
   async require(id: string): Promise<TrainingInfo> {
     const row = await this.services.db.selectFrom("trainings").selectAll().where("id", "=", id).executeTakeFirst();
-    if (row) return this.infoOf(row, (await tasksOf<TrainingProgress>(this.services.db, "training")).get(id));
+    if (row) return this.infoOf(row, (await tasksOf(this.services.db, "training", progressSchema)).get(id));
     throw new PaddockError(
       "not_found",
       `There is no training ${JSON.stringify(id.slice(0, 60))}. "paddock train list" shows them.`,
@@ -165,16 +174,19 @@ export class Trainings {
     return { parent: parent.id, settings: parent.settings };
   }
 
-  private infoOf(row: Selectable<Tables["trainings"]>, task?: TaskStatus<TrainingProgress>): TrainingInfo {
-    const { base, resubmit } = JSON.parse(row.request) as TrainingRequest;
+  private infoOf(
+    row: Selectable<Tables["trainings"]>,
+    task?: TaskStatus<z.infer<typeof progressSchema>>,
+  ): TrainingInfo {
+    const { base, resubmit } = requestIn(row);
     return {
       id: row.id,
       state: task?.state === "running" ? "running" : row.state,
       created_at: timestamp(row.created_at),
       base,
       progress: task?.progress ?? null,
-      error: JSON.parse(row.failure ?? "null") as Failure | null,
-      report: JSON.parse(row.result ?? "null") as TrainingReport | null,
+      error: readStored(failureSchema, "trainings.failure", row.id, row.failure) ?? null,
+      report: readStored(trainingReportSchema, "trainings.result", row.id, row.result) ?? null,
       folder: row.state === "done" ? this.services.blobs.rewardFolder(row.id) : null,
       parent: resubmit?.parent ?? null,
       submission_id: row.submission_id,

@@ -1,4 +1,4 @@
-import { type Failure, PaddockError } from "../../../errors/errors.js";
+import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { DAY_MS } from "../../../input/time.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
@@ -9,6 +9,7 @@ import type { Pair } from "./pairing.js";
 import {
   type BattleRow,
   type BattleView,
+  failureOf,
   repliesOf,
   requireBattle,
   type Scene,
@@ -107,7 +108,7 @@ export class Battles {
     for (let attempt = 1; ; attempt++) {
       const staged = await referee.stage(scene, voter.models, signal, "request");
       // A full queue says nothing of the models, and uses up none of the voter's battles.
-      const failure = staged.failure ? (JSON.parse(staged.failure) as Failure) : undefined;
+      const failure = failureOf(staged);
       if (failure?.code === "overloaded") {
         throw new PaddockError("overloaded", "The models are too busy for a battle. Try again shortly.");
       }

@@ -2,16 +2,17 @@ import { randomUUID } from "node:crypto";
 import { setImmediate as yieldToRequests } from "node:timers/promises";
 import type { Insertable } from "kysely";
 import { z } from "zod";
-import { type Failure, PaddockError } from "../../../errors/errors.js";
+import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import type { Caller } from "../../accounts/caller.js";
+import { readStored } from "../../db/json.js";
 import type { Database, Tables } from "../../db/schema.js";
 import type { Attempt } from "../../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
 import { cancel, enqueue, postpone } from "../../tasks/queue.js";
 import type { Characters } from "../characters/characters.js";
 import type { Entrant, Pool } from "../pool.js";
-import { type BattleRow, sceneOf } from "./record.js";
+import { failureOf, sceneSchema } from "./record.js";
 import type { Referee } from "./referee.js";
 import type { Scenes } from "./scenes.js";
 
@@ -41,8 +42,7 @@ export const preparationStatusSchema = z.object({
 });
 export type PreparationStatus = z.infer<typeof preparationStatusSchema>;
 
-const scopeOf = ({ models }: Pick<BattleRow, "models">): string[] | undefined =>
-  models === null ? undefined : (JSON.parse(models) as string[]);
+const scopeSchema = z.array(z.string());
 
 async function queueBattle(db: Database, row: Insertable<Tables["battle_queue"]>, dueAt?: number): Promise<void> {
   await db.insertInto("battle_queue").values(row).execute();
@@ -104,14 +104,14 @@ export class Preparation implements TaskHandler {
     const ready = await db.selectFrom("battles").select(total).where("state", "=", "ready").executeTakeFirstOrThrow();
     const newest = await db
       .selectFrom("battles")
-      .select("failure")
+      .select(["id", "failure"])
       .orderBy("created_at", "desc")
       .limit(1)
       .executeTakeFirst();
     return {
       queued: queued.total,
       ready: ready.total,
-      last_failure: newest?.failure ? (JSON.parse(newest.failure) as Failure).message : null,
+      last_failure: (newest && failureOf(newest)?.message) ?? null,
     };
   }
 
@@ -132,7 +132,7 @@ export class Preparation implements TaskHandler {
       .selectAll()
       .where("id", "=", task.subject)
       .executeTakeFirstOrThrow();
-    const scope = scopeOf(row);
+    const scope = readStored(scopeSchema, "battle_queue.models", row.id, row.models);
     const entrants = await this.admitted({ ids: scope, statuses: ["pending", "deployed"] });
     const deployed = entrants.filter(({ status }) => status === "deployed").length;
     if (entrants.length >= 2 && deployed < (scope ? entrants.length : 2)) {
@@ -148,18 +148,20 @@ export class Preparation implements TaskHandler {
         commit: (transaction) => postpone(transaction, "battle", alike, delayMs),
       };
     }
-    const staged = deployed < 2 ? undefined : await referee.stage(sceneOf(row), scope, signal, "background");
+    const scene = readStored(sceneSchema, "battle_queue.scene", row.id, row.scene);
+    const staged = deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background");
+    const failure = staged && failureOf(staged);
     async function commit(transaction: Database): Promise<void> {
       if (staged)
         await transaction
           .insertInto("battles")
           .values({ ...staged, prepared: 1 })
           .execute();
-      if (!staged?.failure) await unqueueBattle(transaction, row.id);
+      if (!failure) await unqueueBattle(transaction, row.id);
     }
-    if (!staged?.failure) return { kind: "done", commit };
+    if (!failure) return { kind: "done", commit };
     // The next attempt draws another pair, so it may succeed whatever the cause was.
-    return { kind: "retry", failure: { ...(JSON.parse(staged.failure) as Failure), code: "worker_failed" }, commit };
+    return { kind: "retry", failure: { ...failure, code: "worker_failed" }, commit };
   }
 
   fail(transaction: Database, { subject }: Attempt): Promise<unknown> {

@@ -1,10 +1,12 @@
 import type { Selectable } from "kysely";
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
-import { type Conversation, wholeMemory } from "../../../prompt/conversation.js";
+import { type Failure, PaddockError } from "../../../errors/errors.js";
+import { conversationSchema, messageSchema, wholeMemory } from "../../../prompt/conversation.js";
 import type { Caller } from "../../accounts/caller.js";
 import { WINNERS } from "../../db/arena-schema.js";
+import { readStored } from "../../db/json.js";
 import type { Database, Tables } from "../../db/schema.js";
+import { failureSchema } from "../../http/errors.js";
 import type { Entrant } from "../pool.js";
 
 export type BattleRow = Selectable<Tables["battles"]>;
@@ -13,27 +15,27 @@ export const sideSchema = z.enum(["a", "b"]);
 export type Side = z.infer<typeof sideSchema>;
 
 /** What both sides are asked to continue. */
-export interface Scene {
-  character?: string;
-  conversation: Conversation;
-}
+export const sceneSchema = z.object({ character: z.string().optional(), conversation: conversationSchema });
+export type Scene = z.infer<typeof sceneSchema>;
 
-export interface BattleReply {
-  text: string;
-  milliseconds: number;
+const replySchema = z.object({
+  text: z.string(),
+  milliseconds: z.number(),
   /** In a blend, who answered. */
-  member?: string;
-}
-
-export const sceneOf = (row: Pick<BattleRow, "scene">): Scene => JSON.parse(row.scene) as Scene;
-export const repliesOf = (row: Pick<BattleRow, "replies">): Record<Side, BattleReply> =>
-  JSON.parse(row.replies as string) as Record<Side, BattleReply>;
-
-export const sceneMessageSchema = z.object({
-  role: z.enum(["user", "assistant", "system", "tool"]),
-  content: z.string(),
-  name: z.string().optional(),
+  member: z.string().optional(),
 });
+export type BattleReply = z.infer<typeof replySchema>;
+const repliesSchema = z.object({ a: replySchema, b: replySchema });
+
+export const sceneOf = ({ id, scene }: Pick<BattleRow, "id" | "scene">): Scene =>
+  readStored(sceneSchema, "battles.scene", id, scene);
+/** Only a void battle has none. */
+export const repliesOf = ({ id, replies }: Pick<BattleRow, "id" | "replies">): Record<Side, BattleReply> =>
+  readStored(repliesSchema, "battles.replies", id, replies ?? "null");
+export const failureOf = ({ id, failure }: { id: string; failure?: string | null }): Failure | undefined =>
+  readStored(failureSchema, "battles.failure", id, failure ?? null);
+
+export const sceneMessageSchema = messageSchema.pick({ role: true, content: true, name: true });
 
 /** A battle as its voter sees it. */
 export const battleViewSchema = z.object({

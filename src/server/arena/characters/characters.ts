@@ -41,7 +41,7 @@ export class Characters {
   private readonly uploads: Uploads<Summary>;
 
   constructor(db: Database) {
-    this.uploads = new Uploads(db, "characters");
+    this.uploads = new Uploads(db, "characters", summarySchema);
   }
 
   add(file: Buffer, caller: Caller): Promise<CharacterInfo> {

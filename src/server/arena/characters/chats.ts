@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { parseSavedChat } from "../../../prompt/cards/saved-chat.js";
 import type { Caller } from "../../accounts/caller.js";
+import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
-import type { Scene } from "../battles/record.js";
+import { type Scene, sceneSchema } from "../battles/record.js";
 import type { Characters } from "./characters.js";
 import { Uploads, uploadSchema } from "./uploads.js";
 
@@ -23,7 +24,7 @@ export class Chats {
     db: Database,
     private readonly characters: Characters,
   ) {
-    this.uploads = new Uploads(db, "chats");
+    this.uploads = new Uploads(db, "chats", summarySchema);
   }
 
   /** A chat file holds no persona. That comes from `character`, or else from the caller's newest card of the same name. */
@@ -43,7 +44,7 @@ export class Chats {
   }
 
   async scene(id: string, caller: Caller): Promise<Scene> {
-    return JSON.parse((await this.uploads.require(id, caller)).content) as Scene;
+    return readStored(sceneSchema, "chats.content", id, (await this.uploads.require(id, caller)).content);
   }
 
   remove(id: string, caller: Caller): Promise<void> {

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { PaddockError } from "../../../errors/errors.js";
 import { type Caller, hasRole, mayManage, requireOwner } from "../../accounts/caller.js";
+import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
 
 /** Large collections of cards reach a few hundred. */
@@ -15,6 +16,7 @@ export class Uploads<Summary extends { name: string }> {
   constructor(
     private readonly db: Database,
     private readonly table: "characters" | "chats",
+    private readonly summarySchema: z.ZodType<Summary>,
   ) {}
 
   /** The same content from the same owner is stored once. */
@@ -65,7 +67,7 @@ export class Uploads<Summary extends { name: string }> {
       .filter(({ owner, shared }) => shared || mayManage(caller, owner))
       .map(({ id, owner, summary, shared }) => ({
         id,
-        ...(JSON.parse(summary) as Summary),
+        ...readStored(this.summarySchema, `${this.table}.summary`, id, summary),
         owner,
         shared: shared === 1,
       }));

@@ -1,5 +1,6 @@
-import type { Conversation } from "../../../prompt/conversation.js";
+import { type Conversation, conversationSchema } from "../../../prompt/conversation.js";
 import type { Thumb } from "../../db/arena-schema.js";
+import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
 
 /** Each may hold a whole conversation. */
@@ -65,7 +66,7 @@ export async function ratedReplies(
     rated.push({
       ...thumb,
       transcript: {
-        context: JSON.parse(context) as Conversation,
+        context: readStored(conversationSchema, "completions.context", id, context),
         position,
         reply,
         wasRetried: retried === 1,

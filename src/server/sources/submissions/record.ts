@@ -2,6 +2,8 @@ import type { Selectable, UpdateObject } from "kysely";
 import { z } from "zod";
 import type { Failure } from "../../../errors/errors.js";
 import type { Retirement } from "../../arena/pool.js";
+import { readStored } from "../../db/json.js";
+import { failureSchema } from "../../http/errors.js";
 import { eraseUrlKeys, type ModelKind, type ModelState, releaseArtifacts, setModelState } from "../../models/models.js";
 import type { Database, StageName, SubmissionStatus, Tables } from "../../db/schema.js";
 import { appendLog, type LogLine } from "../../tasks/log.js";
@@ -54,7 +56,7 @@ export function fromRow(row: Selectable<Tables["submissions"]>): Submission {
     createdAt: row.created_at,
     settings: JSON.parse(row.settings) as AnySettings,
     findings: JSON.parse(row.findings) as Findings,
-    failure: row.failure ? (JSON.parse(row.failure) as Failure) : undefined,
+    failure: readStored(failureSchema, "submissions.failure", row.id, row.failure),
     retirement: row.retirement ? (JSON.parse(row.retirement) as Retirement) : undefined,
     urlKey: row.url_key ?? undefined,
   };

@@ -43,12 +43,12 @@ export class Galleries {
   constructor(private readonly services: { db: Database; hub: HubAccess; given: Gallery[] }) {}
 
   async list(): Promise<Gallery[]> {
-    const changes = await readValues(this.services.db, "galleries");
+    const changes = await readValues(this.services.db, "galleries", () => gallerySchema.nullable());
     const all = new Map([
       ...this.services.given.map((gallery) => [gallery.name, gallery] as const),
       ...Object.entries(changes),
     ]);
-    return [...all.values()].filter(Boolean) as Gallery[];
+    return [...all.values()].filter((gallery) => gallery !== null);
   }
 
   async add(gallery: Gallery): Promise<void> {

@@ -1,6 +1,7 @@
 import { readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { z } from "zod";
 import { digestOf } from "../../../../blobs/digest.js";
 import { fileSize } from "../../../../host/disk.js";
 import { PaddockError } from "../../../../errors/errors.js";
@@ -21,14 +22,15 @@ export interface InstallServices {
   hub: HubAccess;
 }
 
-export interface InstallProgress {
-  name: string;
-  filename: string;
-  doneBytes: number;
-  totalBytes?: number;
+export const installProgressSchema = z.object({
+  name: z.string(),
+  filename: z.string(),
+  doneBytes: z.number(),
+  totalBytes: z.number().optional(),
   /** Of all the files, from 0 to 1. */
-  share: number;
-}
+  share: z.number(),
+});
+export type InstallProgress = z.infer<typeof installProgressSchema>;
 
 /** Whether this very request has been carried out, and its files are still there. It needs no network. */
 export async function isInstalled({ path }: ModelsFolder, apply: Apply): Promise<boolean> {

@@ -1,18 +1,22 @@
 import { randomUUID } from "node:crypto";
 import type { Selectable } from "kysely";
+import { z } from "zod";
 import { type Failure, PaddockError } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import { DAY_MS } from "../../../../input/time.js";
+import { readStored } from "../../../db/json.js";
 import type { Database, Tables } from "../../../db/schema.js";
+import { failureSchema } from "../../../http/errors.js";
 import type { Attempt } from "../../../tasks/attempt.js";
 import type { TaskHandler } from "../../../tasks/outcome.js";
 import { enqueue, tasksOf } from "../../../tasks/queue.js";
-import { install, type InstallProgress, type InstallServices, removalOf } from "./install.js";
-import type { Apply } from "./plan.js";
+import { install, type InstallProgress, installProgressSchema, type InstallServices, removalOf } from "./install.js";
+import { applySchema } from "./plan.js";
 
 const KEPT_MS = 7 * DAY_MS;
 
-export type Order = { apply: Apply } | { remove: string };
+const orderSchema = z.union([z.object({ apply: applySchema }), z.object({ remove: z.string() })]);
+export type Order = z.infer<typeof orderSchema>;
 
 export interface InstallJob {
   id: string;
@@ -24,10 +28,10 @@ export interface InstallJob {
 
 const fromRow = ({ id, request, state, progress, failure }: Selectable<Tables["installs"]>): InstallJob => ({
   id,
-  order: JSON.parse(request) as Order,
+  order: readStored(orderSchema, "installs.request", id, request),
   state,
-  progress: progress ? (JSON.parse(progress) as InstallProgress) : undefined,
-  failure: failure ? (JSON.parse(failure) as Failure) : undefined,
+  progress: readStored(installProgressSchema, "installs.progress", id, progress),
+  failure: readStored(failureSchema, "installs.failure", id, failure),
 });
 
 /** Installs and removals, as rows that outlive a restart. */
@@ -73,7 +77,7 @@ export class Installs {
   }
 
   private async withProgress(rows: Selectable<Tables["installs"]>[]): Promise<InstallJob[]> {
-    const tasks = await tasksOf<InstallProgress>(this.db, "install");
+    const tasks = await tasksOf(this.db, "install", installProgressSchema);
     return rows.map(fromRow).map((job) => ({ ...job, progress: tasks.get(job.id)?.progress ?? job.progress }));
   }
 }
