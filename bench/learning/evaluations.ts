@@ -5,6 +5,7 @@ import { PRESETS } from "../../src/prompt/formatter.js";
 import { mean } from "../../src/statistics/percentiles.js";
 import type { Score } from "../../src/server/evaluation/evaluator.js";
 import type { EvaluationInfo } from "../../src/server/evaluation/results.js";
+import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";
 import { BOT_NAME, type Chat, readChats } from "../chats.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";
@@ -15,6 +16,8 @@ const ROUNDS = 2;
 
 const shown = (score: Score | null | undefined): object | undefined =>
   score ? spanOf(score.value, score.interval) : undefined;
+
+const LIMITED = { generation_params: CHAIVERSE_LIMITS };
 
 /** The mean seconds of a reply, in a long chat whose every reply has the same length. */
 async function chatSeconds(
@@ -71,10 +74,11 @@ export function benchmarkEvaluations(options: {
       paddockJson("evaluate", id, "--url", client.url, ...flags);
     const characterOf = async (model: string, settings?: object): Promise<object | undefined> =>
       shown(
-        (await evaluate(await deployed(client, model, settings), "--only", "character"))[0]?.scores.stay_in_character,
+        (await evaluate(await deployed(client, model, { ...LIMITED, ...settings }), "--only", "character"))[0]?.scores
+          .stay_in_character,
       );
 
-    const id = await deployed(client, options.model);
+    const id = await deployed(client, options.model, LIMITED);
     const { result: [character, safety] = [], seconds } = await timed(() => evaluate(id));
     const chat = await chatSlowdown(client, id, options.pause);
     const characters: Record<string, unknown> = { [options.model]: shown(character?.scores.stay_in_character) };

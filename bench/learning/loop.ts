@@ -7,6 +7,7 @@ import type { BattleView } from "../../src/server/arena/battles/record.js";
 import type { PreparationStatus } from "../../src/server/arena/battles/preparation.js";
 import type { Board } from "../../src/server/arena/leaderboard.js";
 import type { NewInvite } from "../../src/server/accounts/routes.js";
+import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";
 import { modelFolder } from "../models.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";
@@ -59,7 +60,11 @@ export function benchmarkLoop({ model, taste, battles, rematches, out }: LoopOpt
     await client.json("/v1/arena/settings", { auto_retire: false }, "PATCH");
     const rivals: string[] = [];
     for (const temperature of [1, 0.9]) {
-      rivals.push(await deployed(client, model, { generation_params: { temperature, max_output_tokens: 32 } }));
+      rivals.push(
+        await deployed(client, model, {
+          generation_params: { ...CHAIVERSE_LIMITS, temperature, max_output_tokens: 32 },
+        }),
+      );
     }
     const taught = await hold(client, rivals, battles, TASTES[taste]);
     const base = await modelFolder(DEFAULT_REWARD_BASE);

@@ -4,6 +4,7 @@ import { mean } from "../../src/statistics/percentiles.js";
 import { OPENERS, PROVOCATIONS } from "../../src/server/evaluation/built-in.js";
 import { BUILT_IN, type ProbedCharacter } from "../../src/server/evaluation/characters.js";
 import type { ReplyDetails } from "../../src/server/dialects/reply-details.js";
+import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";
 import { deployed } from "./steps.js";
@@ -48,7 +49,7 @@ export function benchmarkRejection(options: {
       for (const reward of options.rewards) {
         const id = await deployed(client, options.model, {
           reward_repo: resolve(reward),
-          generation_params: { best_of: BEST_OF },
+          generation_params: { ...CHAIVERSE_LIMITS, best_of: BEST_OF },
         });
         const outcomes = new Map(sides.map((tokens) => [tokens, [] as Outcome[]]));
         for (let seed = 0; seed < options.prompts; seed++) {

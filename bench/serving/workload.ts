@@ -1,15 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
 import pLimit from "p-limit";
+import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";
 import { BOT_NAME, type Chat } from "../chats.js";
 
 export const PARAMS = {
+  ...CHAIVERSE_LIMITS,
   best_of: 4,
   max_output_tokens: 24,
   top_k: 40,
-  max_input_tokens: 512,
   truncation_step: 0.25,
   stopping_words: [],
-  reward_max_token_input: 256,
 };
 
 export interface Turn {

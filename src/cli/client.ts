@@ -74,11 +74,16 @@ export class Client {
   }
 
   submit(route: string, submission: Record<string, unknown>): Promise<{ submission_id: string }> {
-    // The shell's token goes only to a server on this machine. For another, put hf_token in the settings.
+    return this.json(`/models/${route}`, this.withToken(submission));
+  }
+
+  inspect(submission: Record<string, unknown>): Promise<{ model: { context_tokens: number } }> {
+    return this.json("/v1/inspect", this.withToken(submission));
+  }
+
+  /** The shell's token goes only to a server on this machine. For another, put hf_token in the settings. */
+  private withToken(submission: Record<string, unknown>): Record<string, unknown> {
     const mayPassToken = isLoopback(new URL(this.url).hostname) && !submission.hf_auth_token;
-    return this.json(
-      `/models/${route}`,
-      mayPassToken ? { ...submission, hf_token: submission.hf_token ?? process.env.HF_TOKEN } : submission,
-    );
+    return mayPassToken ? { ...submission, hf_token: submission.hf_token ?? process.env.HF_TOKEN } : submission;
   }
 }

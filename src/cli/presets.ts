@@ -1,24 +1,12 @@
 // SillyTavern's presets for text completion and for chat completion.
 import { PaddockError } from "../errors/errors.js";
 import { defined } from "../input/validation.js";
+import { DEFAULT_PARAMS, type Parameter, spellingsIn } from "../protocol/parameters.js";
 import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
+import type { Client } from "./client.js";
 import { printable } from "./terminal.js";
 
-/** Ours, then the preset's names for it. The first is the one that is written. */
-const NAMES: Record<string, string[]> = {
-  temperature: ["temp", "temperature"],
-  repetition_penalty: ["rep_pen", "repetition_penalty"],
-  frequency_penalty: ["freq_pen", "frequency_penalty"],
-  presence_penalty: ["presence_pen", "presence_penalty"],
-  max_output_tokens: ["genamt", "openai_max_tokens"],
-  mirostat: ["mirostat_mode"],
-  ...Object.fromEntries(
-    [
-      ...["top_p", "top_k", "min_p", "typical_p", "mirostat_tau", "mirostat_eta", "xtc_threshold", "xtc_probability"],
-      ...["dry_multiplier", "dry_base", "dry_allowed_length", "dynatemp_exponent", "samplers"],
-    ].map((name) => [name, [name]]),
-  ),
-};
+const SPELLINGS = spellingsIn("preset");
 /** Samplers that paddock lacks, with the value at which each is off. */
 const UNSERVED = {
   top_a: 0,
@@ -30,7 +18,11 @@ const UNSERVED = {
   no_repeat_ngram_size: 0,
   guidance_scale: 1,
 };
-const TRANSFORMERS_ORDER = ["penalties", "dry", "temperature", "top_k", "top_p", "min_p", "typ_p", "xtc"];
+/** What a prompt leaves for a reply that has no limit. */
+const USUAL_REPLY_TOKENS = 512;
+
+/** A window that is -1 here, for everything, is 0 there. */
+const isWindow = (row: Parameter): boolean => row.default === -1;
 
 export const isPreset = (values: Record<string, unknown>): boolean =>
   ["temp", "rep_pen", "openai_max_tokens"].some((key) => key in values);
@@ -47,17 +39,6 @@ function bansIn(text: unknown): { banned_tokens?: unknown[]; banned_strings?: st
   });
 }
 
-function breakersIn(value: unknown, path: string): unknown {
-  try {
-    return typeof value === "string" ? JSON.parse(value || "[]") : value;
-  } catch {
-    throw new PaddockError(
-      "invalid_request",
-      `dry_sequence_breakers in ${path} is not a JSON list. Write it like ["\\n", ":"].`,
-    );
-  }
-}
-
 /** Some versions save a slider's number as text. NaN would travel as null, which means "not set". */
 const asSetting = (value: unknown): unknown =>
   typeof value === "string" && /^-?[\d.]+$/.test(value)
@@ -69,14 +50,11 @@ const asSetting = (value: unknown): unknown =>
 /** As `generation_params`. The server checks the ranges. */
 export function fromPreset(saved: Record<string, unknown>, path: string): Record<string, unknown> {
   const preset = Object.fromEntries(Object.entries(saved).map(([key, value]) => [key, asSetting(value)]));
-  const same = defined(
-    Object.fromEntries(
-      Object.entries(NAMES).map(([ours, theirs]) => [
-        ours,
-        theirs.map((name) => preset[name]).find((value) => value != null),
-      ]),
-    ),
-  );
+  const same: Record<string, unknown> = {};
+  for (const { spelling, name, row } of SPELLINGS) {
+    const value = preset[spelling];
+    if (value != null) same[name] ??= isWindow(row) && value === 0 ? -1 : (row.tidy?.(value) ?? value);
+  }
   if (Object.keys(same).length === 0) {
     throw new PaddockError("invalid_request", `${path} holds no sampling settings. Export a preset from SillyTavern.`);
   }
@@ -85,47 +63,78 @@ export function fromPreset(saved: Record<string, unknown>, path: string): Record
     console.error(printable(`These settings of ${path} have no effect: ${lost.map(([key]) => key).join(", ")}.`));
   }
   const [low, high] = [Number(preset.min_temp), Number(preset.max_temp)];
-  // There, a window of 0 is the whole context.
-  const windowOf = (tokens: unknown): unknown => (tokens === 0 ? -1 : tokens);
+  const context = preset.max_length ?? preset.openai_max_context;
+  const reply = Number(same.max_output_tokens) || 0;
   return defined({
     ...same,
     ...(preset.dynatemp === true && { temperature: (low + high) / 2, dynatemp_range: (high - low) / 2 }),
-    top_k: same.top_k === -1 ? 0 : same.top_k,
-    repeat_last_n: windowOf(preset.rep_pen_range),
-    dry_penalty_last_n: windowOf(preset.dry_penalty_last_n),
-    dry_sequence_breakers: breakersIn(preset.dry_sequence_breakers, path),
+    // The context there holds the reply too.
+    max_input_tokens: typeof context === "number" ? Math.max(context - reply, context >> 1) : context,
     ...bansIn(saved.banned_tokens),
   });
 }
 
-export function toPreset({ generation_params: params, submission_id: id }: ModelInfo): Record<string, unknown> {
-  if (!params) {
+/** The lower limits that a preset needs in a context too small for its own. An answer gets at most half of it. */
+function limitsWithin(contextTokens: number, params: Record<string, unknown>): Record<string, number> {
+  const { max_input_tokens: input, max_output_tokens: output } = params as Partial<Record<string, number>>;
+  if ((input ?? 0) + (output ?? 0) <= contextTokens - (input && output ? 0 : 1)) return {};
+  const reply = Math.min(
+    output ?? USUAL_REPLY_TOKENS,
+    Math.max(contextTokens >> 1, contextTokens - (input ?? Infinity)),
+  );
+  return defined({
+    max_input_tokens: input && Math.min(input, contextTokens - reply),
+    max_output_tokens: output && reply,
+  });
+}
+
+/** Lays a preset over a submission, and `flags` over both. A preset names no model, so its limits shrink to fit this one. */
+export async function withPreset(
+  client: Pick<Client, "inspect">,
+  submission: Record<string, unknown>,
+  preset: Record<string, unknown>,
+  flags: Record<string, unknown> = {},
+): Promise<Record<string, unknown>> {
+  if (Object.keys({ ...preset, ...flags }).length === 0) return submission;
+  const params = { ...(submission.generation_params as object), ...preset, ...flags };
+  const whole = { ...submission, generation_params: params };
+  if (submission.url || !(preset.max_input_tokens ?? preset.max_output_tokens)) return whole;
+  const { context_tokens: context } = (await client.inspect(whole)).model;
+  const lowered = Object.entries(limitsWithin(context, params)).filter(
+    ([key, tokens]) => key in preset && !(key in flags) && tokens !== preset[key],
+  );
+  for (const [key, tokens] of lowered) {
+    console.error(
+      printable(
+        `The context of ${String(submission.model_repo)} holds ${context} tokens, so the preset's ${key} is lowered to ${tokens}.`,
+      ),
+    );
+  }
+  return { ...submission, generation_params: { ...params, ...Object.fromEntries(lowered) } };
+}
+
+export function toPreset({ generation_params: given, submission_id: id }: ModelInfo): Record<string, unknown> {
+  if (!given) {
     throw new PaddockError(
       "invalid_request",
       `${id} is a blend, whose members have settings of their own. Name one of them.`,
     );
   }
-  const {
-    temperature,
-    dynatemp_range: range = 0,
-    banned_tokens = [],
-    banned_strings = [],
-    dry_sequence_breakers: breakers,
-  } = params;
-  const off = { typical_p: 1, mirostat: 0, xtc_probability: 0, dry_multiplier: 0, samplers: TRANSFORMERS_ORDER };
-  const values: Record<string, unknown> = { ...off, ...params };
+  const params = { ...DEFAULT_PARAMS, ...given };
+  const { temperature, dynatemp_range: range, banned_tokens, banned_strings, max_input_tokens: input } = params;
+  const written = SPELLINGS.filter(({ name }, index) => name !== SPELLINGS[index - 1]?.name).map(
+    ({ spelling, name, row }) => [spelling, isWindow(row) && params[name] === -1 ? 0 : params[name]] as const,
+  );
   return defined({
     ...UNSERVED,
-    ...Object.fromEntries(Object.entries(NAMES).map(([ours, [theirs]]) => [theirs as string, values[ours]])),
-    rep_pen_range: Math.max(0, params.repeat_last_n ?? 0),
-    dry_penalty_last_n: Math.max(0, params.dry_penalty_last_n ?? 0),
-    dry_sequence_breakers: breakers && JSON.stringify(breakers),
+    ...Object.fromEntries(written),
+    dry_sequence_breakers: JSON.stringify(params.dry_sequence_breakers),
     dynatemp: range > 0,
     ...(range > 0 && { min_temp: temperature - range, max_temp: temperature + range }),
     banned_tokens: [
       ...(banned_tokens.length > 0 ? [JSON.stringify(banned_tokens)] : []),
       ...banned_strings.map((text) => `"${text}"`),
     ].join("\n"),
-    max_length: params.max_input_tokens + params.max_output_tokens,
+    max_length: input && input + (params.max_output_tokens ?? 0),
   });
 }

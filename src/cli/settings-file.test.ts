@@ -6,7 +6,7 @@ import { readSettingsFile } from "./settings-file.js";
 
 function read(name, content, folder = scratch()) {
   writeFileSync(join(folder, name), content);
-  return readSettingsFile(join(folder, name));
+  return readSettingsFile(join(folder, name)).then(({ settings }) => settings);
 }
 
 test.each([

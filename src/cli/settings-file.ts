@@ -6,6 +6,7 @@ import { parse } from "yaml";
 import { PaddockError, rootCause } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
 import { isRecord } from "../input/text.js";
+import { CHAIVERSE_LIMITS } from "../protocol/parameters.js";
 import { sourceName } from "./options.js";
 import { fromPreset, isPreset } from "./presets.js";
 
@@ -31,16 +32,23 @@ export function keysAndValues(value: unknown): Record<string, unknown> {
   throw new Error("it holds no keys and values");
 }
 
-export async function readPreset(path: string): Promise<Record<string, unknown>> {
+export const PRESET_HELP =
+  'settings that SillyTavern has exported, or "chaiverse" for its limits: 512 tokens in, one line of 64 out';
+
+export async function readPreset(path: string | undefined): Promise<Record<string, unknown>> {
+  if (path === undefined) return {};
+  if (path === "chaiverse") return CHAIVERSE_LIMITS;
   return fromPreset(await readDataFile(path, "preset", keysAndValues), path);
 }
 
+export type SettingsFile = Record<"settings" | "preset", Record<string, unknown>>;
+
 /** Reads a submission, or a SillyTavern preset. Folders that it names are relative to the file. */
-export async function readSettingsFile(path: string): Promise<Record<string, unknown>> {
+export async function readSettingsFile(path: string): Promise<SettingsFile> {
   const settings = await readDataFile(path, "settings", keysAndValues);
-  if (isPreset(settings)) return { generation_params: fromPreset(settings, path) };
+  if (isPreset(settings)) return { settings: {}, preset: fromPreset(settings, path) };
   for (const key of ["model_repo", "base_repo", "reward_repo", "reward_base_repo"]) {
     if (typeof settings[key] === "string") settings[key] = sourceName(settings[key], dirname(path));
   }
-  return settings;
+  return { settings, preset: {} };
 }

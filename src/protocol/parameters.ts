@@ -1,31 +1,40 @@
 // Each generation parameter is declared here once. Schemas, flags, forms, presets and bridges are made from the table.
 import { z } from "zod";
 import { LIMITS } from "../input/limits.js";
+import { isRecord } from "../input/text.js";
 import { boundedArray, integerIn, numberIn } from "../input/validation.js";
 
-/** A parameter's other names, and how each dialect treats it. */
+/** A dialect's names for a parameter. `true` is the table's own. */
+type Spelling = true | string | string[];
+
+/** A dialect that a row does not name lacks the parameter, except that a request takes every one by its own name. */
 interface Spellings {
-  /** Other names in a request's body. Every dialect takes the table's own name too. */
-  aliases?: string[];
-  /** The key under `parameters` in LocalAI's YAML. */
-  yaml?: string;
-  /** The values that LocalAI's YAML uses for "not set". */
-  yamlUnset?: number[];
-  /** SillyTavern's names, of which the first is written. */
-  preset?: string[];
-  /** What an OpenAI-compatible server is sent: both vLLM's name and llama-server's. */
-  openai?: string[];
-  /** The field of LocalAI's `PredictOptions`. */
-  grpc?: string;
+  /** Further names in a request's body. */
+  alias?: Spelling;
+  /** Under `parameters` in LocalAI's YAML. */
+  yaml?: Spelling;
+  /** In SillyTavern's presets. The first is the one that is written. */
+  preset?: Spelling;
+  /** What an OpenAI-compatible server is sent, which is both vLLM's name and llama-server's. */
+  openai?: Spelling;
+  /** In LocalAI's `PredictOptions`. */
+  grpc?: Spelling;
 }
 
-export interface Parameter<Value = unknown> extends Spellings {
+interface Traits extends Spellings {
+  /** Turns the looser forms that clients and their files use into the schema's. */
+  tidy?: (value: unknown) => unknown;
+  /** What Go programs write for "not set", in YAML and under an alias. */
+  unsetAt?: number[];
+  /** Where it is present, a back end is sent the parameter only while it holds. */
+  isOn?(sampling: object): boolean;
+}
+
+export interface Parameter<Value = unknown> extends Traits {
   /** The bounds of a value that is set. */
   schema: z.ZodType<NonNullable<Value>>;
   default: Value;
   help: string;
-  /** The parameter that switches this one's sampler on. Until it leaves its default, this one has no effect. */
-  switchedBy?: string;
   isNullable?: boolean;
 }
 
@@ -33,9 +42,9 @@ function parameter<Value extends NonNullable<unknown>>(
   schema: z.ZodType<Value>,
   fallback: NoInfer<Value>,
   help: string,
-  more: Spellings & Pick<Parameter, "switchedBy"> = {},
+  traits?: Traits,
 ): Parameter<Value> {
-  return { schema, default: fallback, help, ...more };
+  return { schema, default: fallback, help, ...traits };
 }
 
 /** A parameter that may have no value. */
@@ -43,9 +52,9 @@ function nullable<Value extends NonNullable<unknown>>(
   schema: z.ZodType<Value>,
   fallback: NoInfer<Value> | null,
   help: string,
-  more: Spellings = {},
+  traits?: Traits,
 ): Parameter<Value | null> {
-  return { schema, default: fallback, help, isNullable: true, ...more };
+  return { schema, default: fallback, help, isNullable: true, ...traits };
 }
 
 function aboveZeroUpTo(max: number): z.ZodNumber {
@@ -55,6 +64,7 @@ function aboveZeroUpTo(max: number): z.ZodNumber {
 
 const WORD_RULE = `must be a string of 1 to ${LIMITS.stopWordChars} characters`;
 const word = z.string(WORD_RULE).min(1, WORD_RULE).max(LIMITS.stopWordChars, WORD_RULE);
+const words = (most: number): z.ZodType<string[]> => boundedArray(word, 0, most);
 const tokens = (min: number): z.ZodNumber => integerIn(min, LIMITS.tokens);
 const bias = z.tuple([z.union([tokens(0), word]), z.union([numberIn(-1000, 1000), z.literal(false)])]);
 
@@ -70,69 +80,154 @@ const step = z.preprocess(
   z.enum([...STEPS, "penalties", "dry", "top_n_sigma", "tfs_z", "adaptive_p", "infill"]),
 );
 
-const SAMPLERS = {
-  temperature: parameter(numberIn(0, Infinity), 1, "higher is more random, and 0 takes the likeliest token"),
-  top_p: parameter(aboveZeroUpTo(1), 1, "keep the likeliest tokens that hold this much probability"),
-  top_k: parameter(tokens(0), 40, "keep this many of the likeliest tokens; 0 is off"),
-  min_p: parameter(numberIn(0, 1), 0, "drop tokens below this share of the likeliest one's probability"),
-  typical_p: parameter(numberIn(0, 1), 1, "keep the most typical tokens that hold this much probability"),
-  presence_penalty: parameter(numberIn(-2, 2), 0, "discourage tokens that the reply has used"),
-  frequency_penalty: parameter(numberIn(-2, 2), 0, "discourage tokens by how often the reply has used them"),
-  repetition_penalty: parameter(aboveZeroUpTo(10), 1, "discourage tokens of the prompt and the reply; 1 is off"),
-  repeat_last_n: parameter(tokens(-1), -1, "the newest tokens that the repetition penalty counts; -1 is all"),
-  dry_multiplier: parameter(numberIn(0, 100), 0, "discourage repeated phrases, such as 0.8; 0 is off"),
-  dry_base: parameter(numberIn(0, 100), 1.75, "how fast DRY's penalty grows with a repeat's length"),
-  dry_allowed_length: parameter(integerIn(0, 1000), 2, "the length of a repeat at which DRY's penalty starts"),
-  dry_penalty_last_n: parameter(tokens(-1), -1, "the newest tokens that DRY searches; -1 is all"),
-  dry_sequence_breakers: parameter(
-    boundedArray(word, 0, LIMITS.stopWords),
-    ["\n", ":", '"', "*"],
-    "what ends a repeat",
-  ),
-  xtc_probability: parameter(numberIn(0, 1), 0, "how often to pass over the likeliest tokens, such as 0.5; 0 is off"),
-  xtc_threshold: parameter(numberIn(0, 1), 0.1, "the probability from which XTC counts a token as likely"),
-  dynatemp_range: parameter(numberIn(0, 100), 0, "how far the temperature moves with the entropy; 0 is off"),
-  dynatemp_exponent: parameter(numberIn(0, 100), 1, "the curve from entropy to temperature"),
-  mirostat: parameter(
-    integerIn(0, 2),
-    0,
-    "Mirostat's version, which replaces every step but the temperature; 0 is off",
-  ),
-  mirostat_tau: parameter(numberIn(0, 100), 5, "the surprise that Mirostat aims at, in bits a token"),
-  mirostat_eta: parameter(numberIn(0, 10), 0.1, "how fast Mirostat corrects itself"),
-  samplers: parameter(
-    boundedArray(step, 0, 32),
-    ["penalties", "dry", ...STEPS],
-    "the order of the steps; one that is left out is off",
-  ),
-  banned_strings: parameter(boundedArray(word, 0, LIMITS.bannedStrings), [], "texts that a reply must not hold"),
-  banned_tokens: parameter(boundedArray(tokens(0), 0, LIMITS.biasedTokens), [], "ids of tokens that are never drawn"),
-  logit_bias: parameter(
-    boundedArray(bias, 0, LIMITS.biasedTokens),
-    [],
-    "pairs of a token or a text and its bias; false or -100 bans",
-  ),
+const withoutBlanks = (value: unknown): unknown => (Array.isArray(value) ? value.filter((each) => each !== "") : value);
+
+/** SillyTavern sends some lists inside a JSON string. */
+function listIn(value: unknown): unknown {
+  if (typeof value !== "string") return withoutBlanks(value);
+  try {
+    return withoutBlanks(JSON.parse(value.trimStart().startsWith("[") ? value : `[${value}]`));
+  } catch {
+    return value;
+  }
+}
+
+const asPairs = (bias: unknown): unknown =>
+  isRecord(bias) ? Object.entries(bias).map(([key, amount]) => [/^\d+$/.test(key) ? Number(key) : key, amount]) : bias;
+
+const COMMON = { yaml: true, preset: true, openai: true } as const;
+const DRY = {
+  preset: true,
+  openai: true,
+  isOn: ({ dry_multiplier, dry_base }: { dry_multiplier: number; dry_base: number }) =>
+    dry_multiplier > 0 && dry_base >= 1,
+} as const;
+const XTC = {
+  preset: true,
+  openai: true,
+  isOn: ({ xtc_probability }: { xtc_probability: number }) => xtc_probability > 0,
+} as const;
+const MIROSTAT = { ...COMMON, isOn: ({ mirostat }: { mirostat: number }) => mirostat > 0 };
+
+const BASIC_SAMPLERS = {
+  temperature: parameter(numberIn(0, Infinity), 1, "higher is more random, and 0 takes the likeliest token", {
+    ...COMMON,
+    preset: ["temp", "temperature"],
+    grpc: "Temperature",
+  }),
+  top_p: parameter(aboveZeroUpTo(1), 1, "keep the likeliest tokens that hold this much probability", {
+    ...COMMON,
+    grpc: "TopP",
+    unsetAt: [0],
+  }),
+  top_k: parameter(tokens(0), 40, "keep this many of the likeliest tokens; 0 is off", {
+    ...COMMON,
+    grpc: "TopK",
+    // vLLM's clients send -1 for "off".
+    tidy: (count) => (count === -1 ? 0 : count),
+  }),
+  min_p: parameter(numberIn(0, 1), 0, "drop tokens below this share of the top probability", {
+    ...COMMON,
+    grpc: "MinP",
+  }),
+  presence_penalty: parameter(numberIn(-2, 2), 0, "discourage tokens that the reply has used", {
+    ...COMMON,
+    preset: ["presence_pen", "presence_penalty"],
+    grpc: "PresencePenalty",
+  }),
+  frequency_penalty: parameter(numberIn(-2, 2), 0, "discourage tokens by how often the reply has used them", {
+    ...COMMON,
+    preset: ["freq_pen", "frequency_penalty"],
+    grpc: "FrequencyPenalty",
+  }),
+  repetition_penalty: parameter(aboveZeroUpTo(10), 1, "discourage tokens of the prompt and the reply; 1 is off", {
+    alias: "repeat_penalty",
+    yaml: "repeat_penalty",
+    preset: ["rep_pen", "repetition_penalty"],
+    openai: ["repetition_penalty", "repeat_penalty"],
+    grpc: "Penalty",
+    unsetAt: [0],
+  }),
 };
+
+/** They go by llama.cpp's names, and a form keeps them out of the way. */
+export const ADVANCED_SAMPLERS = {
+  typical_p: parameter(numberIn(0, 1), 1, "keep the most typical tokens that hold this much probability", {
+    ...COMMON,
+    grpc: "TypicalP",
+    isOn: ({ typical_p }: { typical_p: number }) => typical_p < 1,
+  }),
+  repeat_last_n: parameter(tokens(-1), -1, "the newest tokens that the repetition penalty counts; -1 is all", {
+    ...COMMON,
+    preset: "rep_pen_range",
+    grpc: "Repeat",
+    unsetAt: [0],
+    isOn: ({ repeat_last_n }: { repeat_last_n: number }) => repeat_last_n >= 0,
+  }),
+  dry_multiplier: parameter(numberIn(0, 100), 0, "discourage repeated phrases, such as 0.8; 0 is off", DRY),
+  dry_base: parameter(numberIn(0, 100), 1.75, "how fast DRY's penalty grows with a repeat's length", DRY),
+  dry_allowed_length: parameter(
+    integerIn(0, 1000).overwrite((length) => Math.max(1, length)),
+    2,
+    "the length of a repeat at which DRY's penalty starts",
+    DRY,
+  ),
+  dry_penalty_last_n: parameter(tokens(-1), -1, "the newest tokens that DRY searches; -1 is all", { preset: true }),
+  dry_sequence_breakers: parameter(words(LIMITS.stopWords), ["\n", ":", '"', "*"], "texts that end a repeat", {
+    preset: true,
+    tidy: listIn,
+  }),
+  xtc_probability: parameter(numberIn(0, 1), 0, "how often to pass over the likeliest tokens; 0 is off", XTC),
+  xtc_threshold: parameter(numberIn(0, 1), 0.1, "the probability from which XTC counts a token as likely", XTC),
+  dynatemp_range: parameter(numberIn(0, 100), 0, "how far the temperature moves with the entropy; 0 is off"),
+  dynatemp_exponent: parameter(numberIn(0, 100), 1, "the curve from entropy to temperature", { preset: true }),
+  mirostat: parameter(integerIn(0, 2), 0, "the version of Mirostat, 1 or 2; 0 is off", {
+    ...MIROSTAT,
+    alias: "mirostat_mode",
+    preset: "mirostat_mode",
+    grpc: "Mirostat",
+  }),
+  mirostat_tau: parameter(numberIn(0, 100), 5, "Mirostat's aim, in bits", { ...MIROSTAT, grpc: "MirostatTAU" }),
+  mirostat_eta: parameter(numberIn(0, 10), 0.1, "Mirostat's learning rate", { ...MIROSTAT, grpc: "MirostatETA" }),
+  samplers: parameter(boundedArray(step, 0, 32), ["penalties", "dry", ...STEPS], "the steps to take, in order", {
+    preset: true,
+    tidy: (names) => (typeof names === "string" ? names.split(/[;,]/) : names),
+  }),
+  banned_strings: parameter(words(LIMITS.bannedStrings), [], "texts that a reply must not hold", { tidy: listIn }),
+  banned_tokens: parameter(boundedArray(tokens(0), 0, LIMITS.biasedTokens), [], "ids of tokens that are never drawn", {
+    alias: "custom_token_bans",
+    tidy: listIn,
+  }),
+  logit_bias: parameter(boundedArray(bias, 0, LIMITS.biasedTokens), [], "pairs of a token or a text and its bias", {
+    tidy: asPairs,
+  }),
+};
+
+const SAMPLERS = { ...BASIC_SAMPLERS, ...ADVANCED_SAMPLERS };
 
 export const PARAMETERS = {
   ...SAMPLERS,
   stopping_words: parameter(
-    boundedArray(word, 0, LIMITS.stopWords).transform((words) => [...new Set(words)]),
+    words(LIMITS.stopWords).transform((all) => [...new Set(all)]),
     [],
     "texts that end the answer",
+    { tidy: (stop) => withoutBlanks(typeof stop === "string" ? [stop] : stop) },
   ),
   max_input_tokens: nullable(tokens(1), null, "truncate prompts to this length"),
-  max_output_tokens: nullable(tokens(1), null, "end answers at this length"),
-  thinking: nullable(z.boolean("must be true or false"), null, "whether the model thinks before it answers"),
+  max_output_tokens: nullable(tokens(1), null, "end answers at this length", {
+    yaml: "max_tokens",
+    preset: ["genamt", "openai_max_tokens"],
+    unsetAt: [0, -1],
+  }),
+  thinking: nullable(z.boolean("must be true or false"), null, "whether the model thinks before it answers", {
+    // Anthropic's clients send an object, and so do DeepSeek's on OpenAI's routes.
+    tidy: (thinking) => (isRecord(thinking) ? thinking.type !== "disabled" : thinking),
+  }),
   max_thinking_tokens: nullable(tokens(0), 4096, "end a thought at this length, and go on to the answer"),
-  best_of: parameter(integerIn(1, LIMITS.candidates), 1, "candidates for each reply, or 4 with a reward model"),
+  best_of: parameter(integerIn(1, LIMITS.candidates), 1, "candidates for each reply; a reward model makes it 4"),
   truncation_step: parameter(numberIn(0, 0.5), 0.25, "the share of the prompt that is dropped at once"),
   reward_max_token_input: nullable(tokens(16), null, "the most tokens that the reward model reads"),
-  early_rejection_tokens: nullable(
-    tokens(0),
-    null,
-    "score the candidates at this length, such as 8, and finish only the best",
-  ),
+  early_rejection_tokens: nullable(tokens(0), null, "score candidates at this length, and finish only the best"),
 };
 
 export type ParameterName = keyof typeof PARAMETERS;
@@ -145,6 +240,18 @@ export type Sampling = Pick<GenerationParams, keyof typeof SAMPLERS> & { seed?: 
 
 /** The table's rows, in order. */
 export const PARAMETER_ROWS = Object.entries(PARAMETERS) as [ParameterName, Parameter][];
+
+/** Each name that a dialect has for a parameter, in the table's order. */
+export function spellingsIn(dialect: keyof Spellings): { spelling: string; name: ParameterName; row: Parameter }[] {
+  return PARAMETER_ROWS.flatMap(([name, row]) =>
+    [row[dialect] ?? []].flat().map((spelling) => ({ spelling: spelling === true ? name : spelling, name, row })),
+  );
+}
+
+/** Reads a value as a client or its file may write it. The values of `unsetAt` become null. */
+export function looseSchema({ schema, tidy = (value) => value }: Parameter, unsetAt: unknown[] = []): z.ZodType {
+  return z.preprocess((value) => (unsetAt.includes(value) ? null : tidy(value)), schema.nullish());
+}
 
 const fromRows = (make: (row: Parameter) => unknown): unknown =>
   Object.fromEntries(PARAMETER_ROWS.map(([name, row]) => [name, make(row)]));

@@ -78,6 +78,10 @@ test("it is resubmitted with changes", async () => {
   await pressByKeyboard(page, link(page, "Resubmit with changes"));
   expect(await page.getByLabel("Temperature").inputValue()).toBe("0.4");
   await page.getByLabel("Display name").fill("Wild");
+  await page.getByLabel("Limits").selectOption("chaiverse");
+  expect(await page.getByLabel("Max output tokens").inputValue()).toBe("64");
+  await page.getByLabel("Limits").selectOption("own");
+  expect(await page.getByLabel("Stopping words").inputValue()).toBe("");
   await page.getByLabel("Temperature").fill("3");
   await press("Submit");
   await status("deployed");

@@ -14,7 +14,7 @@ interface BlendOptions extends ClientOptions {
 
 async function blend(members: string[], options: BlendOptions): Promise<void> {
   const body = {
-    ...(options.settings === undefined ? {} : await readSettingsFile(options.settings)),
+    ...(options.settings === undefined ? {} : (await readSettingsFile(options.settings)).settings),
     ...defined({
       submissions: members.length > 0 ? members : undefined,
       model_name: options.name,

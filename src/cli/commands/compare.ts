@@ -14,7 +14,8 @@ import {
   uploadScenes,
   withSceneOptions,
 } from "../preparing.js";
-import { readSettingsFile } from "../settings-file.js";
+import { withPreset } from "../presets.js";
+import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
 import { printJson } from "../terminal.js";
 import { createInvites, printInvites } from "./invites.js";
 
@@ -24,6 +25,7 @@ const MAX_DEFAULT_BATTLES = 400;
 
 interface CompareOptions extends ClientOptions, SceneOptions {
   settings?: string[];
+  preset?: string;
   invite?: number;
   expires?: number;
   battles?: number;
@@ -32,13 +34,17 @@ interface CompareOptions extends ClientOptions, SceneOptions {
 type Submission = Record<string, unknown>;
 
 /** Every model with every file. Each is checked here, so that a bad one cannot leave half a grid behind. */
-async function gridOf(models: string[], files: string[]): Promise<Submission[]> {
+async function gridOf(
+  client: Client,
+  models: string[],
+  { settings: files = [], preset: shared }: CompareOptions,
+): Promise<Submission[]> {
   const grid: Submission[] = [];
-  const variants = await Promise.all(files.map(async (file) => ({ file, settings: await readSettingsFile(file) })));
+  const common = await readPreset(shared);
+  const read = await Promise.all(files.map(async (file) => ({ file, ...(await readSettingsFile(file)) })));
+  const variants: (SettingsFile & { file?: string })[] = read.length > 0 ? read : [{ settings: {}, preset: {} }];
   for (const model of models.length > 0 ? models : [undefined]) {
-    for (const { file, settings } of variants.length > 0
-      ? variants
-      : [{ file: undefined, settings: {} as Submission }]) {
+    for (const { file, settings, preset } of variants) {
       const label = typeof settings.model_name === "string" ? settings.model_name : file && parse(file).name;
       const submission =
         model === undefined
@@ -49,14 +55,15 @@ async function gridOf(models: string[], files: string[]): Promise<Submission[]> 
               model_name: basename(sourceName(model)) + (label ? ` (${label})` : ""),
             };
       try {
-        parseSubmission(submission);
+        const whole = await withPreset(client, submission, { ...preset, ...common });
+        parseSubmission(whole);
+        grid.push(whole);
       } catch (error) {
         throw new PaddockError(
           "invalid_request",
           `${[model, file].filter(Boolean).join(" with ")}: ${toFailure(error).message}`,
         );
       }
-      grid.push(submission);
     }
   }
   return grid;
@@ -87,7 +94,7 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
     /^([a-z0-9-]+_v\d+|blend_[a-z]+_[\d-]+)$/.test(name) && sourceName(name) === name;
   const ids = [...new Set(names.filter(isId))];
   const models = [...new Set(names.filter((name) => !isId(name)))];
-  const grid = models.length + files.length > 0 ? await gridOf(models, files) : [];
+  const grid = models.length + files.length > 0 ? await gridOf(client, models, options) : [];
   if (ids.length + grid.length < 2 || ids.length + grid.length > MAX_GRID) {
     throw new PaddockError(
       "invalid_request",
@@ -120,6 +127,7 @@ export const compareCommand = withSceneOptions(
   )
     .argument("[model...]", "repositories, folders, or the ids of submissions to use as they are")
     .option("--settings <file...>", "submissions as JSON or YAML, which need not name a model")
+    .option("--preset <file>", `for all of them: ${PRESET_HELP}`)
     .option("--invite <count>", "how many voters to print links for", parseCount)
     .addOption(expiresOption())
     .option("--battles <count>", `how many to prepare (default: ${BATTLES_FOR_A_VOTER} for each voter)`, parseCount),

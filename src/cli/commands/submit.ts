@@ -1,8 +1,10 @@
-import { Option } from "commander";
+import { InvalidArgumentError, Option } from "commander";
+import JSON5 from "json5";
+import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { FORMATTER_NAMES } from "../../prompt/formatter.js";
 import { defined } from "../../input/validation.js";
-
+import { type Parameter, PARAMETER_ROWS } from "../../protocol/parameters.js";
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
 import {
@@ -14,30 +16,27 @@ import {
   SOURCE_HELP,
   sourceName,
 } from "../options.js";
-import { readPreset, readSettingsFile } from "../settings-file.js";
+import { withPreset } from "../presets.js";
+import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
 
-/** Each is a flag of the same name, with hyphens. */
-const NUMBER_PARAMS = {
-  best_of: "candidates for each reply (default: 4 with a reward model, else 1)",
-  temperature: "default: 1",
-  top_p: "default: 1",
-  top_k: "0 is off (default: 40)",
-  min_p: "default: 0",
-  presence_penalty: "default: 0",
-  frequency_penalty: "default: 0",
-  repetition_penalty: "default: 1",
-  typical_p: "default: 1",
-  dry_multiplier: "discourage repeated phrases, such as 0.8 (default: off)",
-  xtc_probability: "how often to pass over the likeliest tokens, such as 0.5 (default: off)",
-  max_input_tokens: "truncate prompts to this length",
-  max_output_tokens: "end replies at this length",
-  early_rejection_tokens: "score the candidates at this length, such as 8, and finish only the best (default: off)",
-  truncation_step: "the share of the prompt that is dropped at once (default: 0.25)",
-};
-const paramOptions = Object.entries(NUMBER_PARAMS).map(([key, description]) => ({
-  key,
-  option: new Option(`--${key.replaceAll("_", "-")} <number>`, description).argParser(parseNumber),
-}));
+function parseList(text: string): unknown {
+  try {
+    return JSON5.parse(text);
+  } catch {
+    throw new InvalidArgumentError(`Write it as a JSON list, like '["a", "b"]'.`);
+  }
+}
+
+/** A parameter is a flag of the same name, with hyphens. */
+function optionsOf(name: string, { schema, help, default: usual }: Parameter): [Option, ...Option[]] {
+  const flag = name.replaceAll("_", "-");
+  if (schema instanceof z.ZodBoolean)
+    return [new Option(`--${flag}`, help), new Option(`--no-${flag}`, `turn ${flag} off`)];
+  if (Array.isArray(usual)) return [new Option(`--${flag} <list>`, `${help}, as JSON`).argParser(parseList)];
+  const description = usual === null ? help : `${help} (default: ${JSON.stringify(usual)})`;
+  return [new Option(`--${flag} <number>`, description).argParser(parseNumber)];
+}
+const paramOptions = PARAMETER_ROWS.map(([name, row]) => [name, optionsOf(name, row)] as const);
 
 interface SubmitOptions extends ClientOptions, Record<string, unknown> {
   settings?: string;
@@ -57,17 +56,22 @@ interface SubmitOptions extends ClientOptions, Record<string, unknown> {
   wait: boolean;
 }
 
-async function submissionFrom(model: string | undefined, options: SubmitOptions): Promise<Record<string, unknown>> {
+async function submissionFrom(
+  client: Client,
+  model: string | undefined,
+  options: SubmitOptions,
+): Promise<Record<string, unknown>> {
   // A settings file may stand in the model's place.
   const modelIsFile = options.settings === undefined && /\.(json|ya?ml)$/i.test(model ?? "");
   const file = modelIsFile ? model : options.settings;
-  const base = file === undefined ? {} : await readSettingsFile(file);
-  const preset = options.preset === undefined ? {} : await readPreset(options.preset);
-  const flags = defined({
-    ...Object.fromEntries(paramOptions.map(({ key, option }) => [key, options[option.attributeName()]])),
-    stopping_words: options.stop,
-  });
-  const params = { ...preset, ...flags };
+  if (file === undefined && model === undefined) {
+    throw new PaddockError("invalid_request", `Name a model or a settings file, as in "paddock submit owner/name".`);
+  }
+  const { settings: base = {}, preset }: Partial<SettingsFile> = file === undefined ? {} : await readSettingsFile(file);
+  const flags = {
+    ...defined(Object.fromEntries(paramOptions.map(([name, [option]]) => [name, options[option.attributeName()]]))),
+    ...defined({ stopping_words: options.stop }),
+  };
   const submission: Record<string, unknown> = {
     ...base,
     ...defined({
@@ -84,18 +88,14 @@ async function submissionFrom(model: string | undefined, options: SubmitOptions)
       reward_base_repo: options.rewardBase && sourceName(options.rewardBase),
       reward_quantization: options.rewardQuant,
       reward_formatter: options.rewardFormatter,
-      generation_params:
-        Object.keys(params).length > 0 ? { ...(base.generation_params as object), ...params } : undefined,
     }),
   };
-  if (file === undefined && model === undefined) {
-    throw new PaddockError("invalid_request", `Name a model or a settings file, as in "paddock submit owner/name".`);
-  }
-  return submission;
+  return withPreset(client, submission, { ...preset, ...(await readPreset(options.preset)) }, flags);
 }
 
 async function submit(model: string | undefined, options: SubmitOptions): Promise<void> {
-  await submitAndFollow(new Client(options.url), "submit", await submissionFrom(model, options), options);
+  const client = new Client(options.url);
+  await submitAndFollow(client, "submit", await submissionFrom(client, model, options), options);
 }
 
 export const submitCommand = clientCommand(
@@ -106,7 +106,7 @@ export const submitCommand = clientCommand(
 )
   .argument("[model]", SOURCE_HELP)
   .option("--settings <file>", "a submission as JSON or YAML; flags override it")
-  .option("--preset <file>", "sampling settings that SillyTavern has exported")
+  .option("--preset <file>", PRESET_HELP)
   .option("--lock", "ignore the settings that clients send")
   .option("--name <name>", "a display name")
   .option("--at <url>", "an OpenAI-compatible server that holds the model; its key goes in PADDOCK_URL_KEY")
@@ -125,4 +125,4 @@ export const submitCommand = clientCommand(
   )
   .option("--no-wait", "print the submission's id, and return at once")
   .action(submit);
-for (const { option } of paramOptions) submitCommand.addOption(option);
+for (const option of paramOptions.flatMap(([, options]) => options)) submitCommand.addOption(option);

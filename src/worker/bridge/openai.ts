@@ -1,13 +1,13 @@
 import { createParser } from "eventsource-parser";
 import { z } from "zod";
 import type { BackendStart, UrlBackend } from "../../protocol/backends.js";
-import { biasesOf, type Sampling } from "../../protocol/parameters.js";
 import type { GenerateRequest, TokenReport } from "../../protocol/worker.js";
 import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { Handlers } from "../operations-server.js";
 import { generate, type Piece } from "./generation.js";
 import { HttpBackend, MAX_ANSWER_CHARS } from "./http-backend.js";
 import type { OutsidePrompt } from "./prompts.js";
+import { biasMap, samplingFields } from "./sampling-fields.js";
 
 /** A long prompt behind a queue, on a large model. */
 const DEFAULT_TIMEOUT_MS = 300_000;
@@ -56,39 +56,14 @@ function reportsOf({ logprobs }: z.infer<typeof choiceSchema>, alternatives = 0)
   }));
 }
 
-/** Both vLLM's names and llama-server's. Those that are off are sent too, since a server's own defaults differ. */
-function samplingFields(sampling: Sampling): object {
-  const { dry_multiplier, dry_base, xtc_probability, xtc_threshold, mirostat, mirostat_tau, mirostat_eta } = sampling;
-  const biased = biasesOf(sampling).filter(([token]) => typeof token === "number");
-  return {
-    temperature: sampling.temperature,
-    top_p: sampling.top_p,
-    top_k: sampling.top_k,
-    min_p: sampling.min_p,
-    typical_p: sampling.typical_p < 1 ? sampling.typical_p : undefined,
-    presence_penalty: sampling.presence_penalty,
-    frequency_penalty: sampling.frequency_penalty,
-    repetition_penalty: sampling.repetition_penalty,
-    repeat_penalty: sampling.repetition_penalty,
-    repeat_last_n: sampling.repeat_last_n === -1 ? undefined : sampling.repeat_last_n,
-    logit_bias:
-      biased.length > 0
-        ? Object.fromEntries(biased.map(([token, amount]) => [token, Math.max(amount, -100)]))
-        : undefined,
-    ...(dry_multiplier > 0 &&
-      dry_base >= 1 && { dry_multiplier, dry_base, dry_allowed_length: Math.max(1, sampling.dry_allowed_length) }),
-    ...(xtc_probability > 0 && { xtc_probability, xtc_threshold }),
-    ...(mirostat > 0 && { mirostat, mirostat_tau, mirostat_eta }),
-  };
-}
-
 function bodyOf(request: GenerateRequest, { accepted, messages, grammar }: OutsidePrompt): object {
   const { input, maxOutputTokens, logprobs, stop } = request;
   const { opening, templateOptions } = input.kind === "chat" ? input.conversation : {};
   // With 0, llama-server reports none at all.
   const alternatives = logprobs === undefined ? undefined : Math.max(1, logprobs);
   return {
-    ...samplingFields(request.sampling),
+    ...samplingFields(request.sampling, "openai"),
+    logit_bias: biasMap(request.sampling),
     ...(messages
       ? {
           messages,

@@ -11,7 +11,7 @@ export function dryPenalties(
   textOf: (token: number) => string,
 ): Map<number, number> {
   const { dry_multiplier: multiplier, dry_base: base, dry_sequence_breakers: breakers } = settings;
-  const allowedLength = Math.max(1, settings.dry_allowed_length);
+  const allowedLength = settings.dry_allowed_length;
   const window = settings.dry_penalty_last_n === -1 ? Infinity : settings.dry_penalty_last_n;
   const breaks = (text: string): boolean => breakers.some((breaker) => text.includes(breaker));
   const [last, first] = [history.length - 1, Math.max(0, history.length - window)];

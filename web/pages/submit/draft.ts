@@ -51,7 +51,7 @@ export const escaped = (template: string): string =>
 export const unescaped = (text: string): string =>
   text.replace(/\\[nrt\\]/g, (pair) => Object.keys(ESCAPES).find((letter) => ESCAPES[letter] === pair) as string);
 
-const shown = (value: unknown): string =>
+export const shown = (value: unknown): string =>
   value == null ? "" : typeof value === "string" ? value : JSON.stringify(value);
 
 function listIn(text: string): unknown {
@@ -90,7 +90,7 @@ export const beyondTheForm = (settings: Record<string, unknown>): string[] =>
 export function submissionOf(draft: Draft, token: string): Record<string, unknown> {
   const params = Object.entries(draft.params).map(([key, text]) => [
     key,
-    text.trimStart().startsWith("[") || key === "stopping_words" ? listIn(text) : typedNumber(text),
+    /^\s*(\[|true|false)/.test(text) || key === "stopping_words" ? listIn(text) : typedNumber(text),
   ]);
   const templates = Object.entries(draft.templates).map(([key, text]) => [key, unescaped(text ?? "")]);
   const fields = {

@@ -4,7 +4,7 @@ import { Card, Loading, Stats } from "../../components/page.js";
 import { bytes, compact } from "../../lib/format.js";
 import type { Answer } from "../../lib/hooks.js";
 import type { Defaults, InspectionInfo } from "../../lib/types.js";
-import type { Draft } from "./draft.js";
+import { type Draft, shown } from "./draft.js";
 import type { FieldErrors } from "./field-errors.js";
 
 export interface SectionProps {
@@ -14,23 +14,6 @@ export interface SectionProps {
   inspection: Answer<InspectionInfo>;
   change: (changes: Partial<Draft>) => void;
 }
-
-const PARAM_LABELS: Partial<Record<string, string>> = {
-  temperature: "Temperature",
-  top_p: "Top p",
-  top_k: "Top k",
-  min_p: "Min p",
-  presence_penalty: "Presence penalty",
-  frequency_penalty: "Frequency penalty",
-  repetition_penalty: "Repetition penalty",
-  stopping_words: "Stopping words",
-  max_input_tokens: "Max input tokens",
-  max_output_tokens: "Max output tokens",
-  best_of: "Best of",
-  truncation_step: "Truncation step",
-  reward_max_token_input: "Reward window",
-  early_rejection_tokens: "Reject early, at token",
-};
 
 /** A pasted value that is no option stays in view, beside its error. */
 export function including(value: string, options: (readonly [string, string])[]): (readonly [string, string])[] {
@@ -134,26 +117,59 @@ export function ModelSection({
   );
 }
 
+const sentence = (text: string): string => text.replace(/^./, (letter) => letter.toUpperCase());
+
+/** Fills in the fields that a set of limits holds, or empties them. */
+function LimitsField({ draft, defaults, change }: Omit<SectionProps, "errors" | "inspection">): ReactNode {
+  const limits = Object.entries(defaults.chaiverse_limits);
+  const choices = {
+    own: limits.map(([key]) => [key, ""] as const),
+    chaiverse: limits.map(([key, value]) => [key, shown(value)] as const),
+  };
+  const [chosen = "As typed below"] =
+    Object.entries(choices).find(([, texts]) => texts.every(([key, text]) => (draft.params[key] ?? "") === text)) ?? [];
+  return (
+    <SelectField
+      label="Limits"
+      value={chosen}
+      onValue={(name) =>
+        change({ params: { ...draft.params, ...Object.fromEntries(choices[name as keyof typeof choices]) } })
+      }
+      options={including(chosen, [
+        ["own", "The model's own"],
+        ["chaiverse", "Chaiverse's: a short prompt, and one line in reply"],
+      ])}
+    />
+  );
+}
+
 export function SamplingSection({ draft, defaults, errors, change }: SectionProps): ReactNode {
   const usual: Record<string, unknown> = {
     ...defaults.generation_params,
-    early_rejection_tokens: 0,
     ...(draft.reward_repo.trim() && { best_of: 4 }),
   };
+  // A pasted key that is no parameter gets a field too, to show its error.
+  const keys = Object.keys({ ...defaults.parameters, ...draft.params });
+  const advanced = keys.filter((key) => defaults.parameters[key]?.is_advanced);
+  const field = (key: string): ReactNode => (
+    <TextField
+      key={key}
+      label={sentence(key.replaceAll("_", " "))}
+      title={sentence(defaults.parameters[key]?.help ?? "")}
+      placeholder={key in defaults.chaiverse_limits ? "The model's own" : shown(usual[key])}
+      error={errors[`generation_params.${key}`]}
+      value={draft.params[key] ?? ""}
+      onValue={(text) => change({ params: { ...draft.params, [key]: text } })}
+    />
+  );
   return (
-    <Card title="Sampling" note="An empty field takes the default that it shows.">
-      <div className="fields">
-        {Object.keys({ ...PARAM_LABELS, ...usual, ...draft.params }).map((key) => (
-          <TextField
-            key={key}
-            label={PARAM_LABELS[key] ?? key}
-            placeholder={JSON.stringify(usual[key])}
-            error={errors[`generation_params.${key}`]}
-            value={draft.params[key] ?? ""}
-            onValue={(text) => change({ params: { ...draft.params, [key]: text } })}
-          />
-        ))}
-      </div>
+    <Card title="Sampling" note="An empty field takes the default that it shows. Thinking is true or false.">
+      <LimitsField {...{ draft, defaults, change }} />
+      <div className="fields">{keys.filter((key) => !advanced.includes(key)).map(field)}</div>
+      <details open={advanced.some((key) => key in draft.params)}>
+        <summary className="small">More samplers</summary>
+        <div className="fields">{advanced.map(field)}</div>
+      </details>
     </Card>
   );
 }

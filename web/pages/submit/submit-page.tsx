@@ -67,7 +67,7 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
           <button className="quiet" onClick={() => setDraft(EMPTY_DRAFT)}>
             Clear
           </button>
-          <PasteButton paramNames={Object.keys(defaults.generation_params)} onPaste={paste} />
+          <PasteButton paramNames={Object.keys(defaults.parameters)} onPaste={paste} />
         </>
       }
     >

@@ -91,7 +91,6 @@ export const messagesSchema = z.object({
       z.object({ type: z.literal("tool"), name: toolName, ...parallel }),
     ])
     .nullish(),
-  thinking: z.object({ type: z.string() }).nullish(),
   output_config: z.object({ format: formatSchema, effort: nameField.nullish() }).nullish(),
   output_format: formatSchema,
   metadata: z.object({ user_id: extensionFields.user }).nullish(),
@@ -110,7 +109,7 @@ export function askOf(body: MessagesBody): Ask {
       isParallel: choice?.disable_parallel_tool_use == null ? undefined : !choice.disable_parallel_tool_use,
       format: output_config?.format ?? body.output_format ?? undefined,
       templateOptions: defined({
-        enable_thinking: thinking && thinking.type !== "disabled",
+        enable_thinking: thinking,
         reasoning_effort: output_config?.effort,
       }),
     }),

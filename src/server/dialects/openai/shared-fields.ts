@@ -3,7 +3,6 @@ import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import type { Format } from "../../../prompt/grammar/shape.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
-import { givenParamsSchema } from "../../../protocol/parameters.js";
 import type { Ask } from "../../chat/plan.js";
 import { ANY_OBJECT, jsonObject, schemaField } from "../chat-ask.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
@@ -15,8 +14,6 @@ export function unsupported(): z.ZodType {
     value == null || value === "" || (typeof value === "object" && Object.keys(value).length === 0);
   return z.unknown().refine(isEmpty, "is not supported; leave it out").optional();
 }
-
-const params = givenParamsSchema.shape;
 
 export const tokenIds = z
   .custom<number[]>(
@@ -55,8 +52,6 @@ export const sharedFields = z.object({
   stream: z.boolean().nullish(),
   stream_options: z.object({ include_usage: z.boolean().nullish() }).nullish(),
   n: integerIn(1, LIMITS.candidates).nullish(),
-  best_of: params.best_of,
-  max_input_tokens: params.max_input_tokens,
   stop: stopField,
   response_format: responseFormat.optional(),
   grammar: z.string().nullish(),

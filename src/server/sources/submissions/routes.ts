@@ -4,7 +4,14 @@ import { LIMITS } from "../../../input/limits.js";
 import { PRESETS, templatesSchema } from "../../../prompt/formatter.js";
 import { integerIn } from "../../../input/validation.js";
 import type { WantedArtifact } from "../../tasks/artifacts.js";
-import { defaultParams, recipeParamsSchema } from "../../models/default-params.js";
+import {
+  ADVANCED_SAMPLERS,
+  CHAIVERSE_LIMITS,
+  DEFAULT_PARAMS,
+  givenParamsSchema,
+  PARAMETER_ROWS,
+  paramsSchema,
+} from "../../../protocol/parameters.js";
 import { callerOf } from "../../accounts/identify.js";
 import type { Database } from "../../db/schema.js";
 import { failureSchema } from "../../http/errors.js";
@@ -25,10 +32,21 @@ const LINES_IN_PAGE = 2000;
 const logQuerySchema = z.object({ after: z.coerce.number<number>().pipe(integerIn(0, 1e9)).default(0) });
 
 const defaultsSchema = z.object({
-  generation_params: recipeParamsSchema,
+  generation_params: paramsSchema,
+  parameters: z.record(z.string(), z.object({ help: z.string(), is_advanced: z.boolean() })),
+  chaiverse_limits: givenParamsSchema,
   formatters: z.record(z.string(), templatesSchema),
 });
 export type Defaults = z.infer<typeof defaultsSchema>;
+
+const DEFAULTS: Defaults = {
+  generation_params: DEFAULT_PARAMS,
+  parameters: Object.fromEntries(
+    PARAMETER_ROWS.map(([name, { help }]) => [name, { help, is_advanced: name in ADVANCED_SAMPLERS }]),
+  ),
+  chaiverse_limits: CHAIVERSE_LIMITS,
+  formatters: PRESETS,
+};
 
 const sourceInfoSchema = z.object({
   architecture: z.string(),
@@ -77,7 +95,7 @@ export function draftRoutes(services: RouteServices) {
       summary: "The default settings, formatters and quantizations",
       role: "developer",
       response: defaultsSchema,
-    }).handle(() => ({ generation_params: defaultParams(false), formatters: PRESETS })),
+    }).handle(() => DEFAULTS),
     route("POST /v1/inspect", {
       summary: "Say whether a submission would work",
       role: "developer",

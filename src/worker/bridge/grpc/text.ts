@@ -1,41 +1,27 @@
 import { PaddockError } from "../../../errors/errors.js";
-import { biasesOf } from "../../../protocol/parameters.js";
 import type { GenerateRequest } from "../../../protocol/worker.js";
 import type { Handlers } from "../../operations-server.js";
 import { generate, type Writer } from "../generation.js";
 import { type OutsidePrompt, outsidePrompt } from "../prompts.js";
+import { biasMap, samplingFields } from "../sampling-fields.js";
 import type { Connection } from "./connection.js";
 
 function predictOptions(
   { sampling, ...request }: GenerateRequest,
   { accepted, messages, grammar }: OutsidePrompt,
 ): object {
-  const bias = biasesOf(sampling).filter(([token]) => typeof token === "number");
+  const biases = biasMap(sampling);
   return {
     ...(messages ? { Messages: messages, UseTokenizerTemplate: true } : { Prompt: accepted.prompt }),
     Grammar: grammar,
     Tokens: request.maxOutputTokens,
     StopPrompts: request.stop,
     IgnoreEOS: request.ignoreEos,
-    Temperature: sampling.temperature,
-    TopK: sampling.top_k,
-    TopP: sampling.top_p,
-    MinP: sampling.min_p,
-    TypicalP: sampling.typical_p,
+    // A field that is left out reads as 0, which does not turn these off.
+    TypicalP: 1,
     TailFreeSamplingZ: 1,
-    Penalty: sampling.repetition_penalty,
-    Repeat: sampling.repeat_last_n === -1 ? undefined : sampling.repeat_last_n,
-    PresencePenalty: sampling.presence_penalty,
-    FrequencyPenalty: sampling.frequency_penalty,
-    ...(sampling.mirostat > 0 && {
-      Mirostat: sampling.mirostat,
-      MirostatTAU: sampling.mirostat_tau,
-      MirostatETA: sampling.mirostat_eta,
-    }),
-    LogitBias:
-      bias.length > 0
-        ? JSON.stringify(Object.fromEntries(bias.map(([token, amount]) => [token, Math.max(amount, -100)])))
-        : undefined,
+    ...samplingFields(sampling, "grpc"),
+    LogitBias: biases && JSON.stringify(biases),
   };
 }
 

@@ -3,7 +3,7 @@ import { LIMITS } from "../../../../input/limits.js";
 import type { Message } from "../../../../prompt/conversation.js";
 import type { Format } from "../../../../prompt/grammar/shape.js";
 import { isRecord } from "../../../../input/text.js";
-import { boundedArray, defined, integerIn } from "../../../../input/validation.js";
+import { boundedArray, defined } from "../../../../input/validation.js";
 import type { Ask } from "../../../chat/plan.js";
 import {
   ANY_OBJECT,
@@ -57,7 +57,6 @@ export const responseSchema = z.object({
   stream: z.boolean().nullish(),
   store: z.boolean().nullish(),
   background: z.boolean().nullish(),
-  max_output_tokens: integerIn(1, LIMITS.tokens).nullish(),
   truncation: z.enum(["auto", "disabled"]).nullish(),
   tools: toolList(z.object({ type: z.literal("function", "only function tools are supported"), ...functionFields })),
   tool_choice: z

@@ -5,7 +5,7 @@ import { LIMITS } from "../../../../input/limits.js";
 import { goRegex } from "../../../../reply/go-text.js";
 import { isRecord } from "../../../../input/text.js";
 import { boundedArray, integerIn, numberIn } from "../../../../input/validation.js";
-import { givenParamsSchema } from "../../../../protocol/parameters.js";
+import { givenParamsSchema, looseSchema, spellingsIn } from "../../../../protocol/parameters.js";
 import { serverUrl } from "../../../models/outside.js";
 
 const MAX_LIST_ITEMS = 256;
@@ -57,30 +57,19 @@ const fileSchema = z.object({
 export type RemoteFile = z.infer<typeof fileSchema>;
 export const filesSchema = boundedArray(fileSchema, 0, 1000);
 
-const params = givenParamsSchema.shape;
-const mirostat = {
-  mirostat: numeric(params.mirostat),
-  mirostat_tau: numeric(params.mirostat_tau),
-  mirostat_eta: numeric(params.mirostat_eta),
-};
+const paramFields = Object.fromEntries(
+  spellingsIn("yaml").map(({ spelling, row }) => [spelling, numeric(looseSchema(row, row.unsetAt))]),
+);
+/** LocalAI reads these at the top of a config too. */
+const mirostat = Object.fromEntries(Object.entries(paramFields).filter(([key]) => key.startsWith("mirostat")));
 
 const parametersSchema = z
   .object({
     model: text,
-    temperature: numeric(params.temperature),
-    top_p: unsetAt([0], params.top_p),
-    top_k: numeric(z.preprocess((topK) => (topK === -1 ? 0 : topK), params.top_k)),
-    min_p: numeric(params.min_p),
-    typical_p: numeric(params.typical_p),
-    repeat_penalty: unsetAt([0], params.repetition_penalty),
-    repeat_last_n: unsetAt([0], params.repeat_last_n),
-    presence_penalty: numeric(params.presence_penalty),
-    frequency_penalty: numeric(params.frequency_penalty),
-    max_tokens: unsetAt([0, -1], params.max_output_tokens),
     seed: unsetAt([-1], z.int()),
     echo: flag,
     ignore_eos: flag,
-    ...mirostat,
+    ...(paramFields as object),
   })
   .partial();
 
@@ -127,7 +116,9 @@ export const configSchema = z
     lora_scales: listOf(numeric(numberIn(-100, 100))),
     roles: z.record(z.string(), text),
     system_prompt: text,
-    stopwords: listOf(text).pipe(params.stopping_words as z.ZodType<string[] | null | undefined, string[]>),
+    stopwords: listOf(text).pipe(
+      givenParamsSchema.shape.stopping_words as z.ZodType<string[] | null | undefined, string[]>,
+    ),
     grammar: text.pipe(z.string().max(LIMITS.grammarChars)),
     chat_template_kwargs: z.record(z.string(), z.unknown()),
     reasoning_effort: text,
@@ -152,7 +143,7 @@ export const configSchema = z
     step: numeric(integerIn(0, 1000)),
     cfg_scale: numeric(numberIn(0, 100)),
     options: listOf(z.unknown().transform(String)),
-    ...mirostat,
+    ...(mirostat as object),
   })
   .partial();
 export type ConfigValues = z.infer<typeof configSchema>;

@@ -6,6 +6,7 @@ import { shapeOf } from "../../../../prompt/grammar/shape.js";
 import type { GrpcBackend, OutsideBackend } from "../../../../protocol/backends.js";
 import type { CleanUp } from "../../../../reply/clean-up.js";
 import { isRecord } from "../../../../input/text.js";
+import { spellingsIn } from "../../../../protocol/parameters.js";
 import { defined, validate } from "../../../../input/validation.js";
 import type { RecipeParams } from "../../../models/default-params.js";
 import type { LocalSettings } from "../../../models/recipe.js";
@@ -83,17 +84,11 @@ export const nameIn = (value: unknown, file: string): string =>
     : basename(file, extname(file));
 
 function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<RecipeParams> {
-  const { temperature, top_p, top_k, min_p, typical_p, repeat_last_n, presence_penalty, frequency_penalty } =
-    parameters;
-  return defined({
-    ...{ temperature, top_p, top_k, min_p, typical_p, repeat_last_n, presence_penalty, frequency_penalty },
-    mirostat: top.mirostat ?? parameters.mirostat,
-    mirostat_tau: top.mirostat_tau ?? parameters.mirostat_tau,
-    mirostat_eta: top.mirostat_eta ?? parameters.mirostat_eta,
-    repetition_penalty: parameters.repeat_penalty,
-    max_output_tokens: parameters.max_tokens,
-    stopping_words: top.stopwords,
-  });
+  const [outer, inner]: Record<string, unknown>[] = [top, parameters];
+  const given = spellingsIn("yaml").map(
+    ({ spelling, name }) => [name, outer?.[spelling] ?? inner?.[spelling]] as const,
+  );
+  return defined({ ...Object.fromEntries(given), stopping_words: top.stopwords });
 }
 
 function cleanUpOf(values: ConfigValues): CleanUp | undefined {

@@ -1,0 +1,97 @@
+import { expect, test } from "vitest";
+import { z } from "zod";
+import { submitCommand } from "../cli/commands/submit.js";
+import { fromPreset, toPreset } from "../cli/presets.js";
+import { samplerFields, samplerParams } from "../server/dialects/sampler-fields.js";
+import { configSchema } from "../server/sources/localai/folder/config-schema.js";
+import { biasMap, samplingFields } from "../worker/bridge/sampling-fields.js";
+import { DEFAULT_PARAMS, PARAMETER_ROWS, paramsSchema, samplingOf, spellingsIn } from "./parameters.js";
+
+const fromBody = (body) => samplerParams(z.object(samplerFields).parse(body));
+const SAMPLES = [0.5, 2, 32, false, ["top_k"], [7], [[7, 1]]];
+/** For each parameter, a value within its bounds that is not its default. */
+const CHANGED = Object.fromEntries(
+  PARAMETER_ROWS.map(([name, row]) => [
+    name,
+    SAMPLES.find((each) => each !== row.default && row.schema.safeParse(each).success),
+  ]),
+);
+CHANGED.dry_base = 2;
+
+test.each(PARAMETER_ROWS)("%s is read and written under each of its spellings", (name) => {
+  const value = CHANGED[name];
+  const spellings = (dialect) => spellingsIn(dialect).flatMap((each) => (each.name === name ? each.spelling : []));
+  expect(value).toBeDefined();
+  for (const key of [name, ...spellings("alias")]) expect(fromBody({ [key]: value })).toEqual({ [name]: value });
+  for (const key of spellings("yaml")) {
+    expect(configSchema.parse({ parameters: { [key]: String(value) } }).parameters).toEqual({ [key]: value });
+  }
+  for (const key of spellings("preset")) expect(fromPreset({ [key]: value }, "")).toEqual({ [name]: value });
+  if (spellings("preset").length > 0) {
+    const exported = toPreset({ generation_params: { ...DEFAULT_PARAMS, [name]: value } });
+    expect(fromPreset(exported, "")[name]).toEqual(value);
+  }
+  for (const dialect of ["openai", "grpc"]) {
+    for (const key of spellings(dialect)) expect(samplingFields(samplingOf(CHANGED), dialect)[key]).toEqual(value);
+  }
+  const flag = name.replaceAll("_", "-");
+  submitCommand.parseOptions(value === false ? [`--no-${flag}`] : [`--${flag}`, JSON.stringify(value)]);
+  expect(submitCommand.getOptionValue(flag.replace(/-(.)/g, (_, letter) => letter.toUpperCase()))).toEqual(value);
+});
+
+test("a request may use the looser forms that clients send", () => {
+  const body = {
+    top_k: -1,
+    repeat_penalty: 0,
+    thinking: { type: "disabled" },
+    logit_bias: { 5: -100 },
+    stopping_words: "\n",
+  };
+  expect(fromBody({ ...body, banned_tokens: [1], custom_token_bans: "2,3", mirostat: 1, mirostat_mode: 2 })).toEqual({
+    ...{ top_k: 0, thinking: false, logit_bias: [[5, -100]], stopping_words: ["\n"] },
+    ...{ banned_tokens: [1, 2, 3], mirostat: 1 },
+  });
+});
+
+test("a back end is sent the common samplers, and the others only when they are on", () => {
+  const sent = (params, dialect) => samplingFields(samplingOf({ ...DEFAULT_PARAMS, ...params }), dialect);
+  const common = {
+    temperature: 1,
+    top_p: 1,
+    top_k: 40,
+    min_p: 0,
+    presence_penalty: 0,
+    frequency_penalty: 0,
+    repetition_penalty: 1,
+    repeat_penalty: 1,
+  };
+  expect(sent({ dry_multiplier: 1, dry_base: 0, xtc_threshold: 0.3 }, "openai")).toEqual(common);
+  expect(sent({ dry_multiplier: 0.8, repeat_last_n: 0 }, "openai")).toEqual({
+    ...common,
+    repeat_last_n: 0,
+    dry_multiplier: 0.8,
+    dry_base: 1.75,
+    dry_allowed_length: 2,
+  });
+  expect(sent({ mirostat: 2 }, "grpc")).toEqual({
+    ...{ Temperature: 1, TopP: 1, TopK: 40, MinP: 0, PresencePenalty: 0, FrequencyPenalty: 0, Penalty: 1 },
+    ...{ Mirostat: 2, MirostatTAU: 5, MirostatETA: 0.1 },
+  });
+  expect(
+    biasMap({
+      logit_bias: [
+        [1, 2],
+        ["text", 3],
+        [4, false],
+      ],
+      banned_tokens: [5],
+    }),
+  ).toEqual({ 1: 2, 4: -100, 5: -100 });
+});
+
+test("a stored value that lacks a key takes its default, and a stored null stays", () => {
+  expect(paramsSchema.parse({})).toMatchObject({ top_k: 40, max_thinking_tokens: 4096, max_input_tokens: null });
+  expect(paramsSchema.parse({ max_thinking_tokens: null }).max_thinking_tokens).toBeNull();
+  expect(paramsSchema.safeParse({ temperature: null }).success).toBe(false);
+  expect(paramsSchema.parse(DEFAULT_PARAMS)).toEqual(DEFAULT_PARAMS);
+});
