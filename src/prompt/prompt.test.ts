@@ -99,6 +99,7 @@ describe("truncation", () => {
       "(789)<a>>>",
       ["prompt"],
     ],
+    ["an empty example keeps its template", { example: "", messages: ["aaaa", "b"] }, 8, "()<b>>>", []],
     ["old messages go whole", { messages: ["aaaa", "bb", "c"] }, 14, "<bb><c>>>", []],
     ["a long message loses its start", { messages: ["a", "0123456789"] }, 8, "<6789>>>", ["message"]],
     ["no character is split", { messages: ["😀😀😀"] }, 7, "<😀>>>", ["message"]],

@@ -78,7 +78,7 @@ function replaySteps(
     if (stepTokens > 0 && history + exampleRoom <= room) return;
     const target = room - stepTokens;
     while (history > target && firstKept < newest) history -= costs[firstKept++] ?? 0;
-    exampleRoom = firstKept > 0 ? 0 : Math.max(0, Math.min(exampleTokens, target - history));
+    exampleRoom = Math.max(0, Math.min(exampleTokens, target - history));
   });
   return { firstKept, exampleRoom };
 }
@@ -143,7 +143,8 @@ function truncate(
   // Beside a long persona, a whole step would be all of the history.
   const stepTokens = Math.floor(Math.min(budget.tokens * budget.step, room / 2));
   const { firstKept, exampleRoom } = replaySteps(costs, exampleTokens, room, stepTokens);
-  const example = cut("example", "end", exampleRoom);
+  // An empty example has no text to give up, so its template stays where there is room.
+  const example = cut("example", "end", conversation.example && firstKept > 0 ? 0 : exampleRoom);
 
   const shortened: Truncation["shortened"] = [];
   if ((memory ?? "") !== (conversation.memory ?? "")) shortened.push("memory");
