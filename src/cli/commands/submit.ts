@@ -30,8 +30,9 @@ function parseList(text: string): unknown {
 /** A parameter is a flag of the same name, with hyphens. */
 function optionsOf(name: string, { schema, help, default: usual }: Parameter): [Option, ...Option[]] {
   const flag = name.replaceAll("_", "-");
-  if (schema instanceof z.ZodBoolean)
+  if (schema instanceof z.ZodBoolean) {
     return [new Option(`--${flag}`, help), new Option(`--no-${flag}`, `turn ${flag} off`)];
+  }
   if (Array.isArray(usual)) return [new Option(`--${flag} <list>`, `${help}, as JSON`).argParser(parseList)];
   const description = usual === null ? help : `${help} (default: ${JSON.stringify(usual)})`;
   return [new Option(`--${flag} <number>`, description).argParser(parseNumber)];

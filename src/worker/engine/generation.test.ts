@@ -121,8 +121,9 @@ describe("with a scripted stand-in for a model", () => {
           expect(tokenIds?.length).toBe(
             pauseAt < maxAnswerTokens && pauseAt < answer.length ? whole.thoughtTokens + pauseAt : undefined,
           );
-          if (tokenIds)
+          if (tokenIds) {
             expect(run(thought, answer, { ...settings, resume: [{ candidate: 0, tokens: tokenIds }] })).toEqual(whole);
+          }
         },
       ),
     );

@@ -96,8 +96,9 @@ export class Sampler {
       }
     }
     if (presence_penalty !== 0 || frequency_penalty !== 0) {
-      for (const [id, count] of this.counts)
+      for (const [id, count] of this.counts) {
         change(id, (logit) => logit - presence_penalty - count * frequency_penalty);
+      }
     }
     if (settings.dry_multiplier > 0 && settings.dry_base >= 1) {
       for (const [id, penalty] of dryPenalties(history(), settings, textOf)) change(id, (logit) => logit - penalty);
