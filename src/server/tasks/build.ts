@@ -26,9 +26,9 @@ async function build({ db, blobs, runtime, hub }: BuildServices, attempt: Attemp
   let logged = Promise.resolve();
   const onReport = (report: JobReport): void => {
     // A line that cannot be stored, as on a full disk, must not hide the job's own error.
-    if (report.type === "log")
+    if (report.type === "log") {
       logged = logged.then(() => attempt.log(report.level, report.entry)).catch(() => undefined);
-    else if (report.type !== "counted") attempt.report(report.progress);
+    } else if (report.type !== "counted") attempt.report(report.progress);
   };
   const downloadFolder = blobs.scratchFolder(id);
   const outputPath = join(downloadFolder, "artifact.gguf");

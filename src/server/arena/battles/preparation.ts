@@ -152,11 +152,12 @@ export class Preparation implements TaskHandler {
     const staged = deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background");
     const failure = staged && failureOf(staged);
     async function commit(transaction: Database): Promise<void> {
-      if (staged)
+      if (staged) {
         await transaction
           .insertInto("battles")
           .values({ ...staged, prepared: 1 })
           .execute();
+      }
       if (!failure) await unqueueBattle(transaction, row.id);
     }
     if (!failure) return { kind: "done", commit };

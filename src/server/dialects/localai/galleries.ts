@@ -4,7 +4,7 @@ import { z } from "zod";
 import { shownUri } from "../../../input/secrets.js";
 import { type Gallery, gallerySchema } from "../../sources/localai/gallery/galleries.js";
 import { removalOf } from "../../sources/localai/gallery/install.js";
-import type { InstallJob, Order } from "../../sources/localai/gallery/installs.js";
+import type { InstallJob, InstallOrder } from "../../sources/localai/gallery/installs.js";
 import { applySchema } from "../../sources/localai/gallery/plan.js";
 import type { Services } from "../services.js";
 import { routesTagged } from "../../accounts/route.js";
@@ -59,7 +59,7 @@ const shown = ({ name, url }: Gallery): Gallery => ({ name, url: shownUri(url) }
 
 export function galleryRoutes(services: Services) {
   const { galleries, installs, folder, log } = services;
-  async function started(context: Context, order: Order): Promise<z.infer<typeof startedSchema>> {
+  async function started(context: Context, order: InstallOrder): Promise<z.infer<typeof startedSchema>> {
     const uuid = await installs.start(order);
     return { uuid, status: `${new URL(context.req.url).origin}/models/jobs/${uuid}` };
   }

@@ -93,9 +93,9 @@ export async function changeStatus(
   hubToken?: string | null,
 ): Promise<void> {
   await updateSubmission(db, id, { status, stage_started_at: null, ...(status !== "pending" && { url_key: null }) });
-  if (status === "pending")
+  if (status === "pending") {
     await enqueue(db, "submission", id, { stage: (await findSubmission(db, id))?.stage, hubToken });
-  else await cancel(db, "submission", [id]);
+  } else await cancel(db, "submission", [id]);
   await setModelState(db, id, MODEL_STATES[status]);
   if (status === "torndown") await releaseArtifacts(db, id);
   if (status === "torndown" || status === "failed") await eraseUrlKeys(db, id);

@@ -8,11 +8,12 @@ test("unfinished work becomes tasks, and the two logs become one", async () => {
   const db = new Kysely({ dialect: new SqliteDialect({ database: new Sqlite(":memory:") }) });
   await createFormat7(db);
   async function add(table, common, ...rows) {
-    for (const row of rows)
+    for (const row of rows) {
       await db
         .insertInto(table)
         .values({ ...common, ...row })
         .execute();
+    }
   }
   await add(
     "submissions",

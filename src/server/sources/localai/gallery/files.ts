@@ -15,7 +15,7 @@ import { openUri, type Reach, readUri } from "./remote.js";
 import { requireTarget } from "./targets.js";
 import { ollamaModelOf } from "./uri.js";
 
-export interface Fetching extends Reach {
+export interface FolderDownload extends Reach {
   folder: string;
   onProgress?: (doneBytes: number, totalBytes: number | undefined) => void;
   /** Files that an install wrote, and may write over. Anyone else's are set aside. */
@@ -44,14 +44,14 @@ async function direct(file: RemoteFile, reach: Reach): Promise<RemoteFile> {
 }
 
 /** Returns where the file that was there has gone. */
-export async function makeWay(path: string, ours?: Fetching["ours"]): Promise<string | undefined> {
+export async function makeWay(path: string, ours?: FolderDownload["ours"]): Promise<string | undefined> {
   if (ours?.has(path) || (await fileSize(path)) === undefined) return undefined;
   const aside = `${path}.${Date.now()}.replaced`;
   await rename(path, aside);
   return aside;
 }
 
-async function download(given: RemoteFile, path: string, fetching: Fetching): Promise<string[]> {
+async function download(given: RemoteFile, path: string, fetching: FolderDownload): Promise<string[]> {
   const isHere = (await fileSize(path)) !== undefined && (!given.sha256 || (await hashFile(path)) === given.sha256);
   if (isHere) return [];
   await requireTarget(fetching.folder, path);
@@ -78,7 +78,7 @@ async function download(given: RemoteFile, path: string, fetching: Fetching): Pr
 }
 
 /** Downloads, verifies and unpacks, and returns what it wrote. It goes on from where an earlier attempt stopped. */
-export async function fetchFile(file: RemoteFile, fetching: Fetching): Promise<string[]> {
+export async function fetchFile(file: RemoteFile, fetching: FolderDownload): Promise<string[]> {
   const path = pathIn(fetching.folder, file.filename);
   while (running.has(path)) await running.get(path)?.catch(() => undefined);
   const work = download(file, path, fetching).then(async (written) => [

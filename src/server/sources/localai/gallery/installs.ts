@@ -16,11 +16,11 @@ import { applySchema } from "./plan.js";
 const KEPT_MS = 7 * DAY_MS;
 
 const orderSchema = z.union([z.object({ apply: applySchema }), z.object({ remove: z.string() })]);
-export type Order = z.infer<typeof orderSchema>;
+export type InstallOrder = z.infer<typeof orderSchema>;
 
 export interface InstallJob {
   id: string;
-  order: Order;
+  order: InstallOrder;
   state: Tables["installs"]["state"];
   progress?: InstallProgress;
   failure?: Failure;
@@ -39,7 +39,7 @@ export class Installs {
   constructor(private readonly db: Database) {}
 
   /** Returns the job's id, which is an unfinished one's if that does the same. */
-  async start(order: Order): Promise<string> {
+  async start(order: InstallOrder): Promise<string> {
     const [request, now] = [JSON.stringify(order), Date.now()];
     const queued = await this.db
       .selectFrom("installs")
