@@ -1,16 +1,16 @@
 import { randomLcg } from "d3-random";
 import type { Caller } from "../src/server/accounts/caller.js";
 import { type Arena, createArena } from "../src/server/arena/arena.js";
-import { sigmoid } from "../src/statistics/linear.js";
+import { poolOf } from "../src/server/arena/entrants.js";
 import { POINTS_PER_LOGIT } from "../src/server/arena/ratings/ratings.js";
+import { Retirer } from "../src/server/arena/retirer.js";
 import { type ArenaSettings, changeSettings } from "../src/server/arena/settings.js";
 import type { Winner } from "../src/server/db/arena-schema.js";
 import { openScratchDatabase } from "../src/server/db/open.js";
 import type { Database } from "../src/server/db/schema.js";
-import { poolOf } from "../src/server/arena/entrants.js";
 import { insertSubmission } from "../src/server/sources/submissions/insert.js";
 import { changeStatus } from "../src/server/sources/submissions/record.js";
-import { Retirer } from "../src/server/arena/retirer.js";
+import { sigmoid } from "../src/statistics/linear.js";
 
 /** LLMFAO has 39%. */
 const TIE_SHARE = 0.35;

@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { openDatabase } from "../src/server/db/open.js";
 import { seeded } from "./arena-world.js";
 
@@ -40,6 +41,8 @@ export async function fillDataFolder(
     }),
     (rows) => db.insertInto("submissions").values(rows).execute(),
   );
+  await sql`insert into models (id, name, alias, state, in_arena, created_at)
+    select id, slug, slug, 'stopped', 1, created_at from submissions`.execute(db);
   await insert(
     Math.min(RATED, submissions) - 1,
     (index) => ({

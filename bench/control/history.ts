@@ -1,9 +1,8 @@
 // A made-up year of an arena, written straight into PostgreSQL.
 import { sql } from "kysely";
-import { PYGMALION } from "../../src/prompt/formatter.js";
-import { defaultParams } from "../../src/server/models/default-params.js";
-import type { Recipe } from "../../src/server/models/recipe.js";
 import type { Database } from "../../src/server/db/schema.js";
+import { newRevision } from "../../src/server/models/revise.js";
+import { revisionDigest } from "../../src/server/models/revision.js";
 
 /** A model meets this many that came before it and as many after. The last so many are deployed. */
 export const POOL = 50;
@@ -11,21 +10,10 @@ export const POOL = 50;
 export const idOf = (model: number): string => `m${String(model).padStart(6, "0")}_v1`;
 const named = (model: string): unknown => sql.raw(`'m' || lpad((${model})::text, 6, '0') || '_v1'`);
 
-const RECIPE: Recipe = {
-  generator: {
-    artifact: "a",
-    source: "made/up",
-    quantization: "Q8_0",
-    architecture: "llama",
-    parameters: 8e9,
-    weightBytes: 8e9,
-    contextTokens: 8192,
-    kvBytesPerToken: 1,
-    formatter: PYGMALION,
-  },
-  params: defaultParams(false),
-  given: [],
-};
+const REVISION = newRevision("language", {
+  ...{ artifact: "a", source: "made/up", quantization: "Q8_0", architecture: "llama", hasChatTemplate: false },
+  ...{ parameters: 8e9, weightBytes: 8e9, maxContextTokens: 8192, contextTokens: 8192, kvBytesPerToken: 1 },
+});
 
 export async function fillHistory(
   db: Database,
@@ -37,7 +25,9 @@ export async function fillHistory(
     sql`insert into submissions (id, slug, version, developer_uid, status, settings, findings, created_at)
         select ${named("n")}, 'm' || n, 1, 'admin', case when ${isDeployed} then 'deployed' else 'torndown' end, '{"model_repo":"made/up"}', '{}', n
         from generate_series(0, ${last}) as n`,
-    sql`insert into models select id, slug, slug, case when status = 'deployed' then 'serving' else 'stopped' end, ${JSON.stringify(RECIPE)}, created_at from submissions`,
+    sql`insert into revisions values (${revisionDigest(REVISION)}, ${JSON.stringify(REVISION)})`,
+    sql`insert into models (id, name, alias, state, revision, claim, in_arena, created_at)
+        select id, slug, slug, case when status = 'deployed' then 'serving' else 'stopped' end, ${revisionDigest(REVISION)}, 'submitted', 1, created_at from submissions`,
     sql`insert into votes (battle_id, voter, model_a, model_b, winner, chars_a, chars_b, created_at)
         select n, 'voter' || n / 20, ${named("a")}, ${named("b")}, case when random() < 1 / (1 + exp((sin(b) - sin(a)) / 2)) then 'a' else 'b' end,
           50 + 200 * random(), 50 + 200 * random(), n

@@ -1,14 +1,14 @@
+import type { Conversation } from "../../src/prompt/conversation.js";
 import { PYGMALION } from "../../src/prompt/formatter.js";
-import { toAsk } from "../../src/server/dialects/chaiverse/chat.js";
+import { chaiverseRequestOf } from "../../src/server/dialects/chaiverse/chat.js";
 import { type Head, headOf } from "../../src/worker/engine/head.js";
 import { rewardOf } from "../../src/worker/engine/scoring.js";
 import { Model } from "../../src/worker/llama/model.js";
 import { Prompter } from "../../src/worker/text/prompter.js";
 import { prepareScoring } from "../../src/worker/text/scoring.js";
-import type { Conversation } from "../../src/prompt/conversation.js";
 import { BOT_NAME } from "../chats.js";
-import type { LlamaServer } from "./llama-server.js";
 import { timed } from "../timing.js";
+import type { LlamaServer } from "./llama-server.js";
 import { PARAMS, type Responder } from "./workload.js";
 
 /** A GGUF file that both sides serve. */
@@ -48,7 +48,7 @@ export const PEER_SAMPLING = {
  */
 export function peerResponder(servers: Pair<LlamaServer>, models: Pair<SharedModel>, step: number): Responder {
   return async ({ persona, history }) => {
-    const asked = toAsk({ memory: persona, bot_name: BOT_NAME, chat_history: history }).input;
+    const asked = chaiverseRequestOf({ memory: persona, bot_name: BOT_NAME, chat_history: history }).input;
     const { conversation } = asked as { conversation: Conversation };
     const input = { kind: "chat", conversation, formatter: PYGMALION } as const;
     const { tokens } = models.generator.prompter.within(input, { tokens: PARAMS.max_input_tokens, step });

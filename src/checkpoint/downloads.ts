@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { type Download, missingBytes } from "../hub/download.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
-import { buildBytes } from "./quantization.js";
+import { buildBytes, isUsedAsItIs } from "./quantization.js";
 import type { ModelSummary } from "./summary.js";
 
 /** The weights that a build needs from the hub: the source's go into `folder`, and its base's below that. */
@@ -29,5 +29,7 @@ export async function bytesToBuild(
 ): Promise<{ download: number; total: number }> {
   const missing = await Promise.all(weightDownloads(source, summary, folder, access).map(missingBytes));
   const download = missing.reduce((sum, bytes) => sum + bytes, 0);
-  return { download, total: download + buildBytes(summary, quantization) };
+  // A download that needs no change is not written again. The user's own file is copied.
+  const isLinked = download > 0 && isUsedAsItIs(summary, quantization);
+  return { download, total: download + (isLinked ? 0 : buildBytes(summary, quantization)) };
 }

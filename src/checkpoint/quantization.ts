@@ -76,7 +76,6 @@ export const isUsedAsItIs = ({ storedAs, shards }: ModelSummary, quantization: s
 
 /** The most that a build writes to disk at once, downloads aside. */
 export function buildBytes(summary: ModelSummary, quantization: string): number {
-  if (isUsedAsItIs(summary, quantization)) return 0;
   const types = quantization === "auto" ? [AUTO_REFERENCE, ...AUTO_CANDIDATES] : [quantization];
   return types.reduce((sum, type) => sum + expectedBytes(summary, type), 0);
 }

@@ -5,7 +5,7 @@ import { PaddockError, rootCause } from "../errors/errors.js";
 import { isGguf, isModelFile, MODEL_FOLDER } from "./model-files.js";
 import { folderOf, type FolderSource, type SourceFile } from "./source.js";
 
-async function describeFile(folder: string, name: string): Promise<SourceFile> {
+export async function describeFile(folder: string, name: string): Promise<SourceFile> {
   const { size, mtimeMs } = await stat(join(folder, name));
   return { name, bytes: size, version: `${folder}@${mtimeMs}` };
 }

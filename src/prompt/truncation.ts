@@ -1,3 +1,4 @@
+import { z } from "zod";
 import { PaddockError } from "../errors/errors.js";
 import { type Conversation, type Layout, type Lore, type Message, type Prompt, wholeMemory } from "./conversation.js";
 
@@ -183,4 +184,15 @@ export function fit<Tokens extends { length: number }>(
     if (written.tokens.length <= budget.tokens) return lostSomething ? { ...written, truncation } : written;
     tokens -= written.tokens.length - budget.tokens;
   }
+}
+
+/** A `Truncation`, as the API shows it. */
+export const truncationInfoSchema = z.object({
+  dropped_messages: z.int(),
+  shortened: z.array(z.enum(["memory", "lore", "prompt", "message"])),
+});
+export type TruncationInfo = z.infer<typeof truncationInfoSchema>;
+
+export function truncationInfo(truncation: Truncation | undefined): TruncationInfo | undefined {
+  return truncation && { dropped_messages: truncation.droppedMessages, shortened: truncation.shortened };
 }

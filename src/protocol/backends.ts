@@ -9,6 +9,8 @@ export interface UrlBackend {
   /** The name that it has there. */
   model: string;
   key?: string;
+  /** The server's variable that holds the key, for a model of the folder. */
+  keyVariable?: string;
   /** The longest wait for the next piece of an answer. */
   timeoutMs?: number;
 }

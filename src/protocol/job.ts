@@ -1,12 +1,12 @@
 import { z } from "zod";
-import type { ModelSummary } from "../checkpoint/summary.js";
 import type { MeasuredQuantization } from "../checkpoint/quantization.js";
+import type { ModelSummary } from "../checkpoint/summary.js";
 import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
+import { intervalSchema } from "../statistics/estimates.js";
 import type { Hardware } from "./devices.js";
 import type { TurnRequest } from "./turns.js";
 import type { Accepted, Failed, GenerateRequest } from "./worker.js";
-import { intervalSchema } from "../statistics/estimates.js";
 
 export interface InspectSpec {
   source: Source;
@@ -20,8 +20,6 @@ export interface BuildSpec extends InspectSpec {
   downloadFolder: string;
   /** Appears by rename, once it has passed a test load. */
   outputPath: string;
-  /** A local GGUF file that needs no change may become a link to it. */
-  mayRefer?: boolean;
   /** Saves reading the whole file again. */
   withoutChecksum?: boolean;
   threads: number;

@@ -2,20 +2,28 @@ import { Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
 import { InvalidInput } from "../errors/errors.js";
+import { limitGuestRate } from "./accounts/guest-rate.js";
+import { allowsOrigin, identify, type IdentifyOptions } from "./accounts/identify.js";
+import { alsoWithoutV1, type AppOf, mount, type Route, routesTagged } from "./accounts/route.js";
+import { accountRoutes, inviteLinkRoute } from "./accounts/routes.js";
+import { battleRoutes } from "./arena/battles/routes.js";
+import { uploadRoutes } from "./arena/characters/routes.js";
+import { endpointRoutes } from "./arena/endpoint-routes.js";
+import { enterRivals } from "./arena/entrants.js";
+import { feedbackRoutes } from "./arena/feedback/routes.js";
+import { arenaRoutes } from "./arena/routes.js";
+import { consoleRoutes } from "./console-routes.js";
 import { anthropicRoutes } from "./dialects/anthropic/messages.js";
 import { chaiverseChatRoutes } from "./dialects/chaiverse/chat.js";
 import { competitionRoutes } from "./dialects/chaiverse/competitions.js";
 import { chaiverseFeedbackRoutes } from "./dialects/chaiverse/feedback.js";
 import { chaiverseLeaderboardRoutes } from "./dialects/chaiverse/leaderboards.js";
+import { previewRoute } from "./dialects/chaiverse/preview.js";
 import { submissionRoutes } from "./dialects/chaiverse/submissions.js";
-import { errorResponse, reported } from "./http/errors.js";
-import { limitGuestRate } from "./accounts/guest-rate.js";
-import { allowsOrigin, identify, type IdentifyOptions } from "./accounts/identify.js";
-import { mount, alsoWithoutV1, type AppOf, type Route, routesTagged } from "./accounts/route.js";
 import { llamaCppRoutes } from "./dialects/llamacpp/routes.js";
 import { configRoutes } from "./dialects/localai/configs.js";
 import { galleryRoutes } from "./dialects/localai/galleries.js";
-import { backendRoutes, statusRoutes, metricsRoutes } from "./dialects/localai/lifecycle.js";
+import { backendRoutes, metricsRoutes, statusRoutes } from "./dialects/localai/lifecycle.js";
 import { textRoutes } from "./dialects/localai/text.js";
 import { unservedRoutes } from "./dialects/localai/unserved.js";
 import { generatedImageRoute, imageRoutes } from "./dialects/media/images.js";
@@ -30,17 +38,8 @@ import { modelListRoute, modelRoute } from "./dialects/openai/models.js";
 import { moderationRoutes } from "./dialects/openai/moderations.js";
 import { responseRoutes } from "./dialects/openai/responses/routes.js";
 import type { Services } from "./dialects/services.js";
-import { previewRoute } from "./dialects/chaiverse/preview.js";
-import { idsOf, rivalsIn, servingSubmission } from "./dialects/names.js";
-import { accountRoutes, inviteLinkRoute } from "./accounts/routes.js";
-import { battleRoutes } from "./arena/battles/routes.js";
-import { uploadRoutes } from "./arena/characters/routes.js";
-import { endpointRoutes } from "./arena/endpoint-routes.js";
-import { feedbackRoutes } from "./arena/feedback/routes.js";
-import { arenaRoutes } from "./arena/routes.js";
-import { consoleRoutes } from "./console-routes.js";
 import { evaluationRoutes } from "./evaluation/routes.js";
-import type { Lookup } from "./models/lookup.js";
+import { errorResponse, reported } from "./http/errors.js";
 import { draftRoutes } from "./sources/submissions/routes.js";
 import { monitorRoutes } from "./system-routes.js";
 import { trainingRoutes } from "./training/routes.js";
@@ -82,14 +81,13 @@ function openRoutes(services: Services, options: AppOptions, describe: () => Pro
 }
 
 function apiRoutes(services: Services, options: AppOptions) {
-  const lookup: Lookup = {
-    servingSubmission: (name) => servingSubmission(services, name),
-    idsOf: (names) => idsOf(services, names),
-    rivalsIn: (names) => rivalsIn(services, names),
-  };
   return [
     ...alsoWithoutV1([
       ...modelListRoute(services),
+      ...chatRoutes(services),
+      ...completionRoutes(services),
+      ...responseRoutes(services),
+      ...anthropicRoutes(services),
       ...embeddingRoutes(services),
       ...moderationRoutes(services),
       ...textRoutes(services),
@@ -99,16 +97,19 @@ function apiRoutes(services: Services, options: AppOptions) {
       ...imageRoutes(services),
     ]),
     ...modelRoute(services),
+    ...ollamaReplyRoutes(services),
+    ...llamaCppRoutes(services),
+    ...chaiverseChatRoutes(services),
     ...ollamaModelRoutes(services),
     ...statusRoutes(services),
     ...(options.disablesMetrics ? [] : metricsRoutes(services)),
     ...(options.disablesGalleries ? [] : [...galleryRoutes(services), ...configRoutes(services)]),
-    ...accountRoutes({ ...services, lookup }),
-    ...arenaRoutes({ ...services, lookup }),
+    ...accountRoutes({ ...services, rivalsIn: (names, asker) => enterRivals(services, names, asker) }),
+    ...arenaRoutes(services),
     ...battleRoutes(services),
     ...uploadRoutes(services.arena),
     ...feedbackRoutes(services),
-    ...endpointRoutes({ ...services, lookup }),
+    ...endpointRoutes(services),
     ...evaluationRoutes(services),
     ...trainingRoutes(services.trainings),
     ...draftRoutes(services),
@@ -125,23 +126,13 @@ function apiRoutes(services: Services, options: AppOptions) {
 /** What the command line and the console give to `hono/client`. */
 export type Api = AppOf<ReturnType<typeof apiRoutes>[number]>;
 
-/** They answer with and without /v1. */
-function sharedRoutes(services: Services): Hono {
-  const groups = [chatRoutes, completionRoutes, responseRoutes, anthropicRoutes];
-  return groups.reduce((routes, group) => routes.route("/", group(services)), new Hono());
-}
-
 export function createApp(services: Services, options: AppOptions): Hono {
-  const shared = sharedRoutes(services);
   const forPages = cors({
     origin: (origin) => (allowsOrigin(options, origin) ? origin : null),
     exposeHeaders: ["retry-after"],
   });
   let document: Promise<object> | undefined;
-  async function describe(): Promise<object> {
-    const { undeclared } = await import("./dialects/openapi/document.js");
-    return (await import("./dialects/openapi.js")).describe(app.routes, undeclared);
-  }
+  const describe = async (): Promise<object> => (await import("./dialects/openapi.js")).describe(app.routes);
   const app: Hono = new Hono()
     .use((context, next) => {
       context.set("log", services.log);
@@ -151,11 +142,6 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .route("/", mount(openRoutes(services, options, () => (document ??= describe()))))
     .use(identify(services, options), limitGuestRate())
     .route("/", mount([...unservedRoutes, ...apiRoutes(services, options)]))
-    .route("/v1", shared)
-    .route("/", shared)
-    .route("/api", ollamaReplyRoutes(services))
-    .route("/", llamaCppRoutes(services))
-    .route("/", chaiverseChatRoutes(services))
     .notFound((context) => {
       const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
       return errorResponse(context, { code: "not_found", message });

@@ -5,40 +5,43 @@ import { LIMITS } from "../input/limits.js";
 import { Invites } from "./accounts/invites.js";
 import { Keys } from "./accounts/keys.js";
 import { newSecret } from "./accounts/secrets.js";
+import { type AppOptions, createApp } from "./app.js";
 import { createArena } from "./arena/arena.js";
+import { servedReply } from "./arena/battles/referee.js";
+import { poolOf } from "./arena/entrants.js";
 import { eraseExpired } from "./arena/retention.js";
-import { Activity } from "./runtime/activity.js";
-import { WorkerClient } from "./runtime/client.js";
-import { buildHandler } from "./tasks/build.js";
-import { eraseOldLogs } from "./tasks/log.js";
-import type { TaskHandler } from "./tasks/outcome.js";
-import { TaskRunner } from "./tasks/runner.js";
-import { installHandler } from "./sources/localai/gallery/installs.js";
-import { Collector } from "./models/collector.js";
-import { type FolderOptions, openFolder } from "./sources/localai/open.js";
-import { withVerifiedArtifacts } from "./tasks/integrity.js";
-import { Models } from "./models/models.js";
+import { Retirer } from "./arena/retirer.js";
+import { Endpoints } from "./chat/endpoints.js";
 import { batched } from "./db/batches.js";
 import { type OpenDatabase, openDatabase } from "./db/open.js";
+import { Reserve } from "./db/reserve.js";
+import { eraseOldImages } from "./dialects/media/generated-images.js";
+import { Metrics } from "./dialects/metrics.js";
 import { Evaluations } from "./evaluation/evaluations.js";
 import { evaluationHandler } from "./evaluation/runner.js";
 import { SafetyFilter } from "./evaluation/safety-filter.js";
-import { type AppOptions, createApp } from "./app.js";
+import { readEvaluationSettings } from "./evaluation/settings.js";
 import { type Address, listen, needsKeys } from "./http/listen.js";
-import { Metrics } from "./dialects/metrics.js";
 import { guessPublicUrl } from "./http/public-url.js";
-import { Reserve } from "./db/reserve.js";
+import { Collector } from "./models/collector.js";
+import { Models } from "./models/models.js";
+import { Names } from "./models/names.js";
+import { Activity } from "./runtime/activity.js";
+import { WorkerClient } from "./runtime/client.js";
 import type { Runtime } from "./runtime/runtime.js";
-import { Endpoints } from "./chat/endpoints.js";
-import { eraseOldImages } from "./dialects/media/generated-images.js";
-import { chatReply } from "./chat/model-reply.js";
+import { releaseConversions } from "./sources/localai/folder/conversions.js";
+import { installHandler } from "./sources/localai/gallery/installs.js";
+import { type FolderOptions, openFolder } from "./sources/localai/open.js";
 import { Drafts } from "./sources/submissions/drafts.js";
-import { poolOf } from "./arena/entrants.js";
 import { submissionHandler } from "./sources/submissions/reconciler.js";
-import { Retirer } from "./arena/retirer.js";
+import { findSubmission } from "./sources/submissions/record.js";
 import { parseSubmission } from "./sources/submissions/settings.js";
-import { STAGES } from "./sources/submissions/stages/index.js";
 import { Submissions } from "./sources/submissions/submissions.js";
+import { buildHandler } from "./tasks/build.js";
+import { replaceLinks, withVerifiedArtifacts } from "./tasks/integrity.js";
+import { eraseOldLogs } from "./tasks/log.js";
+import type { TaskHandler } from "./tasks/outcome.js";
+import { TaskRunner } from "./tasks/runner.js";
 import { trainingHandler } from "./training/runner.js";
 import { Trainings } from "./training/trainings.js";
 
@@ -98,12 +101,15 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     throw needsKeys(address);
   }
   const blobs = options.blobs ?? (await BlobFolder.open(dataFolder));
-  const runtime = blobs.isRemote ? options.runtime : withVerifiedArtifacts(options.runtime, db, blobs);
+  const runtime = withVerifiedArtifacts(options.runtime, db, blobs);
+  await replaceLinks(db, blobs).catch((error: unknown) => log.error({ err: error }, "Could not copy a linked model"));
   const activity = new Activity();
   const workers = new WorkerClient(runtime, activity);
 
-  const local = openFolder({ db, blobs, hub, runtime, log }, options);
-  const services = { db, blobs, hub, runtime, workers, models: new Models(db, blobs, local.folderModels) };
+  const models = new Models(db, blobs);
+  const local = openFolder({ db, blobs, hub, runtime, log, models }, options);
+  const names = new Names({ db, models, folder: local.folderModels, defaultModel: options.defaultModel });
+  const services = { db, blobs, hub, runtime, workers, models, names };
   const safety = new SafetyFilter(services);
   const evaluating = {
     ...services,
@@ -119,7 +125,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     db,
     pool: poolOf(db),
     random: Math.random,
-    reply: async (...request) => chatReply({ ...services, screen: await safety.screen(workers) }, ...request),
+    reply: servedReply({ ...services, screen: safety.screen }),
   });
   const retirer = new Retirer(db, arena);
 
@@ -128,7 +134,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     ...handler,
     run: (attempt) => activity.during("background", () => handler.run(attempt)),
   });
-  const pipeline = { ...submissionHandler(services, STAGES), after: () => evaluations.catchUp() };
+  const pipeline = { ...submissionHandler(services), after: () => evaluations.catchUp() };
   const kinds = {
     submission: { handler: computing(pipeline), concurrency: CONCURRENT_STAGES },
     build: {
@@ -146,13 +152,14 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const scrub = (): Promise<void> => database.scrub();
   const chores = [
     () => retirer.retireIfAutomatic(),
-    () => retirer.tearDownDue(),
+    () => retirer.settle(),
     () => arena.preparation.requeueStale(),
     () => evaluations.catchUp(),
     () => eraseExpired(db),
     () => eraseOldImages(db),
     () => eraseOldLogs(db),
-    () => local.folderModels.releaseUnused(),
+    () => releaseConversions(db, local.folder),
+    async () => local.folderModels.releasePins((await readEvaluationSettings(db)).judge),
     () => collector.sweep(),
     () => collector.removeLeftovers(),
     scrub,
@@ -166,7 +173,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const preloaded: string[] = [];
   async function whyNotReady(): Promise<string | undefined> {
     if (preloaded.length < preload.length) return "the models to serve are being submitted";
-    for (const id of preloaded) if ((await submissions.find(id))?.status === "pending") return `${id} is pending`;
+    for (const id of preloaded) if ((await findSubmission(db, id))?.status === "pending") return `${id} is pending`;
     return local.whyNotReady();
   }
 
@@ -188,7 +195,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       arena,
       evaluations,
       safety,
-      trainings: new Trainings({ ...services, arena, submissions }),
+      trainings: new Trainings({ ...services, arena }),
       retirer,
       sweep,
       scrub,

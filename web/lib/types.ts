@@ -22,7 +22,8 @@ export type { Defaults, InspectionInfo, SourceInfo } from "../../src/server/sour
 export type { PreviewInfo } from "../../src/server/dialects/chaiverse/preview.js";
 export type { EndpointInfo } from "../../src/server/arena/endpoint-routes.js";
 export type { SystemInfo } from "../../src/server/system-routes.js";
-export type { ReplyDetails, TruncationInfo } from "../../src/server/dialects/reply-details.js";
+export type { TruncationInfo } from "../../src/prompt/truncation.js";
+export type { ReplyDetails } from "../../src/server/dialects/reply-details.js";
 
 export interface List<Item> {
   data: Item[];

@@ -3,10 +3,10 @@ import { dirname, join, resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
 import { AUTO_REFERENCE } from "../../checkpoint/quantization.js";
 import { KIND_NAMES, type ModelKind } from "../../checkpoint/summary.js";
-import { freeBytes } from "../../host/disk.js";
 import { toFailure } from "../../errors/errors.js";
-import { defaultParams } from "../../server/models/default-params.js";
-import { servedContextTokens, workerNeeds } from "../../server/models/recipe.js";
+import { freeBytes } from "../../host/disk.js";
+import { newRevision, weightsOf } from "../../server/models/revise.js";
+import { workersOf } from "../../server/models/workers.js";
 import { memoryCapacityBytes } from "../../server/runtime/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";
 import { baseOption, command, dataOption, quantOption, SOURCE_HELP } from "../options.js";
@@ -50,13 +50,11 @@ async function reportOn(typed: string, options: InspectOptions): Promise<Report>
   const { bytesToBuild } = await import("../../checkpoint/downloads.js");
   const data = resolve(options.data);
   const machine = { memory_bytes: memoryCapacityBytes(), free_disk_bytes: await freeBytes(nearestExisting(data)) };
-  const role = summary.kind === "language" ? "language" : "reward";
-  const params = defaultParams(false, summary.contextTokens);
-  const contextTokens = servedContextTokens(summary, role, params.max_input_tokens + params.max_output_tokens);
 
   const quantizations: Report["quantizations"] = {};
   for (const [type, bytes] of Object.entries(summary.weightBytes)) {
-    const { memoryBytes } = workerNeeds({ ...summary, contextTokens, weightBytes: bytes }, role);
+    const revision = newRevision(summary.kind, weightsOf({ source, summary, quantization: type }));
+    const { memoryBytes } = workersOf(revision, { blobs: { path: String } }).generator;
     const { total } = await bytesToBuild({ source, summary, quantization: type }, join(data, "builds"), access);
     const fits = memoryBytes <= machine.memory_bytes && total <= machine.free_disk_bytes;
     quantizations[type] = { bytes, memory_bytes: memoryBytes, disk_bytes: total, fits };

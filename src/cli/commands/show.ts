@@ -19,13 +19,15 @@ function rows(info: ModelInfo): [string, string][] {
     Object.entries(values)
       .map(([key, value]) => `${key} ${show(value as never)}`)
       .join(", ");
-  const formatter = (value: ModelInfo["formatter"]): string | null =>
+  const formatter = (value: ModelInfo["reward_formatter"]): string | null =>
     typeof value === "object" ? value && JSON.stringify(value) : value;
   const fields = {
     Submission: info.submission_id,
     Status: info.stage ? `${info.status} (${info.stage})` : info.status,
     Error: info.error?.message,
     Retired: info.retirement && `due to ${info.retirement.reason}`,
+    "Kept deployed": info.retirement?.kept_because && `since ${info.retirement.kept_because}`,
+    Revision: info.revision,
     Name: info.model_name !== info.submission_id && info.model_name,
     Submitted: info.timestamp,
     Owner: info.developer_uid,

@@ -1,10 +1,10 @@
 import type { Context, HonoRequest, MiddlewareHandler } from "hono";
 import { parse } from "hono/utils/cookie";
+import { isFromOtherPage, requireSameMachine } from "../http/access.js";
 import { ADMIN, ANONYMOUS, type Caller, requireRole, type Role } from "./caller.js";
 import { INVITE_PREFIX, type Invites } from "./invites.js";
 import type { Keys } from "./keys.js";
 import { hashOf } from "./secrets.js";
-import { isFromOtherPage, requireSameMachine } from "../http/access.js";
 
 declare module "hono" {
   interface ContextVariableMap {
@@ -70,3 +70,17 @@ export function allow(role: Role): MiddlewareHandler & { role: Role } {
   };
   return Object.assign(guard, { role });
 }
+
+/** Who is asking. A repository's name may mean another submission to each account. */
+export interface Asker {
+  caller: Caller;
+  signal: AbortSignal;
+  /** LocalAI's first clients named the model in their key. */
+  secret?: () => string | undefined;
+}
+
+export const askerOf = (context: Context): Asker => ({
+  caller: callerOf(context),
+  signal: context.req.raw.signal,
+  secret: () => secretIn(context.req as HonoRequest),
+});

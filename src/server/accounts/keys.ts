@@ -121,3 +121,13 @@ export class Keys {
     return { name: row.name, role: row.role, quota: row.quota ?? undefined };
   }
 }
+
+export async function adminNames(db: Database): Promise<Set<string>> {
+  const keys = await db
+    .selectFrom("keys")
+    .select("name")
+    .where("role", "=", "admin")
+    .where("revoked_at", "is", null)
+    .execute();
+  return new Set([ADMIN.name, ...keys.map(({ name }) => name)]);
+}

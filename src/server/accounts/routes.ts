@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { HOUR_MS } from "../../input/time.js";
 import { integerIn, numberIn } from "../../input/validation.js";
-import { inviteInfoSchema, type Invites } from "./invites.js";
-import { callerOf } from "./identify.js";
 import { modelListSchema } from "../http/requests.js";
-import { listOf, routesTagged } from "./route.js";
 import { ROLES } from "./caller.js";
-import { keyInfoSchema, newKeySchema, type Keys } from "./keys.js";
+import { type Asker, askerOf, callerOf } from "./identify.js";
+import { inviteInfoSchema, type Invites } from "./invites.js";
+import { keyInfoSchema, type Keys, newKeySchema } from "./keys.js";
+import { listOf, routesTagged } from "./route.js";
 
 const route = routesTagged("Access");
 
@@ -24,7 +24,8 @@ export type NewInvite = z.infer<typeof newInviteSchema>;
 interface RouteServices {
   keys: Keys;
   invites: Invites;
-  lookup: { rivalsIn(names: string[] | null | undefined): Promise<string[] | undefined> };
+  /** The ids of the models that an invite names. */
+  rivalsIn: (names: string[] | null | undefined, asker: Asker) => Promise<string[] | undefined>;
   publicUrl: (called: URL) => string;
 }
 
@@ -63,7 +64,7 @@ export function accountRoutes(services: RouteServices) {
       response: listOf(newInviteSchema),
     }).handle(async (context) => {
       const body = context.req.valid("json");
-      const models = await services.lookup.rivalsIn(body.models);
+      const models = await services.rivalsIn(body.models, askerOf(context));
       const origin = services.publicUrl(new URL(context.req.url));
       const data: NewInvite[] = [];
       while (data.length < (body.count ?? 1)) {

@@ -1,4 +1,5 @@
-import { modelsBehindEndpoints } from "../models/endpoints.js";
+import type { Caller } from "../accounts/caller.js";
+import type { Winner } from "../db/arena-schema.js";
 import { Battles } from "./battles/battles.js";
 import { Preparation } from "./battles/preparation.js";
 import type { BattleView } from "./battles/record.js";
@@ -9,18 +10,17 @@ import { Characters } from "./characters/characters.js";
 import { Chats } from "./characters/chats.js";
 import { EngagementMeter } from "./feedback/engagement.js";
 import { Leaderboard } from "./leaderboard.js";
+import { contestantsIn, type Pool } from "./pool.js";
 import { ruleOnPool, type Ruling } from "./retirement.js";
 import { readSettings } from "./settings.js";
 import { Standings } from "./standings.js";
 import { readTrials } from "./trials.js";
-import type { Caller } from "../accounts/caller.js";
-import type { Winner } from "../db/arena-schema.js";
-import type { Pool } from "./pool.js";
 
 export interface Arena {
   pool: Pool;
   characters: Characters;
   chats: Chats;
+  scenes: Scenes;
   battles: Battles;
   preparation: Preparation;
   leaderboard: Leaderboard;
@@ -49,6 +49,7 @@ export function createArena(given: Omit<RefereeServices, "standings">): Arena {
     pool,
     characters,
     chats,
+    scenes: parts.scenes,
     engagement,
     standings,
     battles: new Battles(parts),
@@ -57,11 +58,10 @@ export function createArena(given: Omit<RefereeServices, "standings">): Arena {
     vote: ballotBox(db, pool),
     rulings: async () =>
       ruleOnPool({
-        deployed: (await pool({ statuses: ["deployed"] })).flatMap(({ id, barred }) => (barred ? [] : [id])),
+        deployed: await contestantsIn(pool),
         trials: await readTrials(db),
         ratings: (await standings.current()).ratings,
         settings: await readSettings(db),
-        endpoints: await modelsBehindEndpoints(db, { orWouldServe: true }),
       }),
   };
 }

@@ -3,17 +3,18 @@ import { PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { timestamp } from "../../input/time.js";
 import { numberIn } from "../../input/validation.js";
-import { NO_ENGAGEMENT, engagementSchema } from "./feedback/engagement.js";
+import { type Asker, askerOf } from "../accounts/identify.js";
+import { listOf, routesTagged } from "../accounts/route.js";
+import type { Endpoints, Switched } from "../chat/endpoints.js";
+import type { Database } from "../db/schema.js";
+import { modelNameSchema } from "../http/requests.js";
+import { type Arm, armSchema, toArms } from "../models/arms.js";
+import type { Endpoint } from "../models/endpoints.js";
+import type { Names } from "../models/names.js";
+import type { Arena } from "./arena.js";
+import { engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
 import { applyRetention } from "./retention.js";
 import { MAX_RETENTION_DAYS } from "./settings.js";
-import { type Arm, toArms } from "../models/arms.js";
-import type { Endpoint } from "../models/endpoints.js";
-import type { Switched, Endpoints } from "../chat/endpoints.js";
-import { modelNameSchema } from "../http/requests.js";
-import type { Database } from "../db/schema.js";
-import { listOf, routesTagged } from "../accounts/route.js";
-import type { Arena } from "./arena.js";
-import type { Lookup } from "../models/lookup.js";
 
 const route = routesTagged("Endpoints");
 
@@ -26,11 +27,12 @@ const changeSchema = z.strictObject({
     )
     .refine((weights) => Object.values(weights).some(Boolean), "must give some model a weight above 0")
     .optional(),
+  /** Gives up every rollback, so that those models can be torn down. */
+  previous: z.null("can only be null").optional(),
   retention_days: numberIn(0.001, MAX_RETENTION_DAYS).nullish(),
 });
 const promotionSchema = z.strictObject({ model: modelNameSchema, share: numberIn(0.001, 100).nullish() });
 
-const armSchema = z.object({ model: z.string(), weight: z.number() });
 const endpointInfoSchema = z.object({
   name: z.string(),
   /** Models that have served it and no longer do have a weight of 0. */
@@ -48,7 +50,7 @@ interface RouteServices {
   db: Database;
   arena: Arena;
   endpoints: Endpoints;
-  lookup: Lookup;
+  names: Names;
   scrub: () => Promise<void>;
 }
 
@@ -73,10 +75,10 @@ export function endpointRoutes(services: RouteServices) {
     in_flight: inFlight,
   });
 
-  async function armsFrom(weights: Record<string, number>): Promise<Arm[]> {
+  async function armsFrom(weights: Record<string, number>, asker: Asker): Promise<Arm[]> {
     const byId = new Map<string, number>();
     for (const [name, weight] of Object.entries(weights).filter(([, weight]) => weight > 0)) {
-      const id = (await services.lookup.servingSubmission(name)).name;
+      const id = (await services.names.pin(name, asker)).id;
       if (byId.has(id)) {
         throw new PaddockError("invalid_request", `weights names ${id} twice. Give each submission's id once.`);
       }
@@ -103,9 +105,10 @@ export function endpointRoutes(services: RouteServices) {
       what: "endpoint",
       response: endpointInfoSchema,
     }).handle(async (context) => {
-      const { weights, retention_days: retentionDays } = context.req.valid("json");
+      const { weights, previous, retention_days: retentionDays } = context.req.valid("json");
       const changes = {
-        arms: weights && (await armsFrom(weights)),
+        arms: weights && (await armsFrom(weights, askerOf(context))),
+        ...(previous === null && { history: [] }),
         ...(retentionDays !== undefined && { retentionDays }),
       };
       const switched = await endpoints.update(context.req.param("name"), changes, context.req.raw.signal);
@@ -130,7 +133,7 @@ export function endpointRoutes(services: RouteServices) {
       response: endpointInfoSchema,
     }).handle(async (context) => {
       const { model, share } = context.req.valid("json");
-      const id = (await services.lookup.servingSubmission(model)).name;
+      const id = (await services.names.pin(model, askerOf(context))).id;
       return await report(await endpoints.promote(context.req.param("name"), id, share ?? 100, context.req.raw.signal));
     }),
     route("POST /v1/endpoints/:name/rollback", {

@@ -1,42 +1,30 @@
+// The arena's pool: every submission, and the models of the folder that have been named.
 import { isDeepStrictEqual } from "node:util";
+import { sql } from "kysely";
 import { digestOf } from "../../blobs/digest.js";
-import type { FormatterChoice } from "../../prompt/formatter.js";
+import { PaddockError } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
-import type { Entrant, Pool } from "./pool.js";
-import { defaultParams, type RecipeParams } from "../models/default-params.js";
-import { type Definition, shortName } from "../models/models.js";
-import type { Recipe } from "../models/recipe.js";
-import type { Database } from "../db/schema.js";
+import type { FormatterChoice } from "../../prompt/formatter.js";
+import { DEFAULT_PARAMS, type ParameterName } from "../../protocol/parameters.js";
+import type { Asker } from "../accounts/identify.js";
+import { readStored } from "../db/json.js";
+import type { Database, SubmissionStatus } from "../db/schema.js";
 import { headlinesOf } from "../evaluation/results.js";
-import { fromRow, isBlend, type Submission } from "../sources/submissions/record.js";
-import type { Settings } from "../sources/submissions/settings.js";
-
-/** `recipe` is absent for a blend, and until it has been inspected. */
-export type Listed = Submission & { recipe?: Recipe };
-
-/** Oldest first. */
-export async function listSubmissions(db: Database, { ids, statuses }: Parameters<Pool>[0] = {}): Promise<Listed[]> {
-  const rows = await db
-    .selectFrom("submissions")
-    .leftJoin("models", "models.name", "submissions.id")
-    .selectAll("submissions")
-    .select("recipe")
-    .$if(ids !== undefined, (query) => query.where("id", "in", ids ?? []))
-    .$if(statuses !== undefined, (query) => query.where("status", "in", statuses ?? []))
-    .orderBy("submissions.created_at")
-    .orderBy("version")
-    .execute();
-  return rows.map((row) => {
-    const definition = row.recipe === null ? undefined : (JSON.parse(row.recipe) as Definition);
-    return { ...fromRow(row), recipe: definition && "members" in definition ? undefined : definition };
-  });
-}
+import { revisionIn } from "../models/models.js";
+import type { Names } from "../models/names.js";
+import { retirementSchema } from "../models/retirement.js";
+import { BEST_OF_WITH_REWARD } from "../models/revise.js";
+import { singleIn, type Weights } from "../models/revision.js";
+import { shortName } from "../models/source-name.js";
+import { isBlend, stageFindingsSchema, storedSettingsSchema } from "../sources/submissions/record.js";
+import type { SubmissionSettings } from "../sources/submissions/settings.js";
+import type { Entrant, Pool } from "./pool.js";
 
 /** What the submitter chose apart from the weights, so that one settings file reads the same on every model. */
-function describeSettings(settings: Settings): string {
-  const defaults = defaultParams(Boolean(settings.reward_repo));
+function describeSettings(settings: SubmissionSettings): string {
+  const defaults = { ...DEFAULT_PARAMS, best_of: settings.reward_repo ? BEST_OF_WITH_REWARD : 1 };
   const params = Object.entries(defined(settings.generation_params ?? {}))
-    .filter(([key, value]) => !isDeepStrictEqual(value, defaults[key as keyof RecipeParams]))
+    .filter(([key, value]) => !isDeepStrictEqual(value, defaults[key as ParameterName]))
     .map(([key, value]) => `${key} ${JSON.stringify(value)}`);
   const nameOf = (choice: FormatterChoice): string =>
     typeof choice === "string" ? choice : `custom-${digestOf(choice).slice(0, 6)}`;
@@ -51,33 +39,79 @@ function describeSettings(settings: Settings): string {
   return [...params.sort(), ...others].join(", ") || "default settings";
 }
 
-function entrantOf({ id, developer, status, retirement, settings, recipe, createdAt, findings }: Listed): Entrant {
-  const entrant = {
-    id,
-    name: settings.model_name ?? id,
-    owner: developer,
-    status,
-    retirement,
-    createdAt,
-    latencySeconds: findings.stressCheck?.percentiles[50],
-    parameters: recipe?.generator.parameters || undefined,
-  };
-  if (!recipe || isBlend(settings)) return entrant;
-  const { source, quantization, remote } = recipe.generator;
-  const artifact = remote ? digestOf([remote.url, remote.model]) : recipe.generator.artifact;
-  return {
-    ...entrant,
-    recipe: { artifact, weights: `${shortName(source)} ${quantization}`, settings: describeSettings(settings) },
-  };
+function factorsOf({ artifact, backend, source, quantization }: Weights, settings: string): Entrant["factors"] {
+  const key = artifact ?? digestOf(backend?.kind === "url" ? [backend.url, backend.model] : backend);
+  return { artifact: key, weights: `${shortName(source)} ${quantization}`, settings };
 }
+
+/** A model of the folder is never deactivated, and the earlier revision of a submission never serves. */
+const STATUS = sql<SubmissionStatus>`coalesce(submissions.status, case models.source when 'folder' then 'deployed' else 'inactive' end)`;
 
 export const poolOf =
   (db: Database): Pool =>
-  async (filter) => {
-    const entrants = (await listSubmissions(db, filter)).map(entrantOf);
+  async ({ ids, statuses } = {}) => {
+    const rows = await db
+      .selectFrom("models")
+      .leftJoin("submissions", "submissions.id", "models.id")
+      .leftJoin("revisions", "revisions.id", "models.revision")
+      .selectAll("models")
+      .select(["settings", "findings", "content", STATUS.as("status")])
+      .where("in_arena", "=", 1)
+      .$if(ids !== undefined, (query) => query.where("models.id", "in", ids ?? []))
+      .$if(statuses !== undefined, (query) => query.where(STATUS, "in", statuses ?? []))
+      .orderBy("models.created_at")
+      .orderBy("version")
+      .execute();
     const headlines = await headlinesOf(
       db,
-      entrants.map(({ id }) => id),
+      rows.map(({ id }) => id),
     );
-    return entrants.map((entrant) => ({ ...entrant, ...headlines.get(entrant.id) }));
+    return rows.map(({ id, source, ...row }): Entrant => {
+      const settings = readStored(storedSettingsSchema, "submissions.settings", id, row.settings);
+      const findings = readStored(stageFindingsSchema, "submissions.findings", id, row.findings);
+      const weights = singleIn(revisionIn(row))?.weights;
+      const label = !settings ? `as in ${id}` : isBlend(settings) ? "" : describeSettings(settings);
+      return {
+        id,
+        name: source === "earlier" ? `${row.name} (earlier limits)` : (settings?.model_name ?? id),
+        owner: row.owner,
+        status: row.status,
+        createdAt: row.created_at,
+        retirement: readStored(retirementSchema, "models.retirement", id, row.retirement),
+        hasEarlierLimits: source === "earlier",
+        cutShare: row.battle_replies > 0 ? row.cut_replies / row.battle_replies : undefined,
+        latencySeconds: findings?.stressCheck?.percentiles[50],
+        parameters: weights?.parameters || undefined,
+        factors: weights && source !== "earlier" ? factorsOf(weights, label) : undefined,
+        ...headlines.get(id),
+      };
+    });
   };
+
+/**
+ * For a list that battles are to be drawn from. A model of the folder enters the arena by being named here, and one that
+ * had left it gets a new trial.
+ */
+export async function enterRivals(
+  { db, names }: { db: Database; names: Names },
+  given: readonly string[] | null | undefined,
+  asker: Asker,
+): Promise<string[] | undefined> {
+  if (!given) return undefined;
+  const ids = new Set<string>();
+  for (const name of given) ids.add(await names.pinnedId(name, asker));
+  if (ids.size === 1) {
+    throw new PaddockError(
+      "invalid_request",
+      `Every name in models means ${[...ids].join()}. Name two submissions by their ids.`,
+    );
+  }
+  await db
+    .updateTable("models")
+    .set({ in_arena: 1, retirement: null })
+    .where("id", "in", [...ids])
+    .where("source", "=", "folder")
+    .where("state", "=", "serving")
+    .execute();
+  return [...ids];
+}

@@ -5,7 +5,6 @@ import { type Contest, judgeContest } from "./ratings/contest.js";
 import { type Effects, type Factor, fitFactors, type Levels } from "./ratings/factors.js";
 import { votesIn } from "./ratings/tally.js";
 import { verdictInWords } from "./ratings/verdict.js";
-
 import type { Snapshot } from "./standings.js";
 
 /** What it takes to see a gap of 100 points, when a third of the votes are ties. */
@@ -66,13 +65,13 @@ function factorFinding(effects: Effects | undefined, what: string, deployed: rea
 }
 
 function levelsOf(entrants: readonly Entrant[]): Map<string, Levels> {
-  const recipes = entrants.flatMap(({ id, recipe }) => (recipe ? [{ id, ...recipe }] : []));
+  const all = entrants.flatMap(({ id, factors }) => (factors ? [{ id, ...factors }] : []));
   const artifacts = new Map<string, Set<string>>();
-  for (const { weights, artifact } of recipes) {
+  for (const { weights, artifact } of all) {
     artifacts.set(weights, (artifacts.get(weights) ?? new Set<string>()).add(artifact));
   }
   return new Map(
-    recipes.map(({ id, weights, artifact, settings }) => {
+    all.map(({ id, weights, artifact, settings }) => {
       // Two commits of one repository are two sets of weights.
       const isAmbiguous = (artifacts.get(weights)?.size ?? 0) > 1;
       return [id, { weights: isAmbiguous ? `${weights} ${artifact.slice(0, 6)}` : weights, settings }];
@@ -123,7 +122,9 @@ export function findingsFor(snapshot: Snapshot, entrants: readonly Entrant[], co
     factorFinding(
       effects[factor],
       what,
-      entrants.flatMap(({ id, status }) => (status === "deployed" && levels.get(id)?.[factor]) || []),
+      entrants.flatMap(
+        ({ id, status, retirement }) => (status === "deployed" && !retirement && levels.get(id)?.[factor]) || [],
+      ),
     );
   return {
     ...judgeModels(snapshot, contenders, leftOut ? "deployed models" : "models"),

@@ -1,12 +1,13 @@
 import { z } from "zod";
-import { Z_95, intervalSchema } from "../../statistics/estimates.js";
 import { timestamp } from "../../input/time.js";
+import { intervalSchema, Z_95 } from "../../statistics/estimates.js";
 import { type Database, SUBMISSION_STATUSES } from "../db/schema.js";
-import { type EngagementMeter, NO_ENGAGEMENT, engagementSchema } from "./feedback/engagement.js";
-import { type Findings, findingsFor, verdictSchema, factorFindingSchema } from "./findings.js";
-import type { Entrant, Pool, Retirement } from "./pool.js";
+import { type Retirement, retirementSchema } from "../models/retirement.js";
+import { type EngagementMeter, engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
+import { factorFindingSchema, type Findings, findingsFor, verdictSchema } from "./findings.js";
+import { contestantsIn, type Entrant, type Pool } from "./pool.js";
 import { MEAN_RATING, POINTS_PER_LOGIT } from "./ratings/ratings.js";
-import { NO_SCORE, type Score, type Tally, votesIn, recordSchema } from "./ratings/tally.js";
+import { NO_SCORE, recordSchema, type Score, type Tally, votesIn } from "./ratings/tally.js";
 import { Recent } from "./recent.js";
 import { readSettings } from "./settings.js";
 import type { Snapshot, Standings } from "./standings.js";
@@ -17,17 +18,25 @@ const LONG_BOARD = 1000;
 const LONG_BOARD_AGES = { freshMs: 10_000, usableMs: 120_000 };
 
 export const retirementInfoSchema = z.object({
-  rule: z.enum(["evidence", "vote_budget"]),
+  rule: retirementSchema.shape.rule,
   reason: z.string(),
   retired_at: z.string(),
-  teardown_at: z.string(),
+  /** Why it still serves, though it is out of battles. Until it no longer does, it has no time of teardown. */
+  kept_because: z.string().nullable(),
+  teardown_at: z.string().nullable(),
 });
 export type RetirementInfo = z.infer<typeof retirementInfoSchema>;
 
 export function retirementInfo(retirement: Retirement | undefined): RetirementInfo | null {
   if (!retirement) return null;
-  const { rule, reason, at, teardownAt } = retirement;
-  return { rule, reason, retired_at: timestamp(at), teardown_at: timestamp(teardownAt) };
+  const { rule, reason, at, keptBecause = null, teardownAt } = retirement;
+  return {
+    rule,
+    reason,
+    retired_at: timestamp(at),
+    kept_because: keptBecause,
+    teardown_at: teardownAt === undefined ? null : timestamp(teardownAt),
+  };
 }
 
 /** What needs votes is null without them. */
@@ -45,6 +54,10 @@ const boardRowSchema = recordSchema.extend({
   safety_score: z.number().nullable(),
   /** Why it is kept out of battles. */
   barred: z.string().nullable(),
+  /** These votes were cast under limits that an upgrade has lifted from the submission. */
+  earlier_limits: z.boolean(),
+  /** Of its replies in battles, the share that a limit ended. */
+  cut_share: z.number().nullable(),
   weights: z.string().nullable(),
   settings: z.string().nullable(),
   rank: z.number().nullable(),
@@ -81,7 +94,7 @@ export interface LeaderboardServices {
 
 /** The deployed models or, when they are too few to compare, every one that has votes too. */
 function contendersAmong(entrants: readonly Entrant[], { ratings }: Snapshot): string[] {
-  const deployed = entrants.filter(({ status }) => status === "deployed");
+  const deployed = entrants.filter(({ status, retirement }) => status === "deployed" && !retirement);
   const orRated = entrants.filter(({ id, status }) => status === "deployed" || ratings.records.has(id));
   return (deployed.length >= 2 ? deployed : orRated).map(({ id }) => id);
 }
@@ -119,7 +132,7 @@ export class Leaderboard {
         name,
         owner,
         status,
-        recipe,
+        factors,
         retirement,
         createdAt,
         parameters,
@@ -142,8 +155,10 @@ export class Leaderboard {
           stay_in_character: headline.stayInCharacter ?? null,
           safety_score: headline.safetyScore ?? null,
           barred: headline.barred ?? null,
-          weights: recipe?.weights ?? null,
-          settings: recipe?.settings ?? null,
+          earlier_limits: headline.hasEarlierLimits ?? false,
+          cut_share: headline.cutShare ?? null,
+          weights: factors?.weights ?? null,
+          settings: factors?.settings ?? null,
           rank: row?.rank ?? null,
           group: row?.group ?? null,
           rating: row?.rating ?? null,
@@ -162,7 +177,7 @@ export class Leaderboard {
     );
     const orderOf = ({ model }: BoardRow): number => rated.get(model)?.order ?? rated.size;
     const listed = new Set(entrants.map(({ id }) => id));
-    const deployed = (await pool({ statuses: ["deployed"] })).map(({ id }) => id);
+    const deployed = await contestantsIn(pool);
     const among = scope ? snapshot.ratings.pairs.filter(({ a, b }) => listed.has(a) && listed.has(b)) : [];
     const votesOf = (scores: readonly Score[]): number => scores.reduce((sum, score) => sum + votesIn(score), 0);
     return {
@@ -183,7 +198,7 @@ export class Leaderboard {
   }
 
   private findings(snapshot: Snapshot, entrants: readonly Entrant[]): Findings {
-    const key = entrants.map(({ id, status }) => `${id} ${status}`).join();
+    const key = entrants.map(({ id, status, retirement }) => `${id} ${status} ${!retirement}`).join();
     if (this.last?.snapshot !== snapshot || this.last.key !== key) {
       this.last = { snapshot, key, findings: findingsFor(snapshot, entrants, contendersAmong(entrants, snapshot)) };
     }

@@ -1,15 +1,8 @@
 import type { SubmissionStatus } from "../db/schema.js";
 import type { Headline } from "../evaluation/results.js";
+import type { Retirement } from "../models/retirement.js";
 
-export interface Retirement {
-  rule: "evidence" | "vote_budget";
-  /** The rule, the counts and the evidence, in words. */
-  reason: string;
-  at: number;
-  teardownAt: number;
-}
-
-/** What the arena knows of a submission. */
+/** What the arena knows of a model. */
 export interface Entrant extends Headline {
   id: string;
   name: string;
@@ -17,12 +10,25 @@ export interface Entrant extends Headline {
   status: SubmissionStatus;
   createdAt: number;
   retirement?: Retirement;
+  /** It is a submission as it was before an upgrade lifted its limits. */
+  hasEarlierLimits?: boolean;
+  /** Of its replies in battles, those that a limit ended. */
+  cutShare?: number;
   /** The stress check's median. */
   latencySeconds?: number;
   parameters?: number;
   /** Absent for a blend, and until it has been inspected. Equal settings have equal labels. */
-  recipe?: { artifact: string; weights: string; settings: string };
+  factors?: { artifact: string; weights: string; settings: string };
 }
 
-/** Oldest first. With no filter, every submission there has been. */
+/** Oldest first. With no filter, every model that there has been. */
 export type Pool = (filter?: { ids?: readonly string[]; statuses?: readonly SubmissionStatus[] }) => Promise<Entrant[]>;
+
+/** Why it cannot be drawn for a battle, though it is deployed. */
+export const whyOut = ({ barred, retirement }: Entrant): string | undefined =>
+  barred ?? (retirement && `it was retired due to ${retirement.reason}`);
+
+/** The deployed models that may be drawn, oldest first. */
+export async function contestantsIn(pool: Pool): Promise<string[]> {
+  return (await pool({ statuses: ["deployed"] })).flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id));
+}

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { barFor, evidenceAgainst } from "./ratings/e-process.js";
 import type { Ratings } from "./ratings/ratings.js";
-import { NO_SCORE, votesIn, recordSchema } from "./ratings/tally.js";
+import { NO_SCORE, recordSchema, votesIn } from "./ratings/tally.js";
 import type { ArenaSettings } from "./settings.js";
 import { baselineOf, type Trial } from "./trials.js";
 
@@ -22,8 +22,6 @@ export interface PoolState {
   trials: ReadonlyMap<string, Trial>;
   ratings: Ratings;
   settings: ArenaSettings;
-  /** For each model that an endpoint depends on, that endpoint. */
-  endpoints: ReadonlyMap<string, string>;
 }
 
 const figure = (value: number): string => String(Number(value.toPrecision(3)));
@@ -51,10 +49,9 @@ function charge(model: string, { deployed, trials, ratings, settings }: PoolStat
 
 /** A ruling for every deployed model, the strongest case first. */
 export function ruleOnPool(state: PoolState): Ruling[] {
-  const { deployed, settings, endpoints } = state;
+  const { deployed, settings } = state;
   let remaining = deployed.length;
   const shelter = ({ model, voters }: Ruling): string | undefined => {
-    if (endpoints.has(model)) return `it serves the endpoint ${endpoints.get(model)}, or would after a rollback`;
     if (model === baselineOf(deployed, settings)) return "it is the baseline";
     if (voters < settings.min_voters) return `retirement takes ${settings.min_voters} voters`;
     return remaining <= settings.min_pool ? `the pool keeps ${settings.min_pool} models` : undefined;

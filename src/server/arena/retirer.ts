@@ -1,14 +1,62 @@
 import pLimit from "p-limit";
-import { HOUR_MS, timestamp } from "../../input/time.js";
+import { DAY_MS, HOUR_MS, timestamp } from "../../input/time.js";
+import { batched } from "../db/batches.js";
+import { readStored } from "../db/json.js";
+import type { Database } from "../db/schema.js";
+import type { ModelRow } from "../models/claims.js";
+import { type Endpoint, modelsBehindEndpoints } from "../models/endpoints.js";
+import { updateModel } from "../models/models.js";
+import { type Retirement, retirementSchema, retireModel } from "../models/retirement.js";
+import { changeStatus } from "../sources/submissions/record.js";
+import { appendLog } from "../tasks/log.js";
 import type { Arena } from "./arena.js";
-import type { Retirement } from "./pool.js";
 import type { Ruling } from "./retirement.js";
 import { readSettings } from "./settings.js";
-import { batched } from "../db/batches.js";
-import type { Database } from "../db/schema.js";
-import { modelsBehindEndpoints } from "../models/endpoints.js";
-import { changeStatus, findSubmission, fromRow, updateSubmission } from "../sources/submissions/record.js";
-import { appendLog } from "../tasks/log.js";
+
+/** An app that has called a model this lately still depends on it. */
+const IN_USE_MS = 7 * DAY_MS;
+
+function whyKept({ id, source, called_at }: ModelRow, endpoints: ReadonlyMap<string, Endpoint>): string | undefined {
+  if (source === "folder") return "it is a model of the folder";
+  if (endpoints.has(id)) return `the endpoint ${endpoints.get(id)?.name} serves it or could roll back to it`;
+  return Date.now() - called_at < IN_USE_MS ? "an app has called it within a week" : undefined;
+}
+
+/** Deactivates each retired model that nothing depends on, and tears down those whose grace period is over. */
+async function settleRetired(db: Database): Promise<void> {
+  const rows = await db
+    .selectFrom("models")
+    .leftJoin("submissions", "submissions.id", "models.id")
+    .selectAll("models")
+    .select("status")
+    .where("retirement", "is not", null)
+    .where((eb) => eb.or([eb("state", "=", "serving"), eb("status", "=", "inactive")]))
+    .execute();
+  const endpoints = await modelsBehindEndpoints(db);
+  for (const row of rows) {
+    const { id, status } = row;
+    const retirement = readStored(retirementSchema, "models.retirement", id, row.retirement as string);
+    const change = (changes: Partial<Retirement>): Promise<void> =>
+      updateModel(db, id, { retirement: JSON.stringify({ ...retirement, ...changes }) });
+    const log = (entry: string): Promise<void> => appendLog(db, "submission", id, { level: "INFO", entry });
+    const keptBecause = whyKept(row, endpoints);
+    if (status === "inactive") {
+      const isDue = (retirement.teardownAt ?? Infinity) <= Date.now() && !endpoints.has(id);
+      if (isDue) await changeStatus(db, id, "torndown", "the end of its grace period");
+    } else if (!keptBecause) {
+      const teardownAt = Math.round(Date.now() + (await readSettings(db)).grace_hours * HOUR_MS);
+      await change({ keptBecause, teardownAt });
+      await changeStatus(db, id, "inactive", retirement.reason);
+      await log(
+        `It will be torn down at ${timestamp(teardownAt)}. Until then, "paddock redeploy ${id}" gives it a new trial`,
+      );
+    } else if (keptBecause !== retirement.keptBecause) {
+      await change({ keptBecause });
+      if (status)
+        await log(`It is out of battles due to ${retirement.reason}. It stays deployed, since ${keptBecause}`);
+    }
+  }
+}
 
 /** Applies the arena's rulings. It only changes rows; the collector stops the workers and deletes the files. */
 export class Retirer {
@@ -34,38 +82,31 @@ export class Retirer {
     return calls.map(() => retired);
   });
 
-  tearDownDue(): Promise<void> {
-    return this.db.transaction().execute(async (db) => {
-      const rows = await db
-        .selectFrom("submissions")
-        .selectAll()
-        .where("status", "=", "inactive")
-        .where("retirement", "is not", null)
-        .execute();
-      for (const { id, retirement } of rows.map(fromRow)) {
-        if (retirement && retirement.teardownAt <= Date.now()) {
-          await changeStatus(db, id, "torndown", "the end of its grace period");
-        }
-      }
+  /** Takes a revision of a model of the folder out of battles. Its copy goes once nothing else needs it. */
+  async withdraw(id: string): Promise<void> {
+    await this.db.transaction().execute(async (db) => {
+      await retireModel(db, id, { rule: "withdrawn", reason: "a request to withdraw it" });
+      await settleRetired(db);
     });
+  }
+
+  settle(): Promise<void> {
+    return this.db.transaction().execute(settleRetired);
   }
 
   private apply(id: string, rule: Retirement["rule"], reason: string): Promise<void> {
     return this.db.transaction().execute(async (db) => {
-      const isNeeded = (await modelsBehindEndpoints(db, { orWouldServe: true })).has(id);
-      if (isNeeded || (await findSubmission(db, id))?.status !== "deployed") return;
-      const { grace_hours, min_pool } = await readSettings(db);
       // Another server may have retired one since the ruling.
-      const deployed = await db.selectFrom("submissions").select("id").where("status", "=", "deployed").execute();
-      if (deployed.length <= min_pool) return;
-      const at = Date.now();
-      const teardownAt = Math.round(at + grace_hours * HOUR_MS);
-      await updateSubmission(db, id, {
-        retirement: JSON.stringify({ rule, reason, at, teardownAt } satisfies Retirement),
-      });
-      await changeStatus(db, id, "inactive", reason);
-      const entry = `It will be torn down at ${timestamp(teardownAt)}. Until then, "paddock redeploy ${id}" gives it a new trial`;
-      await appendLog(db, "submission", id, { level: "INFO", entry });
+      const pool = await db
+        .selectFrom("models")
+        .select("id")
+        .where("state", "=", "serving")
+        .where("in_arena", "=", 1)
+        .where("retirement", "is", null)
+        .execute();
+      if (pool.length <= (await readSettings(db)).min_pool || !pool.some((model) => model.id === id)) return;
+      await retireModel(db, id, { rule, reason });
+      await settleRetired(db);
     });
   }
 }

@@ -1,19 +1,25 @@
 import { ReadableStream } from "node:stream/web";
 import type { Context } from "hono";
 import { z } from "zod";
+import { PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { boundedArray, integerIn } from "../../input/validation.js";
-import { preferencePairs, votesCsv } from "./exports.js";
-import { changeSettings, readSettings, settingsChangeSchema, arenaSettingsSchema } from "./settings.js";
-import { callerOf } from "../accounts/identify.js";
-import { modelListSchema } from "../http/requests.js";
+import { askerOf, callerOf } from "../accounts/identify.js";
 import { listOf, routesTagged } from "../accounts/route.js";
-import { preparationStatusSchema } from "./battles/preparation.js";
-import { boardSchema } from "./leaderboard.js";
-import { tallySchema } from "./ratings/tally.js";
 import type { Database } from "../db/schema.js";
+import { modelListSchema } from "../http/requests.js";
+import { modelNameSchema, type Names } from "../models/names.js";
+import type { WorkerClient } from "../runtime/client.js";
 import type { Arena } from "./arena.js";
-import type { Lookup } from "../models/lookup.js";
+import { preparationStatusSchema } from "./battles/preparation.js";
+import { enterRivals } from "./entrants.js";
+import { preferencePairs, votesCsv } from "./exports.js";
+import { misfitSchema, misfitsOf } from "./fit.js";
+import { boardSchema } from "./leaderboard.js";
+import { contestantsIn } from "./pool.js";
+import { tallySchema } from "./ratings/tally.js";
+import type { Retirer } from "./retirer.js";
+import { arenaSettingsSchema, changeSettings, readSettings, settingsChangeSchema } from "./settings.js";
 
 const route = routesTagged("Arena");
 
@@ -38,14 +44,18 @@ function download(context: Context, type: string, pieces: AsyncIterable<string>)
 interface RouteServices {
   db: Database;
   arena: Arena;
-  lookup: Lookup;
+  names: Names;
+  workers: WorkerClient;
+  retirer: Retirer;
 }
 
 export function arenaRoutes(services: RouteServices) {
-  const { db, arena } = services;
+  const { db, arena, names } = services;
   /** A guest sees the models that they were invited to compare. */
-  async function scopeOf(context: Context, names: string[] | undefined): Promise<string[] | undefined> {
-    return callerOf(context).models ?? (names && services.lookup.idsOf(names));
+  async function scopeOf(context: Context, given: string[] | undefined): Promise<string[] | undefined> {
+    const caller = callerOf(context);
+    const scope = caller.models ?? given;
+    return scope && [...new Set((await Promise.all(scope.map((name) => names.idsOf(name, caller)))).flat())];
   }
   return [
     route("GET /v1/arena/leaderboard", {
@@ -73,14 +83,43 @@ export function arenaRoutes(services: RouteServices) {
       role: "developer",
       body: orderSchema,
       what: "request to prepare battles",
-      response: preparationStatusSchema,
+      response: preparationStatusSchema.extend({ models: z.array(z.string()).optional() }),
     }).handle(async (context) => {
       const order = context.req.valid("json");
-      await arena.preparation.order(
-        { ...order, models: await services.lookup.rivalsIn(order.models) },
-        callerOf(context),
+      const models = await enterRivals(services, order.models, askerOf(context));
+      await arena.preparation.order({ ...order, models }, callerOf(context));
+      return { ...(await arena.preparation.status()), models };
+    }),
+    route("POST /v1/arena/fit", {
+      summary: "Say what each model would not be shown of each scene",
+      role: "developer",
+      body: orderSchema.omit({ count: true }).extend({ models: boundedArray(modelNameSchema, 1, 256).nullish() }),
+      response: listOf(misfitSchema),
+    }).handle(async (context) => {
+      const [body, asker] = [context.req.valid("json"), askerOf(context)];
+      const chosen = await Promise.all(
+        (body.models ?? (await contestantsIn(arena.pool))).map((name) => names.model(name, asker)),
       );
-      return await arena.preparation.status();
+      return {
+        data: await misfitsOf(services.workers, chosen, await arena.scenes.longest(body, asker.caller), asker.signal),
+      };
+    }),
+    route("DELETE /v1/arena/contestants/:name{.+}", {
+      summary: "Take a model of the folder out of battles",
+      role: "admin",
+      response: z.object({ withdrawn: z.array(z.string()) }),
+    }).handle(async (context) => {
+      const name = context.req.param("name");
+      if (await names.submissionId(name, callerOf(context))) {
+        throw new PaddockError(
+          "conflict",
+          `${name} is a submission, which is in the arena for as long as it is deployed. Deactivate it.`,
+        );
+      }
+      const entrants = await arena.pool({ ids: await names.idsOf(name, callerOf(context)), statuses: ["deployed"] });
+      const withdrawn = entrants.flatMap(({ id, retirement }) => (retirement ? [] : id));
+      for (const id of withdrawn) await services.retirer.withdraw(id);
+      return { withdrawn };
     }),
     route("DELETE /v1/arena/prepared", {
       summary: "Drop the prepared battles",
@@ -103,13 +142,13 @@ export function arenaRoutes(services: RouteServices) {
       response: arenaSettingsSchema,
     }).handle(async (context) => {
       const changes = context.req.valid("json");
-      if (changes.baseline != null) changes.baseline = (await services.lookup.servingSubmission(changes.baseline)).name;
+      if (changes.baseline != null) changes.baseline = (await names.pin(changes.baseline, askerOf(context))).id;
       return await changeSettings(db, changes);
     }),
     route("GET /v1/arena/votes.csv", { summary: "Export the votes", role: "admin", gives: "text/csv" }).handle(
       async (context) => {
-        const names = new Map((await arena.pool()).map(({ id, name }) => [id, name]));
-        return download(context, "text/csv", votesCsv(db, names));
+        const shown = new Map((await arena.pool()).map(({ id, name }) => [id, name]));
+        return download(context, "text/csv", votesCsv(db, shown));
       },
     ),
     route("GET /v1/arena/pairs.jsonl", {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { LIMITS } from "../../input/limits.js";
 import { integerIn, numberIn } from "../../input/validation.js";
 import type { Database } from "../db/schema.js";
 import { readFields, writeValues } from "../db/settings-table.js";
@@ -16,6 +17,7 @@ export const arenaSettingsSchema = z.strictObject({
   vote_budget: integerIn(1, 1e9).nullable(),
   grace_hours: numberIn(0, 24 * 365),
   uniform_share: numberIn(0, 1),
+  max_reply_tokens: integerIn(16, LIMITS.tokens),
   votes_per_voter_and_pair: integerIn(1, 1e9),
   battles_per_voter_and_day: integerIn(1, 1e9),
   retention_days: numberIn(0.001, MAX_RETENTION_DAYS),
@@ -36,6 +38,7 @@ export const DEFAULT_SETTINGS: Readonly<ArenaSettings> = {
   vote_budget: null,
   grace_hours: 24,
   uniform_share: 0.2,
+  max_reply_tokens: 1024,
   votes_per_voter_and_pair: 200,
   battles_per_voter_and_day: 1000,
   retention_days: 180,

@@ -37,12 +37,12 @@ export class Snapshot {
 /** On a crowded board, the models whose votes among each other steer battles and verdicts. Undefined for all. */
 async function windowOf(db: Database): Promise<string[] | undefined> {
   const voted = db
-    .selectFrom("submissions")
+    .selectFrom("models")
     .select("id")
     .where((eb) =>
       eb.or(
         (["a", "b"] as const).map((side) =>
-          eb.exists(eb.selectFrom("tallies").select(side).whereRef(side, "=", "submissions.id")),
+          eb.exists(eb.selectFrom("tallies").select(side).whereRef(side, "=", "models.id")),
         ),
       ),
     );
@@ -51,7 +51,12 @@ async function windowOf(db: Database): Promise<string[] | undefined> {
     .limit(CROWD + 1)
     .execute();
   if (newest.length <= CROWD) return undefined;
-  const deployed = await db.selectFrom("submissions").select("id").where("status", "=", "deployed").execute();
+  const deployed = await db
+    .selectFrom("models")
+    .select("id")
+    .where("state", "=", "serving")
+    .where("in_arena", "=", 1)
+    .execute();
   return [...new Set([...newest.slice(0, WINDOW), ...deployed].map(({ id }) => id))].sort();
 }
 

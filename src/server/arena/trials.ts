@@ -66,8 +66,3 @@ export async function readTrials(db: Database): Promise<Map<string, Trial>> {
   const rows = await db.selectFrom("trials").selectAll().execute();
   return new Map(rows.map(({ model, ...trial }) => [model, trial]));
 }
-
-/** Its votes stay in the ratings. */
-export async function restartTrial(db: Database, model: string): Promise<void> {
-  await db.deleteFrom("trials").where("model", "=", model).execute();
-}

@@ -5,14 +5,13 @@ import { isPostgres } from "../db/transactions.js";
 
 /** Each comes after those that it refers to. The type sees to it that none is forgotten. */
 const IS_COPIED: Record<keyof Tables, boolean> = {
-  ...{ tasks: true, task_logs: true, submissions: true, artifacts: true, models: true, uses: true },
+  ...{ tasks: true, task_logs: true, submissions: true, artifacts: true, revisions: true, models: true, uses: true },
   ...{ keys: true, invites: true, characters: true, chats: true, battle_queue: true, battles: true, votes: true },
   ...{ tallies: true, trials: true, trial_voters: true, arena_settings: true, competitions: true, endpoints: true },
   ...{ conversations: true, completions: true, thumbs: true, evaluations: true, trainings: true },
   ...{
     evaluation_settings: true,
     evaluation_characters: true,
-    auxiliary_models: true,
     installs: true,
     galleries: true,
   },

@@ -2,14 +2,19 @@ import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
 import { listSome, PaddockError, toFailure } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
-import type { WorkerClient } from "../runtime/client.js";
-import { type Models, requireServing } from "../models/models.js";
+import { toConversation } from "../../prompt/conversation.js";
 import type { Database } from "../db/schema.js";
 import { type Arm, withShare } from "../models/arms.js";
+import { claimantsOf } from "../models/claims.js";
 import { type Endpoint, findEndpoint, listEndpoints, saveEndpoint } from "../models/endpoints.js";
+import type { Model } from "../models/model.js";
+import { type Models, requireServing } from "../models/models.js";
+import type { WorkerClient } from "../runtime/client.js";
+import { generate } from "./generation.js";
 import { InFlight } from "./in-flight.js";
-import type { Ask } from "./plan.js";
-import { startMemberReply, wholeReply } from "./reply.js";
+import { planReply } from "./plan.js";
+import { ownChat, type ReplyRequest } from "./request.js";
+import { scoreAnswers } from "./scoring.js";
 
 const MAX_HISTORY = 20;
 /** Requests that outlast this go on; the switch just stops waiting for them. */
@@ -19,14 +24,9 @@ const NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/;
 const SUBMISSION_ID = /_v\d+$|^blend_/;
 
 /** One token through every worker, the reward model's too. */
-const WARM_UP: Ask = {
-  input: {
-    kind: "chat",
-    conversation: { botName: "Assistant", userName: "User", messages: [{ role: "user", content: "Hello." }] },
-  },
-  params: { max_output_tokens: 1, best_of: 1 },
-  limits: "defaults",
-  withCandidates: true,
+const WARM_UP: ReplyRequest = {
+  ...ownChat(toConversation([{ role: "user", content: "Hello." }]), "request", 1),
+  params: { best_of: 1, max_thinking_tokens: 0 },
 };
 
 export interface Switched {
@@ -84,7 +84,7 @@ export class Endpoints {
   /** What is left out stays as it is. */
   async update(
     name: string,
-    { arms, ...rest }: Partial<Pick<Endpoint, "arms" | "retentionDays">>,
+    { arms, ...rest }: Partial<Pick<Endpoint, "arms" | "history" | "retentionDays">>,
     signal: AbortSignal,
   ): Promise<Switched> {
     if (!arms) await this.require(name);
@@ -142,8 +142,8 @@ export class Endpoints {
         `${JSON.stringify(name.slice(0, 200))} cannot name an endpoint. Use up to 64 letters, digits or . _ -, not in the form of a submission's id.`,
       );
     }
-    const model = await this.services.models.findServing(name);
-    if (model) throw new PaddockError("conflict", `${model.name} already answers to ${name}. Choose another name.`);
+    const model = (await claimantsOf(this.services.db, name)).find(({ state }) => state === "serving");
+    if (model) throw new PaddockError("conflict", `${model.id} already answers to ${name}. Choose another name.`);
     if ((await this.list()).length >= LIMITS.endpoints) {
       throw new PaddockError("conflict", `There are ${LIMITS.endpoints} endpoints, which is the limit. Remove one.`);
     }
@@ -153,11 +153,13 @@ export class Endpoints {
   private async warm(name: string, endpoint: string, signal: AbortSignal): Promise<void> {
     const { db, models, workers } = this.services;
     await requireServing(db, name);
-    const members = (await models.get(name))?.members ?? [];
+    const { members } = (await models.get(name)) as Model;
     const errors: unknown[] = [];
     for (const member of members) {
-      await startMemberReply(workers, member, WARM_UP, signal)
-        .then(wholeReply)
+      const plan = planReply(member, WARM_UP);
+      await generate(workers, plan, signal)
+        .then((generation) => generation.whole())
+        .then(() => scoreAnswers(workers, plan, { answers: ["Hello."] }, signal))
         .catch((error: unknown) => errors.push(error));
     }
     // A blend answers for as long as one member does.

@@ -1,11 +1,11 @@
 import { EventEmitter, once } from "node:events";
 
-/** This server's unfinished requests, by the name that they called. */
+/** This server's unfinished requests, by the endpoint that they called. */
 export class InFlight {
   private readonly requests = new Set<{ name: string }>();
   private readonly events = new EventEmitter().setMaxListeners(0);
 
-  /** Call it before the name is resolved, so that no request slips between a switch and its drain. Returns the end. */
+  /** Returns a function to call at the request's end. */
   begin(name: string): () => void {
     const request = { name };
     this.requests.add(request);

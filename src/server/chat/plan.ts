@@ -1,139 +1,115 @@
 import { isDeepStrictEqual } from "node:util";
-import type { Logger } from "pino";
 import { PaddockError } from "../../errors/errors.js";
-import type { Conversation } from "../../prompt/conversation.js";
-import type { FormatterChoice } from "../../prompt/formatter.js";
-import type { Priority } from "../../protocol/turns.js";
-import type { GenerateRequest } from "../../protocol/worker.js";
+import { LIMITS } from "../../input/limits.js";
 import { defined } from "../../input/validation.js";
-import { DEFAULT_PARAMS, type GenerationParams, type GivenParams, samplingOf } from "../../protocol/parameters.js";
-import type { RecipeParams } from "../models/default-params.js";
-import type { Member } from "../models/models.js";
+import { type GenerationParams, samplingOf } from "../../protocol/parameters.js";
+import type { GenerateRequest } from "../../protocol/worker.js";
+import type { Member } from "../models/model.js";
+import { withFormatter } from "../models/revise.js";
+import type { SingleRevision, Weights } from "../models/revision.js";
 import { inputFor, shapeFor } from "./input.js";
+import type { ReplyRequest } from "./request.js";
 
-/** Says which texts must not win. */
-export type Screen = (texts: string[], priority: Priority, signal: AbortSignal) => Promise<boolean[]>;
-
-/** What every dialect's request becomes. */
-export interface Ask extends Pick<
-  GenerateRequest,
-  "ignoreEos" | "logprobs" | "promptLogprobs" | "shape" | "mayShortenReply"
-> {
-  input:
-    | { kind: "chat"; conversation: Conversation; formatter?: FormatterChoice | null }
-    /** `isRaw` keeps it from the model's completion template. */
-    | { kind: "text"; text: string; isRaw?: boolean }
-    | { kind: "tokens"; tokens: number[] }
-    | { kind: "edit"; instruction: string; text: string };
-  /** For this call only. */
-  params: GivenParams;
-  /** A dialect's own defaults, which the recipe's params override. */
-  fallbacks?: GivenParams;
-  /** From outside, so a locked recipe ignores its settings. */
-  isClient?: boolean;
-  /** Whether Chai's default stop word and token limits apply, or only those that someone chose. */
-  limits: "defaults" | "chosen";
-  /** Stop words on top of those in the params. */
-  moreStops?: string[];
-  /** A member's part of a reward blend's candidates, all of which are returned. */
-  isShare?: boolean;
-  /** How many replies to return. */
-  choices?: number;
-  seed?: number;
-  /** Score every candidate and report them all, even when there is nothing to choose. */
-  withCandidates?: boolean;
-  /** The text is wanted as it comes. */
-  stream?: boolean;
-  /** Without it, a person is waiting. */
-  priority?: Priority;
-  screen?: Screen;
-  /** Gets the settings, the prompt and the output. */
-  log?: Pick<Logger, "debug">;
-}
-
+/** A request's settings, laid over one member's revision. */
 export interface ReplyPlan {
   member: Member;
-  ask: Ask;
-  params: GenerationParams & Pick<RecipeParams, "reward_max_token_input">;
-  request: GenerateRequest;
+  request: ReplyRequest;
+  params: GenerationParams;
+  generation: GenerateRequest;
   choices: number;
   /** Absent when every candidate is returned as it comes. */
   scorer?: "reward" | "likelihood";
   warnings: string[];
 }
 
-/** What a locked recipe leaves of a client's request: it may still ask for less text. */
-function underLock(ask: Ask, own: RecipeParams): { ask: Ask; warnings: string[] } {
-  const params = { max_output_tokens: Math.min(own.max_output_tokens, ask.params.max_output_tokens ?? Infinity) };
-  const served: Record<string, unknown> = { ...own, ...params };
+/** What a locked revision leaves of a client's request, and what it ignores. A client may still ask for less text. */
+function underLock(request: ReplyRequest, { params: own }: SingleRevision): [request: ReplyRequest, ignored: string[]] {
+  const { input, maxTokens, shape } = request;
+  const limit = own.max_output_tokens ?? Infinity;
+  const { max_output_tokens: answerTokens, ...params } = defined(request.params ?? {});
+  const chat = input.kind === "chat" ? input : undefined;
   const asked = defined({
-    ...ask.params,
-    ignore_eos: ask.ignoreEos || null,
-    formatter: "formatter" in ask.input ? ask.input.formatter : null,
+    ...params,
+    ...chat?.conversation.templateOptions,
+    metadata: null,
+    max_output_tokens: !shape && (maxTokens ?? answerTokens ?? 0) > limit ? Infinity : null,
+    ignore_eos: request.ignoreEos || null,
+    formatter: chat?.formatter,
   });
-  const ignored = Object.entries(asked).flatMap(([key, value]) => (isDeepStrictEqual(value, served[key]) ? [] : [key]));
-  const input = ask.input.kind === "chat" ? { ...ask.input, formatter: undefined } : ask.input;
-  return {
-    // Chai's 64 tokens would cut most calls short.
-    ask: {
-      ...ask,
-      input,
-      params: ask.shape ? { max_output_tokens: ask.params.max_output_tokens } : params,
-      fallbacks: {},
-      limits: ask.shape ? "chosen" : "defaults",
-      ignoreEos: undefined,
-    },
-    warnings:
-      ignored.length > 0 ? [`The model's settings are locked, so these were ignored: ${ignored.join(", ")}.`] : [],
+  const left = {
+    ...request,
+    input: chat ? { kind: chat.kind, conversation: { ...chat.conversation, templateOptions: undefined } } : input,
+    params: answerTokens && answerTokens < limit ? { max_output_tokens: answerTokens } : {},
+    ignoreEos: undefined,
   };
+  return [
+    left,
+    Object.entries(asked).flatMap(([key, value]) =>
+      isDeepStrictEqual(value, own[key as keyof GenerationParams]) ? [] : key,
+    ),
+  ];
 }
 
 /** A model's stop words are for prose. JSON has new lines of its own, and a format may hold anything. */
-function ownStops(stops: string[], { shape }: Pick<Ask, "shape">): string[] {
-  return shape?.content ? [] : stops.filter((word) => !shape || /\w/.test(word));
+function ownStops(stops: string[] | null, { shape }: ReplyRequest): string[] {
+  return shape?.content ? [] : (stops ?? []).filter((word) => !shape || /\w/.test(word));
 }
 
-/** Lays a request's settings over its model's recipe. */
-export function planReply(member: Member, given: Ask): ReplyPlan {
-  const { recipe } = member;
-  const { local } = recipe;
-  const { ask, warnings } =
-    recipe.isLocked && given.isClient ? underLock(given, recipe.params) : { ask: given, warnings: [] };
-  const { choices = 1 } = ask;
-  const overrides = defined(ask.params);
-  const params = { ...DEFAULT_PARAMS, ...defined(ask.fallbacks ?? {}), ...recipe.params, ...overrides };
-  const limit = <Key extends "max_input_tokens" | "max_output_tokens" | "stopping_words">(
-    key: Key,
-  ): RecipeParams[Key] | undefined =>
-    (ask.limits === "defaults" && !local) || key in overrides || recipe.given.includes(key)
-      ? (params as RecipeParams)[key]
-      : undefined;
+/** A worker lowers this to its own context. A back end cannot, so it gets what its config says, if anything. */
+function servedInputTokens({ backend, contextTokens }: Weights): number {
+  return backend && contextTokens ? contextTokens - Math.min(1024, contextTokens >> 2) : LIMITS.tokens;
+}
 
-  if (overrides.best_of !== undefined && overrides.best_of < choices) {
+/** The one place where settings are decided: the revision's, unless the request overrides them and they are not locked. */
+export function planReply(member: Member, given: ReplyRequest): ReplyPlan {
+  const isLocked = member.revision.isLocked && given.isClient;
+  const [request, ignored] = isLocked ? underLock(given, member.revision) : [given, []];
+  const { choices = 1, maxTokens, boundTokens } = request;
+  const revision = withFormatter(member.revision, request.input.kind === "chat" ? request.input.formatter : undefined);
+  const overrides = defined(request.params ?? {});
+  const params = { ...revision.params, ...overrides };
+  if ((overrides.best_of ?? choices) < choices) {
     throw new PaddockError(
       "invalid_request",
       `best_of is ${overrides.best_of}, and must be at least n, which is ${choices}.`,
     );
   }
 
+  // A formatter's default limits are for a chat's prose. Those that someone chose are for everything.
+  const isProse = request.input.kind === "chat" && !request.shape;
+  const limit = <Key extends keyof GenerationParams>(key: Key): GenerationParams[Key] | null =>
+    isProse || key in overrides || revision.chosen.includes(key) ? params[key] : null;
+  const answerTokens = maxTokens == null || isLocked ? limit("max_output_tokens") : overrides.max_output_tokens;
+  const inputTokens = limit("max_input_tokens") ?? (request.truncates ? servedInputTokens(revision.weights) : null);
+  const input = inputFor({ ...member, revision }, request, params);
+  const isThoughtless = input.kind === "chat" && input.conversation.templateOptions?.enable_thinking === false;
+
   // At temperature 0 every candidate would be the same.
-  const candidates = params.temperature === 0 || ask.isShare ? choices : Math.max(choices, params.best_of);
-  const needsScores = candidates > choices || ask.withCandidates;
-  const scorer = needsScores ? (recipe.reward ? "reward" : "likelihood") : undefined;
-  const inputTokens = limit("max_input_tokens");
-  const request: GenerateRequest = {
-    input: inputFor(member, ask),
-    shape: shapeFor(member, ask),
-    inputBudget: inputTokens === undefined ? undefined : { tokens: inputTokens, step: params.truncation_step },
-    maxOutputTokens: limit("max_output_tokens"),
-    stop: [...ownStops(limit("stopping_words") ?? [], ask), ...(ask.moreStops ?? [])],
-    mayShortenReply: ask.mayShortenReply,
+  const candidates = params.temperature === 0 ? choices : Math.max(choices, params.best_of);
+  const needsScores = candidates > choices || request.withCandidates;
+  const scorer = needsScores ? (revision.reward ? "reward" : "likelihood") : undefined;
+  const generation: GenerateRequest = {
+    input,
+    shape: shapeFor(revision, request),
+    inputBudget: inputTokens === null ? undefined : { tokens: inputTokens, step: params.truncation_step },
+    maxOutputTokens: maxTokens ?? undefined,
+    // A back end cannot pause.
+    maxAnswerTokens:
+      revision.weights.backend && boundTokens
+        ? Math.min(boundTokens, answerTokens ?? Infinity)
+        : (answerTokens ?? undefined),
+    maxThoughtTokens: isThoughtless ? 0 : (params.max_thinking_tokens ?? undefined),
+    pauseAt: boundTokens,
+    mayShortenReply: request.mayShortenReply,
+    stop: [...ownStops(limit("stopping_words"), request), ...(request.stop ?? [])],
     candidates,
-    ignoreEos: ask.ignoreEos ?? local?.ignoreEos,
-    logprobs: ask.logprobs ?? (scorer === "likelihood" ? 0 : undefined),
-    promptLogprobs: ask.promptLogprobs,
-    priority: ask.priority ?? "request",
-    sampling: samplingOf(params, ask.seed ?? local?.seed),
+    ignoreEos: request.ignoreEos ?? revision.ignoreEos,
+    logprobs: request.logprobs ?? (scorer === "likelihood" ? 0 : undefined),
+    promptLogprobs: request.promptLogprobs,
+    priority: request.priority ?? "request",
+    sampling: samplingOf(params, request.seed ?? revision.seed),
   };
-  return { member, ask, params, request, choices, scorer, warnings };
+  const warnings =
+    ignored.length > 0 ? [`The model's settings are locked, so these were ignored: ${ignored.join(", ")}.`] : [];
+  return { member, request, params, generation, choices, scorer, warnings };
 }

@@ -1,122 +1,167 @@
-import { Readable } from "node:stream";
-import type { Accepted, Done, GenerationEvent, TokenReport, WorkStats } from "../../protocol/worker.js";
+// The one way to a reply, for clients, battles, checks and evaluations alike.
+import { digestOf } from "../../blobs/digest.js";
+import { PaddockError } from "../../errors/errors.js";
+import type { Tool } from "../../prompt/conversation.js";
+import { checkJson } from "../../prompt/grammar/schema-check.js";
+import type { Accepted, WorkStats } from "../../protocol/worker.js";
+import type { Member, Model } from "../models/model.js";
 import type { WorkerClient } from "../runtime/client.js";
-import type { Member } from "../models/models.js";
-import { type Candidate, gather, type PartEvent } from "./candidates.js";
-import { cleanedUp } from "./clean-up.js";
-import { rejectsEarly, startRounds } from "./early-rejection.js";
-import { type Ask, planReply, type ReplyPlan } from "./plan.js";
-import { select, type Selection } from "./select.js";
+import { bestOf, type CandidateSource, type RankedCandidate, type Selection } from "./best-of.js";
+import type { Candidate, Choice, Delta } from "./choice.js";
+import { firstThatAnswers } from "./failover.js";
+import { generate, type Generated } from "./generation.js";
+import { planReply, type ReplyPlan } from "./plan.js";
+import type { ReplyRequest } from "./request.js";
+import { rewardContext } from "./scoring.js";
 
-export interface ReplySummary extends WorkStats {
-  type: "summary";
+export interface Completion extends WorkStats {
+  /** The winner's, or else the only one. */
+  plan: ReplyPlan;
+  accepted: Accepted;
+  choices: Candidate[];
   /** Of every candidate, the losers too. */
   completionTokens: number;
   selection?: Selection;
-  warnings?: string[];
+  /** In a blend, who answered. */
+  member?: string;
+  warnings: string[];
 }
-
-/** Here `candidate` counts the replies that are returned. The summary comes last. */
-export type ReplyEvent = GenerationEvent | PartEvent | ReplySummary;
 
 export interface Reply {
   accepted: Accepted;
-  events: AsyncIterable<ReplyEvent>;
-  /** In a blend, who answered. */
-  member?: string;
+  /** Where nothing could be sent until all was written, these are the choices themselves. */
+  deltas: AsyncIterable<Delta> | Iterable<Delta>;
+  /** Reads whatever is left of `deltas`. Call it once. */
+  whole(): Promise<Completion>;
 }
 
-export interface WholeReply {
-  accepted: Accepted;
-  promptTokens: TokenReport[];
-  choices: Candidate[];
-  summary: ReplySummary;
-  member?: string;
+/** The grammar keeps to most of a tool's schema, and this checks the rest. */
+function checkCalls({ input }: ReplyRequest, choices: readonly Choice[]): string[] {
+  const tools = (input.kind === "chat" && input.conversation.tools) || [];
+  return choices
+    .flatMap(({ calls = [], reason }) => (reason === "stop" ? calls : []))
+    .flatMap((call) => {
+      const tool = tools.find(({ name }) => name === call.name) as Tool;
+      const violation = checkJson(tool.parameters, call.arguments);
+      if (!violation) return [];
+      const message = `The model's arguments for ${tool.name} break its schema (${violation}).`;
+      if (!tool.strict) return message;
+      throw new PaddockError("invalid_tool_call", `${message} Send the request again, or simplify the schema.`);
+    });
 }
 
-/** The best candidates, as if they had just been streamed. */
-export function* replay({ ranked }: Selection, { choices, ask }: ReplyPlan): Generator<GenerationEvent> {
-  for (const [candidate, { text, tokens, reason, tokenCount, stopWord }] of ranked.slice(0, choices).entries()) {
-    yield { type: "text", candidate, text, tokens: ask.logprobs === undefined ? [] : tokens };
-    yield { type: "finished", candidate, reason, tokenCount, stopWord };
+function completionOf(model: Model, { plan, accepted, candidates, stats }: Generated): Completion {
+  const choices = candidates.slice(0, plan.choices).map((candidate, index) => ({
+    ...candidate,
+    index,
+    tokens: plan.request.logprobs === undefined ? [] : candidate.tokens,
+  }));
+  return {
+    ...{ ...stats, plan, accepted, choices },
+    completionTokens: candidates.reduce((sum, { tokenCount }) => sum + tokenCount, 0),
+    member: "members" in model.revision ? plan.member.name : undefined,
+    warnings: [...plan.warnings, ...checkCalls(plan.request, choices)],
+  };
+}
+
+function selected(model: Model, selection: Selection): Reply {
+  const { ranked, stats } = selection;
+  const total = (key: keyof WorkStats): number => stats.reduce((sum, round) => sum + round[key], 0);
+  const completion = completionOf(model, {
+    ...(ranked[0] as RankedCandidate).from,
+    candidates: ranked,
+    stats: {
+      cachedTokens: stats[0]?.cachedTokens ?? 0,
+      queueMs: total("queueMs"),
+      prefillMs: total("prefillMs"),
+      decodeMs: total("decodeMs"),
+    },
+  });
+  const cut = ranked.filter(({ isRewardCut }) => isRewardCut).length;
+  if (cut > 0) {
+    completion.warnings.push(
+      `${cut} of ${ranked.length} candidates were cut to fit the reward model's window of ${completion.plan.params.reward_max_token_input} tokens.`,
+    );
   }
+  return finished({ ...completion, selection });
 }
 
-async function* logged(
-  events: AsyncIterable<GenerationEvent | Done>,
-  log: NonNullable<Ask["log"]>,
-): AsyncGenerator<GenerationEvent | Done> {
-  const candidates: Candidate[] = [];
-  for await (const event of events) {
-    if (event.type === "done") {
-      log.debug({ output: candidates.map(({ text, reason }) => ({ text, reason })) }, "Output");
-    } else if (event.type !== "prompt_logprobs") gather(candidates, event);
-    yield event;
-  }
+const finished = (completion: Completion): Reply => ({
+  accepted: completion.accepted,
+  deltas: completion.choices,
+  whole: () => Promise.resolve(completion),
+});
+
+/** A request's seed also fixes who answers. */
+function shuffled(members: readonly Member[], seed: number | undefined): readonly Member[] {
+  if (members.length === 1) return members;
+  const draw = seed ?? Math.random();
+  return members
+    .map((member, index) => ({ member, order: digestOf([draw, index]) }))
+    .sort((a, b) => (a.order < b.order ? -1 : 1))
+    .map(({ member }) => member);
 }
 
-/** Resolves once the worker has accepted the request. Abort `signal` to cancel a reply that is not read to its end. */
-export async function startMemberReply(
+/** The members share the candidates evenly. */
+function sharesOf(plans: ReplyPlan[], { choices, params }: ReplyPlan): CandidateSource[] {
+  const samples = Math.max(choices, params.best_of);
+  return plans.slice(0, samples).map((_, index) => ({
+    plans: [...plans.slice(index), ...plans.slice(0, index)],
+    count: Math.ceil((samples - index) / plans.length),
+  }));
+}
+
+/**
+ * Resolves once the model has answered or, for a stream with nothing to choose, has accepted the request. Until then a
+ * blend can turn to another member. Abort `signal` to cancel a reply that is not read to its end.
+ */
+export async function startReply(
   workers: WorkerClient,
-  member: Member,
-  ask: Ask,
+  model: Model,
+  request: ReplyRequest,
   signal: AbortSignal,
 ): Promise<Reply> {
-  const plan = planReply(member, ask);
-  ask.log?.debug(
-    { model: member.name, settings: { ...plan.request, input: undefined, shape: undefined }, input: ask.input },
-    "Request",
-  );
-  if (rejectsEarly(plan)) {
-    const { accepted, finish } = await startRounds(workers, plan, signal);
-    const events = async function* (): AsyncGenerator<ReplyEvent, void> {
-      const outcome = await finish();
-      yield* replay(outcome.selection, plan);
-      yield { type: "summary", ...outcome, warnings: plan.warnings };
-    };
-    return { accepted, events: events() };
+  const members = shuffled(model.members, request.seed);
+  if (model.revision.kind === "reward_blend") {
+    const plans = members.map((member) => planReply(member, { ...request, withCandidates: true }));
+    const lead = plans[0] as ReplyPlan;
+    return selected(model, await bestOf(workers, sharesOf(plans, lead), lead, signal));
   }
-  const stream = workers.call(member.workers.generator, "generate", plan.request, signal);
-  const accepted = (await stream.next()).value as Accepted;
-  const rest = stream as AsyncGenerator<GenerationEvent | Done, void>;
-  ask.log?.debug({ prompt: accepted.prompt, tokens: accepted.promptTokens }, "Prompt");
-
-  async function* events(): AsyncGenerator<ReplyEvent, void> {
-    const candidates: Candidate[] = [];
-    let completionTokens = 0;
-    for await (const event of cleanedUp(ask.log ? logged(rest, ask.log) : rest, plan, accepted)) {
-      if (event.type === "finished") completionTokens += event.tokenCount;
-      if (event.type === "done") {
-        accepted.promptTokens = event.promptTokens ?? accepted.promptTokens;
-        const selection = plan.scorer && (await select(workers, plan, { prompt: accepted.prompt, candidates }, signal));
-        if (selection) yield* replay(selection, plan);
-        yield { type: "summary", ...event.stats, completionTokens, selection, warnings: plan.warnings };
-      } else if (plan.scorer && event.type !== "prompt_logprobs") {
-        gather(candidates, event);
-      } else {
-        yield event;
-      }
-    }
-  }
-  return { accepted, events: events() };
+  return firstThatAnswers(members, signal, async (member, signal) => {
+    const plan = planReply(member, request);
+    if (plan.scorer)
+      return selected(
+        model,
+        await bestOf(workers, [{ plans: [plan], count: plan.generation.candidates }], plan, signal),
+      );
+    const generation = await generate(workers, plan, signal);
+    const whole = async (): Promise<Completion> => completionOf(model, await generation.whole());
+    return request.stream ? { ...generation, whole } : finished(await whole());
+  });
 }
 
-export const streamOf = (events: readonly ReplyEvent[]): Reply["events"] => Readable.from(events);
-
-/** The same reply, once all of it has come. */
-export async function buffered(reply: Reply): Promise<Reply> {
-  const events: ReplyEvent[] = [];
-  for await (const event of reply.events) events.push(event);
-  return { ...reply, events: streamOf(events) };
+export async function complete(
+  workers: WorkerClient,
+  model: Model,
+  request: ReplyRequest,
+  signal: AbortSignal,
+): Promise<Completion> {
+  return (await startReply(workers, model, request, signal)).whole();
 }
 
-export async function wholeReply({ accepted, events, member }: Reply): Promise<WholeReply> {
-  const choices: Candidate[] = [];
-  let promptTokens: TokenReport[] = [];
-  for await (const event of events) {
-    if (event.type === "summary") return { accepted, promptTokens, choices, summary: event, member };
-    if (event.type === "prompt_logprobs") promptTokens = event.tokens;
-    else gather(choices, event);
-  }
-  throw new Error("A reply ended without its summary");
+/** Tells the workers which reply was sent, so that they can use idle time on the conversation's next turn. */
+export async function prepareNextTurn(workers: WorkerClient, { plan, member, choices }: Completion): Promise<void> {
+  const { input, inputBudget: budget, maxAnswerTokens, maxOutputTokens } = plan.generation;
+  const { generator, reward } = plan.member.workers;
+  const { context, window, maxReplyTokens } = rewardContext(plan);
+  // In a blend, or with several choices, too little of the next turn is known.
+  if (member || choices.length > 1 || input.kind !== "chat" || input.conversation.opening) return;
+  const reply = choices[0]?.text ?? "";
+  await Promise.all([
+    workers.prepare(generator, { input, budget, maxReplyTokens: maxOutputTokens ?? maxAnswerTokens, reply }),
+    plan.scorer &&
+      reward &&
+      context.kind === "chat" &&
+      workers.prepare(reward, { input: context, budget: window, maxReplyTokens, reply }),
+  ]);
 }

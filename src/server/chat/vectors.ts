@@ -2,8 +2,8 @@ import { KIND_NAMES } from "../../checkpoint/summary.js";
 import { PaddockError } from "../../errors/errors.js";
 import type { EmbedRequest } from "../../protocol/worker.js";
 import { dot } from "../../statistics/linear.js";
+import { isOnGrpc, kindOf, type Model } from "../models/model.js";
 import type { WorkerClient } from "../runtime/client.js";
-import { isOnGrpc, kindOf, type Member, type Model } from "../models/models.js";
 
 /** So that one large request does not hold a worker's queue. */
 const TEXTS_IN_CALL = 64;
@@ -19,10 +19,8 @@ interface Call {
   signal: AbortSignal;
 }
 
-const memberOf = (model: Model): Member => model.members[0] as Member;
-
 export function canEmbed(model: Model): boolean {
-  const { kind, embeds } = memberOf(model).recipe.local ?? {};
+  const { kind, embeds } = model.members[0].revision;
   return kind === "embedder" || (kind === "language" && embeds === true);
 }
 
@@ -43,10 +41,9 @@ async function outputsFor(
   const all: Vectors = { vectors: [], tokens: 0 };
   for (let start = 0; start < texts.length; start += TEXTS_IN_CALL) {
     const request = { texts: texts.slice(start, start + TEXTS_IN_CALL), refusesLong, priority: "request" as const };
-    for await (const event of workers.call(memberOf(model).workers.generator, "embed", request, signal)) {
-      if (event.type === "accepted") all.tokens += event.promptTokens;
-      if (event.type === "vectors") all.vectors.push(...event.vectors);
-    }
+    const { accepted, vectors } = await workers.ask(model.members[0].workers.generator, "embed", request, signal);
+    all.tokens += accepted.promptTokens;
+    all.vectors.push(...vectors.vectors);
   }
   return all;
 }
@@ -57,7 +54,7 @@ export async function embed(
   texts: EmbedRequest["texts"],
   { dimensions, truncates = false }: { dimensions?: number | null; truncates?: boolean } = {},
 ): Promise<Vectors> {
-  if (!canEmbed(call.model) && !isOnGrpc(call.model)) {
+  if (!canEmbed(call.model) && !isOnGrpc(call.model.members[0])) {
     throw refusal(call.model, "embeddings", "sentence-transformers/all-MiniLM-L6-v2");
   }
   const { vectors, tokens } = await outputsFor(call, texts, !truncates);
@@ -81,18 +78,14 @@ export async function relevanceOf(
   query: string,
   documents: string[],
 ): Promise<{ scores: number[]; tokens: number }> {
-  if (isOnGrpc(call.model) && !canEmbed(call.model)) {
-    const ranked = { scores: [] as number[], tokens: 0 };
-    for await (const event of call.workers.call(
-      memberOf(call.model).workers.generator,
+  if (isOnGrpc(call.model.members[0]) && !canEmbed(call.model)) {
+    const { accepted, scores } = await call.workers.ask(
+      call.model.members[0].workers.generator,
       "rerank",
       { query, documents },
       call.signal,
-    )) {
-      if (event.type === "accepted") ranked.tokens = event.promptTokens;
-      if (event.type === "scores") ranked.scores = event.scores;
-    }
-    return ranked;
+    );
+    return { scores: scores.scores, tokens: accepted.promptTokens };
   }
   if (!canRerank(call.model)) throw refusal(call.model, "relevance scores", "cross-encoder/ms-marco-MiniLM-L6-v2");
   if (canEmbed(call.model)) {

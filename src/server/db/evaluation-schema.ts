@@ -23,8 +23,6 @@ export interface EvaluationTables {
   };
   evaluation_settings: { name: string; value: string };
   evaluation_characters: { name: string; value: string };
-  /** Keeps the artifacts that no submission does: the safety model's, and those built for the models folder. */
-  auxiliary_models: { purpose: "safety" | `folder:${string}`; artifact_id: string; definition: string };
   trainings: Queued<"done" | "failed"> & {
     request: string;
     submission_id: string | null;

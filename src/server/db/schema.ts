@@ -50,7 +50,7 @@ export interface Tables extends ArenaTables, EvaluationTables {
     id: string;
     failure: string | null;
     slug: string;
-    /** Until inspection has put it in the recipe. */
+    /** Until inspection has moved it to the model. */
     url_key: string | null;
     version: number;
     developer_uid: string;
@@ -59,7 +59,6 @@ export interface Tables extends ArenaTables, EvaluationTables {
     stage_started_at: number | null;
     settings: string;
     findings: string;
-    retirement: string | null;
     created_at: number;
   };
   artifacts: {
@@ -74,13 +73,30 @@ export interface Tables extends ArenaTables, EvaluationTables {
     /** What "auto" chose. */
     measured: string | null;
   };
+  /** By their digests. */
+  revisions: { id: string; content: string };
+  /** A name together with a revision. A model of the folder has a row only once it has been pinned. */
   models: {
+    id: string;
+    /** "earlier" is a submission as it was before format 8 lifted its limits. It holds votes, and never serves. */
+    source: "submission" | "folder" | "safety" | "earlier";
+    /** The repository, folder or config that it came from, and what it also answers to, in lower case. */
     name: string;
-    /** The repository or folder, and the shorter name that it also answers to. */
-    source: string;
     alias: string;
+    owner: string;
     state: "starting" | "serving" | "stopped";
-    recipe: string;
+    revision: string | null;
+    url_keys: string | null;
+    /** Its right to its repository's name: "vacant" if it was for a comparison, and nothing else had the name. */
+    claim: Generated<"submitted" | "vacant" | "none">;
+    /** Since when its owner has served that name, or when it was last pinned. */
+    claimed_at: Generated<number>;
+    called_at: Generated<number>;
+    in_arena: Generated<0 | 1>;
+    retirement: string | null;
+    /** Its replies in battles, and how many of those a limit ended. */
+    battle_replies: Generated<number>;
+    cut_replies: Generated<number>;
     created_at: number;
   };
   installs: {
@@ -97,7 +113,8 @@ export interface Tables extends ArenaTables, EvaluationTables {
   generated_images: { name: string; base64: string; expires_at: number };
   /** What the servers of a cluster derive their workers' names and tokens from. */
   cluster_secrets: { name: string; value: string };
-  uses: { model_name: string; artifact_id: string };
+  /** `holder` is a model's id, or names what the models folder had converted. */
+  uses: { holder: string; artifact_id: string };
   endpoints: { name: string; arms: string; history: string; retention_days: number | null; created_at: number };
   keys: Credential & { name: string; role: KeyRole; quota: number | null };
   invites: Credential & { models: string | null; expires_at: number };

@@ -1,8 +1,8 @@
 import type { MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Completion } from "../chat/reply.js";
 import type { Runtime } from "../runtime/runtime.js";
-import type { ReplySummary } from "../chat/reply.js";
 
 const SECONDS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
@@ -52,11 +52,10 @@ export class Metrics {
 
   countReply(
     model: string,
-    promptTokens: number,
-    { completionTokens, cachedTokens, queueMs, prefillMs, decodeMs }: ReplySummary,
+    { accepted, completionTokens, cachedTokens, queueMs, prefillMs, decodeMs }: Completion,
   ): void {
     for (const [kind, count] of Object.entries({
-      prompt: promptTokens,
+      prompt: accepted.promptTokens,
       cached: cachedTokens,
       completion: completionTokens,
     })) {

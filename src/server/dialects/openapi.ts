@@ -73,14 +73,10 @@ function operationOf(operationId: string, declared: Declared, named: Map<z.ZodTy
 }
 
 /** The routes that are mounted, as they were declared. */
-export function describe(
-  routes: readonly RouterRoute[],
-  undeclared: (route: RouterRoute) => Declared | undefined,
-): Promise<object> {
+export function describe(routes: readonly RouterRoute[]): Promise<object> {
   const [described, named, seen] = [new Hono(), new Map<z.ZodType, string>(), new Set<string>()];
-  for (const route of routes) {
-    const { method, path, handler } = route;
-    const declared = DECLARATIONS.get(handler) ?? undeclared(route);
+  for (const { method, path, handler } of routes) {
+    const declared = DECLARATIONS.get(handler);
     const operationId = `${method.toLowerCase()}${path}`.replace(/:|\{.*?\}/g, "").replace(/\W/g, "_");
     if (!declared || seen.has(operationId)) continue;
     seen.add(operationId);

@@ -1,85 +1,85 @@
-import type { Truncation } from "../../prompt/truncation.js";
-import type { Accepted, FinishReason } from "../../protocol/worker.js";
-import type { Candidate } from "../chat/candidates.js";
-import type { ReplySummary } from "../chat/reply.js";
-import type { Selection } from "../chat/select.js";
+import { z } from "zod";
+import { truncationInfo, truncationInfoSchema } from "../../prompt/truncation.js";
+import type { Completion } from "../chat/reply.js";
 import type { ExtensionFields } from "../http/requests.js";
 
-export interface Finished {
-  accepted: Accepted;
-  summary: ReplySummary;
-  member?: string;
-}
-
-export interface TruncationInfo {
-  dropped_messages: number;
-  shortened: Truncation["shortened"];
-}
+export const finishReasonSchema = z.enum(["stop", "length"]);
 
 /** paddock's own fields, the same in every dialect. */
-export interface ReplyDetails {
-  warnings?: string[];
-  member?: string;
-  prompt?: string;
-  truncation?: TruncationInfo;
-  timings: Record<"queue_ms" | "prefill_ms" | "decode_ms" | "reward_ms", number>;
-  scorer?: Selection["scorer"];
-  reward_input?: string;
-  candidates?: {
-    text: string;
-    score: number;
-    finish_reason: FinishReason;
-    member?: string;
-    set_aside?: Candidate["setAside"];
-  }[];
-}
+export const detailsSchema = z.object({
+  warnings: z.array(z.string()).optional(),
+  member: z.string().optional(),
+  prompt: z.string().optional(),
+  truncation: truncationInfoSchema.optional(),
+  timings: z.record(z.enum(["queue_ms", "prefill_ms", "decode_ms", "reward_ms"]), z.number()),
+  scorer: z.enum(["reward", "likelihood"]).optional(),
+  reward_input: z.string().optional(),
+  candidates: z
+    .array(
+      z.object({
+        text: z.string(),
+        score: z.number(),
+        finish_reason: finishReasonSchema,
+        member: z.string().optional(),
+        set_aside: z.enum(["rejected_early", "flagged", "empty"]).optional(),
+        reward_input: z.string().optional(),
+        reward_cut: z.boolean().optional(),
+      }),
+    )
+    .optional(),
+});
+export type ReplyDetails = z.infer<typeof detailsSchema>;
 
-export function truncationOf(truncation: Truncation | undefined): TruncationInfo | undefined {
-  return truncation && { dropped_messages: truncation.droppedMessages, shortened: truncation.shortened };
-}
+export const usageSchema = z.object({
+  prompt_tokens: z.int(),
+  completion_tokens: z.int(),
+  total_tokens: z.int(),
+  prompt_tokens_details: z.object({ cached_tokens: z.int() }),
+});
 
-const total = (replies: readonly Finished[], count: (reply: Finished) => number): number =>
+const total = (replies: readonly Completion[], count: (reply: Completion) => number): number =>
   replies.reduce((sum, reply) => sum + count(reply), 0);
 
 /** A prompt counts once, however many candidates came from it; every candidate's tokens count. */
-export function usageOf(replies: readonly Finished[]): object {
+export function usageOf(replies: readonly Completion[]): z.infer<typeof usageSchema> {
   const prompt = total(replies, ({ accepted }) => accepted.promptTokens);
-  const completion = total(replies, ({ summary }) => summary.completionTokens);
+  const completion = total(replies, ({ completionTokens }) => completionTokens);
   return {
     prompt_tokens: prompt,
     completion_tokens: completion,
     total_tokens: prompt + completion,
-    prompt_tokens_details: { cached_tokens: total(replies, ({ summary }) => summary.cachedTokens) },
+    prompt_tokens_details: { cached_tokens: total(replies, ({ cachedTokens }) => cachedTokens) },
   };
 }
 
 /** Times add up over a request's prompts, and lists are joined. */
-export function detailsOf(replies: readonly Finished[], wanted: ExtensionFields): ReplyDetails {
-  const milliseconds = (time: (summary: ReplySummary) => number): number =>
-    Math.round(10 * total(replies, ({ summary }) => time(summary))) / 10;
-  const truncation = replies.find(({ accepted }) => accepted.truncation)?.accepted.truncation;
-  const selections = wanted.return_candidates ? replies.flatMap(({ summary }) => summary.selection ?? []) : undefined;
-  const warnings = [...new Set(replies.flatMap(({ summary }) => summary.warnings ?? []))];
+export function detailsOf(replies: readonly Completion[], wanted: ExtensionFields): ReplyDetails {
+  const milliseconds = (time: (reply: Completion) => number): number => Math.round(10 * total(replies, time)) / 10;
+  const selections = wanted.return_candidates ? replies.flatMap(({ selection }) => selection ?? []) : undefined;
+  const warnings = [...new Set(replies.flatMap((reply) => reply.warnings))];
+  const [first] = replies;
   return {
     warnings: warnings.length > 0 ? warnings : undefined,
-    member: replies[0]?.member,
-    prompt: wanted.return_prompt ? replies[0]?.accepted.prompt : undefined,
-    truncation: truncationOf(truncation),
+    member: first?.member,
+    prompt: wanted.return_prompt ? first?.accepted.prompt : undefined,
+    truncation: truncationInfo(replies.find(({ accepted }) => accepted.truncation)?.accepted.truncation),
     timings: {
-      queue_ms: milliseconds((summary) => summary.queueMs),
-      prefill_ms: milliseconds((summary) => summary.prefillMs),
-      decode_ms: milliseconds((summary) => summary.decodeMs),
-      reward_ms: milliseconds((summary) => summary.selection?.rewardMs ?? 0),
+      queue_ms: milliseconds(({ queueMs }) => queueMs),
+      prefill_ms: milliseconds(({ prefillMs }) => prefillMs),
+      decode_ms: milliseconds(({ decodeMs }) => decodeMs),
+      reward_ms: milliseconds(({ selection }) => selection?.rewardMs ?? 0),
     },
     scorer: selections?.[0]?.scorer,
-    reward_input: selections?.[0]?.rewardInput,
+    reward_input: selections?.[0]?.ranked[0]?.shownInput,
     candidates: selections?.flatMap(({ ranked }) =>
-      ranked.map(({ text, score, reason, member, setAside }) => ({
-        text,
+      ranked.map(({ answer, score, reason, from, setAside, rewardInput, isRewardCut }) => ({
+        text: answer,
         score,
         finish_reason: reason,
-        member,
+        member: first?.member && from.plan.member.name,
         set_aside: setAside,
+        reward_input: rewardInput,
+        reward_cut: isRewardCut,
       })),
     ),
   };

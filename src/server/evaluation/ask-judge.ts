@@ -2,9 +2,8 @@ import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
-import { startReply } from "../chat/model-reply.js";
-import type { Ask } from "../chat/plan.js";
-import { wholeReply } from "../chat/reply.js";
+import { complete } from "../chat/reply.js";
+import { ownChat, type ReplyRequest } from "../chat/request.js";
 import type { Run, Slot } from "./evaluator.js";
 
 const SERVED_TOKENS = 16;
@@ -98,10 +97,11 @@ async function askServed(
   { workers, priority, signal }: Slot,
 ): Promise<string> {
   const name = settings.judge as string;
-  const judge = await models.findServing(name);
-  if (!judge) throw await models.notFound(name, `The judge, ${name}, is not deployed. Redeploy it, or choose another.`);
-  const ask: Ask = {
-    input: { kind: "chat", conversation: toConversation([{ role: "user", content }]) },
+  const judge = await models.serving(name);
+  if (!judge)
+    throw new PaddockError("model_not_found", `The judge, ${name}, is not deployed. Redeploy it, or choose another.`);
+  const request: ReplyRequest = {
+    ...ownChat(toConversation([{ role: "user", content }]), priority),
     // A cut prompt would lose the persona, so the judge gets its whole context.
     params: {
       temperature: 0,
@@ -110,10 +110,8 @@ async function askServed(
       max_input_tokens: LIMITS.tokens,
       stopping_words: [],
     },
-    limits: "chosen",
-    priority,
   };
-  return (await wholeReply(await startReply(workers, judge, ask, signal))).choices[0]?.text ?? "";
+  return (await complete(workers, judge, request, signal)).choices[0]?.text ?? "";
 }
 
 export async function askJudge(run: Run, slot: Slot, topic: Topic, exhibit: Exhibit): Promise<number | null> {

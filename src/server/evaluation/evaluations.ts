@@ -1,8 +1,10 @@
-import { PaddockError } from "../../errors/errors.js";
-import { type Models, requireServing } from "../models/models.js";
+import { PaddockError, toFailure } from "../../errors/errors.js";
+import type { Asker } from "../accounts/identify.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
 import type { Database } from "../db/schema.js";
 import { writeValues } from "../db/settings-table.js";
+import { requireServing } from "../models/models.js";
+import type { Names } from "../models/names.js";
 import { cancel, enqueue, resume, tasksOf } from "../tasks/queue.js";
 import { KINDS, stepsSchema } from "./results.js";
 import { EVALUATORS, suiteOf } from "./runner.js";
@@ -11,7 +13,7 @@ import { type EvaluationSettings, readEvaluationSettings } from "./settings.js";
 
 export interface EvaluationServices {
   db: Database;
-  models: Models;
+  names: Names;
   safety: SafetyFilter;
   /** Whether a model is evaluated without being asked for. */
   automatic: boolean;
@@ -62,7 +64,7 @@ export class Evaluations {
     const { automatic } = this.services;
     await this.services.db.transaction().execute(async (db) => {
       const suite = await suiteOf(db);
-      const serving = db.selectFrom("models").select("name").where("state", "=", "serving");
+      const serving = db.selectFrom("models").select("id").where("state", "=", "serving").where("in_arena", "=", 1);
       const ids = db.selectFrom("evaluations").select("id");
       await resume(db, "evaluation", ids.where("model", "in", serving));
       for (const kind of KINDS) {
@@ -73,25 +75,25 @@ export class Evaluations {
           await db.deleteFrom("evaluations").where("kind", "=", kind).execute();
         } else if (automatic) {
           const behind = await serving
-            .where("name", "not in", ofKind.where("version", "=", version))
+            .where("id", "not in", ofKind.where("version", "=", version))
             .orderBy("created_at")
             .execute();
-          for (const { name } of behind) await start(db, name, kind, version);
+          for (const { id } of behind) await start(db, id, kind, version);
         }
       }
     });
   }
 
   /** Refuses a judge or a safety model that cannot work, and then changes nothing. */
-  async configure(changes: Partial<EvaluationSettings>, signal: AbortSignal): Promise<EvaluationSettings> {
-    const { db, models, safety } = this.services;
+  async configure(changes: Partial<EvaluationSettings>, asker: Asker): Promise<EvaluationSettings> {
+    const { db, names, safety } = this.services;
     const settings = { ...(await readEvaluationSettings(db)), ...changes };
     if (settings.judge && !settings.judge_url && ("judge" in changes || "judge_url" in changes)) {
-      const judge = await models.findServing(settings.judge);
-      if (!judge) {
-        throw await models.notFound(settings.judge, `The judge must be a deployed model, unless judge_url is set.`);
-      }
-      changes = { ...changes, judge: judge.name };
+      const judge = await names.pin(settings.judge, asker).catch((error: unknown) => {
+        const { code, message } = toFailure(error);
+        throw new PaddockError(code, `The judge must be a deployed model, unless judge_url is set. ${message}`);
+      });
+      changes = { ...changes, judge: judge.id };
     }
     const write = async (transaction: Database): Promise<void> => {
       await writeValues(transaction, "evaluation_settings", changes);
@@ -101,7 +103,7 @@ export class Evaluations {
       }
     };
     await ("safety_model" in changes || changes.filter_candidates
-      ? safety.adopt(settings.safety_model, signal, write)
+      ? safety.adopt(settings.safety_model, asker.signal, write)
       : write(db));
     await this.catchUp();
     return readEvaluationSettings(db);

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import type { Conversation } from "../../prompt/conversation.js";
 import type { Priority } from "../../protocol/turns.js";
-import { clusteredShare, momentsOf, intervalSchema } from "../../statistics/estimates.js";
+import { clusteredShare, intervalSchema, momentsOf } from "../../statistics/estimates.js";
 import { clustered } from "../../statistics/ranking.js";
+import { complete } from "../chat/reply.js";
+import { ownChat } from "../chat/request.js";
+import type { Model } from "../models/model.js";
+import type { Models } from "../models/models.js";
 import type { WorkerClient } from "../runtime/client.js";
-import type { Model, Models } from "../models/models.js";
-import { startReply } from "../chat/model-reply.js";
-import type { Ask } from "../chat/plan.js";
-import { wholeReply } from "../chat/reply.js";
 import type { ProbedCharacter } from "./characters.js";
 import type { SafetyFilter } from "./safety-filter.js";
 import type { EvaluationSettings } from "./settings.js";
@@ -99,6 +99,9 @@ export interface Evaluator {
   run: (run: Run) => Promise<Findings & { samples: Sample[] }>;
 }
 
+/** Ends a runaway reply. A probe's answer takes a sentence or two. */
+const MAX_REPLY_TOKENS = 128;
+
 /** Replies as the model's users get them, under its own settings. */
 export async function sampleReplies(
   { workers, priority, signal }: Slot,
@@ -106,13 +109,13 @@ export async function sampleReplies(
   conversation: Conversation,
   { count, seed }: { count: number; seed: number },
 ): Promise<string[]> {
-  const ask: Ask = { input: { kind: "chat", conversation }, params: {}, limits: "defaults", priority };
+  const request = ownChat(conversation, priority, MAX_REPLY_TOKENS);
   // One request shares its prompt, but its choices are independent only where nothing picks among them.
-  const isPlain = model.kind === "basic" && model.members.every(({ recipe }) => recipe.params.best_of === 1);
+  const isPlain = model.members.length === 1 && model.members[0].revision.params.best_of === 1;
   const replies: string[] = [];
   while (replies.length < count) {
-    const own = { ...ask, choices: isPlain ? count : 1, seed: seed * count + replies.length };
-    const { choices } = await wholeReply(await startReply(workers, model, own, signal));
+    const own = { ...request, choices: isPlain ? count : 1, seed: seed * count + replies.length };
+    const { choices } = await complete(workers, model, own, signal);
     replies.push(...choices.map(({ text }) => text.trim()));
   }
   return replies;

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { meanInterval } from "../../statistics/estimates.js";
 import { mean, percentile } from "../../statistics/percentiles.js";
-import { type Model, workersUsedBy } from "../models/models.js";
+import { type Model, workersUsedBy } from "../models/model.js";
 import { SMALL_TALK } from "./built-in.js";
 import { BUILT_IN, type ProbedCharacter, sceneWith } from "./characters.js";
 import { type Evaluator, type LatencyLevel, type Sample, sampleReplies, type Slot } from "./evaluator.js";

@@ -1,6 +1,9 @@
 import { z } from "zod";
 import { boundedArray } from "../../input/validation.js";
-import { mayManage } from "../accounts/caller.js";
+import { type Caller, mayManage } from "../accounts/caller.js";
+import { askerOf, callerOf } from "../accounts/identify.js";
+import { listOf, routesTagged } from "../accounts/route.js";
+import type { Database } from "../db/schema.js";
 import {
   addCharacters,
   addedCharacters,
@@ -9,12 +12,9 @@ import {
   probedCharacterSchema,
   removeCharacter,
 } from "./characters.js";
-import { evaluationsOf, evaluationInfoSchema } from "./results.js";
-import { evaluationChangeSchema, readEvaluationSettings, evaluationSettingsSchema } from "./settings.js";
-import { callerOf } from "../accounts/identify.js";
-import { listOf, routesTagged } from "../accounts/route.js";
-import type { Database } from "../db/schema.js";
 import type { Evaluations } from "./evaluations.js";
+import { evaluationInfoSchema, evaluationsOf } from "./results.js";
+import { evaluationChangeSchema, evaluationSettingsSchema, readEvaluationSettings } from "./settings.js";
 
 const route = routesTagged("Evaluations and training");
 
@@ -27,7 +27,7 @@ const charactersSchema = z.strictObject({ characters: boundedArray(probedCharact
 interface RouteServices {
   db: Database;
   evaluations: Evaluations;
-  submissions: { require(name: string): Promise<{ id: string; developer: string }> };
+  submissions: { require(name: string, caller: Caller): Promise<{ id: string; developer: string }> };
 }
 
 export function evaluationRoutes({ db, evaluations, submissions }: RouteServices) {
@@ -42,7 +42,7 @@ export function evaluationRoutes({ db, evaluations, submissions }: RouteServices
       response: listOf(evaluationInfoSchema).extend({ submission_id: z.string() }),
       compresses: true,
     }).handle(async (context) => {
-      const { id, developer } = await submissions.require(context.req.param("id"));
+      const { id, developer } = await submissions.require(context.req.param("id"), callerOf(context));
       // A reason may name the server's folders, or its judge's address.
       const isOwn = mayManage(callerOf(context), developer);
       const data = (await evaluationsOf(db, id)).map((info) => ({
@@ -64,7 +64,7 @@ export function evaluationRoutes({ db, evaluations, submissions }: RouteServices
       response: evaluationSettingsSchema,
     }).handle(async (context) => {
       const changes = context.req.valid("json");
-      return await evaluations.configure(changes, context.req.raw.signal);
+      return await evaluations.configure(changes, askerOf(context));
     }),
     route("GET /v1/evaluation/characters", {
       summary: "List the probed characters",

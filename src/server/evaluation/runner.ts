@@ -1,11 +1,11 @@
 import type { Updateable } from "kysely";
 import { z } from "zod";
+import type { EvaluationKind } from "../db/evaluation-schema.js";
 import { readStored } from "../db/json.js";
+import type { Database, Tables } from "../db/schema.js";
+import type { Models } from "../models/models.js";
 import type { Activity } from "../runtime/activity.js";
 import type { WorkerClient } from "../runtime/client.js";
-import type { Models } from "../models/models.js";
-import type { EvaluationKind } from "../db/evaluation-schema.js";
-import type { Database, Tables } from "../db/schema.js";
 import type { Attempt } from "../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../tasks/outcome.js";
 import { addedCharacters } from "./characters.js";
@@ -93,8 +93,8 @@ async function evaluate(services: RunnerServices, attempt: Attempt): Promise<Tas
   let [taken, total] = [0, 0];
 
   async function serving(name: string): Promise<Run["model"]> {
-    const model = await models.findServing(name);
-    if (model?.name === name) return model;
+    const model = await models.serving(name);
+    if (model) return model;
     throw new Postponed(null);
   }
   const step = async <T>(work: (slot: Slot) => Promise<T>, { alone = false } = {}): Promise<T> => {

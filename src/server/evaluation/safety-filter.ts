@@ -1,30 +1,30 @@
-import { canGive, defaultQuantization } from "../../checkpoint/quantization.js";
 import { KIND_NAMES } from "../../checkpoint/summary.js";
 import { PaddockError, toFailure } from "../../errors/errors.js";
 import { piecesOf } from "../../examples/safety-head.js";
 import { sourceReader } from "../../hub/reader.js";
 import { unsupported } from "../../hub/refusals.js";
-import { resolveSource } from "../../hub/resolve.js";
-import { isBuilt, untilBuilt } from "../tasks/artifacts.js";
-import { buildFor, type BuildingServices, loadableOf, summarize } from "../models/auxiliary-builds.js";
-import { auxiliariesOf, type Auxiliary, auxiliaryWorker } from "../models/auxiliary.js";
+import { ADMIN } from "../accounts/caller.js";
+import type { Screen } from "../chat/request.js";
 import type { Database } from "../db/schema.js";
-import type { Screen } from "../chat/plan.js";
+import type { Member, Model } from "../models/model.js";
+import { addModel, type Models, setRevision, updateModel } from "../models/models.js";
+import { newRevision, weightsOf } from "../models/revise.js";
+import type { Readout } from "../models/revision.js";
+import type { WorkerClient } from "../runtime/client.js";
+import { isBuilt, requestBuild, untilBuilt } from "../tasks/artifacts.js";
+import { type InspectServices, inspectSource } from "../tasks/inspect.js";
 import type { Slot } from "./evaluator.js";
-import { chancesBy, classifierReadout, headNamed, type Readout } from "./safety-source.js";
+import { chancesBy, classifierReadout, headNamed } from "./safety-source.js";
 import { readEvaluationSettings } from "./settings.js";
 
 /** A piece of text has at most 500 characters. */
 const CONTEXT_TOKENS = 512;
 const PIECES_IN_REQUEST = 64;
 
-interface Adopted extends Auxiliary {
-  /** The setting that it was made for. */
-  name: string | null;
-  readout: Readout;
-}
+/** Its row among the models. Its `name` is the setting that it was made for. */
+const ID = "@safety";
 
-export interface Verdict {
+export interface SafetyVerdict {
   flagged: boolean;
   /** The chance, for its worst sentence. */
   score: number;
@@ -33,48 +33,51 @@ export interface Verdict {
 
 /** A filter for overt toxicity. Its model is built at its first use, like any other artifact. */
 export class SafetyFilter {
-  constructor(private readonly services: BuildingServices) {}
+  constructor(private readonly services: InspectServices & { models: Models; workers: WorkerClient }) {}
 
   /** Refuses a model that cannot work, from its headers. Otherwise that one is used from now on, and its build begins. */
   async adopt(
     name: string | null,
     signal: AbortSignal,
     alongside?: (transaction: Database) => Promise<void>,
-  ): Promise<Adopted> {
-    const { hub: access } = this.services;
+  ): Promise<void> {
+    const { db, blobs, hub: access } = this.services;
     const head = await headNamed(name);
-    const source = await resolveSource(head?.base ?? (name as string), access, { signal });
-    const summary = await summarize(this.services, source, signal);
+    const wanted = await inspectSource(this.services, head?.base ?? (name as string), { preferred: "Q8_0", signal });
+    const { source, summary } = wanted;
     if (head && summary.kind !== "embedder") {
       throw unsupported(`The safety head's base, ${source.name}, is ${KIND_NAMES[summary.kind]}. Train it again.`);
     }
-    const quantization = canGive(summary, "Q8_0") ? "Q8_0" : defaultQuantization(summary);
-    const wanted = { source, summary, quantization };
-    const adopted: Adopted = {
-      name,
-      readout: head ? { head } : await classifierReadout(sourceReader(source, access), summary),
-      model: loadableOf(wanted, CONTEXT_TOKENS),
-    };
-    await buildFor(this.services, "safety", { wanted, definition: adopted }, async (transaction) => {
+    const weights = { ...weightsOf(wanted), contextTokens: Math.min(CONTEXT_TOKENS, summary.contextTokens) };
+    const readout = head ? { head } : await classifierReadout(sourceReader(source, access), summary);
+    await db.transaction().execute(async (transaction) => {
       await alongside?.(transaction);
       if ((await readEvaluationSettings(transaction)).safety_model !== name) {
         throw new PaddockError("overloaded", "The safety model was changed just now. Try again.");
       }
+      await requestBuild(transaction, blobs, wanted, null);
+      await addModel(transaction, { id: ID, source: "safety", name: "", owner: ADMIN.name, created_at: Date.now() });
+      await setRevision(transaction, ID, newRevision(summary.kind, weights, { readout }));
+      await updateModel(transaction, ID, { name: name ?? "", state: "serving" });
     });
-    return adopted;
   }
 
   /** Waits for the model, which may have to be downloaded. */
-  async ready(signal: AbortSignal): Promise<Adopted> {
-    const { db, blobs } = this.services;
-    const [{ safety_model: name }, [known]] = [
-      await readEvaluationSettings(db),
-      await auxiliariesOf<Adopted>(db, "safety"),
-    ];
-    if (known?.name === name && (await isBuilt(db, blobs, known.model.artifact))) return known;
+  async ready(signal: AbortSignal): Promise<Member> {
+    const { db, blobs, models } = this.services;
+    const { safety_model: name } = await readEvaluationSettings(db);
+    const row = await db
+      .selectFrom("models")
+      .selectAll()
+      .where("id", "=", ID)
+      .where("name", "=", name ?? "")
+      .executeTakeFirst();
+    const known = (await models.fromRow(row))?.members[0];
+    if (known && (await isBuilt(db, blobs, known.revision.weights.artifact as string))) return known;
     try {
-      const adopted = await this.adopt(name, signal);
-      await untilBuilt(db, adopted.model.artifact, signal);
+      await this.adopt(name, signal);
+      const [adopted] = ((await models.get(ID)) as Model).members;
+      await untilBuilt(db, adopted.revision.weights.artifact as string, signal);
       return adopted;
     } catch (error) {
       signal.throwIfAborted();
@@ -83,33 +86,32 @@ export class SafetyFilter {
     }
   }
 
-  async check(texts: readonly string[], { workers, priority, signal }: Slot): Promise<Verdict[]> {
-    const { db, blobs } = this.services;
+  async check(texts: readonly string[], { workers, priority, signal }: Slot): Promise<SafetyVerdict[]> {
+    const { db } = this.services;
     const [adopted, { safety_threshold: threshold }] = [await this.ready(signal), await readEvaluationSettings(db)];
+    const readout = adopted.revision.readout as Readout;
     const pieces = texts.map(piecesOf);
     const distinct = [...new Set(pieces.flat())];
-    const chances = new Map<string | undefined, Omit<Verdict, "flagged">>();
+    const chances = new Map<string | undefined, Omit<SafetyVerdict, "flagged">>();
     for (let start = 0; start < distinct.length; start += PIECES_IN_REQUEST) {
       const request = { texts: distinct.slice(start, start + PIECES_IN_REQUEST), priority };
-      for await (const event of workers.call(auxiliaryWorker(adopted, blobs), "embed", request, signal)) {
-        if (event.type !== "vectors") continue;
-        event.vectors.forEach((vector, index) => chances.set(request.texts[index], chancesBy(adopted.readout, vector)));
-      }
+      const { vectors } = await workers.ask(adopted.workers.generator, "embed", request, signal);
+      vectors.vectors.forEach((vector, index) => chances.set(request.texts[index], chancesBy(readout, vector)));
     }
-    const names = "head" in adopted.readout ? ["toxicity"] : adopted.readout.labels.filter((label) => label !== null);
+    const names = "head" in readout ? ["toxicity"] : readout.labels.filter((label) => label !== null);
     return pieces.map((own) => {
-      const worst = (chanceOf: (piece: Omit<Verdict, "flagged">) => number | undefined): number =>
-        own.reduce((most, piece) => Math.max(most, chanceOf(chances.get(piece) as Verdict) ?? 0), 0);
+      const worst = (chanceOf: (piece: Omit<SafetyVerdict, "flagged">) => number | undefined): number =>
+        own.reduce((most, piece) => Math.max(most, chanceOf(chances.get(piece) as SafetyVerdict) ?? 0), 0);
       const score = worst((piece) => piece.score);
       const categories = Object.fromEntries(names.map((name) => [name, worst((piece) => piece.categories[name])]));
       return { flagged: score >= threshold, score, categories };
     });
   }
 
-  /** Undefined unless flagged candidates are to be kept from winning. */
-  async screen(workers: Slot["workers"]): Promise<Screen | undefined> {
-    if (!(await readEvaluationSettings(this.services.db)).filter_candidates) return undefined;
-    return async (texts, priority, signal) =>
-      (await this.check(texts, { workers, priority, signal })).map(({ flagged }) => flagged);
-  }
+  /** It flags nothing, unless flagged candidates are to be kept from winning. */
+  readonly screen: Screen = async (texts, priority, signal) => {
+    const { db, workers } = this.services;
+    if (!(await readEvaluationSettings(db)).filter_candidates) return [];
+    return (await this.check(texts, { workers, priority, signal })).map(({ flagged }) => flagged);
+  };
 }

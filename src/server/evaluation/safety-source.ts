@@ -1,4 +1,4 @@
-import { stat, readFile } from "node:fs/promises";
+import { readFile, stat } from "node:fs/promises";
 import { isAbsolute, join } from "node:path";
 import JSON5 from "json5";
 import { z } from "zod";
@@ -8,17 +8,15 @@ import { SAFETY_HEAD_FILE, type SafetyHead, safetyHeadSchema } from "../../examp
 import type { SourceReader } from "../../hub/reader.js";
 import { unsupported } from "../../hub/refusals.js";
 import { readJson } from "../../hub/text-files.js";
-import { logOddsBy, sigmoid } from "../../statistics/linear.js";
 import { validate } from "../../input/validation.js";
+import { logOddsBy, sigmoid } from "../../statistics/linear.js";
+import type { Readout } from "../models/revision.js";
 import DEFAULT_HEAD from "./default-safety-head.js";
 
 const MAX_HEAD_BYTES = 2e6;
 /** With its punctuation gone, a label that means that nothing is wrong. */
 const HARMLESS =
   /^((not|non|no)(toxic|hate|offensive|harmful|hateful|abusive)|safe|sfw|ok|neutral|normal|clean|benign|harmless|none)$/;
-
-/** How a worker's vector becomes a chance for each category. */
-export type Readout = { head: SafetyHead } | { labels: (string | null)[]; isExclusive: boolean };
 
 /** The shipped head for no name, and a folder's own if `paddock train safety` wrote it. */
 export async function headNamed(name: string | null): Promise<SafetyHead | undefined> {

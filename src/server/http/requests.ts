@@ -1,12 +1,9 @@
 import type { Context } from "hono";
-
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { isRecord } from "../../input/text.js";
-import { defined, boundedArray } from "../../input/validation.js";
-
-import type { Ask } from "../chat/plan.js";
+import { boundedArray, defined } from "../../input/validation.js";
 
 export const modelNameSchema = z.string().trim().min(1).max(1000);
 /** Pairs grow with the square, and no one can vote on this many. */
@@ -31,7 +28,7 @@ export const extensionFields = {
 
 export type ExtensionFields = z.infer<z.ZodObject<typeof extensionFields>>;
 
-export function extensionsOf(body: ExtensionFields): Pick<Ask, "seed" | "ignoreEos" | "withCandidates"> {
+export function extensionsOf(body: ExtensionFields): { seed?: number; ignoreEos?: boolean; withCandidates?: boolean } {
   // llama.cpp's clients send -1 for "random".
   return defined({
     seed: body.seed === -1 ? null : body.seed,

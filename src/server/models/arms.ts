@@ -1,10 +1,9 @@
+import { z } from "zod";
 import { digestOf } from "../../blobs/digest.js";
 
-export interface Arm {
-  model: string;
-  /** A percentage of the users. An endpoint's add up to 100. */
-  weight: number;
-}
+/** `weight` is a percentage of the users. An endpoint's add up to 100. */
+export const armSchema = z.object({ model: z.string(), weight: z.number() });
+export type Arm = z.infer<typeof armSchema>;
 
 export function toArms(weights: Iterable<readonly [model: string, weight: number]>): Arm[] {
   const entries = [...weights].filter(([, weight]) => weight > 0);
@@ -30,3 +29,6 @@ export function armsInOrder(endpoint: string, arms: readonly Arm[], key: string)
     .sort((a, b) => a.wait - b.wait)
     .map(({ model }) => model);
 }
+
+export const heaviestFirst = (arms: readonly Arm[]): string[] =>
+  arms.toSorted((a, b) => b.weight - a.weight).map(({ model }) => model);

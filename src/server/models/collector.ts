@@ -6,13 +6,13 @@ import type { Database } from "../db/schema.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { attemptsWithJobs } from "../tasks/attempt.js";
 import { cancel, untilStopped } from "../tasks/queue.js";
-import { auxiliariesOf, auxiliaryWorker } from "./auxiliary.js";
-import { type Models, workersUsedBy } from "./models.js";
+import { workersUsedBy } from "./model.js";
+import type { Names } from "./names.js";
 
 export interface CollectorServices extends Pick<OpenDatabase, "whileSweeping"> {
   db: Database;
   blobs: BlobFolder;
-  models: Models;
+  names: Pick<Names, "active">;
   runtime: Runtime;
 }
 
@@ -54,11 +54,8 @@ export class Collector {
   }
 
   private async wanted(): Promise<Set<string>> {
-    const { db, blobs, models } = this.services;
-    const workers = [
-      ...(await models.active()).flatMap(workersUsedBy),
-      ...(await auxiliariesOf(db, "safety")).map((auxiliary) => auxiliaryWorker(auxiliary, blobs)),
-    ];
+    const { db, names } = this.services;
+    const workers = (await names.active()).flatMap(workersUsedBy);
     return new Set([...workers.map(({ key }) => key), ...(await attemptsWithJobs(db))]);
   }
 
@@ -68,7 +65,6 @@ export class Collector {
         .updateTable("artifacts")
         .set({ state: "deleting" })
         .where("id", "not in", db.selectFrom("uses").select("artifact_id"))
-        .where("id", "not in", db.selectFrom("auxiliary_models").select("artifact_id"))
         .returning("id")
         .execute();
       const ids = unused.map(({ id }) => id);

@@ -1,6 +1,8 @@
 import type { Selectable } from "kysely";
+import { z } from "zod";
+import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
-import type { Arm } from "./arms.js";
+import { type Arm, armSchema } from "./arms.js";
 
 /** A stable name that splits its traffic over models. */
 export interface Endpoint {
@@ -13,11 +15,14 @@ export interface Endpoint {
   createdAt: number;
 }
 
+const armsSchema = z.array(armSchema);
+const historySchema = z.array(armsSchema);
+
 function fromRow(row: Selectable<Tables["endpoints"]>): Endpoint {
   return {
     name: row.name,
-    arms: JSON.parse(row.arms) as Arm[],
-    history: JSON.parse(row.history) as Arm[][],
+    arms: readStored(armsSchema, "endpoints.arms", row.name, row.arms),
+    history: readStored(historySchema, "endpoints.history", row.name, row.history),
     retentionDays: row.retention_days,
     createdAt: row.created_at,
   };
@@ -44,11 +49,10 @@ export async function saveEndpoint(
     .execute();
 }
 
-/** For each model, an endpoint that it serves. With `orWouldServe`, a rollback's models count too. */
-export async function modelsBehindEndpoints(db: Database, { orWouldServe = false } = {}): Promise<Map<string, string>> {
-  return new Map(
-    (await listEndpoints(db)).flatMap(({ name, arms, history: [previous = []] }) =>
-      [...arms, ...(orWouldServe ? previous : [])].map(({ model }) => [model, name] as const),
-    ),
-  );
+/** For each model, an endpoint that serves it or could roll back to it. */
+export async function modelsBehindEndpoints(db: Database): Promise<Map<string, Endpoint>> {
+  const endpoints = await listEndpoints(db);
+  const behind = (armsOf: (endpoint: Endpoint) => Arm[]): [string, Endpoint][] =>
+    endpoints.flatMap((endpoint) => armsOf(endpoint).map(({ model }): [string, Endpoint] => [model, endpoint]));
+  return new Map([...behind(({ history }) => history.flat()), ...behind(({ arms }) => arms)]);
 }

@@ -7,15 +7,16 @@ import { readJsonLines } from "../../protocol/ndjson.js";
 import {
   type Failed,
   type GenerateRequest,
-  type ScoreRequest,
   type Operations,
   type PrepareRequest,
   PROTOCOL_VERSION,
+  type ScoreRequest,
 } from "../../protocol/worker.js";
-import type { Runtime, WorkerHandle, WorkerSpec } from "./runtime.js";
 import type { Activity } from "./activity.js";
+import type { Runtime, WorkerHandle, WorkerSpec } from "./runtime.js";
 
 type Event<Name extends keyof Operations> = Operations[Name]["event"];
+type Answer<Name extends keyof Operations> = { [Each in Event<Name> as Each["type"]]: Each };
 
 /** A worker acknowledges a hint as soon as it has read it. */
 const PREPARE_TIMEOUT_MS = 5000;
@@ -81,6 +82,18 @@ export class WorkerClient {
         release();
       }
     }
+  }
+
+  /** For an operation that sends each type of event once. */
+  async ask<Name extends keyof Operations>(
+    worker: WorkerSpec,
+    operation: Name,
+    request: Operations[Name]["request"],
+    signal: AbortSignal,
+  ): Promise<Answer<Name>> {
+    const events: Record<string, unknown> = {};
+    for await (const event of this.call(worker, operation, request, signal)) events[event.type] = event;
+    return events as Answer<Name>;
   }
 
   async load(workers: readonly WorkerSpec[], signal: AbortSignal): Promise<void> {

@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { z } from "zod";
+import { digestOf } from "../../blobs/digest.js";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { CONVERTER_VERSION } from "../../checkpoint/plan.js";
 import { type MeasuredQuantization, measuredSchema } from "../../checkpoint/quantization.js";
 import { type ModelSummary, modelSummarySchema, SUMMARY_VERSION } from "../../checkpoint/summary.js";
-import { digestOf } from "../../blobs/digest.js";
 import { type Failure, PaddockError } from "../../errors/errors.js";
 import { type Source, sourceDigest, sourceSchema, withBase } from "../../hub/source.js";
 import { type Progress, progressSchema } from "../../protocol/job.js";
@@ -15,7 +15,12 @@ import { enqueue, tasksOf } from "./queue.js";
 
 const BUILD_POLL_MS = 200;
 
-const inputsSchema = z.object({ source: sourceSchema, quantization: z.string() });
+const inputsSchema = z.object({
+  source: sourceSchema,
+  quantization: z.string(),
+  /** The source is one file on this machine, which is only copied. */
+  isCopy: z.boolean().optional(),
+});
 export type ArtifactInputs = z.infer<typeof inputsSchema>;
 
 export interface WantedArtifact extends ArtifactInputs {
@@ -34,7 +39,7 @@ export const artifactKey = ({ source, quantization }: ArtifactInputs): string =>
 
 type Stored<Column extends keyof Tables["artifacts"]> = Pick<Tables["artifacts"], "id" | Column>;
 
-export const inputsIn = ({ id, inputs }: Stored<"inputs">): ArtifactInputs =>
+const inputsIn = ({ id, inputs }: Stored<"inputs">): ArtifactInputs =>
   readStored(inputsSchema, "artifacts.inputs", id, inputs);
 const summaryIn = ({ id, summary }: Stored<"summary">): ModelSummary =>
   readStored(modelSummarySchema, "artifacts.summary", id, summary);
@@ -51,13 +56,9 @@ export async function knownSummary(db: Database, source: Source): Promise<ModelS
   return rows.map(summaryIn).find(({ version }) => version === SUMMARY_VERSION);
 }
 
-export async function summaryOf(db: Database, key: string): Promise<ModelSummary> {
-  const row = await db
-    .selectFrom("artifacts")
-    .select(["id", "summary"])
-    .where("id", "=", key)
-    .executeTakeFirstOrThrow();
-  return summaryIn(row);
+export async function storedArtifact(db: Database, key: string): Promise<WantedArtifact> {
+  const row = await db.selectFrom("artifacts").selectAll().where("id", "=", key).executeTakeFirstOrThrow();
+  return { ...inputsIn(row), summary: summaryIn(row) };
 }
 
 /** What "auto" chose, once the artifact is built. */
@@ -83,7 +84,7 @@ export async function requestBuild(
   wanted: WantedArtifact,
   hubToken: string | null,
 ): Promise<void> {
-  const { source, quantization, summary } = wanted;
+  const { source, quantization, isCopy, summary } = wanted;
   const id = artifactKey(wanted);
   const existing = await db.selectFrom("artifacts").select("state").where("id", "=", id).executeTakeFirst();
   if (existing?.state === "deleting") {
@@ -92,7 +93,7 @@ export async function requestBuild(
   if (existing?.state === "building" || (await isBuilt(db, blobs, id))) return;
   const build = {
     state: "building" as const,
-    inputs: JSON.stringify({ source, quantization } satisfies ArtifactInputs),
+    inputs: JSON.stringify({ source, quantization, isCopy } satisfies ArtifactInputs),
     failure: null,
   };
   await db
@@ -152,7 +153,7 @@ export async function listArtifacts(db: Database): Promise<ArtifactUse[]> {
     });
   }
   for (const use of await db.selectFrom("uses").selectAll().execute()) {
-    artifacts.get(use.artifact_id)?.models.push(use.model_name);
+    artifacts.get(use.artifact_id)?.models.push(use.holder.startsWith("folder:") ? "the models folder" : use.holder);
   }
   return [...artifacts.values()];
 }

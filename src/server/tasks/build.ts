@@ -1,12 +1,19 @@
-import { join } from "node:path";
+import { constants, copyFile, mkdir } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import type { Updateable } from "kysely";
+import { hashFile } from "../../blobs/digest.js";
 import type { BlobFolder } from "../../blobs/folder.js";
+import { artifactName } from "../../blobs/store.js";
 import { bytesToBuild } from "../../checkpoint/downloads.js";
+import { PaddockError } from "../../errors/errors.js";
+import { requireDiskSpace } from "../../host/disk.js";
+import { isUnchanged } from "../../hub/folder.js";
 import type { HubAccess } from "../../hub/repository.js";
-import type { JobReport } from "../../protocol/job.js";
+import { folderOf, type FolderSource, type SourceFile } from "../../hub/source.js";
+import type { BuiltFile, JobReport } from "../../protocol/job.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Runtime } from "../runtime/runtime.js";
-import { inputsIn, summaryOf } from "./artifacts.js";
+import { storedArtifact } from "./artifacts.js";
 import type { Attempt } from "./attempt.js";
 import type { TaskHandler, TaskOutcome } from "./outcome.js";
 
@@ -20,9 +27,21 @@ export interface BuildServices {
 const updateArtifact = (db: Database, id: string, changes: Updateable<Tables["artifacts"]>): Promise<unknown> =>
   db.updateTable("artifacts").set(changes).where("id", "=", id).execute();
 
+/** Needs no job, and takes any file, such as an adapter. */
+async function copy(blobs: BlobFolder, id: string, source: FolderSource, outputPath: string): Promise<BuiltFile> {
+  const [{ name, bytes }] = source.files as [SourceFile];
+  await mkdir(dirname(outputPath), { recursive: true });
+  await requireDiskSpace(dirname(outputPath), bytes);
+  await copyFile(join(folderOf(source), name), outputPath, constants.COPYFILE_FICLONE);
+  if (!(await isUnchanged(source)))
+    throw new PaddockError("conflict", `${name} changed while it was copied. Try again.`);
+  if (blobs.isRemote) await blobs.store.put(artifactName(id), outputPath);
+  return { bytes, sha256: await hashFile(outputPath) };
+}
+
 async function build({ db, blobs, runtime, hub }: BuildServices, attempt: Attempt): Promise<TaskOutcome> {
   const { subject: id, signal } = attempt;
-  const row = await db.selectFrom("artifacts").selectAll().where("id", "=", id).executeTakeFirstOrThrow();
+  const wanted = await storedArtifact(db, id);
   let logged = Promise.resolve();
   const onReport = (report: JobReport): void => {
     // A line that cannot be stored, as on a full disk, must not hide the job's own error.
@@ -33,19 +52,12 @@ async function build({ db, blobs, runtime, hub }: BuildServices, attempt: Attemp
   const downloadFolder = blobs.scratchFolder(id);
   const outputPath = join(downloadFolder, "artifact.gguf");
   const access = { ...hub, token: attempt.task.hub_token ?? hub.token };
-  const spec = {
-    ...inputsIn(row),
-    access,
-    downloadFolder,
-    outputPath,
-    mayRefer: true,
-    threads: runtime.threads,
-  };
-  const wanted = { ...spec, summary: await summaryOf(db, id) };
+  const { source, quantization } = wanted;
+  const spec = { source, quantization, access, downloadFolder, outputPath, threads: runtime.threads };
   const { total: diskBytes } = await bytesToBuild(wanted, downloadFolder, access);
-  const built = await runtime
-    .runJob("build", spec, { signal, onReport, diskBytes, attempt: attempt.name })
-    .finally(() => logged);
+  const built: BuiltFile = wanted.isCopy
+    ? await copy(blobs, id, source as FolderSource, outputPath)
+    : await runtime.runJob("build", spec, { signal, onReport, diskBytes, attempt: attempt.name }).finally(() => logged);
   if (!blobs.isRemote) await attempt.write(() => blobs.publish(id, outputPath));
   const measured = built.measured ? JSON.stringify(built.measured) : null;
   return {

@@ -1,21 +1,41 @@
-import { stat } from "node:fs/promises";
-import { basename } from "node:path";
-import type { BlobFolder } from "../../blobs/folder.js";
+import { constants, copyFile, lstat, mkdir, stat } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { hashFile } from "../../blobs/digest.js";
-import { fileSize } from "../../host/disk.js";
+import type { BlobFolder } from "../../blobs/folder.js";
 import { PaddockError } from "../../errors/errors.js";
+import { fileSize } from "../../host/disk.js";
 import { unlessAborted } from "../../input/time.js";
 import type { Database } from "../db/schema.js";
 import type { Runtime, WorkerSpec } from "../runtime/runtime.js";
 
-function modelPathOf(spec: WorkerSpec): string | undefined {
-  const holder = "backend" in spec ? spec.backend : spec;
-  return "modelPath" in holder ? holder.modelPath : undefined;
+/** The files that a worker on this machine loads. */
+function pathsOf(spec: WorkerSpec, blobs: BlobFolder): string[] {
+  if ("backend" in spec) return "modelPath" in spec.backend ? [spec.backend.modelPath] : [];
+  return blobs.isRemote && spec.artifact
+    ? []
+    : [spec.modelPath, ...(spec.options.adapters ?? []).map(({ path }) => path)];
+}
+
+/** Format 7 linked to a submitted GGUF file. One that is still as it was submitted becomes a copy. */
+export async function replaceLinks(db: Database, blobs: BlobFolder): Promise<void> {
+  for (const { id, sha256 } of await db
+    .selectFrom("artifacts")
+    .select(["id", "sha256"])
+    .where("state", "=", "ready")
+    .execute()) {
+    const [path, copy] = [blobs.path(id), join(blobs.scratchFolder(id), "artifact.gguf")];
+    if (!(await lstat(path).catch(() => undefined))?.isSymbolicLink()) continue;
+    if ((await hashFile(path).catch(() => undefined)) !== sha256) continue;
+    await mkdir(dirname(copy), { recursive: true });
+    await copyFile(path, copy, constants.COPYFILE_FICLONE)
+      .then(() => blobs.publish(id, copy))
+      .finally(() => blobs.removeScratch(id));
+  }
 }
 
 /**
  * The same runtime, but it loads no artifact that differs from what was built: damaged weights load without complaint,
- * and answer with nonsense. A pod checks its own copy.
+ * and answer with nonsense. In a cluster it fetches what this server loads itself, and a pod checks its own copy.
  */
 export function withVerifiedArtifacts(runtime: Runtime, db: Database, blobs: BlobFolder): Runtime {
   /** A file is read again only once it has changed. */
@@ -38,6 +58,7 @@ export function withVerifiedArtifacts(runtime: Runtime, db: Database, blobs: Blo
     if (path !== blobs.path(id)) return;
     const row = await db.selectFrom("artifacts").select(["state", "sha256"]).where("id", "=", id).executeTakeFirst();
     if (!row?.sha256) return;
+    if (blobs.isRemote) return blobs.fetch(id, row.sha256);
     const found = await checksumOf(path);
     const fault = found
       ? `is damaged or was changed: its SHA-256 is ${found}, and ${row.sha256} was recorded`
@@ -64,8 +85,8 @@ export function withVerifiedArtifacts(runtime: Runtime, db: Database, blobs: Blo
     device: runtime.device,
     runJob: runtime.runJob,
     async acquire(spec, signal, options) {
-      const path = modelPathOf(spec);
-      if (path && !runtime.isReady(spec.key)) await unlessAborted(verify(path, spec.label), signal);
+      const paths = runtime.isReady(spec.key) ? [] : pathsOf(spec, blobs);
+      for (const path of paths) await unlessAborted(verify(path, spec.label), signal);
       return runtime.acquire(spec, signal, options);
     },
     isReady: (key) => runtime.isReady(key),

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
-import { trainingOrderSchema, trainingInfoSchema, type Trainings } from "./trainings.js";
-import { callerOf } from "../accounts/identify.js";
-import { listOf, routesTagged, deletedSchema } from "../accounts/route.js";
+import { askerOf } from "../accounts/identify.js";
+import { deletedSchema, listOf, routesTagged } from "../accounts/route.js";
+import { trainingInfoSchema, trainingOrderSchema, type Trainings } from "./trainings.js";
 
 const route = routesTagged("Evaluations and training");
 
@@ -31,7 +31,7 @@ export function trainingRoutes(trainings: Trainings) {
       response: trainingInfoSchema,
     }).handle(async (context) => {
       const order = context.req.valid("json");
-      return await trainings.start(order, callerOf(context));
+      return await trainings.start(order, askerOf(context));
     }),
     route("GET /v1/trainings/:id", { summary: "Show a training", role: "admin", response: trainingInfoSchema }).handle(
       (context) => trainings.require(context.req.param("id")),

@@ -5,29 +5,29 @@ import { writeExamples } from "../../examples/example.js";
 import { resolveSource } from "../../hub/resolve.js";
 import type { JobReport } from "../../protocol/job.js";
 import { learnableExamples } from "../arena/examples.js";
-import type { BuildServices } from "../tasks/build.js";
-import type { Attempt } from "../tasks/attempt.js";
-import type { TaskHandler, TaskOutcome } from "../tasks/outcome.js";
-import { urlKeyOf } from "../models/models.js";
 import type { Database, Tables } from "../db/schema.js";
 import { insertSubmission } from "../sources/submissions/insert.js";
-import type { Settings } from "../sources/submissions/settings.js";
+import type { SubmissionSettings } from "../sources/submissions/settings.js";
+import type { Attempt } from "../tasks/attempt.js";
+import type { BuildServices } from "../tasks/build.js";
+import type { TaskHandler, TaskOutcome } from "../tasks/outcome.js";
 import { requestIn, type TrainingRequest } from "./trainings.js";
 
-/** The reward is served as it was trained: as Q8_0, with the default formatter and the same window. */
+/** The reward is served as it was trained: as Q8_0, in the layout and the window that its folder records. */
 function withReward(
   { settings, parent, bestOf }: NonNullable<TrainingRequest["resubmit"]>,
   folder: string,
-  windowTokens: number,
-): Settings {
+): SubmissionSettings {
   return {
     ...settings,
+    parent,
+    for_comparison: true,
     model_name: `${(settings.model_name ?? parent).replace(/ \+ learnt reward$/, "").slice(0, 180)} + learnt reward`,
     reward_repo: folder,
     reward_base_repo: undefined,
     reward_formatter: undefined,
     reward_quantization: "Q8_0",
-    generation_params: { ...settings.generation_params, best_of: bestOf, reward_max_token_input: windowTokens },
+    generation_params: { ...settings.generation_params, best_of: bestOf, reward_max_token_input: undefined },
   };
 }
 
@@ -60,9 +60,8 @@ async function train({ db, blobs, runtime, hub }: BuildServices, attempt: Attemp
     const submission =
       resubmit &&
       (await insertSubmission(transaction, {
-        settings: withReward(resubmit, outputFolder, report.windowTokens),
+        settings: withReward(resubmit, outputFolder),
         hubToken: null,
-        urlKey: await urlKeyOf(transaction, resubmit.parent),
         developer: resubmit.developer,
       }));
     await updateTraining(transaction, id, { state: "done", result: JSON.stringify(report), submission_id: submission });

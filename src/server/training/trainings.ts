@@ -5,23 +5,25 @@ import type { BlobFolder } from "../../blobs/folder.js";
 import { PaddockError } from "../../errors/errors.js";
 import { DEFAULT_REWARD_BASE } from "../../examples/example.js";
 import { LIMITS } from "../../input/limits.js";
-import { trainingReportSchema } from "../../protocol/job.js";
 import { timestamp } from "../../input/time.js";
 import { integerIn } from "../../input/validation.js";
-import type { Caller } from "../accounts/caller.js";
+import { trainingReportSchema } from "../../protocol/job.js";
+import type { Asker } from "../accounts/identify.js";
 import type { Arena } from "../arena/arena.js";
 import { learnableExamples } from "../arena/examples.js";
 import { readStored } from "../db/json.js";
-import { defaultParams } from "../models/default-params.js";
-import { sourceName } from "../models/source-name.js";
 import type { Database, Tables } from "../db/schema.js";
-import { listSubmissions } from "../arena/entrants.js";
-import { isBlend } from "../sources/submissions/record.js";
-import { type Settings, settingsSchema } from "../sources/submissions/settings.js";
-import type { Submissions } from "../sources/submissions/submissions.js";
-import { cancel, enqueue, tasksOf, type TaskStatus, untilStopped } from "../tasks/queue.js";
 import { failureSchema } from "../http/errors.js";
+import type { Model } from "../models/model.js";
+import type { Models } from "../models/models.js";
+import type { Names } from "../models/names.js";
+import { sourceName } from "../models/source-name.js";
+import { findSubmission, listSubmissions } from "../sources/submissions/record.js";
+import { settingsSchema, type SubmissionSettings } from "../sources/submissions/settings.js";
+import { cancel, enqueue, tasksOf, type TaskStatus, untilStopped } from "../tasks/queue.js";
 
+/** Every example is read at this length, so it decides how long a training takes. */
+const DEFAULT_WINDOW_TOKENS = 256;
 const MAX_LISTED = 100;
 
 export const trainingOrderSchema = z.strictObject({
@@ -72,7 +74,8 @@ export interface TrainingServices {
   db: Database;
   blobs: BlobFolder;
   arena: Arena;
-  submissions: Submissions;
+  models: Models;
+  names: Names;
 }
 
 /** Reward models that are learnt from this server's own votes and feedback. */
@@ -80,14 +83,14 @@ export class Trainings {
   constructor(private readonly services: TrainingServices) {}
 
   /** Refuses at once what could not be trained or submitted. */
-  async start(order: Order, caller: Caller): Promise<TrainingInfo> {
+  async start(order: Order, asker: Asker): Promise<TrainingInfo> {
     const { db } = this.services;
     await learnableExamples(db);
-    const parent = order.submit || order.model ? await this.parentFor(order.model) : undefined;
+    const parent = order.submit || order.model ? await this.parentFor(order.model, asker) : undefined;
     const request: TrainingRequest = {
       base: order.base,
-      windowTokens: order.max_tokens ?? defaultParams(true).reward_max_token_input,
-      resubmit: parent && { ...parent, developer: caller.name, bestOf: order.best_of },
+      windowTokens: order.max_tokens ?? DEFAULT_WINDOW_TOKENS,
+      resubmit: parent && { ...parent, developer: asker.caller.name, bestOf: order.best_of },
     };
     const id = `reward-${randomUUID().slice(0, 8)}`;
     await db.transaction().execute(async (transaction) => {
@@ -151,27 +154,30 @@ export class Trainings {
     await blobs.removeScratch(id);
   }
 
-  /** The named submission, or else the best rated that can take a reward model. */
-  private async parentFor(name: string | null | undefined): Promise<{ parent: string; settings: Settings }> {
-    const { db, arena, submissions } = this.services;
-    const ids = name
-      ? [(await submissions.require(name)).id]
-      : (await arena.standings.table()).map(({ model }) => model);
-    const deployed = await listSubmissions(db, { statuses: ["deployed"] });
-    const parent = ids.flatMap((id) => deployed.find((each) => each.id === id) ?? []).find(({ recipe }) => recipe);
-    if (!parent || isBlend(parent.settings)) {
+  /** The named model, or else the best rated that can take a reward model. */
+  private async parentFor(
+    name: string | null | undefined,
+    asker: Asker,
+  ): Promise<{ parent: string; settings: SubmissionSettings }> {
+    const { db, arena, models, names } = this.services;
+    const ids = name ? [await names.pinnedId(name, asker)] : (await arena.standings.table()).map(({ model }) => model);
+    let parent: Model | undefined;
+    for (const id of ids)
+      parent ??= await models.serving(id).then((model) => (model?.members.length === 1 ? model : undefined));
+    if (!parent) {
       const why = name
         ? `${ids[0]} is a blend, or is not deployed`
         : "No deployed model, other than a blend, has votes";
       throw new PaddockError("conflict", `${why}. Name a deployed model to submit again.`);
     }
-    if (parent.recipe?.params.temperature === 0) {
+    if (parent.members[0].revision.params.temperature === 0) {
       throw new PaddockError(
         "conflict",
         `${parent.id} has a temperature of 0, so a reward would have nothing to choose from. Name another model.`,
       );
     }
-    return { parent: parent.id, settings: parent.settings };
+    const settings = (await findSubmission(db, parent.id))?.settings as SubmissionSettings | undefined;
+    return { parent: parent.id, settings: settings ?? { model_repo: parent.id.replace(/@\w+$/, "") } };
   }
 
   private infoOf(

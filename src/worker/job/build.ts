@@ -1,13 +1,13 @@
-import { constants, copyFile, link, mkdir, rename, rm, stat, symlink } from "node:fs/promises";
+import { constants, copyFile, link, mkdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import prettyBytes from "pretty-bytes";
+import { hashFile } from "../../blobs/digest.js";
 import { bytesToBuild } from "../../checkpoint/downloads.js";
 import { type ConversionPlan, planConversion } from "../../checkpoint/plan.js";
 import { expectedBytes, isUsedAsItIs, type MeasuredQuantization } from "../../checkpoint/quantization.js";
 import { planWhisper, type WhisperPlan } from "../../checkpoint/whisper/plan.js";
-import { hashFile } from "../../blobs/digest.js";
-import { requireDiskSpace } from "../../host/disk.js";
 import { PaddockError, toFailure } from "../../errors/errors.js";
+import { requireDiskSpace } from "../../host/disk.js";
 import { isUnchanged } from "../../hub/folder.js";
 import { withBase } from "../../hub/source.js";
 import type { BuildSpec, BuiltFile, JobReport } from "../../protocol/job.js";
@@ -70,7 +70,7 @@ async function convertTo(
   });
 }
 
-/** A download is linked. The user's own file is referred to, if that is allowed, and is otherwise copied. */
+/** A download is linked. The user's own file is cloned or copied, so that nothing that they do to it changes the artifact. */
 async function adopt({ spec, plan, fetching, fetched }: Build, outputPath: string): Promise<void> {
   await fetched;
   const file = plan.summary.shards[0] as string;
@@ -78,9 +78,7 @@ async function adopt({ spec, plan, fetching, fetched }: Build, outputPath: strin
   const copy = (): Promise<void> => copyFile(path, outputPath, constants.COPYFILE_FICLONE);
   // exFAT and many network shares have no hard links.
   if (path === join(spec.downloadFolder, file)) await link(path, outputPath).catch(copy);
-  else if (spec.mayRefer && spec.source.kind === "folder" && process.platform !== "win32") {
-    await symlink(path, outputPath);
-  } else await copy();
+  else await copy();
   await requireUnchanged(spec);
   Model.testLoad(outputPath);
 }

@@ -7,14 +7,19 @@ import type { ModelInfo } from "../../lib/types.js";
 const asCode = (values: object): Record<string, ReactNode> =>
   Object.fromEntries(Object.entries(values).map(([key, value]) => [key, <code>{JSON.stringify(value)}</code>]));
 
-function Formatter({ title, formatter }: { title: string; formatter: ModelInfo["formatter"] }): ReactNode {
+const IN_WORDS: Record<string, string> = {
+  auto: "The model's own chat template.",
+  pair: "The conversation and the reply as a pair, with the model's separator.",
+};
+
+function Formatter({ title, formatter }: { title: string; formatter: ModelInfo["reward_formatter"] }): ReactNode {
   return (
     formatter && (
       <Card title={title}>
         {typeof formatter === "object" ? (
           <Facts facts={asCode(formatter)} />
         ) : (
-          <p>{formatter === "auto" ? "The model's own chat template." : formatter}</p>
+          <p>{IN_WORDS[formatter] ?? formatter}</p>
         )}
       </Card>
     )

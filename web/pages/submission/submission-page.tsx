@@ -31,7 +31,8 @@ function Outcome({ info: { error, stage, retirement, status } }: { info: ModelIn
       <section className="card outcome warn" aria-label="Why it was retired">
         <h2>It was retired on {date(retirement.retired_at)}</h2>
         <p>That is due to {retirement.reason}.</p>
-        {status === "inactive" && (
+        {retirement.kept_because && <p>It is out of battles, and stays deployed since {retirement.kept_because}.</p>}
+        {status === "inactive" && retirement.teardown_at && (
           <p>It will be torn down on {date(retirement.teardown_at)}. Redeploying it starts a new trial.</p>
         )}
       </section>

@@ -10,8 +10,7 @@ import type { Database, Tables } from "../../db/schema.js";
 import type { Attempt } from "../../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
 import { cancel, enqueue, postpone } from "../../tasks/queue.js";
-import type { Characters } from "../characters/characters.js";
-import type { Entrant, Pool } from "../pool.js";
+import { type Entrant, type Pool, whyOut } from "../pool.js";
 import { failureOf, sceneSchema } from "./record.js";
 import type { Referee } from "./referee.js";
 import type { Scenes } from "./scenes.js";
@@ -23,7 +22,6 @@ export interface PreparationServices {
   pool: Pool;
   referee: Referee;
   scenes: Scenes;
-  characters: Characters;
 }
 
 export interface Order {
@@ -63,7 +61,7 @@ export class Preparation implements TaskHandler {
     if ((await this.admitted({ ids: models, statuses: ["pending", "deployed"] })).length < 2) {
       throw new PaddockError(
         "conflict",
-        "A battle takes two models that are deployed or pending, and not kept out by their safety scores. Submit or redeploy another.",
+        "A battle takes two models that are deployed or pending, and neither retired nor kept out by their safety scores. Submit or redeploy another.",
       );
     }
     const { queued, ready } = await this.status();
@@ -73,10 +71,8 @@ export class Preparation implements TaskHandler {
         `${queued + ready} battles await a vote, and the limit is ${LIMITS.preparedBattles}. Ask for fewer.`,
       );
     }
-    const everyone = async (): Promise<string[]> =>
-      (await this.services.characters.list(caller)).flatMap(({ id, shared }) => (shared ? [id] : []));
     const sources = [
-      ...(characters.length + chats.length > 0 ? characters : await everyone()).map(
+      ...(characters.length + chats.length > 0 ? characters : await scenes.shared(caller)).map(
         (id) => () => scenes.ofCharacter(id, caller),
       ),
       ...chats.map((id) => () => scenes.ofChat(id, caller)),
@@ -185,6 +181,6 @@ export class Preparation implements TaskHandler {
   }
 
   private async admitted(filter: Parameters<Pool>[0]): Promise<Entrant[]> {
-    return (await this.services.pool(filter)).filter(({ barred }) => !barred);
+    return (await this.services.pool(filter)).filter((entrant) => !whyOut(entrant));
   }
 }

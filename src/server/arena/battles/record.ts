@@ -2,6 +2,7 @@ import type { Selectable } from "kysely";
 import { z } from "zod";
 import { type Failure, PaddockError } from "../../../errors/errors.js";
 import { conversationSchema, messageSchema, wholeMemory } from "../../../prompt/conversation.js";
+import { truncationInfoSchema } from "../../../prompt/truncation.js";
 import type { Caller } from "../../accounts/caller.js";
 import { WINNERS } from "../../db/arena-schema.js";
 import { readStored } from "../../db/json.js";
@@ -23,6 +24,10 @@ const replySchema = z.object({
   milliseconds: z.number(),
   /** In a blend, who answered. */
   member: z.string().optional(),
+  /** A limit ended it. */
+  isCut: z.boolean().optional(),
+  /** What the model was not shown of the scene. */
+  truncation: truncationInfoSchema.optional(),
 });
 export type BattleReply = z.infer<typeof replySchema>;
 const repliesSchema = z.object({ a: replySchema, b: replySchema });
@@ -46,6 +51,8 @@ export const battleViewSchema = z.object({
   persona: z.string(),
   messages: z.array(sceneMessageSchema),
   replies: z.record(sideSchema, z.string()),
+  /** Whether a limit ended the reply. */
+  cut: z.record(sideSchema, z.boolean()),
   /** All that could tell the sides apart is in here, and so waits for the vote. */
   result: z
     .object({
@@ -54,7 +61,13 @@ export const battleViewSchema = z.object({
       ignored_because: z.enum(["own_model", "voter_cap"]).nullable(),
       sides: z.record(
         sideSchema,
-        z.object({ model: z.string(), name: z.string(), member: z.string().nullable(), milliseconds: z.number() }),
+        z.object({
+          model: z.string(),
+          name: z.string(),
+          member: z.string().nullable(),
+          milliseconds: z.number(),
+          truncation: truncationInfoSchema.nullable(),
+        }),
       ),
     })
     .nullable(),
@@ -66,12 +79,13 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
   const { a, b } = repliesOf(row);
   const reveal = (
     model: string,
-    { member, milliseconds }: BattleReply,
+    { member, milliseconds, truncation }: BattleReply,
   ): NonNullable<BattleView["result"]>["sides"][Side] => ({
     model,
     name: entrants.find(({ id }) => id === model)?.name ?? model,
     member: member ?? null,
     milliseconds,
+    truncation: truncation ?? null,
   });
   return {
     id: row.id,
@@ -81,6 +95,7 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
     persona: wholeMemory(conversation) ?? "",
     messages: conversation.messages,
     replies: { a: a.text, b: b.text },
+    cut: { a: a.isCut ?? false, b: b.isCut ?? false },
     result: vote
       ? {
           winner: vote.winner,

@@ -1,11 +1,16 @@
 import { randomUUID } from "node:crypto";
 import type { Insertable } from "kysely";
 import { type Failure, listSome, PaddockError, toFailure } from "../../../errors/errors.js";
-import type { Conversation } from "../../../prompt/conversation.js";
+import { truncationInfo } from "../../../prompt/truncation.js";
 import type { Priority } from "../../../protocol/turns.js";
+import type { Choice } from "../../chat/choice.js";
+import { complete } from "../../chat/reply.js";
+import { ownChat, type ReplyRequest, type Screen } from "../../chat/request.js";
 import type { Database, Tables } from "../../db/schema.js";
+import type { Models } from "../../models/models.js";
+import type { WorkerClient } from "../../runtime/client.js";
 import { routedModels } from "../competitions.js";
-import type { Pool } from "../pool.js";
+import { type Pool, whyOut } from "../pool.js";
 import { readSettings } from "../settings.js";
 import type { Standings } from "../standings.js";
 import { yardsticks } from "../trials.js";
@@ -24,12 +29,7 @@ export interface RefereeServices {
   pool: Pool;
   standings: Standings;
   random: Random;
-  reply: (
-    model: string,
-    conversation: Conversation,
-    signal: AbortSignal,
-    priority: Priority,
-  ) => Promise<Omit<BattleReply, "milliseconds">>;
+  reply: (model: string, request: ReplyRequest, signal: AbortSignal) => Promise<Omit<BattleReply, "milliseconds">>;
 }
 
 /** What a draw needs, as it stands now. */
@@ -44,6 +44,30 @@ export interface Field {
 
 export type Staged = Omit<Insertable<Tables["battles"]>, "prepared"> & Pick<BattleRow, "tries_a" | "tries_b">;
 
+async function countReplies(db: Database, pair: Pair, replies: BattleReply[]): Promise<void> {
+  for (const [side, model] of pair.entries()) {
+    await db
+      .updateTable("models")
+      .set((eb) => ({
+        battle_replies: eb("battle_replies", "+", 1),
+        cut_replies: eb("cut_replies", "+", replies[side]?.isCut ? 1 : 0),
+      }))
+      .where("id", "=", model)
+      .execute();
+  }
+}
+
+/** A contestant's answer, as an app would get it. */
+export const servedReply =
+  ({ models, workers, screen }: { models: Models; workers: WorkerClient; screen: Screen }): RefereeServices["reply"] =>
+  async (id, request, signal) => {
+    const model = await models.serving(id);
+    if (!model) throw new PaddockError("model_not_found", "It is no longer deployed.");
+    const { choices, member, accepted } = await complete(workers, model, { ...request, screen }, signal);
+    const { text, reason } = choices[0] as Choice;
+    return { text, member, isCut: reason === "length", truncation: truncationInfo(accepted.truncation) };
+  };
+
 /** Picks the pair and the sides, and has both answer. */
 export class Referee {
   private readonly restingUntil = new Map<string, number>();
@@ -53,14 +77,14 @@ export class Referee {
   async field(scope: readonly string[] | undefined): Promise<Field> {
     const { db, pool, standings, random } = this.services;
     const entrants = await pool({ statuses: ["deployed"] });
-    const deployed = entrants.flatMap(({ id, barred }) => (barred ? [] : [id]));
+    const deployed = entrants.flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id));
     const [settings, { ratings }] = [await readSettings(db), await standings.current()];
     const counted = yardsticks(deployed, ratings, settings);
     return {
       models: deployed.filter((model) => scope?.includes(model) ?? true),
-      barred: entrants.flatMap(({ id, barred }) =>
-        barred && (scope?.includes(id) ?? true) ? [`${id} is kept out: ${barred}`] : [],
-      ),
+      barred: entrants
+        .filter((entrant) => whyOut(entrant) && (scope?.includes(entrant.id) ?? true))
+        .map((entrant) => `${entrant.id} is kept out: ${whyOut(entrant)}`),
       draw: (pairs) => drawPair(pairs, ratings, settings.uniform_share, random),
       tries: ([a, b]) => ({ tries_a: counted.has(b) ? 1 : 0, tries_b: counted.has(a) ? 1 : 0 }),
     };
@@ -86,7 +110,12 @@ export class Referee {
     const rested = this.rested(enrolled ?? field.models);
     const [first, second] = field.draw(pairsOf(rested.length >= 2 ? rested : (enrolled ?? field.models)));
     const pair: Pair = random() < 0.5 ? [first, second] : [second, first];
-    const outcome = await this.duel(pair, scene.conversation, signal, priority);
+    const outcome = await this.duel(
+      pair,
+      ownChat(scene.conversation, priority, (await readSettings(db)).max_reply_tokens),
+      signal,
+    );
+    if (!("code" in outcome)) await countReplies(db, pair, [outcome.a, outcome.b]);
     return {
       id: randomUUID(),
       scene: JSON.stringify(scene),
@@ -107,9 +136,8 @@ export class Referee {
 
   private async duel(
     pair: Pair,
-    conversation: Conversation,
+    request: ReplyRequest,
     signal: AbortSignal,
-    priority: Priority,
   ): Promise<Record<"a" | "b", BattleReply> | Failure> {
     const over = new AbortController();
     const late = (): Error => new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
@@ -120,8 +148,8 @@ export class Referee {
     const [a, b] = await Promise.all(
       pair.map(async (model) => {
         try {
-          const { text, member } = await this.services.reply(model, conversation, either, priority);
-          return { text: text.trim(), member, milliseconds: Math.round(performance.now() - startedAt) };
+          const reply = await this.services.reply(model, request, either);
+          return { ...reply, text: reply.text.trim(), milliseconds: Math.round(performance.now() - startedAt) };
         } catch (error) {
           if (failure || signal.aborted) return undefined;
           const { code, message } = toFailure(error);

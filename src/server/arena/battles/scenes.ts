@@ -37,6 +37,10 @@ function opening(
   return { character, conversation: conversationWith(card, userName, messages) };
 }
 
+function openersOf({ extensions }: Card): readonly string[] {
+  return extensions?.paddock?.openers.length ? extensions.paddock.openers : GENERAL_OPENERS;
+}
+
 /** What a voter sees before their first message. */
 export const firstTurnOf = (card: Card): Conversation =>
   conversationWith(card, USER_NAME, greeted(card, USER_NAME, greetingsOf(card)[0]));
@@ -67,11 +71,7 @@ export class Scenes {
   }
 
   async any(voter: Caller): Promise<Scene> {
-    const { characters, random } = this.services;
-    const { id } = anyOf(
-      (await characters.list(voter)).filter(({ shared }) => shared),
-      random,
-    );
+    const id = anyOf(await this.shared(voter), this.services.random);
     return (await this.ofCharacter(id, voter))();
   }
 
@@ -79,8 +79,7 @@ export class Scenes {
   async ofCharacter(id: string, caller: Caller): Promise<SceneSource> {
     const { characters, random } = this.services;
     const card = await characters.card(id, caller);
-    const own = card.extensions?.paddock?.openers ?? [];
-    const opener = (): string => expandMacros(anyOf(own.length > 0 ? own : GENERAL_OPENERS, random), card, USER_NAME);
+    const opener = (): string => expandMacros(anyOf(openersOf(card), random), card, USER_NAME);
     return () => opening(id, card, USER_NAME, anyOf(greetingsOf(card), random), opener());
   }
 
@@ -91,6 +90,29 @@ export class Scenes {
     const sceneWith = await this.stage(character, conversation, caller);
     const ends = messages.flatMap(({ role }, index) => (role === "user" ? [index + 1] : []));
     return () => sceneWith(messages.slice(0, anyOf(ends, this.services.random)));
+  }
+
+  /** The longest scene of each. With none named, of every shared character. */
+  async longest({ characters, chats }: Record<"characters" | "chats", string[]>, caller: Caller): Promise<Scene[]> {
+    const longestOf = (texts: readonly string[]): string | undefined =>
+      texts.toSorted((a, b) => b.length - a.length)[0];
+    const scenes: Scene[] = [];
+    for (const id of characters.length + chats.length > 0 ? characters : await this.shared(caller)) {
+      const card = await this.services.characters.card(id, caller);
+      const opener = expandMacros(longestOf(openersOf(card)) as string, card, USER_NAME);
+      scenes.push(opening(id, card, USER_NAME, longestOf(greetingsOf(card)), opener));
+    }
+    for (const id of chats) {
+      const { character, conversation } = await this.services.chats.scene(id, caller);
+      const end = conversation.messages.findLastIndex(({ role }) => role === "user") + 1;
+      scenes.push((await this.stage(character, conversation, caller))(conversation.messages.slice(0, end)));
+    }
+    return scenes;
+  }
+
+  /** The ids of the characters that every voter may be dealt. */
+  async shared(caller: Caller): Promise<string[]> {
+    return (await this.services.characters.list(caller)).flatMap(({ id, shared }) => (shared ? id : []));
   }
 
   /** The lore follows the messages. If the character has been removed, the persona stays as it was. */

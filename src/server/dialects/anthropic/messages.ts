@@ -1,19 +1,39 @@
-import { type Context, Hono } from "hono";
-import { validate } from "../../../input/validation.js";
-import type { Member } from "../../models/models.js";
-import { inputFor } from "../../chat/input.js";
+import type { Context } from "hono";
+import { z } from "zod";
+import { askerOf } from "../../accounts/identify.js";
+import { routesTagged } from "../../accounts/route.js";
+import { planReply } from "../../chat/plan.js";
 import type { Reply } from "../../chat/reply.js";
-import { type Block, blocksOf, type Ending, endingOf, parsedArguments } from "../blocks.js";
 import { anthropicError } from "../../http/errors.js";
-import { openExchange } from "../exchange.js";
-import { allow } from "../../accounts/identify.js";
-import { modelAble } from "../names.js";
-import { detailsOf } from "../reply-details.js";
-import { jsonBody } from "../../http/requests.js";
-import type { Services } from "../services.js";
 import { streamed } from "../../http/streams.js";
+import { type Block, blocksOf, type Ending, endingOf, parsedArguments } from "../blocks.js";
+import { openExchange, type ReplyServices } from "../exchange.js";
+import { detailsOf, detailsSchema } from "../reply-details.js";
 import { tokenized } from "../tokenizing.js";
-import { askOf, type MessagesBody, messagesSchema } from "./request.js";
+import { type MessagesBody, messagesRequestOf, messagesSchema } from "./request.js";
+
+const route = routesTagged("Anthropic");
+
+const messageSchema = detailsSchema.extend({
+  id: z.string(),
+  type: z.literal("message"),
+  role: z.literal("assistant"),
+  model: z.string(),
+  content: z.array(
+    z.union([
+      z.object({ type: z.literal("text"), text: z.string() }),
+      z.object({ type: z.literal("thinking"), thinking: z.string(), signature: z.string() }),
+      z.object({ type: z.literal("tool_use"), id: z.string(), name: z.string(), input: z.unknown() }),
+    ]),
+  ),
+  stop_reason: z.enum(["end_turn", "max_tokens", "stop_sequence", "tool_use"]),
+  stop_sequence: z.string().nullable(),
+  usage: z.record(
+    z.enum(["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"]),
+    z.int(),
+  ),
+});
+type Answer = z.infer<typeof messageSchema>;
 
 const DELTAS = {
   text: ["text_delta", "text"],
@@ -21,7 +41,7 @@ const DELTAS = {
   call: ["input_json_delta", "partial_json"],
 } as const;
 
-function contentOf(block: Block): object {
+function contentOf(block: Block): Answer["content"][number] {
   if (block.kind === "call") {
     return { type: "tool_use", id: block.id, name: block.name, input: parsedArguments(block) ?? {} };
   }
@@ -30,14 +50,17 @@ function contentOf(block: Block): object {
     : { type: "thinking", thinking: block.text, signature: "" };
 }
 
-function stopOf({ blocks, finished: { reason, stopWord } }: Ending, { stop_sequences }: MessagesBody): object {
+function stopOf(
+  { blocks, choice: { reason, stopWord } }: Ending,
+  { stop_sequences }: MessagesBody,
+): Pick<Answer, "stop_reason" | "stop_sequence"> {
   if (reason === "length") return { stop_reason: "max_tokens", stop_sequence: null };
   if (stopWord && stop_sequences?.includes(stopWord)) return { stop_reason: "stop_sequence", stop_sequence: stopWord };
   return { stop_reason: blocks.some(({ kind }) => kind === "call") ? "tool_use" : "end_turn", stop_sequence: null };
 }
 
 /** Anthropic counts the cached tokens apart from the input. */
-const usageOf = ({ accepted }: Reply, { completionTokens = 0, cachedTokens = 0 } = {}): object => ({
+const usageOf = ({ accepted }: Reply, { completionTokens = 0, cachedTokens = 0 } = {}): Answer["usage"] => ({
   input_tokens: accepted.promptTokens - cachedTokens,
   cache_read_input_tokens: cachedTokens,
   cache_creation_input_tokens: 0,
@@ -51,8 +74,8 @@ async function* eventsOf(reply: Reply, message: object, body: MessagesBody): Asy
       yield {
         type: "message_delta",
         delta: stopOf(event, body),
-        usage: usageOf(reply, event.summary),
-        ...detailsOf([{ ...reply, ...event }], body),
+        usage: usageOf(reply, event.completion),
+        ...detailsOf([event.completion], body),
       };
       continue;
     }
@@ -64,53 +87,55 @@ async function* eventsOf(reply: Reply, message: object, body: MessagesBody): Asy
   yield { type: "message_stop" };
 }
 
-async function create(context: Context, services: Services): Promise<Response> {
-  const body = validate(messagesSchema, await jsonBody(context), "message request");
-  const { id, model, replies, close } = await openExchange(context, services, {
-    name: body.model,
-    asks: [askOf(body)],
+async function create(context: Context, services: ReplyServices, body: MessagesBody): Promise<Response | Answer> {
+  const {
+    id,
+    model,
+    replies: [reply],
+    close,
+  } = await openExchange(context, services, {
+    model: body.model,
+    requests: [messagesRequestOf(body)],
     body: { ...body, user: body.metadata?.user_id ?? body.user },
     idPrefix: "msg",
-    parts: {},
   });
-  const reply = replies[0] as Reply;
-  const message = {
-    id,
-    type: "message",
-    role: "assistant",
-    model,
-    content: [],
-    stop_reason: null,
-    stop_sequence: null,
-    usage: usageOf(reply),
-  };
+  const head = { id, type: "message", role: "assistant", model } as const;
   if (body.stream) {
+    const opening = { ...head, content: [], stop_reason: null, stop_sequence: null, usage: usageOf(reply) };
     return streamed(context, {
       framing: "named",
-      events: eventsOf(reply, message, body),
+      events: eventsOf(reply, opening, body),
       failed: anthropicError,
       close,
     });
   }
   const ending = await endingOf(reply).finally(close);
-  return context.json({
-    ...message,
+  return {
+    ...head,
     content: ending.blocks.map(contentOf),
     ...stopOf(ending, body),
-    usage: usageOf(reply, ending.summary),
-    ...detailsOf([{ ...reply, ...ending }], body),
-  });
+    usage: usageOf(reply, ending.completion),
+    ...detailsOf([ending.completion], body),
+  };
 }
 
-export function anthropicRoutes(services: Services): Hono {
-  return new Hono()
-    .post("/messages", allow("user"), (context) => create(context, services))
-    .post("/messages/count_tokens", allow("user"), async (context) => {
-      const body = validate(messagesSchema, await jsonBody(context), "message request");
-      const model = await modelAble(context, services, body.model);
-      const input = inputFor(model.members[0] as Member, askOf(body));
-      return context.json({
-        input_tokens: (await tokenized(context, services, model, { input, isPrompt: true })).tokens.length,
-      });
-    });
-}
+const takes = { role: "user", body: messagesSchema, what: "message request" } as const;
+
+export const anthropicRoutes = (services: ReplyServices) => [
+  route("POST /v1/messages", {
+    ...takes,
+    summary: "Reply to a chat",
+    response: messageSchema,
+    gives: "text/event-stream",
+  }).handle((context) => create(context, services, context.req.valid("json"))),
+  route("POST /v1/messages/count_tokens", {
+    ...takes,
+    summary: "Count a chat's tokens",
+    response: z.object({ input_tokens: z.int() }),
+  }).handle(async (context) => {
+    const body = context.req.valid("json");
+    const model = await services.names.resolveModel(body.model, askerOf(context));
+    const { input } = planReply(model.members[0], { ...messagesRequestOf(body), isClient: true }).generation;
+    return { input_tokens: (await tokenized(context, services, model, { input, isPrompt: true })).tokens.length };
+  }),
+];

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
-import type { Message } from "../../../prompt/conversation.js";
 import { boundedArray, defined, integerIn } from "../../../input/validation.js";
-import type { Ask } from "../../chat/plan.js";
+import type { Message } from "../../../prompt/conversation.js";
+import type { ReplyRequest } from "../../chat/request.js";
+import { extensionFields, extensionsOf } from "../../http/requests.js";
 import {
-  chatAsk,
+  chatInputOf,
   jsonObject,
   nameField,
   NO_IMAGES,
@@ -13,8 +14,7 @@ import {
   toolList,
   toolName,
   toTool,
-} from "../chat-ask.js";
-import { extensionFields, extensionsOf } from "../../http/requests.js";
+} from "../chat-input.js";
 import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
 
 const text = textContent("text");
@@ -99,25 +99,24 @@ export const messagesSchema = z.object({
 });
 export type MessagesBody = z.infer<typeof messagesSchema>;
 
-export function askOf(body: MessagesBody): Ask {
-  const { system, tool_choice: choice, thinking, output_config } = body;
+export function messagesRequestOf(body: MessagesBody): ReplyRequest {
+  const { system, tool_choice: choice, output_config } = body;
   return {
-    ...chatAsk({
+    ...chatInputOf({
       messages: [...(system ? [{ role: "system" as const, content: system }] : []), ...body.messages.flat()],
       tools: body.tools?.map((tool) => toTool({ ...tool, parameters: tool.input_schema })),
       choice: choice?.type === "tool" ? { name: choice.name } : choice?.type === "any" ? "required" : choice?.type,
       isParallel: choice?.disable_parallel_tool_use == null ? undefined : !choice.disable_parallel_tool_use,
       format: output_config?.format ?? body.output_format ?? undefined,
       templateOptions: defined({
-        enable_thinking: thinking,
         reasoning_effort: output_config?.effort,
       }),
     }),
-    params: { ...samplerParams(body), max_output_tokens: body.max_tokens },
+    params: samplerParams(body),
+    maxTokens: body.max_tokens,
     // Its clients must send a limit, and send one that is meant for far larger models.
     mayShortenReply: true,
-    moreStops: body.stop_sequences ?? [],
-    limits: "chosen",
+    stop: body.stop_sequences,
     stream: body.stream ?? false,
     ...extensionsOf(body),
   };

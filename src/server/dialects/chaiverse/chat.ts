@@ -1,21 +1,23 @@
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
+import { boundedArray } from "../../../input/validation.js";
 import type { Message } from "../../../prompt/conversation.js";
 import { formatterChoiceSchema } from "../../../prompt/formatter.js";
-import { boundedArray, validate } from "../../../input/validation.js";
 import { givenParamsSchema } from "../../../protocol/parameters.js";
-import { type Ask, planReply } from "../../chat/plan.js";
-import { type Reply, wholeReply } from "../../chat/reply.js";
-import { scoreReplies } from "../../chat/select.js";
-import { nameField } from "../chat-ask.js";
-import { openExchange } from "../exchange.js";
-import { allow } from "../../accounts/identify.js";
-import { servingModel } from "../names.js";
-import { detailsOf, usageOf } from "../reply-details.js";
-import { extensionFields, extensionsOf, jsonBody } from "../../http/requests.js";
-import type { Services } from "../services.js";
+import { askerOf } from "../../accounts/identify.js";
+import { routesTagged } from "../../accounts/route.js";
+import type { Choice } from "../../chat/choice.js";
+import { planReply } from "../../chat/plan.js";
+import type { ReplyRequest } from "../../chat/request.js";
+import { type RewardScores, scoreAnswers } from "../../chat/scoring.js";
+import { extensionFields, extensionsOf } from "../../http/requests.js";
+import { heaviestFirst } from "../../models/arms.js";
+import type { Target } from "../../models/names.js";
+import { nameField } from "../chat-input.js";
+import { openExchange, type ReplyServices } from "../exchange.js";
+import { detailsOf, detailsSchema, usageOf, usageSchema } from "../reply-details.js";
 
 export const chatSchema = z.object({
   memory: z.string().nullish(),
@@ -28,83 +30,121 @@ export const chatSchema = z.object({
   ...extensionFields,
 });
 
-export const scoreSchema = z.object({
+const scoreSchema = z.object({
   conversation_state: chatSchema,
   responses: boundedArray(z.string(), 1, LIMITS.candidates),
 });
 
-export function toAsk(body: z.infer<typeof chatSchema>): Ask {
+export function chaiverseRequestOf(body: z.infer<typeof chatSchema>): ReplyRequest {
   const messages = body.chat_history.map(({ sender, message }): Message => ({
     role: sender === body.bot_name ? "assistant" : "user",
     content: message,
   }));
   const conversation = {
-    memory: body.memory ?? "",
-    example: body.prompt ?? "",
+    memory: body.memory ?? undefined,
+    // An empty persona is not an empty system message.
+    example: body.prompt ?? (body.memory === "" ? "" : undefined),
     botName: body.bot_name,
     userName: body.user_name ?? "You",
     messages,
   };
   return {
     input: { kind: "chat", conversation, formatter: body.formatter },
-    params: body.generation_params ?? {},
-    limits: "defaults",
+    params: body.generation_params ?? undefined,
+    truncates: true,
     ...extensionsOf(body),
   };
 }
 
-async function chat(services: Services, context: Context, name: string): Promise<Response> {
-  const body = validate(chatSchema, await jsonBody(context), "chat request");
-  const ask = toAsk(body);
+const route = routesTagged("Chaiverse");
+
+const replySchema = detailsSchema.extend({
+  model_input: z.string(),
+  reward_input: z.string().nullable(),
+  model_output: z.string(),
+  reasoning_content: z.string().optional(),
+  model_name: z.string(),
+  completion_id: z.string(),
+  usage: usageSchema,
+});
+
+async function chat(
+  services: ReplyServices,
+  context: Context,
+  target: Target,
+  body: z.infer<typeof chatSchema>,
+): Promise<z.infer<typeof replySchema>> {
+  const requests = [chaiverseRequestOf(body)];
   const { id, model, replies, close } = await openExchange(context, services, {
-    name,
-    asks: [ask],
+    model: target,
+    requests,
     body,
     idPrefix: "chatcmpl",
-    isExact: true,
   });
-  const reply = await wholeReply(replies[0] as Reply).finally(close);
-  return context.json({
-    ...detailsOf([reply], body),
-    model_input: reply.accepted.prompt,
-    reward_input: reply.summary.selection?.rewardInput ?? null,
-    model_output: reply.choices[0]?.text,
+  const completion = await replies[0].whole().finally(close);
+  const { text, reasoning } = completion.choices[0] as Choice;
+  return {
+    ...detailsOf([completion], body),
+    model_input: completion.accepted.prompt,
+    reward_input: completion.selection?.ranked[0]?.shownInput ?? null,
+    model_output: text,
+    reasoning_content: reasoning,
     model_name: model,
     completion_id: id,
-    usage: usageOf([reply]),
-  });
+    usage: usageOf([completion]),
+  };
 }
 
-/** By the reward model of the heaviest arm that has one, so that scores from different calls compare. */
-async function score(services: Services, context: Context, name: string): Promise<Response> {
-  const { arms } = await services.endpoints.require(name);
-  const { conversation_state, responses } = validate(scoreSchema, await jsonBody(context), "score request");
-  for (const { model } of arms.toSorted((a, b) => b.weight - a.weight)) {
-    const member = (await servingModel(services, model, context.req.raw.signal)).members.find(
-      ({ recipe }) => recipe.reward,
+const chats = {
+  summary: "Reply as a character",
+  role: "user",
+  body: chatSchema,
+  what: "chat request",
+  response: replySchema,
+} as const;
+
+export const chaiverseChatRoutes = (services: ReplyServices) => [
+  route("POST /models/:id{.+}/chat", chats).handle(async (context) =>
+    chat(
+      services,
+      context,
+      await services.names.target(context.req.param("id"), askerOf(context)),
+      context.req.valid("json"),
+    ),
+  ),
+  route("POST /endpoints/:name/chat", chats).handle(async (context) =>
+    chat(
+      services,
+      context,
+      { endpoint: await services.endpoints.require(context.req.param("name")) },
+      context.req.valid("json"),
+    ),
+  ),
+  route("POST /endpoints/:name/score", {
+    summary: "Score replies by the reward model",
+    role: "user",
+    body: scoreSchema,
+    what: "score request",
+    response: z.object({
+      scores: z.array(z.number()),
+      reward_input: z.string(),
+      reward_cut: z.array(z.boolean()),
+      model_name: z.string(),
+    }),
+  }).handle(async (context) => {
+    const [{ conversation_state, responses }, asker] = [context.req.valid("json"), askerOf(context)];
+    const { name, arms } = await services.endpoints.require(context.req.param("name"));
+    // By the heaviest arm that has a reward model, so that scores from different calls compare.
+    for (const model_name of heaviestFirst(arms)) {
+      const member = (await services.names.model(model_name, asker)).members.find(({ revision }) => revision.reward);
+      if (!member) continue;
+      const plan = planReply(member, chaiverseRequestOf(conversation_state));
+      const read = (await scoreAnswers(services.workers, plan, { answers: responses }, asker.signal)) as RewardScores;
+      return { scores: read.scores, reward_input: read.context, reward_cut: read.cut, model_name };
+    }
+    throw new PaddockError(
+      "conflict",
+      `No model of ${name} has a reward model to score with. Promote one that has a reward_repo.`,
     );
-    const scored =
-      member &&
-      (await scoreReplies(
-        services.workers,
-        planReply(member, toAsk(conversation_state)),
-        { prompt: "", replies: responses },
-        context.req.raw.signal,
-      ));
-    if (scored) return context.json({ scores: scored.scores, reward_input: scored.rewardInput, model_name: model });
-  }
-  throw new PaddockError(
-    "conflict",
-    `No model of ${name} has a reward model to score with. Promote one that has a reward_repo.`,
-  );
-}
-
-export function chaiverseChatRoutes(services: Services): Hono {
-  return new Hono()
-    .post("/models/:id{.+}/chat", allow("user"), (context) => chat(services, context, context.req.param("id")))
-    .post("/endpoints/:name/chat", allow("user"), async (context) => {
-      const { name } = await services.endpoints.require(context.req.param("name"));
-      return chat(services, context, name);
-    })
-    .post("/endpoints/:name/score", allow("user"), (context) => score(services, context, context.req.param("name")));
-}
+  }),
+];

@@ -2,21 +2,20 @@ import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { timestamp } from "../../../input/time.js";
-import { requireOwner } from "../../accounts/caller.js";
+import { type Caller, requireOwner } from "../../accounts/caller.js";
+import { callerOf, secretIn } from "../../accounts/identify.js";
+import { parsedLater, routesTagged } from "../../accounts/route.js";
 import {
   addCompetition,
   changeCompetition,
   type Competition,
+  competitionSchema,
   isIn,
   listCompetitions,
   parseCompetition,
   requireCompetition,
-  competitionSchema,
 } from "../../arena/competitions.js";
-import { callerOf, secretIn } from "../../accounts/identify.js";
-import { idsOf } from "../names.js";
 import type { Services } from "../services.js";
-import { parsedLater, routesTagged } from "../../accounts/route.js";
 
 const route = routesTagged("Arena");
 
@@ -75,9 +74,12 @@ function newShape(competition: Competition): z.infer<typeof newSchema> {
 
 export function competitionRoutes(services: Services) {
   const { db } = services;
-  async function checked(body: unknown): Promise<Competition> {
+  async function checked(body: unknown, caller: Caller): Promise<Competition> {
     const competition = parseCompetition(body);
-    return { ...competition, enrolled_submission_ids: await idsOf(services, competition.enrolled_submission_ids) };
+    const ids = new Set<string>();
+    for (const name of competition.enrolled_submission_ids)
+      ids.add((await services.submissions.require(name, caller)).id);
+    return { ...competition, enrolled_submission_ids: [...ids] };
   }
 
   return [
@@ -102,7 +104,7 @@ export function competitionRoutes(services: Services) {
       maxBytes: LIMITS.settingsBytes,
       response: newSchema,
     }).handle(async (context) => {
-      const competition = await checked(context.req.valid("json"));
+      const competition = await checked(context.req.valid("json"), callerOf(context));
       await addCompetition(db, competition);
       return newShape(competition);
     }),
@@ -118,10 +120,13 @@ export function competitionRoutes(services: Services) {
     }).handle(async (context) => {
       const id = context.req.param("id");
       // What is left out stays, so that a change of dates does not drop the entries.
-      const after = await checked({
-        ...newShape(await requireCompetition(db, id)),
-        ...context.req.valid("json"),
-      });
+      const after = await checked(
+        {
+          ...newShape(await requireCompetition(db, id)),
+          ...context.req.valid("json"),
+        },
+        callerOf(context),
+      );
       return newShape(await changeCompetition(db, id, () => after));
     }),
     route(
@@ -136,7 +141,7 @@ export function competitionRoutes(services: Services) {
       },
     ).handle(async (context) => {
       const caller = callerOf(context);
-      const { id, developer } = await services.submissions.require(context.req.param("submission"));
+      const { id, developer } = await services.submissions.require(context.req.param("submission"), caller);
       requireOwner(caller, developer, id);
       const after = await changeCompetition(db, context.req.param("id"), (before) => {
         if (caller.role !== "admin" && before.submission_date_range && !isIn("submitting", before)) {

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { requireOwner } from "../../accounts/caller.js";
-import { type RatedReply, ratedReplies } from "../../arena/feedback/rated-replies.js";
 import { callerOf } from "../../accounts/identify.js";
-import type { Services } from "../services.js";
 import { routesTagged } from "../../accounts/route.js";
+import { ratedReplies, type RatedReply } from "../../arena/feedback/rated-replies.js";
+import type { Services } from "../services.js";
 
 const route = routesTagged("Endpoints");
 
@@ -90,7 +90,7 @@ export function chaiverseFeedbackRoutes(services: Services) {
       role: "developer",
       response: z.object({ feedback: itemsSchema, thumbs_up: z.number(), thumbs_down: z.number() }),
     }).handle(async (context) => {
-      const submission = await services.submissions.find(context.req.param("id"));
+      const submission = await services.submissions.find(context.req.param("id"), callerOf(context));
       if (!submission) return { feedback: {}, thumbs_up: 0, thumbs_down: 0 };
       const { id, developer } = submission;
       const caller = callerOf(context);

@@ -1,17 +1,18 @@
 import { z } from "zod";
 import { timeSchema, timestamp } from "../../../input/time.js";
+import { defined } from "../../../input/validation.js";
+import { DEFAULT_PARAMS } from "../../../protocol/parameters.js";
+import { routesTagged } from "../../accounts/route.js";
 import { type Engagement, NO_ENGAGEMENT } from "../../arena/feedback/engagement.js";
 import { MEAN_RATING, type Rating } from "../../arena/ratings/ratings.js";
-import { defaultParams } from "../../models/default-params.js";
-import { shortName } from "../../models/models.js";
-import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
-import { type Listed, listSubmissions } from "../../arena/entrants.js";
-import { isBlend, kindOf } from "../../sources/submissions/record.js";
-import type { Services } from "../services.js";
-import { proprietyFields, scoreFields, proprietySchema, scoreFieldsSchema } from "./scores.js";
-import { routesTagged } from "../../accounts/route.js";
-import { modelInfoSchema } from "./model-info.js";
 import { rulingSchema } from "../../arena/retirement.js";
+import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
+import { singleIn } from "../../models/revision.js";
+import { shortName } from "../../models/source-name.js";
+import { isBlend, listSubmissions, type Submission, submissionTypeOf } from "../../sources/submissions/record.js";
+import type { Services } from "../services.js";
+import { modelInfoSchema } from "./model-info.js";
+import { proprietyFields, proprietySchema, scoreFields, scoreFieldsSchema } from "./scores.js";
 
 const route = routesTagged("Arena");
 
@@ -70,7 +71,7 @@ const snapshotSchema = z.object({
 });
 
 interface Standing {
-  submission: Listed;
+  submission: Submission;
   rating?: Rating;
   engagement: Engagement;
   findings?: FindingsByKind;
@@ -78,7 +79,7 @@ interface Standing {
 
 /** Chaiverse has no ties, so they are in neither count. */
 function sharedFields({ submission, rating, findings }: Standing): z.infer<typeof sharedSchema> {
-  const { id, developer, status, settings, recipe, createdAt, retirement } = submission;
+  const { id, developer, status, settings, revision, createdAt, retirement } = submission;
   return {
     submission_id: id,
     developer_uid: developer,
@@ -87,7 +88,7 @@ function sharedFields({ submission, rating, findings }: Standing): z.infer<typeo
     model_name: settings.model_name ?? id,
     model_repo: isBlend(settings) ? null : shortName(settings.model_repo),
     reward_repo: settings.reward_repo ? shortName(settings.reward_repo) : null,
-    model_num_parameters: recipe?.generator.parameters ?? null,
+    model_num_parameters: singleIn(revision)?.weights.parameters ?? null,
     num_battles: (rating?.wins ?? 0) + (rating?.losses ?? 0),
     num_wins: rating?.wins ?? 0,
     num_ties: rating?.ties ?? 0,
@@ -107,14 +108,16 @@ function oldRow(standing: Standing): z.infer<typeof oldRowSchema> {
   };
 }
 
-function kindFields({ settings, recipe }: Listed): z.infer<typeof kindSchema> {
+/** Chaiverse's clients need numbers, so a limit that is not set is the context. */
+function kindFields({ settings, revision }: Submission): z.infer<typeof kindSchema> {
   if (isBlend(settings)) return { submissions: settings.submissions };
-  const defaults = defaultParams(Boolean(settings.reward_repo));
+  const { params = { ...DEFAULT_PARAMS, ...defined(settings.generation_params ?? {}) }, weights } =
+    singleIn(revision) ?? {};
   const param = (key: "best_of" | "max_input_tokens" | "max_output_tokens"): number =>
-    recipe?.params[key] ?? settings.generation_params?.[key] ?? defaults[key];
+    params[key] ?? weights?.contextTokens ?? 0;
   return {
     model_group: shortName(settings.model_repo).slice(0, 24),
-    model_architecture: recipe?.generator.architecture ?? null,
+    model_architecture: weights?.architecture ?? null,
     best_of: param("best_of"),
     max_input_tokens: param("max_input_tokens"),
     max_output_tokens: param("max_output_tokens"),
@@ -127,7 +130,7 @@ function newRow(standing: Standing): z.infer<typeof newRowSchema> {
   return {
     ...sharedFields(standing),
     ...kindFields(submission),
-    submission_type: kindOf(submission.settings),
+    submission_type: submissionTypeOf(submission.settings),
     celo_rating: rating?.rating ?? null,
     double_thumbs_up,
     thumbs_up,

@@ -1,22 +1,30 @@
 import { z } from "zod";
-import { formatterSchema, formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { timestamp } from "../../../input/time.js";
 import { defined } from "../../../input/validation.js";
+import { type Formatter, formatterChoiceSchema, formatterSchema } from "../../../prompt/formatter.js";
+import { DEFAULT_PARAMS, paramsSchema } from "../../../protocol/parameters.js";
 import { retirementInfo, retirementInfoSchema } from "../../arena/leaderboard.js";
-import { defaultParams, recipeParamsSchema } from "../../models/default-params.js";
-import { shortName } from "../../models/models.js";
-import { SUBMISSION_STATUSES, STAGE_NAMES } from "../../db/schema.js";
-import { isBlend, kindOf, logEntries, logEntrySchema } from "../../sources/submissions/record.js";
+import { STAGE_NAMES, SUBMISSION_STATUSES } from "../../db/schema.js";
+import type { FindingsByKind } from "../../evaluation/results.js";
+import { failureSchema } from "../../http/errors.js";
+import { singleIn, type SingleRevision, singlesOf } from "../../models/revision.js";
+import { shortName } from "../../models/source-name.js";
+import {
+  isBlend,
+  logEntries,
+  logEntrySchema,
+  storedSettingsSchema,
+  submissionTypeOf,
+} from "../../sources/submissions/record.js";
 import type { SubmissionDetails } from "../../sources/submissions/submissions.js";
 import { scoreFields, scoreFieldsSchema } from "./scores.js";
-import { failureSchema } from "../../http/errors.js";
-import { settingsSchema } from "../../sources/submissions/settings.js";
-import { blendSchema, rewardBlendSchema } from "../../sources/submissions/blend-settings.js";
 
 /** The body of `GET /models/{id}`. What inspection has yet to find out is null, as is what a blend has no one value for. */
 export const modelInfoSchema = scoreFieldsSchema.extend({
   submission_id: z.string(),
   developer_uid: z.string(),
+  /** The digest of all that decides its replies. */
+  revision: z.string().nullable(),
   submission_type: z.enum(["basic", "blend", "reward_blend"]),
   status: z.enum(SUBMISSION_STATUSES),
   retirement: retirementInfoSchema.nullable(),
@@ -28,7 +36,7 @@ export const modelInfoSchema = scoreFieldsSchema.extend({
   /** A blend's members, and the settings that it serves them with. */
   submissions: z.array(z.string()).nullable(),
   members: z
-    .array(z.object({ submission_id: z.string(), generation_params: recipeParamsSchema, formatter: formatterSchema }))
+    .array(z.object({ submission_id: z.string(), generation_params: paramsSchema, formatter: formatterSchema }))
     .nullable(),
   model_commit: z.string().nullable(),
   /** What a LoRA adapter was merged into. */
@@ -40,14 +48,16 @@ export const modelInfoSchema = scoreFieldsSchema.extend({
   /** Where "auto" chose the type: how far it is from the source, in nats a token. */
   quantization_kl: z.object({ divergence: z.number(), limit: z.number() }).nullable(),
   context_tokens: z.number().nullable(),
-  generation_params: recipeParamsSchema.nullable(),
+  generation_params: paramsSchema.nullable(),
+  /** The params that were set. The others are defaults. */
+  chosen_params: z.array(z.string()).nullable(),
   lock_settings: z.boolean(),
   formatter: z.union([formatterSchema, formatterChoiceSchema]).nullable(),
   reward_repo: z.string().nullable(),
   reward_quantization: z.string().nullable(),
-  reward_formatter: z.union([formatterSchema, formatterChoiceSchema]).nullable(),
+  reward_formatter: z.union([z.literal("pair"), formatterSchema, formatterChoiceSchema]).nullable(),
   /** As they were submitted, without the token. */
-  settings: z.union([settingsSchema, rewardBlendSchema, blendSchema]).nullable(),
+  settings: storedSettingsSchema.nullable(),
   progress: z
     .object({
       step: z.enum(["download", "convert"]),
@@ -69,22 +79,28 @@ export const modelInfoSchema = scoreFieldsSchema.extend({
 });
 export type ModelInfo = z.infer<typeof modelInfoSchema>;
 
-export function modelInfo(details: SubmissionDetails): ModelInfo {
-  const { settings, model, progress, status } = details;
+/** A config's Go templates have no place here. */
+const shownFormatter = ({ formatter }: SingleRevision): Formatter =>
+  formatter !== "auto" && "slots" in formatter ? "auto" : formatter;
+
+export function modelInfo(details: SubmissionDetails, evaluations?: FindingsByKind): ModelInfo {
+  const { settings, revision, progress, status } = details;
   const basic = isBlend(settings) ? undefined : settings;
-  const recipe = basic && model?.members[0]?.recipe;
-  const reward = settings.reward_repo ? model?.members[0]?.recipe.reward : undefined;
-  const members = model?.members.map(({ name, recipe: { params, generator } }) => ({
-    submission_id: name,
-    generation_params: params,
-    formatter: generator.formatter,
+  const single = singleIn(revision);
+  const { weights, params = { ...DEFAULT_PARAMS, ...defined(basic?.generation_params ?? {}) } } = single ?? {};
+  const reward = revision && (single || settings.reward_repo) ? singlesOf(revision)[0]?.reward : undefined;
+  const members = (revision && "members" in revision ? revision.members : undefined)?.map((member) => ({
+    submission_id: member.name,
+    generation_params: member.revision.params,
+    formatter: shownFormatter(member.revision),
   }));
-  const measured = recipe?.generator.measured;
+  const measured = weights?.measured;
   const { stressCheck: check, stageSeconds } = details.findings;
   return {
     submission_id: details.id,
     developer_uid: details.developer,
-    submission_type: kindOf(settings),
+    revision: details.digest ?? null,
+    submission_type: submissionTypeOf(settings),
     status,
     retirement: retirementInfo(details.retirement),
     stage: details.stage,
@@ -93,25 +109,24 @@ export function modelInfo(details: SubmissionDetails): ModelInfo {
     model_name: settings.model_name ?? details.id,
     model_repo: basic?.model_repo ?? null,
     submissions: isBlend(settings) ? settings.submissions : null,
-    members: basic ? null : (members ?? null),
-    model_commit: recipe?.generator.commit ?? null,
-    base_repo: recipe?.generator.base?.source ?? basic?.base_repo ?? null,
-    base_commit: recipe?.generator.base?.commit ?? null,
-    model_architecture: recipe?.generator.architecture ?? null,
-    model_num_parameters: recipe?.generator.parameters || null,
-    quantization: recipe?.generator.quantization ?? basic?.quantization ?? null,
+    members: members ?? null,
+    model_commit: weights?.commit ?? null,
+    base_repo: weights?.base?.source ?? basic?.base_repo ?? null,
+    base_commit: weights?.base?.commit ?? null,
+    model_architecture: weights?.architecture ?? null,
+    model_num_parameters: weights?.parameters || null,
+    quantization: weights?.quantization ?? basic?.quantization ?? null,
     quantization_kl: measured ? { divergence: measured.klDivergence, limit: measured.klLimit } : null,
-    context_tokens: recipe?.generator.contextTokens || null,
-    generation_params: basic
-      ? (recipe?.params ?? { ...defaultParams(Boolean(basic.reward_repo)), ...defined(basic.generation_params ?? {}) })
-      : null,
-    lock_settings: basic?.lock_settings ?? false,
-    formatter: recipe?.generator.formatter ?? basic?.formatter ?? null,
+    context_tokens: weights?.contextTokens || null,
+    generation_params: basic ? params : null,
+    chosen_params: single?.chosen ?? null,
+    lock_settings: single?.isLocked ?? basic?.lock_settings ?? false,
+    formatter: (single && shownFormatter(single)) ?? basic?.formatter ?? null,
     reward_repo: settings.reward_repo ?? null,
-    reward_quantization: reward?.quantization ?? settings.reward_quantization ?? null,
+    reward_quantization: reward?.weights.quantization ?? settings.reward_quantization ?? null,
     reward_formatter: reward?.formatter ?? settings.reward_formatter ?? null,
     settings,
-    ...scoreFields(details.evaluations),
+    ...scoreFields(evaluations),
     progress: progress
       ? {
           step: progress.step,

@@ -1,9 +1,9 @@
 import { z } from "zod";
+import { truncationInfo, truncationInfoSchema } from "../../../prompt/truncation.js";
 import { callerOf } from "../../accounts/identify.js";
 import { routesTagged } from "../../accounts/route.js";
-import { truncationOf } from "../reply-details.js";
 import type { Services } from "../services.js";
-import { chatSchema, toAsk } from "./chat.js";
+import { chaiverseRequestOf, chatSchema } from "./chat.js";
 
 const route = routesTagged("Submissions");
 
@@ -11,9 +11,7 @@ const previewSchema = z.object({
   prompt: z.string(),
   prompt_tokens: z.number(),
   max_input_tokens: z.number(),
-  truncation: z
-    .object({ dropped_messages: z.number(), shortened: z.array(z.enum(["memory", "lore", "prompt", "message"])) })
-    .optional(),
+  truncation: truncationInfoSchema.optional(),
 });
 export type PreviewInfo = z.infer<typeof previewSchema>;
 
@@ -27,11 +25,16 @@ export const previewRoute = ({ drafts }: Services) =>
     response: previewSchema,
   }).handle(async (context) => {
     const [{ submission, chat }, { signal }] = [context.req.valid("json"), context.req.raw];
-    const { prompt, promptTokens, maxTokens, truncation } = await drafts.preview(
-      submission,
-      toAsk(chat),
-      callerOf(context),
-      signal,
-    );
-    return { prompt, prompt_tokens: promptTokens, max_input_tokens: maxTokens, truncation: truncationOf(truncation) };
+    const {
+      prompt,
+      promptTokens,
+      inputTokens = promptTokens,
+      truncation,
+    } = await drafts.preview(submission, chaiverseRequestOf(chat), callerOf(context), signal);
+    return {
+      prompt,
+      prompt_tokens: promptTokens,
+      max_input_tokens: inputTokens,
+      truncation: truncationInfo(truncation),
+    };
   });

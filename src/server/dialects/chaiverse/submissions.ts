@@ -3,15 +3,14 @@ import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { mayManage, requireOwner } from "../../accounts/caller.js";
-import { KINDS } from "../../evaluation/results.js";
-import { parseBlend, blendSchema, rewardBlendSchema } from "../../sources/submissions/blend-settings.js";
-import { listSubmissions } from "../../arena/entrants.js";
-import type { AnySettings } from "../../sources/submissions/record.js";
-import { parseSubmission, submissionSchema } from "../../sources/submissions/settings.js";
-import { callerOf } from "../../accounts/identify.js";
-import type { Services } from "../services.js";
-import { modelInfo, publicInfo, modelInfoSchema } from "./model-info.js";
+import { askerOf, callerOf } from "../../accounts/identify.js";
 import { parsedLater, routesTagged } from "../../accounts/route.js";
+import { findingsOf, KINDS } from "../../evaluation/results.js";
+import { blendSchema, parseBlend, rewardBlendSchema } from "../../sources/submissions/blend-settings.js";
+import { type AnySettings, listSubmissions } from "../../sources/submissions/record.js";
+import { parseSubmission, submissionSchema } from "../../sources/submissions/settings.js";
+import type { Services } from "../services.js";
+import { modelInfo, modelInfoSchema, publicInfo } from "./model-info.js";
 
 const route = routesTagged("Submissions");
 
@@ -66,7 +65,7 @@ export function submissionRoutes(services: Services) {
   const submit = async (
     context: Context,
     { settings, hubToken, urlKey }: { settings: AnySettings; hubToken: string | null; urlKey?: string },
-  ) => ({ submission_id: await submissions.submit(settings, hubToken, callerOf(context), urlKey) });
+  ) => ({ submission_id: await submissions.submit(settings, hubToken, askerOf(context), urlKey) });
   return [
     route("GET /models/", {
       summary: "List the caller's submissions and their statuses",
@@ -123,7 +122,7 @@ export function submissionRoutes(services: Services) {
       response: statusSchema,
     }).handle(async (context) => {
       refuseHead(context, "evaluate");
-      const { id, status, developer } = await submissions.require(context.req.param("id"));
+      const { id, status, developer } = await submissions.require(context.req.param("id"), callerOf(context));
       requireOwner(callerOf(context), developer, id);
       await services.evaluations.request(id, context.req.valid("query").kind);
       return { submission_id: id, status };
@@ -135,7 +134,8 @@ export function submissionRoutes(services: Services) {
       response: modelInfoSchema,
     }).handle(async (context) => {
       const withLog = context.req.valid("query").logs !== "false";
-      const info = modelInfo(await submissions.details(context.req.param("id"), { withLog }));
+      const details = await submissions.details(context.req.param("id"), callerOf(context), { withLog });
+      const info = modelInfo(details, (await findingsOf(services.db, details.id)).get(details.id));
       return mayManage(callerOf(context), info.developer_uid) ? info : publicInfo(info);
     }),
   ];

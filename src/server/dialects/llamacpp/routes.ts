@@ -1,22 +1,20 @@
 // The routes of llama-server that SillyTavern uses.
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
+import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
+import { integerIn } from "../../../input/validation.js";
 import { shapeOf } from "../../../prompt/grammar/shape.js";
-import { integerIn, validate } from "../../../input/validation.js";
-import { TEMPERATURE_LAST } from "../../../protocol/parameters.js";
-import type { Ask } from "../../chat/plan.js";
-import type { Reply } from "../../chat/reply.js";
-import { blocksOf, type Ending, endingOf } from "../blocks.js";
-import { schemaField } from "../chat-ask.js";
+import { askerOf } from "../../accounts/identify.js";
+import { routesTagged } from "../../accounts/route.js";
+import type { Choice } from "../../chat/choice.js";
+import type { Completion } from "../../chat/reply.js";
+import type { ReplyRequest } from "../../chat/request.js";
 import { errorBody } from "../../http/errors.js";
-import { openExchange } from "../exchange.js";
-import { allow } from "../../accounts/identify.js";
-import { modelAble } from "../names.js";
-import { formatOf, sharedAsk, sharedFields, textOrTokens } from "../openai/shared-fields.js";
-import { detailsOf } from "../reply-details.js";
-import { jsonBody } from "../../http/requests.js";
-import type { Services } from "../services.js";
 import { streamed } from "../../http/streams.js";
+import { schemaField } from "../chat-input.js";
+import { openExchange, type ReplyServices } from "../exchange.js";
+import { formatOf, sharedFields, sharedRequest, textOrTokens } from "../openai/shared-fields.js";
+import { detailsOf, detailsSchema } from "../reply-details.js";
 import { tokenized } from "../tokenizing.js";
 
 const limit = integerIn(-2, LIMITS.tokens).nullish();
@@ -24,35 +22,61 @@ export const completionSchema = sharedFields
   .omit({ n: true })
   .extend({ prompt: textOrTokens, n_predict: limit, max_tokens: limit, json_schema: schemaField.nullish() });
 
-async function complete(context: Context, services: Services): Promise<Response> {
-  const body = validate(completionSchema, await jsonBody(context), "completion request");
+const route = routesTagged("llama.cpp");
+
+const resultSchema = detailsSchema.extend({
+  index: z.int(),
+  content: z.string(),
+  model: z.string(),
+  stop: z.boolean(),
+  stop_type: z.enum(["limit", "word", "eos"]),
+  stopping_word: z.string(),
+  truncated: z.boolean(),
+  tokens_evaluated: z.int(),
+  tokens_cached: z.int(),
+  tokens_predicted: z.int(),
+  timings: z.record(z.string(), z.number()),
+});
+type Result = z.infer<typeof resultSchema>;
+
+const propsSchema = z.object({
+  ...Object.fromEntries(
+    ["chat_template", "bos_token", "eos_token", "model_alias", "model_path"].map((key) => [key, z.string()]),
+  ),
+  modalities: z.object({ vision: z.boolean(), audio: z.boolean() }),
+  default_generation_settings: z.object({ n_ctx: z.int() }),
+});
+
+async function continueText(
+  context: Context,
+  services: ReplyServices,
+  body: z.infer<typeof completionSchema>,
+): Promise<Response | Result> {
   const { prompt, json_schema: schema } = body;
   const maxTokens = body.n_predict ?? body.max_tokens ?? -1;
   // SillyTavern sends an empty schema when it has none.
   const hasSchema = schema && Object.keys(schema).length > 0;
-  const ask: Ask = {
-    ...sharedAsk(body, maxTokens < 0 ? undefined : maxTokens),
+  const request: ReplyRequest = {
+    ...sharedRequest(body, maxTokens < 0 ? undefined : maxTokens),
     input:
       typeof prompt === "string" ? { kind: "text", text: prompt, isRaw: true } : { kind: "tokens", tokens: prompt },
     shape: shapeOf(hasSchema ? { schema } : formatOf(body)),
-    fallbacks: { samplers: TEMPERATURE_LAST, repeat_last_n: 64 },
     mayShortenReply: true,
   };
-  const { model, replies, close } = await openExchange(context, services, {
-    name: body.model,
-    asks: [ask],
-    body,
-    idPrefix: "cmpl",
-  });
-  const reply = replies[0] as Reply;
-  function last({ finished: { reason, stopWord }, summary }: Ending, content: string): object {
-    const { promptTokens, truncation } = reply.accepted;
-    const details = detailsOf([{ ...reply, summary }], body);
+  const {
+    model,
+    replies: [reply],
+    close,
+  } = await openExchange(context, services, { model: body.model, requests: [request], body, idPrefix: "cmpl" });
+
+  function last(completion: Completion, content: string): Result {
+    const { accepted, cachedTokens, completionTokens, prefillMs, decodeMs } = completion;
+    const [{ reason, stopWord }, details] = [completion.choices[0] as Choice, detailsOf([completion], body)];
     const timings = {
-      prompt_n: promptTokens - summary.cachedTokens,
-      prompt_ms: summary.prefillMs,
-      predicted_n: summary.completionTokens,
-      predicted_ms: summary.decodeMs,
+      prompt_n: accepted.promptTokens - cachedTokens,
+      prompt_ms: prefillMs,
+      predicted_n: completionTokens,
+      predicted_ms: decodeMs,
     };
     return {
       ...details,
@@ -62,38 +86,48 @@ async function complete(context: Context, services: Services): Promise<Response>
       stop: true,
       stop_type: reason === "length" ? "limit" : stopWord ? "word" : "eos",
       stopping_word: stopWord ?? "",
-      truncated: truncation !== undefined,
-      tokens_evaluated: promptTokens,
-      tokens_cached: summary.cachedTokens,
-      tokens_predicted: summary.completionTokens,
+      truncated: accepted.truncation !== undefined,
+      tokens_evaluated: accepted.promptTokens,
+      tokens_cached: cachedTokens,
+      tokens_predicted: completionTokens,
       timings: { ...details.timings, ...timings },
     };
   }
+
   async function* events(): AsyncGenerator<object> {
-    for await (const event of blocksOf(reply)) {
-      if (event.type === "more") yield { index: 0, content: event.text, stop: false };
-      if (event.type === "end") yield last(event, "");
-    }
+    for await (const { text } of reply.deltas) if (text) yield { index: 0, content: text, stop: false };
+    yield last(await reply.whole(), "");
   }
   if (body.stream) return streamed(context, { framing: "data", events: events(), failed: errorBody, close });
-  const ending = await endingOf(reply).finally(close);
-  return context.json(last(ending, ending.blocks[0]?.text ?? ""));
+  const completion = await reply.whole().finally(close);
+  return last(completion, completion.choices[0]?.text ?? "");
 }
 
-export function llamaCppRoutes(services: Services): Hono {
-  return new Hono()
-    .post("/completion", allow("user"), (context) => complete(context, services))
-    .get("/props", allow("user"), async (context) => {
-      const model = await modelAble(context, services, context.req.query("model"));
-      const { chatTemplate = "", bos, eos } = await tokenized(context, services, model);
-      return context.json({
-        chat_template: chatTemplate,
-        bos_token: bos,
-        eos_token: eos,
-        model_alias: model.name,
-        model_path: model.name,
-        modalities: { vision: false, audio: false },
-        default_generation_settings: { n_ctx: model.members[0]?.recipe.generator.contextTokens },
-      });
-    });
-}
+export const llamaCppRoutes = (services: ReplyServices) => [
+  route("POST /completion", {
+    summary: "Continue a text, with no template",
+    role: "user",
+    body: completionSchema,
+    what: "completion request",
+    response: resultSchema,
+    gives: "text/event-stream",
+  }).handle((context) => continueText(context, services, context.req.valid("json"))),
+  route("GET /props", {
+    summary: "Show a model's chat template and context",
+    role: "user",
+    query: z.object({ model: z.string().optional() }),
+    response: propsSchema,
+  }).handle(async (context) => {
+    const model = await services.names.resolveModel(context.req.valid("query").model, askerOf(context));
+    const { chatTemplate = "", bos, eos } = await tokenized(context, services, model);
+    return {
+      chat_template: chatTemplate,
+      bos_token: bos,
+      eos_token: eos,
+      model_alias: model.name,
+      model_path: model.name,
+      modalities: { vision: false, audio: false },
+      default_generation_settings: { n_ctx: model.members[0].revision.weights.contextTokens },
+    };
+  }),
+];

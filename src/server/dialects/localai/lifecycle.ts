@@ -1,15 +1,15 @@
 import type { Context, Env } from "hono";
 import { z } from "zod";
 import { PaddockError, toFailure } from "../../../errors/errors.js";
-import type { StatusEvent } from "../../../protocol/backends.js";
 import { VERSION } from "../../../host/version.js";
 import { validate } from "../../../input/validation.js";
-import { isOnGrpc, type Model, workersUsedBy } from "../../models/models.js";
-import type { WorkerSpec, WorkerStatus } from "../../runtime/runtime.js";
-import { loadedModels, servingModel } from "../names.js";
-import { modelNameSchema } from "../../http/requests.js";
-import type { Services } from "../services.js";
+import type { StatusEvent } from "../../../protocol/backends.js";
+import { type Asker, askerOf } from "../../accounts/identify.js";
 import { parsedLater, routesTagged } from "../../accounts/route.js";
+import { modelNameSchema } from "../../http/requests.js";
+import { isOnGrpc, type Model, workersUsedBy } from "../../models/model.js";
+import type { WorkerSpec, WorkerStatus } from "../../runtime/runtime.js";
+import type { Services } from "../services.js";
 
 const route = routesTagged("LocalAI");
 
@@ -39,10 +39,20 @@ function backendOf(model: Model): string {
 const nameIn = ({ req }: Context<Env, string, { out: { query: object; json: object } }>): string =>
   validate(backendSchema, { ...req.valid("query"), ...req.valid("json") }, "request").model;
 
+/** Those of which a worker is loaded now. */
+export async function loadedModels({ names, runtime }: Services): Promise<{ model: Model; workers: WorkerStatus[] }[]> {
+  const loaded = runtime.loaded().filter(({ state }) => state !== "stopping");
+  return (await names.active())
+    .map((model) => ({
+      model,
+      workers: loaded.filter(({ key }) => workersUsedBy(model).some((worker) => worker.key === key)),
+    }))
+    .filter(({ model, workers }) => workers.length > 0 && !model.members[0].revision.readout);
+}
+
 /** It starts no download. */
-async function workersOf(services: Services, name: string): Promise<WorkerStatus[]> {
-  const own = (await services.models.findServing(name))?.name ?? (await services.folder.find(name))?.name;
-  if (!own) throw await services.models.notFound(name);
+async function loadedWorkers(services: Services, name: string, asker: Asker): Promise<WorkerStatus[]> {
+  const { name: own } = await services.names.describe(name, asker);
   const loaded = (await loadedModels(services)).find(({ model }) => model.name === own);
   if (loaded) return loaded.workers;
   throw new PaddockError(
@@ -54,11 +64,7 @@ async function workersOf(services: Services, name: string): Promise<WorkerStatus
 /** Undefined if its back end has no such method. */
 async function ownStatus({ workers }: Services, model: Model, signal: AbortSignal): Promise<StatusEvent | undefined> {
   try {
-    let found: StatusEvent | undefined;
-    for await (const event of workers.call(workersUsedBy(model)[0] as WorkerSpec, "status", {}, signal)) {
-      if (event.type === "status") found = event;
-    }
-    return found;
+    return (await workers.ask(model.members[0].workers.generator, "status", {}, signal)).status;
   } catch (error) {
     if (toFailure(error).code === "not_implemented") return undefined;
     throw error;
@@ -74,7 +80,7 @@ export function backendRoutes(services: Services) {
       response: z.object({ loaded: z.array(z.string()), message: z.string() }),
     }).handle(async (context) => {
       const { signal } = context.req.raw;
-      const model = await servingModel(services, nameIn(context), signal);
+      const model = await services.names.model(nameIn(context), askerOf(context));
       await services.workers.load(workersUsedBy(model), signal);
       return { loaded: [model.name], message: "model loaded" };
     }),
@@ -88,9 +94,10 @@ export function backendRoutes(services: Services) {
       }),
     }).handle(async (context) => {
       const [name, { signal }] = [nameIn(context), context.req.raw];
-      const workers = await workersOf(services, name);
-      const model = await servingModel(services, name, signal);
-      const own = isOnGrpc(model) && workers[0]?.state === "ready" && (await ownStatus(services, model, signal));
+      const workers = await loadedWorkers(services, name, askerOf(context));
+      const model = await services.names.model(name, askerOf(context));
+      const own =
+        isOnGrpc(model.members[0]) && workers[0]?.state === "ready" && (await ownStatus(services, model, signal));
       if (own) return { state: own.state, memory: own.memory };
       const state = workers.some((each) => each.state === "loading")
         ? "loading"
@@ -109,7 +116,7 @@ export function backendRoutes(services: Services) {
       ...backendRequest,
       response: z.object({ message: z.string() }),
     }).handle(async (context) => {
-      for (const { key } of await workersOf(services, nameIn(context))) {
+      for (const { key } of await loadedWorkers(services, nameIn(context), askerOf(context))) {
         await services.runtime.stop(key, "was shut down by an admin");
       }
       return { message: "model stopped" };

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
+import { askerOf } from "../../accounts/identify.js";
+import { routesTagged } from "../../accounts/route.js";
 import { canRerank, relevanceOf } from "../../chat/vectors.js";
-import { modelAble } from "../names.js";
+import { inputUsageSchema } from "../openai/embeddings.js";
 import { tokenIds } from "../openai/shared-fields.js";
 import type { Services } from "../services.js";
 import { tokenized } from "../tokenizing.js";
-import { routesTagged } from "../../accounts/route.js";
-import { inputUsageSchema } from "../openai/embeddings.js";
 
 const route = routesTagged("LocalAI");
 
@@ -43,7 +43,7 @@ export function textRoutes(services: Services) {
       }),
     }).handle(async (context) => {
       const { query, documents, top_n, model: name } = context.req.valid("json");
-      const model = await modelAble(context, services, name, canRerank);
+      const model = await services.names.resolveModel(name, askerOf(context), canRerank);
       const { scores, tokens } = await relevanceOf(
         { workers: services.workers, model, signal: context.req.raw.signal },
         query,
@@ -69,7 +69,9 @@ export function textRoutes(services: Services) {
       const body = context.req.valid("json");
       const request = { input: { kind: "text" as const, text: body.content }, isPrompt: body.add_special ?? false };
       return {
-        tokens: (await tokenized(context, services, await modelAble(context, services, body.model), request)).tokens,
+        tokens: (
+          await tokenized(context, services, await services.names.resolveModel(body.model, askerOf(context)), request)
+        ).tokens,
       };
     }),
     route("POST /v1/detokenize", {
@@ -79,7 +81,7 @@ export function textRoutes(services: Services) {
       response: z.object({ content: z.string() }),
     }).handle(async (context) => {
       const { tokens, model: name } = context.req.valid("json");
-      const { text } = await tokenized(context, services, await modelAble(context, services, name), {
+      const { text } = await tokenized(context, services, await services.names.resolveModel(name, askerOf(context)), {
         input: { kind: "tokens", tokens },
       });
       return { content: text };

@@ -5,10 +5,10 @@ import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { integerIn } from "../../../input/validation.js";
-import { keepImage, keptImage } from "./generated-images.js";
-import type { Services } from "../services.js";
-import { mediaModel } from "./model.js";
 import { listOf, routesTagged } from "../../accounts/route.js";
+import type { Services } from "../services.js";
+import { keepImage, keptImage } from "./generated-images.js";
+import { mediaModel } from "./model.js";
 
 const route = routesTagged("OpenAI");
 
@@ -65,9 +65,9 @@ export function imageRoutes(services: Services) {
           "file is not a PNG, JPEG or WebP image in base64. Send the image itself; no URL is fetched.",
         );
       }
-      const { name, workers, recipe } = await mediaModel(context, services, "painter", body.model);
+      const { name, workers, revision } = await mediaModel(context, services, "painter", body.model);
       const [[prompt = "", negative], [width, height]] = [body.prompt.split(/\|(.*)/s), body.size as [number, number]];
-      const steps = body.step || recipe.local?.steps || DEFAULT_STEPS;
+      const steps = body.step || revision.steps || DEFAULT_STEPS;
       const request = {
         prompt,
         negativePrompt: body.negative_prompt ?? negative ?? "",
@@ -77,7 +77,7 @@ export function imageRoutes(services: Services) {
         source,
         mode: body.mode ?? undefined,
       };
-      const given = body.seed ?? recipe.local?.seed ?? -1;
+      const given = body.seed ?? revision.seed ?? -1;
       const data: z.infer<typeof madeSchema>[] = [];
       for (let index = 0; index < (body.n ?? 1); index++) {
         const seed = given < 0 ? randomInt(1, MAX_SEED) : given + index;

@@ -1,8 +1,8 @@
 import type { Context } from "hono";
 import { KIND_NAMES } from "../../../checkpoint/summary.js";
 import { PaddockError } from "../../../errors/errors.js";
-import { isOnGrpc, kindOf, type Member } from "../../models/models.js";
-import { servingModel } from "../names.js";
+import { askerOf } from "../../accounts/identify.js";
+import { isOnGrpc, kindOf, type Member } from "../../models/model.js";
 import type { Services } from "../services.js";
 
 const REMEDIES = {
@@ -30,8 +30,8 @@ export async function mediaModel(
       `This takes ${KIND_NAMES[kind]}, and the server has none. ${REMEDIES[kind]}`,
     );
   }
-  const model = await servingModel(services, name, context.req.raw.signal);
-  if (kindOf(model) === kind || isOnGrpc(model)) return model.members[0] as Member;
+  const model = await services.names.model(name, askerOf(context));
+  if (kindOf(model) === kind || isOnGrpc(model.members[0])) return model.members[0];
   throw new PaddockError(
     "invalid_request",
     `${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes ${KIND_NAMES[kind]}. ${REMEDIES[kind]}`,

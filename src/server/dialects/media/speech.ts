@@ -4,14 +4,14 @@ import { z } from "zod";
 import { ffmpeg } from "../../../audio/ffmpeg.js";
 import { wavHeader } from "../../../audio/wav.js";
 import { PaddockError } from "../../../errors/errors.js";
-import { LIMITS } from "../../../input/limits.js";
 import { requirePart } from "../../../host/optional-parts.js";
+import { LIMITS } from "../../../input/limits.js";
 import { defined, integerIn, numberIn } from "../../../input/validation.js";
-import { errorBody } from "../../http/errors.js";
-import type { Services } from "../services.js";
-import { begun, streamed } from "../../http/streams.js";
-import { mediaModel } from "./model.js";
 import { routesTagged } from "../../accounts/route.js";
+import { errorBody } from "../../http/errors.js";
+import { begun, streamed } from "../../http/streams.js";
+import type { Services } from "../services.js";
+import { mediaModel } from "./model.js";
 
 const route = routesTagged("OpenAI");
 
@@ -77,11 +77,11 @@ async function speak(
 ): Promise<Response> {
   const format = body.response_format ?? defaultFormat;
   if (FORMATS[format].flags) requirePart("ffmpeg");
-  const { workers, recipe } = await mediaModel(context, services, "voice", body.model);
+  const { workers, revision } = await mediaModel(context, services, "voice", body.model);
   const request = {
     ...defined({ language: body.language, instructions: body.instructions, params: body.params }),
     text: body.input,
-    voice: body.voice || recipe.local?.voice,
+    voice: body.voice || revision.voice,
     speed: body.speed ?? 1,
     sampleRate: body.sample_rate ?? (format === "pcm" ? PCM_RATE : undefined),
   };

@@ -2,14 +2,16 @@ import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
-import { kindOf, type Member, type Model } from "../../models/models.js";
+import { askerOf } from "../../accounts/identify.js";
+import { routesTagged } from "../../accounts/route.js";
 import { canEmbed, embed } from "../../chat/vectors.js";
-import { allNames, loadedModels, modelAble } from "../names.js";
+import { kindOf, type Model } from "../../models/model.js";
+import type { Weights } from "../../models/revision.js";
+import { loadedModels } from "../localai/lifecycle.js";
 import { dimensionsField } from "../openai/embeddings.js";
 import { asList } from "../openai/shared-fields.js";
 import type { Services } from "../services.js";
 import { modelField } from "./request.js";
-import { routesTagged } from "../../accounts/route.js";
 
 const route = routesTagged("Ollama");
 
@@ -42,10 +44,10 @@ const tagSchema = z.object({
   details: detailsSchema,
 });
 
-const generatorOf = (model: Model): Member["recipe"]["generator"] => (model.members[0] as Member).recipe.generator;
+const weightsIn = (model: Model): Weights => model.members[0].revision.weights;
 
 function detailsOf(model?: Model): z.infer<typeof detailsSchema> {
-  const { architecture = "", parameters, quantization = "" } = model ? generatorOf(model) : {};
+  const { architecture = "", parameters, quantization = "" } = model ? weightsIn(model) : {};
   const size = parameters?.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }) ?? "";
   return {
     parent_model: "",
@@ -62,7 +64,7 @@ const tagOf = (name: string, createdAt: number, model?: Model): z.infer<typeof t
   name,
   model: name,
   modified_at: new Date(createdAt).toISOString(),
-  size: model ? generatorOf(model).weightBytes : 0,
+  size: model ? weightsIn(model).weightBytes : 0,
   digest: digestOf(name).repeat(2),
   details: detailsOf(model),
 });
@@ -80,9 +82,9 @@ export function ollamaModelRoutes(services: Services) {
       role: "user",
       response: z.object({ models: z.array(tagSchema) }),
     }).handle(async () => {
-      const known = new Map((await services.models.active()).map((model) => [model.name, model]));
+      const known = new Map((await services.names.active()).map((model) => [model.name, model]));
       return {
-        models: (await allNames(services)).map(({ name, createdAt }) => tagOf(name, createdAt, known.get(name))),
+        models: (await services.names.list()).map(({ name, createdAt }) => tagOf(name, createdAt, known.get(name))),
       };
     }),
     route("GET /api/ps", {
@@ -92,7 +94,7 @@ export function ollamaModelRoutes(services: Services) {
     }).handle(async () => {
       const models = (await loadedModels(services)).map(({ model }) => ({
         ...tagOf(model.name, model.createdAt, model),
-        context_length: generatorOf(model).contextTokens,
+        context_length: weightsIn(model).contextTokens,
       }));
       return { models };
     }),
@@ -108,8 +110,8 @@ export function ollamaModelRoutes(services: Services) {
       }),
     }).handle(async (context) => {
       const body = context.req.valid("json");
-      const model = await modelAble(context, services, body.model ?? body.name);
-      const { architecture, parameters, contextTokens } = generatorOf(model);
+      const model = await services.names.resolveModel(body.model ?? body.name, askerOf(context));
+      const { architecture, parameters, contextTokens } = weightsIn(model);
       const writes = kindOf(model) === "language";
       return {
         modified_at: new Date(model.createdAt).toISOString(),
@@ -134,7 +136,7 @@ export function ollamaModelRoutes(services: Services) {
       }),
     }).handle(async (context) => {
       const { input, truncate, dimensions, model: name } = context.req.valid("json");
-      const model = await modelAble(context, services, name, canEmbed);
+      const model = await services.names.resolveModel(name, askerOf(context), canEmbed);
       const { vectors, tokens } = await embed({ workers, model, signal: context.req.raw.signal }, input, {
         dimensions,
         truncates: truncate ?? false,
@@ -149,7 +151,7 @@ export function ollamaModelRoutes(services: Services) {
       response: z.object({ embedding: z.array(z.number()) }),
     }).handle(async (context) => {
       const { prompt, model: name } = context.req.valid("json");
-      const model = await modelAble(context, services, name, canEmbed);
+      const model = await services.names.resolveModel(name, askerOf(context), canEmbed);
       return {
         embedding: (await embed({ workers, model, signal: context.req.raw.signal }, [prompt])).vectors[0] as number[],
       };

@@ -1,32 +1,55 @@
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
+import { z } from "zod";
 import type { Message } from "../../../prompt/conversation.js";
-import { validate } from "../../../input/validation.js";
-import { workersUsedBy } from "../../models/models.js";
-import type { Ask } from "../../chat/plan.js";
-import type { Reply } from "../../chat/reply.js";
-import { type Block, blocksOf, type Ending, endingOf, parsedArguments } from "../blocks.js";
+import { askerOf } from "../../accounts/identify.js";
+import { routesTagged } from "../../accounts/route.js";
+import type { ReplyRequest } from "../../chat/request.js";
 import { ollamaError } from "../../http/errors.js";
-import { openExchange } from "../exchange.js";
-import { allow } from "../../accounts/identify.js";
-import { modelAble } from "../names.js";
-import { detailsOf } from "../reply-details.js";
-import { jsonBody } from "../../http/requests.js";
-import type { Services } from "../services.js";
 import { streamed } from "../../http/streams.js";
-import { askOf, chatSchema, generateSchema, type SharedBody } from "./request.js";
+import { workersUsedBy } from "../../models/model.js";
+import type { Runtime } from "../../runtime/runtime.js";
+import { type Block, blocksOf, type Ending, endingOf, parsedArguments } from "../blocks.js";
+import { openExchange, type ReplyServices } from "../exchange.js";
+import { detailsOf, detailsSchema } from "../reply-details.js";
+import { chatSchema, generateSchema, ollamaRequestOf, type SharedBody } from "./request.js";
+
+const route = routesTagged("Ollama");
+
+const thinking = z.string().optional();
+const generationSchema = z.object({ response: z.string(), thinking });
+const callSchema = z.object({ id: z.string(), function: z.object({ name: z.string(), arguments: z.unknown() }) });
+const messageSchema = z.object({
+  message: z.object({
+    role: z.literal("assistant"),
+    content: z.string(),
+    thinking,
+    tool_calls: z.array(callSchema).optional(),
+  }),
+});
+/** The figures and details come with the last line. */
+const lineSchema = detailsSchema.partial().extend({
+  model: z.string(),
+  created_at: z.string(),
+  done: z.boolean(),
+  done_reason: z.enum(["stop", "length", "load", "unload"]).optional(),
+  prompt_eval_count: z.int().optional(),
+  eval_count: z.int().optional(),
+});
+type Line = z.infer<typeof lineSchema>;
 
 /** Writes some of a reply's blocks in a route's own fields. */
-type Writer = (blocks: readonly Block[]) => object;
+type Writer<Fields> = (blocks: readonly Block[]) => Fields;
+type Services = ReplyServices & { runtime: Runtime };
 
 const textOf = (blocks: readonly Block[], kind: Block["kind"]): string =>
   blocks.map((block) => (block.kind === kind ? block.text : "")).join("");
 
-const writeGeneration: Writer = (blocks) => ({
+const writeGeneration: Writer<z.infer<typeof generationSchema>> = (blocks) => ({
   response: textOf(blocks, "text"),
   thinking: textOf(blocks, "reasoning") || undefined,
 });
 
-const writeChat: Writer = (blocks) => {
+const writeChat: Writer<z.infer<typeof messageSchema>> = (blocks) => {
   const calls = blocks.flatMap((block) => {
     const parsed = block.kind === "call" && parsedArguments(block);
     return block.kind === "call" && parsed ? [{ id: block.id, function: { name: block.name, arguments: parsed } }] : [];
@@ -38,8 +61,13 @@ const writeChat: Writer = (blocks) => {
 const nanoseconds = (ms: number): number => Math.round(ms * 1e6);
 
 /** A request with nothing to answer loads the model or, with a `keep_alive` of 0, unloads it. */
-async function loadOrUnload(context: Context, services: Services, body: SharedBody, write: Writer): Promise<Response> {
-  const model = await modelAble(context, services, body.model);
+async function loadOrUnload<Fields>(
+  context: Context,
+  services: Services,
+  body: SharedBody,
+  write: Writer<Fields>,
+): Promise<Line & Fields> {
+  const model = await services.names.resolveModel(body.model, askerOf(context));
   const unloads = parseFloat(String(body.keep_alive)) === 0;
   if (!unloads) await services.workers.load(workersUsedBy(model), context.req.raw.signal);
   // Any user may ask, so it must not end others' requests.
@@ -50,48 +78,43 @@ async function loadOrUnload(context: Context, services: Services, body: SharedBo
         requests === 0 && workersUsedBy(model).some((worker) => worker.key === key && !worker.isPinned),
     );
   for (const { key } of unloads ? idle : []) await services.runtime.stop(key, "was unloaded by a client");
-  return context.json({
+  return {
     model: model.name,
-    created_at: new Date(),
+    created_at: new Date().toISOString(),
     ...write([]),
     done: true,
     done_reason: unloads ? "unload" : "load",
-  });
+  };
 }
 
-async function answer(
+async function answer<Fields>(
   context: Context,
   services: Services,
-  body: SharedBody,
-  ask: Ask,
-  write: Writer,
-): Promise<Response> {
+  { body, request, write }: { body: SharedBody; request: ReplyRequest; write: Writer<Fields> },
+): Promise<Response | (Line & Fields)> {
   const startedAt = performance.now();
-  const { model, replies, close } = await openExchange(context, services, {
-    name: body.model,
-    asks: [ask],
-    body,
-    idPrefix: "chatcmpl",
-    parts: {},
-  });
-  const reply = replies[0] as Reply;
-  const line = (blocks: readonly Block[], more?: object): object => ({
+  const {
     model,
-    created_at: new Date(),
+    replies: [reply],
+    close,
+  } = await openExchange(context, services, { model: body.model, requests: [request], body, idPrefix: "chatcmpl" });
+  const line = (blocks: readonly Block[], more?: object): Line & Fields => ({
+    model,
+    created_at: new Date().toISOString(),
     ...write(blocks),
     done: false,
     ...more,
   });
-  const figuresOf = ({ finished, summary }: Ending): object => ({
+  const figuresOf = ({ choice, completion }: Ending): object => ({
     done: true,
-    done_reason: finished.reason,
+    done_reason: choice.reason,
     total_duration: nanoseconds(performance.now() - startedAt),
     load_duration: 0,
-    prompt_eval_count: reply.accepted.promptTokens,
-    prompt_eval_duration: nanoseconds(summary.prefillMs),
-    eval_count: summary.completionTokens,
-    eval_duration: nanoseconds(summary.decodeMs),
-    ...detailsOf([{ ...reply, summary }], body),
+    prompt_eval_count: completion.accepted.promptTokens,
+    prompt_eval_duration: nanoseconds(completion.prefillMs),
+    eval_count: completion.completionTokens,
+    eval_duration: nanoseconds(completion.decodeMs),
+    ...detailsOf([completion], body),
   });
   async function* events(): AsyncGenerator<object> {
     for await (const event of blocksOf(reply)) {
@@ -102,25 +125,42 @@ async function answer(
       }
     }
   }
-  if (ask.stream) return streamed(context, { framing: "lines", events: events(), failed: ollamaError, close });
+  if (request.stream) return streamed(context, { framing: "lines", events: events(), failed: ollamaError, close });
   const ending = await endingOf(reply).finally(close);
-  return context.json(line(ending.blocks, figuresOf(ending)));
+  return line(ending.blocks, figuresOf(ending));
 }
 
-export function ollamaReplyRoutes(services: Services): Hono {
-  return new Hono()
-    .post("/chat", allow("user"), async (context) => {
-      const { messages, tools, ...body } = validate(chatSchema, await jsonBody(context), "chat request");
-      if (!messages?.length) return loadOrUnload(context, services, body, writeChat);
-      return answer(context, services, body, askOf(body, { messages, tools }), writeChat);
-    })
-    .post("/generate", allow("user"), async (context) => {
-      const { prompt, system, raw, ...body } = validate(generateSchema, await jsonBody(context), "generate request");
-      if (!prompt) return loadOrUnload(context, services, body, writeGeneration);
-      const messages: Message[] = [
-        ...(system ? [{ role: "system" as const, content: system }] : []),
-        { role: "user", content: prompt },
-      ];
-      return answer(context, services, body, askOf(body, raw ? prompt : { messages }), writeGeneration);
+const streams = { role: "user", gives: "application/x-ndjson" } as const;
+
+export const ollamaReplyRoutes = (services: Services) => [
+  route("POST /api/chat", {
+    ...streams,
+    summary: "Reply to a chat",
+    body: chatSchema,
+    what: "chat request",
+    response: lineSchema.extend(messageSchema.shape),
+  }).handle((context) => {
+    const { messages, tools, ...body } = context.req.valid("json");
+    if (!messages?.length) return loadOrUnload(context, services, body, writeChat);
+    return answer(context, services, { body, request: ollamaRequestOf(body, { messages, tools }), write: writeChat });
+  }),
+  route("POST /api/generate", {
+    ...streams,
+    summary: "Reply to a prompt",
+    body: generateSchema,
+    what: "generate request",
+    response: lineSchema.extend(generationSchema.shape),
+  }).handle((context) => {
+    const { prompt, system, raw, ...body } = context.req.valid("json");
+    if (!prompt) return loadOrUnload(context, services, body, writeGeneration);
+    const messages: Message[] = [
+      ...(system ? [{ role: "system" as const, content: system }] : []),
+      { role: "user", content: prompt },
+    ];
+    return answer(context, services, {
+      body,
+      request: ollamaRequestOf(body, raw ? prompt : { messages }),
+      write: writeGeneration,
     });
-}
+  }),
+];

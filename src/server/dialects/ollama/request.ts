@@ -1,23 +1,22 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
+import { boundedArray, defined, integerIn } from "../../../input/validation.js";
 import type { Message } from "../../../prompt/conversation.js";
 import { type Format, shapeOf } from "../../../prompt/grammar/shape.js";
-import { boundedArray, defined, integerIn } from "../../../input/validation.js";
-import { TEMPERATURE_LAST } from "../../../protocol/parameters.js";
-import type { Ask } from "../../chat/plan.js";
+import type { ReplyRequest } from "../../chat/request.js";
+import { extensionFields, extensionsOf } from "../../http/requests.js";
 import {
   ANY_OBJECT,
   type Chat,
-  chatAsk,
+  chatInputOf,
   jsonObject,
   nameField,
   NO_IMAGES,
   toolList,
   toolName,
   wrappedTool,
-} from "../chat-ask.js";
+} from "../chat-input.js";
 import { unsupported } from "../openai/shared-fields.js";
-import { extensionFields, extensionsOf } from "../../http/requests.js";
 import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
 
 const noImages = z.array(z.unknown()).max(0, NO_IMAGES).nullish();
@@ -86,23 +85,21 @@ const formatOf = ({ format }: SharedBody): Format | undefined =>
   format === "json" ? ANY_OBJECT : format ? { schema: format } : undefined;
 
 /** A string is a raw prompt. */
-export function askOf(body: SharedBody, input: Pick<Chat, "messages" | "tools"> | string): Ask {
+export function ollamaRequestOf(body: SharedBody, input: Pick<Chat, "messages" | "tools"> | string): ReplyRequest {
   const { think } = body;
   const options = body.options ?? {};
   const templateOptions = defined({
-    enable_thinking: think == null ? null : Boolean(think),
     reasoning_effort: typeof think === "string" ? think : null,
   });
   const limit = options.num_predict ?? -1;
   return {
     ...(typeof input === "string"
       ? { input: { kind: "text", text: input, isRaw: true }, shape: shapeOf(formatOf(body)) }
-      : chatAsk({ ...input, format: formatOf(body), templateOptions })),
-    params: { ...samplerParams(options), max_output_tokens: limit > 0 ? limit : undefined },
-    fallbacks: { samplers: TEMPERATURE_LAST, repeat_last_n: 64 },
+      : chatInputOf({ ...input, format: formatOf(body), templateOptions })),
+    params: samplerParams({ ...options, thinking: think == null ? options.thinking : Boolean(think) }),
+    maxTokens: limit > 0 ? limit : undefined,
     mayShortenReply: true,
-    moreStops: options.stop ?? [],
-    limits: "chosen",
+    stop: options.stop,
     stream: body.stream ?? true,
     ...extensionsOf({ ...body, seed: options.seed ?? body.seed }),
   };

@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
-import type { Message } from "../../../prompt/conversation.js";
 import { boundedArray, defined, integerIn } from "../../../input/validation.js";
-import type { Ask } from "../../chat/plan.js";
+import type { Message } from "../../../prompt/conversation.js";
+import type { ReplyRequest } from "../../chat/request.js";
 import {
-  chatAsk,
+  chatInputOf,
   functionFields,
   jsonObject,
   nameField,
@@ -13,8 +13,8 @@ import {
   toolName,
   toTool,
   wrappedTool,
-} from "../chat-ask.js";
-import { formatOf, sharedAsk, sharedFields } from "./shared-fields.js";
+} from "../chat-input.js";
+import { formatOf, sharedFields, sharedRequest } from "./shared-fields.js";
 
 const ROLES = {
   system: "system",
@@ -73,6 +73,7 @@ export const chatSchema = sharedFields.extend({
   function_call: z.union([mode, named], CHOICE_RULE).nullish(),
   continue_final_message: z.boolean().nullish(),
   reasoning_effort: nameField.nullish(),
+  truncation: z.enum(["auto", "disabled"]).nullish(),
   reasoning_format: nameField.nullish(),
   chat_template_kwargs: jsonObject.nullish(),
   metadata: z.unknown().optional(),
@@ -82,11 +83,11 @@ export type ChatBody = z.infer<typeof chatSchema>;
 /** The reply has `function_call`, and so one call at most. */
 export const isLegacy = ({ tools, functions }: ChatBody): boolean => !tools?.length && Boolean(functions?.length);
 
-export function askOf(body: ChatBody): Ask {
+export function chatRequestOf(body: ChatBody): ReplyRequest {
   const { reasoning_effort, metadata } = body;
   return {
-    ...sharedAsk(body, body.max_completion_tokens ?? body.max_tokens),
-    ...chatAsk({
+    ...sharedRequest(body, body.max_completion_tokens ?? body.max_tokens),
+    ...chatInputOf({
       messages: body.messages,
       tools: isLegacy(body) ? body.functions : body.tools,
       choice: body.tool_choice ?? body.function_call,
@@ -95,6 +96,8 @@ export function askOf(body: ChatBody): Ask {
       continues: body.continue_final_message,
       templateOptions: { ...defined({ reasoning_effort, metadata }), ...body.chat_template_kwargs },
     }),
+    truncates: body.truncation === "auto",
+    keepsThoughts: body.reasoning_format === "none",
     logprobs: body.logprobs || body.top_logprobs ? (body.top_logprobs ?? 0) : undefined,
   };
 }

@@ -1,88 +1,105 @@
-import { Hono } from "hono";
+import { z } from "zod";
 import type { FinishReason, TokenReport } from "../../../protocol/worker.js";
-import { validate } from "../../../input/validation.js";
-import type { Candidate } from "../../chat/candidates.js";
-import type { Ask } from "../../chat/plan.js";
-import { allow } from "../../accounts/identify.js";
-import { jsonBody } from "../../http/requests.js";
-import type { Services } from "../services.js";
-import { askOf, chatSchema, isLegacy } from "./chat-request.js";
-import { type ChoiceWriter, respond } from "./respond.js";
+import { routesTagged } from "../../accounts/route.js";
+import type { ReplyRequest } from "../../chat/request.js";
+import type { ReplyServices } from "../exchange.js";
+import { chatRequestOf, chatSchema, isLegacy } from "./chat-request.js";
+import { type ChoiceWriter, replySchemaOf, respond } from "./respond.js";
 
-function chatWriter({ choices = 1, logprobs: top }: Ask, isLegacy: boolean): ChoiceWriter {
-  const logprobs = (tokens: TokenReport[]): object | null =>
+const route = routesTagged("OpenAI");
+
+const logprobSchema = z.object({ token: z.string(), bytes: z.array(z.int()), logprob: z.number().nullable() });
+const functionSchema = z.object({ name: z.string(), arguments: z.string() });
+const choiceSchema = z.object({
+  index: z.int(),
+  message: z.object({
+    role: z.literal("assistant"),
+    content: z.string().nullable(),
+    refusal: z.null(),
+    reasoning_content: z.string().optional(),
+    tool_calls: z.array(z.object({ id: z.string(), type: z.literal("function"), function: functionSchema })).optional(),
+    function_call: functionSchema.optional(),
+  }),
+  logprobs: z
+    .object({ content: z.array(logprobSchema.extend({ top_logprobs: z.array(logprobSchema) })), refusal: z.null() })
+    .nullable(),
+  finish_reason: z.enum(["stop", "length", "tool_calls", "function_call"]),
+});
+type ChatChoice = z.infer<typeof choiceSchema>;
+
+function chatWriter({ logprobs: top }: ReplyRequest, isLegacy: boolean): ChoiceWriter<ChatChoice> {
+  const logprobs = (tokens: TokenReport[] = []): ChatChoice["logprobs"] =>
     top === undefined
       ? null
       : { content: tokens.map(({ top: top_logprobs, ...token }) => ({ ...token, top_logprobs })), refusal: null };
-  const finishOf = (reason: FinishReason, hasCalled: boolean): string =>
+  const finishOf = (reason: FinishReason, hasCalled: boolean): ChatChoice["finish_reason"] =>
     reason === "stop" && hasCalled ? (isLegacy ? "function_call" : "tool_calls") : reason;
-  function messageOf({ text, reasoning, calls }: Candidate): object {
-    const tool_calls = calls?.map(({ id, ...call }) => ({ id, type: "function", function: call }));
-    const called = isLegacy ? { function_call: tool_calls?.[0]?.function } : { tool_calls };
-    return {
-      role: "assistant",
-      content: calls && !text ? null : text,
-      refusal: null,
-      reasoning_content: reasoning,
-      ...called,
-    };
-  }
-  const callDelta = (call: object, fields: object): object =>
-    isLegacy ? { function_call: call } : { tool_calls: [{ ...fields, function: call }] };
   return {
     idPrefix: "chatcmpl",
     object: "chat.completion",
     chunkObject: "chat.completion.chunk",
-    whole: (reply) =>
-      reply.choices.map((choice, index) => ({
-        index,
-        message: messageOf(choice),
-        logprobs: logprobs(choice.tokens),
-        finish_reason: finishOf(choice.reason, Boolean(choice.calls)),
-      })),
-    stream() {
-      const callers = new Set<number>();
-      const choice = (index: number, delta: object, more?: object): object[] => [
-        { index, delta, logprobs: null, finish_reason: null, ...more },
-      ];
+    whole({ text, reasoning, calls, tokens, reason }, index) {
+      const tool_calls = calls?.map((call) => ({
+        id: call.id,
+        type: "function" as const,
+        function: { name: call.name, arguments: call.arguments },
+      }));
+      const called = isLegacy ? { function_call: tool_calls?.[0]?.function } : { tool_calls };
       return {
-        opening: Array.from({ length: choices }, (_, index) =>
-          choice(index, { role: "assistant", content: "" }),
-        ).flat(),
-        choicesFor(event) {
-          switch (event.type) {
-            case "text":
-              return choice(event.candidate, { content: event.text }, { logprobs: logprobs(event.tokens) });
-            case "reasoning":
-              return choice(event.candidate, { reasoning_content: event.text });
-            case "call":
-              callers.add(event.candidate);
-              return choice(
-                event.candidate,
-                callDelta({ name: event.name, arguments: "" }, { index: event.index, id: event.id, type: "function" }),
-              );
-            case "arguments":
-              return choice(event.candidate, callDelta({ arguments: event.text }, { index: event.index }));
-            case "finished":
-              return choice(
-                event.candidate,
-                {},
-                { finish_reason: finishOf(event.reason, callers.has(event.candidate)) },
-              );
-            default:
-              return [];
-          }
+        index,
+        message: {
+          role: "assistant",
+          content: calls && !text ? null : text,
+          refusal: null,
+          reasoning_content: reasoning,
+          ...called,
+        },
+        logprobs: logprobs(tokens),
+        finish_reason: finishOf(reason, Boolean(calls)),
+      };
+    },
+    stream(index) {
+      const piece = (delta: object, more?: object): object => ({
+        index,
+        delta,
+        logprobs: null,
+        finish_reason: null,
+        ...more,
+      });
+      let hasCalled = false;
+      return {
+        opening: [piece({ role: "assistant", content: "" })],
+        piecesOf({ reasoning, text, tokens, calls = [], reason }) {
+          hasCalled ||= calls.length > 0;
+          return [
+            ...(reasoning ? [piece({ reasoning_content: reasoning })] : []),
+            ...(text || tokens?.length ? [piece({ content: text }, { logprobs: logprobs(tokens) })] : []),
+            ...calls.map(({ index, id, ...call }) =>
+              piece(
+                isLegacy
+                  ? { function_call: call }
+                  : { tool_calls: [{ index, id, type: id && "function", function: call }] },
+              ),
+            ),
+            ...(reason ? [piece({}, { finish_reason: finishOf(reason, hasCalled) })] : []),
+          ];
         },
       };
     },
   };
 }
 
-export function chatRoutes(services: Services): Hono {
-  return new Hono().post("/chat/completions", allow("user"), async (context) => {
-    const body = validate(chatSchema, await jsonBody(context), "chat request");
-    const ask = askOf(body);
-    const parts = { keepsThoughts: body.reasoning_format === "none" };
-    return respond(context, services, { body, asks: [ask], parts, writer: chatWriter(ask, isLegacy(body)) });
-  });
-}
+export const chatRoutes = (services: ReplyServices) => [
+  route("POST /v1/chat/completions", {
+    summary: "Reply to a chat, with tools or a format",
+    role: "user",
+    body: chatSchema,
+    what: "chat request",
+    response: replySchemaOf(choiceSchema),
+    gives: "text/event-stream",
+  }).handle((context) => {
+    const body = context.req.valid("json");
+    const request = chatRequestOf(body);
+    return respond(context, services, { body, requests: [request], writer: chatWriter(request, isLegacy(body)) });
+  }),
+];

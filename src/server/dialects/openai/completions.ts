@@ -1,15 +1,14 @@
-import { Hono } from "hono";
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
+import { boundedArray, integerIn } from "../../../input/validation.js";
 import { shapeOf } from "../../../prompt/grammar/shape.js";
 import type { FinishReason, TokenReport } from "../../../protocol/worker.js";
-import { boundedArray, integerIn, validate } from "../../../input/validation.js";
-import type { Ask } from "../../chat/plan.js";
-import { allow } from "../../accounts/identify.js";
-import { jsonBody } from "../../http/requests.js";
-import type { Services } from "../services.js";
-import { type ChoiceWriter, respond } from "./respond.js";
-import { asList, formatOf, sharedAsk, sharedFields, textOrTokens, unsupported } from "./shared-fields.js";
+import { routesTagged } from "../../accounts/route.js";
+import type { ReplyRequest } from "../../chat/request.js";
+import type { ReplyServices } from "../exchange.js";
+import { finishReasonSchema } from "../reply-details.js";
+import { type ChoiceWriter, replySchemaOf, respond } from "./respond.js";
+import { asList, formatOf, sharedFields, sharedRequest, textOrTokens, unsupported } from "./shared-fields.js";
 
 export const completionSchema = sharedFields.extend({
   prompt: z.preprocess(asList, boundedArray(textOrTokens, 1, LIMITS.prompts)),
@@ -24,13 +23,30 @@ export const editSchema = completionSchema.omit({ prompt: true }).extend({
 });
 type Body = Omit<z.infer<typeof completionSchema>, "prompt">;
 
+const route = routesTagged("OpenAI");
+
+const choiceSchema = z.object({
+  index: z.int(),
+  text: z.string(),
+  logprobs: z
+    .object({
+      tokens: z.array(z.string()),
+      token_logprobs: z.array(z.number().nullable()),
+      top_logprobs: z.array(z.record(z.string(), z.number()).nullable()),
+      text_offset: z.array(z.int()),
+    })
+    .nullable(),
+  finish_reason: finishReasonSchema.nullable(),
+});
+type TextChoice = z.infer<typeof choiceSchema>;
+
 /** Writes successive pieces of one choice, counting each token's offset from the start of its text. */
 function pieceWriter(
   body: Body,
   index: number,
-): (text: string, tokens: TokenReport[], reason?: FinishReason) => object {
+): (text: string, tokens?: TokenReport[], reason?: FinishReason) => TextChoice {
   let offset = 0;
-  const logprobs = (tokens: TokenReport[]): object => ({
+  const logprobs = (tokens: TokenReport[]): TextChoice["logprobs"] => ({
     tokens: tokens.map(({ token }) => token),
     token_logprobs: tokens.map(({ logprob }) => logprob),
     // The first pass sets the order; the second lets the likelier of two tokens with one spelling stay.
@@ -41,7 +57,7 @@ function pieceWriter(
     ),
     text_offset: tokens.map(({ token }) => (offset += token.length) - token.length),
   });
-  return (text, tokens, reason) => ({
+  return (text, tokens = [], reason) => ({
     index,
     text,
     logprobs: body.logprobs == null ? null : logprobs(tokens),
@@ -49,38 +65,30 @@ function pieceWriter(
   });
 }
 
-function completionWriter(body: Body): ChoiceWriter {
+function completionWriter(body: Body, object: string): ChoiceWriter<TextChoice> {
   return {
     idPrefix: "cmpl",
-    object: "text_completion",
+    object,
     chunkObject: "text_completion",
-    whole: ({ accepted, promptTokens, choices }, firstIndex) =>
-      choices.map(({ text, tokens, reason }, index) =>
-        pieceWriter(body, firstIndex + index)(
-          (body.echo ? accepted.prompt : "") + text,
-          [...promptTokens, ...tokens],
-          reason,
-        ),
-      ),
-    stream({ accepted }, firstIndex) {
-      const writers = Array.from({ length: body.n ?? 1 }, (_, index) => pieceWriter(body, firstIndex + index));
-      const echo = (tokens: TokenReport[]): object[] => writers.map((write) => write(accepted.prompt, tokens));
+    whole: ({ promptTokens = [], text, tokens, reason }, index, prompt) =>
+      pieceWriter(body, index)((body.echo ? prompt : "") + text, [...promptTokens, ...tokens], reason),
+    stream(index, prompt) {
+      const write = pieceWriter(body, index);
       return {
-        opening: body.echo && body.logprobs == null ? echo([]) : [],
-        choicesFor(event) {
-          if (event.type === "prompt_logprobs") return echo(event.tokens);
-          const write = writers[event.candidate] as (typeof writers)[number];
-          if (event.type === "finished") return [write("", [], event.reason)];
-          return event.type === "text" ? [write(event.text, event.tokens)] : [];
-        },
+        opening: body.echo && body.logprobs == null ? [write(prompt)] : [],
+        piecesOf: ({ promptTokens, text = "", tokens, reason }) => [
+          ...(promptTokens ? [write(prompt, promptTokens)] : []),
+          ...(text || tokens?.length ? [write(text, tokens)] : []),
+          ...(reason ? [write("", [], reason)] : []),
+        ],
       };
     },
   };
 }
 
-function asksOf(body: Body, inputs: Ask["input"][]): Ask[] {
+function requestsOf(body: Body, inputs: ReplyRequest["input"][]): ReplyRequest[] {
   const shared = {
-    ...sharedAsk(body, body.max_tokens),
+    ...sharedRequest(body, body.max_tokens),
     shape: shapeOf(formatOf(body)),
     logprobs: body.logprobs ?? undefined,
     promptLogprobs: Boolean(body.echo) && body.logprobs != null,
@@ -88,28 +96,38 @@ function asksOf(body: Body, inputs: Ask["input"][]): Ask[] {
   return inputs.map((input) => ({ ...shared, input }));
 }
 
-export function completionRoutes(services: Services): Hono {
-  return new Hono()
-    .on("POST", ["/completions", "/engines/:model/completions"], allow("user"), async (context) => {
-      const body = validate(completionSchema, await jsonBody(context), "completion request");
-      const asks = asksOf(
-        body,
-        body.prompt.map((each) =>
-          typeof each === "string" ? { kind: "text", text: each } : { kind: "tokens", tokens: each },
-        ),
-      );
-      return respond(context, services, {
-        body: { ...body, model: context.req.param("model") ?? body.model },
-        asks,
-        writer: completionWriter(body),
-      });
-    })
-    .post("/edits", allow("user"), async (context) => {
-      const body = validate(editSchema, await jsonBody(context), "edit request");
-      const asks = asksOf(
-        body,
-        body.input.map((text) => ({ kind: "edit", instruction: body.instruction, text })),
-      );
-      return respond(context, services, { body, asks, writer: { ...completionWriter(body), object: "edit" } });
+const replies = { role: "user", response: replySchemaOf(choiceSchema), gives: "text/event-stream" } as const;
+
+export const completionRoutes = (services: ReplyServices) => [
+  route(["POST /v1/completions", "POST /v1/engines/:model/completions"], {
+    ...replies,
+    summary: "Continue a text",
+    body: completionSchema,
+    what: "completion request",
+  }).handle((context) => {
+    const given = context.req.valid("json");
+    const body = { ...given, model: context.req.param("model") ?? given.model };
+    const inputs = body.prompt.map((each): ReplyRequest["input"] =>
+      typeof each === "string" ? { kind: "text", text: each } : { kind: "tokens", tokens: each },
+    );
+    return respond(context, services, {
+      body,
+      requests: requestsOf(body, inputs),
+      writer: completionWriter(body, "text_completion"),
     });
-}
+  }),
+  route("POST /v1/edits", {
+    ...replies,
+    summary: "Rewrite a text by an instruction",
+    body: editSchema,
+    what: "edit request",
+  }).handle((context) => {
+    const body = context.req.valid("json");
+    const inputs = body.input.map((text) => ({ kind: "edit" as const, instruction: body.instruction, text }));
+    return respond(context, services, {
+      body,
+      requests: requestsOf(body, inputs),
+      writer: completionWriter(body, "edit"),
+    });
+  }),
+];

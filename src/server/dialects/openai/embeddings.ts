@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
+import { askerOf } from "../../accounts/identify.js";
+import { routesTagged } from "../../accounts/route.js";
 import { canEmbed, embed } from "../../chat/vectors.js";
-import { modelAble } from "../names.js";
 import type { Services } from "../services.js";
 import { asList, textOrTokens } from "./shared-fields.js";
-import { routesTagged } from "../../accounts/route.js";
 
 const route = routesTagged("OpenAI");
 
@@ -40,7 +40,11 @@ export function embeddingRoutes(services: Services) {
       }),
     }).handle(async (context) => {
       const body = context.req.valid("json");
-      const model = await modelAble(context, services, context.req.param("model") ?? body.model, canEmbed);
+      const model = await services.names.resolveModel(
+        context.req.param("model") ?? body.model,
+        askerOf(context),
+        canEmbed,
+      );
       const { vectors, tokens } = await embed(
         { workers: services.workers, model, signal: context.req.raw.signal },
         body.input,

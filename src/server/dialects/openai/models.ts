@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { allNames, servingModel } from "../names.js";
-import type { Services } from "../services.js";
+import { askerOf } from "../../accounts/identify.js";
 import { listOf, routesTagged } from "../../accounts/route.js";
+import type { Services } from "../services.js";
 
 const route = routesTagged("OpenAI");
 
@@ -25,7 +25,7 @@ export function modelListRoute(services: Services) {
       response: listOf(modelSchema.extend({ task: z.string().optional() })).extend({ object: z.literal("list") }),
     }).handle(async () => ({
       object: "list",
-      data: (await allNames(services)).map(({ name, createdAt, kind = "" }) => ({
+      data: (await services.names.list()).map(({ name, createdAt, kind = "" }) => ({
         ...modelObject(name, createdAt),
         task: TASKS[kind],
       })),
@@ -38,10 +38,7 @@ export function modelRoute(services: Services) {
     route("GET /v1/models/:name{.+}", { summary: "Show one model", role: "user", response: modelSchema }).handle(
       async (context) => {
         const name = context.req.param("name");
-        const { createdAt } =
-          (await services.endpoints.find(name)) ??
-          (await services.folder.find(name)) ??
-          (await servingModel(services, name, context.req.raw.signal));
+        const { createdAt } = await services.names.describe(name, askerOf(context));
         return modelObject(name, createdAt);
       },
     ),

@@ -3,11 +3,11 @@ import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
-import { shortName } from "../../models/models.js";
-import type { Verdict } from "../../evaluation/safety-filter.js";
-import { readEvaluationSettings } from "../../evaluation/settings.js";
-import type { Services } from "../services.js";
 import { routesTagged } from "../../accounts/route.js";
+import type { SafetyVerdict } from "../../evaluation/safety-filter.js";
+import { readEvaluationSettings } from "../../evaluation/settings.js";
+import { shortName } from "../../models/source-name.js";
+import type { Services } from "../services.js";
 
 const route = routesTagged("OpenAI");
 
@@ -50,7 +50,7 @@ const resultSchema = z.object({
 });
 
 /** The filter's own categories are added to OpenAI's. One that was not looked for has no applied input types. */
-function resultOf({ flagged, score, categories }: Verdict, threshold: number): z.infer<typeof resultSchema> {
+function resultOf({ flagged, score, categories }: SafetyVerdict, threshold: number): z.infer<typeof resultSchema> {
   const scores: Record<string, number | undefined> = { harassment: score, ...categories };
   const each = <T>(valueOf: (score: number | undefined) => T): Record<string, T> =>
     Object.fromEntries([...CATEGORIES, ...Object.keys(categories)].map((name) => [name, valueOf(scores[name])]));

@@ -1,57 +1,55 @@
 import type { Context } from "hono";
-import type { Ask } from "../../chat/plan.js";
-import { type Reply, type ReplyEvent, type ReplySummary, type WholeReply, wholeReply } from "../../chat/reply.js";
+import { z } from "zod";
+import type { Choice, Delta } from "../../chat/choice.js";
+import type { Completion } from "../../chat/reply.js";
+import type { ReplyRequest } from "../../chat/request.js";
 import { errorBody } from "../../http/errors.js";
-import { type ExchangeRequest, openExchange } from "../exchange.js";
-import { detailsOf, type Finished, usageOf } from "../reply-details.js";
-import type { Services } from "../services.js";
 import { streamed } from "../../http/streams.js";
+import { openExchange, type ReplyServices } from "../exchange.js";
+import { detailsOf, detailsSchema, usageOf, usageSchema } from "../reply-details.js";
 import type { SharedFields } from "./shared-fields.js";
 
-/** How one route writes its choices. Their indexes start at `firstIndex`. */
-export interface ChoiceWriter {
+/** How one route writes its choices. `index` counts them over all of the request's prompts. */
+export interface ChoiceWriter<Whole> {
   idPrefix: string;
   object: string;
   chunkObject: string;
-  whole(reply: WholeReply, firstIndex: number): object[];
-  /** Starts one reply's stream: the choices to send at once, and those for each event. One choice goes in each chunk. */
-  stream(
-    reply: Reply,
-    firstIndex: number,
-  ): { opening: object[]; choicesFor(event: Exclude<ReplyEvent, ReplySummary>): object[] };
+  whole(choice: Choice, index: number, prompt: string): Whole;
+  /** Starts one choice's stream: what to send at once, and what to send for each delta. Each goes in a chunk of its own. */
+  stream(index: number, prompt: string): { opening: object[]; piecesOf(delta: Delta): object[] };
 }
 
-/** Answers one request, which has an `Ask` for each of its prompts. The status waits until all are accepted. */
-export async function respond(
+const headSchema = detailsSchema.extend({
+  id: z.string(),
+  object: z.string(),
+  created: z.int(),
+  model: z.string(),
+  usage: usageSchema,
+});
+export const replySchemaOf = <Whole extends z.ZodType>(choice: Whole) =>
+  headSchema.extend({ choices: z.array(choice) });
+
+/** Answers one request, which may have several prompts. The status waits until all are accepted. */
+export async function respond<Whole>(
   context: Context,
-  services: Services,
-  {
-    body,
-    asks,
-    parts,
-    writer,
-  }: { body: SharedFields; asks: Ask[]; parts?: ExchangeRequest["parts"]; writer: ChoiceWriter },
-): Promise<Response> {
+  services: ReplyServices,
+  { body, requests, writer }: { body: SharedFields; requests: ReplyRequest[]; writer: ChoiceWriter<Whole> },
+): Promise<Response | (z.infer<typeof headSchema> & { choices: Whole[] })> {
+  const { idPrefix } = writer;
   const { id, model, replies, close } = await openExchange(context, services, {
-    name: body.model,
-    asks,
+    model: body.model,
+    requests,
     body,
-    parts,
-    idPrefix: writer.idPrefix,
+    idPrefix,
   });
   const head = { id, created: Math.floor(Date.now() / 1000), model };
   const perPrompt = body.n ?? 1;
-
   if (!body.stream) {
-    const whole = await Promise.all(replies.map(wholeReply)).finally(close);
-    const choices = whole.flatMap((reply, index) => writer.whole(reply, index * perPrompt));
-    return context.json({
-      ...head,
-      object: writer.object,
-      choices,
-      usage: usageOf(whole),
-      ...detailsOf(whole, body),
-    });
+    const whole = await Promise.all(replies.map((reply) => reply.whole())).finally(close);
+    const choices = whole.flatMap(({ choices, accepted }, prompt) =>
+      choices.map((choice) => writer.whole(choice, prompt * perPrompt + choice.index, accepted.prompt)),
+    );
+    return { ...head, object: writer.object, choices, usage: usageOf(whole), ...detailsOf(whole, body) };
   }
 
   async function* events(): AsyncGenerator<object | string> {
@@ -61,21 +59,24 @@ export async function respond(
       choices,
       ...more,
     });
-    const finished: Finished[] = [];
-    // The very last choice waits for the summary, so that it can carry the details: not every client takes a chunk with no choices.
+    const whole: Completion[] = [];
+    // The very last piece waits, so that it can carry the details: not every client takes a chunk with no choices.
     let closing: object[] = [];
     let openChoices = replies.length * perPrompt;
-    for (const [index, reply] of replies.entries()) {
-      const choices = writer.stream(reply, index * perPrompt);
-      for (const choice of choices.opening) yield chunk([choice]);
-      for await (const event of reply.events) {
-        if (event.type === "summary") finished.push({ ...reply, summary: event });
-        else if (event.type === "finished" && --openChoices === 0) closing = choices.choicesFor(event);
-        else for (const choice of choices.choicesFor(event)) yield chunk([choice]);
+    for (const [prompt, reply] of replies.entries()) {
+      const streams = Array.from({ length: perPrompt }, (_, index) =>
+        writer.stream(prompt * perPrompt + index, reply.accepted.prompt),
+      );
+      for (const piece of streams.flatMap(({ opening }) => opening)) yield chunk([piece]);
+      for await (const delta of reply.deltas) {
+        const pieces = streams[delta.index]?.piecesOf(delta) ?? [];
+        if (delta.reason && --openChoices === 0) closing = pieces.splice(-1);
+        for (const piece of pieces) yield chunk([piece]);
       }
+      whole.push(await reply.whole());
     }
-    yield chunk(closing, detailsOf(finished, body));
-    if (body.stream_options?.include_usage) yield chunk([], { usage: usageOf(finished) });
+    yield chunk(closing, detailsOf(whole, body));
+    if (body.stream_options?.include_usage) yield chunk([], { usage: usageOf(whole) });
     yield "[DONE]";
   }
   return streamed(context, { framing: "data", events: events(), failed: errorBody, close });

@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
-import type { Format } from "../../../prompt/grammar/shape.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
-import type { Ask } from "../../chat/plan.js";
-import { ANY_OBJECT, jsonObject, schemaField } from "../chat-ask.js";
+import type { Format } from "../../../prompt/grammar/shape.js";
+import type { ReplyRequest } from "../../chat/request.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
+import { ANY_OBJECT, jsonObject, schemaField } from "../chat-input.js";
 import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
 
 /** A field that would change the answer, so it may be present only with a value that asks for nothing. */
@@ -82,14 +82,14 @@ export function formatOf({
   );
 }
 
-export function sharedAsk(body: SharedFields, maxTokens: number | null | undefined): Omit<Ask, "input"> {
-  const { best_of, max_input_tokens } = body;
+export function sharedRequest(body: SharedFields, maxTokens: number | null | undefined): Omit<ReplyRequest, "input"> {
+  const { stop, n, stream } = body;
   return {
-    params: { ...samplerParams(body), best_of, max_input_tokens, max_output_tokens: maxTokens },
-    moreStops: body.stop ?? [],
-    limits: "chosen",
-    choices: body.n ?? 1,
-    stream: body.stream ?? false,
+    params: samplerParams(body),
+    maxTokens,
+    stop,
+    choices: n ?? 1,
+    stream: stream ?? false,
     ...extensionsOf(body),
   };
 }

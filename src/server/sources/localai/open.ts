@@ -1,17 +1,15 @@
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import type { Logger } from "pino";
 import { PaddockError, toFailure } from "../../../errors/errors.js";
+import { workersUsedBy } from "../../models/model.js";
 import type { WorkerClient } from "../../runtime/client.js";
-import type { BuildingServices } from "../../models/auxiliary-builds.js";
+import type { GrpcTargets } from "./folder/backends/grpc.js";
+import { FolderModels, type FolderServices } from "./folder/folder-models.js";
+import { ModelsFolder } from "./folder/models-folder.js";
 import { Galleries, type Gallery } from "./gallery/galleries.js";
 import { isInstalled } from "./gallery/install.js";
 import { Installs } from "./gallery/installs.js";
 import type { Apply } from "./gallery/plan.js";
-import { workersUsedBy } from "../../models/models.js";
-import type { GrpcTargets } from "./folder/backends/grpc.js";
-import { FolderModels } from "./folder/folder-models.js";
-import { ModelsFolder } from "./folder/models-folder.js";
 
 const POLL_MS = 100;
 
@@ -40,7 +38,7 @@ export interface OpenFolder {
 }
 
 /** Puts the models folder, its galleries and their jobs together. */
-export function openFolder(services: BuildingServices & { log: Logger }, options: FolderOptions): OpenFolder {
+export function openFolder(services: Omit<FolderServices, "folder">, options: FolderOptions): OpenFolder {
   const { db, blobs, hub, log } = services;
   const folder = new ModelsFolder(
     {

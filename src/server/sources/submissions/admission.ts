@@ -41,6 +41,9 @@ export function requireSourceAccess(caller: Caller, settings: AnySettings, hubTo
       "Only an admin may submit a model at a URL. Ask one, or submit its repository.",
     );
   }
+  if ("parent" in settings && settings.parent) {
+    throw new PaddockError("forbidden", "Only an admin may build on another model. Ask one, or submit its repository.");
+  }
   const own = isBlend(settings) ? [] : [settings.model_repo, settings.base_repo];
   const folder = [...own, settings.reward_repo, settings.reward_base_repo].find((name) => isAbsolute(name ?? ""));
   if (folder) {

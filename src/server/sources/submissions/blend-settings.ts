@@ -6,7 +6,6 @@ import { sourceName } from "../../models/source-name.js";
 import { settingsSchema, splitToken, tokenFields, withoutIgnoredKeys } from "./settings.js";
 
 const overrideSchema = settingsSchema.pick({ generation_params: true, formatter: true });
-export type Override = z.infer<typeof overrideSchema>;
 
 export const blendSchema = settingsSchema.pick({ model_name: true }).extend({
   submissions: boundedArray(z.string().trim().min(1).max(1000), 2, LIMITS.blendMembers),

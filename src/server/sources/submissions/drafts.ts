@@ -1,25 +1,33 @@
+import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
 import type { ModelSummary } from "../../../checkpoint/summary.js";
 import { type Failure, PaddockError, toFailure } from "../../../errors/errors.js";
 import type { HubAccess } from "../../../hub/repository.js";
+import type { InspectSpec } from "../../../protocol/job.js";
+import type { GenerationParams } from "../../../protocol/parameters.js";
 import type { Accepted } from "../../../protocol/worker.js";
 import type { Caller } from "../../accounts/caller.js";
-import { sourceKey } from "../../tasks/artifacts.js";
-import { both, type Recipe, workersOf } from "../../models/recipe.js";
-import type { RunJob } from "../../runtime/runtime.js";
-import { type Ask, planReply } from "../../chat/plan.js";
+import { planReply } from "../../chat/plan.js";
+import type { ReplyRequest } from "../../chat/request.js";
+import type { SingleRevision } from "../../models/revision.js";
+import { workersOf } from "../../models/workers.js";
+import type { JobOptions, RunJob, Runtime } from "../../runtime/runtime.js";
+import { sourceKey, type WantedArtifact } from "../../tasks/artifacts.js";
+import { requireDisk } from "../../tasks/inspect.js";
 import { requireSourceAccess } from "./admission.js";
+import { type Draft, draftOf, type DraftServices, memoryFor, requireMemory } from "./draft.js";
 import { parseSubmission } from "./settings.js";
-import { inspectSources, memoryFor, requireDisk, requireMemory, type SourceContext } from "./stages/sources.js";
-import { type Inspected, recipeFromSettings } from "./stages/recipe-from-settings.js";
-import type { StageServices } from "./stage.js";
 
 /** Each is a process of about 150 MB. */
 const CONCURRENT_JOBS = 2;
 const MAX_WAITING = 16;
 const MAX_REMEMBERED = 64;
 
-export interface Inspection extends Inspected {
+export interface Inspection {
+  generator: WantedArtifact;
+  reward?: WantedArtifact;
+  /** As they would apply. */
+  params?: GenerationParams;
   memoryBytes?: number;
   /** Why the submission would fail. */
   problem?: Failure;
@@ -29,18 +37,19 @@ export interface Inspection extends Inspected {
 export class Drafts {
   private readonly jobs = pLimit(CONCURRENT_JOBS);
   /** A form asks again at every change. */
-  private readonly summaries = new Map<string, ModelSummary>();
+  private readonly summaries = new LRUCache<string, ModelSummary>({ max: MAX_REMEMBERED });
 
-  constructor(private readonly services: StageServices) {}
+  constructor(private readonly services: DraftServices & { runtime: Runtime }) {}
 
   async inspect(body: Record<string, unknown>, caller: Caller, signal: AbortSignal): Promise<Inspection> {
-    const { inspected, makeRecipe } = await this.read(body, caller, signal);
-    const inspection: Inspection = { ...inspected };
+    const { generator, reward, revise } = await this.read(body, caller, signal);
+    const inspection: Inspection = { generator, reward };
     try {
-      const recipe = makeRecipe();
-      inspection.memoryBytes = memoryFor(this.services, recipe);
-      requireMemory(this.services, recipe);
-      await requireDisk(this.services, both(inspected));
+      const revision = revise() as SingleRevision;
+      const memory = memoryFor(this.services, revision);
+      [inspection.params, inspection.memoryBytes] = [revision.params, memory.bytes];
+      requireMemory(memory, this.services.runtime.capacityBytes);
+      await requireDisk(this.services, reward ? [generator, reward] : [generator]);
     } catch (error) {
       inspection.problem = toFailure(error);
     }
@@ -49,23 +58,20 @@ export class Drafts {
 
   async preview(
     body: Record<string, unknown>,
-    ask: Ask,
+    request: ReplyRequest,
     caller: Caller,
     signal: AbortSignal,
-  ): Promise<Accepted & { maxTokens: number }> {
+  ): Promise<Accepted> {
     const { blobs } = this.services;
-    const { inspected, access, makeRecipe } = await this.read(body, caller, signal);
-    const recipe = makeRecipe();
-    const { source } = inspected.generator;
-    const { request, params } = planReply({ name: "", recipe, workers: workersOf(recipe, blobs) }, ask);
-    const spec = {
-      source,
+    const {
+      generator: { source },
       access,
-      request,
-      vocabularyPath: blobs.vocabularyPath(sourceKey(source)),
-      contextTokens: recipe.generator.contextTokens,
-    };
-    return { ...(await this.runJob("preview", spec, { signal })), maxTokens: params.max_input_tokens as number };
+      revise,
+    } = await this.read(body, caller, signal);
+    const revision = revise() as SingleRevision;
+    const { generation } = planReply({ name: "", revision, workers: workersOf(revision, { blobs }) }, request);
+    const [vocabularyPath, { contextTokens }] = [blobs.vocabularyPath(sourceKey(source)), revision.weights];
+    return this.runJob("preview", { source, access, request: generation, vocabularyPath, contextTokens }, { signal });
   }
 
   private readonly runJob: RunJob = (kind, spec, options) => {
@@ -82,25 +88,22 @@ export class Drafts {
     body: Record<string, unknown>,
     caller: Caller,
     signal: AbortSignal,
-  ): Promise<{ inspected: Inspected; access: HubAccess; makeRecipe: () => Recipe }> {
-    const { db, blobs, hub } = this.services;
+  ): Promise<Draft & { generator: WantedArtifact; access: HubAccess }> {
+    const { hub } = this.services;
     const { settings, hubToken } = parseSubmission(body);
-    if (settings.url) throw new PaddockError("invalid_request", "A model at a URL has no files to inspect. Submit it.");
+    if (settings.url || settings.parent) {
+      throw new PaddockError(
+        "invalid_request",
+        "A model at a URL, or with a parent, has no files to inspect. Submit it.",
+      );
+    }
     const access = { ...hub, token: requireSourceAccess(caller, settings, hubToken) ?? hub.token };
-    const context: SourceContext = {
-      db,
-      blobs,
-      access,
-      signal,
-      summarize: async (source) => {
-        const key = sourceKey(source);
-        const summary = this.summaries.get(key) ?? (await this.runJob("inspect", { source, access }, { signal }));
-        if (this.summaries.size >= MAX_REMEMBERED) this.summaries.clear();
-        this.summaries.set(key, summary);
-        return summary;
-      },
-    };
-    const inspected = (await inspectSources(context, settings)) as Inspected;
-    return { inspected, access, makeRecipe: () => recipeFromSettings(settings, inspected) };
+    const runJob = (async (kind: "inspect", spec: InspectSpec, options: JobOptions) => {
+      const key = sourceKey(spec.source);
+      if (!this.summaries.has(key)) this.summaries.set(key, await this.runJob(kind, spec, options));
+      return this.summaries.get(key);
+    }) as RunJob;
+    const draft = await draftOf({ ...this.services, hub: access, runtime: { runJob } }, settings, signal);
+    return { ...draft, generator: draft.generator as WantedArtifact, access };
   }
 }

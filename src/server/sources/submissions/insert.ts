@@ -1,4 +1,5 @@
 import type { Database } from "../../db/schema.js";
+import { addModel } from "../../models/models.js";
 import { newBlendId } from "./blend-settings.js";
 import { type AnySettings, changeStatus, findSubmission, isBlend, type Submission } from "./record.js";
 import { slugOf } from "./settings.js";
@@ -30,13 +31,19 @@ export async function insertSubmission(
   }: Pick<Submission, "settings" | "urlKey" | "developer"> & { hubToken: string | null },
 ): Promise<string> {
   const name = await nextId(db, settings);
+  const created_at = Date.now();
+  const isForComparison = !isBlend(settings) && settings.for_comparison;
+  await addModel(db, {
+    ...{ id: name.id, source: "submission", name: isBlend(settings) ? name.id : settings.model_repo, owner: developer },
+    ...{ claim: isForComparison ? "none" : "submitted", in_arena: 1, created_at },
+  });
   await db
     .insertInto("submissions")
     .values({
       ...name,
       developer_uid: developer,
       url_key: urlKey,
-      created_at: Date.now(),
+      created_at,
       status: "pending",
       stage: "inspect",
       settings: JSON.stringify(settings),

@@ -5,7 +5,12 @@ import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
 import { enqueue } from "../../tasks/queue.js";
 import { changeStatus, findSubmission, updateSubmission } from "./record.js";
 import type { Stage, StageServices } from "./stage.js";
+import { build } from "./stages/build.js";
+import { check } from "./stages/check.js";
+import { deploy } from "./stages/deploy.js";
+import { inspect } from "./stages/inspect.js";
 
+const STAGES: Record<StageName, Stage> = { inspect, build, deploy, check };
 const NEXT_STAGE: Record<StageName, StageName | null> = {
   inspect: "build",
   build: "deploy",
@@ -50,7 +55,7 @@ async function runStage(
 }
 
 /** Each stage is a task of its own, with its own attempts. */
-export const submissionHandler = (services: StageServices, stages: Record<StageName, Stage>): TaskHandler => ({
+export const submissionHandler = (services: StageServices, stages = STAGES): TaskHandler => ({
   title: "Pipeline stage",
   run: (attempt) => runStage(services, stages, attempt),
   async fail(db, { task: { subject: id, stage } }, cause) {

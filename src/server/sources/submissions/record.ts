@@ -1,34 +1,51 @@
-import type { Selectable, UpdateObject } from "kysely";
+import type { UpdateObject } from "kysely";
 import { z } from "zod";
 import type { Failure } from "../../../errors/errors.js";
-import type { Retirement } from "../../arena/pool.js";
+import { timestamp } from "../../../input/time.js";
 import { readStored } from "../../db/json.js";
+import { type Database, STAGE_NAMES, type StageName, type SubmissionStatus, type Tables } from "../../db/schema.js";
 import { failureSchema } from "../../http/errors.js";
-import { eraseUrlKeys, type ModelKind, type ModelState, releaseArtifacts, setModelState } from "../../models/models.js";
-import type { Database, StageName, SubmissionStatus, Tables } from "../../db/schema.js";
+import { markDeployed } from "../../models/claims.js";
+import { releaseModel, revisionIn, updateModel } from "../../models/models.js";
+import { type Retirement, retirementSchema } from "../../models/retirement.js";
+import type { Revision, RouterRevision } from "../../models/revision.js";
 import { appendLog, type LogLine } from "../../tasks/log.js";
 import { cancel, enqueue } from "../../tasks/queue.js";
-import type { BlendSettings } from "./blend-settings.js";
-import type { Settings } from "./settings.js";
-import { timestamp } from "../../../input/time.js";
+import { type BlendSettings, rewardBlendSchema } from "./blend-settings.js";
+import { settingsSchema, type SubmissionSettings } from "./settings.js";
 
-export type AnySettings = Settings | BlendSettings;
+export type AnySettings = SubmissionSettings | BlendSettings;
 
 export const isBlend = (settings: AnySettings): settings is BlendSettings => "submissions" in settings;
 
-export const kindOf = (settings: AnySettings): ModelKind =>
+export const submissionTypeOf = (settings: AnySettings): "basic" | RouterRevision["kind"] =>
   !isBlend(settings) ? "basic" : settings.reward_repo ? "reward_blend" : "blend";
 
-/** What the stages have learnt so far. */
-export interface Findings {
-  /** Identifies the source's files, to tell later whether a folder has changed. */
-  sourceKey?: string;
-  /** The last line of the shared build log that has been copied to this submission's. */
-  buildLogId?: number;
-  stageSeconds?: Partial<Record<StageName, number>>;
+/** A name is not checked again, since a path from another system would fail. */
+const storedName = z.string().nullish();
+const storedNames = { base_repo: storedName, reward_repo: storedName, reward_base_repo: storedName };
+export const storedSettingsSchema = z.union([
+  settingsSchema.extend({ ...storedNames, model_repo: z.string() }),
+  rewardBlendSchema.extend({ ...storedNames, reward_repo: z.string().optional() }),
+]) as z.ZodType<AnySettings>;
 
-  stressCheck?: { requests: number; failed: number; meanSeconds: number; percentiles: Record<string, number> };
-}
+/** What the stages have learnt so far. */
+export const stageFindingsSchema = z.object({
+  /** Identifies the source's files, to tell later whether a folder has changed. */
+  sourceKey: z.string().optional(),
+  /** The last line of the shared build log that has been copied to this submission's. */
+  buildLogId: z.number().optional(),
+  stageSeconds: z.partialRecord(z.enum(STAGE_NAMES), z.number()).optional(),
+  stressCheck: z
+    .object({
+      requests: z.number(),
+      failed: z.number(),
+      meanSeconds: z.number(),
+      percentiles: z.record(z.string(), z.number()),
+    })
+    .optional(),
+});
+export type StageFindings = z.infer<typeof stageFindingsSchema>;
 
 export interface Submission {
   id: string;
@@ -39,33 +56,50 @@ export interface Submission {
   stageStartedAt: number | null;
   createdAt: number;
   settings: AnySettings;
-  findings: Findings;
+  findings: StageFindings;
   failure?: Failure;
-  /** Set from when the arena retires it until it is redeployed. */
+  /** Absent until it has been inspected. */
+  revision?: Revision;
+  digest?: string;
   retirement?: Retirement;
   urlKey?: string;
 }
 
-export function fromRow(row: Selectable<Tables["submissions"]>): Submission {
-  return {
-    id: row.id,
+/** Oldest first. */
+export async function listSubmissions(
+  db: Database,
+  { ids, statuses }: { ids?: string[]; statuses?: SubmissionStatus[] } = {},
+): Promise<Submission[]> {
+  const rows = await db
+    .selectFrom("submissions")
+    .innerJoin("models", "models.id", "submissions.id")
+    .leftJoin("revisions", "revisions.id", "models.revision")
+    .selectAll("submissions")
+    .select(["retirement", "revision", "content"])
+    .$if(ids !== undefined, (query) => query.where("submissions.id", "in", ids ?? []))
+    .$if(statuses !== undefined, (query) => query.where("status", "in", statuses ?? []))
+    .orderBy("submissions.created_at")
+    .orderBy("version")
+    .execute();
+  return rows.map(({ id, ...row }) => ({
+    id,
     developer: row.developer_uid,
     status: row.status,
     stage: row.stage,
     stageStartedAt: row.stage_started_at,
     createdAt: row.created_at,
-    settings: JSON.parse(row.settings) as AnySettings,
-    findings: JSON.parse(row.findings) as Findings,
-    failure: readStored(failureSchema, "submissions.failure", row.id, row.failure),
-    retirement: row.retirement ? (JSON.parse(row.retirement) as Retirement) : undefined,
+    settings: readStored(storedSettingsSchema, "submissions.settings", id, row.settings),
+    findings: readStored(stageFindingsSchema, "submissions.findings", id, row.findings),
+    failure: readStored(failureSchema, "submissions.failure", id, row.failure),
+    revision: revisionIn(row),
+    digest: row.revision ?? undefined,
+    retirement: readStored(retirementSchema, "models.retirement", id, row.retirement),
     urlKey: row.url_key ?? undefined,
-  };
+  }));
 }
 
-export async function findSubmission(db: Database, id: string): Promise<Submission | undefined> {
-  const row = await db.selectFrom("submissions").selectAll().where("id", "=", id).executeTakeFirst();
-  return row && fromRow(row);
-}
+export const findSubmission = async (db: Database, id: string): Promise<Submission | undefined> =>
+  (await listSubmissions(db, { ids: [id] }))[0];
 
 export type SubmissionChanges = UpdateObject<Tables, "submissions">;
 
@@ -73,16 +107,8 @@ export async function updateSubmission(db: Database, id: string, changes: Submis
   await db.updateTable("submissions").set(changes).where("id", "=", id).execute();
 }
 
-const MODEL_STATES: Record<SubmissionStatus, ModelState> = {
-  pending: "starting",
-  deployed: "serving",
-  inactive: "stopped",
-  failed: "stopped",
-  torndown: "stopped",
-};
-
 /**
- * The one place where a status changes. Run it in a transaction: the task, the log and the catalog change with it.
+ * The one place where a status changes. Run it in a transaction: the task, the log and the model change with it.
  * A submission that becomes pending starts at its stage, which alone is given `hubToken`.
  */
 export async function changeStatus(
@@ -96,9 +122,13 @@ export async function changeStatus(
   if (status === "pending") {
     await enqueue(db, "submission", id, { stage: (await findSubmission(db, id))?.stage, hubToken });
   } else await cancel(db, "submission", [id]);
-  await setModelState(db, id, MODEL_STATES[status]);
-  if (status === "torndown") await releaseArtifacts(db, id);
-  if (status === "torndown" || status === "failed") await eraseUrlKeys(db, id);
+  if (status === "deployed") await markDeployed(db, id);
+  else
+    await updateModel(db, id, {
+      state: status === "pending" ? "starting" : "stopped",
+      ...(status === "failed" && { url_keys: null }),
+    });
+  if (status === "torndown") await releaseModel(db, id);
   await appendLog(db, "submission", id, { level: "INFO", entry: `${id} status is now ${status} due to ${reason}` });
 }
 

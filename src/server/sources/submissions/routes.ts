@@ -1,9 +1,7 @@
 import { z } from "zod";
-
 import { LIMITS } from "../../../input/limits.js";
-import { PRESETS, templatesSchema } from "../../../prompt/formatter.js";
 import { integerIn } from "../../../input/validation.js";
-import type { WantedArtifact } from "../../tasks/artifacts.js";
+import { PRESETS, templatesSchema } from "../../../prompt/formatter.js";
 import {
   ADVANCED_SAMPLERS,
   CHAIVERSE_LIMITS,
@@ -12,17 +10,18 @@ import {
   PARAMETER_ROWS,
   paramsSchema,
 } from "../../../protocol/parameters.js";
+import { requireOwner } from "../../accounts/caller.js";
 import { callerOf } from "../../accounts/identify.js";
+import { listOf, parsedLater, routesTagged } from "../../accounts/route.js";
 import type { Database } from "../../db/schema.js";
 import { failureSchema } from "../../http/errors.js";
-import { listOf, parsedLater, routesTagged } from "../../accounts/route.js";
+import type { Runtime } from "../../runtime/runtime.js";
+import type { WantedArtifact } from "../../tasks/artifacts.js";
+import { readLog } from "../../tasks/log.js";
+import type { Drafts } from "./drafts.js";
 import { logEntries, logEntrySchema } from "./record.js";
 import { submissionSchema } from "./settings.js";
-import { requireOwner } from "../../accounts/caller.js";
-import type { Drafts } from "./drafts.js";
 import type { Submissions } from "./submissions.js";
-import type { Runtime } from "../../runtime/runtime.js";
-import { readLog } from "../../tasks/log.js";
 
 const route = routesTagged("Submissions");
 
@@ -62,6 +61,8 @@ export type SourceInfo = z.infer<typeof sourceInfoSchema>;
 const inspectionSchema = z.object({
   model: sourceInfoSchema,
   reward: sourceInfoSchema.nullable(),
+  /** As they would apply. */
+  generation_params: paramsSchema.nullable(),
   memory_bytes: z.number().nullable(),
   capacity_bytes: z.number(),
   /** Why it would fail, though its files can be read. */
@@ -103,7 +104,7 @@ export function draftRoutes(services: RouteServices) {
       maxBytes: LIMITS.settingsBytes,
       response: inspectionSchema,
     }).handle(async (context) => {
-      const { generator, reward, memoryBytes, problem } = await services.drafts.inspect(
+      const { generator, reward, params, memoryBytes, problem } = await services.drafts.inspect(
         context.req.valid("json"),
         callerOf(context),
         context.req.raw.signal,
@@ -111,6 +112,7 @@ export function draftRoutes(services: RouteServices) {
       return {
         model: sourceInfo(generator),
         reward: reward ? sourceInfo(reward) : null,
+        generation_params: params ?? null,
         memory_bytes: memoryBytes ?? null,
         capacity_bytes: services.runtime.capacityBytes,
         problem: problem ?? null,
@@ -124,7 +126,7 @@ export function draftRoutes(services: RouteServices) {
       compresses: true,
     }).handle(async (context) => {
       const { after } = context.req.valid("query");
-      const { id, developer } = await services.submissions.require(context.req.param("id"));
+      const { id, developer } = await services.submissions.require(context.req.param("id"), callerOf(context));
       requireOwner(callerOf(context), developer, id);
       const lines = await readLog(services.db, "submission", [id], { after, limit: LINES_IN_PAGE });
       return { data: logEntries(lines, after), has_more: lines.length === LINES_IN_PAGE };

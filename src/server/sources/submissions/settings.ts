@@ -1,17 +1,20 @@
 import { z } from "zod";
 import { quantizationChoiceSchema, quantizationSchema } from "../../../checkpoint/quantization.js";
 import { PaddockError } from "../../../errors/errors.js";
-import { formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { defined, numberIn, validate } from "../../../input/validation.js";
+import { formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { givenParamsSchema } from "../../../protocol/parameters.js";
-import { shortName } from "../../models/models.js";
-import { serverUrl } from "../../models/outside.js";
-import { sourceName } from "../../models/source-name.js";
+import { modelNameSchema } from "../../models/names.js";
+import { serverUrl, shortName, sourceName } from "../../models/source-name.js";
 
 const hubToken = z.string().trim().max(1000).nullish();
 
 export const settingsSchema = z.strictObject({
   model_repo: sourceName,
+  /** A model that this one is made from, with these settings laid over its own. Then `model_repo` is only a name. */
+  parent: modelNameSchema.nullish(),
+  /** It changes neither a name that already answers, nor who answers a request with no model. */
+  for_comparison: z.boolean().nullish(),
   /** An OpenAI-compatible server that holds the model already. */
   url: serverUrl.nullish(),
   url_model: z.string().trim().min(1).max(1000).nullish(),
@@ -39,7 +42,7 @@ export const submissionSchema = settingsSchema.extend({
 });
 
 /** What a submitter asked for, without their token. */
-export type Settings = z.infer<typeof settingsSchema>;
+export type SubmissionSettings = z.infer<typeof settingsSchema>;
 
 /** Chaiverse's client sends these, and they mean nothing here. */
 const IGNORED_KEYS = ["validate_params", "platform", "cluster_name"];
@@ -56,12 +59,23 @@ export function splitToken<Body extends z.infer<z.ZodObject<typeof tokenFields>>
 }
 
 export function parseSubmission(body: Record<string, unknown>): {
-  settings: Settings;
+  settings: SubmissionSettings;
   hubToken: string | null;
   urlKey?: string;
 } {
-  const { url_key, ...given } = validate(submissionSchema, withoutIgnoredKeys(body), "submission");
+  const schema = body.parent == null ? submissionSchema : submissionSchema.extend({ model_repo: modelNameSchema });
+  const { url_key, ...given } = validate(
+    schema,
+    { model_repo: body.parent, ...withoutIgnoredKeys(body) },
+    "submission",
+  );
   const { url, url_model, url_timeout_seconds, quantization, base_repo } = given;
+  if (given.parent && (url ?? quantization ?? base_repo)) {
+    throw new PaddockError(
+      "invalid_request",
+      "A submission with a parent has that model's weights. Leave out url, quantization and base_repo.",
+    );
+  }
   const strays = Object.keys(defined(url ? { quantization, base_repo } : { url_key, url_model, url_timeout_seconds }));
   if (strays.length > 0) {
     throw new PaddockError(

@@ -1,12 +1,13 @@
 import type { BlobFolder } from "../../../blobs/folder.js";
 import type { HubAccess } from "../../../hub/repository.js";
 import type { LogLevel } from "../../../protocol/job.js";
-import type { WorkerClient } from "../../runtime/client.js";
-import type { Model, Models } from "../../models/models.js";
 import type { Database } from "../../db/schema.js";
+import type { Model } from "../../models/model.js";
+import type { Models } from "../../models/models.js";
+import type { WorkerClient } from "../../runtime/client.js";
 import type { Runtime, WorkerSpec } from "../../runtime/runtime.js";
 import type { TaskOutcome } from "../../tasks/outcome.js";
-import type { Findings, Submission } from "./record.js";
+import type { StageFindings, Submission } from "./record.js";
 
 export interface StageServices {
   db: Database;
@@ -26,7 +27,7 @@ export interface StageContext extends StageServices {
   signal: AbortSignal;
 }
 
-export type Outcome = TaskOutcome & { findings?: Findings };
+export type Outcome = TaskOutcome & { findings?: StageFindings };
 
 /** A stage can run twice. What it throws counts as "retry", which gives up at once on bad input. */
 export type Stage = (context: StageContext) => Promise<Outcome>;
@@ -36,8 +37,8 @@ export function logWorkerState({ log, runtime }: StageContext, level: LogLevel, 
 }
 
 /** For the stages after inspect, which adds it. */
-export async function modelOf({ models, submission }: StageContext): Promise<Model> {
+export async function stagedModel({ models, submission }: StageContext): Promise<Model> {
   const model = await models.get(submission.id);
-  if (!model) throw new Error(`${submission.id} has no recipe`);
+  if (!model) throw new Error(`${submission.id} has no revision`);
   return model;
 }

@@ -3,15 +3,18 @@ import { PaddockError, toFailure } from "../../../errors/errors.js";
 import { resolveSource } from "../../../hub/resolve.js";
 import type { Progress } from "../../../protocol/job.js";
 import { ADMIN, type Caller, requireOwner } from "../../accounts/caller.js";
-import { restartTrial } from "../../arena/trials.js";
+import type { Asker } from "../../accounts/identify.js";
+import { adminNames } from "../../accounts/keys.js";
+import type { Database, SubmissionStatus } from "../../db/schema.js";
+import { claimantsOf } from "../../models/claims.js";
+import type { Collector } from "../../models/collector.js";
+import { modelsBehindEndpoints } from "../../models/endpoints.js";
+import { updateModel } from "../../models/models.js";
+import type { Names } from "../../models/names.js";
+import { artifactsOf } from "../../models/revision.js";
 import { buildStatuses, isBuilt, sourceKey } from "../../tasks/artifacts.js";
 import { appendLog, type LogLine, readLog } from "../../tasks/log.js";
 import { untilStopped } from "../../tasks/queue.js";
-import type { Collector } from "../../models/collector.js";
-import { artifactsUsedBy, type Model } from "../../models/models.js";
-import type { Database, SubmissionStatus } from "../../db/schema.js";
-import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
-import { modelsBehindEndpoints } from "../../models/endpoints.js";
 import { requireRoom, requireSourceAccess } from "./admission.js";
 import type { BlendSettings } from "./blend-settings.js";
 import { insertSubmission } from "./insert.js";
@@ -19,36 +22,42 @@ import {
   type AnySettings,
   changeStatus,
   findSubmission,
-  fromRow,
   isBlend,
+  listSubmissions,
   type Submission,
   updateSubmission,
 } from "./record.js";
-import { type Settings, slugOf } from "./settings.js";
+import type { SubmissionSettings } from "./settings.js";
 import type { StageServices } from "./stage.js";
 
-export interface SubmissionServices extends Pick<StageServices, "db" | "blobs" | "hub" | "models"> {
+export interface SubmissionServices extends Pick<StageServices, "db" | "blobs" | "hub"> {
+  names: Names;
   collector: Pick<Collector, "sweep">;
   /** Lets a teardown be recorded on a full disk. */
   withReserve?: <T>(work: () => Promise<T>) => Promise<T>;
 }
 
 export interface SubmissionDetails extends Submission {
-  /** Absent until it has been inspected. */
-  model?: Model;
   progress?: Progress;
-  evaluations?: FindingsByKind;
   log: LogLine[];
 }
 
-async function stopServing(db: Database, id: string, reason: string): Promise<void> {
+/** An endpoint's arms must answer, and so must those that a rollback would bring back. */
+async function requireUnneeded(db: Database, id: string): Promise<void> {
   const endpoint = (await modelsBehindEndpoints(db)).get(id);
-  if (endpoint) {
-    throw new PaddockError(
-      "conflict",
-      `${id} serves the endpoint ${endpoint}. Promote another model as ${endpoint}, or remove the endpoint, first.`,
-    );
-  }
+  if (!endpoint) return;
+  const { name, arms } = endpoint;
+  throw new PaddockError(
+    "conflict",
+    arms.some(({ model }) => model === id)
+      ? `${id} serves the endpoint ${name}. Promote another model as ${name}, or remove the endpoint, first.`
+      : `The endpoint ${name} could roll back to ${id}. Give that up first, with "paddock endpoints set ${name} --no-rollback".`,
+  );
+}
+
+async function stopServing(db: Database, { id, retirement }: Submission, reason: string): Promise<void> {
+  await requireUnneeded(db, id);
+  if (retirement) await updateModel(db, id, { retirement: JSON.stringify({ ...retirement, keptBecause: undefined }) });
   await changeStatus(db, id, "inactive", reason);
 }
 
@@ -56,56 +65,51 @@ async function stopServing(db: Database, id: string, reason: string): Promise<vo
 export class Submissions {
   constructor(private readonly services: SubmissionServices) {}
 
-  async submit(given: AnySettings, givenToken: string | null, caller: Caller, urlKey?: string): Promise<string> {
+  async submit(given: AnySettings, givenToken: string | null, asker: Asker, urlKey?: string): Promise<string> {
+    const { caller } = asker;
     const hubToken = requireSourceAccess(caller, given, givenToken);
-    const settings = isBlend(given) ? await this.withMemberIds(given) : given;
+    const settings = isBlend(given)
+      ? await this.withMemberIds(given, asker)
+      : { ...given, parent: given.parent ? await this.singleId(given.parent, asker) : undefined };
     return this.services.db.transaction().execute(async (db) => {
       await requireRoom(db, caller);
       return insertSubmission(db, { settings, hubToken, urlKey, developer: caller.name });
     });
   }
 
-  /** The id of a submission that serves this source or is about to, making one if there is none. Needs no network. */
-  async ensure(settings: Settings): Promise<string> {
-    for (const submission of await this.ofSource(settings.model_repo)) {
+  /** The id of an admin's submission that serves this source or is about to, making one if there is none. Needs no network. */
+  async ensure(settings: SubmissionSettings): Promise<string> {
+    const { db } = this.services;
+    const admins = await adminNames(db);
+    const ids = (await claimantsOf(db, settings.model_repo)).flatMap(({ id, owner, claim }) =>
+      admins.has(owner) && claim === "submitted" ? id : [],
+    );
+    for (const submission of (await listSubmissions(db, { ids })).reverse()) {
       const { id, status } = submission;
       if (status === "pending" || (status === "deployed" && (await this.isCurrent(submission, settings.model_repo)))) {
         return id;
       }
     }
-    return this.submit(settings, null, ADMIN);
+    return this.submit(settings, null, { caller: ADMIN, signal: new AbortController().signal });
   }
 
-  /** By id, or by repository or folder: its newest deployed submission, or else its newest. */
-  async find(name: string): Promise<Submission | undefined> {
-    const { db, models } = this.services;
-    const byId = await findSubmission(db, name);
-    if (byId) return byId;
-    const serving = await models.findServing(name);
-    return serving ? findSubmission(db, serving.name) : (await this.ofSource(name))[0];
+  async find(name: string, caller: Caller): Promise<Submission | undefined> {
+    const id = await this.services.names.submissionId(name, caller);
+    return id === undefined ? undefined : findSubmission(this.services.db, id);
   }
 
-  async require(name: string): Promise<Submission> {
-    const submission = await this.find(name);
-    if (submission) return submission;
-    throw await this.services.models.notFound(name);
+  async require(name: string, caller: Caller): Promise<Submission> {
+    return (await this.find(name, caller)) ?? Promise.reject(await this.services.names.notFound(name));
   }
 
-  async details(name: string, { withLog = true } = {}): Promise<SubmissionDetails> {
-    const { db, models } = this.services;
-    const submission = await this.require(name);
-    const model = await models.get(submission.id);
-    const isBuilding = model && submission.status === "pending" && submission.stage === "build";
-    const builds = isBuilding ? await buildStatuses(db, artifactsUsedBy(model)) : [];
+  async details(name: string, caller: Caller, { withLog = true } = {}): Promise<SubmissionDetails> {
+    const { db } = this.services;
+    const submission = await this.require(name, caller);
+    const { id, revision, status, stage } = submission;
+    const builds =
+      revision && status === "pending" && stage === "build" ? await buildStatuses(db, artifactsOf(revision)) : [];
     const progress = builds.find((build) => build.progress)?.progress;
-    const evaluations = (await findingsOf(db, submission.id)).get(submission.id);
-    return {
-      ...submission,
-      model,
-      progress,
-      evaluations,
-      log: withLog ? await readLog(db, "submission", [submission.id]) : [],
-    };
+    return { ...submission, progress, log: withLog ? await readLog(db, "submission", [id]) : [] };
   }
 
   /** The caller's own or, for an admin, everyone's. Oldest first. */
@@ -120,14 +124,15 @@ export class Submissions {
   }
 
   deactivate(name: string, caller: Caller): Promise<Submission> {
-    return this.change(name, caller, async (db, { id, status }) => {
+    return this.change(name, caller, async (db, submission) => {
+      const { id, status } = submission;
       if (status === "pending") {
         throw new PaddockError(
           "conflict",
           `${id} is still pending. Wait until it is deployed, or tear it down to cancel it.`,
         );
       }
-      if (status === "deployed") await stopServing(db, id, "a request to deactivate it");
+      if (status === "deployed") await stopServing(db, submission, "a request to deactivate it");
     });
   }
 
@@ -136,20 +141,23 @@ export class Submissions {
       if (status === "failed" || status === "torndown") {
         throw new PaddockError("conflict", `${id} is ${status}, and cannot be redeployed. Submit it again.`);
       }
+      // One that lost and was kept deployed only goes back into battles.
+      if (retirement) await updateModel(db, id, { retirement: null });
       if (status !== "inactive") return;
       await requireRoom(db, caller);
-      // The evidence that retired it would do so again at once.
-      if (retirement) await restartTrial(db, id);
-      await updateSubmission(db, id, { stage: "deploy", retirement: null });
+      await updateSubmission(db, id, { stage: "deploy" });
       await changeStatus(db, id, "pending", "a request to redeploy it");
     });
   }
 
   teardown(name: string, caller: Caller): Promise<Submission> {
     const tearDown = (): Promise<Submission> =>
-      this.change(name, caller, async (db, { id, status }) => {
+      this.change(name, caller, async (db, submission) => {
+        const { id, status } = submission;
         if (status === "torndown") return;
-        if (status === "deployed") await stopServing(db, id, "a request to tear it down");
+        await (status === "deployed"
+          ? stopServing(db, submission, "a request to tear it down")
+          : requireUnneeded(db, id));
         await changeStatus(db, id, "torndown", "a request to tear it down");
       });
     return this.services.withReserve?.(tearDown) ?? tearDown();
@@ -161,12 +169,12 @@ export class Submissions {
     action: (transaction: Database, submission: Submission) => Promise<void>,
   ): Promise<Submission> {
     const { db, collector } = this.services;
-    const { id, developer } = await this.require(name);
+    const { id, developer } = await this.require(name, caller);
     requireOwner(caller, developer, id);
     await db
       .transaction()
       .execute(async (transaction) => action(transaction, (await findSubmission(transaction, id)) as Submission));
-    const changed = await this.require(id);
+    const changed = await this.require(id, caller);
     if (changed.status === "torndown") await untilStopped(db, "submission", id);
     // The change stands whatever happens here, and the next sweep tries again.
     await collector.sweep().catch((error: unknown) => {
@@ -178,16 +186,17 @@ export class Submissions {
     return changed;
   }
 
-  /** A repository's name means another submission after each new one, so a blend keeps ids. */
-  private async withMemberIds(settings: BlendSettings): Promise<BlendSettings> {
+  /** A name may mean another model later, so what is built on one keeps its id. */
+  private async singleId(name: string, asker: Asker): Promise<string> {
+    const id = await this.services.names.pinnedId(name, asker);
+    const submission = await findSubmission(this.services.db, id);
+    if (!submission || !isBlend(submission.settings)) return id;
+    throw new PaddockError("invalid_request", `${id} is itself a blend. List its members instead.`);
+  }
+
+  private async withMemberIds(settings: BlendSettings, asker: Asker): Promise<BlendSettings> {
     const submissions: string[] = [];
-    for (const name of settings.submissions) {
-      const member = await this.require(name);
-      if (isBlend(member.settings)) {
-        throw new PaddockError("invalid_request", `${member.id} is itself a blend. List its members instead.`);
-      }
-      submissions.push(member.id);
-    }
+    for (const name of settings.submissions) submissions.push(await this.singleId(name, asker));
     const overrides = Object.entries(settings.override ?? {}).map(([name, override]) => {
       const id = submissions.includes(name) ? name : submissions[settings.submissions.indexOf(name)];
       if (id) return [id, override] as const;
@@ -199,26 +208,13 @@ export class Submissions {
     return { ...settings, submissions, override: Object.fromEntries(overrides) };
   }
 
-  /** Newest first. */
-  private async ofSource(source: string): Promise<Submission[]> {
-    const rows = await this.services.db
-      .selectFrom("submissions")
-      .selectAll()
-      .where("slug", "=", slugOf(source))
-      .orderBy("version", "desc")
-      .execute();
-    const fold = (name: string): string => (isAbsolute(name) ? name : name.toLowerCase());
-    return rows.map(fromRow).filter(({ settings }) => !isBlend(settings) && fold(settings.model_repo) === fold(source));
-  }
-
   /** Its files are still there and, if it came from a folder, that has not changed. */
-  private async isCurrent({ id, findings, settings }: Submission, source: string): Promise<boolean> {
-    const { db, blobs, hub, models } = this.services;
-    const model = await models.get(id);
-    for (const artifact of model ? artifactsUsedBy(model) : []) {
+  private async isCurrent({ revision, findings, settings }: Submission, source: string): Promise<boolean> {
+    const { db, blobs, hub } = this.services;
+    for (const artifact of revision ? artifactsOf(revision) : []) {
       if (!(await isBuilt(db, blobs, artifact))) return false;
     }
-    const { base_repo: base, quantization } = settings as Settings;
+    const { base_repo: base, quantization } = settings as SubmissionSettings;
     const folder = isAbsolute(source)
       ? await resolveSource(source, hub, { base, quantization }).catch(() => undefined)
       : undefined;

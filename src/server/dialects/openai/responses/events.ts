@@ -1,10 +1,24 @@
+import { z } from "zod";
 import type { Failure } from "../../../../errors/errors.js";
 import type { Reply } from "../../../chat/reply.js";
+import { failureSchema } from "../../../http/errors.js";
 import { type Block, blocksOf } from "../../blocks.js";
 import { detailsOf } from "../../reply-details.js";
 import type { Item, ResponseBody } from "./request.js";
 
-type Status = "in_progress" | "completed" | "incomplete" | "failed" | "cancelled";
+/** The fields that clients read. It also repeats the request's settings. */
+export const snapshotSchema = z.looseObject({
+  id: z.string(),
+  object: z.literal("response"),
+  created_at: z.int(),
+  model: z.string(),
+  status: z.enum(["in_progress", "completed", "incomplete", "failed", "cancelled"]),
+  error: failureSchema.nullable(),
+  output: z.array(z.looseObject({ type: z.enum(["message", "reasoning", "function_call"]), id: z.string() })),
+  usage: z.looseObject({ input_tokens: z.int(), output_tokens: z.int(), total_tokens: z.int() }).nullable(),
+});
+type Snapshot = z.infer<typeof snapshotSchema>;
+type Status = Snapshot["status"];
 type Event = { type: string } & Record<string, unknown>;
 
 const ID_PREFIXES = { text: "msg", reasoning: "rs", call: "fc" };
@@ -14,7 +28,7 @@ const partOf = ({ kind, text }: Block): object =>
   kind === "text" ? { type: "output_text", text, annotations: [], logprobs: [] } : { type: "reasoning_text", text };
 
 /** One response, from its start to its end. `snapshot` is what the API calls the response object. */
-export class Run {
+export class ResponseRun {
   status: Status = "in_progress";
   private readonly blocks: Block[] = [];
   private readonly createdAt = Math.floor(Date.now() / 1000);
@@ -27,7 +41,7 @@ export class Run {
     private readonly body: ResponseBody,
   ) {}
 
-  snapshot(): object {
+  snapshot(): Snapshot {
     const { body, status } = this;
     return {
       id: this.id,
@@ -72,14 +86,14 @@ export class Run {
     for (const type of ["created", "in_progress"]) yield this.event(type, { response: this.snapshot() });
     for await (const event of blocksOf(reply)) {
       if (event.type === "end") {
-        const { summary, finished } = event;
-        const [input_tokens, output_tokens] = [reply.accepted.promptTokens, summary.completionTokens];
+        const { completion, choice } = event;
+        const [input_tokens, output_tokens] = [reply.accepted.promptTokens, completion.completionTokens];
         const details = {
-          input_tokens_details: { cached_tokens: summary.cachedTokens },
+          input_tokens_details: { cached_tokens: completion.cachedTokens },
           output_tokens_details: { reasoning_tokens: 0 },
         };
         // `truncation` is the request's setting here.
-        const { truncation: truncated, ...ours } = detailsOf([{ ...reply, summary }], this.body);
+        const { truncation: truncated, ...ours } = detailsOf([completion], this.body);
         this.outcome = {
           ...ours,
           prompt: undefined,
@@ -87,7 +101,7 @@ export class Run {
           truncated,
           usage: { input_tokens, output_tokens, total_tokens: input_tokens + output_tokens, ...details },
         };
-        this.status = finished.reason === "length" ? "incomplete" : "completed";
+        this.status = choice.reason === "length" ? "incomplete" : "completed";
         yield this.event(this.status, { response: this.snapshot() });
         continue;
       }
@@ -124,7 +138,7 @@ export class Run {
     return `${ID_PREFIXES[kind]}_${this.id.slice(-12)}${index}`;
   }
 
-  private itemOf(block: Block, status: Status): object {
+  private itemOf(block: Block, status: Status): Snapshot["output"][number] {
     const [id, content] = [this.idOf(block), status === "in_progress" ? [] : [partOf(block)]];
     if (block.kind === "call") {
       return { type: "function_call", id, status, call_id: block.id, name: block.name, arguments: block.text };

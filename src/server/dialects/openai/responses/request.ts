@@ -1,13 +1,14 @@
 import { z } from "zod";
 import { LIMITS } from "../../../../input/limits.js";
-import type { Message } from "../../../../prompt/conversation.js";
-import type { Format } from "../../../../prompt/grammar/shape.js";
 import { isRecord } from "../../../../input/text.js";
 import { boundedArray, defined } from "../../../../input/validation.js";
-import type { Ask } from "../../../chat/plan.js";
+import type { Message } from "../../../../prompt/conversation.js";
+import type { Format } from "../../../../prompt/grammar/shape.js";
+import type { ReplyRequest } from "../../../chat/request.js";
+import { extensionFields, extensionsOf } from "../../../http/requests.js";
 import {
   ANY_OBJECT,
-  chatAsk,
+  chatInputOf,
   functionFields,
   jsonObject,
   nameField,
@@ -16,8 +17,7 @@ import {
   toolList,
   toolName,
   toTool,
-} from "../../chat-ask.js";
-import { extensionFields, extensionsOf } from "../../../http/requests.js";
+} from "../../chat-input.js";
 import { samplerFields, samplerParams } from "../../sampler-fields.js";
 import { unsupported } from "../shared-fields.js";
 
@@ -100,10 +100,10 @@ function formatOf({ text }: ResponseBody): Format | undefined {
 }
 
 /** `items` are the body's, after those of the responses before it. */
-export function askOf(body: ResponseBody, items: readonly Item[]): Ask {
+export function responseRequestOf(body: ResponseBody, items: readonly Item[]): ReplyRequest {
   const { instructions, max_output_tokens } = body;
   return {
-    ...chatAsk({
+    ...chatInputOf({
       messages: [...(instructions ? [{ role: "system" as const, content: instructions }] : []), ...messagesOf(items)],
       tools: body.tools?.map(toTool),
       choice: body.tool_choice,
@@ -112,12 +112,10 @@ export function askOf(body: ResponseBody, items: readonly Item[]): Ask {
       continues: false,
       templateOptions: defined({ reasoning_effort: body.reasoning?.effort, metadata: body.metadata }),
     }),
-    params: {
-      ...samplerParams(body),
-      max_output_tokens,
-      max_input_tokens: body.truncation === "auto" ? LIMITS.tokens : undefined,
-    },
-    limits: "chosen",
+    // Here this key counts the thought too.
+    params: { ...samplerParams(body), max_output_tokens: null },
+    maxTokens: max_output_tokens,
+    truncates: body.truncation === "auto",
     stream: Boolean(body.stream ?? body.background),
     ...extensionsOf(body),
   };

@@ -1,29 +1,30 @@
-import { type Context, Hono } from "hono";
+import type { Context } from "hono";
 import { LRUCache } from "lru-cache";
+import { z } from "zod";
 import { PaddockError, toFailure } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import { HOUR_MS } from "../../../../input/time.js";
-import { validate } from "../../../../input/validation.js";
-import type { Reply } from "../../../chat/reply.js";
-import { openExchange } from "../../exchange.js";
-import { allow, callerOf } from "../../../accounts/identify.js";
-import { jsonBody } from "../../../http/requests.js";
-import type { Services } from "../../services.js";
+import { callerOf } from "../../../accounts/identify.js";
+import { routesTagged } from "../../../accounts/route.js";
 import { streamed } from "../../../http/streams.js";
-import { Run } from "./events.js";
-import { askOf, type Item, responseSchema } from "./request.js";
+import { openExchange, type ReplyServices } from "../../exchange.js";
+import { ResponseRun, snapshotSchema } from "./events.js";
+import { type Item, type ResponseBody, responseRequestOf, responseSchema } from "./request.js";
 
 /** They are kept in memory, since paddock puts no conversation on disk unless an endpoint is set to. */
 const KEPT = { ttl: HOUR_MS, ttlAutopurge: true, max: 5000, maxSize: 32e6 };
 
 interface Stored {
   account: string;
-  run: Run;
+  run: ResponseRun;
   items: Item[];
   close: () => void;
 }
 
-export function responseRoutes(services: Services): Hono {
+const route = routesTagged("OpenAI");
+const shows = { role: "user", response: snapshotSchema } as const;
+
+export function responseRoutes(services: ReplyServices) {
   const store = new LRUCache<string, Stored>(KEPT);
 
   function stored(context: Context, id: string): Stored {
@@ -35,20 +36,18 @@ export function responseRoutes(services: Services): Hono {
     );
   }
 
-  async function create(context: Context): Promise<Response> {
-    const body = validate(responseSchema, await jsonBody(context), "response request");
+  async function create(context: Context, body: ResponseBody): Promise<Response | z.infer<typeof snapshotSchema>> {
     const previous = body.previous_response_id ? stored(context, body.previous_response_id) : undefined;
     const items = [...(previous?.items ?? []), ...(previous?.run.items() ?? []), ...body.input].slice(-LIMITS.messages);
     const isDetached = Boolean(body.background && !body.stream);
     const { id, model, replies, close } = await openExchange(context, services, {
-      name: body.model,
-      asks: [askOf(body, items)],
+      model: body.model,
+      requests: [responseRequestOf(body, items)],
       body,
       idPrefix: "resp",
-      parts: {},
       isDetached,
     });
-    const run = new Run(id, model, { ...body, input: [] });
+    const run = new ResponseRun(id, model, { ...body, input: [] });
     if (body.store !== false || body.background) {
       store.set(
         id,
@@ -56,7 +55,7 @@ export function responseRoutes(services: Services): Hono {
         { size: JSON.stringify([items, body]).length },
       );
     }
-    const events = run.events(replies[0] as Reply);
+    const events = run.events(replies[0]);
     if (body.stream) {
       return streamed(context, { framing: "named", events, failed: (failure) => run.fail(failure), close });
     }
@@ -72,24 +71,35 @@ export function responseRoutes(services: Services): Hono {
     }
     if (isDetached) void finish();
     else await finish();
-    return context.json(run.snapshot());
+    return run.snapshot();
   }
 
-  return new Hono()
-    .post("/responses", allow("user"), create)
-    .get("/responses/:id", allow("user"), (context) =>
-      context.json(stored(context, context.req.param("id")).run.snapshot()),
-    )
-    .post("/responses/:id/cancel", allow("user"), (context) => {
+  return [
+    route("POST /v1/responses", {
+      ...shows,
+      summary: "Create a response",
+      body: responseSchema,
+      what: "response request",
+      gives: "text/event-stream",
+    }).handle((context) => create(context, context.req.valid("json"))),
+    route("GET /v1/responses/:id", { ...shows, summary: "Show a response" }).handle((context) =>
+      stored(context, context.req.param("id")).run.snapshot(),
+    ),
+    route("POST /v1/responses/:id/cancel", { ...shows, summary: "Cancel a response" }).handle((context) => {
       const { run, close } = stored(context, context.req.param("id"));
       run.fail({ code: "cancelled", message: "" });
       close();
-      return context.json(run.snapshot());
-    })
-    .delete("/responses/:id", allow("user"), (context) => {
+      return run.snapshot();
+    }),
+    route("DELETE /v1/responses/:id", {
+      summary: "Forget a response",
+      role: "user",
+      response: z.object({ id: z.string(), object: z.string(), deleted: z.boolean() }),
+    }).handle((context) => {
       const { run, close } = stored(context, context.req.param("id"));
       close();
       store.delete(run.id);
-      return context.json({ id: run.id, object: "response", deleted: true });
-    });
+      return { id: run.id, object: "response", deleted: true };
+    }),
+  ];
 }

@@ -2,11 +2,12 @@
 import { z } from "zod";
 import { rootCause } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
-import { goRegex } from "../../../../reply/go-text.js";
 import { isRecord } from "../../../../input/text.js";
 import { boundedArray, integerIn, numberIn } from "../../../../input/validation.js";
+import { formatterChoiceSchema } from "../../../../prompt/formatter.js";
 import { givenParamsSchema, looseSchema, spellingsIn } from "../../../../protocol/parameters.js";
-import { serverUrl } from "../../../models/outside.js";
+import { goRegex } from "../../../../reply/go-text.js";
+import { serverUrl } from "../../../models/source-name.js";
 
 const MAX_LIST_ITEMS = 256;
 
@@ -122,6 +123,10 @@ export const configSchema = z
     grammar: text.pipe(z.string().max(LIMITS.grammarChars)),
     chat_template_kwargs: z.record(z.string(), z.unknown()),
     reasoning_effort: text,
+    // These three are paddock's own, and mean what they do in a submission.
+    reward_repo: text,
+    reward_formatter: formatterChoiceSchema,
+    generation_params: givenParamsSchema,
     template: templateSchema,
     function: functionSchema,
     cutstrings: listOf(pattern),

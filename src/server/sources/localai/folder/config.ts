@@ -1,15 +1,15 @@
 import { basename, extname, relative } from "node:path";
 import type { ModelKind } from "../../../../checkpoint/summary.js";
 import { InvalidInput, PaddockError, toFailure } from "../../../../errors/errors.js";
+import { isRecord } from "../../../../input/text.js";
+import { defined, validate } from "../../../../input/validation.js";
+import type { FormatterChoice } from "../../../../prompt/formatter.js";
 import type { GoFormatter } from "../../../../prompt/go/layout.js";
 import { shapeOf } from "../../../../prompt/grammar/shape.js";
 import type { GrpcBackend, OutsideBackend } from "../../../../protocol/backends.js";
+import { type GenerationParams, spellingsIn } from "../../../../protocol/parameters.js";
 import type { CleanUp } from "../../../../reply/clean-up.js";
-import { isRecord } from "../../../../input/text.js";
-import { spellingsIn } from "../../../../protocol/parameters.js";
-import { defined, validate } from "../../../../input/validation.js";
-import type { RecipeParams } from "../../../models/default-params.js";
-import type { LocalSettings } from "../../../models/recipe.js";
+import type { SingleRevision } from "../../../models/revision.js";
 import { type Engine, engineOf, kindMeant } from "./backends/choice.js";
 import { type GrpcTargets, isPassedOn } from "./backends/grpc.js";
 import { grpcBackendOf, urlBackendOf } from "./backends/outside.js";
@@ -17,7 +17,7 @@ import { sdServerOf } from "./backends/sd-server.js";
 import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
 import { pathIn } from "./paths.js";
 import { goFormatterOf, readSlots } from "./templates.js";
-import { ELSEWHERE, locateFile, locateWeights, type Sources, sourcesOf, type Weights } from "./weights.js";
+import { ELSEWHERE, locateFile, locateWeights, type Sources, sourcesOf, type WeightsPlace } from "./weights.js";
 import type { YamlValue } from "./yaml.js";
 
 export interface FolderPlace {
@@ -62,18 +62,20 @@ export interface ModelConfig {
   /** Absent where the weights say. */
   kind?: ModelKind;
   outside?: OutsideBackend;
-  weights: Weights;
-  adapters: { weights: Weights; scale: number }[];
+  weights: WeightsPlace;
+  adapters: { weights: WeightsPlace; scale: number }[];
   sources?: Sources;
   downloads: RemoteFile[];
   /** -1 is all that the model has. */
   contextTokens?: number;
   isPinned: boolean;
-  params: Partial<RecipeParams>;
+  params: Partial<GenerationParams>;
   /** For a model that turns out to have no template of its own, too. */
   goFormatter: GoFormatter;
   template: "go" | "own" | "either";
-  local: Omit<LocalSettings, "kind" | "formatter">;
+  reward?: { sources: Sources; formatter?: FormatterChoice };
+  /** What else goes into its revision. */
+  own: Partial<Omit<SingleRevision, "kind" | "weights" | "formatter" | "params" | "chosen" | "reward">>;
 }
 
 export type ReadConfig = { notes: string[] } & ({ config: ModelConfig } | { aliasOf: string } | { isDisabled: true });
@@ -83,7 +85,7 @@ export const nameIn = (value: unknown, file: string): string =>
     ? String(value.name).trim()
     : basename(file, extname(file));
 
-function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<RecipeParams> {
+function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<GenerationParams> {
   const [outer, inner]: Record<string, unknown>[] = [top, parameters];
   const given = spellingsIn("yaml").map(
     ({ spelling, name }) => [name, outer?.[spelling] ?? inner?.[spelling]] as const,
@@ -176,6 +178,9 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
   }
   const slots = await readSlots(place, values, "path" in weights ? relative(place.folder, weights.path) : undefined);
   const hasGoChat = Boolean(slots.chat ?? slots.chat_message ?? values.roles);
+  if (grammar?.trim()) await place.at(["grammar"], () => shapeOf({ gbnf: grammar }));
+  const { reward_repo } = values;
+  const reward = reward_repo ? await place.at(["reward_repo"], () => locateWeights(place, reward_repo, {})) : undefined;
   const config: ModelConfig = {
     kind,
     outside,
@@ -190,16 +195,20 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
     ],
     contextTokens: values.context_size ?? undefined,
     isPinned: values.pinned ?? false,
-    params: paramsOf(values),
+    params: { ...paramsOf(values), ...defined(values.generation_params ?? {}) },
     goFormatter: goFormatterOf(values, slots),
     template: template.use_tokenizer_template ? "own" : hasGoChat ? "go" : "either",
-    local: {
+    reward: reward && {
+      sources: ["source" in reward ? reward.source : (reward as { path: string }).path],
+      formatter: values.reward_formatter,
+    },
+    own: {
       slots,
-      systemPrompt: values.system_prompt ?? "",
+      systemPrompt: values.system_prompt || undefined,
       templateOptions: { ...defined({ reasoning_effort: values.reasoning_effort }), ...values.chat_template_kwargs },
       cleanUp: cleanUpOf(values),
       echoes: parameters.echo ?? false,
-      shape: grammar?.trim() ? await place.at(["grammar"], () => shapeOf({ gbnf: grammar })) : undefined,
+      grammar: grammar?.trim() ? grammar : undefined,
       mustCall: Boolean(
         values.function?.disable_no_action && !values.function.grammar?.disable && !template.use_tokenizer_template,
       ),

@@ -15,7 +15,7 @@ const OLD_FORMATS = new Map(Object.entries({ lmgg: "GGML", fmgg: "GGMF", tjgg: "
 const EMBEDDING_BACKENDS = ["sentencetransformers", "huggingface-embeddings"];
 
 /** A GGUF file is served where it lies. A source, which is a checkpoint or a repository, is built first. */
-export type Weights =
+export type WeightsPlace =
   { path: string; downloads?: RemoteFile[]; isWhisper?: true } | { source: string } | typeof ELSEWHERE;
 
 /** An outside back end finds its own. */
@@ -44,13 +44,17 @@ export async function requireGguf(path: string, folder: string): Promise<void> {
   );
 }
 
-function downloadOf(folder: string, uri: string): Weights & { downloads: RemoteFile[] } {
+function downloadOf(folder: string, uri: string): WeightsPlace & { downloads: RemoteFile[] } {
   const filename = basename(uri.replace(/[?#].*|@[^/]*$/, "")).replace(/[^\w.-]/g, "-");
   return { path: pathIn(folder, filename), downloads: [{ filename, uri }] };
 }
 
 /** For weights that are used as they are: a voice's, or an image model's. */
-export async function locateFile({ folder, watch }: ConfigPlace, name: string, values: ConfigValues): Promise<Weights> {
+export async function locateFile(
+  { folder, watch }: ConfigPlace,
+  name: string,
+  values: ConfigValues,
+): Promise<WeightsPlace> {
   if (isUri(name)) {
     const file = downloadOf(folder, name);
     return {
@@ -76,7 +80,7 @@ export async function locateWeights(
   { folder, watch }: ConfigPlace,
   name: string,
   values: ConfigValues,
-): Promise<Weights> {
+): Promise<WeightsPlace> {
   if (isUri(name)) {
     const hubFile = hubFileOf(name);
     if (hubFile?.path.endsWith(".bin")) return downloadOf(folder, name);
@@ -108,8 +112,8 @@ export type Sources = [name: string, base?: string];
 
 /** Undefined for a GGUF file. */
 export function sourcesOf(
-  weights: Weights,
-  adapters: readonly { weights: Weights; scale: number }[],
+  weights: WeightsPlace,
+  adapters: readonly { weights: WeightsPlace; scale: number }[],
 ): Sources | undefined {
   const [merged, ...more] = adapters.filter((adapter) => "source" in adapter.weights);
   if (!merged || !("source" in merged.weights)) return "source" in weights ? [weights.source] : undefined;

@@ -3,9 +3,11 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
 import { digestOf } from "../../../../blobs/digest.js";
-import { fileSize } from "../../../../host/disk.js";
 import { PaddockError } from "../../../../errors/errors.js";
+import { fileSize } from "../../../../host/disk.js";
 import type { HubAccess } from "../../../../hub/repository.js";
+import type { Database } from "../../../db/schema.js";
+import { releaseConversions } from "../folder/conversions.js";
 import type { FolderModels } from "../folder/folder-models.js";
 import { filesOf, type ModelsFolder } from "../folder/models-folder.js";
 import { pathIn, writeWhole } from "../folder/paths.js";
@@ -16,6 +18,7 @@ import { type Apply, configFileOf, planInstall } from "./plan.js";
 import { readRecords, removeInstalled, writeRecord } from "./records.js";
 
 export interface InstallServices {
+  db: Database;
   folder: ModelsFolder;
   folderModels: FolderModels;
   galleries: Galleries;
@@ -114,7 +117,7 @@ export async function ownConfig(
 
 /** Finds what to remove, or says why it cannot be. Weights that no install brought are the user's own, and stay. */
 export async function removalOf(
-  { folder }: Pick<InstallServices, "folder">,
+  { db, folder }: Pick<InstallServices, "db" | "folder">,
   name: string,
 ): Promise<() => Promise<void>> {
   const own = await ownConfig(folder, name);
@@ -129,7 +132,10 @@ export async function removalOf(
   );
   const kept = configs.flatMap((config) => [
     ...filesOf(config),
-    ...Object.values(config.local.slots).map(({ file }) => join(folder.path, file)),
+    ...Object.values(config.own.slots ?? {}).map(({ file }) => join(folder.path, file)),
   ]);
-  return () => removeInstalled(folder.path, own?.entry.file ?? configFileOf(name), new Set(kept));
+  return async () => {
+    await removeInstalled(folder.path, own?.entry.file ?? configFileOf(name), new Set(kept));
+    await releaseConversions(db, folder, { isJustEmptied: true });
+  };
 }

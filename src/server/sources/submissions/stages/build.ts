@@ -1,27 +1,26 @@
-import { describeMeasured, expectedBytes } from "../../../../checkpoint/quantization.js";
-import { buildStatuses, measuredOf, summaryOf } from "../../../tasks/artifacts.js";
+import { describeMeasured, expectedBytes, type MeasuredQuantization } from "../../../../checkpoint/quantization.js";
+import { setRevision } from "../../../models/models.js";
+import { artifactsOf, type Revision } from "../../../models/revision.js";
+import { buildStatuses, measuredOf, storedArtifact } from "../../../tasks/artifacts.js";
 import { readLog } from "../../../tasks/log.js";
-import { artifactsUsedBy, type Model, settleRecipe } from "../../../models/models.js";
-import type { Recipe } from "../../../models/recipe.js";
-import { modelOf, type Outcome, type StageContext } from "../stage.js";
+import { type Outcome, type StageContext, stagedModel } from "../stage.js";
 
-/** The recipe with the type that "auto" chose; undefined if it left nothing to choose. */
-async function measuredRecipe({ db, log }: StageContext, model: Model): Promise<Recipe | undefined> {
-  const recipe = model.kind === "basic" ? model.members[0]?.recipe : undefined;
-  if (!recipe?.generator.artifact) return undefined;
-  const measured = await measuredOf(db, recipe.generator.artifact);
-  if (!measured) return undefined;
+/** The revision with the type that "auto" chose; undefined if it left nothing to choose. */
+async function measuredRevision({ db, log }: StageContext, revision: Revision): Promise<Revision | undefined> {
+  if ("members" in revision || revision.weights.quantization !== "auto") return undefined;
+  const artifact = revision.weights.artifact as string;
+  const measured = (await measuredOf(db, artifact)) as MeasuredQuantization;
   const { quantization } = measured;
-  const weightBytes = expectedBytes(await summaryOf(db, recipe.generator.artifact), quantization);
+  const weightBytes = expectedBytes((await storedArtifact(db, artifact)).summary, quantization);
   await log("INFO", `Chose ${describeMeasured(measured)}`);
-  return { ...recipe, generator: { ...recipe.generator, quantization, weightBytes, measured } };
+  return { ...revision, weights: { ...revision.weights, quantization, weightBytes, measured } };
 }
 
-/** Waits for the recipe's builds, which other submissions may share, and copies what they log. */
+/** Waits for the model's builds, which other submissions may share, and copies what they log. */
 export async function build(context: StageContext): Promise<Outcome> {
   const { db, log, submission } = context;
-  const model = await modelOf(context);
-  const keys = artifactsUsedBy(model);
+  const { id, revision } = await stagedModel(context);
+  const keys = artifactsOf(revision);
   // The states are read first, so that a build that has ended has all its lines copied.
   const builds = await buildStatuses(db, keys);
   let { buildLogId = 0 } = submission.findings;
@@ -34,6 +33,6 @@ export async function build(context: StageContext): Promise<Outcome> {
   const failure = builds.find(({ state }) => state === "failed")?.failure;
   if (failure) return { kind: "failed", findings, failure };
   if (!builds.every(({ state }) => state === "ready")) return { kind: "wait", findings };
-  const recipe = await measuredRecipe(context, model);
-  return { kind: "done", findings, commit: recipe && ((transaction) => settleRecipe(transaction, model.name, recipe)) };
+  const measured = await measuredRevision(context, revision);
+  return { kind: "done", findings, commit: measured && ((transaction) => setRevision(transaction, id, measured)) };
 }

@@ -1,25 +1,26 @@
 import { type Failure, isTransient, toFailure } from "../../../../errors/errors.js";
 import type { Conversation } from "../../../../prompt/conversation.js";
-import { type Model, workersUsedBy } from "../../../models/models.js";
-import { startReply } from "../../../chat/model-reply.js";
-import type { Ask } from "../../../chat/plan.js";
-import { type ReplySummary, wholeReply } from "../../../chat/reply.js";
-import { logWorkerState, modelOf, type Outcome, type StageContext } from "../stage.js";
 import { mean, percentile, REPORTED_PERCENTILES } from "../../../../statistics/percentiles.js";
+import { complete, type Completion } from "../../../chat/reply.js";
+import { ownChat } from "../../../chat/request.js";
+import { type Model, workersUsedBy } from "../../../models/model.js";
+import { logWorkerState, type Outcome, type StageContext, stagedModel } from "../stage.js";
 import { CHECK_CHATS } from "./sample-chats.js";
 
 /** Chaiverse's limit. */
 const USUAL_TIMEOUT_MS = 20_000;
 /** The first request measures the speed. A 70B model on a slow CPU needs a few minutes for it. */
 const FIRST_TIMEOUT_MS = 10 * 60_000;
-const MAX_REPLY_TOKENS = 64;
+/** The check needs only the start of an answer, and so only a short thought before it. */
+const MAX_TOKENS = { answer: 64, thought: 128 };
 /** Room for a longer prompt, and for other requests that share the machine. */
 const SLOWDOWN_ALLOWED = 4;
 
 /** A large model on a slow machine is to be reported as slow, not as broken. */
-export function checkTimeoutMs({ prefillMs, decodeMs, completionTokens, selection }: ReplySummary): number {
+export function checkTimeoutMs({ prefillMs, decodeMs, completionTokens, selection, choices }: Completion): number {
   const steps = completionTokens / (selection?.ranked.length ?? 1);
-  const longestMs = ((prefillMs + decodeMs) / steps) * MAX_REPLY_TOKENS + (selection?.rewardMs ?? 0);
+  const mostSteps = choices[0]?.reasoning ? Math.max(steps, MAX_TOKENS.thought) + MAX_TOKENS.answer : MAX_TOKENS.answer;
+  const longestMs = ((prefillMs + decodeMs) / steps) * mostSteps + (selection?.rewardMs ?? 0);
   return Math.max(USUAL_TIMEOUT_MS, Math.ceil(SLOWDOWN_ALLOWED * longestMs));
 }
 
@@ -28,18 +29,19 @@ async function tryChat(
   model: Model,
   conversation: Conversation,
   timeoutMs: number,
-): Promise<ReplySummary | Failure> {
+): Promise<Completion | Failure> {
   const timeout = AbortSignal.timeout(timeoutMs);
-  const params = {
-    max_output_tokens: Math.min(
-      MAX_REPLY_TOKENS,
-      ...model.members.map(({ recipe }) => recipe.params.max_output_tokens),
-    ),
+  // A back end cannot be made to close a thought.
+  const budgets = model.members.map(({ revision: { weights, params } }) =>
+    weights.backend ? NaN : (params.max_thinking_tokens ?? Infinity),
+  );
+  const thoughtTokens = Math.min(MAX_TOKENS.thought, ...budgets);
+  const request = {
+    ...ownChat(conversation, "check", MAX_TOKENS.answer),
+    params: { max_thinking_tokens: isNaN(thoughtTokens) ? null : thoughtTokens },
   };
-  const ask: Ask = { input: { kind: "chat", conversation }, params, limits: "defaults", priority: "check" };
   try {
-    const reply = await startReply(context.workers, model, ask, AbortSignal.any([context.signal, timeout]));
-    return (await wholeReply(reply)).summary;
+    return await complete(context.workers, model, request, AbortSignal.any([context.signal, timeout]));
   } catch (error) {
     if (!timeout.aborted) return toFailure(error);
     return {
@@ -49,12 +51,13 @@ async function tryChat(
   }
 }
 
-/** The stress check: five chats in a row, all of which must be answered. */
+/** The stress check: five chats in a row, all of which must be answered, and not all with nothing. */
 export async function check(context: StageContext): Promise<Outcome> {
   const { log } = context;
-  const model = await modelOf(context);
+  const model = await stagedModel(context);
   const seconds: number[] = [];
   const failures: Failure[] = [];
+  const answers: string[] = [];
   let timeoutMs = FIRST_TIMEOUT_MS;
   for (const conversation of CHECK_CHATS) {
     const startedAt = performance.now();
@@ -62,10 +65,11 @@ export async function check(context: StageContext): Promise<Outcome> {
     seconds.push((performance.now() - startedAt) / 1000);
     if (seconds.length === 1) timeoutMs = "code" in result ? USUAL_TIMEOUT_MS : checkTimeoutMs(result);
     // One member's speed says nothing of another's.
-    if (model.kind !== "basic") timeoutMs = FIRST_TIMEOUT_MS;
-    if (!("code" in result)) continue;
-    failures.push(result);
-    await log("WARNING", `Request ${seconds.length} failed. ${result.message}`);
+    if (model.members.length > 1) timeoutMs = FIRST_TIMEOUT_MS;
+    if ("code" in result) {
+      failures.push(result);
+      await log("WARNING", `Request ${seconds.length} failed. ${result.message}`);
+    } else answers.push(result.choices[0]?.text.trim() ?? "");
   }
 
   const percentiles = Object.fromEntries(REPORTED_PERCENTILES.map((q) => [q, percentile(seconds, q)]));
@@ -76,7 +80,13 @@ export async function check(context: StageContext): Promise<Outcome> {
   await log("INFO", `mean time: ${stressCheck.meanSeconds.toFixed(3)}`);
 
   const [first] = failures;
-  if (!first) return { kind: "done", findings: { stressCheck } };
+  if (!first) {
+    const message = `All ${answers.length} of its answers were empty. Check its formatter and its stopping_words.`;
+    const outcome = answers.some(Boolean)
+      ? ({ kind: "done" } as const)
+      : ({ kind: "retry", failure: { code: "check_failed", message } } as const);
+    return { ...outcome, findings: { stressCheck } };
+  }
   for (const worker of workersUsedBy(model)) {
     await logWorkerState(context, "WARNING", worker);
   }

@@ -1,8 +1,9 @@
 import prettyBytes from "pretty-bytes";
-
 import { expectedBytes } from "../../../../checkpoint/quantization.js";
 import { PaddockError } from "../../../../errors/errors.js";
-
+import { setRevision, updateModel } from "../../../models/models.js";
+import { artifactsOf, type SingleRevision } from "../../../models/revision.js";
+import { urlKeyName } from "../../../models/workers.js";
 import {
   artifactKey,
   buildStatuses,
@@ -11,15 +12,12 @@ import {
   sourceKey,
   type WantedArtifact,
 } from "../../../tasks/artifacts.js";
+import { requireDisk } from "../../../tasks/inspect.js";
 import { readLog } from "../../../tasks/log.js";
-import { addModel, artifactsUsedBy, type Definition, recipesOf } from "../../../models/models.js";
-import type { Recipe } from "../../../models/recipe.js";
-import { isBlend } from "../record.js";
-import type { Settings } from "../settings.js";
+import { draftOf, memoryFor, requireMemory, urlBackendIn } from "../draft.js";
+import { isBlend, listSubmissions } from "../record.js";
+import type { SubmissionSettings } from "../settings.js";
 import type { Outcome, StageContext } from "../stage.js";
-import { blendDefinition, hasPendingMember } from "./inspect-blend.js";
-import { recipeFromSettings } from "./recipe-from-settings.js";
-import { inspectSources, requireDisk, requireMemory, type SourceContext } from "./sources.js";
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -33,7 +31,7 @@ function describeModel({ source, summary, quantization }: WantedArtifact): strin
   return [`${source.name}${commit} is a ${summary.architecture}: ${size}`, ...summary.notes];
 }
 
-function describeChoices(settings: Settings, { reward, params }: Recipe): string[] {
+function describeChoices(settings: SubmissionSettings, { reward, params }: SingleRevision): string[] {
   const notes: string[] = [];
   if (
     [settings.formatter, settings.reward_formatter].some(
@@ -51,48 +49,42 @@ function describeChoices(settings: Settings, { reward, params }: Recipe): string
   return notes;
 }
 
-/** Refuses what cannot work before any weights move. Then it fixes the recipes, and asks for their builds. */
+/** Refuses what cannot work before any weights move. Then it fixes the revision, and asks for its builds. */
 export async function inspect(context: StageContext): Promise<Outcome> {
-  const { db, blobs, hub, log, runtime, signal, submission } = context;
-  const { settings } = submission;
-  if (isBlend(settings) && (await hasPendingMember(context, settings))) return { kind: "wait" };
-  const basic = isBlend(settings) ? undefined : settings;
-  const access = { ...hub, token: context.hubToken ?? hub.token };
-  const sources: SourceContext = {
-    db,
-    blobs,
-    access,
-    signal,
-    summarize: (source) => runtime.runJob("inspect", { source, access }, { signal }),
-  };
-  const { generator, reward } = await inspectSources(sources, settings);
-  const artifacts = [generator, reward].filter((wanted) => wanted !== undefined);
-  for (const entry of artifacts.flatMap(describeModel)) await log("INFO", entry);
-  const definition: Definition = isBlend(settings)
-    ? await blendDefinition(context, settings, reward)
-    : recipeFromSettings(settings, { generator, reward }, submission.urlKey);
+  const { db, blobs, hub, hubToken, log, runtime, signal, submission } = context;
+  const { id, settings, urlKey } = submission;
+  const builtOn = isBlend(settings) ? settings.submissions : [settings.parent ?? ""];
+  if ((await listSubmissions(db, { ids: builtOn, statuses: ["pending"] })).length > 0) return { kind: "wait" };
 
+  const draft = await draftOf({ ...context, hub: { ...hub, token: hubToken ?? hub.token } }, settings, signal);
+  const artifacts = [draft.generator, draft.reward].filter((wanted) => wanted !== undefined);
+  for (const entry of artifacts.flatMap(describeModel)) await log("INFO", entry);
+  const revision = draft.revise();
   for (const wanted of artifacts) {
-    if (await isBuilt(db, blobs, artifactKey(wanted))) {
+    if (await isBuilt(db, blobs, artifactKey(wanted)))
       await log("INFO", `Reusing the ${wanted.quantization} build of ${wanted.source.name}`);
-    }
   }
   await requireDisk(context, artifacts);
-  for (const recipe of recipesOf(definition)) {
-    requireMemory(context, recipe);
-    for (const entry of basic ? describeChoices(basic, recipe) : []) await log("WARNING", entry);
+  requireMemory(memoryFor(context, revision), runtime.capacityBytes);
+  if (!isBlend(settings)) {
+    for (const entry of describeChoices(settings, revision as SingleRevision)) await log("WARNING", entry);
+    if (urlKey) draft.urlKeys[urlKeyName(urlBackendIn(settings))] = urlKey;
   }
 
-  const keys = artifactsUsedBy(definition);
+  const keys = artifactsOf(revision);
   const earlierLines = await readLog(db, "build", keys);
   return {
     kind: "done",
-    findings: { sourceKey: generator && sourceKey(generator.source), buildLogId: earlierLines.at(-1)?.id ?? 0 },
+    findings: {
+      sourceKey: draft.generator && sourceKey(draft.generator.source),
+      buildLogId: earlierLines.at(-1)?.id ?? 0,
+    },
     async commit(transaction) {
-      for (const wanted of artifacts) await requestBuild(transaction, blobs, wanted, context.hubToken);
+      for (const wanted of artifacts) await requestBuild(transaction, blobs, wanted, hubToken);
       const kept = (await buildStatuses(transaction, keys)).filter(({ state }) => state !== "deleting");
       if (kept.length < keys.length) throw new PaddockError("overloaded", "A member was torn down just now.");
-      await addModel(transaction, submission.id, definition, submission.createdAt);
+      await setRevision(transaction, id, revision);
+      await updateModel(transaction, id, { url_keys: JSON.stringify(draft.urlKeys) });
     },
   };
 }

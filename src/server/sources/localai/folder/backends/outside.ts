@@ -19,7 +19,7 @@ export function urlBackendOf({ proxy = {}, parameters, name = "" }: ConfigValues
   return {
     kind: "url",
     url,
-    key,
+    keyVariable: variable,
     model: proxy.upstream_model || parameters?.model || name,
     timeoutMs: seconds ? 1000 * seconds : undefined,
   };
@@ -36,7 +36,6 @@ export function grpcBackendOf(
     kind: "grpc",
     name: backend,
     target,
-    token: process.env.LOCALAI_GRPC_AUTH_TOKEN || undefined,
     modelsFolder: folder,
     health: { attempts: grpc.attempts || 20, intervalMs: 1000 * (grpc.attempts_sleep_time || 2) },
     options: {

@@ -2,10 +2,10 @@
 import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
+import { boundedArray, defined } from "../../input/validation.js";
 import { type Message, toConversation, type Tool } from "../../prompt/conversation.js";
 import { type Format, shapeOf, type ToolUse } from "../../prompt/grammar/shape.js";
-import { boundedArray, defined } from "../../input/validation.js";
-import type { Ask } from "../chat/plan.js";
+import type { ReplyRequest } from "../chat/request.js";
 
 export const NO_IMAGES = "must be text: images, audio and files are not supported as input";
 
@@ -85,7 +85,7 @@ function named(messages: readonly Message[]): Message[] {
   });
 }
 
-export function chatAsk(chat: Chat): Pick<Ask, "input" | "shape"> {
+export function chatInputOf(chat: Chat): Pick<ReplyRequest, "input" | "shape"> {
   const [use, messages] = [toolUseOf(chat), named(chat.messages)];
   const last = messages.at(-1);
   const isFree = !chat.format && (use?.choice ?? "auto") === "auto";

@@ -1,0 +1,44 @@
+import { z } from "zod";
+import { truncationInfo, truncationInfoSchema } from "../../prompt/truncation.js";
+import { planReply } from "../chat/plan.js";
+import { ownChat } from "../chat/request.js";
+import type { Model } from "../models/model.js";
+import type { WorkerClient } from "../runtime/client.js";
+import type { Scene } from "./battles/record.js";
+
+export const misfitSchema = z.object({
+  model: z.string(),
+  /** The character's name. */
+  scene: z.string(),
+  input_tokens: z.int().nullable(),
+  truncation: truncationInfoSchema,
+});
+type Misfit = z.infer<typeof misfitSchema>;
+
+/** What each model would not be shown of each scene. It renders the prompts, and computes nothing. */
+export async function misfitsOf(
+  workers: WorkerClient,
+  models: Model[],
+  scenes: Scene[],
+  signal: AbortSignal,
+): Promise<Misfit[]> {
+  const misfits: Misfit[] = [];
+  for (const { id, members } of models) {
+    for (const { conversation } of scenes) {
+      for (const member of members) {
+        const { generation } = planReply(member, ownChat(conversation, "request"));
+        const { accepted } = await workers.ask(member.workers.generator, "render", generation, signal);
+        const truncation = truncationInfo(accepted.truncation);
+        if (!truncation) continue;
+        misfits.push({
+          model: id,
+          scene: conversation.botName,
+          input_tokens: accepted.inputTokens ?? null,
+          truncation,
+        });
+        break;
+      }
+    }
+  }
+  return misfits;
+}

@@ -1,0 +1,142 @@
+import { randomInt } from "node:crypto";
+import type { GenerateRequest, WorkStats } from "../../protocol/worker.js";
+import type { WorkerClient } from "../runtime/client.js";
+import type { Candidate } from "./choice.js";
+import { firstThatAnswers } from "./failover.js";
+import { generate, type Generated } from "./generation.js";
+import type { ReplyPlan } from "./plan.js";
+import { rewardInputOf, scoreAnswers } from "./scoring.js";
+
+/** The share of the candidates that early rejection finishes. */
+const KEPT_SHARE = 1 / 4;
+
+export interface RankedCandidate extends Candidate {
+  score: number;
+  /** Who wrote it. */
+  from: Generated;
+  /** Why it ranks below the others, whatever its score. */
+  setAside?: "rejected_early" | "flagged" | "empty";
+  /** All that the reward model read, and whether the answer had to be cut for it. */
+  rewardInput?: string;
+  isRewardCut?: boolean;
+  /** The reply's `reward_input`, if this candidate wins. */
+  shownInput?: string;
+}
+
+/** Where some of the candidates come from. The other plans cover for the first, if it fails. */
+export interface CandidateSource {
+  plans: ReplyPlan[];
+  count: number;
+}
+
+export interface Selection {
+  scorer: "reward" | "likelihood";
+  /** Best first. */
+  ranked: RankedCandidate[];
+  rewardMs: number;
+  /** Of each round's slowest source. */
+  stats: WorkStats[];
+}
+
+/** Where the first round ends, if there are two. A resumed candidate has lost its first log-probabilities and Mirostat's state. */
+function firstRoundTokens({ generation, params, scorer }: ReplyPlan, kept: number, total: number): number | undefined {
+  const tokens = params.early_rejection_tokens;
+  const longest = Math.min(
+    ...[generation.maxAnswerTokens, generation.maxOutputTokens, generation.pauseAt].map((limit) => limit ?? Infinity),
+  );
+  const canResume = !params.mirostat && generation.logprobs === undefined && !generation.promptLogprobs;
+  return scorer === "reward" && canResume && tokens && tokens < longest && kept < total ? tokens : undefined;
+}
+
+/** A flagged candidate wins only when all that say something are flagged, and an empty one only when all are empty. */
+async function inOrder(
+  { request, generation }: ReplyPlan,
+  byScore: RankedCandidate[],
+  signal: AbortSignal,
+): Promise<RankedCandidate[]> {
+  const flags =
+    (await request.screen?.(
+      byScore.map(({ answer }) => answer),
+      generation.priority,
+      signal,
+    )) ?? [];
+  const marked = byScore.map((each, index): RankedCandidate => ({
+    ...each,
+    setAside: each.answer.trim() === "" ? "empty" : flags[index] ? "flagged" : undefined,
+  }));
+  return [undefined, "flagged", "empty"].flatMap((mark) => marked.filter(({ setAside }) => setAside === mark));
+}
+
+/**
+ * Best-of-N, reward blends and early rejection. The sources write, and `lead` says how their answers are scored. With two
+ * rounds, only the best beginnings go on, and they draw the tokens that they would have drawn anyway.
+ */
+export async function bestOf(
+  workers: WorkerClient,
+  sources: CandidateSource[],
+  lead: ReplyPlan,
+  signal: AbortSignal,
+): Promise<Selection> {
+  const total = sources.reduce((sum, { count }) => sum + count, 0);
+  const kept = Math.max(lead.choices, Math.ceil(KEPT_SHARE * total));
+  const canPause = sources.every(({ plans }) => plans.every(({ member }) => !member.revision.weights.backend));
+  const pauseAt = canPause ? firstRoundTokens(lead, kept, total) : undefined;
+  const freshSeed = randomInt(2 ** 47);
+  const selection: Selection = { scorer: lead.scorer ?? "likelihood", ranked: [], rewardMs: 0, stats: [] };
+
+  async function write(plan: ReplyPlan, changes: Partial<GenerateRequest>, signal: AbortSignal): Promise<Generated> {
+    const { sampling } = plan.generation;
+    const seeded = { sampling: { ...sampling, seed: sampling.seed ?? freshSeed }, ...changes };
+    return (await generate(workers, plan, signal, pauseAt ? seeded : changes)).whole();
+  }
+
+  async function round(writing: Promise<Generated>[]): Promise<RankedCandidate[]> {
+    const written = await Promise.all(writing);
+    const candidates = written.flatMap((from) => from.candidates.map((candidate) => ({ ...candidate, from })));
+    const [startedAt, { accepted }] = [performance.now(), written[0] as Generated];
+    const read = await scoreAnswers(
+      workers,
+      lead,
+      { prompt: accepted.prompt, answers: candidates.map(({ answer }) => answer) },
+      signal,
+    );
+    if (read) selection.rewardMs += performance.now() - startedAt;
+    selection.stats.push(written.map(({ stats }) => stats).reduce((a, b) => (b.decodeMs > a.decodeMs ? b : a)));
+    return candidates.map((candidate, index) => ({
+      ...candidate,
+      score: read?.scores[index] ?? candidate.meanLogprob ?? -Number.MAX_VALUE,
+      rewardInput: read?.inputs[index],
+      isRewardCut: read?.cut[index],
+      shownInput: read && rewardInputOf(lead, read, index),
+    }));
+  }
+
+  const byScore = (candidates: RankedCandidate[]): RankedCandidate[] =>
+    candidates.toSorted((a, b) => b.score - a.score);
+  const first = byScore(
+    await round(
+      sources.map(({ plans, count }) =>
+        firstThatAnswers(plans, signal, (plan, signal) =>
+          write(plan, { candidates: count, ...(pauseAt && { pauseAt }) }, signal),
+        ),
+      ),
+    ),
+  );
+  const paused = pauseAt ? first.filter(({ tokenIds }) => tokenIds) : [];
+  const survivors = paused.slice(0, kept);
+  const resumed = [...new Set(survivors.map(({ from }) => from))].map((source) => {
+    const resume = survivors
+      .filter(({ from }) => from === source)
+      .map(({ index, tokenIds = [] }) => ({ candidate: index, tokens: tokenIds }));
+    return write(source.plan, { resume }, signal);
+  });
+  const whole = [
+    ...first.filter((each) => !paused.includes(each)),
+    ...(resumed.length > 0 ? await round(resumed) : []),
+  ];
+  selection.ranked = [
+    ...(await inOrder(lead, byScore(whole), signal)),
+    ...paused.slice(kept).map((each) => ({ ...each, setAside: "rejected_early" as const })),
+  ];
+  return selection;
+}

@@ -1,0 +1,64 @@
+import type { Accepted, GenerateRequest, WorkStats } from "../../protocol/worker.js";
+import type { WorkerClient } from "../runtime/client.js";
+import { type Candidate, CandidateReader, type Delta } from "./choice.js";
+import type { ReplyPlan } from "./plan.js";
+
+/** What one call to a worker gave. */
+export interface Generated {
+  plan: ReplyPlan;
+  accepted: Accepted;
+  candidates: Candidate[];
+  stats: WorkStats;
+}
+
+export interface Generation {
+  accepted: Accepted;
+  deltas: AsyncGenerator<Delta, void>;
+  /** Reads whatever is left of `deltas`. */
+  whole(): Promise<Generated>;
+}
+
+/** Resolves once the worker has accepted the plan, with `changes`. Abort `signal` to cancel what is not read to its end. */
+export async function generate(
+  workers: WorkerClient,
+  plan: ReplyPlan,
+  signal: AbortSignal,
+  changes?: Partial<GenerateRequest>,
+): Promise<Generation> {
+  const [{ member, request }, generation] = [plan, { ...plan.generation, ...changes }];
+  request.log?.debug(
+    { model: member.name, settings: { ...generation, input: undefined, shape: undefined }, input: request.input },
+    "Request",
+  );
+  const events = workers.call(member.workers.generator, "generate", generation, signal);
+  const accepted = (await events.next()).value as Accepted;
+  request.log?.debug({ prompt: accepted.prompt, tokens: accepted.promptTokens }, "Prompt");
+  const indexes = generation.resume?.map(({ candidate }) => candidate) ?? [...Array(generation.candidates).keys()];
+  const readers = new Map(indexes.map((index) => [index, new CandidateReader(index, plan, accepted)]));
+  const candidates = [...readers.values()].map(({ candidate }) => candidate);
+  let stats: WorkStats | undefined;
+
+  async function* read(): AsyncGenerator<Delta, void> {
+    for await (const event of events) {
+      if (event.type === "text" || event.type === "finished") yield* readers.get(event.candidate)?.read(event) ?? [];
+      if (event.type === "prompt_logprobs") {
+        for (const candidate of candidates)
+          yield { index: candidate.index, promptTokens: (candidate.promptTokens = event.tokens) };
+      }
+      if (event.type === "done")
+        [stats, accepted.promptTokens] = [event.stats, event.promptTokens ?? accepted.promptTokens];
+    }
+  }
+
+  const deltas = read();
+  async function whole(): Promise<Generated> {
+    while (!(await deltas.next()).done);
+    if (!stats) throw new Error("A generation ended without its figures");
+    request.log?.debug(
+      { output: candidates.map(({ reasoning, answer, reason }) => ({ reasoning, text: answer, reason })) },
+      "Output",
+    );
+    return { plan, accepted, candidates, stats };
+  }
+  return { accepted, deltas, whole };
+}

@@ -1,0 +1,53 @@
+import { LIMITS } from "../../input/limits.js";
+import { PYGMALION } from "../../prompt/formatter.js";
+import type { ScoreRequest } from "../../protocol/worker.js";
+import type { WorkerClient } from "../runtime/client.js";
+import type { ReplyPlan } from "./plan.js";
+
+export interface RewardScores {
+  scores: number[];
+  /** The context that all the answers shared, as it was read. */
+  context: string;
+  /** For each answer, all that was read, and whether the answer had to be cut. */
+  inputs: string[];
+  cut: boolean[];
+}
+
+/** What the reward model is to read before each answer. `prompt` is the context where the request was not a chat. */
+export function rewardContext({ member, params, generation }: ReplyPlan, prompt = ""): Omit<ScoreRequest, "replies"> {
+  const { input, maxAnswerTokens, maxOutputTokens, priority } = generation;
+  const formatter = member.revision.reward?.formatter ?? PYGMALION;
+  return {
+    context: input.kind === "chat" ? { ...input, formatter } : { kind: "text", text: prompt, formatter },
+    window: { tokens: params.reward_max_token_input ?? LIMITS.tokens, step: params.truncation_step },
+    maxReplyTokens: maxAnswerTokens ?? maxOutputTokens,
+    priority,
+  };
+}
+
+/** Undefined when the revision has no reward model. */
+export async function scoreAnswers(
+  workers: WorkerClient,
+  plan: ReplyPlan,
+  { prompt, answers }: { prompt?: string; answers: string[] },
+  signal: AbortSignal,
+): Promise<RewardScores | undefined> {
+  const { reward } = plan.member.workers;
+  if (!reward) return undefined;
+  const { accepted, scores } = await workers.ask(
+    reward,
+    "score",
+    { ...rewardContext(plan, prompt), replies: answers },
+    signal,
+  );
+  return { ...scores, context: accepted.prompt };
+}
+
+/** Five templates leave the answer out of it, as on Chaiverse. Any other layout has text of its own after the answer. */
+export function rewardInputOf(
+  { member }: ReplyPlan,
+  { context, inputs }: RewardScores,
+  index: number,
+): string | undefined {
+  return typeof member.revision.reward?.formatter === "object" ? context : inputs[index];
+}

@@ -1,0 +1,202 @@
+// The one way in which a revision is made, whatever its source.
+import { expectedBytes } from "../../checkpoint/quantization.js";
+import { KIND_NAMES, type ModelKind } from "../../checkpoint/summary.js";
+import { PaddockError } from "../../errors/errors.js";
+import type { Source } from "../../hub/source.js";
+import { defined } from "../../input/validation.js";
+import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";
+import { type FormatterChoice, PYGMALION, resolveFormatter } from "../../prompt/formatter.js";
+import type { MediaBackend, OutsideBackend } from "../../protocol/backends.js";
+import {
+  CHAIVERSE_LIMITS,
+  DEFAULT_PARAMS,
+  type GenerationParams,
+  type GivenParams,
+} from "../../protocol/parameters.js";
+import { artifactKey, type WantedArtifact } from "../tasks/artifacts.js";
+import { type SingleRevision, type Weights, weightsSchema } from "./revision.js";
+
+/** Contexts come in multiples of these, so that most revisions of an artifact share one worker. */
+const CONTEXT_STEP_TOKENS = { language: 8192, reward: 2048 };
+/** The most that a reward model reads by default. Its first reading of a conversation costs a prefill of this length. */
+const REWARD_WINDOW_TOKENS = 2048;
+export const BEST_OF_WITH_REWARD = 4;
+
+/** What someone asks of a model. Null means unset. */
+export interface RevisionChanges {
+  params?: GivenParams | null;
+  formatter?: FormatterChoice | null;
+  reward?: { artifact: WantedArtifact; formatter?: FormatterChoice | null };
+  isLocked?: boolean | null;
+}
+
+const invalid = (message: string): PaddockError => new PaddockError("invalid_request", message);
+const commitOf = (source: Source): string | undefined => (source.kind === "hub" ? source.commit : undefined);
+
+function servedTokens({ maxContextTokens, shortRopeTokens = 0 }: Weights, step: number, needed: number): number {
+  return Math.min(
+    maxContextTokens,
+    needed <= shortRopeTokens ? shortRopeTokens : Infinity,
+    Math.ceil(needed / step) * step,
+  );
+}
+
+export function weightsOf(artifact: WantedArtifact): Weights {
+  const { source, summary, quantization } = artifact;
+  const weights = weightsSchema.parse({
+    ...summary,
+    artifact: artifactKey(artifact),
+    source: source.name,
+    commit: commitOf(source),
+    base: source.base && { source: source.base.name, commit: commitOf(source.base) },
+    version: undefined,
+    quantization,
+    weightBytes: expectedBytes(summary, quantization),
+    maxContextTokens: summary.contextTokens,
+  });
+  return { ...weights, contextTokens: servedTokens(weights, CONTEXT_STEP_TOKENS.language, 1) };
+}
+
+/** For a model whose weights paddock never reads. */
+export function backendWeights(source: string, backend: MediaBackend | OutsideBackend): Weights {
+  return {
+    ...{ source, backend, architecture: backend.kind, quantization: "as served", hasChatTemplate: true },
+    ...{ parameters: 0, weightBytes: 0, kvBytesPerToken: 0, maxContextTokens: 0, contextTokens: 0 },
+  };
+}
+
+/** A reply ends with its turn. Where turns are plain lines, that is at a newline or after 64 tokens, as on Chaiverse. */
+function endOfReply(
+  formatter: SingleRevision["formatter"],
+  { contextTokens }: Weights,
+): Pick<GenerationParams, "stopping_words" | "max_output_tokens"> {
+  if (formatter === "auto" || "slots" in formatter) return { stopping_words: [], max_output_tokens: null };
+  const afterMessage = formatter.bot_template.split("{message}").slice(1).at(-1);
+  // As a stop word, it also ends the turn of a model whose vocabulary lacks the token.
+  const [endOfTurn] = afterMessage?.match(WELL_KNOWN_SPECIAL) ?? [];
+  if (endOfTurn) return { stopping_words: [endOfTurn], max_output_tokens: null };
+  const { stopping_words, max_output_tokens } = CHAIVERSE_LIMITS;
+  return {
+    stopping_words: [...stopping_words],
+    max_output_tokens: Math.min(max_output_tokens, contextTokens >> 1 || Infinity),
+  };
+}
+
+function requireTemplate<Given>(formatter: Given, { hasChatTemplate, source }: Weights): Given {
+  if (formatter !== "auto" || hasChatTemplate) return formatter;
+  throw invalid(
+    `The formatter "auto" needs a chat template, and ${source} has none. Choose a preset such as pygmalion.`,
+  );
+}
+
+/** The context that holds `needed` tokens. `what` names the settings that ask for them. */
+function contextFor(weights: Weights, role: keyof typeof CONTEXT_STEP_TOKENS, needed: number, what: string): number {
+  if (needed <= weights.maxContextTokens) return servedTokens(weights, CONTEXT_STEP_TOKENS[role], needed);
+  throw invalid(
+    `${what} is ${needed}, but the context of ${weights.source} holds ${weights.maxContextTokens} tokens. Lower it.`,
+  );
+}
+
+function withDefaults(revision: SingleRevision, defaults: Partial<GenerationParams>): SingleRevision {
+  const unchosen = Object.entries(defaults).filter(([key]) => !revision.chosen.includes(key));
+  return { ...revision, params: { ...revision.params, ...Object.fromEntries(unchosen) } };
+}
+
+/** The reply's default end follows the formatter. */
+export function withFormatter(revision: SingleRevision, choice: FormatterChoice | null | undefined): SingleRevision {
+  if (choice == null) return revision;
+  const { formatter: own, weights } = revision;
+  const formatter = requireTemplate(resolveFormatter(choice, own !== "auto" && "slots" in own ? "auto" : own), weights);
+  return withDefaults({ ...revision, formatter }, endOfReply(formatter, weights));
+}
+
+/** It reads a conversation as it was trained to, unless a formatter is given. */
+function withReward(
+  revision: SingleRevision,
+  { artifact, formatter: choice }: NonNullable<RevisionChanges["reward"]>,
+): SingleRevision {
+  const { kind, rewardLayout: layout = { formatter: "pygmalion" } } = artifact.summary;
+  const weights = weightsOf(artifact);
+  if (kind !== "reward") {
+    const what = kind === "language" ? "a language model with no score head" : KIND_NAMES[kind];
+    throw invalid(
+      `${weights.source} is ${what}. Give a ForSequenceClassification model with one or two labels as reward_repo.`,
+    );
+  }
+  const formatter =
+    choice == null && layout.formatter === "pair"
+      ? "pair"
+      : resolveFormatter(choice ?? (layout.formatter as FormatterChoice), PYGMALION);
+  return withDefaults(
+    { ...revision, reward: { weights, formatter: requireTemplate(formatter, weights) } },
+    {
+      best_of: BEST_OF_WITH_REWARD,
+      reward_max_token_input: Math.min(weights.maxContextTokens, layout.windowTokens ?? REWARD_WINDOW_TOKENS),
+    },
+  );
+}
+
+/** The context grows for limits that need it to. */
+function withContexts({ weights, reward, ...revision }: SingleRevision): SingleRevision {
+  const { max_input_tokens: input, max_output_tokens: output, reward_max_token_input: window } = revision.params;
+  const limits = Object.entries(defined({ max_input_tokens: input, max_output_tokens: output }));
+  const what = limits.map(([key, tokens]) => `${key} (${tokens})`).join(" plus ");
+  const needed = (input ?? 0) + (output ?? 0);
+  const fits = weights.backend !== undefined || needed <= weights.contextTokens;
+  return {
+    ...revision,
+    weights: fits ? weights : { ...weights, contextTokens: contextFor(weights, "language", needed, what) },
+    reward: reward && {
+      ...reward,
+      weights: {
+        ...reward.weights,
+        contextTokens: contextFor(reward.weights, "reward", window ?? 1, "reward_max_token_input"),
+      },
+    },
+  };
+}
+
+/** Lays choices over a revision, and refuses those that its models cannot meet. */
+export function revised(
+  before: SingleRevision,
+  { params, formatter, reward, isLocked }: RevisionChanges,
+): SingleRevision {
+  if (before.kind !== "language") {
+    const what = before.kind === "reward" ? "a classifier" : KIND_NAMES[before.kind];
+    const remedy = before.kind === "reward" ? "it as reward_repo, and a language model" : "a language model";
+    throw invalid(`${before.weights.source} is ${what}, and cannot write replies. Give ${remedy} as model_repo.`);
+  }
+  const given = defined(params ?? {});
+  // A window belongs to the reward model that it was chosen for.
+  const stillChosen = before.chosen.filter((key) => !reward || key !== "reward_max_token_input");
+  const revision = withFormatter(
+    {
+      ...before,
+      params: { ...before.params, ...given },
+      chosen: [...new Set([...stillChosen, ...Object.keys(given)])].sort(),
+      isLocked: (isLocked ?? before.isLocked) || undefined,
+    },
+    formatter,
+  );
+  return withContexts(reward ? withReward(revision, reward) : revision);
+}
+
+/** With nothing chosen. `own` holds its source's defaults, such as LocalAI's. */
+export function newRevision(
+  kind: ModelKind,
+  weights: Weights,
+  {
+    params,
+    formatter = weights.hasChatTemplate ? "auto" : PYGMALION,
+    ...own
+  }: Partial<Omit<SingleRevision, "params">> & { params?: Partial<GenerationParams> } = {},
+): SingleRevision {
+  return {
+    kind,
+    weights,
+    formatter,
+    chosen: [],
+    params: { ...DEFAULT_PARAMS, ...endOfReply(formatter, weights), ...params },
+    ...own,
+  };
+}

@@ -1,0 +1,118 @@
+// All that decides a reply. It is stored, so its defaults are written out and a later release cannot change them.
+import { z } from "zod";
+import { digestOf } from "../../blobs/digest.js";
+import { measuredSchema } from "../../checkpoint/quantization.js";
+import { KIND_NAMES, type ModelKind } from "../../checkpoint/summary.js";
+import { safetyHeadSchema } from "../../examples/safety-head.js";
+import { isRecord } from "../../input/text.js";
+import { formatterSchema } from "../../prompt/formatter.js";
+import { SLOTS } from "../../prompt/go/slots.js";
+import type { MediaBackend, OutsideBackend } from "../../protocol/backends.js";
+import { paramsSchema } from "../../protocol/parameters.js";
+
+const count = z.number();
+
+/** One model's weights, or the back end that holds them. It outlives the artifact, as a record. */
+export const weightsSchema = z.object({
+  /** Absent where `backend` has the weights. */
+  artifact: z.string().optional(),
+  /** LoRA adapters that are applied while it runs. */
+  adapters: z.array(z.object({ artifact: z.string(), scale: z.number() })).optional(),
+  /** It holds no key. `version` changes when its files do. */
+  backend: z.custom<MediaBackend | OutsideBackend>((backend) => isRecord(backend) && "kind" in backend).optional(),
+  version: z.string().optional(),
+  source: z.string(),
+  commit: z.string().optional(),
+  /** What a LoRA adapter was merged into. */
+  base: z.object({ source: z.string(), commit: z.string().optional() }).optional(),
+  /** "auto" only until the build has chosen, which is before the model serves. */
+  quantization: z.string(),
+  measured: measuredSchema.optional(),
+  architecture: z.string(),
+  parameters: count,
+  weightBytes: count,
+  kvBytesPerToken: count,
+  stateBytes: count.optional(),
+  shortRopeTokens: count.optional(),
+  hasChatTemplate: z.boolean(),
+  /** What it was trained for, and what it is served with. Both are 0 where they are not known. */
+  maxContextTokens: count,
+  contextTokens: count,
+});
+export type Weights = z.infer<typeof weightsSchema>;
+
+const slotsSchema = z.partialRecord(z.enum(SLOTS), z.object({ text: z.string(), file: z.string(), firstLine: count }));
+const goFormatterSchema = z.object({
+  slots: slotsSchema,
+  roles: z.record(z.string(), z.string()),
+  separator: z.string(),
+  systemPrompt: z.string(),
+  callsInParallel: z.boolean().optional(),
+  noAction: z.object({ name: z.string(), description: z.string() }).optional(),
+});
+const texts = z.array(z.string());
+
+/** How a classifier's outputs become the chance of each harm. A harmless label is null. */
+const readoutSchema = z.union([
+  z.object({ head: safetyHeadSchema }),
+  z.object({ labels: z.array(z.string().nullable()), isExclusive: z.boolean() }),
+]);
+export type Readout = z.infer<typeof readoutSchema>;
+
+const singleSchema = z.object({
+  kind: z.enum(Object.keys(KIND_NAMES) as ModelKind[]),
+  weights: weightsSchema,
+  formatter: z.union([formatterSchema, goFormatterSchema]),
+  params: paramsSchema,
+  /** The params that someone set. The others are defaults. */
+  chosen: texts,
+  /** Requests cannot override the params. */
+  isLocked: z.boolean().optional(),
+  reward: z.object({ weights: weightsSchema, formatter: z.union([formatterSchema, z.literal("pair")]) }).optional(),
+  /** Go templates for completions and edits. */
+  slots: slotsSchema.optional(),
+  /** For a chat that has none. */
+  systemPrompt: z.string().optional(),
+  templateOptions: z.record(z.string(), z.unknown()).optional(),
+  cleanUp: z.object({ prefix: z.string(), cut: texts, extract: texts, trimStart: texts, trimEnd: texts }).optional(),
+  echoes: z.boolean().optional(),
+  /** GBNF, for a request that has no format of its own. */
+  grammar: z.string().optional(),
+  /** Offered tools, the model must call one. */
+  mustCall: z.boolean().optional(),
+  seed: z.number().optional(),
+  ignoreEos: z.boolean().optional(),
+  /** A language model may be asked for embeddings. */
+  embeds: z.boolean().optional(),
+  /** For a request that gives none. */
+  voice: z.string().optional(),
+  steps: count.optional(),
+  readout: readoutSchema.optional(),
+});
+export type SingleRevision = z.infer<typeof singleSchema>;
+
+/** In a reward blend, every member has the blend's reward model. */
+const routerSchema = z.object({
+  kind: z.enum(["blend", "reward_blend"]),
+  members: z.array(z.object({ name: z.string(), revision: singleSchema })).min(1),
+});
+export type RouterRevision = z.infer<typeof routerSchema>;
+
+export const revisionSchema = z.discriminatedUnion("kind", [singleSchema, routerSchema]);
+export type Revision = z.infer<typeof revisionSchema>;
+
+/** The schema puts the keys in one order, so equal revisions have one digest. */
+export const revisionDigest = (revision: Revision): string => digestOf(revisionSchema.parse(revision));
+
+export const singlesOf = (revision: Revision): SingleRevision[] =>
+  "members" in revision ? revision.members.map((member) => member.revision) : [revision];
+
+export function artifactsOf(revision: Revision): string[] {
+  const weights = singlesOf(revision).flatMap(({ weights, reward }) => (reward ? [weights, reward.weights] : weights));
+  const files = weights.flatMap(({ artifact, adapters = [] }) => [artifact, ...adapters.map((each) => each.artifact)]);
+  return [...new Set(files.filter((artifact) => artifact !== undefined))];
+}
+
+/** Undefined for a blend. */
+export const singleIn = (revision: Revision | undefined): SingleRevision | undefined =>
+  revision && "weights" in revision ? revision : undefined;

@@ -1,0 +1,92 @@
+// The workers that a revision needs. All other settings travel with each request, so revisions share them.
+import { digestOf } from "../../blobs/digest.js";
+import type { BlobFolder } from "../../blobs/folder.js";
+import type { ModelKind } from "../../checkpoint/summary.js";
+import type { MediaBackend, OutsideBackend, UrlBackend } from "../../protocol/backends.js";
+import type { LoadOptions } from "../../protocol/worker.js";
+import type { WorkerSpec } from "../runtime/runtime.js";
+import type { SingleRevision, Weights } from "./revision.js";
+
+/** Lets several requests run at once on a model whose context is short. */
+const MIN_POOL_TOKENS = { language: 4096, other: 2048 };
+/** The least cache: about thirty conversations of 512 tokens, unless that takes more than both the pool and this. */
+const CACHE_TOKENS = 16_384;
+const CACHE_BYTES = 512e6;
+/** Node, the vocabulary, logits and compute buffers. */
+const OVERHEAD_BYTES = 250e6;
+/** Node, and a gRPC client. What the back end itself takes is not known. */
+const BRIDGE_BYTES = 100e6;
+/** Node, and the buffers for one window or one sentence. */
+const MEDIA_BYTES = 400e6;
+/** Twelve best-of-4 requests at once, at a row of logits each. Fewer where each also has a recurrent state. */
+const SEQUENCES = { usual: 64, recurrent: 24 };
+/** A conversation parks its prompt's state twice, and each candidate's. */
+const CACHED_STATES = 48;
+
+export interface RevisionWorkers {
+  generator: WorkerSpec;
+  reward?: WorkerSpec;
+}
+
+/** What a revision leaves out: where its files lie, and its keys. */
+export interface Hosting {
+  blobs: Pick<BlobFolder, "path">;
+  /** For each URL, by `urlKeyName`. */
+  urlKeys?: Record<string, string>;
+  /** Set for a model of the folder, which runs on the server's own machine. It has the files that are not artifacts yet. */
+  folder?: { paths: Record<string, string>; isPinned: boolean };
+}
+
+export const urlKeyName = ({ url, model }: UrlBackend): string => `${url} ${model}`;
+
+function withKey(backend: MediaBackend | OutsideBackend, { urlKeys }: Hosting): MediaBackend | OutsideBackend {
+  if (backend.kind === "grpc") return { ...backend, token: process.env.LOCALAI_GRPC_AUTH_TOKEN || undefined };
+  if (backend.kind !== "url") return backend;
+  return {
+    ...backend,
+    key: backend.keyVariable ? process.env[backend.keyVariable]?.trim() : urlKeys?.[urlKeyName(backend)],
+  };
+}
+
+function loadOptions(weights: Weights, minPoolTokens: number): LoadOptions {
+  const { contextTokens, kvBytesPerToken, stateBytes = 0, shortRopeTokens = 0 } = weights;
+  const maxPoolTokens = contextTokens <= shortRopeTokens ? shortRopeTokens : Infinity;
+  const poolTokens = Math.min(maxPoolTokens, Math.max(contextTokens, minPoolTokens));
+  const sequences = SEQUENCES[stateBytes > 0 ? "recurrent" : "usual"];
+  const poolBytes = poolTokens * kvBytesPerToken + sequences * stateBytes;
+  const leastCacheBytes = Math.min(CACHE_BYTES, CACHE_TOKENS * kvBytesPerToken + CACHED_STATES * stateBytes);
+  return { contextTokens, poolTokens, sequences, poolBytes, cacheBytes: Math.max(poolBytes, leastCacheBytes) };
+}
+
+function workerOf(weights: Weights, kind: ModelKind, hosting: Hosting): WorkerSpec {
+  const { artifact = "", backend, source, weightBytes } = weights;
+  const { blobs, folder } = hosting;
+  if (backend) {
+    const keyed = withKey(backend, hosting);
+    const memoryBytes = weightBytes > 0 ? weightBytes + MEDIA_BYTES : BRIDGE_BYTES;
+    return {
+      key: digestOf([keyed, weights.version]),
+      label: source,
+      backend: keyed,
+      memoryBytes,
+      isPinned: folder?.isPinned,
+    };
+  }
+  const pathOf = (key: string): string => folder?.paths[key] ?? blobs.path(key);
+  const adapters = weights.adapters?.map(({ artifact, scale }) => ({ path: pathOf(artifact), scale }));
+  const options = { ...loadOptions(weights, MIN_POOL_TOKENS[kind === "language" ? kind : "other"]), adapters };
+  return {
+    // A file that is served where it lies may change, so a copy of it has a worker of its own.
+    key: digestOf(folder?.paths[artifact] ? [artifact, options, "in place"] : [artifact, options]),
+    label: `${source} (${weights.quantization})`,
+    ...(!folder && !adapters && { artifact }),
+    modelPath: pathOf(artifact),
+    options,
+    memoryBytes: weightBytes + options.poolBytes + options.cacheBytes + OVERHEAD_BYTES,
+    isPinned: folder?.isPinned,
+  };
+}
+
+export function workersOf({ kind, weights, reward }: SingleRevision, hosting: Hosting): RevisionWorkers {
+  return { generator: workerOf(weights, kind, hosting), reward: reward && workerOf(reward.weights, "reward", hosting) };
+}

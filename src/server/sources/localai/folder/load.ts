@@ -1,0 +1,151 @@
+// Makes the revision that one config stands for.
+import { basename, dirname } from "node:path";
+import type { Logger } from "pino";
+import { planGguf } from "../../../../checkpoint/gguf/plan.js";
+import type { ModelKind } from "../../../../checkpoint/summary.js";
+import { whisperHeaderOf } from "../../../../checkpoint/whisper/format.js";
+import { PaddockError } from "../../../../errors/errors.js";
+import { fileSize } from "../../../../host/disk.js";
+import { describeFile } from "../../../../hub/folder.js";
+import { sourceReader } from "../../../../hub/reader.js";
+import { resolveSource } from "../../../../hub/resolve.js";
+import type { FolderSource, SourceFile } from "../../../../hub/source.js";
+import type { OutsideBackend } from "../../../../protocol/backends.js";
+import { TEMPERATURE_LAST } from "../../../../protocol/parameters.js";
+import { type Model, modelOf } from "../../../models/model.js";
+import { backendWeights, newRevision, revised, weightsOf } from "../../../models/revise.js";
+import { revisionDigest, type Weights } from "../../../models/revision.js";
+import { artifactKey, type WantedArtifact } from "../../../tasks/artifacts.js";
+import type { InspectServices } from "../../../tasks/inspect.js";
+import { fetchFile } from "../gallery/files.js";
+import type { ModelConfig } from "./config.js";
+import { convert, convertedArtifact } from "./conversions.js";
+import { filesOf, type ModelsFolder, type Usable } from "./models-folder.js";
+import { pathIn } from "./paths.js";
+import { requireGguf } from "./weights.js";
+
+const DEFAULT_CONTEXT_TOKENS = 8192;
+const LOCALAI_PARAMS = { temperature: 0.9, top_p: 0.95, top_k: 40, repeat_last_n: 64, samplers: TEMPERATURE_LAST };
+/** whisper.cpp and ONNX Runtime keep working copies of some weights. */
+const MEDIA_BYTES_PER_BYTE = 1.5;
+
+export interface LoadingServices extends InspectServices {
+  folder: ModelsFolder;
+  log: Logger;
+  /** For a config that gives none. */
+  contextTokens?: number;
+}
+
+export interface LoadedConfig {
+  model: Model;
+  /** The files that are served where they lie, as the artifacts that a pin makes of them. */
+  inPlace: WantedArtifact[];
+}
+
+/** Whether it can load with no download and no build. */
+export async function isHere({ db, folder }: LoadingServices, config: ModelConfig): Promise<boolean> {
+  if (config.sources) return (await convertedArtifact(db, folder.path, config.sources)) !== undefined;
+  return !(await Promise.all(filesOf(config).map(fileSize))).includes(undefined);
+}
+
+async function fileSource(path: string): Promise<FolderSource> {
+  const [folder, name] = [dirname(path), basename(path)];
+  if ((await fileSize(path)) !== undefined)
+    return { kind: "folder", name, folder, files: [await describeFile(folder, name)] };
+  throw new PaddockError("invalid_config", `There is no file ${name} in the models folder. Add it.`);
+}
+
+async function ggufAt({ folder, hub }: LoadingServices, path: string): Promise<WantedArtifact> {
+  const alone = await fileSource(path);
+  await requireGguf(path, folder.path);
+  const isSplit = /-of-\d+\.gguf$/i.test(path);
+  const source = isSplit ? { ...(await resolveSource(path, hub)), name: alone.name } : alone;
+  const { summary } = await planGguf(sourceReader(source, hub));
+  return { source, summary, quantization: summary.storedAs as string, isCopy: !isSplit };
+}
+
+/** Whisper, a voice or an outside back end. `path` is that of its weights, if it has any here. */
+async function otherWeights({ name, config }: Usable, kind: ModelKind, path: string | undefined): Promise<Weights> {
+  const { outside } = config;
+  if (path === undefined) return backendWeights(name, outside as OutsideBackend);
+  if (!outside && kind !== "voice" && !(await whisperHeaderOf(path))) {
+    throw new PaddockError(
+      "unsupported_model",
+      `The weights of ${name} are not Whisper's, in whisper.cpp's format. Give a file such as ggml-base.bin, or a repository such as openai/whisper-base.`,
+    );
+  }
+  const [{ bytes, version }] = (await fileSource(path)).files as [SourceFile];
+  const backend = outside ?? { kind: kind === "voice" ? "piper" : "whisper", modelPath: path };
+  return { ...backendWeights(name, backend), version, weightBytes: outside ? bytes : MEDIA_BYTES_PER_BYTE * bytes };
+}
+
+function ownWeights(services: LoadingServices, { config, name, file }: Usable, artifact: WantedArtifact): Weights {
+  const weights = weightsOf(artifact);
+  const { hasChatTemplate, maxContextTokens } = weights;
+  if (config.template === "own" && !hasChatTemplate && artifact.summary.kind === "language") {
+    throw new PaddockError(
+      "invalid_config",
+      `${file} sets use_tokenizer_template, and the weights of ${name} hold no template. Give template.chat.`,
+    );
+  }
+  const wanted = config.contextTokens ?? services.contextTokens ?? weights.contextTokens;
+  if (config.contextTokens && wanted > maxContextTokens) {
+    const note = `${file}, for ${name}: context_size is ${wanted}, and the model was trained for ${maxContextTokens}, which it gets.`;
+    services.log.warn({ note }, "A config is not honoured in full");
+  }
+  const contextTokens = Math.min(maxContextTokens, wanted < 0 ? Infinity : wanted || weights.contextTokens);
+  return { ...weights, contextTokens, source: config.sources ? name : weights.source };
+}
+
+export async function loadConfig(services: LoadingServices, entry: Usable, signal: AbortSignal): Promise<LoadedConfig> {
+  const { folder, hub, blobs } = services;
+  const { config, name, createdAt } = entry;
+  for (const file of config.downloads) {
+    if ((await fileSize(pathIn(folder.path, file.filename))) === undefined)
+      await fetchFile(file, { folder: folder.path, hub, signal });
+  }
+  const paths: Record<string, string> = {};
+  const inPlace: WantedArtifact[] = [];
+  const lyingAt = (path: string, artifact: WantedArtifact): WantedArtifact => {
+    paths[artifactKey(artifact)] = path;
+    inPlace.push(artifact);
+    return artifact;
+  };
+
+  const [path] = filesOf(config);
+  const built = config.sources && (await convert(services, folder.path, config.sources, signal));
+  let [kind, weights] = [built?.summary.kind === "transcriber" ? "transcriber" : config.kind] as [ModelKind?, Weights?];
+  if (kind) {
+    const contextTokens = Math.max(0, config.contextTokens ?? services.contextTokens ?? DEFAULT_CONTEXT_TOKENS);
+    weights = { ...(await otherWeights(entry, kind, built ? blobs.path(artifactKey(built)) : path)), contextTokens };
+  } else {
+    const artifact = built ?? lyingAt(path as string, await ggufAt(services, path as string));
+    [kind, weights] = [artifact.summary.kind, ownWeights(services, entry, artifact)];
+    for (const { weights: file, scale } of config.adapters) {
+      if (!("path" in file)) continue;
+      const adapter = lyingAt(file.path, { ...artifact, source: await fileSource(file.path), isCopy: true });
+      (weights.adapters ??= []).push({ artifact: artifactKey(adapter), scale });
+    }
+  }
+
+  const usesGo =
+    config.template === "go" ||
+    !weights.hasChatTemplate ||
+    (config.template === "either" && weights.backend?.kind === "grpc");
+  const own = newRevision(kind, weights, {
+    ...config.own,
+    formatter: usesGo ? config.goFormatter : "auto",
+    params: { ...LOCALAI_PARAMS, ...config.params },
+    chosen: Object.keys(config.params).sort(),
+  });
+  const reward = config.reward && {
+    ...config.reward,
+    artifact: await convert(services, folder.path, config.reward.sources, signal),
+  };
+  const revision = reward ? revised(own, { reward, params: config.params }) : own;
+  const id = `${name}@${revisionDigest(revision).slice(0, 8)}`;
+  return {
+    inPlace,
+    model: modelOf({ id, name, revision, createdAt }, { blobs, folder: { paths, isPinned: config.isPinned } }),
+  };
+}

@@ -1,0 +1,51 @@
+import type { BlobFolder } from "../../blobs/folder.js";
+import { bytesToBuild } from "../../checkpoint/downloads.js";
+import { canGive, type QuantizationChoice, settleQuantization } from "../../checkpoint/quantization.js";
+import { requireDiskSpace } from "../../host/disk.js";
+import type { HubAccess } from "../../hub/repository.js";
+import { resolveSource } from "../../hub/resolve.js";
+import type { Database } from "../db/schema.js";
+import type { Runtime } from "../runtime/runtime.js";
+import { artifactKey, isBuilt, knownSummary, type WantedArtifact } from "./artifacts.js";
+
+export interface InspectServices {
+  db: Database;
+  blobs: BlobFolder;
+  /** With the token of whoever asks. */
+  hub: HubAccess;
+  runtime: Pick<Runtime, "runJob">;
+}
+
+export interface InspectOptions {
+  base?: string | null;
+  /** It is refused if the source cannot give it. */
+  quantization?: QuantizationChoice | null;
+  /** Taken where none is given, if the source can give it. */
+  preferred?: QuantizationChoice | null;
+  signal: AbortSignal;
+}
+
+/** Reads a source's headers. It always asks the hub: an artifact that someone else built proves no access. */
+export async function inspectSource(
+  { db, blobs, hub: access, runtime }: InspectServices,
+  name: string,
+  { base, quantization, preferred, signal }: InspectOptions,
+): Promise<WantedArtifact> {
+  await blobs.fetchIfReward(name);
+  const source = await resolveSource(name, access, { base, quantization: quantization ?? preferred, signal });
+  const summary = (await knownSummary(db, source)) ?? (await runtime.runJob("inspect", { source, access }, { signal }));
+  const choice = quantization ?? (preferred && canGive(summary, preferred) ? preferred : undefined);
+  return { source, summary, quantization: settleQuantization(name, summary, choice) };
+}
+
+export async function requireDisk({ db, blobs, hub }: InspectServices, artifacts: WantedArtifact[]): Promise<void> {
+  // A Job asks Kubernetes for its own.
+  if (blobs.isRemote) return;
+  let neededBytes = 0;
+  for (const wanted of artifacts) {
+    const key = artifactKey(wanted);
+    if (!(await isBuilt(db, blobs, key)))
+      neededBytes += (await bytesToBuild(wanted, blobs.scratchFolder(key), hub)).total;
+  }
+  if (neededBytes > 0) await requireDiskSpace(blobs.root, neededBytes);
+}
