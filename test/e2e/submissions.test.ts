@@ -53,7 +53,7 @@ describe("from a name to a reply", () => {
         temperature: 1,
         top_k: 40,
         stopping_words: ["\n"],
-        max_input_tokens: 512,
+        max_input_tokens: null,
         max_output_tokens: 64,
         best_of: 1,
       },
@@ -166,7 +166,7 @@ describe("from a name to a reply", () => {
       chat_history.push({ sender: "user", message: `Turn ${turn}.` });
       const { body } = await server.chat(REPO, {
         chat_history,
-        generation_params: { max_output_tokens: 4 },
+        generation_params: { max_input_tokens: 512, max_output_tokens: 4 },
         seed: turn,
       });
       chat_history.push({ sender: "Ada", message: body.model_output });

@@ -14,7 +14,7 @@ import { NEUTRAL } from "../../src/worker/engine/neutral-sampling.js";
 import { prepareEmbedding, prepareGeneration } from "../../src/worker/text/requests.js";
 import { prepareScoring } from "../../src/worker/text/scoring.js";
 import { receiveUpload } from "../../src/server/dialects/media/upload.js";
-import { askOf, chatSchema } from "../../src/server/dialects/openai/chat-request.js";
+import { chatRequestOf, chatSchema } from "../../src/server/dialects/openai/chat-request.js";
 import { inputFor } from "../../src/server/chat/input.js";
 import { fixture, scratch, variant } from "../support/fixtures.js";
 import { startOnFolder } from "../support/folder.js";
@@ -80,7 +80,7 @@ function chatWith([first, second]) {
     ],
     metadata: { [first]: second, unprintable: { toString: 1 } },
   };
-  return { ...askOf(chatSchema.parse(body)).input.conversation, example: second, botName: first, userName: first };
+  return { ...chatRequestOf(chatSchema.parse(body)).input.conversation, example: second, botName: first, userName: first };
 }
 
 function cardWith([first, second]) {
@@ -163,11 +163,11 @@ describe("special tokens", () => {
   });
 
   test("an edit makes none, whole or truncated", () => {
-    const local = { kind: "language", slots: { edit: slot(`{{.Instruction}}{{.Input}}${END}`) } };
+    const revision = { kind: "language", slots: { edit: slot(`{{.Instruction}}{{.Input}}${END}`) } };
     for (const inputBudget of [undefined, { tokens: 20, step: 0 }]) {
       expectNoEffect(([instruction, text]) => {
         const input = { kind: "edit", instruction: "Long. ".repeat(100) + instruction, text };
-        return generated(inputFor({ recipe: { local } }, { input }), { inputBudget });
+        return generated(inputFor({ revision }, { input }, {}), { inputBudget });
       });
     }
   });

@@ -15,7 +15,7 @@ import { buildHandler } from "../../src/server/tasks/build.js";
 import { readLog } from "../../src/server/tasks/log.js";
 import { runAttempt } from "../../src/server/tasks/outcome.js";
 import { enqueue } from "../../src/server/tasks/queue.js";
-import { workerSpec } from "../../src/server/models/recipe.js";
+import { workersOf } from "../../src/server/models/workers.js";
 import { readValues, writeValues } from "../../src/server/db/settings-table.js";
 import { addConversations } from "./conversations.js";
 import { fixture, scratch, STORY } from "./fixtures.js";
@@ -168,7 +168,7 @@ export function runtimeContract(open) {
       kvBytesPerToken: 512,
       weightBytes: built.bytes,
     };
-    const [spec, client] = [workerSpec(model, "language", blobs), new WorkerClient(runtime)];
+    const [spec, client] = [workersOf({ kind: "language", weights: model }, { blobs }).generator, new WorkerClient(runtime)];
     const [first, second] = await Promise.all([runtime.acquire(spec, signal), runtime.acquire(spec, signal)]);
     expect([first.origin, runtime.isReady(spec.key)]).toEqual([second.origin, true]);
     expect(runtime.loaded()).toMatchObject([{ key: spec.key, label: "a/b (F32)", state: "ready", requests: 2 }]);

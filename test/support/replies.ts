@@ -65,7 +65,7 @@ export async function battleOf(admin, models, { character, message = QUESTION, c
     model: result.sides[side].model,
     text: battle.replies[side],
     cut: battle.cut?.[side],
-    truncation: battle.truncation?.[side],
+    truncation: result.sides[side].truncation,
   }));
   return models.map((name) => sides.find(({ model }) => model.split("@")[0] === name));
 }

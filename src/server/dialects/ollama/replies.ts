@@ -15,6 +15,7 @@ import { chatSchema, generateSchema, ollamaRequestOf, type SharedBody } from "./
 
 const route = routesTagged("Ollama");
 
+const count = z.int().optional();
 const thinking = z.string().optional();
 const generationSchema = z.object({ response: z.string(), thinking });
 const callSchema = z.object({ id: z.string(), function: z.object({ name: z.string(), arguments: z.unknown() }) });
@@ -32,8 +33,9 @@ const lineSchema = detailsSchema.partial().extend({
   created_at: z.string(),
   done: z.boolean(),
   done_reason: z.enum(["stop", "length", "load", "unload"]).optional(),
-  prompt_eval_count: z.int().optional(),
-  eval_count: z.int().optional(),
+  prompt_eval_count: count, eval_count: count, total_duration: count, load_duration: count,
+  prompt_eval_duration: count,
+  eval_duration: count,
 });
 type Line = z.infer<typeof lineSchema>;
 
