@@ -51,6 +51,8 @@ export class PaddockError extends Error implements Failure {
   }
 }
 
+export const invalid = (message: string): PaddockError => new PaddockError("invalid_request", message);
+
 /** What is wrong with one key of an input. `field` is its dotted path. */
 export interface Problem {
   field: string;
