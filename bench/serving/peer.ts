@@ -63,7 +63,7 @@ export function peerResponder(servers: Pair<LlamaServer>, models: Pair<SharedMod
       }),
     );
     const replies = generated.result.map(({ content }) => content.replace(/^ +/, ""));
-    const { accepted, task } = prepareScoring(models.reward.prompter, {
+    const { accepted, request: tokenized } = prepareScoring(models.reward.prompter, {
       context: input,
       replies,
       window: { tokens: PARAMS.reward_max_token_input, step },
@@ -73,7 +73,7 @@ export function peerResponder(servers: Pair<LlamaServer>, models: Pair<SharedMod
     // One at a time, so that each text finds the context in the slot that the last one left.
     const scored = await timed(async () => {
       const scores: number[] = [];
-      for (const content of task.kind === "score" ? task.texts : []) {
+      for (const content of tokenized.kind === "score" ? tokenized.texts : []) {
         const [hidden] = await servers.reward.post<{ embedding: number[][] }[]>("/embedding", {
           content,
           embd_normalize: -1,

@@ -64,8 +64,8 @@ export interface Tuning {
   batchTokens: number;
   /** The most prompt tokens of a batch that someone else is waiting for. */
   chunkTokens: number;
-  /** Short replies take turns, rather than share a batch, when their prompts together are longer than this. */
-  crowdTokens?: number;
+  /** A request waits for short replies to end, rather than share their batch, when all their prompts exceed this. */
+  maxRunningTokens?: number;
 }
 
 /** What the user has chosen, and is therefore not measured. */

@@ -5,7 +5,7 @@ import type { HubAccess } from "../hub/repository.js";
 import type { Source } from "../hub/source.js";
 import { intervalSchema } from "../statistics/estimates.js";
 import type { Hardware } from "./devices.js";
-import type { TurnRequest } from "./turns.js";
+import type { LockRequest } from "./compute-lock.js";
 import type { Accepted, Failed, GenerateRequest } from "./worker.js";
 
 export interface InspectSpec {
@@ -106,4 +106,4 @@ export type JobReport =
   | { type: "progress"; progress: Progress }
   | { type: "counted"; count: Count };
 
-export type JobEvent<Result> = JobReport | { type: "result"; result: Result } | Failed | TurnRequest;
+export type JobEvent<Result> = JobReport | { type: "result"; result: Result } | Failed | LockRequest;

@@ -15,7 +15,7 @@ import type {
 } from "./backends.js";
 import type { FixedTuning, Placement, Tuning } from "./devices.js";
 import type { Sampling } from "./parameters.js";
-import type { Priority } from "./turns.js";
+import type { Priority } from "./compute-lock.js";
 
 /** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
 export const PROTOCOL_VERSION = "v1";
@@ -27,7 +27,7 @@ export interface LoadOptions {
   poolTokens: number;
   /** One for each running request, and one for each of its candidates. */
   sequences: number;
-  /** Memory for the parked state of idle conversations. */
+  /** Memory for the saved state of idle conversations. */
   cacheBytes: number;
   /** What the pool takes. */
   poolBytes: number;

@@ -1,10 +1,10 @@
 import { jsonLine, readJsonLines } from "../protocol/ndjson.js";
-import type { TurnOrder } from "../protocol/turns.js";
+import type { LockOrder } from "../protocol/compute-lock.js";
 
 /** Reads this process's spec from stdin, and from then on ends the process when the parent closes that pipe or dies. */
 export async function receiveSpec<Spec>({ leadsGroup = false } = {}): Promise<{
   spec: Spec;
-  onOrder: (obey: (order: TurnOrder) => void) => void;
+  onOrder: (obey: (order: LockOrder) => void) => void;
 }> {
   // An ordinary exit would wait for native calls in flight, which can take minutes.
   const exitAtOnce = (): void =>
@@ -15,8 +15,8 @@ export async function receiveSpec<Spec>({ leadsGroup = false } = {}): Promise<{
   process.stdin.on("close", exitAtOnce);
   const lines = readJsonLines(process.stdin);
   const spec = (await lines.next()).value as Spec;
-  async function follow(obey: (order: TurnOrder) => void): Promise<void> {
-    for await (const order of lines) obey(order as TurnOrder);
+  async function follow(obey: (order: LockOrder) => void): Promise<void> {
+    for await (const order of lines) obey(order as LockOrder);
   }
   return { spec, onOrder: (obey) => void follow(obey) };
 }

@@ -80,7 +80,12 @@ function chatWith([first, second]) {
     ],
     metadata: { [first]: second, unprintable: { toString: 1 } },
   };
-  return { ...chatRequestOf(chatSchema.parse(body)).input.conversation, example: second, botName: first, userName: first };
+  return {
+    ...chatRequestOf(chatSchema.parse(body)).input.conversation,
+    example: second,
+    botName: first,
+    userName: first,
+  };
 }
 
 function cardWith([first, second]) {
@@ -110,7 +115,7 @@ describe("special tokens", () => {
   });
   const specialsIn = (tokens) => tokens.filter((token) => token <= 2);
   const generated = (input, more) =>
-    specialsIn(prepareGeneration(prompter, { input, sampling: NEUTRAL, ...more }).task.prompt);
+    specialsIn(prepareGeneration(prompter, { input, sampling: NEUTRAL, ...more }).request.prompt);
 
   /** Every attempt must give the same marks as harmless words do, and those must be some. */
   function expectNoEffect(marksOf) {
@@ -130,7 +135,7 @@ describe("special tokens", () => {
       const window = { tokens: 4096, step: 0 };
       expectNoEffect((texts) =>
         specialsIn(
-          prepareScoring(prompter, { context: inputOf(chatWith(texts)), replies: [texts.join("")], window }).task
+          prepareScoring(prompter, { context: inputOf(chatWith(texts)), replies: [texts.join("")], window }).request
             .texts[0],
         ),
       );
@@ -148,11 +153,11 @@ describe("special tokens", () => {
   test("a template still finds the tags that it looks for, and a message is not expanded", () => {
     const source = "{% for m in messages %}{{ m.content.split('</think>')[-1] }}<|im_end|>{% endfor %}";
     const content = `<think>Hm</think>[1] {{ eos_token }} $& ${END}`;
-    const { accepted, task } = prepareGeneration(new Prompter(prompter.vocabulary, 4096, source), {
+    const { accepted, request: tokenized } = prepareGeneration(new Prompter(prompter.vocabulary, 4096, source), {
       input: { kind: "chat", formatter: "auto", conversation: { messages: [{ role: "user", content }] } },
       sampling: NEUTRAL,
     });
-    expect([accepted.prompt, specialsIn(task.prompt)]).toEqual([`[1] {{ eos_token }} $& ${END}${END}`, [2]]);
+    expect([accepted.prompt, specialsIn(tokenized.prompt)]).toEqual([`[1] {{ eos_token }} $& ${END}${END}`, [2]]);
   });
 
   test("a text that is nothing but spellings makes few segments", () => {
@@ -187,7 +192,7 @@ describe("special tokens", () => {
       const reranker = load(await convertFolder(fixture(`families/${family}`))).prompter;
       const { leadingToken, trailingToken } = reranker.vocabulary;
       const marksOf = (text) =>
-        prepareEmbedding(reranker, { texts: [{ pair: [text, text] }] }).task.texts[0].filter(
+        prepareEmbedding(reranker, { texts: [{ pair: [text, text] }] }).request.texts[0].filter(
           (token) => token === leadingToken || token === trailingToken,
         );
       expect(marksOf("[SEP][CLS] </s><s>")).toEqual(marksOf("harmless"));

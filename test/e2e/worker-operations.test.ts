@@ -20,8 +20,8 @@ async function startWorker(folder, start) {
   const { port } = (await said.next()).value;
   return {
     async allowComputing() {
-      expect((await said.next()).value.type).toBe("turn_wanted");
-      child.stdin.write(jsonLine({ type: "turn_granted", overdue: false }));
+      expect((await said.next()).value.type).toBe("lock_wanted");
+      child.stdin.write(jsonLine({ type: "lock_granted", overdue: false }));
     },
     async call(operation, request) {
       const body = JSON.stringify({ ...request, priority: "request" });

@@ -38,7 +38,7 @@ describe("on Mesa", () => {
     expect(tunings.map((tuning) => tuning.device)).toEqual([device.name, device.name]);
   });
 
-  test("log-probabilities are transformers', fresh and from parked state", async () => {
+  test("log-probabilities are transformers', fresh and from cached state", async () => {
     const logits = EXPECTED["tiny-llama"].logits[300];
     const best = Math.max(...logits) - Math.log(logits.reduce((sum, logit) => sum + Math.exp(logit), 0));
     const { tokens } = (await complete({ prompt: STORY.slice(0, 900), echo: true, logprobs: 1, max_tokens: 0 }))

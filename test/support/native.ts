@@ -25,7 +25,7 @@ export async function planFolder(folder, options) {
 
 export async function convertPlan(plan, quantization = "F32") {
   const outputPath = join(scratch(), "model.gguf");
-  await convert({ plan, quantization, outputPath, threads: 2, inTurn: atOnce });
+  await convert({ plan, quantization, outputPath, threads: 2, withLock: atOnce });
   return outputPath;
 }
 

@@ -67,7 +67,7 @@ async function diagnose(options: DoctorOptions): Promise<Diagnosis> {
       prefill_threads: tuning.prefillThreads,
       batch_tokens: tuning.batchTokens,
       chunk_tokens: tuning.chunkTokens,
-      crowd_tokens: tuning.crowdTokens ?? null,
+      crowd_tokens: tuning.maxRunningTokens ?? null,
     })),
   };
 }
@@ -105,7 +105,7 @@ async function doctor(options: DoctorOptions): Promise<void> {
   console.log();
   if (tunings.length === 0) return console.log("Nothing is tuned yet. A model is measured when it next loads.");
   printTable(
-    ["Model", "Device", "Flash attention", "Decode threads", "Prefill threads", "Batch", "Chunk", "Crowd"],
+    ["Model", "Device", "Flash attention", "Decode threads", "Prefill threads", "Batch", "Chunk", "Running tokens"],
     tunings.map((each) => [
       each.model,
       each.device,

@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import type { Conversation } from "../../prompt/conversation.js";
 import type { FormatterChoice } from "../../prompt/formatter.js";
 import type { GivenParams } from "../../protocol/parameters.js";
-import type { Priority } from "../../protocol/turns.js";
+import type { Priority } from "../../protocol/compute-lock.js";
 import type { GenerateRequest } from "../../protocol/worker.js";
 
 /** Says which texts must not win. */

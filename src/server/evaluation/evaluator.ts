@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Conversation } from "../../prompt/conversation.js";
-import type { Priority } from "../../protocol/turns.js";
+import type { Priority } from "../../protocol/compute-lock.js";
 import { clusteredShare, intervalSchema, momentsOf } from "../../statistics/estimates.js";
 import { clustered } from "../../statistics/ranking.js";
 import { complete } from "../chat/reply.js";

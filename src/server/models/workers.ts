@@ -20,7 +20,7 @@ const BRIDGE_BYTES = 100e6;
 const MEDIA_BYTES = 400e6;
 /** Twelve best-of-4 requests at once, at a row of logits each. Fewer where each also has a recurrent state. */
 const SEQUENCES = { usual: 64, recurrent: 24 };
-/** A conversation parks its prompt's state twice, and each candidate's. */
+/** A conversation saves its prompt's state twice, and each candidate's. */
 const CACHED_STATES = 48;
 
 export interface RevisionWorkers {

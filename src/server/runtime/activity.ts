@@ -1,6 +1,6 @@
 import { EventEmitter } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
-import { outranks, PRIORITIES, type Priority } from "../../protocol/turns.js";
+import { outranks, PRIORITIES, type Priority } from "../../protocol/compute-lock.js";
 
 /** A program's next request comes sooner than this. */
 const QUIET_MS = 1000;

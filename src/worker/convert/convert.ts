@@ -2,7 +2,7 @@ import { type FileHandle, open } from "node:fs/promises";
 import pLimit from "p-limit";
 import { FILE_TYPE_IDS, type GgufMetadata, storedBytes, text, u32 } from "../../checkpoint/gguf-types.js";
 import type { ConversionPlan } from "../../checkpoint/plan.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { type Block, BlockConverter, blocksOf, partElements, type TypedTensor } from "./block-converter.js";
 import { layOutGguf } from "./gguf-header.js";
 import { arrivalOf } from "./tensor-reader.js";
@@ -16,7 +16,7 @@ export interface Conversion {
   quantization: string;
   outputPath: string;
   threads: number;
-  inTurn: InTurn;
+  withLock: WithLock;
   onWritten?: (bytes: number) => void;
 }
 
@@ -34,22 +34,22 @@ interface Output {
 }
 
 /** Converts each part as soon as it has arrived, so that the work follows a download in whatever order that goes. */
-async function convertAll(outputs: Output[], { threads, inTurn }: Conversion): Promise<void> {
+async function convertAll(outputs: Output[], { threads, withLock }: Conversion): Promise<void> {
   const idle = Array.from({ length: threads }, () => new BlockConverter());
-  const lanes = pLimit(threads);
+  const limit = pLimit(threads);
   const inFlight = new Set<Promise<void>>();
   let hasFailed = false;
 
   async function convertBlock(block: Block, accept: Output["accept"], partStart: number): Promise<void> {
     const converter = idle.pop() as BlockConverter;
-    const bytes = await inTurn(() => converter.convert(block));
+    const bytes = await withLock(() => converter.convert(block));
     await accept(bytes, storedBytes(block.tensor.type, partStart + block.start));
     idle.push(converter);
   }
   const parts = outputs.flatMap(({ tensor, accept }) =>
     tensor.parts.map(async (part, index) => {
       if (!Array.isArray(part)) await arrivalOf(part);
-      await lanes.map(blocksOf(tensor, part), async (block) => {
+      await limit.map(blocksOf(tensor, part), async (block) => {
         if (hasFailed) return;
         const converting = convertBlock(block, accept, index * partElements(tensor));
         inFlight.add(converting);

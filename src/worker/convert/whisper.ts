@@ -4,7 +4,7 @@ import { elementCount, type StoredTensor } from "../../checkpoint/weights/stored
 import { int32s } from "../../checkpoint/whisper/format.js";
 import { type WhisperPlan, whisperTypeOf } from "../../checkpoint/whisper/plan.js";
 import { quantize } from "../llama/tensor-math.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { arrivalOf, bytesOf, TensorReader } from "./tensor-reader.js";
 
 const BLOCK_ROWS = 1024;
@@ -13,11 +13,11 @@ export interface WhisperConversion {
   plan: WhisperPlan;
   quantization: string;
   outputPath: string;
-  inTurn: InTurn;
+  withLock: WithLock;
   onWritten: (bytes: number) => void;
 }
 
-async function* piecesOf({ plan, quantization, inTurn, onWritten }: WhisperConversion): AsyncGenerator<Uint8Array> {
+async function* piecesOf({ plan, quantization, withLock, onWritten }: WhisperConversion): AsyncGenerator<Uint8Array> {
   const reader = new TensorReader();
   yield plan.headerFor(quantization);
   for (const tensor of plan.tensors) {
@@ -33,7 +33,7 @@ async function* piecesOf({ plan, quantization, inTurn, onWritten }: WhisperConve
     for (let start = 0; start < total; start += block) {
       const data = new Float32Array(Math.min(block, total - start));
       const bytes = type === "F32" ? bytesOf(data) : new Uint8Array(storedBytes(type, data.length));
-      await inTurn(async () => {
+      await withLock(async () => {
         await reader.read(stored, start, data);
         if (type !== "F32") await quantize({ type: "F32", rows: data.length / columns, columns, data }, type, bytes);
       });

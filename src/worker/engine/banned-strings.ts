@@ -2,7 +2,7 @@
 export class BannedStrings {
   private readonly banned: string[];
   private readonly keptBytes: number;
-  private tail: Uint8Array = new Uint8Array();
+  private recent: Uint8Array = new Uint8Array();
 
   constructor(banned: readonly string[]) {
     this.banned = banned.map((text) => text.toLowerCase());
@@ -10,11 +10,11 @@ export class BannedStrings {
   }
 
   wouldAppear(bytes: Uint8Array): boolean {
-    const text = Buffer.concat([this.tail, bytes]).toString().toLowerCase();
+    const text = Buffer.concat([this.recent, bytes]).toString().toLowerCase();
     return this.banned.some((each) => text.includes(each));
   }
 
   append(bytes: Uint8Array): void {
-    this.tail = Buffer.concat([this.tail, bytes]).subarray(-this.keptBytes);
+    this.recent = Buffer.concat([this.recent, bytes]).subarray(-this.keptBytes);
   }
 }

@@ -1,10 +1,10 @@
 import type { BatchRow, ContextLimits, OutputKind } from "../llama/context.js";
-import type { Job, Lane } from "./job.js";
+import type { RequestState, BranchSlot } from "./request-state.js";
 
-/** A row of a job's prompt, or of one of its lanes. */
+/** A row of a request's prompt, or of one of its slots. */
 export interface PlannedRow extends BatchRow {
-  job: Job;
-  lane?: Lane;
+  request: RequestState;
+  slot?: BranchSlot;
 }
 
 export interface Batch {
@@ -12,39 +12,39 @@ export interface Batch {
   output: OutputKind;
 }
 
-const pendingTokens = (lane: Lane): number => lane.branch.tokens.length - lane.computedTokens;
+const pendingTokens = (slot: BranchSlot): number => slot.branch.tokens.length - slot.computedTokens;
 
-function laneRow(job: Job, lane: Lane, index: number): PlannedRow {
-  const { tokens } = lane.branch;
-  const position = job.work.prompt.length + index;
+function slotRow(request: RequestState, slot: BranchSlot, index: number): PlannedRow {
+  const { tokens } = slot.branch;
+  const position = request.work.prompt.length + index;
   return {
-    job,
-    lane,
-    sequence: lane.sequence,
+    request,
+    slot,
+    sequence: slot.sequence,
     position,
     token: tokens[index] as number,
     wantsOutput: index === tokens.length - 1,
   };
 }
 
-/** The rows of a job that can be computed now, other than the one last token of a lane. */
-function* prefillRows(job: Job): Generator<PlannedRow> {
-  const { prompt, branchOutput } = job.work;
-  const { checkpointAt = 0 } = job;
-  const end = job.computedTokens < checkpointAt ? checkpointAt : prompt.length;
-  for (let position = job.computedTokens; position < end; position++) {
+/** The rows of a request that can be computed now, other than the one last token of a slot. */
+function* prefillRows(request: RequestState): Generator<PlannedRow> {
+  const { prompt, branchOutput } = request.work;
+  const { checkpointAt = 0 } = request;
+  const end = request.computedTokens < checkpointAt ? checkpointAt : prompt.length;
+  for (let position = request.computedTokens; position < end; position++) {
     yield {
-      job,
-      sequence: job.sequence,
+      request,
+      sequence: request.sequence,
       position,
       token: prompt[position] as number,
-      wantsOutput: position >= job.promptLogitsFrom,
+      wantsOutput: position >= request.promptLogitsFrom,
     };
   }
-  if (!job.prefilled) return;
-  for (const lane of job.lanes.filter((lane) => pendingTokens(lane) > 1)) {
-    const laneEnd = lane.branch.tokens.length - (branchOutput === "hidden" ? 1 : 0);
-    for (let index = lane.computedTokens; index < laneEnd; index++) yield laneRow(job, lane, index);
+  if (!request.prefilled) return;
+  for (const slot of request.slots.filter((slot) => pendingTokens(slot) > 1)) {
+    const slotEnd = slot.branch.tokens.length - (branchOutput === "hidden" ? 1 : 0);
+    for (let index = slot.computedTokens; index < slotEnd; index++) yield slotRow(request, slot, index);
   }
 }
 
@@ -52,29 +52,33 @@ function* prefillRows(job: Job): Generator<PlannedRow> {
  * Chooses the next batch, and changes nothing: running replies first, then prompts, oldest first.
  * Beside running replies, or `briefly`, prompts get one chunk, so that no stream pauses for longer.
  */
-export function planBatch(running: readonly Job[], limits: ContextLimits, briefly: boolean): Batch {
-  const ready = running.filter((job) => job.prefilled);
-  const lastTokens = (jobs: Job[]): PlannedRow[] =>
-    jobs
-      .flatMap((job) =>
-        job.lanes.filter((lane) => pendingTokens(lane) === 1).map((lane) => laneRow(job, lane, lane.computedTokens)),
+export function planBatch(running: readonly RequestState[], limits: ContextLimits, briefly: boolean): Batch {
+  const ready = running.filter((request) => request.prefilled);
+  const lastTokens = (requests: RequestState[]): PlannedRow[] =>
+    requests
+      .flatMap((request) =>
+        request.slots
+          .filter((slot) => pendingTokens(slot) === 1)
+          .map((slot) => slotRow(request, slot, slot.computedTokens)),
       )
       .slice(0, Math.min(limits.batchTokens, limits.batchOutputs));
 
   // Asking for hidden states computes the vocabulary head for every row, so last tokens get a batch of their own.
   const scorable = lastTokens(
-    ready.filter((job) => job.work.branchOutput === "hidden" && job.lanes.every((lane) => pendingTokens(lane) === 1)),
+    ready.filter(
+      (request) => request.work.branchOutput === "hidden" && request.slots.every((slot) => pendingTokens(slot) === 1),
+    ),
   );
   if (scorable.length > 0) return { rows: scorable, output: "hidden" };
 
-  const rows = lastTokens(ready.filter((job) => job.work.branchOutput === "logits"));
+  const rows = lastTokens(ready.filter((request) => request.work.branchOutput === "logits"));
   const maxRows = Math.min(
     limits.batchTokens,
     rows.length > 0 || briefly ? rows.length + limits.chunkTokens : Infinity,
   );
   let outputs = rows.length;
-  for (const job of running) {
-    for (const row of prefillRows(job)) {
+  for (const request of running) {
+    for (const row of prefillRows(request)) {
       if (rows.length >= maxRows || (row.wantsOutput && ++outputs > limits.batchOutputs)) {
         return { rows, output: "logits" };
       }

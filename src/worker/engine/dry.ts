@@ -17,8 +17,8 @@ export function dryPenalties(
   const [last, first] = [history.length - 1, Math.max(0, history.length - window)];
   // A repeat does not reach back past a breaker.
   let limit = 0;
-  for (let tail = ""; limit < MAX_REPEAT_TOKENS && last - limit >= first; limit++) {
-    if (breaks((tail = textOf(history[last - limit] as number) + tail))) break;
+  for (let recent = ""; limit < MAX_REPEAT_TOKENS && last - limit >= first; limit++) {
+    if (breaks((recent = textOf(history[last - limit] as number) + recent))) break;
   }
   const longest = new Map<number, number>();
   for (let end = first; end < last && limit >= allowedLength; end++) {

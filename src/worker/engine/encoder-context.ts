@@ -38,7 +38,7 @@ export class EncoderContext implements SequenceContext {
     this.texts.set(target, [...(this.texts.get(source) ?? [])]);
   }
 
-  /** Only parking removes part of a sequence, and nothing here is parked. */
+  /** Only swapping removes part of a sequence, and nothing here is swapped out. */
   remove(sequence: number): void {
     this.texts.delete(sequence);
   }

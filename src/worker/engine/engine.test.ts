@@ -10,7 +10,7 @@ describe("on a stand-in pool", () => {
   test("under any load, each branch sees exactly its own tokens, and the pool ends empty", () => {
     // Two token values make shared prefixes, and so cache hits, common.
     const tokens = (maxLength) => fc.array(fc.nat(1), { minLength: 1, maxLength, size: "max" });
-    const job = fc.record({
+    const request = fc.record({
       prompt: tokens(12),
       scripts: fc.array(tokens(12), { minLength: 1, maxLength: 6 }),
       output: fc.constantFrom("logits", "hidden"),
@@ -25,43 +25,52 @@ describe("on a stand-in pool", () => {
       batchOutputs: fc.integer({ min: 1, max: 8 }),
       chunkTokens: fc.integer({ min: 1, max: 16 }),
       rewindTokens: fc.option(fc.oneof(fc.constant(0), fc.nat(20)), { freq: 2, nil: undefined }),
-      crowdTokens: fc.option(fc.nat(40), { freq: 2, nil: undefined }),
+      maxRunningTokens: fc.option(fc.nat(40), { freq: 2, nil: undefined }),
     });
     fc.assert(
-      fc.property(fc.array(job, { maxLength: 12, size: "max" }), limits, fc.nat(100), (jobs, limits, cacheSize) => {
-        const context = new FakeContext(limits);
-        const cache = new PrefixCache(cacheSize);
-        const engine = new Engine(context, cache, 2);
-        const runs = jobs.map((job) => ({ ...job, work: scriptedWork(job.prompt, job.scripts, job.output), ends: [] }));
-        for (let step = 0; step <= 60 || engine.priority; step++) {
-          for (const run of runs) {
-            const listener = { done: () => run.ends.push("done"), failed: (failure) => run.ends.push(failure) };
-            if (run.arrivesAt === step) run.cancel = engine.add(run.work, listener, run.priority);
-            if (run.cancelledAt === step && run.cancel) {
-              run.cancel();
-              if (run.ends.length === 0) run.ends.push("cancelled");
+      fc.property(
+        fc.array(request, { maxLength: 12, size: "max" }),
+        limits,
+        fc.nat(100),
+        (requests, limits, cacheSize) => {
+          const context = new FakeContext(limits);
+          const cache = new PrefixCache(cacheSize);
+          const engine = new Engine(context, cache, 2);
+          const runs = requests.map((request) => ({
+            ...request,
+            work: scriptedWork(request.prompt, request.scripts, request.output),
+            ends: [],
+          }));
+          for (let step = 0; step <= 60 || engine.priority; step++) {
+            for (const run of runs) {
+              const listener = { done: () => run.ends.push("done"), failed: (failure) => run.ends.push(failure) };
+              if (run.arrivesAt === step) run.cancel = engine.add(run.work, listener, run.priority);
+              if (run.cancelledAt === step && run.cancel) {
+                run.cancel();
+                if (run.ends.length === 0) run.ends.push("cancelled");
+              }
+            }
+            const [wasBusy, batches] = [engine.priority, context.batches.length];
+            engine.step();
+            if (wasBusy && context.batches.length === batches) throw new Error(`Step ${step} computed nothing`);
+            if (cache.bytes > cacheSize || step > 20_000) {
+              throw new Error("The cache is over its limit, or the work never ends");
             }
           }
-          const [wasBusy, batches] = [engine.priority, context.batches.length];
-          engine.step();
-          if (wasBusy && context.batches.length === batches) throw new Error(`Step ${step} computed nothing`);
-          if (cache.bytes > cacheSize || step > 20_000) {
-            throw new Error("The cache is over its limit, or the work never ends");
+          expect(context.cells).toEqual([]);
+          for (const { prompt, scripts, output, work, ends } of runs) {
+            expect([["done"], ["cancelled"]]).toContainEqual(ends);
+            scripts.forEach((script, index) => {
+              const all =
+                output === "hidden"
+                  ? [[...prompt, ...script]]
+                  : script.map((_, length) => [...prompt, ...script.slice(0, length)]);
+              const { outputs } = work.branches[index];
+              expect(outputs).toEqual(ends[0] === "done" ? all : all.slice(0, outputs.length));
+            });
           }
-        }
-        expect(context.cells).toEqual([]);
-        for (const { prompt, scripts, output, work, ends } of runs) {
-          expect([["done"], ["cancelled"]]).toContainEqual(ends);
-          scripts.forEach((script, index) => {
-            const all =
-              output === "hidden"
-                ? [[...prompt, ...script]]
-                : script.map((_, length) => [...prompt, ...script.slice(0, length)]);
-            const { outputs } = work.branches[index];
-            expect(outputs).toEqual(ends[0] === "done" ? all : all.slice(0, outputs.length));
-          });
-        }
-      }),
+        },
+      ),
       { numRuns: 1000 },
     );
   });
@@ -97,7 +106,7 @@ describe("on a stand-in pool", () => {
 
   test("a request overtakes background work, which still moves", () => {
     const engine = new Engine(new FakeContext({ ...ROOMY, sequences: 5 }), new PrefixCache(0));
-    const [running, waiting, blocker, request] = range(4).map((job) => scriptedWork([job], [range(100)]));
+    const [running, waiting, blocker, request] = range(4).map((token) => scriptedWork([token], [range(100)]));
     engine.add(running, ignore, "background");
     const unblock = engine.add(blocker, ignore, "background");
     engine.add(waiting, ignore, "background");
@@ -111,15 +120,15 @@ describe("on a stand-in pool", () => {
   test.each([
     ["waits for short replies", 10, [2, 2, 0]],
     ["joins long ones", 100, [2, 2, 2]],
-  ])("past the crowd's size, a job %s", (_, replyTokens, expected) => {
-    const engine = new Engine(new FakeContext({ ...ROOMY, crowdTokens: 50 }), new PrefixCache(0));
-    const works = range(3).map((job) => scriptedWork(range(20, 100 * job), [range(replyTokens)]));
+  ])("past maxRunningTokens, a request %s", (_, replyTokens, expected) => {
+    const engine = new Engine(new FakeContext({ ...ROOMY, maxRunningTokens: 50 }), new PrefixCache(0));
+    const works = range(3).map((index) => scriptedWork(range(20, 100 * index), [range(replyTokens)]));
     for (const work of works) engine.add(work, ignore);
     for (let step = 0; step < 2; step++) engine.step();
     expect(works.map(({ branches }) => branches[0].tokens.length)).toEqual(expected);
   });
 
-  test("a fault in one job fails only that job", () => {
+  test("a fault in one request fails only that request", () => {
     const engine = new Engine(new FakeContext(ROOMY), new PrefixCache(0));
     const faulty = { ...scriptedWork([1], [[1]]), acceptPromptLogits: () => JSON.parse("{") };
     const failures = [];
@@ -131,7 +140,7 @@ describe("on a stand-in pool", () => {
   test("a turn's state replaces the last turn's, even when a cut has changed the prompt's start", () => {
     const cache = new PrefixCache(1000);
     const engine = new Engine(new FakeContext(ROOMY), cache);
-    const take = (from, lineage) => runToEnd(engine, { ...scriptedWork(range(100, from), [[1]]), lineage });
+    const take = (from, turnIds) => runToEnd(engine, { ...scriptedWork(range(100, from), [[1]]), turnIds });
     take(1000, { turn: "a1" });
     take(2000, { turn: "b1" });
     take(3000, { turn: "a2", previous: "a1" });
@@ -212,10 +221,10 @@ describe.each([
   test("waves and evictions in a pool that is too small give a fresh run's logits", async () => {
     const { story, context, errorOf } = await setUp();
     const engine = new Engine(context({ cells: 256, sequences: 8 }), new PrefixCache(1e8), 8);
-    const works = [0, 1, 2].map((job) =>
+    const works = [0, 1, 2].map((index) =>
       scriptedWork(
-        story.slice(job, 40 + job),
-        range(job === 2 ? 9 : 2).map((branch) => range(90, 10 + branch)),
+        story.slice(index, 40 + index),
+        range(index === 2 ? 9 : 2).map((branch) => range(90, 10 + branch)),
       ),
     );
     for (const work of works) engine.add(work, ignore);

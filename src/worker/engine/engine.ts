@@ -1,9 +1,9 @@
 import { PaddockError, toFailure } from "../../errors/errors.js";
-import { mostUrgent, type Priority } from "../../protocol/turns.js";
+import { mostUrgent, type Priority } from "../../protocol/compute-lock.js";
 import type { SequenceContext } from "../llama/context.js";
 import { type Batch, planBatch, type PlannedRow } from "./batch-plan.js";
-import { Job } from "./job.js";
-import { Parking } from "./parking.js";
+import { RequestState } from "./request-state.js";
+import { Swapper } from "./swapper.js";
 import type { PrefixCache } from "./prefix-cache.js";
 import { Scheduler } from "./scheduler.js";
 import type { Work, WorkListener } from "./work.js";
@@ -17,7 +17,7 @@ const CHECKPOINT_TOKENS = 8;
 /** Continuous batching over one context. Each step schedules, plans, decodes, and only then commits. */
 export class Engine {
   private readonly scheduler: Scheduler;
-  private readonly parking: Parking;
+  private readonly swapper: Swapper;
   private steps = 0;
 
   constructor(
@@ -26,16 +26,16 @@ export class Engine {
     blockCells?: number,
   ) {
     const sequences = context.limits.sequences - 1;
-    this.parking = new Parking(context, cache, sequences);
+    this.swapper = new Swapper(context, cache, sequences);
     this.scheduler = new Scheduler(
-      { cells: context.limits.cells, sequences, crowdTokens: context.limits.crowdTokens, blockCells },
-      { admitted: (job) => this.start(job), released: (sequence) => context.remove(sequence) },
+      { cells: context.limits.cells, sequences, maxRunningTokens: context.limits.maxRunningTokens, blockCells },
+      { admitted: (request) => this.start(request), released: (sequence) => context.remove(sequence) },
     );
   }
 
   /** Of the most urgent work; undefined when there is none. */
   get priority(): Priority | undefined {
-    return mostUrgent([...this.scheduler.running, ...this.scheduler.waiting].map((job) => job.priority));
+    return mostUrgent([...this.scheduler.running, ...this.scheduler.waiting].map((request) => request.priority));
   }
 
   /** Returns a function that cancels the work. After that, the listener hears nothing. */
@@ -44,9 +44,9 @@ export class Engine {
     const needed = work.prompt.length + Math.max(0, ...work.branches.map((branch) => branch.maxTokens));
     // It would wait for room for ever.
     if (needed > cells) throw new PaddockError("internal", `Work of ${needed} tokens reached a pool of ${cells}`);
-    const job = new Job(work, listener, priority);
-    this.scheduler.add(job);
-    return () => this.retire(job);
+    const request = new RequestState(work, listener, priority);
+    this.scheduler.add(request);
+    return () => this.retire(request);
   }
 
   /**
@@ -57,81 +57,87 @@ export class Engine {
     this.scheduler.schedule();
     const { rows, output } = this.plan(briefly);
     if (rows.length === 0) return;
-    for (const { job, lane, position } of rows) {
-      if (lane && position === job.work.prompt.length) this.context.share(job.sequence, lane.sequence);
+    for (const { request, slot, position } of rows) {
+      if (slot && position === request.work.prompt.length) this.context.share(request.sequence, slot.sequence);
     }
-    const jobs = new Set(rows.map((row) => row.job));
-    const fail = (job: Job, error: unknown): void => {
-      jobs.delete(job);
-      this.scheduler.remove(job);
-      job.listener.failed(toFailure(error));
+    const requests = new Set(rows.map((row) => row.request));
+    const fail = (request: RequestState, error: unknown): void => {
+      requests.delete(request);
+      this.scheduler.remove(request);
+      request.listener.failed(toFailure(error));
     };
     try {
-      const mayStop = rows.every(({ job }) => job.work.branches.length === 0);
+      const mayStop = rows.every(({ request }) => request.work.branches.length === 0);
       if (!this.context.decode(rows, output, mayStop ? isInterrupted : undefined)) return;
     } catch (error) {
-      for (const job of jobs) fail(job, error);
+      for (const request of requests) fail(request, error);
     }
     rows.forEach((row, index) => {
       try {
-        if (jobs.has(row.job)) this.commit(row, index);
+        if (requests.has(row.request)) this.commit(row, index);
       } catch (error) {
-        fail(row.job, error);
+        fail(row.request, error);
       }
     });
-    for (const job of jobs) this.settle(job);
+    for (const request of requests) this.settle(request);
   }
 
   private plan(briefly: boolean): Batch {
     const { running } = this.scheduler;
-    const first = mostUrgent(running.map((job) => job.priority));
-    const urgent = running.filter((job) => job.priority === first);
-    const plan = (jobs: readonly Job[]): Batch => planBatch(jobs, this.context.limits, briefly || first !== "request");
+    const first = mostUrgent(running.map((request) => request.priority));
+    const urgent = running.filter((request) => request.priority === first);
+    const plan = (requests: readonly RequestState[]): Batch =>
+      planBatch(requests, this.context.limits, briefly || first !== "request");
     const batch = ++this.steps % SHARED_STEP_INTERVAL === 0 ? undefined : plan(urgent);
     return batch?.rows.length ? batch : plan(running);
   }
 
-  private start(job: Job): void {
-    job.computedTokens = job.restoredTokens = this.parking.restore(job);
-    const { prompt, branches } = job.work;
+  private start(request: RequestState): void {
+    request.computedTokens = request.restoredTokens = this.swapper.swapIn(request);
+    const { prompt, branches } = request.work;
     const isFinal = prompt.length >= (this.context.limits.rewindTokens ?? Infinity);
-    if (isFinal && branches.length > 0) job.checkpointAt = prompt.length - CHECKPOINT_TOKENS;
-    if (job.admittedAt !== undefined) return;
-    job.admittedAt = performance.now();
-    job.cachedTokens = job.computedTokens;
-    if (job.prefilled) job.prefilledAt = job.admittedAt;
+    if (isFinal && branches.length > 0) request.checkpointAt = prompt.length - CHECKPOINT_TOKENS;
+    if (request.admittedAt !== undefined) return;
+    request.admittedAt = performance.now();
+    request.cachedTokens = request.computedTokens;
+    if (request.prefilled) request.prefilledAt = request.admittedAt;
   }
 
-  private commit({ job, lane, position, wantsOutput }: PlannedRow, row: number): void {
-    (lane ?? job).computedTokens++;
+  private commit({ request, slot, position, wantsOutput }: PlannedRow, row: number): void {
+    (slot ?? request).computedTokens++;
     if (!wantsOutput) return;
-    if (lane) return lane.branch.accept(this.context.output(row));
-    job.promptLogitsFrom = position + 1;
-    job.work.acceptPromptLogits(position, this.context.output(row));
+    if (slot) return slot.branch.accept(this.context.output(row));
+    request.promptLogitsFrom = position + 1;
+    request.work.acceptPromptLogits(position, this.context.output(row));
   }
 
-  private settle(job: Job): void {
-    if (job.computedTokens === job.checkpointAt) this.parking.park(job);
-    if (!job.prefilled) return;
-    const { addedAt, admittedAt = addedAt, cachedTokens } = job;
-    const prefilledAt = (job.prefilledAt ??= performance.now());
-    job.queued = job.queued.filter((branch) => !branch.finished);
-    const finished = job.lanes.filter((lane) => lane.branch.finished);
-    const isDone = job.queued.length === 0 && finished.length === job.lanes.length;
+  private settle(request: RequestState): void {
+    if (request.computedTokens === request.checkpointAt) this.swapper.swapOut(request);
+    if (!request.prefilled) return;
+    const { addedAt, admittedAt = addedAt, cachedTokens } = request;
+    const prefilledAt = (request.prefilledAt ??= performance.now());
+    request.queued = request.queued.filter((branch) => !branch.finished);
+    const finished = request.slots.filter((slot) => slot.branch.finished);
+    const isDone = request.queued.length === 0 && finished.length === request.slots.length;
     // The answer goes out before any state is saved.
     if (isDone) {
       const decodeMs = performance.now() - prefilledAt;
-      job.listener.done({ cachedTokens, queueMs: admittedAt - addedAt, prefillMs: prefilledAt - admittedAt, decodeMs });
+      request.listener.done({
+        cachedTokens,
+        queueMs: admittedAt - addedAt,
+        prefillMs: prefilledAt - admittedAt,
+        decodeMs,
+      });
     }
-    for (const lane of finished) {
-      this.parking.keepTail(job, lane);
-      this.scheduler.closeLane(job, lane);
+    for (const slot of finished) {
+      this.swapper.saveSuffix(request, slot);
+      this.scheduler.closeSlot(request, slot);
     }
-    if (isDone) this.retire(job);
+    if (isDone) this.retire(request);
   }
 
-  private retire(job: Job): void {
-    this.parking.park(job);
-    this.scheduler.remove(job);
+  private retire(request: RequestState): void {
+    this.swapper.swapOut(request);
+    this.scheduler.remove(request);
   }
 }

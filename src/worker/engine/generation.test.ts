@@ -28,7 +28,7 @@ describe("with a scripted stand-in for a model", () => {
   /** It writes `thought` until a thought has been closed, and `answer` from then on. The answer's tokens are less sure. */
   function run(thought, answer, settings) {
     const events = [];
-    const task = {
+    const tokenized = {
       prompt: [A],
       candidates: 1,
       sampling: { ...NEUTRAL, temperature: 0 },
@@ -36,7 +36,7 @@ describe("with a scripted stand-in for a model", () => {
       maxOutputTokens: 99,
     };
     const more = { reasoning: "possible", thoughtEnd: [CLOSE, THINK], ...settings };
-    const [branch] = generation({ ...task, ...more }, table, (event) => events.push(event)).branches;
+    const [branch] = generation({ ...tokenized, ...more }, table, (event) => events.push(event)).branches;
     while (!branch.finished) {
       const { tokens } = branch;
       const closedAt =
@@ -136,10 +136,10 @@ describe("with tiny weights that think", async () => {
   function run(settings, content = "When?") {
     const input = { kind: "chat", formatter: "auto", conversation: { messages: [{ role: "user", content }] } };
     const request = { input, candidates: 2, sampling: NEUTRAL, stop: [], ...settings };
-    const [events, { task }] = [[], prepareGeneration(prompter, request)];
+    const [events, { request: tokenized }] = [[], prepareGeneration(prompter, request)];
     runToEnd(
       engine,
-      generation(task, vocabulary, (event) => events.push(event)),
+      generation(tokenized, vocabulary, (event) => events.push(event)),
     );
     return [replyIn(events, 0), replyIn(events, 1)];
   }

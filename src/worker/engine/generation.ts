@@ -17,7 +17,7 @@ import { Sampler } from "./sampler.js";
 import { TokenMasks } from "./token-masks.js";
 import type { Branch, Work } from "./work.js";
 
-export interface GenerationTask
+export interface EngineGenerateRequest
   extends Omit<GenerateRequest, "input" | "inputBudget" | "priority" | "shape" | "stop">, ReplyOptions {
   grammar?: Grammar;
   /** The sampling's biases and bans, by token. */
@@ -31,7 +31,7 @@ export interface GenerationTask
 export type TokenTable = Pick<Vocabulary, "size" | "endTokens" | "specialIds" | "bytes" | "visibleBytes">;
 
 interface Shared {
-  task: GenerationTask;
+  request: EngineGenerateRequest;
   table: TokenTable;
   /** The end tokens, and special tokens that were given as stop words. They end even a thought. */
   stopTokens: ReadonlySet<number>;
@@ -45,13 +45,13 @@ function spell(table: TokenTable, token: number): Omit<TokenLogprob, "logprob"> 
 }
 
 /** From the model's own distribution, before any penalty or temperature. */
-function reportToken({ table, task }: Shared, token: number, logits: Float32Array): TokenReport & TokenLogprob {
+function reportToken({ table, request }: Shared, token: number, logits: Float32Array): TokenReport & TokenLogprob {
   const normalizer = logSumExp(logits);
   const describe = (id: number): TokenLogprob => ({
     ...spell(table, id),
     logprob: (logits[id] as number) - normalizer,
   });
-  return { ...describe(token), top: largest(logits, task.logprobs ?? 0).map(describe) };
+  return { ...describe(token), top: largest(logits, request.logprobs ?? 0).map(describe) };
 }
 
 class Candidate implements Branch {
@@ -69,8 +69,8 @@ class Candidate implements Branch {
     private readonly index: number,
     private readonly sampler: Sampler,
   ) {
-    this.text = new ReplyStream(shared.task);
-    const { banned_strings } = shared.task.sampling;
+    this.text = new ReplyStream(shared.request);
+    const { banned_strings } = shared.request.sampling;
     this.banned = banned_strings.length > 0 ? new BannedStrings(banned_strings) : undefined;
     this.match = shared.masks?.matcher.start;
     this.closeSpentThought();
@@ -78,7 +78,7 @@ class Candidate implements Branch {
 
   /** It grows when a thought begins. */
   get maxTokens(): number {
-    const { maxOutputTokens, maxAnswerTokens = Infinity, pauseAt = Infinity } = this.shared.task;
+    const { maxOutputTokens, maxAnswerTokens = Infinity, pauseAt = Infinity } = this.shared.request;
     const { phase, tokens } = this.text.thought;
     const end = phase === "thought" ? Infinity : tokens + Math.min(maxAnswerTokens, pauseAt);
     return Math.min(maxOutputTokens, Math.max(this.tokens.length, end));
@@ -95,7 +95,7 @@ class Candidate implements Branch {
         allowed: match && shared.masks?.allowedAt(match),
         refuses: banned && ((id) => banned.wouldAppear(shared.table.visibleBytes(id))),
       });
-    const report = this.shared.task.logprobs === undefined ? undefined : reportToken(this.shared, token, logits);
+    const report = this.shared.request.logprobs === undefined ? undefined : reportToken(this.shared, token, logits);
     this.logprobSum += report?.logprob ?? 0;
     this.append(token, report);
   }
@@ -109,7 +109,7 @@ class Candidate implements Branch {
   }
 
   private append(token: number, report?: TokenReport): void {
-    const { table, stopTokens, masks, task } = this.shared;
+    const { table, stopTokens, masks, request } = this.shared;
     const { thought } = this.text;
     this.tokens.push(token);
     this.forced?.shift();
@@ -124,7 +124,7 @@ class Candidate implements Branch {
     this.closeSpentThought();
     // Where the grammar allows nothing more, no end token is waited for.
     const isWhole = this.match?.isComplete && this.match.frames.length === 0;
-    const isPaused = thought.phase === "answer" && this.answerTokens >= (task.pauseAt ?? Infinity);
+    const isPaused = thought.phase === "answer" && this.answerTokens >= (request.pauseAt ?? Infinity);
     if (!isWhole && !isPaused && !this.isAtLimit) return;
     const last = this.text.end();
     this.show(last);
@@ -136,17 +136,17 @@ class Candidate implements Branch {
   }
 
   private get isAtLimit(): boolean {
-    const { maxOutputTokens, maxAnswerTokens = Infinity } = this.shared.task;
+    const { maxOutputTokens, maxAnswerTokens = Infinity } = this.shared.request;
     return this.tokens.length >= maxOutputTokens || this.answerTokens >= maxAnswerTokens;
   }
 
   private closeSpentThought(): void {
-    const { task, masks } = this.shared;
+    const { request, masks } = this.shared;
     const { phase, tokens } = this.text.thought;
-    if (this.forced || phase !== "thought" || tokens < (task.maxThoughtTokens ?? Infinity)) return;
-    this.forced = [...task.thoughtEnd];
+    if (this.forced || phase !== "thought" || tokens < (request.maxThoughtTokens ?? Infinity)) return;
+    this.forced = [...request.thoughtEnd];
     // The cut may fall inside a character, where the grammar would refuse the marker, so it sees an empty thought.
-    const opening = Buffer.from(task.reasoning === "open" ? "" : THOUGHT_START);
+    const opening = Buffer.from(request.reasoning === "open" ? "" : THOUGHT_START);
     this.match = masks?.matcher.walk(masks.matcher.start, opening) ?? undefined;
   }
 
@@ -166,7 +166,7 @@ class Candidate implements Branch {
       reason,
       tokenCount: tokens.length,
       thoughtTokens: this.text.thought.tokens,
-      meanLogprob: this.shared.task.logprobs === undefined ? undefined : mean,
+      meanLogprob: this.shared.request.logprobs === undefined ? undefined : mean,
       tokenIds: reason === "length" && !this.isAtLimit ? tokens : undefined,
       stopWord,
     });
@@ -174,20 +174,21 @@ class Candidate implements Branch {
 }
 
 /** Samples candidates from one prompt. */
-export function generation(task: GenerationTask, table: TokenTable, emit: Shared["emit"]): Work {
-  const { prompt, sampling } = task;
-  const words = task.stop.filter((word) => !task.reasoning || (word !== THOUGHT_START && word !== THOUGHT_END));
+export function generation(request: EngineGenerateRequest, table: TokenTable, emit: Shared["emit"]): Work {
+  const { prompt, sampling } = request;
+  const words = request.stop.filter((word) => !request.reasoning || (word !== THOUGHT_START && word !== THOUGHT_END));
   const stopTokens = new Set([...table.endTokens, ...words.flatMap((word) => table.specialIds.get(word) ?? [])]);
-  const masks = task.grammar && new TokenMasks(task.grammar, table, [...stopTokens]);
-  const shared: Shared = { task, table, stopTokens, masks, emit };
+  const masks = request.grammar && new TokenMasks(request.grammar, table, [...stopTokens]);
+  const shared: Shared = { request, table, stopTokens, masks, emit };
   const seed = sampling.seed ?? randomUUID();
-  const bias = new Map(task.bias);
-  for (const token of task.ignoreEos ? table.endTokens : []) bias.set(token, -Infinity);
+  const bias = new Map(request.bias);
+  for (const token of request.ignoreEos ? table.endTokens : []) bias.set(token, -Infinity);
   const texts = new Map<number, string>();
   const textOf = (token: number): string =>
     texts.get(token) ?? (texts.set(token, spell(table, token).token).get(token) as string);
   const tokens = { prompt, bias, textOf };
-  const starts = task.resume ?? Array.from({ length: task.candidates }, (_, candidate) => ({ candidate, tokens: [] }));
+  const starts =
+    request.resume ?? Array.from({ length: request.candidates }, (_, candidate) => ({ candidate, tokens: [] }));
   const branches = starts.map((start) => {
     const branch = new Candidate(shared, start.candidate, new Sampler(sampling, `${seed}/${start.candidate}`, tokens));
     branch.resume(start.tokens);
@@ -199,14 +200,14 @@ export function generation(task: GenerationTask, table: TokenTable, emit: Shared
     prompt,
     branches,
     branchOutput: "logits",
-    promptLogitsFrom: task.resume ? prompt.length : task.promptLogprobs ? 0 : prompt.length - 1,
+    promptLogitsFrom: request.resume ? prompt.length : request.promptLogprobs ? 0 : prompt.length - 1,
     acceptPromptLogits(position, logits) {
       const next = prompt[position + 1];
       if (next !== undefined) {
         promptReports.push(reportToken(shared, next, logits));
         return;
       }
-      if (task.promptLogprobs) emit({ type: "prompt_logprobs", tokens: promptReports });
+      if (request.promptLogprobs) emit({ type: "prompt_logprobs", tokens: promptReports });
       for (const branch of branches) branch.accept(logits);
     },
   };

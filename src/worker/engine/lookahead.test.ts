@@ -47,7 +47,7 @@ test("nothing is prepared for a turn that has come, or for more conversations th
   const { engine, idle } = setUp();
   const plans = range(34).map(() => vi.fn(() => []));
   plans.forEach((plan, index) => engine.expect(`turn ${index}`, plan));
-  engine.add({ ...scriptedWork([1], [[2]]), lineage: { turn: "next", previous: "turn 33" } }, ignore, "request");
+  engine.add({ ...scriptedWork([1], [[2]]), turnIds: { turn: "next", previous: "turn 33" } }, ignore, "request");
   idle();
   expect(plans.flatMap((plan, index) => (plan.mock.calls.length === 0 ? [index] : []))).toEqual([0, 1, 33]);
 });

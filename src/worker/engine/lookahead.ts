@@ -1,5 +1,5 @@
 import { PaddockError } from "../../errors/errors.js";
-import { outranks, type Priority } from "../../protocol/turns.js";
+import { outranks, type Priority } from "../../protocol/compute-lock.js";
 import type { Engine } from "./engine.js";
 import type { Work, WorkListener } from "./work.js";
 
@@ -41,10 +41,10 @@ export class Lookahead {
     if (this.plans.size > MAX_CONVERSATIONS) this.drop(oldest as string);
   }
 
-  /** As `Engine.add`. What was being prepared is parked, and goes on from there later. */
+  /** As `Engine.add`. What was being prepared is swapped out, and goes on from there later. */
   add(work: Work, listener: WorkListener, priority: Priority): () => void {
     if (outranks(priority, "ahead")) this.pause();
-    if (work.lineage?.previous) this.drop(work.lineage.previous);
+    if (work.turnIds?.previous) this.drop(work.turnIds.previous);
     return this.engine.add(work, listener, priority);
   }
 
@@ -71,7 +71,7 @@ export class Lookahead {
       branchOutput: "logits",
       promptLogitsFrom: prompt.length - 1,
       acceptPromptLogits: () => undefined,
-      lineage: { turn: plan.turn },
+      turnIds: { turn: plan.turn },
     };
     this.current = { plan, cancel: this.engine.add(work, { done: end, failed: end }, "ahead") };
   }

@@ -1,15 +1,15 @@
-import { commonPrefixLength, type Lineage } from "./work.js";
+import { commonPrefixLength, type TurnIds } from "./work.js";
 
 /** Saved KV state, and the tokens that it was computed from. */
-export interface Parked {
+export interface SavedState {
   tokens: readonly number[];
   state: Uint8Array;
 }
 
 /** A prompt and the replies that continued it. Which reply won is decided elsewhere, so all are kept. */
-export interface ParkedConversation extends Parked {
-  tails: readonly Parked[];
-  lineage?: Lineage;
+export interface CacheEntry extends SavedState {
+  suffixes: readonly SavedState[];
+  turnIds?: TurnIds;
   /** Some of it was computed beside messages that have since been dropped, so it is not a fresh run's. */
   shifted?: boolean;
   /** It was saved a little before its prompt's end, for a next prompt that parts from that one just there. */
@@ -17,8 +17,8 @@ export interface ParkedConversation extends Parked {
 }
 
 export interface CacheHit {
-  prompt: ParkedConversation;
-  tail?: Parked;
+  prompt: CacheEntry;
+  suffix?: SavedState;
   /** How many tokens of the two, joined and without the gap, match. */
   length: number;
   /** Tokens that truncation has dropped from the middle. */
@@ -27,7 +27,7 @@ export interface CacheHit {
 
 export interface Reuse {
   /** This conversation's own state may have a gap, or have had one. All other state gives a fresh run's logits. */
-  shiftable?: Lineage;
+  shiftable?: TurnIds;
   /** See `ContextLimits`. */
   rewindTokens?: number;
 }
@@ -39,26 +39,26 @@ const MIN_USEFUL_SHARE = 1 / 64;
 /** A shift rewrites every key in the pool, which costs about as much as computing this many tokens. */
 const MIN_SHIFTED_TOKENS = 32;
 
-const bytesOf = (entry: ParkedConversation): number =>
-  entry.tails.reduce((sum, tail) => sum + tail.state.length, entry.state.length);
+const bytesOf = (entry: CacheEntry): number =>
+  entry.suffixes.reduce((sum, suffix) => sum + suffix.state.length, entry.state.length);
 
-const isOf = (entry: ParkedConversation, turn: string | undefined): boolean =>
-  turn !== undefined && entry.lineage?.turn === turn;
+const isOf = (entry: CacheEntry, turn: string | undefined): boolean =>
+  turn !== undefined && entry.turnIds?.turn === turn;
 
-function supersedes(entry: ParkedConversation, earlier: ParkedConversation, rewindTokens: number): boolean {
-  if (isOf(earlier, entry.lineage?.previous)) return true;
+function supersedes(entry: CacheEntry, earlier: CacheEntry, rewindTokens: number): boolean {
+  if (isOf(earlier, entry.turnIds?.previous)) return true;
   if (earlier.isCheckpoint && !entry.isCheckpoint && entry.tokens.length >= rewindTokens) return false;
   return commonPrefixLength(earlier.tokens, entry.tokens) === earlier.tokens.length;
 }
 
 /** State that cannot be cut back is of use only whole. */
-function isUsable({ prompt, tail, length }: CacheHit, rewindTokens: number): boolean {
-  const savedTokens = prompt.tokens.length + (tail?.tokens.length ?? 0);
+function isUsable({ prompt, suffix, length }: CacheHit, rewindTokens: number): boolean {
+  const savedTokens = prompt.tokens.length + (suffix?.tokens.length ?? 0);
   return savedTokens < rewindTokens || length === savedTokens;
 }
 
 /** Where the prompt takes the entry's tokens up again, after they part at `start`. */
-function gapAt(start: number, { tokens }: Parked, prompt: readonly number[]): CacheHit["gap"] {
+function gapAt(start: number, { tokens }: SavedState, prompt: readonly number[]): CacheHit["gap"] {
   const resumed = prompt.slice(start, start + MIN_SHIFTED_TOKENS);
   for (let end = start + 1; end + MIN_SHIFTED_TOKENS <= tokens.length; end++) {
     if (commonPrefixLength(resumed, tokens, end) === MIN_SHIFTED_TOKENS) return { start, length: end - start };
@@ -66,20 +66,20 @@ function gapAt(start: number, { tokens }: Parked, prompt: readonly number[]): Ca
   return undefined;
 }
 
-function* hitsIn(entry: ParkedConversation, prompt: readonly number[], gap?: CacheHit["gap"]): Generator<CacheHit> {
+function* hitsIn(entry: CacheEntry, prompt: readonly number[], gap?: CacheHit["gap"]): Generator<CacheHit> {
   const tokens = gap ? entry.tokens.toSpliced(gap.start, gap.length) : entry.tokens;
   const length = commonPrefixLength(tokens, prompt);
   yield { prompt: entry, length, gap };
   if (length < tokens.length) return;
-  for (const tail of entry.tails) {
-    yield { prompt: entry, tail, gap, length: length + commonPrefixLength(tail.tokens, prompt, length) };
+  for (const suffix of entry.suffixes) {
+    yield { prompt: entry, suffix, gap, length: length + commonPrefixLength(suffix.tokens, prompt, length) };
   }
 }
 
 /** Idle conversations, kept outside the KV pool, where they would slow every step. */
 export class PrefixCache {
   /** Least recently used first. */
-  private readonly entries = new Set<ParkedConversation>();
+  private readonly entries = new Set<CacheEntry>();
   private usedBytes = 0;
 
   constructor(readonly maxBytes: number) {}
@@ -110,7 +110,7 @@ export class PrefixCache {
     return best;
   }
 
-  store(entry: ParkedConversation, { rewindTokens = Infinity }: Reuse = {}): void {
+  store(entry: CacheEntry, { rewindTokens = Infinity }: Reuse = {}): void {
     if (bytesOf(entry) > this.maxBytes) return;
     for (const earlier of this.entries) if (supersedes(entry, earlier, rewindTokens)) this.delete(earlier);
     this.entries.add(entry);
@@ -121,7 +121,7 @@ export class PrefixCache {
     }
   }
 
-  private delete(entry: ParkedConversation): void {
+  private delete(entry: CacheEntry): void {
     this.entries.delete(entry);
     this.usedBytes -= bytesOf(entry);
   }

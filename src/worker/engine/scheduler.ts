@@ -1,34 +1,34 @@
-import { outranks } from "../../protocol/turns.js";
-import type { Job, Lane } from "./job.js";
+import { outranks } from "../../protocol/compute-lock.js";
+import type { RequestState, BranchSlot } from "./request-state.js";
 import type { Branch } from "./work.js";
 
 /** A reply reserves this many cells at a time, since most end long before their limit. */
 const BLOCK_CELLS = 256;
-/** A job is worth waiting for when it ends within this many steps. */
+/** A request is worth waiting for when it ends within this many steps. */
 const SOON_TOKENS = 64;
 
 export interface PoolSize {
   cells: number;
   sequences: number;
   /** See `Tuning`. */
-  crowdTokens?: number;
+  maxRunningTokens?: number;
   blockCells?: number;
 }
 
 export interface SchedulerEffects {
-  /** The job has a sequence, which is empty. */
-  admitted(job: Job): void;
+  /** The request has a sequence, which is empty. */
+  admitted(request: RequestState): void;
   released(sequence: number): void;
 }
 
 /**
- * Decides which jobs and branches hold sequences and cells. It touches no tensor.
- * Older work always comes first, and evicts the youngest when it must grow, so the oldest job always advances.
+ * Decides which requests and branches hold sequences and cells. It touches no tensor.
+ * Older work always comes first, and evicts the youngest when it must grow, so the oldest request always advances.
  */
 export class Scheduler {
-  readonly waiting: Job[] = [];
+  readonly waiting: RequestState[] = [];
   /** Oldest first. */
-  readonly running: Job[] = [];
+  readonly running: RequestState[] = [];
   private readonly freeSequences: number[];
   private freeCells: number;
 
@@ -41,95 +41,101 @@ export class Scheduler {
   }
 
   /** Behind its equals, and before all that is less urgent. */
-  add(job: Job): void {
-    const lesser = this.waiting.findIndex(({ priority }) => outranks(job.priority, priority));
-    this.waiting.splice(lesser < 0 ? this.waiting.length : lesser, 0, job);
+  add(request: RequestState): void {
+    const lesser = this.waiting.findIndex(({ priority }) => outranks(request.priority, priority));
+    this.waiting.splice(lesser < 0 ? this.waiting.length : lesser, 0, request);
   }
 
-  /** Afterwards every lane has a cell for each of its tokens. */
+  /** Afterwards every slot has a cell for each of its tokens. */
   schedule(): void {
-    for (const job of this.running) for (const lane of job.lanes) this.grow(job, lane);
+    for (const request of this.running) for (const slot of request.slots) this.grow(request, slot);
     const [oldest] = this.running;
-    while (oldest?.lanes.length === 0 && oldest.queued.length > 0 && !this.startLane(oldest)) this.evictYoungest();
-    if (!this.running.every((job) => this.startLanes(job))) return;
+    while (oldest?.slots.length === 0 && oldest.queued.length > 0 && !this.startSlot(oldest)) this.evictYoungest();
+    if (!this.running.every((request) => this.startSlots(request))) return;
 
-    for (let job = this.waiting[0]; job && this.hasRoomFor(job) && !this.wouldCrowd(job); job = this.waiting[0]) {
-      this.running.push(this.waiting.shift() as Job);
-      job.sequence = this.take(job.work.prompt.length);
-      this.effects.admitted(job);
-      if (!this.startLanes(job)) return;
+    for (
+      let request = this.waiting[0];
+      request && this.hasRoomFor(request) && !this.shouldWait(request);
+      request = this.waiting[0]
+    ) {
+      this.running.push(this.waiting.shift() as RequestState);
+      request.sequence = this.take(request.work.prompt.length);
+      this.effects.admitted(request);
+      if (!this.startSlots(request)) return;
     }
   }
 
-  closeLane(job: Job, lane: Lane): void {
-    job.lanes.splice(job.lanes.indexOf(lane), 1);
-    this.give(lane.sequence, lane.reservedCells);
+  closeSlot(request: RequestState, slot: BranchSlot): void {
+    request.slots.splice(request.slots.indexOf(slot), 1);
+    this.give(slot.sequence, slot.reservedCells);
   }
 
-  remove(job: Job): void {
-    if (this.waiting.includes(job)) this.waiting.splice(this.waiting.indexOf(job), 1);
-    if (!this.running.includes(job)) return;
-    for (const lane of [...job.lanes]) this.closeLane(job, lane);
-    this.running.splice(this.running.indexOf(job), 1);
-    this.give(job.sequence, job.work.prompt.length);
-    job.computedTokens = 0;
+  remove(request: RequestState): void {
+    if (this.waiting.includes(request)) this.waiting.splice(this.waiting.indexOf(request), 1);
+    if (!this.running.includes(request)) return;
+    for (const slot of [...request.slots]) this.closeSlot(request, slot);
+    this.running.splice(this.running.indexOf(request), 1);
+    this.give(request.sequence, request.work.prompt.length);
+    request.computedTokens = 0;
   }
 
   private cellsFor(branch: Branch): number {
     return Math.min(branch.maxTokens, branch.tokens.length + (this.pool.blockCells ?? BLOCK_CELLS));
   }
 
-  private hasRoomFor({ work, queued: [first] }: Job): boolean {
+  private hasRoomFor({ work, queued: [first] }: RequestState): boolean {
     return this.freeSequences.length >= 2 && work.prompt.length + (first ? this.cellsFor(first) : 0) <= this.freeCells;
   }
 
   /** Where every token attends over the whole pool, a full one is slow, and a short wait gets everyone served sooner. */
-  private wouldCrowd({ work, priority }: Job): boolean {
-    const rivals = this.running.filter((job) => !outranks(priority, job.priority));
-    const tokens = rivals.reduce((sum, job) => sum + job.work.prompt.length, work.prompt.length);
-    const endsSoon = (job: Job): boolean =>
-      job.work.branches.every((branch) => branch.finished || branch.maxTokens - branch.tokens.length <= SOON_TOKENS);
-    return tokens > (this.pool.crowdTokens ?? Infinity) && rivals.some(endsSoon);
+  private shouldWait({ work, priority }: RequestState): boolean {
+    const rivals = this.running.filter((request) => !outranks(priority, request.priority));
+    const tokens = rivals.reduce((sum, request) => sum + request.work.prompt.length, work.prompt.length);
+    const endsSoon = (request: RequestState): boolean =>
+      request.work.branches.every(
+        (branch) => branch.finished || branch.maxTokens - branch.tokens.length <= SOON_TOKENS,
+      );
+    return tokens > (this.pool.maxRunningTokens ?? Infinity) && rivals.some(endsSoon);
   }
 
   /** False when some branches must wait for a later wave. */
-  private startLanes(job: Job): boolean {
-    while (job.queued.length > 0) if (!this.startLane(job)) return false;
+  private startSlots(request: RequestState): boolean {
+    while (request.queued.length > 0) if (!this.startSlot(request)) return false;
     return true;
   }
 
-  private startLane(job: Job): boolean {
-    const [branch] = job.queued;
+  private startSlot(request: RequestState): boolean {
+    const [branch] = request.queued;
     if (!branch || this.freeSequences.length === 0 || this.cellsFor(branch) > this.freeCells) return false;
-    job.queued.shift();
+    request.queued.shift();
     const reservedCells = this.cellsFor(branch);
-    job.lanes.push({ branch, sequence: this.take(reservedCells), reservedCells, computedTokens: 0 });
+    request.slots.push({ branch, sequence: this.take(reservedCells), reservedCells, computedTokens: 0 });
     return true;
   }
 
-  private grow(job: Job, lane: Lane): void {
-    const missing = lane.branch.tokens.length - lane.reservedCells;
+  private grow(request: RequestState, slot: BranchSlot): void {
+    const missing = slot.branch.tokens.length - slot.reservedCells;
     if (missing <= 0) return;
     while (this.freeCells < missing) {
       this.evictYoungest();
-      if (!job.lanes.includes(lane)) return;
+      if (!request.slots.includes(slot)) return;
     }
-    const extra = Math.min(this.freeCells, this.cellsFor(lane.branch) - lane.reservedCells);
-    lane.reservedCells += extra;
+    const extra = Math.min(this.freeCells, this.cellsFor(slot.branch) - slot.reservedCells);
+    slot.reservedCells += extra;
     this.freeCells -= extra;
   }
 
-  /** Takes the youngest lane, and its job with the last one. Their tokens are kept, and computed again later. */
+  /** Takes the youngest slot, and its request with the last one. Their tokens are kept, and computed again later. */
   private evictYoungest(): void {
-    const job = this.running.at(-1) as Job;
-    const lane = job.lanes.at(-1);
-    if (lane) {
-      this.closeLane(job, lane);
-      job.queued.unshift(lane.branch);
+    const request = this.running.at(-1) as RequestState;
+    const slot = request.slots.at(-1);
+    if (slot) {
+      this.closeSlot(request, slot);
+      request.queued.unshift(slot.branch);
     }
-    if (job.lanes.length > 0) return;
-    this.remove(job);
-    this.waiting.unshift(job);
+    if (request.slots.length > 0) return;
+    this.remove(request);
+    this.waiting.unshift(request);
   }
 
   private take(cells: number): number {

@@ -3,7 +3,7 @@ import type { Head } from "./head.js";
 import { notANumber } from "./logits.js";
 import { type Branch, commonPrefixLength, type Work } from "./work.js";
 
-export interface ScoringTask {
+export interface EngineScoreRequest {
   /** Whole texts, each of at least one token. */
   texts: number[][];
 }
@@ -46,7 +46,7 @@ export function reading<Value>(
   };
 }
 
-export function scoring({ texts }: ScoringTask, head: Head, emit: (event: ScoringEvent) => void): Work {
+export function scoring({ texts }: EngineScoreRequest, head: Head, emit: (event: ScoringEvent) => void): Work {
   return reading(
     texts,
     (hidden) => rewardOf(head(hidden)),
@@ -54,7 +54,7 @@ export function scoring({ texts }: ScoringTask, head: Head, emit: (event: Scorin
   );
 }
 
-export function embedding({ texts }: ScoringTask, head: Head, emit: (event: VectorsEvent) => void): Work {
+export function embedding({ texts }: EngineScoreRequest, head: Head, emit: (event: VectorsEvent) => void): Work {
   const vectorOf = (hidden: Float32Array): number[] => {
     const vector = [...head(hidden)];
     if (!vector.every(Number.isFinite)) throw notANumber();

@@ -6,8 +6,8 @@ import { F16_NOISE, FakeContext, range, ROOMY } from "../../../test/support/pool
 import { Engine } from "./engine.js";
 import { PrefixCache } from "./prefix-cache.js";
 
-function take(engine, prompt, lineage, { reply = [1], mayShift = true } = {}) {
-  const work = { ...scriptedWork(prompt, [[9, 9, 9], reply]), lineage, mayShift };
+function take(engine, prompt, turnIds, { reply = [1], mayShift = true } = {}) {
+  const work = { ...scriptedWork(prompt, [[9, 9, 9], reply]), turnIds, mayShift };
   return { ...runToEnd(engine, work), output: work.branches[0].outputs[0] };
 }
 const newEngine = (context = new FakeContext(ROOMY)) => new Engine(context, new PrefixCache(1e8));
@@ -30,7 +30,7 @@ test("a step keeps what follows the cut, the winning reply too, but only for the
   const cached = (...second) => {
     const engine = newEngine();
     take(engine, range(100, 100), FIRST, { reply: [5, 6, 7] });
-    return second.map(([lineage, mayShift]) => take(engine, cut, lineage, { mayShift }).cachedTokens);
+    return second.map(([turnIds, mayShift]) => take(engine, cut, turnIds, { mayShift }).cachedTokens);
   };
   const stranger = { turn: "other" };
   expect(cached([SECOND, false])).toEqual([10]);

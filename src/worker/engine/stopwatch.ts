@@ -1,5 +1,5 @@
 import type { BatchRow, LlamaContext } from "../llama/context.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 
 /** The length of a conversation under the default settings. */
 export const CONVERSATION_TOKENS = 448;
@@ -70,11 +70,11 @@ export class Stopwatch {
 }
 
 /** Each trial's best result. They alternate, since a machine's speed drifts, for two rounds or until the budget is spent. */
-export async function race(trials: readonly (() => number)[], budgetMs: number, inTurn: InTurn): Promise<number[]> {
+export async function race(trials: readonly (() => number)[], budgetMs: number, withLock: WithLock): Promise<number[]> {
   const best = trials.map(() => Infinity);
   for (let round = 0, spentMs = 0; round < 2 || (round < MAX_ROUNDS && spentMs < budgetMs); round++) {
     for (const [index, trial] of trials.entries()) {
-      await inTurn(() => {
+      await withLock(() => {
         const startedAt = performance.now();
         best[index] = Math.min(best[index] as number, trial());
         spentMs += performance.now() - startedAt;

@@ -1,9 +1,9 @@
 import type { Tuning } from "../../protocol/devices.js";
 import { type ContextOptions, LlamaContext } from "../llama/context.js";
 import type { Model } from "../llama/model.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { CONVERSATION_TOKENS, MAX_CONVERSATIONS, race, Stopwatch, STOPWATCH_SEQUENCES } from "./stopwatch.js";
-import { chooseTuning, MIN_BATCH_TOKENS, type Settings, threadCountsOf, type TuningTask } from "./tuning-choices.js";
+import { chooseTuning, MIN_BATCH_TOKENS, type Settings, threadCountsOf, type TuningRequest } from "./tuning-choices.js";
 
 /** A CPU gains nothing from more, and a cancellation waits for the batch in flight. */
 const MAX_BATCH_TOKENS = { cpu: 256, gpu: 2048 };
@@ -13,13 +13,13 @@ const MAX_SCORE_BYTES = 100e6;
 const SLOW_SEED_MS = 500;
 
 /** Measures for a few seconds, on contexts of its own. */
-export async function tune(model: Model, given: TuningTask, inTurn: InTurn): Promise<Tuning> {
+export async function tune(model: Model, given: TuningRequest, withLock: WithLock): Promise<Tuning> {
   // With no attention there is nothing to choose, and a second context would hold every sequence's state again.
-  const task = model.heads === 0 ? { ...given, fixed: { ...given.fixed, flashAttention: true } } : given;
-  const [threads = 1] = threadCountsOf(task);
-  const largest = Math.min(MAX_BATCH_TOKENS[task.onGpu ? "gpu" : "cpu"], model.contextTokens >> 1);
+  const request = model.heads === 0 ? { ...given, fixed: { ...given.fixed, flashAttention: true } } : given;
+  const [threads = 1] = threadCountsOf(request);
+  const largest = Math.min(MAX_BATCH_TOKENS[request.onGpu ? "gpu" : "cpu"], model.contextTokens >> 1);
   const maxBatchTokens = (flashAttention: boolean): number =>
-    flashAttention ? largest : Math.min(largest, MAX_SCORE_BYTES / (4 * model.heads * task.poolTokens));
+    flashAttention ? largest : Math.min(largest, MAX_SCORE_BYTES / (4 * model.heads * request.poolTokens));
   const stopwatches = new Map<boolean, Stopwatch>();
 
   function stopwatch(settings: Settings): Stopwatch {
@@ -38,7 +38,7 @@ export async function tune(model: Model, given: TuningTask, inTurn: InTurn): Pro
         batchTokens,
         chunkTokens: batchTokens,
         decodeThreads: threads,
-        prefillThreads: Math.max(...threadCountsOf(task)),
+        prefillThreads: Math.max(...threadCountsOf(request)),
       };
       stopwatches.set(flashAttention, (found = new Stopwatch(new LlamaContext(model, options))));
       found.seedMs();
@@ -48,10 +48,10 @@ export async function tune(model: Model, given: TuningTask, inTurn: InTurn): Pro
   }
 
   try {
-    const seedMs = await inTurn(() =>
-      stopwatch({ flashAttention: task.fixed.flashAttention ?? true, threads }).seedMs(),
+    const seedMs = await withLock(() =>
+      stopwatch({ flashAttention: request.fixed.flashAttention ?? true, threads }).seedMs(),
     );
-    return await chooseTuning(task, {
+    return await chooseTuning(request, {
       isSlow: seedMs > SLOW_SEED_MS || largest < MIN_BATCH_TOKENS,
       maxBatchTokens,
       prefill: (settings, tokens) => () => stopwatch(settings).prefillMs(tokens),
@@ -59,7 +59,7 @@ export async function tune(model: Model, given: TuningTask, inTurn: InTurn): Pro
         (settings, ...sizes) =>
         () =>
           stopwatch(settings).decodeMs(...sizes),
-      race: (trials, budgetMs) => race(trials, budgetMs, inTurn),
+      race: (trials, budgetMs) => race(trials, budgetMs, withLock),
     });
   } finally {
     for (const { context } of stopwatches.values()) context.free();

@@ -8,11 +8,11 @@ export const MIN_BATCH_TOKENS = 64;
 /** A stream may pause this long for someone else's prompt, or for the smallest batch. */
 const CHUNK_MS = 100;
 const SHORT_PROMPT_TOKENS = 24;
-const CROWDS = [1, 2, MAX_CONVERSATIONS];
+const CONVERSATION_COUNTS = [1, 2, MAX_CONVERSATIONS];
 /** The default input budget. */
-const CROWD_TOKENS_EACH = 512;
+const TOKENS_PER_CONVERSATION = 512;
 
-export interface TuningTask {
+export interface TuningRequest {
   /** False for a reward model, which only reads. */
   decodes: boolean;
   onGpu: boolean;
@@ -37,7 +37,7 @@ export interface Settings {
   threads: number;
 }
 
-export const threadCountsOf = ({ fixed, threadCounts }: Pick<TuningTask, "fixed" | "threadCounts">): number[] =>
+export const threadCountsOf = ({ fixed, threadCounts }: Pick<TuningRequest, "fixed" | "threadCounts">): number[] =>
   fixed.threads ? [fixed.threads] : threadCounts;
 
 /** The first of the options, unless another is clearly faster. */
@@ -46,24 +46,28 @@ function preferFirst<T>(options: readonly T[], times: readonly number[]): T {
   return options[best < MARGIN * (times[0] as number) ? times.indexOf(best) : 0] as T;
 }
 
-/** Flash attention skips other conversations' cells. Without it one conversation is often faster, and a crowd slower. */
+/** Flash attention skips other conversations' cells. Without it one conversation is often faster, and many are slower. */
 async function chooseAttention(
-  task: TuningTask,
+  request: TuningRequest,
   trials: Trials,
   threads: number,
-): Promise<Pick<Tuning, "flashAttention" | "crowdTokens">> {
+): Promise<Pick<Tuning, "flashAttention" | "maxRunningTokens">> {
   const mayGoWithout = !trials.isSlow && trials.maxBatchTokens(false) >= MIN_BATCH_TOKENS;
   const modes =
-    task.fixed.flashAttention === undefined ? (mayGoWithout ? [true, false] : [true]) : [task.fixed.flashAttention];
+    request.fixed.flashAttention === undefined
+      ? mayGoWithout
+        ? [true, false]
+        : [true]
+      : [request.fixed.flashAttention];
   if (!modes.includes(false) || trials.isSlow) return { flashAttention: modes[0] as boolean };
 
   // Most turns add a short message. A reward model reads several replies at once.
-  const promptTokens = task.decodes ? SHORT_PROMPT_TOKENS : MIN_BATCH_TOKENS;
-  const crowds = task.decodes ? CROWDS : [];
+  const promptTokens = request.decodes ? SHORT_PROMPT_TOKENS : MIN_BATCH_TOKENS;
+  const counts = request.decodes ? CONVERSATION_COUNTS : [];
   const trialsOf = (settings: Settings): (() => number)[] => [
     trials.prefill(settings, promptTokens),
-    ...(task.decodes ? [trials.decode(settings, 1, 1)] : []),
-    ...crowds.map((count) => trials.decode(settings, count)),
+    ...(request.decodes ? [trials.decode(settings, 1, 1)] : []),
+    ...counts.map((count) => trials.decode(settings, count)),
   ];
   const times = await trials.race(
     modes.flatMap((flashAttention) => trialsOf({ flashAttention, threads })),
@@ -72,15 +76,15 @@ async function chooseAttention(
   const each = times.length / modes.length;
   const results = modes.map((flashAttention, index) => {
     const own = times.slice(index * each, (index + 1) * each);
-    const inCrowds = own.slice(2);
-    // A prompt, a stream, a best-of-4, and the crowd that suits this mode count alike.
-    const parts = task.decodes ? [...own.slice(0, 3), Math.min(...inCrowds)] : own;
+    const batched = own.slice(2);
+    // A prompt, a stream, a best-of-4, and the number of conversations that suits this mode count alike.
+    const parts = request.decodes ? [...own.slice(0, 3), Math.min(...batched)] : own;
     const cost = parts.reduce((product, ms) => product * ms) ** (1 / parts.length);
-    const isLimited = task.decodes && !flashAttention;
-    const crowdTokens = isLimited
-      ? CROWD_TOKENS_EACH * preferFirst(crowds.toReversed(), inCrowds.toReversed())
+    const isLimited = request.decodes && !flashAttention;
+    const maxRunningTokens = isLimited
+      ? TOKENS_PER_CONVERSATION * preferFirst(counts.toReversed(), batched.toReversed())
       : undefined;
-    return { cost, choice: { flashAttention, crowdTokens } };
+    return { cost, choice: { flashAttention, maxRunningTokens } };
   });
   return preferFirst(
     results,
@@ -113,14 +117,14 @@ async function chooseBatch(trials: Trials, settings: Settings): Promise<Pick<Tun
   return chosen;
 }
 
-export async function chooseTuning(task: TuningTask, trials: Trials): Promise<Tuning> {
-  const counts = threadCountsOf(task);
-  const attention = await chooseAttention(task, trials, counts[0] as number);
+export async function chooseTuning(request: TuningRequest, trials: Trials): Promise<Tuning> {
+  const counts = threadCountsOf(request);
+  const attention = await chooseAttention(request, trials, counts[0] as number);
   const { flashAttention } = attention;
   const prefillThreads = await chooseThreads(trials.isSlow ? counts.slice(0, 1) : counts, trials, (threads) =>
     trials.prefill({ flashAttention, threads }, SHORT_PROMPT_TOKENS),
   );
-  const decodeThreads = task.decodes
+  const decodeThreads = request.decodes
     ? await chooseThreads(counts, trials, (threads) => trials.decode({ flashAttention, threads }, 1))
     : prefillThreads;
   const batch = await chooseBatch(trials, { flashAttention, threads: prefillThreads });

@@ -4,12 +4,12 @@ import { atOnce, convertFolder, load } from "../../../test/support/native.js";
 import { tune } from "./tune.js";
 import { chooseTuning } from "./tuning-choices.js";
 
-const TASK = { decodes: true, onGpu: false, poolTokens: 1024, threadCounts: [4, 8, 2], fixed: {} };
+const REQUEST = { decodes: true, onGpu: false, poolTokens: 1024, threadCounts: [4, 8, 2], fixed: {} };
 
 /** A stand-in machine: formulas for the milliseconds that a token takes. */
-function choose({ prefill = () => 3, decode = () => 6, ...trials }, task) {
+function choose({ prefill = () => 3, decode = () => 6, ...trials }, request) {
   return chooseTuning(
-    { ...TASK, ...task },
+    { ...REQUEST, ...request },
     {
       isSlow: false,
       maxBatchTokens: () => 2048,
@@ -35,7 +35,7 @@ test("differences that could be noise change nothing", async () => {
 });
 
 test("where flash attention is slower it is off, and short replies share batches only while that pays", async () => {
-  expect(await choose({ decode: fasterWithoutFlash })).toMatchObject({ flashAttention: false, crowdTokens: 1024 });
+  expect(await choose({ decode: fasterWithoutFlash })).toMatchObject({ flashAttention: false, maxRunningTokens: 1024 });
 });
 
 test.each([
@@ -43,8 +43,8 @@ test.each([
   ["the scores would take too much memory", { maxBatchTokens: (flash) => (flash ? 256 : 32) }, {}],
   ["the model never decodes", {}, { decodes: false }],
   ["the model is too slow to try both", { isSlow: true }, {}],
-])("flash attention stays on when %s", async (_, machine, task) => {
-  expect((await choose({ decode: fasterWithoutFlash, ...machine }, task)).flashAttention).toBe(true);
+])("flash attention stays on when %s", async (_, machine, request) => {
+  expect((await choose({ decode: fasterWithoutFlash, ...machine }, request)).flashAttention).toBe(true);
 });
 
 test("prompts and replies get their own thread counts, unless the user has set one", async () => {
@@ -60,6 +60,6 @@ test("batches grow while that pays, and chunks while they take under 100 ms", as
 
 test.each(["tiny-llama", "tiny-gpt2"])("every trial runs on libllama, with %s", async (name) => {
   const { model } = load(await convertFolder(fixture(name), "Q8_0"));
-  const tuning = await tune(model, { ...TASK, threadCounts: [1, 1] }, atOnce);
+  const tuning = await tune(model, { ...REQUEST, threadCounts: [1, 1] }, atOnce);
   expect(tuning).toMatchObject({ decodeThreads: 1, batchTokens: expect.toBeOneOf([64, 128, 256]) });
 });

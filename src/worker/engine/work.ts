@@ -13,7 +13,7 @@ export interface Branch {
 }
 
 /** Names a turn of a conversation, and the turn before it, whose saved state is then of no more use. */
-export interface Lineage {
+export interface TurnIds {
   turn: string;
   previous?: string;
 }
@@ -23,7 +23,7 @@ export interface Work {
   readonly prompt: readonly number[];
   readonly branches: readonly Branch[];
   readonly branchOutput: OutputKind;
-  readonly lineage?: Lineage;
+  readonly turnIds?: TurnIds;
   /** Across a truncation step, the last turn's state may be moved into place, rather than computed again. */
   readonly mayShift?: boolean;
   /** The first prompt position whose logits are wanted; `prompt.length` for none. */

@@ -29,9 +29,9 @@ async function speedsOf(paths: string[], machine: Machine): Promise<number[]> {
     (model) => new Stopwatch(contextOn(model, machine, CONVERSATION_TOKENS + PROMPT_TOKENS)),
   );
   try {
-    for (const stopwatch of stopwatches) await machine.inTurn(() => stopwatch.seedMs());
+    for (const stopwatch of stopwatches) await machine.withLock(() => stopwatch.seedMs());
     const trials = stopwatches.map((each) => () => each.prefillMs(PROMPT_TOKENS) + each.decodeMs(1));
-    return await race(trials, RACE_MS, machine.inTurn);
+    return await race(trials, RACE_MS, machine.withLock);
   } finally {
     for (const { context } of stopwatches) context.free();
     for (const model of models) model.free();
@@ -39,20 +39,20 @@ async function speedsOf(paths: string[], machine: Machine): Promise<number[]> {
 }
 
 /** Writes the fastest type that stays within the limit or, if none does, the reference. */
-export async function quantizeByEvidence(task: AutoQuantization): Promise<MeasuredQuantization> {
-  const folder = task.trialsFolder;
+export async function quantizeByEvidence(request: AutoQuantization): Promise<MeasuredQuantization> {
+  const folder = request.trialsFolder;
   const pathOf = (quantization: Quantization): string => join(folder, `${quantization}.gguf`);
   const logitsPath = join(folder, "logits");
   await mkdir(folder, { recursive: true });
   try {
-    await task.convertTo(AUTO_REFERENCE, pathOf(AUTO_REFERENCE));
-    await recordLogits(pathOf(AUTO_REFERENCE), logitsPath, task);
+    await request.convertTo(AUTO_REFERENCE, pathOf(AUTO_REFERENCE));
+    await recordLogits(pathOf(AUTO_REFERENCE), logitsPath, request);
     const faithful: MeasuredQuantization[] = [];
     for (const quantization of AUTO_CANDIDATES) {
-      await task.convertTo(quantization, pathOf(quantization));
-      const klDivergence = await meanDivergence(pathOf(quantization), logitsPath, task);
+      await request.convertTo(quantization, pathOf(quantization));
+      const klDivergence = await meanDivergence(pathOf(quantization), logitsPath, request);
       const isWithin = klDivergence <= KL_LIMIT;
-      task.log(
+      request.log(
         `${quantization} has a KL divergence of ${klDivergence.toPrecision(2)}, ${isWithin ? "within" : "over"} the limit of ${KL_LIMIT}`,
       );
       if (isWithin) faithful.push({ quantization, klDivergence, klLimit: KL_LIMIT });
@@ -62,13 +62,13 @@ export async function quantizeByEvidence(task: AutoQuantization): Promise<Measur
     if (faithful.length > 1) {
       const times = await speedsOf(
         faithful.map(({ quantization }) => pathOf(quantization)),
-        task,
+        request,
       );
       const results = faithful.map(({ quantization }, index) => `${quantization} ${times[index]?.toPrecision(3)} ms`);
-      task.log(`A prompt token and a reply token take: ${results.join(", ")}`);
+      request.log(`A prompt token and a reply token take: ${results.join(", ")}`);
       chosen = faithful[times.indexOf(Math.min(...times))] as MeasuredQuantization;
     }
-    await rename(pathOf(chosen.quantization), task.outputPath);
+    await rename(pathOf(chosen.quantization), request.outputPath);
     return chosen;
   } finally {
     await rm(folder, { recursive: true, force: true });

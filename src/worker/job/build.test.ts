@@ -1,6 +1,6 @@
 // From a name to a file, with a stand-in hub.
 import { createHash } from "node:crypto";
-import { cpSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { beforeEach, describe, expect, test } from "vitest";
 import {
@@ -26,7 +26,7 @@ import { build } from "./build.js";
 let hub;
 beforeEach(async () => void (hub = await startHub()));
 
-async function built(name, { quantization, base, mayRefer, inTurn = atOnce, ...access } = {}) {
+async function built(name, { quantization, base, withLock = atOnce, ...access } = {}) {
   access = { ...hub.access, ...access };
   const source = await resolveSource(name, access, { quantization, base });
   const { summary } = await planConversion(sourceReader(source, access));
@@ -38,9 +38,8 @@ async function built(name, { quantization, base, mayRefer, inTurn = atOnce, ...a
     outputPath: join(folder, "out.gguf"),
     downloadFolder: join(folder, "download"),
     threads: 2,
-    mayRefer,
   };
-  const { sha256 } = await build(spec, ({ entry }) => log.push(entry), inTurn);
+  const { sha256 } = await build(spec, ({ entry }) => log.push(entry), withLock);
   expect(sha256).toBe(digestOfFile(spec.outputPath));
   return { sha256, path: spec.outputPath, log: log.join("\n") };
 }
@@ -99,7 +98,7 @@ describe("62 shards", () => {
     let steps = 0;
     hub.intercept = ({ file, bytes, response, toEnd }) =>
       toEnd && file.startsWith("model-00001") && until(() => steps > 12 * 60).then(() => response.end(bytes));
-    const { sha256 } = await built("a/b", { inTurn: async (step) => (steps++, step()) });
+    const { sha256 } = await built("a/b", { withLock: async (step) => (steps++, step()) });
     expect(sha256).toBe(await digestAs(folder));
   });
 });
@@ -225,10 +224,12 @@ describe("GGUF", () => {
     await expect(built(Object.values(parts)[0])).rejects.toThrow(/part of a split GGUF whose other files are missing/);
   });
 
-  test("a local file is referred to where that is allowed, and otherwise copied", async () => {
-    const path = await as("Q8_0");
-    const isLink = async (mayRefer) => lstatSync((await built(path, { mayRefer })).path).isSymbolicLink();
-    expect([await isLink(true), await isLink(false)]).toEqual([true, false]);
+  test("a user's file is always copied, so that a change to it leaves the artifact as it was", async () => {
+    const path = join(folderWith({ "m.gguf": await as("Q8_0") }), "m.gguf");
+    const artifact = await built(path);
+    expect(artifact.sha256).toBe(digestOfFile(path));
+    writeFileSync(path, "changed");
+    expect(digestOfFile(artifact.path)).toBe(artifact.sha256);
   });
 
   test.each([

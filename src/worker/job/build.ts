@@ -14,7 +14,7 @@ import type { BuildSpec, BuiltFile, JobReport } from "../../protocol/job.js";
 import { convert } from "../convert/convert.js";
 import { convertWhisper } from "../convert/whisper.js";
 import { Model } from "../llama/model.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { quantizeByEvidence } from "./auto-quantization.js";
 import { Fetching } from "./fetching.js";
 import { ProgressMeter } from "./progress-meter.js";
@@ -26,7 +26,7 @@ interface Build {
   /** Resolves once every weight is here and verified. */
   fetched: Promise<void>;
   report: (report: JobReport) => void;
-  inTurn: InTurn;
+  withLock: WithLock;
 }
 
 async function requireUnchanged({ source }: BuildSpec): Promise<void> {
@@ -40,7 +40,7 @@ async function requireUnchanged({ source }: BuildSpec): Promise<void> {
 }
 
 async function convertTo(
-  { spec, plan, fetching, fetched, report, inTurn }: Build,
+  { spec, plan, fetching, fetched, report, withLock }: Build,
   quantization: string,
   outputPath: string,
 ): Promise<void> {
@@ -51,7 +51,7 @@ async function convertTo(
     (progress) => fetching.isDownloading || report(progress),
   );
   try {
-    const conversion = { quantization, outputPath, inTurn, onWritten: (bytes: number) => meter.add(bytes) };
+    const conversion = { quantization, outputPath, withLock, onWritten: (bytes: number) => meter.add(bytes) };
     if ("metadata" in plan) await convert({ ...conversion, plan, threads: spec.threads });
     else await convertWhisper({ ...conversion, plan });
   } catch (error) {
@@ -84,12 +84,12 @@ async function adopt({ spec, plan, fetching, fetched }: Build, outputPath: strin
 }
 
 async function make(build: Build, outputPath: string, trialsFolder: string): Promise<MeasuredQuantization | void> {
-  const { spec, plan, report, inTurn } = build;
+  const { spec, plan, report, withLock } = build;
   if (isUsedAsItIs(plan.summary, spec.quantization)) return adopt(build, outputPath);
   if (spec.quantization !== "auto") return convertTo(build, spec.quantization, outputPath);
   return quantizeByEvidence({
     threads: spec.threads,
-    inTurn,
+    withLock,
     trialsFolder,
     outputPath,
     convertTo: (type, path) => convertTo(build, type, path),
@@ -98,7 +98,7 @@ async function make(build: Build, outputPath: string, trialsFolder: string): Pro
 }
 
 /** Downloads, converts and test-loads one model. It can run again after being killed at any point. */
-export async function build(spec: BuildSpec, report: Build["report"], inTurn: InTurn): Promise<BuiltFile> {
+export async function build(spec: BuildSpec, report: Build["report"], withLock: WithLock): Promise<BuiltFile> {
   const { source, quantization, outputPath } = spec;
   const [partialPath, trialsFolder] = [`${outputPath}.partial`, `${outputPath}.trials`];
   await mkdir(dirname(outputPath), { recursive: true });
@@ -118,7 +118,7 @@ export async function build(spec: BuildSpec, report: Build["report"], inTurn: In
     // Its failure reaches whatever waits for the weights.
     fetched.catch(() => undefined);
     const measured =
-      (await make({ spec, plan, fetching, fetched, report, inTurn }, partialPath, trialsFolder)) ?? undefined;
+      (await make({ spec, plan, fetching, fetched, report, withLock }, partialPath, trialsFolder)) ?? undefined;
     const sha256 = spec.withoutChecksum ? undefined : await hashFile(partialPath);
     const built = { bytes: (await stat(partialPath)).size, sha256, measured };
     await rename(partialPath, outputPath);

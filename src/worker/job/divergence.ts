@@ -2,7 +2,7 @@ import { open } from "node:fs/promises";
 import { logSumExp } from "../engine/logits.js";
 import { LlamaContext } from "../llama/context.js";
 import { Model } from "../llama/model.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { Prompter } from "../text/prompter.js";
 import { CALIBRATION_TEXT } from "./calibration-text.js";
 
@@ -12,7 +12,7 @@ const BATCH_TOKENS = 32;
 
 export interface Machine {
   threads: number;
-  inTurn: InTurn;
+  withLock: WithLock;
 }
 
 export function contextOn(model: Model, { threads }: Machine, cells: number): LlamaContext {
@@ -52,7 +52,7 @@ async function readText(
     const rows = tokens.map((token, position) => ({ sequence: 0, position, token, wantsOutput: true }));
     for (let start = 0; start < rows.length; start += BATCH_TOKENS) {
       const batch = rows.slice(start, start + BATCH_TOKENS);
-      await machine.inTurn(async () => {
+      await machine.withLock(async () => {
         context.decode(batch, "logits");
         for (const row of batch.keys()) await accept(context.output(row));
       });

@@ -5,7 +5,7 @@ import { toFailure } from "../../errors/errors.js";
 import { sourceReader } from "../../hub/reader.js";
 import type { InspectSpec, JobEvent, Jobs, JobStart } from "../../protocol/job.js";
 import { receiveSpec, tellParent } from "../parent.js";
-import { type InTurn, Turn, TurnGate } from "../turn.js";
+import { type WithLock, LockClient, LockGate } from "../compute-lock.js";
 
 type Result = Jobs[keyof Jobs]["result"];
 
@@ -19,19 +19,19 @@ async function inspect({ source, access }: InspectSpec): Promise<Result> {
   return plan.summary;
 }
 
-async function run({ kind, spec }: JobStart, inTurn: InTurn): Promise<Result> {
+async function run({ kind, spec }: JobStart, withLock: WithLock): Promise<Result> {
   if (kind === "inspect") return inspect(spec);
   // Imported here because they load libllama, which most inspections do not need.
   if (kind === "probe") return (await import("../llama/hardware.js")).probeHardware();
   if (kind === "preview") return (await import("./preview.js")).preview(spec);
-  if (kind === "train") return (await import("./train.js")).train(spec, tellParent, inTurn);
+  if (kind === "train") return (await import("./train.js")).train(spec, tellParent, withLock);
   const { build } = await import("./build.js");
-  return build(spec, tellParent, inTurn);
+  return build(spec, tellParent, withLock);
 }
 
 try {
   const { spec, onOrder } = await receiveSpec<JobStart>();
-  const gate = new TurnGate(new Turn(tellParent), "background");
+  const gate = new LockGate(new LockClient(tellParent), "background");
   onOrder(gate.obey);
   tellParent<JobEvent<Result>>({ type: "result", result: await run(spec, gate.run) });
 } catch (error) {

@@ -19,7 +19,7 @@ import { Backbone } from "../train/backbone.js";
 import { classifierConfig, isHeadTensor, writeClassifier } from "../train/classifier-folder.js";
 import { readForReward, readForSafety, TRAINED_FORMATTER, trainHead } from "../train/heads.js";
 import { reportOn } from "../train/report.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { Fetching } from "./fetching.js";
 
 const REPORT_INTERVAL_MS = 250;
@@ -47,7 +47,7 @@ async function fetchBase(
   spec: TrainSpec,
   fetching: Fetching,
   outputPath: string,
-  inTurn: InTurn,
+  withLock: WithLock,
 ): Promise<ConversionPlan> {
   const { source, access, kind, workFolder, threads } = spec;
   await fetching.fetchDescriptions();
@@ -63,7 +63,7 @@ async function fetchBase(
   const needed = await bytesToBuild({ source, summary, quantization }, workFolder, access);
   await requireDiskSpace(workFolder, needed.total + (kind === "reward" ? expectedBytes(summary, "F32") : 0));
   await fetching.fetchWeights(summary, needed.download);
-  await convert({ plan: kind === "reward" ? withoutHead(plan) : plan, quantization, outputPath, threads, inTurn });
+  await convert({ plan: kind === "reward" ? withoutHead(plan) : plan, quantization, outputPath, threads, withLock });
   return plan;
 }
 
@@ -71,7 +71,7 @@ async function fetchBase(
 export async function train(
   spec: TrainSpec,
   report: (report: JobReport) => void,
-  inTurn: InTurn,
+  withLock: WithLock,
 ): Promise<TrainingReport> {
   const { source, kind, workFolder, outputFolder } = spec;
   const [basePath, partial] = [join(workFolder, "base.gguf"), join(workFolder, "output")];
@@ -88,10 +88,10 @@ export async function train(
 
   const fetching = new Fetching({ ...spec, downloadFolder: workFolder }, report);
   try {
-    const plan = await fetchBase(spec, fetching, basePath, inTurn);
-    const backbone = new Backbone(basePath, spec, inTurn);
+    const plan = await fetchBase(spec, fetching, basePath, withLock);
+    const backbone = new Backbone(basePath, spec, withLock);
     const read = kind === "reward" ? readForReward : readForSafety;
-    const { head, heldOut } = await trainHead(examples, (example) => read(backbone, example), { inTurn, count });
+    const { head, heldOut } = await trainHead(examples, (example) => read(backbone, example), { withLock, count });
     const base = pinnedName(source);
     if (kind === "reward") await writeClassifier(partial, fetching.reader, plan, head);
     else {

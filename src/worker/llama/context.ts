@@ -16,7 +16,7 @@ export interface BatchRow {
   wantsOutput: boolean;
 }
 
-export interface ContextLimits extends Pick<Tuning, "batchTokens" | "chunkTokens" | "crowdTokens"> {
+export interface ContextLimits extends Pick<Tuning, "batchTokens" | "chunkTokens" | "maxRunningTokens"> {
   cells: number;
   sequences: number;
   /** Rows of one batch that may want output. */
@@ -113,7 +113,7 @@ export class LlamaContext implements SequenceContext {
       cells: llama.contextCells(pointer),
       batchTokens: llama.contextBatchTokens(pointer),
       chunkTokens: options.chunkTokens,
-      crowdTokens: options.crowdTokens,
+      maxRunningTokens: options.maxRunningTokens,
       sequences,
       batchOutputs: sequences,
       rewindTokens,

@@ -2,7 +2,7 @@ import koffi from "koffi";
 import { ggml, type Pointer } from "./api.js";
 
 const DEVICE_TYPE_CPU = 0;
-/** Threads spin for about 5 ms after a batch: until the next one, but not far into another process's turn. */
+/** Threads spin for about 5 ms after a batch: until the next one, but not far into another process's slice. */
 const POLL_LEVEL = 2;
 
 const NEW = koffi.proto("void *", ["ggml_threadpool_params *"]);

@@ -7,7 +7,7 @@ import { requirePart } from "../../host/optional-parts.js";
 import type { BackendStart, MediaBackend, SpeakRequest } from "../../protocol/backends.js";
 import { validate } from "../../input/validation.js";
 import type { Handlers } from "../operations-server.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { audioEvents } from "./audio/events.js";
 import type { Sound } from "./audio/resampler.js";
 import { phonemesOf, sentencesIn } from "./phonemes.js";
@@ -66,7 +66,7 @@ function idsOf({ phoneme_id_map: map }: Voice, phonemes: string): bigint[] {
 
 export async function piper(
   { backend: { modelPath }, threads }: BackendStart<MediaBackend>,
-  inTurn: InTurn,
+  withLock: WithLock,
 ): Promise<Handlers> {
   const unreadable =
     (file: string) =>
@@ -102,7 +102,7 @@ export async function piper(
       for (let start = 0; start < phonemes.length; start += MAX_PHONEMES) {
         const ids = idsOf(voice, phonemes.slice(start, start + MAX_PHONEMES));
         if (ids.length === 0) continue;
-        const { output } = await inTurn(() => {
+        const { output } = await withLock(() => {
           signal.throwIfAborted();
           return session.run({
             ...fixed,

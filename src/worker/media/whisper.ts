@@ -6,7 +6,7 @@ import { requirePart } from "../../host/optional-parts.js";
 import type { BackendStart, MediaBackend, TimedText, TranscriptEvent } from "../../protocol/backends.js";
 import { lendCpuKernels } from "../llama/kernels.js";
 import type { Handlers } from "../operations-server.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { Recording } from "./audio/decode.js";
 import { atRate } from "./audio/resampler.js";
 import { WHISPER_RATE, windowsOf } from "./audio/windows.js";
@@ -62,7 +62,7 @@ function sentencesOf(tokens: readonly TimedText[]): (TimedText & { words: TimedT
 
 export async function whisper(
   { backend, label, threads }: BackendStart<MediaBackend>,
-  inTurn: InTurn,
+  withLock: WithLock,
 ): Promise<Handlers> {
   const { isEnglishOnly } = (await whisperHeaderOf(backend.modelPath)) ?? {};
   const context = await load(backend.modelPath, label);
@@ -92,7 +92,7 @@ export async function whisper(
         if (peakOf(samples) < SILENT_PEAK) continue;
         const pcm = new Int16Array(Math.max(LEAST_SAMPLES, samples.length));
         pcm.set(toInt16(samples));
-        const result = await inTurn(() => {
+        const result = await withLock(() => {
           signal.throwIfAborted();
           return context.transcribeData(pcm.buffer, { ...settings, language: language ?? "auto" }).promise;
         });

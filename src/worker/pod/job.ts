@@ -15,7 +15,7 @@ import {
 import type { BuildSpec, BuiltFile, JobReport, TrainingReport, TrainSpec } from "../../protocol/job.js";
 import type { JobPodSpec, PodReport } from "../../protocol/pod.js";
 import { tellParent } from "../parent.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { fail, finish, patiently, podVariable } from "./environment.js";
 
 const KEEP_INTERVAL_MS = 1000;
@@ -29,7 +29,7 @@ interface Place {
 let reports = 0;
 const report = (event: JobReport): void => tellParent<PodReport>({ ...event, number: ++reports });
 /** The pod has its cores to itself. */
-const inTurn: InTurn = (step) => setImmediate().then(step);
+const withLock: WithLock = (step) => setImmediate().then(step);
 
 /** Runs `work` with the downloads of earlier pods, and keeps each new one as soon as it is verified. */
 async function withKeptShards<T>({ id, store }: Place, folder: string, work: () => Promise<T>): Promise<T> {
@@ -71,7 +71,7 @@ async function build(place: Place, spec: BuildSpec): Promise<BuiltFile> {
   const [downloadFolder, outputPath] = [join(place.folder, "downloads"), join(place.folder, "artifact.gguf")];
   const job = await import("../job/build.js");
   return withKeptShards(place, downloadFolder, async () => {
-    const built = await job.build({ ...spec, downloadFolder, outputPath }, report, inTurn);
+    const built = await job.build({ ...spec, downloadFolder, outputPath }, report, withLock);
     await patiently(() => place.store.put(artifactName(place.id), outputPath));
     return built;
   });
@@ -85,7 +85,7 @@ async function train({ id, store, folder }: Place, spec: TrainSpec): Promise<Tra
   };
   await patiently(() => store.get(`${scratchName(id)}examples.jsonl`, paths.examplesPath));
   await mkdir(paths.workFolder, { recursive: true });
-  const result = await (await import("../job/train.js")).train({ ...spec, ...paths }, report, inTurn);
+  const result = await (await import("../job/train.js")).train({ ...spec, ...paths }, report, withLock);
   await patiently(() => copyFolder(new FolderStore(folder), "reward/", store, rewardName(id)));
   return result;
 }

@@ -22,12 +22,12 @@ const predictSchema = z.object({ instances: boundedArray(instanceSchema, 1, 32) 
 
 function outcomeOf(
   { engine }: WorkerParts,
-  { task }: PreparedRequest,
+  { request }: PreparedRequest,
   signal: AbortSignal,
 ): Promise<string | number[]> {
   return new Promise((resolve, reject) => {
     let text = "";
-    const release = engine.run(task, (event) => {
+    const release = engine.run(request, (event) => {
       if (event.type === "text") text += event.text;
       else if (event.type === "vectors") resolve(event.vectors[0] as number[]);
       else if (event.type === "failed") reject(PaddockError.from(event.failure));
@@ -41,7 +41,7 @@ function outcomeOf(
 export async function predict(parts: WorkerParts, body: unknown, signal: AbortSignal): Promise<object> {
   const { instances } = validate(predictSchema, body, "request");
   parts.engine.requireRoom();
-  const tasks = instances.map(({ text, max_tokens, top_k, top_p, temperature, seed, stop }) =>
+  const prepared = instances.map(({ text, max_tokens, top_k, top_p, temperature, seed, stop }) =>
     parts.operations.includes("generate")
       ? prepareGeneration(parts.prompter, {
           input: { kind: "text", text },
@@ -50,5 +50,5 @@ export async function predict(parts: WorkerParts, body: unknown, signal: AbortSi
         })
       : prepareEmbedding(parts.prompter, { texts: [text], refusesLong: true, priority: "request" }),
   );
-  return { predictions: await Promise.all(tasks.map((task) => outcomeOf(parts, task, signal))) };
+  return { predictions: await Promise.all(prepared.map((each) => outcomeOf(parts, each, signal))) };
 }

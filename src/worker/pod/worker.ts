@@ -22,7 +22,7 @@ try {
   console.error("Loading");
   const settings = { ...start, modelPath, token: podVariable("token") };
   // No other process waits for the pod's cores.
-  const engine: EngineClient = new EngineClient(settings, () => engine.post({ type: "turn_granted", overdue: false }));
+  const engine: EngineClient = new EngineClient(settings, () => engine.post({ type: "lock_granted", overdue: false }));
   server.serve(await partsOf(engine, settings));
   console.error("Ready");
 } catch (error) {

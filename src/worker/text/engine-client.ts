@@ -2,14 +2,13 @@ import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
-import { isTurnRequest, type TurnRequest } from "../../protocol/turns.js";
+import { isLockRequest, type LockRequest } from "../../protocol/compute-lock.js";
 import type { Failed, WorkerStart } from "../../protocol/worker.js";
-import { Doorbell } from "./doorbell.js";
 import {
   type EngineLoaded,
   type EngineStart,
   type FromEngine,
-  ringsDoorbell,
+  isInterrupt,
   type EngineRequest,
   type EngineEvent,
   type ToEngine,
@@ -20,18 +19,18 @@ export class EngineClient {
   private readonly listeners = new Map<number, (event: EngineEvent) => void>();
   private nextId = 0;
 
-  private readonly doorbell = new Doorbell();
+  private readonly interrupts = new Int32Array(new SharedArrayBuffer(4));
   private readonly thread: Worker;
-  /** Turns are passed before this too, for the tuning. */
+  /** The compute lock is also asked for before this resolves, for the tuning. */
   readonly loaded: Promise<Exclude<EngineLoaded, Failed>>;
 
-  constructor(start: WorkerStart, onTurnRequest: (request: TurnRequest) => void) {
-    const workerData: EngineStart = { ...start, doorbell: this.doorbell.memory };
+  constructor(start: WorkerStart, onLockRequest: (request: LockRequest) => void) {
+    const workerData: EngineStart = { ...start, interrupts: this.interrupts };
     this.thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData });
     this.loaded = new Promise((resolve, reject) => {
       this.thread.on("message", (message: FromEngine) => {
         if (message.type === "events") for (const { id, event } of message.events) this.listeners.get(id)?.(event);
-        else if (isTurnRequest(message)) onTurnRequest(message);
+        else if (isLockRequest(message)) onLockRequest(message);
         else if (message.type === "failed") reject(PaddockError.from(message.failure));
         else resolve(message);
       });
@@ -44,7 +43,7 @@ export class EngineClient {
   }
 
   post(message: ToEngine): void {
-    if (ringsDoorbell(message)) this.doorbell.ring();
+    if (isInterrupt(message)) Atomics.add(this.interrupts, 0, 1);
     this.thread.postMessage(message);
   }
 
@@ -56,11 +55,11 @@ export class EngineClient {
     );
   }
 
-  /** Returns a function that must be called when the task is over or no longer wanted. */
-  run(task: EngineRequest, listener: (event: EngineEvent) => void): () => void {
+  /** Returns a function that must be called when the request is over or no longer wanted. */
+  run(request: EngineRequest, listener: (event: EngineEvent) => void): () => void {
     const id = this.nextId++;
     this.listeners.set(id, listener);
-    this.post({ type: "run", id, task });
+    this.post({ type: "run", id, request });
     return () => {
       this.listeners.delete(id);
       this.post({ type: "cancel", id });

@@ -8,13 +8,13 @@ import type {
   VectorsEvent,
   WorkerStart,
 } from "../../protocol/worker.js";
-import { outranks, type Priority, type TurnOrder, type TurnRequest } from "../../protocol/turns.js";
-import type { GenerationTask } from "../engine/generation.js";
-import type { ScoringTask } from "../engine/scoring.js";
-import type { Lineage } from "../engine/work.js";
+import { outranks, type Priority, type LockOrder, type LockRequest } from "../../protocol/compute-lock.js";
+import type { EngineGenerateRequest } from "../engine/generation.js";
+import type { EngineScoreRequest } from "../engine/scoring.js";
+import type { TurnIds } from "../engine/work.js";
 
-export type EngineRequest = { priority: Priority; lineage?: Lineage } & (
-  ({ kind: "generate" } & GenerationTask) | ({ kind: "score" | "embed" } & ScoringTask)
+export type EngineRequest = { priority: Priority; turnIds?: TurnIds } & (
+  ({ kind: "generate" } & EngineGenerateRequest) | ({ kind: "score" | "embed" } & EngineScoreRequest)
 );
 export type EngineEvent = GenerationEvent | ScoringEvent | VectorsEvent | Done | Failed;
 
@@ -23,18 +23,19 @@ export interface Addressed {
   event: EngineEvent;
 }
 
-export type EngineStart = WorkerStart & { doorbell: SharedArrayBuffer };
+/** `interrupts` is shared memory that counts the unread interrupts, so that the engine sees them inside a blocking call. */
+export type EngineStart = WorkerStart & { interrupts: Int32Array };
 
 export type EngineLoaded = { type: "loaded"; model: bigint; loaded: Loaded } | Failed;
 export type ToEngine =
-  | { type: "run"; id: number; task: EngineRequest }
+  | { type: "run"; id: number; request: EngineRequest }
   | { type: "cancel"; id: number }
   | { type: "prepare"; request: PrepareRequest }
-  | TurnOrder;
-export type FromEngine = { type: "events"; events: Addressed[] } | TurnRequest | EngineLoaded;
+  | LockOrder;
+export type FromEngine = { type: "events"; events: Addressed[] } | LockRequest | EngineLoaded;
 
 /** Work between turns gives way to these at once. */
-export function ringsDoorbell(message: ToEngine): boolean {
-  if (message.type === "run") return outranks(message.task.priority, "ahead");
-  return message.type === "turn_contested" && outranks(message.rival, "ahead");
+export function isInterrupt(message: ToEngine): boolean {
+  if (message.type === "run") return outranks(message.request.priority, "ahead");
+  return message.type === "lock_contested" && outranks(message.rival, "ahead");
 }

@@ -12,24 +12,23 @@ import { PrefixCache } from "../engine/prefix-cache.js";
 import { embedding, scoring } from "../engine/scoring.js";
 import { tune } from "../engine/tune.js";
 import { threadCountsOf } from "../engine/tuning-choices.js";
-import type { Lineage, WorkListener } from "../engine/work.js";
+import type { TurnIds, WorkListener } from "../engine/work.js";
 import { LlamaContext, type SequenceContext } from "../llama/context.js";
 import { Encoder } from "../llama/encoder.js";
 import type { Model } from "../llama/model.js";
 import { loadPlaced } from "../llama/placement.js";
 import { pairInputOf } from "../llama/segments.js";
-import { Turn, TurnGate } from "../turn.js";
-import { Doorbell } from "./doorbell.js";
+import { LockClient, LockGate } from "../compute-lock.js";
 import {
   type EngineLoaded,
   type EngineStart,
   type FromEngine,
-  ringsDoorbell,
+  isInterrupt,
   type EngineRequest,
   type EngineEvent,
   type ToEngine,
 } from "./engine-messages.js";
-import { likelyNextPrompts, lineageOf } from "./next-turn.js";
+import { likelyNextPrompts, turnIdsOf } from "./next-turn.js";
 import { Outbox } from "./outbox.js";
 import { Prompter } from "./prompter.js";
 import { promptBudget } from "./requests.js";
@@ -44,8 +43,8 @@ const lastState: Head = (hidden) => hidden;
 
 const port = parentPort as MessagePort;
 const start = workerData as EngineStart;
-const doorbell = new Doorbell(start.doorbell);
-const turn = new Turn((request) => port.postMessage(request satisfies FromEngine));
+const isInterrupted = (): boolean => Atomics.load(start.interrupts, 0) > 0;
+const lock = new LockClient((request) => port.postMessage(request satisfies FromEngine));
 
 interface Ready {
   model: Model;
@@ -66,15 +65,16 @@ async function prepareEncoder(model: Model, placement: Placement): Promise<Ready
 }
 
 async function load(): Promise<Ready> {
-  const gate = new TurnGate(turn, "check");
+  const gate = new LockGate(lock, "check");
   port.on("message", gate.obey);
   try {
     return await loadPlaced(start.modelPath, start.poolBytes, async (model, placement) => {
       for (const { path, scale } of start.adapters ?? []) model.addAdapter(path, scale);
       if (model.isEncoder) return prepareEncoder(model, placement);
       const { poolTokens, sequences } = start;
-      const task = { decodes: !headOf(model), onGpu: placement.gpuLayers > 0, poolTokens };
-      const tuning = "fixed" in start.tuning ? await tune(model, { ...task, ...start.tuning }, gate.run) : start.tuning;
+      const request = { decodes: !headOf(model), onGpu: placement.gpuLayers > 0, poolTokens };
+      const tuning =
+        "fixed" in start.tuning ? await tune(model, { ...request, ...start.tuning }, gate.run) : start.tuning;
       const context = new LlamaContext(model, { ...tuning, cells: poolTokens, sequences });
       return { model, context, loaded: { placement, tuning } };
     });
@@ -84,25 +84,25 @@ async function load(): Promise<Ready> {
 }
 
 function serve(model: Model, context: SequenceContext): void {
-  const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), doorbell.isRinging);
+  const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), isInterrupted);
   const prompter = Prompter.of(model, start.contextTokens);
   const head = headOf(model);
   const mayShift = start.shiftCache && context instanceof LlamaContext && context.canCloseGaps;
   const cancels = new Map<number, () => void>();
   const outbox = new Outbox((events) => port.postMessage({ type: "events", events } satisfies FromEngine));
-  const loop = new StepLoop(engine, turn, outbox);
+  const loop = new StepLoop(engine, lock, outbox);
 
-  function run(id: number, task: EngineRequest): void {
+  function run(id: number, request: EngineRequest): void {
     const emit = (event: EngineEvent): void => outbox.add(id, event);
     const work =
-      task.kind === "generate"
-        ? generation(task, prompter.vocabulary, emit)
-        : { score: scoring, embed: embedding }[task.kind](task, head ?? lastState, emit);
+      request.kind === "generate"
+        ? generation(request, prompter.vocabulary, emit)
+        : { score: scoring, embed: embedding }[request.kind](request, head ?? lastState, emit);
     const listener: WorkListener = {
       done: (stats) => emit({ type: "done", stats }),
       failed: (failure) => emit({ type: "failed", failure }),
     };
-    cancels.set(id, engine.add({ ...work, lineage: task.lineage, mayShift }, listener, task.priority));
+    cancels.set(id, engine.add({ ...work, turnIds: request.turnIds, mayShift }, listener, request.priority));
   }
 
   function nextPrompts({ input, budget, maxReplyTokens, reply }: PrepareRequest): number[][] {
@@ -118,7 +118,7 @@ function serve(model: Model, context: SequenceContext): void {
 
   function prepare(request: PrepareRequest): void {
     if (model.isEncoder) return;
-    engine.expect((lineageOf(request.input, request.budget) as Lineage).turn, () => nextPrompts(request));
+    engine.expect((turnIdsOf(request.input, request.budget) as TurnIds).turn, () => nextPrompts(request));
   }
 
   port.on("message", (message: ToEngine) => {
@@ -126,7 +126,7 @@ function serve(model: Model, context: SequenceContext): void {
       case "run":
         // Its prompt makes the next step a long one.
         outbox.flush();
-        run(message.id, message.task);
+        run(message.id, message.request);
         break;
       case "cancel":
         cancels.get(message.id)?.();
@@ -137,13 +137,13 @@ function serve(model: Model, context: SequenceContext): void {
         prepare(message.request);
         return void setTimeout(() => loop.wake(), AHEAD_DELAY_MS);
       default:
-        turn.obey(message);
+        lock.obey(message);
     }
     loop.wake();
   });
 }
 
-port.on("message", (message: ToEngine) => ringsDoorbell(message) && doorbell.answer());
+port.on("message", (message: ToEngine) => isInterrupt(message) && Atomics.sub(start.interrupts, 0, 1));
 try {
   const { model, context, loaded } = await load();
   serve(model, context);

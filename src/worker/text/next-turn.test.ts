@@ -3,7 +3,7 @@ import { fixture, STORY } from "../../../test/support/fixtures.js";
 import { convertFolder, load } from "../../../test/support/native.js";
 import { PYGMALION } from "../../prompt/formatter.js";
 import { commonPrefixLength } from "../engine/work.js";
-import { likelyNextPrompts, lineageOf } from "./next-turn.js";
+import { likelyNextPrompts, turnIdsOf } from "./next-turn.js";
 
 let llama;
 beforeAll(async () => void (llama = load(await convertFolder(fixture("tiny-llama")))));
@@ -38,9 +38,9 @@ test.each([
 });
 
 test("a turn names the one before it, under the same settings only", () => {
-  const first = lineageOf(chat([bot("Hello."), user("Hi.")]));
+  const first = turnIdsOf(chat([bot("Hello."), user("Hi.")]));
   const next = [bot("Hello."), user("Hi."), bot("Any reply."), user("One."), user("Two.")];
-  expect(lineageOf(chat(next)).previous).toBe(first.turn);
-  expect(lineageOf(chat(next, "auto")).previous).not.toBe(first.turn);
-  expect(lineageOf(chat(next), { tokens: 100, step: 0 }).previous).not.toBe(first.turn);
+  expect(turnIdsOf(chat(next)).previous).toBe(first.turn);
+  expect(turnIdsOf(chat(next, "auto")).previous).not.toBe(first.turn);
+  expect(turnIdsOf(chat(next), { tokens: 100, step: 0 }).previous).not.toBe(first.turn);
 });

@@ -2,7 +2,7 @@ import { digestOf } from "../../blobs/digest.js";
 import type { Message } from "../../prompt/conversation.js";
 import { type Budget, fit, partTokens, type PromptSource } from "../../prompt/truncation.js";
 import type { PromptInput, ScoredChat } from "../../protocol/worker.js";
-import { commonPrefixLength, type Lineage } from "../engine/work.js";
+import { commonPrefixLength, type TurnIds } from "../engine/work.js";
 
 /** The user's latest messages stand in for their next one. */
 const SAMPLED_MESSAGES = 12;
@@ -10,7 +10,7 @@ const SAMPLED_MESSAGES = 12;
 const MAX_GUESSES = 3;
 
 /** A turn's name is a digest of all that decides its prompt, so no client has to say which conversation it is in. */
-export function lineageOf(input: PromptInput | ScoredChat, budget: Budget | undefined): Lineage | undefined {
+export function turnIdsOf(input: PromptInput | ScoredChat, budget: Budget | undefined): TurnIds | undefined {
   if (input.kind !== "chat") return undefined;
   const { messages, ...scene } = input.conversation;
   const nameOf = (length: number): string => digestOf([scene, input.formatter, budget, messages.slice(0, length)]);

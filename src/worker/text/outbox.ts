@@ -3,7 +3,7 @@ import type { Addressed, EngineEvent } from "./engine-messages.js";
 /** Shorter than anyone notices. Every delivery wakes two other threads, which take a core from the arithmetic. */
 const HOLD_MS = 40;
 
-/** Sends the text of fast steps a few steps at a time. A task's first text, and every other event, goes at once. */
+/** Sends the text of fast steps a few steps at a time. A request's first text, and every other event, goes at once. */
 export class Outbox {
   private readonly held: Addressed[] = [];
   private readonly started = new Set<number>();
@@ -16,7 +16,7 @@ export class Outbox {
     this.held.push({ id, event });
     this.isUrgent ||= event.type !== "text" || !this.started.has(id);
     if (event.type === "text") this.started.add(id);
-    // The engine saves the task's state next, which the answer need not wait for.
+    // The engine saves the request's state next, which the answer need not wait for.
     if (event.type === "done") this.flush();
   }
 

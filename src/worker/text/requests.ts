@@ -10,7 +10,7 @@ import type { Accepted, EmbedRequest, GenerateRequest, ScoredInputs } from "../.
 import { THOUGHT_END } from "../../reply/markers.js";
 import { thoughtRoom } from "../../reply/thought.js";
 import type { EngineRequest } from "./engine-messages.js";
-import { lineageOf } from "./next-turn.js";
+import { turnIdsOf } from "./next-turn.js";
 import type { Prompter } from "./prompter.js";
 
 /** A request that is known to fit, as tokens. */
@@ -18,7 +18,7 @@ export interface PreparedRequest {
   accepted: Accepted;
   /** What a reward model will read, which is reported with its scores. */
   scored?: ScoredInputs;
-  task: EngineRequest;
+  request: EngineRequest;
 }
 
 /** The room that is kept for a reply, or for a thought, that has no limit. A small context gives a quarter. */
@@ -48,7 +48,7 @@ function biasByToken(prompter: Prompter, sampling: Sampling): Map<number, number
   return byToken;
 }
 
-/** A thought is closed at its own limit, or where it would crowd the answer out of `roomTokens`. */
+/** A thought is closed at its own limit, or where it would leave the answer too little of `roomTokens`. */
 function thoughtBudget(
   { vocabulary }: Prompter,
   { maxAnswerTokens, maxThoughtTokens = Infinity }: Pick<GenerateRequest, "maxAnswerTokens" | "maxThoughtTokens">,
@@ -99,7 +99,7 @@ export function prepareGeneration(prompter: Prompter, request: GenerateRequest):
       truncation: encoded.truncation,
       syntax,
     },
-    task: {
+    request: {
       ...settings,
       grammar,
       bias: biasByToken(prompter, settings.sampling),
@@ -108,7 +108,7 @@ export function prepareGeneration(prompter: Prompter, request: GenerateRequest):
       maxOutputTokens: Math.min(limit ?? Infinity, contextTokens - length),
       ...thoughtBudget(prompter, settings, contextTokens - length),
       ...replyOptionsOf({ ...settings, input, shape }, syntax),
-      lineage: lineageOf(input, inputBudget),
+      turnIds: turnIdsOf(input, inputBudget),
     },
   };
 }
@@ -144,6 +144,6 @@ export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, prior
   const promptTokens = encoded.reduce((sum, tokens) => sum + tokens.length, 0);
   return {
     accepted: { type: "accepted", prompt: "", promptTokens },
-    task: { kind: "embed", texts: encoded, priority },
+    request: { kind: "embed", texts: encoded, priority },
   };
 }

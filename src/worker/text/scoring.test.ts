@@ -43,12 +43,12 @@ async function rewardModel(name) {
   return loaded.get(name);
 }
 
-async function scoresOf({ model, path, context }, task) {
+async function scoresOf({ model, path, context }, tokenized) {
   const encoder = model.isEncoder && new Encoder(model, 256, THREADS, await pairInputOf(path, model.separator));
   let scores;
   runToEnd(
     new Engine(encoder ? new EncoderContext(encoder, { cells: 1024, sequences: 8 }) : context(), new PrefixCache(0)),
-    scoring(task, headOf(model), (event) => ({ scores } = event)),
+    scoring(tokenized, headOf(model), (event) => ({ scores } = event)),
   );
   if (encoder) encoder.free();
   return scores;
@@ -65,12 +65,16 @@ describe.each([
     ["raw", { kind: "text", text: REWARDS.raw, formatter }],
   ])("reads a %s context as transformers does, and gives its scores", async (kind, context) => {
     const [reward, expected] = [await rewardModel(name), REWARDS.models[name][kind]];
-    const { accepted, scored, task } = prepareScoring(reward.prompter, {
+    const {
+      accepted,
+      scored,
+      request: tokenized,
+    } = prepareScoring(reward.prompter, {
       context,
       replies: REWARDS.replies,
       window: WINDOW,
     });
-    expect(task.texts).toEqual(expected.map(({ tokens }) => tokens));
+    expect(tokenized.texts).toEqual(expected.map(({ tokens }) => tokens));
     expect(scored.cut).toEqual([false, false, false]);
     if (formatter === "auto") {
       expect(scored.inputs).toEqual(expected.map(({ input }) => input));
@@ -78,7 +82,7 @@ describe.each([
     } else expect(accepted.prompt).toBe(kind === "chat" ? REWARDS.transcript : REWARDS.raw);
     expect(
       maxDifference(
-        await scoresOf(reward, task),
+        await scoresOf(reward, tokenized),
         expected.map(({ score }) => score),
       ),
     ).toBeLessThan(0.005);
@@ -123,10 +127,14 @@ describe.each([
         const newest = `${lead} ${QUESTION}`;
         const messages = [...history, newest].map(user);
         const context = isRaw ? { kind: "text", text: newest, formatter } : chat(formatter, { memory, messages });
-        const { accepted, scored, task } = prepareScoring(prompter, { ...request, context, window: WINDOW });
+        const {
+          accepted,
+          scored,
+          request: tokenized,
+        } = prepareScoring(prompter, { ...request, context, window: WINDOW });
         expect(accepted.prompt).toContain(QUESTION);
         request.replies.forEach((reply, index) => {
-          const [input, tokens] = [scored.inputs[index], task.texts[index]];
+          const [input, tokens] = [scored.inputs[index], tokenized.texts[index]];
           const rest = input.slice(accepted.prompt.length);
           expect(accepted.prompt + rest).toBe(input);
           expect(rest).toContain(reply.slice(0, 40));
@@ -143,12 +151,12 @@ describe.each([
   test("cuts nothing when all of it fits", () => {
     const context = chat(formatter, { memory: STORY.slice(0, 300), messages: [user(QUESTION)] });
     const request = { context, replies: ["No."] };
-    const whole = prepareScoring(prompter, { ...request, window: { ...WINDOW, tokens: 1000 } }).task.texts;
-    const { accepted, task } = prepareScoring(prompter, {
+    const whole = prepareScoring(prompter, { ...request, window: { ...WINDOW, tokens: 1000 } }).request.texts;
+    const { accepted, request: tokenized } = prepareScoring(prompter, {
       ...request,
       window: { ...WINDOW, tokens: whole[0].length + 12 },
     });
-    expect([accepted.truncation, task.texts]).toEqual([undefined, whole]);
+    expect([accepted.truncation, tokenized.texts]).toEqual([undefined, whole]);
   });
 
   test.each([undefined, 24])("with a reply limit of %s, a turn's start was known a turn before", (maxReplyTokens) => {
@@ -161,10 +169,10 @@ describe.each([
       const guesses = likelyNextPrompts(source, "So.", contextBudget(prompter, source, request), 256);
       messages.push({ role: "assistant", content: "So." }, user("Yes."));
       const replies = ["So.", STORY.slice(0, turn)];
-      const { accepted, task } = prepareScoring(prompter, { ...request, context: context(), replies });
-      const known = Math.max(...[before, ...guesses].map((guess) => commonPrefixLength(guess, task.texts[0])));
-      expect(task.texts[0].length - known, `turn ${turn}`).toBeLessThan(45);
-      [before] = task.texts;
+      const { accepted, request: tokenized } = prepareScoring(prompter, { ...request, context: context(), replies });
+      const known = Math.max(...[before, ...guesses].map((guess) => commonPrefixLength(guess, tokenized.texts[0])));
+      expect(tokenized.texts[0].length - known, `turn ${turn}`).toBeLessThan(45);
+      [before] = tokenized.texts;
       cuts.add(accepted.truncation?.droppedMessages);
     }
     expect(cuts.size).toBeGreaterThan(1);
@@ -215,7 +223,7 @@ describe.each(["tiny-reward-1", "tiny-reward-2"])("scoring with %s", (name) => {
 
   test("gives transformers' scores, computing the shared context and equal replies once", () => {
     const replies = [...EXPECTED.replies, EXPECTED.replies[0]];
-    const { accepted, task } = prepare(
+    const { accepted, request: tokenized } = prepare(
       { memory: "A pilot.", example: "Ada: The seal is gone.", messages: [user("What now?")] },
       replies,
     );
@@ -224,7 +232,7 @@ describe.each(["tiny-reward-1", "tiny-reward-2"])("scoring with %s", (name) => {
     const { scores } = EXPECTED[name];
     for (const cached of [false, true]) {
       let actual;
-      const work = scoring(task, headOf(reward.model), (event) => (actual = event.scores));
+      const work = scoring(tokenized, headOf(reward.model), (event) => (actual = event.scores));
       expect([work.prompt.length >= accepted.promptTokens, work.branches.length]).toEqual([true, 4]);
       expect(runToEnd(engine, work).cachedTokens).toBe(cached ? work.prompt.length : 0);
       expect(maxDifference(actual, [...scores, scores[0]])).toBeLessThan(0.005);

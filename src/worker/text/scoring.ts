@@ -5,7 +5,7 @@ import { type Conversation, type Layout, type Prompt, promptText, toConversation
 import { PRESETS } from "../../prompt/formatter.js";
 import { type Budget, fit, partTokens, type PromptSource, shorten } from "../../prompt/truncation.js";
 import type { PrepareRequest, ScoreRequest } from "../../protocol/worker.js";
-import { lineageOf } from "./next-turn.js";
+import { turnIdsOf } from "./next-turn.js";
 import type { Prompter } from "./prompter.js";
 import type { PreparedRequest } from "./requests.js";
 
@@ -144,6 +144,6 @@ export function prepareScoring(prompter: Prompter, request: ScoreRequest): Prepa
   return {
     accepted: { type: "accepted", prompt, promptTokens: shared.tokens.length, truncation: shared.truncation },
     scored: { inputs, cut: readings.map(({ reply }, index) => reply !== replies[index]) },
-    task: { kind: "score", texts, priority, lineage: lineageOf(context, window) },
+    request: { kind: "score", texts, priority, turnIds: turnIdsOf(context, window) },
   };
 }

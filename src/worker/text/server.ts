@@ -67,9 +67,9 @@ async function answer(
   }
   if (response.destroyed) return;
   engine.requireRoom();
-  const { accepted, scored, task } = PREPARERS[operation](prompter, body as never);
+  const { accepted, scored, request: prepared } = PREPARERS[operation](prompter, body as never);
   response.write(jsonLine(accepted));
-  const release = engine.run(task, (event) => {
+  const release = engine.run(prepared, (event) => {
     response.write(jsonLine(event.type === "scores" ? { ...event, ...scored } : event));
     if (event.type === "done" || event.type === "failed") response.end();
   });

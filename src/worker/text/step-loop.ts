@@ -1,5 +1,5 @@
-import type { Priority } from "../../protocol/turns.js";
-import type { Turn } from "../turn.js";
+import type { Priority } from "../../protocol/compute-lock.js";
+import type { LockClient } from "../compute-lock.js";
 import type { Outbox } from "./outbox.js";
 
 export interface Steppable {
@@ -9,25 +9,25 @@ export interface Steppable {
   step(briefly: boolean): void;
 }
 
-/** Steps while this worker has the turn: once for each pass of the event loop, so messages get in between. */
+/** Steps while this worker has the lock: once for each pass of the event loop, so messages get in between. */
 export class StepLoop {
   private scheduled = false;
 
   constructor(
     private readonly work: Steppable,
-    private readonly turn: Turn,
+    private readonly lock: LockClient,
     private readonly outbox: Pick<Outbox, "stepped" | "flush">,
   ) {}
 
-  /** Call after anything that may have changed the work or the turn. */
+  /** Call after anything that may have changed the work or the lock. */
   wake(): void {
     if (this.scheduled) return;
     this.scheduled = true;
     setImmediate(() => {
       this.scheduled = false;
-      if (!this.turn.claim(this.work.priority)) return this.outbox.flush();
+      if (!this.lock.claim(this.work.priority)) return this.outbox.flush();
       const startedAt = performance.now();
-      this.work.step(this.turn.contested);
+      this.work.step(this.lock.contested);
       this.outbox.stepped(performance.now() - startedAt);
       this.wake();
     });

@@ -5,7 +5,7 @@ import type { Operations, TokenizeRequest } from "../../protocol/worker.js";
 import { NO_STATS } from "../operations-server.js";
 import { Prompter } from "./prompter.js";
 
-/** Needs no turn to compute, and takes a text that is longer than the context, so that a client can count it. */
+/** Needs no compute lock, and takes a text that is longer than the context, so that a client can count it. */
 export function tokenize(
   { vocabulary, templateSource }: Prompter,
   { input, isPrompt }: TokenizeRequest,

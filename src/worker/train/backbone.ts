@@ -7,7 +7,7 @@ import { reading } from "../engine/scoring.js";
 import { LlamaContext } from "../llama/context.js";
 import { Encoder } from "../llama/encoder.js";
 import { Model } from "../llama/model.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { Prompter } from "../text/prompter.js";
 
 /** Enough for the personas that examples share. */
@@ -24,7 +24,7 @@ export class Backbone {
   constructor(
     path: string,
     { windowTokens, threads }: { windowTokens: number; threads: number },
-    private readonly inTurn: InTurn,
+    private readonly withLock: WithLock,
   ) {
     const model = (this.model = Model.load(path));
     const contextTokens = Math.min(windowTokens, model.contextTokens);
@@ -46,7 +46,7 @@ export class Backbone {
       (all) => (vectors = all),
     );
     this.engine.add(work, { done: () => undefined, failed: (failure) => failures.push(failure) });
-    while (this.engine.priority) await this.inTurn(() => this.engine.step(true));
+    while (this.engine.priority) await this.withLock(() => this.engine.step(true));
     if (failures[0]) throw PaddockError.from(failures[0]);
     if (!vectors.every((vector) => vector.every(Number.isFinite))) throw notANumber();
     return vectors;

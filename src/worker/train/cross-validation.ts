@@ -3,7 +3,7 @@ import { FOLDS } from "../../examples/example.js";
 import { dot, type LinearHead } from "../../statistics/linear.js";
 import { percentile } from "../../statistics/percentiles.js";
 import { clustered } from "../../statistics/ranking.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { fitRidgeLogistic, meanLoss, type SignedRow } from "./ridge-logistic.js";
 
 /** For features of unit variance, strongest first. */
@@ -76,7 +76,7 @@ export function foldsOf(conversations: readonly string[]): number[] {
 /** Each fold's penalty is chosen on another fold, so that the held-out scores have no part in it. */
 export async function crossValidate(
   items: readonly Item[],
-  inTurn: InTurn,
+  withLock: WithLock,
   onFitted: (done: number, total: number) => void,
 ): Promise<Validated> {
   const scaling = new Scaling(items.flatMap(({ lessons }) => lessons));
@@ -95,16 +95,16 @@ export async function crossValidate(
     ];
     let best = { penalty: NaN, loss: Infinity, weights: weights.map(() => 0) as Float64Array };
     for (const penalty of PENALTIES) {
-      const fitted = await inTurn(() => fitRidgeLogistic(training, penalty, best.weights));
+      const fitted = await withLock(() => fitRidgeLogistic(training, penalty, best.weights));
       const loss = meanLoss(checking, fitted);
       if (loss > best.loss) break;
       best = { penalty, loss, weights: fitted };
     }
-    weights = await inTurn(() => fitRidgeLogistic([...training, ...checking], best.penalty, best.weights));
+    weights = await withLock(() => fitRidgeLogistic([...training, ...checking], best.penalty, best.weights));
     heads.push(scaling.headOf(weights));
     penalties.push(best.penalty);
     onFitted(heldOut + 1, FOLDS + 1);
   }
-  const final = await inTurn(() => fitRidgeLogistic(rows.flat(), percentile(penalties, 50), weights));
+  const final = await withLock(() => fitRidgeLogistic(rows.flat(), percentile(penalties, 50), weights));
   return { head: scaling.headOf(final), heldOutHeads: folds.map((fold) => heads[fold] as LinearHead) };
 }

@@ -6,7 +6,7 @@ import type { Count } from "../../protocol/job.js";
 import type { ScoreRequest } from "../../protocol/worker.js";
 import { type LinearHead, logOddsBy } from "../../statistics/linear.js";
 import { headOf } from "../engine/head.js";
-import type { InTurn } from "../turn.js";
+import type { WithLock } from "../compute-lock.js";
 import { prepareEmbedding, type PreparedRequest } from "../text/requests.js";
 import { prepareScoring } from "../text/scoring.js";
 import type { Backbone } from "./backbone.js";
@@ -24,7 +24,7 @@ interface Reading {
   scoresBy: (head: LinearHead) => number[];
 }
 
-const textsOf = ({ task }: PreparedRequest): number[][] => ("texts" in task ? task.texts : []);
+const textsOf = ({ request }: PreparedRequest): number[][] => ("texts" in request ? request.texts : []);
 
 export async function readForReward(backbone: Backbone, example: Example): Promise<Reading> {
   const { prompter } = backbone;
@@ -64,7 +64,7 @@ export async function readForSafety(backbone: Backbone, example: Example): Promi
 export async function trainHead(
   examples: readonly Example[],
   read: (example: Example) => Promise<Reading>,
-  { inTurn, count }: { inTurn: InTurn; count: (count: Count) => void },
+  { withLock, count }: { withLock: WithLock; count: (count: Count) => void },
 ): Promise<{ head: LinearHead; heldOut: HeldOut[] }> {
   const conversations = conversationsOf(examples);
   const items: (Reading & Omit<HeldOut, "scores">)[] = [];
@@ -72,7 +72,7 @@ export async function trainHead(
     items.push({ ...(await read(example)), example, conversation: conversations[index] as string });
     count({ step: "read", done: index + 1, total: examples.length });
   }
-  const { head, heldOutHeads } = await crossValidate(items, inTurn, (done, total) =>
+  const { head, heldOutHeads } = await crossValidate(items, withLock, (done, total) =>
     count({ step: "fit", done, total }),
   );
   return {

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Insertable } from "kysely";
 import { type Failure, listSome, PaddockError, toFailure } from "../../../errors/errors.js";
 import { truncationInfo } from "../../../prompt/truncation.js";
-import type { Priority } from "../../../protocol/turns.js";
+import type { Priority } from "../../../protocol/compute-lock.js";
 import type { Choice } from "../../chat/choice.js";
 import { complete } from "../../chat/reply.js";
 import { ownChat, type ReplyRequest, type Screen } from "../../chat/request.js";

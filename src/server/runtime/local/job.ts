@@ -1,10 +1,10 @@
 import { PaddockError } from "../../../errors/errors.js";
 import type { Backend } from "../../../protocol/devices.js";
 import type { JobEvent, Jobs } from "../../../protocol/job.js";
-import { isTurnRequest } from "../../../protocol/turns.js";
+import { isLockRequest } from "../../../protocol/compute-lock.js";
 import type { JobOptions } from "../runtime.js";
 import { Child, programPath } from "./child.js";
-import { ComputeTurns } from "./compute-turns.js";
+import { ComputeLock } from "./compute-lock.js";
 
 export async function runLocalJob<Kind extends keyof Jobs>(
   kind: Kind,
@@ -13,8 +13,8 @@ export async function runLocalJob<Kind extends keyof Jobs>(
     signal,
     onReport,
     backend = "cpu",
-    turns = new ComputeTurns(),
-  }: JobOptions & { backend?: Backend; turns?: ComputeTurns },
+    lock = new ComputeLock(),
+  }: JobOptions & { backend?: Backend; lock?: ComputeLock },
 ): Promise<Jobs[Kind]["result"]> {
   signal?.throwIfAborted();
   const threads = "threads" in spec ? spec.threads : undefined;
@@ -25,7 +25,7 @@ export async function runLocalJob<Kind extends keyof Jobs>(
     for await (const event of child.events) {
       if (event.type === "result") return event.result;
       if (event.type === "failed") throw PaddockError.from(event.failure);
-      if (isTurnRequest(event)) turns.hear(child, event);
+      if (isLockRequest(event)) lock.hear(child, event);
       else onReport?.(event);
     }
     signal?.throwIfAborted();
@@ -34,6 +34,6 @@ export async function runLocalJob<Kind extends keyof Jobs>(
   } finally {
     signal?.removeEventListener("abort", kill);
     await child.kill();
-    turns.leave(child);
+    lock.leave(child);
   }
 }

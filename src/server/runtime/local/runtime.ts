@@ -9,7 +9,7 @@ import { unlessAborted } from "../../../input/time.js";
 import type { BackendSpec, LlamaSpec, RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
 import { roomyCacheBytes, withCache } from "./cache-size.js";
 import { programPath } from "./child.js";
-import { ComputeTurns } from "./compute-turns.js";
+import { ComputeLock } from "./compute-lock.js";
 import { CrashHistory } from "./crash-history.js";
 import { cpuDevice, type Device } from "./device.js";
 import { runLocalJob } from "./job.js";
@@ -51,10 +51,10 @@ export class LocalRuntime implements Runtime {
   readonly threads: number;
   readonly device: string;
   private readonly backend: Backend;
-  readonly runJob: RunJob = (kind, spec, options) => runLocalJob(kind, spec, { ...options, turns: this.turns });
+  readonly runJob: RunJob = (kind, spec, options) => runLocalJob(kind, spec, { ...options, lock: this.lock });
   /** A worker stays here until its process is gone, so its memory stays counted and it gets no twin. */
   private readonly workers = new Map<string, WorkerProcess>();
-  private readonly turns = new ComputeTurns();
+  private readonly lock = new ComputeLock();
   private readonly crashes: CrashHistory;
   /** Emits "change" when a worker ends or becomes idle. */
   private readonly changes = new EventEmitter().setMaxListeners(0);
@@ -201,7 +201,7 @@ export class LocalRuntime implements Runtime {
     return `${gpuLayers} of ${layers} layers on ${this.device}${reason ? ` (${reason})` : ""}`;
   }
 
-  private launchLlama(spec: LlamaSpec, launch: Pick<Launch, "loadTimeoutMs" | "turns">): WorkerProcess {
+  private launchLlama(spec: LlamaSpec, launch: Pick<Launch, "loadTimeoutMs" | "lock">): WorkerProcess {
     const { workerProgram: program = programPath("text"), shiftCache = false, log } = this.options;
     const fixed = { threads: this.options.threads, flashAttention: this.options.flashAttention };
     const record = this.options.tunings?.entry(spec, this.device, fixed);
@@ -223,7 +223,7 @@ export class LocalRuntime implements Runtime {
     return worker;
   }
 
-  private launchOther(spec: BackendSpec, launch: Pick<Launch, "loadTimeoutMs" | "turns">): WorkerProcess {
+  private launchOther(spec: BackendSpec, launch: Pick<Launch, "loadTimeoutMs" | "lock">): WorkerProcess {
     const { backend, label } = spec;
     const isBridge = !("modelPath" in backend);
     const start = { backend, label, threads: this.threads };
@@ -237,7 +237,7 @@ export class LocalRuntime implements Runtime {
 
   private start(spec: WorkerSpec): WorkerProcess {
     const { loadTimeoutMs = LOAD_TIMEOUT_MS, log } = this.options;
-    const launch = { loadTimeoutMs, turns: this.turns };
+    const launch = { loadTimeoutMs, lock: this.lock };
     const worker = "options" in spec ? this.launchLlama(spec, launch) : this.launchOther(spec, launch);
     this.workers.set(spec.key, worker);
     void worker.child.ended.then((cause) => {

@@ -11,14 +11,18 @@ const count = z.int().min(1).max(65_536);
 const recordSchema = z.object({
   model: z.string(),
   device: z.string(),
-  tuning: z.object({
-    flashAttention: z.boolean(),
-    decodeThreads: count,
-    prefillThreads: count,
-    batchTokens: count,
-    chunkTokens: count,
-    crowdTokens: count.optional(),
-  }) satisfies z.ZodType<Tuning>,
+  tuning: z
+    .object({
+      flashAttention: z.boolean(),
+      decodeThreads: count,
+      prefillThreads: count,
+      batchTokens: count,
+      chunkTokens: count,
+      maxRunningTokens: count.optional(),
+      /** The name of `maxRunningTokens` in the files of older releases. */
+      crowdTokens: count.optional(),
+    })
+    .transform(({ crowdTokens, ...tuning }): Tuning => ({ maxRunningTokens: crowdTokens, ...tuning })),
 });
 export type TuningRecord = z.infer<typeof recordSchema>;
 

@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { PaddockError } from "../../../errors/errors.js";
 import type { BackendStart } from "../../../protocol/backends.js";
-import { isTurnRequest, type TurnRequest } from "../../../protocol/turns.js";
+import { isLockRequest, type LockRequest } from "../../../protocol/compute-lock.js";
 import type { Loaded, WorkerStart, WorkerStarted } from "../../../protocol/worker.js";
 import type { BackendSpec, WorkerSpec } from "../runtime.js";
 import { Child, type ChildOptions } from "./child.js";
-import type { ComputeTurns } from "./compute-turns.js";
+import type { ComputeLock } from "./compute-lock.js";
 
 export interface Launch {
   program: string;
@@ -13,13 +13,13 @@ export interface Launch {
   /** All that it is told, but for its token. */
   start: Omit<WorkerStart, "token"> | Omit<BackendStart<BackendSpec["backend"]>, "token">;
   loadTimeoutMs: number;
-  turns: ComputeTurns;
+  lock: ComputeLock;
 }
 
 /** One worker, from its start to its end. */
 export class WorkerProcess {
   readonly token = randomBytes(32).toString("hex");
-  readonly child: Child<WorkerStarted | TurnRequest>;
+  readonly child: Child<WorkerStarted | LockRequest>;
   /** Resolves with the worker's origin. */
   readonly ready: Promise<string>;
   state: "loading" | "ready" | "stopping" = "loading";
@@ -37,11 +37,11 @@ export class WorkerProcess {
 
   constructor(
     readonly spec: WorkerSpec,
-    { program, options, start, loadTimeoutMs, turns }: Launch,
+    { program, options, start, loadTimeoutMs, lock }: Launch,
   ) {
     this.child = new Child(program, { ...start, token: this.token }, options);
     const started = new Promise<WorkerStarted | undefined>((resolve, reject) => {
-      this.listen(turns, resolve).then(() => resolve(undefined), reject);
+      this.listen(lock, resolve).then(() => resolve(undefined), reject);
     });
     this.ready = this.load(started, loadTimeoutMs);
     // Those who wait for `ready` report a failure, and they may all have left.
@@ -54,14 +54,14 @@ export class WorkerProcess {
     await this.child.kill();
   }
 
-  private async listen(turns: ComputeTurns, onStarted: (started: WorkerStarted) => void): Promise<void> {
+  private async listen(lock: ComputeLock, onStarted: (started: WorkerStarted) => void): Promise<void> {
     try {
       for await (const event of this.child.events) {
-        if (isTurnRequest(event)) turns.hear(this.child, event);
+        if (isLockRequest(event)) lock.hear(this.child, event);
         else onStarted(event);
       }
     } finally {
-      turns.leave(this.child);
+      lock.leave(this.child);
     }
   }
 

@@ -13,7 +13,7 @@ const SAMPLE_RATES = { least: 1000, most: 768_000 };
 /** Small, since a compressed piece may be thousands of times larger once decoded. */
 const PIECE_BYTES = 4096;
 /** Above any Ogg page. */
-const TAIL_BYTES = 66_000;
+const ENDING_BYTES = 66_000;
 
 interface Decoded {
   channelData: Float32Array[];
@@ -124,9 +124,9 @@ export class Recording {
       return samples / sampleRate > this.seconds + 0.05;
     }
     if (this.format !== "ogg" && this.format !== "opus") return false;
-    const tail = await buffer(createReadStream(this.path, { start: Math.max(0, this.bytes - TAIL_BYTES) }));
+    const ending = await buffer(createReadStream(this.path, { start: Math.max(0, this.bytes - ENDING_BYTES) }));
     const endsStream = 0b100;
-    return !((tail[tail.lastIndexOf("OggS") + 5] ?? 0) & endsStream);
+    return !((ending[ending.lastIndexOf("OggS") + 5] ?? 0) & endsStream);
   }
 
   private async *decoded(): AsyncGenerator<Decoded, void> {

@@ -1,17 +1,17 @@
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
-import { PRIORITIES } from "../../../protocol/turns.js";
-import { Turn, TurnGate } from "../../../worker/turn.js";
+import { PRIORITIES } from "../../../protocol/compute-lock.js";
+import { LockClient, LockGate } from "../../../worker/compute-lock.js";
 import { Outbox } from "../../../worker/text/outbox.js";
 import { StepLoop } from "../../../worker/text/step-loop.js";
-import { ComputeTurns } from "./compute-turns.js";
+import { ComputeLock } from "./compute-lock.js";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
 /** Stand-in processes, each with a list of steps to take. Their messages wait until they are delivered. */
 function machine(count) {
-  const turns = new ComputeTurns();
+  const lock = new ComputeLock();
   const computed = [];
   const processes = Array.from({ length: count }, (_, index) => {
     const process = { steps: [], holds: false, orders: [], requests: [], send: (order) => process.orders.push(order) };
@@ -25,11 +25,11 @@ function machine(count) {
         computed.push(index);
       },
     };
-    process.turn = new Turn((request) => {
-      if (request.type === "turn_returned") process.holds = false;
+    process.lock = new LockClient((request) => {
+      if (request.type === "lock_released") process.holds = false;
       process.requests.push(request);
     });
-    process.loop = new StepLoop(work, process.turn, new Outbox(() => {}));
+    process.loop = new StepLoop(work, process.lock, new Outbox(() => {}));
     return process;
   });
   const perform = {
@@ -39,12 +39,12 @@ function machine(count) {
     },
     deliver(process) {
       for (const order of process.orders.splice(0, 1)) {
-        process.holds ||= order.type === "turn_granted";
-        process.turn.obey(order);
+        process.holds ||= order.type === "lock_granted";
+        process.lock.obey(order);
         process.loop.wake();
       }
     },
-    answer: (process) => process.requests.splice(0, 1).forEach((request) => turns.hear(process, request)),
+    answer: (process) => process.requests.splice(0, 1).forEach((request) => lock.hear(process, request)),
     wait: () => vi.advanceTimersByTime(1),
   };
   const run = (ms) => {
@@ -111,38 +111,38 @@ test.each([
   expect(share).toBeLessThanOrEqual(most);
 });
 
-test("a stuck process loses the turn", () => {
-  const turns = new ComputeTurns();
+test("a stuck process loses the lock", () => {
+  const lock = new ComputeLock();
   const next = { send: vi.fn() };
-  turns.hear({ send() {} }, { type: "turn_wanted", priority: "request" });
-  turns.hear(next, { type: "turn_wanted", priority: "background" });
+  lock.hear({ send() {} }, { type: "lock_wanted", priority: "request" });
+  lock.hear(next, { type: "lock_wanted", priority: "background" });
   expect(next.send).not.toHaveBeenCalled();
   vi.runAllTimers();
-  expect(next.send).toHaveBeenCalledWith({ type: "turn_granted", overdue: true });
+  expect(next.send).toHaveBeenCalledWith({ type: "lock_granted", overdue: true });
 });
 
-test("a job returns the turn only when its steps in flight have ended, and starts no new one until it is back", async () => {
+test("a job releases the lock only when its steps in flight have ended, and starts no new one until it is back", async () => {
   vi.useRealTimers();
   const requests = [];
-  const turn = new Turn(({ type }) => requests.push(type));
-  const gate = new TurnGate(turn, "background");
+  const lock = new LockClient(({ type }) => requests.push(type));
+  const gate = new LockGate(lock, "background");
   const { obey } = gate;
   const inFlight = [];
   const step = () => gate.run(() => new Promise((resolve) => inFlight.push(resolve)));
 
   const [first, second] = [step(), step()];
-  await expect.poll(() => requests).toEqual(["turn_wanted"]);
-  obey({ type: "turn_granted", overdue: false });
+  await expect.poll(() => requests).toEqual(["lock_wanted"]);
+  obey({ type: "lock_granted", overdue: false });
   await expect.poll(() => inFlight.length).toBe(2);
-  obey({ type: "turn_contested", rival: "request" });
+  obey({ type: "lock_contested", rival: "request" });
   void step();
   inFlight[0]();
   await first;
-  expect(requests).toEqual(["turn_wanted"]);
+  expect(requests).toEqual(["lock_wanted"]);
   inFlight[1]();
   await second;
-  await expect.poll(() => requests).toEqual(["turn_wanted", "turn_returned"]);
+  await expect.poll(() => requests).toEqual(["lock_wanted", "lock_released"]);
   expect(inFlight).toHaveLength(2);
-  obey({ type: "turn_granted", overdue: false });
+  obey({ type: "lock_granted", overdue: false });
   await expect.poll(() => inFlight.length).toBe(3);
 });

@@ -1,9 +1,9 @@
-import type { Priority } from "../../protocol/turns.js";
-import type { Parked } from "./prefix-cache.js";
+import type { Priority } from "../../protocol/compute-lock.js";
+import type { SavedState } from "./prefix-cache.js";
 import type { Branch, Work, WorkListener } from "./work.js";
 
 /** A branch's place in the pool. */
-export interface Lane {
+export interface BranchSlot {
   readonly branch: Branch;
   readonly sequence: number;
   reservedCells: number;
@@ -11,21 +11,21 @@ export interface Lane {
 }
 
 /** The engine's record of one piece of work. */
-export class Job {
-  /** Holds the prompt while the job runs; each lane shares its cells. */
+export class RequestState {
+  /** Holds the prompt while the request runs; each slot shares its cells. */
   sequence = -1;
   computedTokens = 0;
-  lanes: Lane[] = [];
-  /** Unfinished branches that have no lane. */
+  slots: BranchSlot[] = [];
+  /** Unfinished branches that have no slot. */
   queued: Branch[];
-  /** Rises as logits are delivered, so that a job that was evicted does not deliver them again. */
+  /** Rises as logits are delivered, so that a request that was evicted does not deliver them again. */
   promptLogitsFrom: number;
   /** The state of finished branches, one of which the next turn will repeat. */
-  readonly tails: Parked[] = [];
+  readonly suffixes: SavedState[] = [];
   /** What came from the cache at its latest admission, and at its first. */
   restoredTokens = 0;
   cachedTokens = 0;
-  /** See `ParkedConversation`. */
+  /** See `CacheEntry`. */
   shifted = false;
   /** Where its prompt's state is also saved, for a model whose state cannot be cut back to there later. */
   checkpointAt?: number;

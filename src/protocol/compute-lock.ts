@@ -10,17 +10,17 @@ export function mostUrgent(priorities: readonly Priority[]): Priority | undefine
   return PRIORITIES.find((priority) => priorities.includes(priority));
 }
 
-/** A process passes the turn to compute over its stdin and stdout. It keeps the turn, even idle, until it has a rival. */
-export type TurnRequest =
-  | { type: "turn_wanted"; priority: Priority }
-  /** With a priority, it wants the turn again. */
-  | { type: "turn_returned"; priority?: Priority };
+/** A process asks for the compute lock over its stdin and stdout. It keeps the lock, even idle, until it has a rival. */
+export type LockRequest =
+  | { type: "lock_wanted"; priority: Priority }
+  /** With a priority, it wants the lock again. */
+  | { type: "lock_released"; priority?: Priority };
 
 /** `rival` is the most urgent process that waits. */
-export type TurnOrder =
+export type LockOrder =
   /** A process that is `overdue` gets a whole slice, whoever its rival is. */
-  { type: "turn_granted"; rival?: Priority; overdue: boolean } | { type: "turn_contested"; rival: Priority };
+  { type: "lock_granted"; rival?: Priority; overdue: boolean } | { type: "lock_contested"; rival: Priority };
 
-export function isTurnRequest(event: { type: string }): event is TurnRequest {
-  return event.type === "turn_wanted" || event.type === "turn_returned";
+export function isLockRequest(event: { type: string }): event is LockRequest {
+  return event.type === "lock_wanted" || event.type === "lock_released";
 }
