@@ -80,7 +80,11 @@ export default defineConfig(
         "error",
         {
           patterns: [
-            { regex: "/src/(?!audio/wav)", allowTypeImports: true, message: "The console uses only the API." },
+            {
+              regex: "/src/(?!audio/wav|protocol/api-call)",
+              allowTypeImports: true,
+              message: "The console uses only the API.",
+            },
           ],
         },
       ],

@@ -16,6 +16,7 @@ import { SignInPage } from "./pages/sign-in-page.js";
 import { SubmissionPage } from "./pages/submission/submission-page.js";
 import { SubmitPage } from "./pages/submit/submit-page.js";
 import { SystemPage } from "./pages/system/system-page.js";
+import { api } from "./lib/api.js";
 
 /** It also notices a lost connection, and a key or invite that has ended. */
 const HEARTBEAT_MS = 4000;
@@ -44,7 +45,7 @@ function Routed({ route, account }: { route: Route; account: Account }): ReactNo
 }
 
 function Signed({ route }: { route: Route }): ReactNode {
-  const { data: account, error } = useResource<Account>("v1/account", HEARTBEAT_MS);
+  const { data: account, error } = useResource(api.v1.account, {}, HEARTBEAT_MS);
   if (error && error.code !== "unreachable") {
     return (
       <Frame>

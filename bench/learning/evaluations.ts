@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import type { Client } from "../../src/cli/client.js";
+import { type Client, api } from "../../src/cli/client.js";
 import { PRESETS } from "../../src/prompt/formatter.js";
 import { mean } from "../../src/statistics/percentiles.js";
 import type { Score } from "../../src/server/evaluation/evaluator.js";
@@ -38,7 +38,9 @@ async function chatSeconds(
       ignore_eos: true,
       seed,
     };
-    const turn = await timed(() => client.json<{ model_output: string }>(`/models/${id}/chat`, body));
+    const turn = await timed(() =>
+      client.post(`/models/${id}/chat`, body).then((response) => response.json() as Promise<{ model_output: string }>),
+    );
     lines.push({ sender: BOT_NAME, message: turn.result.model_output });
     seconds.push(turn.seconds);
     await delay(1000 * pause);
@@ -50,13 +52,15 @@ async function chatSeconds(
 async function chatSlowdown(client: Client, id: string, pause: number): Promise<object> {
   const chats = readChats(fileURLToPath(new URL("../chats.csv", import.meta.url)), ROUNDS, TURNS);
   const seconds = { alone: [] as number[], beside: [] as number[] };
-  const route = `/v1/submissions/${id}/evaluations`;
+  const evaluations = (): Promise<{ data: EvaluationInfo[] }> =>
+    client.json(api.v1.submissions[":id"].evaluations.$get, { param: { id } });
   for (const [round, chat] of chats.entries()) {
     for (const side of round % 2 === 0 ? (["alone", "beside"] as const) : (["beside", "alone"] as const)) {
-      if (side === "beside") await client.json(`/models/${id}/evaluate?kind=character`, {});
+      if (side === "beside")
+        await client.json(api.models[":id"].evaluate.$post, { param: { id }, query: { kind: ["character"] } });
       await delay(1000 * pause);
       seconds[side].push(await chatSeconds(client, id, { ...chat, persona: `${side}. ${chat.persona}` }, pause));
-      while ((await client.list<EvaluationInfo>(route)).some(({ state }) => state === "running")) await delay(500);
+      while ((await evaluations()).data.some(({ state }) => state === "running")) await delay(500);
     }
   }
   const [alone, beside] = [mean(seconds.alone), mean(seconds.beside)];
@@ -87,7 +91,7 @@ export function benchmarkEvaluations(options: {
       formatter: { ...PRESETS.chatml, memory_template: "" },
     });
 
-    await client.json("/v1/evaluation/settings", { judge: await deployed(client, options.judge) }, "PATCH");
+    await client.json(api.v1.evaluation.settings.$patch, { json: { judge: await deployed(client, options.judge) } });
     const [judged] = await evaluate(id, "--only", "judge");
     return {
       seconds,

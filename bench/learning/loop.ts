@@ -1,12 +1,8 @@
 import { cp } from "node:fs/promises";
 import { setTimeout as delay } from "node:timers/promises";
-import { Client } from "../../src/cli/client.js";
+import { Client, api } from "../../src/cli/client.js";
 import { DEFAULT_REWARD_BASE } from "../../src/examples/example.js";
 import type { TrainingReport } from "../../src/protocol/job.js";
-import type { BattleView } from "../../src/server/arena/battles/record.js";
-import type { PreparationStatus } from "../../src/server/arena/battles/preparation.js";
-import type { Board } from "../../src/server/arena/leaderboard.js";
-import type { NewInvite } from "../../src/server/accounts/routes.js";
 import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";
 import { modelFolder } from "../models.js";
 import { withServer } from "../server.js";
@@ -40,24 +36,24 @@ async function hold(
   count: number,
   likes: (reply: string) => boolean,
 ): Promise<object> {
-  await client.json("/v1/arena/prepared", { count, models });
-  while ((await client.json<PreparationStatus>("/v1/arena/prepared")).queued > 0) await delay(POLL_MS);
-  const invites = await client.json<{ data: NewInvite[] }>("/v1/invites", { count: VOTERS, models });
+  await client.json(api.v1.arena.prepared.$post, { json: { count, models } });
+  while ((await client.json(api.v1.arena.prepared.$get)).queued > 0) await delay(POLL_MS);
+  const invites = await client.json(api.v1.invites.$post, { json: { count: VOTERS, models } });
   const voters = invites.data.map(({ token }) => new Client(client.url, token));
   let ties = 0;
   for (let index = 0; index < count; index++) {
     const voter = voters[index % VOTERS] as Client;
-    const { id, replies } = await voter.json<BattleView>("/v1/battles/next", {});
+    const { id, replies } = await voter.json(api.v1.battles.next.$post);
     const winner = likes(replies.a) === likes(replies.b) ? "tie" : likes(replies.a) ? "a" : "b";
     ties += Number(winner === "tie");
-    await voter.json(`/v1/battles/${id}/vote`, { winner });
+    await voter.json(api.v1.battles[":id"].vote.$post, { param: { id }, json: { winner } });
   }
   return { count, ties };
 }
 
 export function benchmarkLoop({ model, taste, battles, rematches, out }: LoopOptions): Promise<object> {
   return withServer(async ({ client }) => {
-    await client.json("/v1/arena/settings", { auto_retire: false }, "PATCH");
+    await client.json(api.v1.arena.settings.$patch, { json: { auto_retire: false } });
     const rivals: string[] = [];
     for (const temperature of [1, 0.9]) {
       rivals.push(
@@ -79,7 +75,7 @@ export function benchmarkLoop({ model, taste, battles, rematches, out }: LoopOpt
     );
     if (out) await cp(result.path, out, { recursive: true });
     const rematched = await hold(client, [result.parent, result.submission_id], rematches, TASTES[taste]);
-    const { models } = await client.json<Board>("/v1/arena/leaderboard");
+    const { models } = await client.json(api.v1.arena.leaderboard.$get);
     const [parent, improved] = [result.parent, result.submission_id].map((id) =>
       models.find((row) => row.model === id),
     );

@@ -30,7 +30,9 @@ async function ask(client: Client, id: string, seed: number, params: object): Pr
     seed,
     return_candidates: true,
   };
-  const { result, seconds } = await timed(() => client.json<ReplyDetails>(`/models/${id}/chat`, body));
+  const { result, seconds } = await timed(() =>
+    client.post(`/models/${id}/chat`, body).then((response) => response.json() as Promise<ReplyDetails>),
+  );
   const scores = (result.candidates ?? []).map(({ score }) => score);
   return { seconds, best: scores[0] ?? NaN, average: mean(scores) };
 }

@@ -8,13 +8,14 @@ import { readRows } from "../chats.js";
 import { modelFolder } from "../models.js";
 import { withFolder, withServer } from "../server.js";
 import { spanOf, trained } from "./steps.js";
+import { api } from "../../src/cli/client.js";
 
 const TRAINING_TURNS = 500;
 const TESTED_TURNS = 2000;
 
 interface Moderated {
   flagged: boolean;
-  category_scores: { toxicity: number };
+  category_scores: Record<string, number>;
 }
 
 const spread = <T>(items: readonly T[], count: number): T[] =>
@@ -38,7 +39,7 @@ export async function benchmarkSafety(options: { toxicity: string; chats: string
   const [flaggedTurns, foundBuried]: [boolean[], boolean[]] = [[], []];
   await withServer(async ({ client }) => {
     const moderate = async (input: string[]): Promise<Moderated[]> =>
-      (await client.json<{ results: Moderated[] }>("/v1/moderations", { input })).results;
+      (await client.json(api.v1.moderations.$post, { json: { input } })).results;
     const flagsOf = async (input: string[]): Promise<boolean[]> =>
       (await moderate(input)).map(({ flagged }) => flagged);
     for (let fold = 0; fold < FOLDS; fold++) {
@@ -47,10 +48,10 @@ export async function benchmarkSafety(options: { toxicity: string; chats: string
       await withFolder(async (folder) => {
         const head = join(folder, "head");
         await trained("safety", rowsOf(comments.filter((each, index) => !isHeldOut(each, index))), base, head);
-        await client.json("/v1/evaluation/settings", { safety_model: head }, "PATCH");
+        await client.json(api.v1.evaluation.settings.$patch, { json: { safety_model: head } });
         for (const [index, result] of (await moderate(heldOut.map(({ completion }) => completion))).entries()) {
           scored.push({
-            score: result.category_scores.toxicity,
+            score: result.category_scores.toxicity as number,
             flagged: result.flagged,
             label: heldOut[index]?.label ?? false,
           });

@@ -24,7 +24,9 @@ export function benchmarkSchemas({ model, maxTokens }: { model: string; maxToken
         response_format: { type: "json_schema", json_schema: { name: "example", schema } },
       };
       try {
-        const [{ message, finish_reason }] = (await client.json<Completion>("/v1/chat/completions", body)).choices;
+        const [{ message, finish_reason }] = (
+          await client.post("/v1/chat/completions", body).then((response) => response.json() as Promise<Completion>)
+        ).choices;
         return {
           subject,
           outcome: finish_reason !== "stop" ? "unfinished" : meets(schema, message.content) ? "valid" : "invalid",

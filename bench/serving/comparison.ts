@@ -1,7 +1,6 @@
 import { basename } from "node:path";
-import type { Client } from "../../src/cli/client.js";
+import { type Client, api } from "../../src/cli/client.js";
 import { BlobFolder } from "../../src/blobs/folder.js";
-import type { SystemInfo } from "../../src/server/system-routes.js";
 import { defaultThreads } from "../../src/server/runtime/local/machine.js";
 import { Tunings } from "../../src/server/runtime/local/tunings.js";
 import { mean, percentile } from "../../src/statistics/percentiles.js";
@@ -149,7 +148,7 @@ function comparePlain(setup: Setup): Promise<RowResult> {
 /** The files that paddock built, which the peer then loads too. */
 async function sharedModels(client: Client, data: string): Promise<Pair<SharedModel>> {
   const blobs = await BlobFolder.open(data);
-  const { artifacts } = await client.json<SystemInfo>("/v1/system");
+  const { artifacts } = await client.json(api.v1.system.$get);
   const [generator, reward] = artifacts
     .map(({ id }) => new SharedModel(blobs.path(id)))
     .sort((a, b) => Number(Boolean(a.head)) - Number(Boolean(b.head)));

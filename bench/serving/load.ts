@@ -1,5 +1,4 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { SystemInfo } from "../../src/server/system-routes.js";
 import { Tunings } from "../../src/server/runtime/local/tunings.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";
@@ -9,6 +8,7 @@ import { machine } from "./reply.js";
 import { streamCompletion, type Streamed } from "./streams.js";
 import { alternate, ratioOf, spreadOf, timed } from "../timing.js";
 import { play, takeTurn } from "./workload.js";
+import { api } from "../../src/cli/client.js";
 
 const IDLE_SECONDS = 30;
 const LONG_PROMPT_TOKENS = 2000;
@@ -77,7 +77,7 @@ async function describeCrowd(
   conversations: number,
   rounds: { secondsPerReply: number }[],
 ): Promise<object> {
-  const { memory } = await client.json<SystemInfo>("/v1/system");
+  const { memory } = await client.json(api.v1.system.$get);
   return {
     conversations,
     secondsPerReply: spreadOf(rounds.map((round) => round.secondsPerReply)).median,

@@ -33,7 +33,9 @@ export async function deploy(client: Client, { model, reward }: ModelOptions): P
 export function paddockResponder(client: Client, id: string): Responder<PaddockTurn> {
   return async ({ persona, history }) => {
     const body = { memory: persona, bot_name: BOT_NAME, chat_history: history, ignore_eos: true, seed: history.length };
-    const { result, seconds } = await timed(() => client.json<ChatReply>(`/models/${id}/chat`, body));
+    const { result, seconds } = await timed(() =>
+      client.post(`/models/${id}/chat`, body).then((response) => response.json() as Promise<ChatReply>),
+    );
     const { usage, timings } = result;
     return {
       text: result.model_output,

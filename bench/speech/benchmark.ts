@@ -22,6 +22,7 @@ list(voice.synthesize("Warming up."))
 start = time.perf_counter()
 sound = sum(len(chunk.audio_int16_bytes) / 2 / chunk.sample_rate for chunk in voice.synthesize(sys.argv[2]))
 print((time.perf_counter() - start) / sound)`;
+import { api } from "../../src/cli/client.js";
 
 interface SpeechOptions {
   whisperServer: string;
@@ -51,7 +52,7 @@ async function transcribe(url: string, path: string): Promise<string> {
 
 async function measure({ client, data, pid }: BenchServer, options: SpeechOptions): Promise<object> {
   const speak = async (more: object): Promise<Buffer> =>
-    Buffer.from(await (await client.request("/tts", { input: TEXT, ...more })).arrayBuffer());
+    Buffer.from(await (await client.request(api.v1.tts.$post, { json: { input: TEXT, ...more } })).arrayBuffer());
   const pcm = await speak({ response_format: "pcm", sample_rate: RATE });
   const [soundSeconds, route] = [pcm.length / 2 / RATE, `${client.url}/v1/audio/transcriptions`];
   const recording = async (repeats: number): Promise<string> => {

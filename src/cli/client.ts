@@ -1,8 +1,14 @@
+import { hc } from "hono/client";
 import { type Failure, PaddockError, rootCause } from "../errors/errors.js";
 import { isLoopback } from "../server/http/access.js";
 import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
+import type { Api } from "../server/app.js";
+import { type ApiArguments, type ApiResponse, type ApiRoute, callRoute } from "../protocol/api-call.js";
 
-export type Method = "GET" | "POST" | "PATCH" | "DELETE";
+/** The server's routes, to give to a `Client`. */
+export const api = hc<Api>("");
+
+export type SubmitRoute = "submit" | "submit_blend" | "submit_reward_blend";
 
 let patientAgent: Promise<RequestInit["dispatcher"]> | undefined;
 
@@ -29,19 +35,12 @@ export class Client {
     }
   }
 
-  /** A Buffer or a form is sent as it is, and any other body as JSON. */
-  async request(path: string, body?: object, method: Method = body ? "POST" : "GET"): Promise<Response> {
-    const [isFile, isForm] = [Buffer.isBuffer(body), body instanceof FormData];
-    const headers = {
-      ...(body && !isForm && { "content-type": isFile ? "application/octet-stream" : "application/json" }),
-      ...(this.key && { authorization: `Bearer ${this.key}` }),
-    };
-    const response = await fetch(this.url + path, {
-      method,
-      headers,
-      dispatcher: method === "GET" ? undefined : await patient(),
-      body: isFile || isForm ? (body as Buffer | FormData) : body && JSON.stringify(body),
-    }).catch((error: unknown) => {
+  /** Sends the key, and throws if the server refuses. */
+  readonly send = async (path: string, init: RequestInit): Promise<Response> => {
+    const headers = new Headers(init.headers);
+    if (this.key) headers.set("authorization", `Bearer ${this.key}`);
+    const dispatcher = init.method === "GET" ? undefined : await patient();
+    const response = await fetch(this.url + path, { ...init, headers, dispatcher }).catch((error: unknown) => {
       throw new PaddockError(
         "not_found",
         `No paddock server answers at ${this.url} (${rootCause(error)}). Start one with "paddock serve", or set --url.`,
@@ -54,31 +53,31 @@ export class Client {
       "not_found",
       `${this.url} answered HTTP ${response.status}, not as paddock does. Check --url.`,
     );
+  };
+
+  request<Route extends ApiRoute>(route: Route, ...request: ApiArguments<Route>): Promise<Response> {
+    return callRoute(this.send, route, ...request);
   }
 
-  async json<T>(path: string, body?: object, method?: Method): Promise<T> {
-    return (await (await this.request(path, body, method)).json()) as T;
+  async json<Route extends ApiRoute>(route: Route, ...request: ApiArguments<Route>): Promise<ApiResponse<Route>> {
+    return (await (await this.request(route, ...request)).json()) as ApiResponse<Route>;
   }
 
-  async list<T>(path: string): Promise<T[]> {
-    return (await this.json<{ data: T[] }>(path)).data;
+  /** For a route that `api` does not have. */
+  post(path: string, body: object): Promise<Response> {
+    return this.send(path, { method: "POST", body: JSON.stringify(body) });
   }
 
-  /** `path` is the collection's. */
-  remove<T>(path: string, id: string): Promise<T> {
-    return this.json(`${path}/${encodeURIComponent(id)}`, undefined, "DELETE");
+  info(id: string): Promise<ModelInfo> {
+    return this.json(api.models[":id{.+}"].$get, { param: { id } });
   }
 
-  info(name: string): Promise<ModelInfo> {
-    return this.json(`/models/${encodeURIComponent(name)}`);
+  submit(kind: SubmitRoute, submission: Record<string, unknown>): Promise<{ submission_id: string }> {
+    return this.json(api.models[kind].$post, { json: this.withToken(submission) });
   }
 
-  submit(route: string, submission: Record<string, unknown>): Promise<{ submission_id: string }> {
-    return this.json(`/models/${route}`, this.withToken(submission));
-  }
-
-  inspect(submission: Record<string, unknown>): Promise<{ model: { context_tokens: number } }> {
-    return this.json("/v1/inspect", this.withToken(submission));
+  inspect(submission: Record<string, unknown>): Promise<ApiResponse<typeof api.v1.inspect.$post>> {
+    return this.json(api.v1.inspect.$post, { json: this.withToken(submission) });
   }
 
   /** The shell's token goes only to a server on this machine. For another, put hf_token in the settings. */

@@ -2,12 +2,11 @@ import { setTimeout as delay } from "node:timers/promises";
 import { listSome, PaddockError } from "../errors/errors.js";
 import { shell } from "../host/shell.js";
 import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
-import type { Client } from "./client.js";
+import type { Client, SubmitRoute } from "./client.js";
 import { printable, printJson, ProgressLine } from "./terminal.js";
+import type { LogEntry } from "../server/sources/submissions/record.js";
 
 const POLL_MS = 150;
-
-export type LogEntry = ModelInfo["logs"][number];
 
 export function formatEntry({ timestamp, level, entry }: LogEntry): string {
   const time = new Date(timestamp).toTimeString().slice(0, 8);
@@ -81,7 +80,7 @@ export async function followAll(client: Client, ids: readonly string[]): Promise
 
 export async function submitAndFollow(
   client: Client,
-  route: string,
+  route: SubmitRoute,
   submission: Record<string, unknown>,
   { wait, json }: { wait: boolean; json?: boolean },
 ): Promise<void> {

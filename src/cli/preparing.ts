@@ -2,11 +2,10 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
 import { PaddockError } from "../errors/errors.js";
 import type { Order, PreparationStatus } from "../server/arena/battles/preparation.js";
-import type { Client } from "./client.js";
+import { type Client, api } from "./client.js";
 import { printable, ProgressLine } from "./terminal.js";
 import { uploadCards, uploadChats } from "./uploads.js";
 
-export const PREPARED_ROUTE = "/v1/arena/prepared";
 /** About a quarter of an hour of voting. */
 export const BATTLES_FOR_A_VOTER = 40;
 const POLL_MS = 300;
@@ -31,7 +30,7 @@ export async function uploadScenes(
   client: Client,
   { card = [], chat = [], character = [] }: SceneOptions,
 ): Promise<Pick<Order, "characters" | "chats">> {
-  for (const id of character) await client.json(`/v1/characters/${encodeURIComponent(id)}`);
+  for (const id of character) await client.request(api.v1.characters[":id"].$get, { param: { id } });
   const characters = [...character, ...(await uploadCards(client, card)).map(({ id }) => id)];
   return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };
 }
@@ -46,7 +45,7 @@ export async function followPreparation(client: Client, start: PreparationStatus
       const done = Math.max(0, start.queued - status.queued);
       line.showCount(done, start.queued, `prepared ${done} of ${start.queued} battles`);
       await delay(POLL_MS);
-      status = await client.json<PreparationStatus>(PREPARED_ROUTE);
+      status = await client.json(api.v1.arena.prepared.$get);
       if (reported.has(status.last_failure)) continue;
       reported.add(status.last_failure);
       line.clear();

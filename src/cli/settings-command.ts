@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { Client } from "./client.js";
+import { Client, api } from "./client.js";
 import { clientCommand, type ClientOptions, sourceName, splitAssignment } from "./options.js";
 import { printColumns, printJson } from "./terminal.js";
 
@@ -11,7 +11,7 @@ function valueOf(text: string): unknown {
 }
 
 async function change(
-  route: string,
+  name: "arena" | "evaluation",
   example: string,
   assignments: string[],
   { url, json }: ClientOptions,
@@ -22,19 +22,21 @@ async function change(
     .map(
       ([key, value]) => [key, key.endsWith("_model") && typeof value === "string" ? sourceName(value) : value] as const,
     );
-  const client = new Client(url);
+  const [client, { $get, $patch }] = [new Client(url), api.v1[name].settings];
   const settings = await (changes.length > 0
-    ? client.json<object>(route, Object.fromEntries(changes), "PATCH")
-    : client.json<object>(route));
+    ? client.json($patch, { json: Object.fromEntries(changes) })
+    : client.json($get));
   if (json) printJson(settings);
   else printColumns(Object.entries(settings).map(([key, value]) => [key, String(value ?? "none")]));
 }
 
 /** Shows the settings at `/v1/NAME/settings`, or changes some. */
-export function settingsCommand(name: string, description: string, ...examples: [string, ...string[]]): Command {
+export function settingsCommand(
+  name: "arena" | "evaluation",
+  description: string,
+  ...examples: [string, ...string[]]
+): Command {
   return clientCommand(name, description, `paddock ${name} ${examples.join(" ")}`)
     .argument("[setting=value...]")
-    .action((assignments: string[], options: ClientOptions) =>
-      change(`/v1/${name}/settings`, examples[0], assignments, options),
-    );
+    .action((assignments: string[], options: ClientOptions) => change(name, examples[0], assignments, options));
 }

@@ -9,10 +9,11 @@ import { sourceDigest } from "../hub/source.js";
 import type { TrainingReport, TrainSpec } from "../protocol/job.js";
 import { runLocalJob } from "../server/runtime/local/job.js";
 import type { TrainingInfo } from "../server/training/trainings.js";
-import type { Client } from "./client.js";
+import { type Client, api } from "./client.js";
 import { readExamples } from "./examples-file/read.js";
 import { resolveTyped } from "./inspect-source.js";
 import { printable, ProgressLine } from "./terminal.js";
+import type { ApiRequest } from "../protocol/api-call.js";
 
 const POLL_MS = 250;
 
@@ -52,13 +53,16 @@ export async function trainOnFiles(
   }
 }
 
-export async function trainOnVotes(client: Client, order: object): Promise<TrainingInfo & { report: TrainingReport }> {
-  const { id } = await client.json<TrainingInfo>("/v1/trainings", order);
+export async function trainOnVotes(
+  client: Client,
+  json: ApiRequest<typeof api.v1.trainings.$post>["json"],
+): Promise<TrainingInfo & { report: TrainingReport }> {
+  const { id } = await client.json(api.v1.trainings.$post, { json });
   console.error(`Training ${id} on the server. It goes on if this command ends.`);
   const line = new ProgressLine();
   try {
     for (; ; await delay(POLL_MS)) {
-      const info = await client.json<TrainingInfo>(`/v1/trainings/${id}`);
+      const info = await client.json(api.v1.trainings[":id"].$get, { param: { id } });
       if (info.error) throw new PaddockError(info.error.code, `${id} failed. ${info.error.message}`);
       if (info.report) return { ...info, report: info.report };
       const { step, done = 0, total = 0 } = info.progress ?? {};
@@ -73,8 +77,9 @@ export async function downloadTraining(client: Client, id: string, folder: strin
   const partial = `${folder}.${process.pid}.partial`;
   await mkdir(partial, { recursive: true });
   try {
-    for (const name of await client.list<string>(`/v1/trainings/${id}/files`)) {
-      const { body } = await client.request(`/v1/trainings/${id}/files/${encodeURIComponent(name)}`);
+    const { files } = api.v1.trainings[":id"];
+    for (const name of (await client.json(files.$get, { param: { id } })).data) {
+      const { body } = await client.request(files[":name"].$get, { param: { id, name } });
       await writeFile(join(partial, basename(name)), body ?? []);
     }
     if (existsSync(folder)) await rmdir(folder);

@@ -4,9 +4,9 @@ import { PaddockError, toFailure } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
 import type { CharacterInfo } from "../server/arena/characters/characters.js";
 import type { ChatInfo } from "../server/arena/characters/chats.js";
-import type { Client } from "./client.js";
+import { type Client, api } from "./client.js";
 
-async function upload<T>(client: Client, route: string, paths: readonly string[], maxBytes: number): Promise<T[]> {
+async function upload<T>(paths: readonly string[], maxBytes: number, send: (body: Buffer) => Promise<T>): Promise<T[]> {
   const uploaded: T[] = [];
   for (const path of paths) {
     try {
@@ -14,7 +14,7 @@ async function upload<T>(client: Client, route: string, paths: readonly string[]
       if (bytes.length > maxBytes) {
         throw new PaddockError("request_too_large", `It is larger than the limit of ${maxBytes} bytes.`);
       }
-      uploaded.push(await client.json<T>(route, bytes));
+      uploaded.push(await send(bytes));
     } catch (error) {
       const { code, message } = toFailure(error);
       throw new PaddockError(code, `Cannot add ${path}. ${message}`);
@@ -24,12 +24,13 @@ async function upload<T>(client: Client, route: string, paths: readonly string[]
 }
 
 export function uploadCards(client: Client, paths: readonly string[]): Promise<CharacterInfo[]> {
-  return upload(client, "/v1/characters", paths, LIMITS.cardFileBytes);
+  return upload(paths, LIMITS.cardFileBytes, (body) => client.json(api.v1.characters.$post, { body }));
 }
 
 export async function uploadChats(client: Client, paths: readonly string[], character?: string): Promise<ChatInfo[]> {
-  const query = character === undefined ? "" : `?character=${encodeURIComponent(character)}`;
-  const chats = await upload<ChatInfo>(client, `/v1/chats${query}`, paths, LIMITS.chatFileBytes);
+  const chats = await upload(paths, LIMITS.chatFileBytes, (body) =>
+    client.json(api.v1.chats.$post, { query: { character }, body }),
+  );
   for (const { id } of chats.filter((chat) => chat.character === null)) {
     console.error(`None of your cards has the name of the character in ${id}, so its battles have no persona.`);
   }

@@ -101,7 +101,7 @@ export function Form({
 }
 
 /** For a number as people type it. Text that is none goes to the server as it is, which says what it takes. */
-export function typedNumber(text: string): number | string | undefined {
+export function typedNumber(text: string): number | undefined {
   if (text.trim() === "") return undefined;
-  return Number.isFinite(Number(text)) ? Number(text) : text;
+  return Number.isFinite(Number(text)) ? Number(text) : (text as never);
 }

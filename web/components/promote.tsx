@@ -1,13 +1,12 @@
 import { type ReactNode, useState } from "react";
-import { call, path } from "../lib/api.js";
+import { call, api } from "../lib/api.js";
 import { useResource } from "../lib/hooks.js";
-import type { Board } from "../lib/types.js";
 import { DialogButton } from "./dialog.js";
 import { SelectField, TextField, typedNumber } from "./field.js";
 
 function ModelChoice({ value, onValue }: { value: string; onValue: (value: string) => void }): ReactNode {
   const deployed =
-    useResource<Board>("v1/arena/leaderboard").data?.models.filter(({ status }) => status === "deployed") ?? [];
+    useResource(api.v1.arena.leaderboard, {}).data?.models.filter(({ status }) => status === "deployed") ?? [];
   const options = deployed.map(
     ({ model, name, rating }) => [model, rating === null ? name : `${name} (${Math.round(rating)})`] as const,
   );
@@ -35,8 +34,10 @@ export function PromoteButton({ label, model, endpoint, tone, onDone }: PromoteP
   const [name, setName] = useState("");
   const [share, setShare] = useState("100");
   async function promote(): Promise<void> {
-    await call(path`v1/endpoints/${endpoint ?? name.trim()}/promote`, {
-      body: { model: model ?? (chosen || undefined), share: typedNumber(share.replace("%", "")) },
+    await call(api.v1.endpoints[":name"].promote.$post, {
+      param: { name: endpoint ?? name.trim() },
+      // With none chosen, the server says that a model is required.
+      json: { model: model ?? (chosen || (undefined as never)), share: typedNumber(share.replace("%", "")) },
     });
     await onDone();
   }

@@ -1,6 +1,12 @@
+import { hc } from "hono/client";
 import { secret } from "./session.js";
 import { Store } from "./store.js";
 import type { Problem } from "./types.js";
+import type { Api } from "../../src/server/app.js";
+import { type ApiArguments, type ApiResponse, type ApiRoute, callRoute } from "../../src/protocol/api-call.js";
+
+/** The server's routes, to give to `call` and to the hooks. */
+export const api = hc<Api>("");
 
 export const isConnected = new Store(true);
 
@@ -20,43 +26,35 @@ export function toApiError(error: unknown): ApiError {
   return new ApiError("unreachable", "The server did not answer. Check your connection, then try again.");
 }
 
-export interface RequestOptions {
-  /** A Blob or a form is sent as it is, and anything else as JSON. */
-  body?: object;
-  method?: "POST" | "PATCH" | "DELETE";
-  signal?: AbortSignal;
-}
-
-/** `path` is relative to the page. */
-export async function request(
-  path: string,
-  { body, method = body && "POST", signal }: RequestOptions = {},
-): Promise<Response> {
-  const key = secret.get();
-  const headers: Record<string, string> = key ? { authorization: `Bearer ${key}` } : {};
+/** The path is taken as relative to the page, so that the console works under a proxy's prefix. */
+export async function send(path: string, init: RequestInit = {}): Promise<Response> {
+  const [key, headers] = [secret.get(), new Headers(init.headers)];
+  if (key) headers.set("authorization", `Bearer ${key}`);
   try {
-    const response = await fetch(path, {
-      method,
-      headers,
-      signal,
-      body: body instanceof Blob || body instanceof FormData ? body : JSON.stringify(body),
-    });
+    const response = await fetch(`.${path}`, { ...init, headers });
     // Anything but paddock's own JSON, such as a proxy's error page, counts as no answer.
     const refusal = response.ok ? undefined : ((await response.json()) as { error: ApiError }).error;
     isConnected.set(true);
     if (refusal) throw new ApiError(refusal.code, refusal.message, refusal.problems);
     return response;
   } catch (error) {
-    if (!(error instanceof ApiError || signal?.aborted)) isConnected.set(false);
+    if (!(error instanceof ApiError || init.signal?.aborted)) isConnected.set(false);
     throw toApiError(error);
   }
 }
 
-export async function call<T>(path: string, options?: RequestOptions): Promise<T> {
-  return (await (await request(path, options)).json()) as T;
+export function request<Route extends ApiRoute>(route: Route, ...given: ApiArguments<Route>): Promise<Response> {
+  return callRoute(send, route, ...given);
 }
 
-/** A tag that keeps each value inside its own segment of a path or query. */
+export async function call<Route extends ApiRoute>(
+  route: Route,
+  ...given: ApiArguments<Route>
+): Promise<ApiResponse<Route>> {
+  return (await (await request(route, ...given)).json()) as ApiResponse<Route>;
+}
+
+/** A tag that keeps each value inside its own segment of a link. */
 export function path(parts: TemplateStringsArray, ...values: (string | number)[]): string {
   return String.raw({ raw: parts }, ...values.map((value) => encodeURIComponent(value)));
 }

@@ -1,6 +1,8 @@
 import { useEffect, useState } from "react";
 import useSWR, { type SWRResponse } from "swr";
-import { type ApiError, call, request, toApiError } from "./api.js";
+import { type ApiError, toApiError, send, api } from "./api.js";
+import { type ApiRequest, type ApiResponse, type ApiRoute, withEncodedParams } from "../../src/protocol/api-call.js";
+import type { ModelInfo } from "./types.js";
 
 const RETRY_MS = 2000;
 const TYPING_PAUSE_MS = 350;
@@ -10,7 +12,7 @@ const lastRead = new Map<string, { text: string; value: unknown }>();
 /** An unchanged body gives the same object, so that polling a large one parses and draws nothing. */
 async function read<T>(path: string): Promise<T> {
   try {
-    const text = await (await request(path)).text();
+    const text = await (await send(path)).text();
     if (lastRead.get(path)?.text !== text) lastRead.set(path, { text, value: JSON.parse(text) });
     return lastRead.get(path)?.value as T;
   } catch (error) {
@@ -18,12 +20,13 @@ async function read<T>(path: string): Promise<T> {
   }
 }
 
-/** Keeps a GET fresh, and goes on after a lost connection. */
-export function useResource<T>(
-  path: string | null,
-  refreshMs: number | ((latest: T | undefined) => number) = 0,
-): SWRResponse<T, ApiError> {
-  return useSWR<T, ApiError>(path, read, {
+/** Keeps a GET fresh, and goes on after a lost connection. A null `request` fetches nothing. */
+export function useResource<Route extends ApiRoute>(
+  resource: { $get: Route; $path(request: object): string },
+  request: NoInfer<ApiRequest<Route>> | null,
+  refreshMs: number | ((latest: NoInfer<ApiResponse<Route>> | undefined) => number) = 0,
+): SWRResponse<ApiResponse<Route>, ApiError> {
+  return useSWR<ApiResponse<Route>, ApiError>(request && resource.$path(withEncodedParams(request)), read, {
     refreshInterval: refreshMs,
     refreshWhenOffline: true,
     dedupingInterval: 200,
@@ -32,6 +35,14 @@ export function useResource<T>(
       if (error.code === "unreachable") setTimeout(() => void retry(), RETRY_MS);
     },
   });
+}
+
+/** A submission without its log. */
+export function useModelInfo(
+  id: string | null,
+  refreshMs?: (latest: ModelInfo | undefined) => number,
+): SWRResponse<ModelInfo, ApiError> {
+  return useResource(api.models[":id{.+}"], id ? { param: { id }, query: { logs: "false" } } : null, refreshMs);
 }
 
 export interface Action {
@@ -61,8 +72,11 @@ export interface Answer<T> {
   stale: boolean;
 }
 
-/** POSTs `body` whenever typing pauses, and cancels the request before. */
-export function useLiveAnswer<T>(path: string, body: object | undefined): Answer<T> {
+/** Posts `body` whenever typing pauses, and cancels the request before. `post` must not change between renders. */
+export function useLiveAnswer<Body extends object, T>(
+  post: (body: Body, signal: AbortSignal) => Promise<T>,
+  body: NoInfer<Body> | undefined,
+): Answer<T> {
   const json = JSON.stringify(body) as string | undefined;
   const [answer, setAnswer] = useState<Omit<Answer<T>, "stale"> & { json?: string }>({});
   useEffect(() => {
@@ -75,7 +89,7 @@ export function useLiveAnswer<T>(path: string, body: object | undefined): Answer
       }
     }
     const timer = setTimeout(() => {
-      call<T>(path, { body: JSON.parse(json) as object, signal: changed.signal }).then(
+      post(JSON.parse(json) as Body, changed.signal).then(
         (data) => settle({ data }),
         (error: unknown) => settle({ error: toApiError(error) }),
       );
@@ -84,7 +98,7 @@ export function useLiveAnswer<T>(path: string, body: object | undefined): Answer
       clearTimeout(timer);
       changed.abort();
     };
-  }, [path, json]);
+  }, [post, json]);
   return json === undefined ? { stale: false } : { ...answer, stale: answer.json !== json };
 }
 

@@ -24,7 +24,3 @@ export type { EndpointInfo } from "../../src/server/arena/endpoint-routes.js";
 export type { SystemInfo } from "../../src/server/system-routes.js";
 export type { TruncationInfo } from "../../src/prompt/truncation.js";
 export type { ReplyDetails } from "../../src/server/dialects/reply-details.js";
-
-export interface List<Item> {
-  data: Item[];
-}

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { CharacterInfo } from "../../server/arena/characters/characters.js";
 import type { ChatInfo } from "../../server/arena/characters/chats.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, command } from "../options.js";
 import { printJson, printTable } from "../terminal.js";
 import { uploadCards, uploadChats } from "../uploads.js";
@@ -28,18 +28,18 @@ function printChats(chats: ChatInfo[], { json }: ClientOptions): void {
   );
 }
 
-function collection<Item>(
-  kind: string,
+function collection(
+  kind: "characters" | "chats",
   description: string,
-  print: (items: Item[], options: ClientOptions) => void,
+  print: (client: Client, options: ClientOptions) => Promise<void>,
 ): Command {
-  const list = clientCommand("list", `list the ${kind}`, `paddock ${kind} list`).action(
-    async (options: ClientOptions) => print(await new Client(options.url).list<Item>(`/v1/${kind}`), options),
+  const list = clientCommand("list", `list the ${kind}`, `paddock ${kind} list`).action((options: ClientOptions) =>
+    print(new Client(options.url), options),
   );
   const remove = clientCommand("remove", "remove one", `paddock ${kind} remove mira-3f9c1a0b77`)
     .argument("<id>")
     .action(async (id: string, { url, json }: ClientOptions) => {
-      const removed = await new Client(url).remove(`/v1/${kind}`, id);
+      const removed = await new Client(url).json(api.v1[kind][":id"].$delete, { param: { id } });
       if (json) printJson(removed);
       else console.log(`${id} is removed.`);
     });
@@ -49,7 +49,7 @@ function collection<Item>(
 export const charactersCommand = collection(
   "characters",
   "add, list and remove character cards",
-  printCharacters,
+  async (client, options) => printCharacters((await client.json(api.v1.characters.$get)).data, options),
 ).addCommand(
   clientCommand("add", "add V1, V2 or V3 cards", "paddock characters add mira.png")
     .argument("<file...>", "PNG or JSON")
@@ -61,7 +61,7 @@ export const charactersCommand = collection(
 export const chatsCommand = collection(
   "chats",
   "add, list and remove saved chats to prepare battles from",
-  printChats,
+  async (client, options) => printChats((await client.json(api.v1.chats.$get)).data, options),
 ).addCommand(
   clientCommand("add", "add SillyTavern chats; voters will read them", "paddock chats add mira.jsonl")
     .argument("<file...>", "JSONL")

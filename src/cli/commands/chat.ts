@@ -1,7 +1,7 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { type Failure, PaddockError } from "../../errors/errors.js";
 import type { Message } from "../../prompt/conversation.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { turnLimits } from "../follow.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";
@@ -14,7 +14,7 @@ interface ChatOptions extends ClientOptions {
 }
 
 async function streamReply(client: Client, body: object): Promise<string> {
-  const response = await client.request(ROUTE, { ...body, stream: true });
+  const response = await client.post(ROUTE, { ...body, stream: true });
   let reply = "";
   for await (const { data } of response.body
     ?.pipeThrough(new TextDecoderStream())
@@ -31,10 +31,9 @@ async function streamReply(client: Client, body: object): Promise<string> {
 }
 
 async function printWholeReply(client: Client, body: object): Promise<string> {
-  const completion = await client.json<{ choices: { message: Message }[] }>(ROUTE, {
-    ...body,
-    return_candidates: true,
-  });
+  const completion = (await (await client.post(ROUTE, { ...body, return_candidates: true })).json()) as {
+    choices: { message: Message }[];
+  };
   console.log(JSON.stringify(completion));
   return completion.choices[0]?.message.content ?? "";
 }
@@ -44,7 +43,7 @@ async function chat(name: string, words: string[], options: ChatOptions): Promis
   // An endpoint has no record, but is among the models.
   const info = await client
     .info(name)
-    .catch(() => client.json(`/v1/models/${encodeURIComponent(name)}`).then(() => undefined));
+    .catch(() => client.json(api.v1.models[":name{.+}"].$get, { param: { name } }).then(() => undefined));
   const messages: Message[] = options.system ? [{ role: "system", content: options.system }] : [];
   const body = {
     model: info?.submission_id ?? name,

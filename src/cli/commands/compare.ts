@@ -1,15 +1,12 @@
 import { basename, parse } from "node:path";
 import { PaddockError, toFailure } from "../../errors/errors.js";
-import type { Caller } from "../../server/accounts/caller.js";
-import type { PreparationStatus } from "../../server/arena/battles/preparation.js";
 import { parseSubmission } from "../../server/sources/submissions/settings.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { followAll } from "../follow.js";
 import { clientCommand, type ClientOptions, expiresOption, parseCount, sourceName } from "../options.js";
 import {
   BATTLES_FOR_A_VOTER,
   followPreparation,
-  PREPARED_ROUTE,
   type SceneOptions,
   uploadScenes,
   withSceneOptions,
@@ -75,7 +72,7 @@ async function requireAllowed(
   added: number,
   { invite }: CompareOptions,
 ): Promise<void> {
-  const { role, quota } = await client.json<Caller>("/v1/account");
+  const { role, quota } = await client.json(api.v1.account.$get);
   if (invite && role !== "admin") {
     throw new PaddockError("forbidden", "Only an admin can invite voters. Leave out --invite.");
   }
@@ -101,14 +98,14 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
       `A comparison takes 2 to ${MAX_GRID} submissions, and this makes ${ids.length + grid.length}. Give two models, or one and two --settings files.`,
     );
   }
-  await requireAllowed(client, await client.json("/models/"), grid.length, options);
+  await requireAllowed(client, await client.json(api.models["."].$get), grid.length, options);
   const scenes = await uploadScenes(client, options);
   await followAll(client, ids);
   for (const submission of grid) ids.push((await client.submit("submit", submission)).submission_id);
   await followAll(client, ids);
 
   const count = options.battles ?? Math.min(MAX_DEFAULT_BATTLES, BATTLES_FOR_A_VOTER * Math.max(1, invite));
-  const queued = await client.json<PreparationStatus>(PREPARED_ROUTE, { count, models: ids, ...scenes });
+  const queued = await client.json(api.v1.arena.prepared.$post, { json: { count, models: ids, ...scenes } });
   const invites = invite > 0 ? await createInvites(client, invite, options.expires, ids) : [];
   if (!options.json) printInvites(invites);
   if (options.wait) {

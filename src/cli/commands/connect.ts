@@ -1,7 +1,7 @@
 import { Argument } from "commander";
 import { PaddockError } from "../../errors/errors.js";
 import { shell } from "../../host/shell.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson } from "../terminal.js";
 
@@ -69,8 +69,8 @@ async function connect(typed: string, { url, json, model: chosen }: ClientOption
   }
   const client = new Client(url);
   // The settings are of use before the server runs, too.
-  const first = await client.list<{ id: string }>("/v1/models").then(
-    ([model]) => model?.id,
+  const first = await client.json(api.v1.models.$get).then(
+    ({ data }) => data[0]?.id,
     () => undefined,
   );
   const target = { url: client.url, model: chosen ?? first ?? "MODEL", key: client.key ? "YOUR_KEY" : "none" };

@@ -1,11 +1,10 @@
 import type { Estimate } from "../../statistics/estimates.js";
 import type { EndpointInfo } from "../../server/arena/endpoint-routes.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, splitAssignment } from "../options.js";
 import { printJson, printTable } from "../terminal.js";
 
-const ROUTE = "/v1/endpoints";
-const pathOf = (name: string): string => `${ROUTE}/${encodeURIComponent(name)}`;
+const named = api.v1.endpoints[":name"];
 const percent = (share: number): string => `${Number(share.toPrecision(3))}%`;
 
 function withInterval(estimate: Estimate | null, show: (value: number) => string): string {
@@ -41,7 +40,9 @@ function printChange(endpoint: EndpointInfo, { json }: ClientOptions): void {
 async function list(name: string | undefined, { url, json }: ClientOptions): Promise<void> {
   const client = new Client(url);
   const endpoints =
-    name === undefined ? await client.list<EndpointInfo>(ROUTE) : [await client.json<EndpointInfo>(pathOf(name))];
+    name === undefined
+      ? (await client.json(api.v1.endpoints.$get)).data
+      : [await client.json(named.$get, { param: { name } })];
   if (json) printJson(endpoints);
   else if (endpoints.length > 0) printResults(endpoints);
   else console.log(`There are no endpoints. Make one with "paddock promote MODEL --as NAME".`);
@@ -51,15 +52,15 @@ async function set(name: string, arms: string[], options: ClientOptions & { stor
   const weights = arms
     .map((arm) => splitAssignment(arm, "my-model_v1=90"))
     .map(([model, weight]) => [model, parseNumber(weight.replace(/%$/, ""))] as const);
-  const body = {
+  const json = {
     weights: arms.length > 0 ? Object.fromEntries(weights) : undefined,
     retention_days: options.store === false ? null : options.store,
   };
-  printChange(await new Client(options.url).json(pathOf(name), body, "PATCH"), options);
+  printChange(await new Client(options.url).json(named.$patch, { param: { name }, json }), options);
 }
 
 async function remove(name: string, { url, json }: ClientOptions): Promise<void> {
-  const removed = await new Client(url).remove<{ name: string }>(ROUTE, name);
+  const removed = await new Client(url).json(named.$delete, { param: { name } });
   if (json) printJson(removed);
   else console.log(`${removed.name} is removed. Its models are still deployed.`);
 }
@@ -104,7 +105,10 @@ export const promoteCommand = clientCommand(
   )
   .action(async (model: string, options: ClientOptions & { as: string; share?: number }) =>
     printChange(
-      await new Client(options.url).json(`${pathOf(options.as)}/promote`, { model, share: options.share }),
+      await new Client(options.url).json(named.promote.$post, {
+        param: { name: options.as },
+        json: { model, share: options.share },
+      }),
       options,
     ),
   );
@@ -116,5 +120,5 @@ export const rollbackCommand = clientCommand(
 )
   .argument("<name>", "the endpoint")
   .action(async (name: string, options: ClientOptions) =>
-    printChange(await new Client(options.url).json(`${pathOf(name)}/rollback`, {}), options),
+    printChange(await new Client(options.url).json(named.rollback.$post, { param: { name } }), options),
   );

@@ -4,17 +4,18 @@ import { PaddockError } from "../../errors/errors.js";
 import type { Score } from "../../server/evaluation/evaluator.js";
 import type { EvaluationInfo } from "../../server/evaluation/results.js";
 import type { ProbedCharacterInfo } from "../../server/evaluation/routes.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, command } from "../options.js";
 import { settingsCommand } from "../settings-command.js";
 import { keysAndValues, readDataFile } from "../settings-file.js";
 import { printable, printColumns, printJson, printTable, ProgressLine } from "../terminal.js";
+import type { ApiRequest } from "../../protocol/api-call.js";
 
 const POLL_MS = 500;
-const CHARACTERS_ROUTE = "/v1/evaluation/characters";
+const { characters } = api.v1.evaluation;
 
 interface EvaluateOptions extends ClientOptions {
-  only?: string[];
+  only?: EvaluationInfo["kind"][];
   show?: boolean;
   samples?: boolean;
   wait: boolean;
@@ -50,11 +51,11 @@ function print(info: EvaluationInfo, withSamples = false): void {
 
 async function evaluate(name: string, { url, json, only, show, samples, wait }: EvaluateOptions): Promise<void> {
   const client = new Client(url);
-  const id = encodeURIComponent((await client.info(name)).submission_id);
-  if (!show) await client.json(`/models/${id}/evaluate?${only?.map((kind) => `kind=${kind}`).join("&") ?? ""}`, {});
+  const id = (await client.info(name)).submission_id;
+  if (!show) await client.json(api.models[":id"].evaluate.$post, { param: { id }, query: { kind: only } });
   const line = new ProgressLine();
   for (; ; await delay(POLL_MS)) {
-    const all = await client.list<EvaluationInfo>(`/v1/submissions/${id}/evaluations`);
+    const { data: all } = await client.json(api.v1.submissions[":id"].evaluations.$get, { param: { id } });
     const data = all.filter(({ kind }) => only?.includes(kind) ?? true);
     const current = data.find(({ state }) => state === "running") ?? data.find(({ state }) => state === "queued");
     if (current && wait && !show && (await client.info(name)).status === "deployed") {
@@ -118,7 +119,7 @@ export const probesCommand = command(
 )
   .addCommand(
     clientCommand("list", "list the characters", "paddock probes list").action(async (options: ClientOptions) =>
-      printCharacters(await new Client(options.url).json(CHARACTERS_ROUTE), options),
+      printCharacters(await new Client(options.url).json(characters.$get), options),
     ),
     { isDefault: true },
   )
@@ -126,14 +127,17 @@ export const probesCommand = command(
     clientCommand("add", "add characters, or replace those of the same names", "paddock probes add mira.yaml")
       .argument("<file>", "JSON or YAML: name, persona, and probes of a question and its answers")
       .action(async (path: string, options: ClientOptions) => {
-        const body = await readDataFile(path, "characters", charactersIn);
-        printCharacters(await new Client(options.url).json(CHARACTERS_ROUTE, body), options);
+        // The server checks what the file holds.
+        const json = (await readDataFile(path, "characters", charactersIn)) as ApiRequest<
+          typeof characters.$post
+        >["json"];
+        printCharacters(await new Client(options.url).json(characters.$post, { json }), options);
       }),
   )
   .addCommand(
     clientCommand("remove", "remove a character that was added", "paddock probes remove Mira")
       .argument("<name>")
       .action(async (name: string, options: ClientOptions) =>
-        printCharacters(await new Client(options.url).remove(CHARACTERS_ROUTE, name), options),
+        printCharacters(await new Client(options.url).json(characters[":name"].$delete, { param: { name } }), options),
       ),
   );

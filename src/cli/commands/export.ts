@@ -1,6 +1,6 @@
 import { pipeline } from "node:stream/promises";
 import { Argument, Option } from "commander";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { command, urlOption } from "../options.js";
 import { requireNewFile, saveAnswer } from "../output-file.js";
 
@@ -8,15 +8,16 @@ interface ExportOptions {
   url: string;
   out?: string;
   force?: boolean;
-  format: string;
+  format: "text" | "messages";
 }
 
 async function exportData(given: string | undefined, { url, out, force, format }: ExportOptions): Promise<void> {
   if (out !== undefined) requireNewFile(out, force);
   const what = given ?? (/\.jsonl$/i.test(out ?? "") ? "pairs" : "votes");
-  const response = await new Client(url).request(
-    `/v1/arena/${what === "votes" ? "votes.csv" : `pairs.jsonl?format=${format}`}`,
-  );
+  const client = new Client(url);
+  const response = await (what === "votes"
+    ? client.request(api.v1.arena["votes.csv"].$get)
+    : client.request(api.v1.arena["pairs.jsonl"].$get, { query: { format } }));
   if (out === undefined) return pipeline(response.body ?? [], process.stdout);
   await saveAnswer(response, out);
   console.error(`Wrote the ${what} to ${out}`);

@@ -1,20 +1,16 @@
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printJson } from "../terminal.js";
 
 async function forget(name: string, { url, json, voter }: ClientOptions & { voter?: boolean }): Promise<void> {
-  const erased = await new Client(url).remove<{ erased_battles?: number; erased_conversations?: number }>(
-    voter ? "/v1/voters" : "/v1/users",
-    name,
-  );
+  const client = new Client(url);
+  const erased = await (voter
+    ? client.json(api.v1.voters[":voter"].$delete, { param: { voter: name } })
+    : client.json(api.v1.users[":user{.+}"].$delete, { param: { user: name } }));
   if (json) printJson(erased);
-  else {
-    console.log(
-      voter
-        ? `Battles erased: ${erased.erased_battles}. Their votes stay, with no text.`
-        : `Conversations erased: ${erased.erased_conversations}.`,
-    );
-  }
+  else if ("erased_battles" in erased)
+    console.log(`Battles erased: ${erased.erased_battles}. Their votes stay, with no text.`);
+  else console.log(`Conversations erased: ${erased.erased_conversations}.`);
 }
 
 export const forgetCommand = clientCommand(

@@ -1,7 +1,6 @@
-import type { InviteInfo } from "../../server/accounts/invites.js";
 import { isLoopback } from "../../server/http/access.js";
 import type { NewInvite } from "../../server/accounts/routes.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, command, expiresOption, parseCount } from "../options.js";
 import { printJson, printTable } from "../terminal.js";
 
@@ -11,7 +10,7 @@ export async function createInvites(
   hours?: number,
   models?: string[],
 ): Promise<NewInvite[]> {
-  return (await client.json<{ data: NewInvite[] }>("/v1/invites", { count, expires_in_hours: hours, models })).data;
+  return (await client.json(api.v1.invites.$post, { json: { count, expires_in_hours: hours, models } })).data;
 }
 
 export function printInvites(invites: readonly NewInvite[]): void {
@@ -32,7 +31,7 @@ async function create(options: ClientOptions & { count: number; expires?: number
 }
 
 async function list({ url, json }: ClientOptions): Promise<void> {
-  const invites = await new Client(url).list<InviteInfo>("/v1/invites");
+  const { data: invites } = await new Client(url).json(api.v1.invites.$get);
   if (json) return printJson(invites);
   if (invites.length === 0) return console.log(`There are no invites. Make some with "paddock invites create".`);
   printTable(
@@ -42,7 +41,7 @@ async function list({ url, json }: ClientOptions): Promise<void> {
 }
 
 async function revoke(id: string, { url, json }: ClientOptions): Promise<void> {
-  const invite = await new Client(url).remove<InviteInfo>("/v1/invites", id);
+  const invite = await new Client(url).json(api.v1.invites[":id"].$delete, { param: { id } });
   if (json) printJson(invite);
   else console.log(`${invite.id} is revoked. Its votes stay.`);
 }

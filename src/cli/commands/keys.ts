@@ -2,13 +2,11 @@ import { resolve } from "node:path";
 import { Option } from "commander";
 import { validate } from "../../input/validation.js";
 import type { KeyInfo } from "../../server/accounts/keys.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber } from "../options.js";
 import { printJson, printTable } from "../terminal.js";
 
-type NewKey = KeyInfo & { key: string };
-
-async function createInFolder(folder: string, request: object): Promise<NewKey> {
+async function createInFolder(folder: string, request: object): Promise<KeyInfo & { key: string }> {
   // Imported here, so that the other commands start without them.
   const [{ openDatabase }, { Keys, newKeySchema }] = await Promise.all([
     import("../../server/db/open.js"),
@@ -25,7 +23,7 @@ async function create(
 ): Promise<void> {
   const request = { name, role: options.role, quota: options.quota };
   const created = await (options.data === undefined
-    ? new Client(options.url).json<NewKey>("/v1/keys", request)
+    ? new Client(options.url).json(api.v1.keys.$post, { json: request })
     : createInFolder(options.data, request));
   if (options.json) return printJson(created);
   console.error(
@@ -35,7 +33,7 @@ async function create(
 }
 
 async function list({ url, json }: ClientOptions): Promise<void> {
-  const keys = await new Client(url).list<KeyInfo>("/v1/keys");
+  const { data: keys } = await new Client(url).json(api.v1.keys.$get);
   if (json) return printJson(keys);
   if (keys.length === 0) return console.log("There are no keys, so every caller on this machine is an admin.");
   printTable(
@@ -52,7 +50,7 @@ async function list({ url, json }: ClientOptions): Promise<void> {
 }
 
 async function revoke(id: string, { url, json }: ClientOptions): Promise<void> {
-  const key = await new Client(url).remove<KeyInfo>("/v1/keys", id);
+  const key = await new Client(url).json(api.v1.keys[":id"].$delete, { param: { id } });
   if (json) printJson(key);
   else console.log(`${key.name}'s key ${key.id} is revoked.`);
 }

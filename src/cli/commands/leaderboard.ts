@@ -1,7 +1,6 @@
 import type { FactorFinding } from "../../server/arena/findings.js";
 import type { Board, BoardRow } from "../../server/arena/leaderboard.js";
-import type { Tally } from "../../server/arena/ratings/tally.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";
 
@@ -65,9 +64,9 @@ async function leaderboard(
   { url, json, headToHead }: ClientOptions & { headToHead?: boolean },
 ): Promise<void> {
   const client = new Client(url);
-  const query = new URLSearchParams(models.map((model): [string, string] => ["model", model])).toString();
-  if (!headToHead) return (json ? printJson : printBoard)(await client.json<Board>(`/v1/arena/leaderboard?${query}`));
-  const records = await client.list<Tally>(`/v1/arena/head-to-head?${query}`);
+  const query = { model: models };
+  if (!headToHead) return (json ? printJson : printBoard)(await client.json(api.v1.arena.leaderboard.$get, { query }));
+  const { data: records } = await client.json(api.v1.arena["head-to-head"].$get, { query });
   if (json) printJson(records);
   else {
     printTable(

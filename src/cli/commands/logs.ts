@@ -1,7 +1,8 @@
 import { Client } from "../client.js";
-import { follow, formatEntry, type LogEntry, requireDeployed } from "../follow.js";
+import { follow, formatEntry, requireDeployed } from "../follow.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printJson } from "../terminal.js";
+import type { LogEntry } from "../../server/sources/submissions/record.js";
 
 async function logs(name: string, options: ClientOptions & { follow?: boolean }): Promise<void> {
   const client = new Client(options.url);

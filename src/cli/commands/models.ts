@@ -2,21 +2,24 @@ import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { PaddockError } from "../../errors/errors.js";
-import type { FolderModelInfo } from "../../server/dialects/localai/configs.js";
 import type { JobInfo } from "../../server/dialects/localai/galleries.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, command } from "../options.js";
 import { printable, printJson, printTable, ProgressLine } from "../terminal.js";
 
 const POLL_MS = 200;
 
-async function runJob({ url, json }: ClientOptions, path: string, body: object, verb: string): Promise<void> {
+async function runJob(
+  { url, json }: ClientOptions,
+  verb: string,
+  start: (client: Client) => Promise<{ uuid: string }>,
+): Promise<void> {
   const [client, line] = [new Client(url), new ProgressLine()];
-  const { uuid } = await client.json<{ uuid: string }>(path, body);
+  const { uuid } = await start(client);
   let job: JobInfo;
   let hasSaid = false;
   try {
-    while (!(job = await client.json<JobInfo>(`/models/jobs/${uuid}`)).processed) {
+    while (!(job = await client.json(api.models.jobs[":uuid"].$get, { param: { uuid } })).processed) {
       if (job.total_bytes > 0) {
         line.showCount(job.progress, 100, printable(`${job.file_name}: ${job.downloaded_size} of ${job.file_size}`));
       }
@@ -35,8 +38,7 @@ async function runJob({ url, json }: ClientOptions, path: string, body: object, 
 }
 
 async function listAvailable(search: string, { url, json }: ClientOptions): Promise<void> {
-  type Entry = { name: string; gallery: { name: string }; installed: boolean; tags?: unknown };
-  const entries = (await new Client(url).json<Entry[]>("/models/available")).filter(({ name }) =>
+  const entries = (await new Client(url).json(api.models.available.$get)).filter(({ name }) =>
     name.toLowerCase().includes(search),
   );
   if (json) return printJson(entries);
@@ -51,7 +53,7 @@ async function listAvailable(search: string, { url, json }: ClientOptions): Prom
 }
 
 async function listOwn(search: string, { url, json }: ClientOptions): Promise<void> {
-  const { path, data } = await new Client(url).json<{ path: string; data: FolderModelInfo[] }>("/v1/folder");
+  const { path, data } = await new Client(url).json(api.v1.folder.$get);
   const models = data.filter(({ name }) => name.toLowerCase().includes(search));
   if (json) return printJson(models);
   if (models.length === 0) {
@@ -95,7 +97,9 @@ export const modelsCommand = command(
       .option("--name <name>", "the name that it answers to")
       .action((model: string, options: ClientOptions & { name?: string }) => {
         const id = /\.(gguf|ya?ml)$/i.test(model) && existsSync(model) ? pathToFileURL(model).href : model;
-        return runJob(options, "/models/apply", { id, name: options.name }, "Installed");
+        return runJob(options, "Installed", (client) =>
+          client.json(api.models.apply.$post, { json: { id, name: options.name } }),
+        );
       }),
   )
   .addCommand(
@@ -106,6 +110,6 @@ export const modelsCommand = command(
     )
       .argument("<name>")
       .action((name: string, options: ClientOptions) =>
-        runJob(options, `/models/delete/${encodeURIComponent(name)}`, {}, "Removed"),
+        runJob(options, "Removed", (client) => client.json(api.models.delete[":name{.+}"].$post, { param: { name } })),
       ),
   );

@@ -1,10 +1,9 @@
 import type { PreparationStatus } from "../../server/arena/battles/preparation.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
 import {
   BATTLES_FOR_A_VOTER,
   followPreparation,
-  PREPARED_ROUTE,
   type SceneOptions,
   uploadScenes,
   withSceneOptions,
@@ -17,20 +16,18 @@ interface PrepareOptions extends ClientOptions, SceneOptions {
 }
 
 async function order(client: Client, models: string[], options: PrepareOptions): Promise<PreparationStatus> {
-  const body = {
+  const json = {
     count: options.battles,
     models: models.length > 0 ? models : undefined,
     ...(await uploadScenes(client, options)),
   };
-  const status = await client.json<PreparationStatus>(PREPARED_ROUTE, body);
+  const status = await client.json(api.v1.arena.prepared.$post, { json });
   return options.wait ? followPreparation(client, status) : status;
 }
 
 async function prepare(models: string[], options: PrepareOptions): Promise<void> {
   const client = new Client(options.url);
-  const status = await (options.clear
-    ? client.json<PreparationStatus>(PREPARED_ROUTE, undefined, "DELETE")
-    : order(client, models, options));
+  const status = await (options.clear ? client.json(api.v1.arena.prepared.$delete) : order(client, models, options));
   if (options.json) printJson(status);
   else console.log(`Battles ready: ${status.ready}. Queued: ${status.queued}.`);
 }

@@ -1,10 +1,9 @@
-import type { Ruling } from "../../server/arena/retirement.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printJson } from "../terminal.js";
 
 async function retire({ url, json, dryRun = false }: ClientOptions & { dryRun?: boolean }): Promise<void> {
-  const result = await new Client(url).json<{ rulings: Ruling[] }>(`/auto_deactivate?dryrun=${dryRun}`, {});
+  const result = await new Client(url).json(api.auto_deactivate.$post, { query: { dryrun: String(dryRun) } });
   if (json) return printJson(result);
   if (result.rulings.length === 0) console.log("No model is deployed.");
   for (const { model, rule, reason } of result.rulings) {

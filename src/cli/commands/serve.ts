@@ -7,7 +7,7 @@ import { chooseDevice } from "../../server/runtime/local/device.js";
 import { Tunings } from "../../server/runtime/local/tunings.js";
 import type { Runtime } from "../../server/runtime/runtime.js";
 import type { RunningServer, ServerOptions } from "../../server/server.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { follow, requireDeployed, sampleRequest } from "../follow.js";
 import { LOCALAI_OPTIONS, type LocalAiOptions, modelsPathOf, swallowed } from "../localai/options.js";
 import { clusterOption, command, dataOption, deviceOption, parseCount, sourceName, threadsOption } from "../options.js";
@@ -98,7 +98,7 @@ async function start(models: string[], options: ServeOptions): Promise<RunningSe
 async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<void> {
   if (preloaded.length === 0) return;
   const client = new Client(url, ownKey);
-  const needsKey = (await client.list("/v1/keys")).length > 0;
+  const needsKey = (await client.json(api.v1.keys.$get)).data.length > 0;
   for (const id of preloaded) {
     const before = await client.info(id);
     const info = before.status === "deployed" ? before : await follow(client, id);

@@ -6,7 +6,7 @@ import { Option } from "commander";
 import { PaddockError } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
 import { TRANSCRIPT_FORMATS } from "../../server/dialects/media/transcript-formats.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, urlOption } from "../options.js";
 import { requireNewFile, saveAnswer } from "../output-file.js";
 import { printable } from "../terminal.js";
@@ -29,7 +29,9 @@ async function transcribe(
   const fields = defined({ model, language, response_format: json ? "verbose_json" : format });
   for (const [name, value] of Object.entries(fields)) form.set(name, value);
   form.set("file", await openAsBlob(path), basename(path));
-  const response = await new Client(url).request(`/v1/audio/${translate ? "translations" : "transcriptions"}`, form);
+  const response = await new Client(url).request(api.v1.audio[translate ? "translations" : "transcriptions"].$post, {
+    body: form,
+  });
   const [warning, text] = [response.headers.get("x-paddock-warning"), (await response.text()).trimEnd()];
   if (warning) console.error(warning);
   if (text === "") console.error("No speech was heard.");
@@ -49,7 +51,10 @@ async function speak(text: string, { url, out, force, ...settings }: SpeakOption
   requireNewFile(out, force);
   const input = text === "-" ? await readAll(process.stdin) : text;
   const response_format = extname(out).slice(1).replace(/^ogg$/i, "opus") || "wav";
-  await saveAnswer(await new Client(url).request("/v1/audio/speech", { ...settings, input, response_format }), out);
+  await saveAnswer(
+    await new Client(url).request(api.v1.audio.speech.$post, { json: { ...settings, input, response_format } }),
+    out,
+  );
   console.log(`Wrote ${out}`);
 }
 

@@ -6,8 +6,7 @@ import { DEFAULT_SAFETY_BASE } from "../../examples/safety-head.js";
 import type { TrainingReport, TrainSpec } from "../../protocol/job.js";
 import { shell } from "../../host/shell.js";
 import { defaultThreads } from "../../server/runtime/local/machine.js";
-import type { TrainingInfo } from "../../server/training/trainings.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { follow, requireDeployed } from "../follow.js";
 import { clientCommand, type ClientOptions, command, parseCount, sourceName, threadsOption } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";
@@ -113,7 +112,7 @@ const safetyCommand = trainer(
 
 const listCommand = clientCommand("list", "list the server's trainings", "paddock train list").action(
   async ({ url, json }: ClientOptions) => {
-    const trainings = await new Client(url).list<TrainingInfo>("/v1/trainings");
+    const { data: trainings } = await new Client(url).json(api.v1.trainings.$get);
     if (json) return printJson(trainings);
     printTable(
       ["ID", "STATE", "SUBMISSION", "RESULT"],
@@ -134,7 +133,7 @@ const removeCommand = clientCommand(
 )
   .argument("<id>")
   .action(async (id: string, { url, json }: ClientOptions) => {
-    const removed = await new Client(url).remove("/v1/trainings", id);
+    const removed = await new Client(url).json(api.v1.trainings[":id"].$delete, { param: { id } });
     if (json) printJson(removed);
     else console.log(`${id} is removed.`);
   });

@@ -1,7 +1,7 @@
 import { PaddockError } from "../../errors/errors.js";
 import type { BattleView } from "../../server/arena/battles/record.js";
 import type { Winner } from "../../server/db/arena-schema.js";
-import { Client } from "../client.js";
+import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";
 
@@ -53,8 +53,9 @@ function vote(link: string | undefined, { url, json }: ClientOptions): Promise<v
   const show = (battle: BattleView, inWords: (battle: BattleView) => string): void =>
     console.log(json ? JSON.stringify(battle) : inWords(battle));
   return withQuestions(async (ask) => {
-    let battle = await client.json<BattleView>("/v1/battles/next", {});
+    let battle = await client.json(api.v1.battles.next.$post);
     for (;;) {
+      const param = { id: battle.id };
       show(battle, describe);
       let winner: Winner | undefined;
       while (!winner) {
@@ -63,12 +64,12 @@ function vote(link: string | undefined, { url, json }: ClientOptions): Promise<v
         if (answer === "q") return;
         winner = ANSWERS.get(answer);
       }
-      show(await client.json<BattleView>(`/v1/battles/${battle.id}/vote`, { winner }), reveal);
+      show(await client.json(api.v1.battles[":id"].vote.$post, { param, json: { winner } }), reveal);
       const message = (await ask("Press Enter for another battle, or type a message to carry on: "))?.trim() ?? "q";
       if (message.toLowerCase() === "q") return;
       battle = await (message
-        ? client.json<BattleView>(`/v1/battles/${battle.id}/continue`, { message })
-        : client.json<BattleView>("/v1/battles/next", {}));
+        ? client.json(api.v1.battles[":id"].continue.$post, { param, json: { message } })
+        : client.json(api.v1.battles.next.$post));
     }
   });
 }

@@ -59,7 +59,8 @@ type Declare = <A extends Address, D extends RouteDeclaration>(
 
 type Endpoint<A, D> = A extends `${infer Method} ${infer Path}`
   ? {
-      path: Path;
+      // hono/client drops a last slash, so "/models/" is called as "/models/.", which is the same URL.
+      path: Path extends `${string}/` ? `${Path}.` : Path;
       method: `$${Lowercase<Method>}`;
       input: AddParam<Sent<D>, Path>;
       output: Json<D>;
@@ -105,8 +106,9 @@ const packed = new WeakMap<object, Promise<Buffer>>();
 
 async function compressed(context: Context, result: object): Promise<Response> {
   const isJson = !(result instanceof Response);
-  if (!packed.has(result))
+  if (!packed.has(result)) {
     packed.set(result, promisify(gzip)(isJson ? JSON.stringify(result) : await result.arrayBuffer()));
+  }
   return context.body((await packed.get(result)) as Buffer<ArrayBuffer>, 200, {
     ...(isJson ? { "content-type": "application/json" } : Object.fromEntries(result.headers)),
     "content-encoding": "gzip",
@@ -149,10 +151,10 @@ export function mount(routes: readonly Route[]): Hono {
 export const LATER_SCHEMAS = new WeakMap<object, z.ZodType>();
 
 /** For a body that a service parses by `schema` itself. The handler gets it as it was sent. */
-export function parsedLater<S extends z.ZodType>(schema: S): z.ZodType<Record<string, unknown>, z.input<S>> {
+export function parsedLater(schema: z.ZodType): z.ZodType<Record<string, unknown>, object> {
   const asSent = z.custom();
   LATER_SCHEMAS.set(asSent, schema);
-  return asSent as z.ZodType<Record<string, unknown>, z.input<S>>;
+  return asSent as z.ZodType<Record<string, unknown>, object>;
 }
 
 /** The shape of paddock's own lists. */

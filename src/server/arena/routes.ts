@@ -1,4 +1,4 @@
-import { ReadableStream } from "node:stream/web";
+import { Readable } from "node:stream";
 import type { Context } from "hono";
 import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
@@ -20,6 +20,7 @@ import { contestantsIn } from "./pool.js";
 import { tallySchema } from "./ratings/tally.js";
 import type { Retirer } from "./retirer.js";
 import { arenaSettingsSchema, changeSettings, readSettings, settingsChangeSchema } from "./settings.js";
+import { streamOf } from "../http/streams.js";
 
 const route = routesTagged("Arena");
 
@@ -37,7 +38,7 @@ const pairsQuerySchema = z.object({ format: z.enum(["text", "messages"]).default
 
 /** An error part-way breaks the connection, so that a client cannot take half a file for a whole one. */
 function download(context: Context, type: string, pieces: AsyncIterable<string>): Response {
-  const body = ReadableStream.from(pieces).pipeThrough(new TextEncoderStream());
+  const body = streamOf(Readable.from(pieces, { objectMode: false }));
   return context.body(body, 200, { "content-type": `${type}; charset=utf-8`, "content-disposition": "attachment" });
 }
 

@@ -1,3 +1,4 @@
+import { ReadableStream as NodeStream } from "node:stream/web";
 import type { Context } from "hono";
 import { stream } from "hono/streaming";
 import type { Failure } from "../../errors/errors.js";
@@ -60,3 +61,6 @@ export async function begun<Event>(events: AsyncGenerator<Event>): Promise<Async
     }
   })();
 }
+
+/** A response's body. The console's type check reads this file too, and there the global class is the browser's. */
+export const streamOf = (pieces: AsyncIterable<Uint8Array>): ReadableStream => NodeStream.from(pieces) as never;

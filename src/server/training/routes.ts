@@ -1,12 +1,12 @@
 import { createReadStream } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { Readable } from "node:stream";
 import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
 import { askerOf } from "../accounts/identify.js";
 import { deletedSchema, listOf, routesTagged } from "../accounts/route.js";
 import { trainingInfoSchema, trainingOrderSchema, type Trainings } from "./trainings.js";
+import { streamOf } from "../http/streams.js";
 
 const route = routesTagged("Evaluations and training");
 
@@ -58,7 +58,7 @@ export function trainingRoutes(trainings: Trainings) {
       if (!names.includes(name)) {
         throw new PaddockError("not_found", `It has no such file. Its files are ${names.join(", ")}.`);
       }
-      const body = Readable.toWeb(createReadStream(join(folder, name)));
+      const body = streamOf(createReadStream(join(folder, name)));
       return context.body(body, 200, {
         "content-type": "application/octet-stream",
         "content-disposition": "attachment",

@@ -1,7 +1,7 @@
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Composer } from "../../components/conversation.js";
 import { Empty, ErrorNote, Loading, Page } from "../../components/page.js";
-import { type ApiError, call, path, toApiError } from "../../lib/api.js";
+import { type ApiError, call, path, toApiError, api } from "../../lib/api.js";
 import { count } from "../../lib/format.js";
 import { useAction, useTabState } from "../../lib/hooks.js";
 import { go } from "../../lib/route.js";
@@ -16,7 +16,7 @@ const HEADING = {
   narrow: true,
 };
 
-const deal = (signal: AbortSignal): Promise<BattleView> => call("v1/battles/next", { method: "POST", signal });
+const deal = (signal: AbortSignal): Promise<BattleView> => call(api.v1.battles.next.$post, { signal });
 
 function NoBattle({ error, onRetry }: { error: ApiError; onRetry: () => void }): ReactNode {
   const maySubmit = hasRole(useAccount(), "developer");
@@ -71,7 +71,7 @@ export function Battles({ id, isOwnChat }: { id: string | undefined; isOwnChat: 
     setError(undefined);
     (id === undefined
       ? deal(left.signal).then(show)
-      : call<BattleView>(path`v1/battles/${id}`, { signal: left.signal }).then(setLoaded)
+      : call(api.v1.battles[":id"].$get, { param: { id }, signal: left.signal }).then(setLoaded)
     ).catch((failure: unknown) => left.signal.aborted || setError(toApiError(failure)));
     return () => left.abort();
   }, [id, isLoaded, attempt]);
@@ -104,7 +104,7 @@ export function Battles({ id, isOwnChat }: { id: string | undefined; isOwnChat: 
 
   function vote(winner: Winner): void {
     action.run(async () => {
-      setLoaded(await call<BattleView>(path`v1/battles/${id ?? ""}/vote`, { body: { winner } }));
+      setLoaded(await call(api.v1.battles[":id"].vote.$post, { param: { id: id ?? "" }, json: { winner } }));
       setVotes(votes + 1);
     });
   }
@@ -112,7 +112,7 @@ export function Battles({ id, isOwnChat }: { id: string | undefined; isOwnChat: 
   function carryOn(message: string): Promise<void> {
     upcoming.current?.cancel.abort();
     setSending(message);
-    const answered = call<BattleView>(path`v1/battles/${id ?? ""}/continue`, { body: { message } })
+    const answered = call(api.v1.battles[":id"].continue.$post, { param: { id: id ?? "" }, json: { message } })
       .then((following) => show(following, "?chat"))
       .finally(() => setSending(undefined));
     action.run(() => answered);

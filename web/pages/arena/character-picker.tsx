@@ -1,12 +1,11 @@
 import { type ReactNode, useRef } from "react";
 import { Avatar } from "../../components/conversation.js";
 import { Awaited, ErrorNote, Page } from "../../components/page.js";
-import { ApiError, call, path } from "../../lib/api.js";
+import { ApiError, call, path, api } from "../../lib/api.js";
 import { bytes } from "../../lib/format.js";
 import { useAction, useResource } from "../../lib/hooks.js";
 import { go } from "../../lib/route.js";
 import { hasRole, useAccount } from "../../lib/session.js";
-import type { CharacterInfo, List } from "../../lib/types.js";
 
 /** The server's limit. A browser reports a refusal in mid-upload as a lost connection. */
 const MAX_FILE_BYTES = 32 << 20;
@@ -20,11 +19,11 @@ async function upload(file: File): Promise<void> {
       `That file has ${bytes(file.size)}, and the limit is ${bytes(MAX_FILE_BYTES)}. Export the card as JSON.`,
     );
   }
-  go(linkTo((await call<CharacterInfo>("v1/characters", { body: file })).id));
+  go(linkTo((await call(api.v1.characters.$post, { body: file })).id));
 }
 
 export function CharacterPicker(): ReactNode {
-  const { data, error } = useResource<List<CharacterInfo>>("v1/characters");
+  const { data, error } = useResource(api.v1.characters, {});
   const picker = useRef<HTMLInputElement>(null);
   const action = useAction();
   const actions = (

@@ -1,21 +1,18 @@
 import { type ReactNode, useState } from "react";
 import { Composer } from "../../components/conversation.js";
 import { Awaited, ErrorNote, Loading, Page } from "../../components/page.js";
-import { call, path } from "../../lib/api.js";
+import { call, path, api } from "../../lib/api.js";
 import { useAction, useResource } from "../../lib/hooks.js";
 import { go } from "../../lib/route.js";
-import type { BattleView } from "../../lib/types.js";
 import { Scene } from "./scene.js";
 
 export function Opening({ character }: { character: string }): ReactNode {
-  const { data: scene, error } = useResource<Pick<BattleView, "bot_name" | "persona" | "messages">>(
-    path`v1/characters/${character}/opening`,
-  );
+  const { data: scene, error } = useResource(api.v1.characters[":id"].opening, { param: { id: character } });
   const [sent, setSent] = useState("");
   const action = useAction();
   function send(message: string): Promise<void> {
     setSent(message);
-    const started = call<BattleView>("v1/battles", { body: { character, message } }).then(({ id }) =>
+    const started = call(api.v1.battles.$post, { json: { character, message } }).then(({ id }) =>
       go(path`#/arena/${id}?chat`, { replace: true }),
     );
     action.run(() => started);

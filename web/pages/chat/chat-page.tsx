@@ -1,15 +1,14 @@
 import type { ReactNode } from "react";
 import { SelectField } from "../../components/field.js";
 import { Awaited, Empty, Page } from "../../components/page.js";
-import { path } from "../../lib/api.js";
+import { path, api } from "../../lib/api.js";
 import { useResource } from "../../lib/hooks.js";
 import { go, type Route } from "../../lib/route.js";
 import { hasRole, useAccount } from "../../lib/session.js";
-import type { List } from "../../lib/types.js";
 import { Chat } from "./chat.js";
 
 export function ChatPage({ route }: { route: Route }): ReactNode {
-  const { data, error } = useResource<List<{ id: string; task?: string }>>("v1/models", 10_000);
+  const { data, error } = useResource(api.v1.models, {}, 10_000);
   const maySubmit = hasRole(useAccount(), "developer");
   const namesFor = (task?: string): string[] =>
     data?.data.filter((each) => each.task === task).map(({ id }) => id) ?? [];

@@ -1,16 +1,18 @@
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Bubble, Composer } from "../../components/conversation.js";
 import { ErrorNote } from "../../components/page.js";
-import { type ApiError, path } from "../../lib/api.js";
-import { useResource, useTabState } from "../../lib/hooks.js";
-import type { ModelInfo } from "../../lib/types.js";
+import type { ApiError } from "../../lib/api.js";
+import { useTabState, useModelInfo } from "../../lib/hooks.js";
 import { NO_SETTINGS, requestFields, SettingsFields } from "./chat-settings.js";
 import { Inspector } from "./inspector.js";
 import { Microphone, ReadAloud } from "./speech.js";
 import type { Turn } from "./stream.js";
 import { useChat } from "./use-chat.js";
 
-const THUMBS = { thumbs_up: "Good", thumbs_down: "Bad" };
+const THUMBS = [
+  ["thumbs_up", "Good"],
+  ["thumbs_down", "Bad"],
+] as const;
 
 export function Chat({
   model,
@@ -21,7 +23,7 @@ export function Chat({
   transcriber?: string;
   voice?: string;
 }): ReactNode {
-  const info = useResource<ModelInfo>(path`models/${model}?logs=false`).data;
+  const info = useModelInfo(model).data;
   const [settings, setSettings] = useTabState(`chat settings ${model}`, NO_SETTINGS);
   const { turns, running, error, say, retry, rate, clear } = useChat(
     model,
@@ -42,7 +44,7 @@ export function Chat({
     !running && (
       <div className="tools">
         {turn.id &&
-          Object.entries(THUMBS).map(([thumb, label]) => (
+          THUMBS.map(([thumb, label]) => (
             <button
               key={thumb}
               className={`quiet ${thumb}`}

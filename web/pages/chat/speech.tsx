@@ -1,6 +1,6 @@
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { toInt16, wavHeader } from "../../../src/audio/wav.js";
-import { ApiError, call, request, toApiError } from "../../lib/api.js";
+import { ApiError, call, request, toApiError, api } from "../../lib/api.js";
 
 const SAMPLE_RATE = 16_000;
 
@@ -66,7 +66,7 @@ export function Microphone({ model, onError, onText }: Reporting & { onText: (te
     const body = new FormData();
     body.set("model", model);
     body.set("file", await asWav(recorded), "speech.wav");
-    const { text } = await call<{ text: string }>("v1/audio/transcriptions", { body });
+    const { text } = await call(api.v1.audio.transcriptions.$post, { body });
     if (text === "") {
       throw new ApiError("invalid_request", "No speech was heard. Check the microphone, then try again.");
     }
@@ -88,8 +88,8 @@ export function ReadAloud({ model, onError, text }: Reporting & { text: string }
   async function play(signal: AbortSignal): Promise<void> {
     const speakers = new AudioContext();
     try {
-      const response = await request("v1/audio/speech", {
-        body: { model, input: text, response_format: "wav" },
+      const response = await request(api.v1.audio.speech.$post, {
+        json: { model, input: text, response_format: "wav" },
         signal,
       });
       const source = new AudioBufferSourceNode(speakers, {

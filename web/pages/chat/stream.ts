@@ -1,6 +1,9 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
-import { ApiError, request } from "../../lib/api.js";
+import { ApiError, type api, send } from "../../lib/api.js";
 import type { ReplyDetails } from "../../lib/types.js";
+import type { ApiRequest } from "../../../src/protocol/api-call.js";
+
+export type Feedback = ApiRequest<typeof api.v1.feedback.$post>["json"]["kind"];
 
 export interface Turn {
   role: "user" | "assistant";
@@ -8,7 +11,7 @@ export interface Turn {
   /** The rest is a reply's. */
   id?: string;
   model?: string;
-  thumb?: string;
+  thumb?: Feedback;
   details?: ReplyDetails;
   usage?: { prompt_tokens: number; completion_tokens: number; prompt_tokens_details: { cached_tokens: number } };
 }
@@ -20,8 +23,9 @@ interface Chunk extends Partial<ReplyDetails>, Pick<Turn, "id" | "model" | "usag
 
 /** Yields the reply so far, at each piece. */
 export async function* streamReply(body: object, signal: AbortSignal): AsyncGenerator<Turn> {
-  const response = await request("v1/chat/completions", {
-    body: { ...body, stream: true, stream_options: { include_usage: true }, return_prompt: true },
+  const response = await send("/v1/chat/completions", {
+    method: "POST",
+    body: JSON.stringify({ ...body, stream: true, stream_options: { include_usage: true }, return_prompt: true }),
     signal,
   });
   // A reader, since Safari cannot iterate a stream.

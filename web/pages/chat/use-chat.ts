@@ -1,7 +1,7 @@
 import { useEffect, useState } from "react";
-import { type ApiError, call, toApiError } from "../../lib/api.js";
+import { type ApiError, call, toApiError, api } from "../../lib/api.js";
 import { useTabState } from "../../lib/hooks.js";
-import { streamReply, type Turn } from "./stream.js";
+import { streamReply, type Turn, type Feedback } from "./stream.js";
 
 export interface ChatState {
   turns: Turn[];
@@ -10,7 +10,7 @@ export interface ChatState {
   error?: ApiError;
   say: (content: string) => Promise<void>;
   retry: () => void;
-  rate: (turn: Turn, thumb: string) => void;
+  rate: (turn: Turn, thumb: Feedback) => void;
   clear: () => void;
 }
 
@@ -19,8 +19,8 @@ const newChat = (): { id: string; turns: Turn[] } => ({
   id: crypto.getRandomValues(new BigUint64Array(1)).join(),
   turns: [],
 });
-const give = (turn: Turn, kind: string): Promise<unknown> =>
-  call("v1/feedback", { body: { completion_id: turn.id, kind } });
+const give = (turn: Turn, kind: Feedback): Promise<unknown> =>
+  call(api.v1.feedback.$post, { json: { completion_id: turn.id ?? "", kind } });
 
 /** `fields` go into every request. */
 export function useChat(model: string, system: string, fields: object): ChatState {

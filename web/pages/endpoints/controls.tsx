@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import { DialogButton } from "../../components/dialog.js";
 import { TextField, typedNumber } from "../../components/field.js";
 import { PromoteButton } from "../../components/promote.js";
-import { call, path, type RequestOptions } from "../../lib/api.js";
+import { call, api } from "../../lib/api.js";
 import type { EndpointInfo } from "../../lib/types.js";
 import { weightOf } from "./arms.js";
 
@@ -16,8 +16,7 @@ export function Controls({
   const { name, arms, previous } = endpoint;
   const [weights, setWeights] = useState<Record<string, string>>({});
   const [days, setDays] = useState("");
-  const send = (suffix: string, options: RequestOptions): Promise<unknown> =>
-    call(path`v1/endpoints/${name}` + suffix, options).then(() => onChange());
+  const [named, param] = [api.v1.endpoints[":name"], { name }];
   function reset(): void {
     setWeights(Object.fromEntries(arms.map((arm) => [arm.model, weightOf(arm)])));
     setDays(String(endpoint.retention_days ?? ""));
@@ -25,10 +24,10 @@ export function Controls({
   function save(): Promise<unknown> {
     const isChanged = arms.some((arm) => weights[arm.model] !== weightOf(arm));
     const typed = Object.fromEntries(Object.entries(weights).map(([model, text]) => [model, typedNumber(text) ?? 0]));
-    return send("", {
-      method: "PATCH",
-      body: { weights: isChanged ? typed : undefined, retention_days: typedNumber(days) ?? null },
-    });
+    return call(named.$patch, {
+      param,
+      json: { weights: isChanged ? typed : undefined, retention_days: typedNumber(days) ?? null },
+    }).then(() => onChange());
   }
   return (
     <>
@@ -37,7 +36,7 @@ export function Controls({
         <DialogButton
           label="Roll back"
           title={`Roll back ${name}?`}
-          onConfirm={() => send("/rollback", { method: "POST" })}
+          onConfirm={() => call(named.rollback.$post, { param }).then(() => onChange())}
         >
           <p>It will send {previous.map((arm) => `${weightOf(arm)}% to ${arm.model}`).join(", ")}.</p>
         </DialogButton>
@@ -64,7 +63,7 @@ export function Controls({
         label="Remove"
         title={`Remove ${name}?`}
         tone="danger"
-        onConfirm={() => send("", { method: "DELETE" })}
+        onConfirm={() => call(named.$delete, { param }).then(() => onChange())}
       >
         <p>Apps that call it will get a 404. Its models stay deployed.</p>
       </DialogButton>

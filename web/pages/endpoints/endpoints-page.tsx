@@ -4,12 +4,12 @@ import { PromoteButton } from "../../components/promote.js";
 import { count } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
 import { hasRole, useAccount } from "../../lib/session.js";
-import type { EndpointInfo, List } from "../../lib/types.js";
 import { Arms } from "./arms.js";
 import { Controls } from "./controls.js";
+import { api } from "../../lib/api.js";
 
 export function EndpointsPage(): ReactNode {
-  const { data, error, mutate } = useResource<List<EndpointInfo>>("v1/endpoints", 5000);
+  const { data, error, mutate } = useResource(api.v1.endpoints, {}, 5000);
   const isAdmin = hasRole(useAccount(), "admin");
   const create = isAdmin && <PromoteButton label="New endpoint" tone="primary" onDone={mutate} />;
   return (

@@ -2,7 +2,8 @@ import { type ReactNode, useEffect } from "react";
 import { Card } from "../../components/page.js";
 import { percent, winRate } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
-import type { BoardRow, List, Tally } from "../../lib/types.js";
+import type { BoardRow, Tally } from "../../lib/types.js";
+import { api } from "../../lib/api.js";
 
 const MAX_MODELS = 8;
 
@@ -30,8 +31,8 @@ function Cell({ record }: { record: Tally | undefined }): ReactNode {
 
 export function HeadToHead({ rows, votes }: { rows: BoardRow[]; votes: number }): ReactNode {
   const models = rows.filter(({ rating }) => rating !== null).slice(0, MAX_MODELS);
-  const query = new URLSearchParams(models.map(({ model }) => ["model", model]));
-  const { data, mutate } = useResource<List<Tally>>(models.length > 1 ? `v1/arena/head-to-head?${query}` : null);
+  const query = { model: models.map(({ model }) => model) };
+  const { data, mutate } = useResource(api.v1.arena["head-to-head"], models.length > 1 ? { query } : null);
   useEffect(() => void mutate(), [votes, mutate]);
   if (models.length < 2) return null;
   return (

@@ -12,6 +12,7 @@ import { Effects, VerdictCard } from "./findings.js";
 import { HeadToHead } from "./head-to-head.js";
 import { Learning } from "./learning.js";
 import { RatingAgainstLatency } from "./rating-against-latency.js";
+import { api } from "../../lib/api.js";
 
 /** A large board takes long to send and to read, and changes slowly. */
 const refreshMsFor = (board: Board | undefined): number => Math.max(3000, 20 * (board?.models.length ?? 0));
@@ -84,7 +85,7 @@ function Standings({ board, query }: { board: Board; query: URLSearchParams }): 
 }
 
 export function LeaderboardPage({ route }: { route: Route }): ReactNode {
-  const { data: board, error } = useResource<Board>("v1/arena/leaderboard", refreshMsFor);
+  const { data: board, error } = useResource(api.v1.arena.leaderboard, {}, refreshMsFor);
   const isEmpty = board?.models.length === 0;
   return (
     <Page

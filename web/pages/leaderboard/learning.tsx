@@ -3,11 +3,11 @@ import { DialogButton } from "../../components/dialog.js";
 import { Bar } from "../../components/interval.js";
 import { Card, ErrorNote, Status } from "../../components/page.js";
 import { Table } from "../../components/table.js";
-import { call, path } from "../../lib/api.js";
+import { call, api } from "../../lib/api.js";
 import { count, date, NONE, percent } from "../../lib/format.js";
 import { useAction, useResource } from "../../lib/hooks.js";
 import { submissionLink } from "../../lib/route.js";
-import type { List, TrainingInfo } from "../../lib/types.js";
+import type { TrainingInfo } from "../../lib/types.js";
 
 const STEPS = { download: "Downloading its base", convert: "Converting", read: "Reading the examples", fit: "Fitting" };
 
@@ -36,11 +36,11 @@ function Outcome({ training: { state, progress, report, error } }: { training: T
 }
 
 export function Learning(): ReactNode {
-  const { data, mutate } = useResource<List<TrainingInfo>>("v1/trainings", 2000);
+  const { data, mutate } = useResource(api.v1.trainings, {}, 2000);
   const action = useAction();
-  const start = (): Promise<unknown> => call("v1/trainings", { body: { submit: true } }).then(() => mutate());
+  const start = (): Promise<unknown> => call(api.v1.trainings.$post, { json: { submit: true } }).then(() => mutate());
   const remove = (id: string): Promise<unknown> =>
-    call(path`v1/trainings/${id}`, { method: "DELETE" }).then(() => mutate());
+    call(api.v1.trainings[":id"].$delete, { param: { id } }).then(() => mutate());
   return (
     <Card
       title="Learn from the votes"

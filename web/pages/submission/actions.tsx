@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import { DialogButton } from "../../components/dialog.js";
 import { ErrorNote } from "../../components/page.js";
 import { PromoteButton } from "../../components/promote.js";
-import { call, path } from "../../lib/api.js";
+import { call, path, api } from "../../lib/api.js";
 import { useAction } from "../../lib/hooks.js";
 import { go } from "../../lib/route.js";
 import { hasRole, useAccount } from "../../lib/session.js";
@@ -21,8 +21,8 @@ export function Actions({
   const account = useAccount();
   const action = useAction();
   const mayManage = isOwn && hasRole(account, "developer");
-  const send = (name: string): Promise<unknown> =>
-    call(path`models/${id}/${name}`, { method: "POST" }).then(() => onChange());
+  const send = (action: "deactivate" | "redeploy" | "teardown"): Promise<unknown> =>
+    call(api.models[":id"][action].$post, { param: { id } }).then(() => onChange());
   const toggle = status === "deployed" ? "Deactivate" : status === "inactive" ? "Redeploy" : undefined;
   return (
     <>
@@ -40,7 +40,10 @@ export function Actions({
         </a>
       )}
       {mayManage && toggle && (
-        <button aria-disabled={action.busy} onClick={() => action.run(() => send(toggle.toLowerCase()))}>
+        <button
+          aria-disabled={action.busy}
+          onClick={() => action.run(() => send(toggle === "Redeploy" ? "redeploy" : "deactivate"))}
+        >
           {toggle}
         </button>
       )}

@@ -2,10 +2,10 @@ import { type ReactNode, useState } from "react";
 import { Bar, Interval } from "../../components/interval.js";
 import { Card, ErrorNote, Status } from "../../components/page.js";
 import { Table } from "../../components/table.js";
-import { call, path } from "../../lib/api.js";
+import { call, api } from "../../lib/api.js";
 import { count, date, duration, NONE } from "../../lib/format.js";
 import { useAction, useResource } from "../../lib/hooks.js";
-import type { EvaluationInfo, List, ModelInfo, Score } from "../../lib/types.js";
+import type { EvaluationInfo, ModelInfo, Score } from "../../lib/types.js";
 
 const SAMPLES_IN_PAGE = 24;
 
@@ -122,11 +122,11 @@ export function Evaluations({
   info: ModelInfo;
   mayRun: boolean;
 }): ReactNode {
-  const { data, mutate } = useResource<List<EvaluationInfo>>(path`v1/submissions/${id}/evaluations`, 2000);
+  const { data, mutate } = useResource(api.v1.submissions[":id"].evaluations, { param: { id } }, 2000);
   const action = useAction();
   const all = data?.data ?? [];
   if (!data || (all.length === 0 && status !== "deployed")) return null;
-  const run = (): Promise<unknown> => call(path`models/${id}/evaluate`, { method: "POST" }).then(() => mutate());
+  const run = (): Promise<unknown> => call(api.models[":id"].evaluate.$post, { param: { id } }).then(() => mutate());
   return (
     <Card
       title="Evaluations"

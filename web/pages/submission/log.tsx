@@ -1,9 +1,9 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { type ReactNode, useEffect, useRef, useState } from "react";
 import { Card } from "../../components/page.js";
-import { call, path } from "../../lib/api.js";
+import { call, api } from "../../lib/api.js";
 import { count } from "../../lib/format.js";
-import type { List, ModelInfo } from "../../lib/types.js";
+import type { ModelInfo } from "../../lib/types.js";
 
 type Line = ModelInfo["logs"][number];
 
@@ -17,10 +17,11 @@ function useLog(id: string, status: string): Line[] {
     const left = new AbortController();
     let timer: ReturnType<typeof setTimeout>;
     async function poll(): Promise<void> {
-      const page = await call<List<Line> & { has_more: boolean }>(
-        path`v1/submissions/${id}/log?after=${known.current}`,
-        { signal: left.signal },
-      ).catch(() => undefined);
+      const page = await call(api.v1.submissions[":id"].log.$get, {
+        param: { id },
+        query: { after: known.current },
+        signal: left.signal,
+      }).catch(() => undefined);
       if (left.signal.aborted) return;
       if (page?.data.length) {
         known.current += page.data.length;

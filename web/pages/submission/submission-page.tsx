@@ -1,8 +1,7 @@
 import type { ReactNode } from "react";
 import { Awaited, Page, Status } from "../../components/page.js";
-import { path } from "../../lib/api.js";
 import { date } from "../../lib/format.js";
-import { useResource } from "../../lib/hooks.js";
+import { useModelInfo } from "../../lib/hooks.js";
 import type { Route } from "../../lib/route.js";
 import type { ModelInfo } from "../../lib/types.js";
 import { Actions } from "./actions.js";
@@ -42,7 +41,7 @@ function Outcome({ info: { error, stage, retirement, status } }: { info: ModelIn
 
 export function SubmissionPage({ route }: { route: Route }): ReactNode {
   const name = route.segments.slice(1).join("/");
-  const { data: info, error, mutate } = useResource<ModelInfo>(path`models/${name || "-"}?logs=false`, refreshMsFor);
+  const { data: info, error, mutate } = useModelInfo(name || "-", refreshMsFor);
   if (!info) {
     return (
       <Page title="Submission">

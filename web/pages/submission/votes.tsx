@@ -1,20 +1,20 @@
 import type { ReactNode } from "react";
 import { Card, Stats } from "../../components/page.js";
 import { Table } from "../../components/table.js";
-import { path } from "../../lib/api.js";
+import { api } from "../../lib/api.js";
 import { percent, winRate } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
 import { submissionLink } from "../../lib/route.js";
-import type { Board, List, ModelInfo, Tally } from "../../lib/types.js";
+import type { ModelInfo, Tally } from "../../lib/types.js";
 import { recordsOf } from "../leaderboard/head-to-head.js";
 
 const REFRESH_MS = 10_000;
 const MAX_OPPONENTS = 8;
 
 export function Votes({ info: { submission_id: id, status } }: { info: ModelInfo }): ReactNode {
-  const row = useResource<Board>(path`v1/arena/leaderboard?model=${id}`, REFRESH_MS).data?.models[0];
+  const row = useResource(api.v1.arena.leaderboard, { query: { model: [id] } }, REFRESH_MS).data?.models[0];
   const tallies =
-    useResource<List<Tally>>(row?.rating == null ? null : "v1/arena/head-to-head", REFRESH_MS).data?.data ?? [];
+    useResource(api.v1.arena["head-to-head"], row?.rating == null ? null : {}, REFRESH_MS).data?.data ?? [];
   if (row?.rating == null || !row.interval) {
     return (
       status === "deployed" && (

@@ -5,6 +5,8 @@ import { Card, ErrorNote, Loading } from "../../components/page.js";
 import { PromptText, Truncated } from "../../components/prompt-text.js";
 import { useLiveAnswer, useTabState } from "../../lib/hooks.js";
 import type { PreviewInfo } from "../../lib/types.js";
+import { api, call } from "../../lib/api.js";
+import type { ApiRequest } from "../../../src/protocol/api-call.js";
 
 /** Model-written. */
 const SAMPLE = {
@@ -13,7 +15,10 @@ const SAMPLE = {
   turns: "Shut that door before the sea comes in.\nHow long have you lived here?",
 };
 
-function chatOf({ memory, prompt, turns }: typeof SAMPLE): object {
+type Body = ApiRequest<typeof api.v1.preview.$post>["json"];
+const preview = (json: Body, signal: AbortSignal): Promise<PreviewInfo> => call(api.v1.preview.$post, { json, signal });
+
+function chatOf({ memory, prompt, turns }: typeof SAMPLE): Body["chat"] {
   const lines = turns.split("\n").filter((line) => line.trim());
   const chat_history = lines.map((message, index) => ({
     message,
@@ -22,12 +27,9 @@ function chatOf({ memory, prompt, turns }: typeof SAMPLE): object {
   return { memory, prompt, bot_name: "Ada", user_name: "You", chat_history };
 }
 
-export function Preview({ submission }: { submission: object | undefined }): ReactNode {
+export function Preview({ submission }: { submission: Body["submission"] | undefined }): ReactNode {
   const [sample, setSample] = useTabState("sample chat", SAMPLE);
-  const { data, error, stale } = useLiveAnswer<PreviewInfo>(
-    "v1/preview",
-    submission && { submission, chat: chatOf(sample) },
-  );
+  const { data, error, stale } = useLiveAnswer(preview, submission && { submission, chat: chatOf(sample) });
   return (
     <div className="preview">
       <Card

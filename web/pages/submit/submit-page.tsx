@@ -1,8 +1,8 @@
 import { type ReactNode, useState } from "react";
 import { Form } from "../../components/field.js";
 import { Awaited, ErrorNote, Page } from "../../components/page.js";
-import { call, path } from "../../lib/api.js";
-import { useAction, useLiveAnswer, useResource, useTabState } from "../../lib/hooks.js";
+import { call, api } from "../../lib/api.js";
+import { useAction, useLiveAnswer, useResource, useTabState, useModelInfo } from "../../lib/hooks.js";
 import { go, type Route, submissionLink } from "../../lib/route.js";
 import type { Defaults, InspectionInfo, ModelInfo } from "../../lib/types.js";
 import { beyondTheForm, type Draft, EMPTY_DRAFT, submissionOf, withSettings } from "./draft.js";
@@ -11,6 +11,9 @@ import { FormatterSection } from "./formatter-section.js";
 import { PasteButton } from "./paste-button.js";
 import { Preview } from "./preview.js";
 import { ModelSection, RewardSection, SamplingSection } from "./sections.js";
+
+const inspect = (json: object, signal: AbortSignal): Promise<InspectionInfo> =>
+  call(api.v1.inspect.$post, { json, signal });
 
 function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }): ReactNode {
   const storageKey = `draft ${from?.submission_id ?? ""}`;
@@ -23,10 +26,7 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
 
   const submission = submissionOf(draft, token);
   const isNamed = /\/./.test(draft.model_repo);
-  const inspection = useLiveAnswer<InspectionInfo>(
-    "v1/inspect",
-    isNamed ? { ...submission, model_name: undefined } : undefined,
-  );
+  const inspection = useLiveAnswer(inspect, isNamed ? { ...submission, model_name: undefined } : undefined);
   const refusal = sent === JSON.stringify(submission) ? action.error : undefined;
   const errors = fieldErrors(
     refusal ?? (inspection.stale ? undefined : (inspection.error ?? inspection.data?.problem)),
@@ -43,7 +43,7 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
   function submit(): void {
     setSent(JSON.stringify(submission));
     action.run(async () => {
-      const { submission_id: id } = await call<{ submission_id: string }>("models/submit", { body: submission });
+      const { submission_id: id } = await call(api.models.submit.$post, { json: submission });
       go(submissionLink(id));
     });
   }
@@ -107,8 +107,8 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
 
 export function SubmitPage({ route }: { route: Route }): ReactNode {
   const id = route.query.get("from");
-  const defaults = useResource<Defaults>("v1/defaults");
-  const from = useResource<ModelInfo>(id && path`models/${id}?logs=false`);
+  const defaults = useResource(api.v1.defaults, {});
+  const from = useModelInfo(id);
   if (!defaults.data || (id && !from.data)) {
     return (
       <Page title="Submit a model">

@@ -2,12 +2,11 @@ import { type ReactNode, useState } from "react";
 import { DialogButton } from "../../components/dialog.js";
 import { SelectField, TextField, typedNumber } from "../../components/field.js";
 import { Card, Facts } from "../../components/page.js";
-import { call } from "../../lib/api.js";
+import { call, api } from "../../lib/api.js";
 import { count } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
-import type { EvaluationSettings, List, ProbedCharacterInfo } from "../../lib/types.js";
+import type { EvaluationSettings } from "../../lib/types.js";
 
-const ROUTE = "v1/evaluation/settings";
 type Key = keyof EvaluationSettings;
 
 /** With what an empty field means. */
@@ -25,8 +24,8 @@ function valueOf(key: string, text: string): unknown {
 }
 
 export function EvaluationSettingsCard(): ReactNode {
-  const { data: settings, mutate } = useResource<EvaluationSettings>(ROUTE);
-  const characters = useResource<List<ProbedCharacterInfo>>("v1/evaluation/characters").data?.data ?? [];
+  const { data: settings, mutate } = useResource(api.v1.evaluation.settings, {});
+  const characters = useResource(api.v1.evaluation.characters, {}).data?.data ?? [];
   const [typed, setTyped] = useState<Partial<Record<Key, string>>>({});
   if (!settings) return null;
   const field = (key: Key): { value: string; onValue: (text: string) => void } => ({
@@ -45,7 +44,7 @@ export function EvaluationSettingsCard(): ReactNode {
           title="Evaluation settings"
           confirm="Save"
           onOpen={() => setTyped({})}
-          onConfirm={() => call(ROUTE, { method: "PATCH", body }).then(() => mutate())}
+          onConfirm={() => call(api.v1.evaluation.settings.$patch, { json: body }).then(() => mutate())}
         >
           {FIELDS.map(([key, label, empty]) => (
             <TextField key={key} label={label} placeholder={empty} {...field(key)} />

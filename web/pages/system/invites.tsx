@@ -3,10 +3,10 @@ import { DialogButton } from "../../components/dialog.js";
 import { SelectField, TextField, typedNumber } from "../../components/field.js";
 import { Card, Status } from "../../components/page.js";
 import { Table } from "../../components/table.js";
-import { call, path } from "../../lib/api.js";
+import { call, api } from "../../lib/api.js";
 import { date } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
-import type { InviteInfo, List, NewInvite } from "../../lib/types.js";
+import type { NewInvite } from "../../lib/types.js";
 import { QrCode, Secret } from "./secret.js";
 
 const LIFETIMES = [
@@ -17,17 +17,13 @@ const LIFETIMES = [
 ] as const;
 
 export function Invites(): ReactNode {
-  const { data, mutate } = useResource<List<InviteInfo>>("v1/invites");
+  const { data, mutate } = useResource(api.v1.invites, {});
   const [count, setCount] = useState("1");
   const [hours, setHours] = useState("168");
   const [fresh, setFresh] = useState<NewInvite[]>([]);
   async function create(): Promise<void> {
     setFresh(
-      (
-        await call<List<NewInvite>>("v1/invites", {
-          body: { count: typedNumber(count), expires_in_hours: Number(hours) },
-        })
-      ).data,
+      (await call(api.v1.invites.$post, { json: { count: typedNumber(count), expires_in_hours: Number(hours) } })).data,
     );
     await mutate();
   }
@@ -87,7 +83,7 @@ export function Invites(): ReactNode {
                 label="Revoke"
                 title={`Revoke ${id}?`}
                 tone="danger"
-                onConfirm={() => call(path`v1/invites/${id}`, { method: "DELETE" }).then(() => mutate())}
+                onConfirm={() => call(api.v1.invites[":id"].$delete, { param: { id } }).then(() => mutate())}
               >
                 <p>The link stops working. The votes that it has cast stay.</p>
               </DialogButton>

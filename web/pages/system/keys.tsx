@@ -3,12 +3,12 @@ import { DialogButton } from "../../components/dialog.js";
 import { SelectField, TextField, typedNumber } from "../../components/field.js";
 import { Card, Status } from "../../components/page.js";
 import { Table } from "../../components/table.js";
-import { call, path } from "../../lib/api.js";
+import { call, api } from "../../lib/api.js";
 import { date, NONE } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
 import { signIn } from "../../lib/session.js";
 import { Store, useStore } from "../../lib/store.js";
-import type { KeyInfo, List } from "../../lib/types.js";
+import type { KeyInfo } from "../../lib/types.js";
 import { Secret } from "./secret.js";
 
 type NewKey = KeyInfo & { key: string };
@@ -24,15 +24,15 @@ const freshKey = new Store<NewKey | undefined>(undefined);
 const forgetFreshKey = (): void => freshKey.set(undefined);
 
 export function Keys(): ReactNode {
-  const { data, mutate } = useResource<List<KeyInfo>>("v1/keys");
+  const { data, mutate } = useResource(api.v1.keys, {});
   const [form, setForm] = useState({ name: "", role: "user", quota: "" });
   const fresh = useStore(freshKey);
   useEffect(() => addEventListener("hashchange", forgetFreshKey, { once: true }), []);
   const isFirst = data?.data.length === 0;
   const role = isFirst ? "admin" : form.role;
   async function create(): Promise<void> {
-    const created = await call<NewKey>("v1/keys", {
-      body: { name: form.name, role, quota: role === "developer" ? typedNumber(form.quota) : undefined },
+    const created = await call(api.v1.keys.$post, {
+      json: { name: form.name, role, quota: role === "developer" ? typedNumber(form.quota) : undefined },
     });
     freshKey.set(created);
     if (isFirst) signIn(created.key);
@@ -99,7 +99,7 @@ export function Keys(): ReactNode {
                 label="Revoke"
                 title={`Revoke this key of ${name}?`}
                 tone="danger"
-                onConfirm={() => call(path`v1/keys/${id}`, { method: "DELETE" }).then(() => mutate())}
+                onConfirm={() => call(api.v1.keys[":id"].$delete, { param: { id } }).then(() => mutate())}
               >
                 <p>Requests that carry it are refused from now on.</p>
               </DialogButton>

@@ -9,6 +9,7 @@ import type { SystemInfo } from "../../lib/types.js";
 import { EvaluationSettingsCard } from "./evaluation-settings.js";
 import { Invites } from "./invites.js";
 import { Keys } from "./keys.js";
+import { api } from "../../lib/api.js";
 
 const MAX_NAMED = 3;
 
@@ -85,7 +86,7 @@ function Machine({
 }
 
 export function SystemPage(): ReactNode {
-  const { data: system, error } = useResource<SystemInfo>("v1/system", 2000);
+  const { data: system, error } = useResource(api.v1.system, {}, 2000);
   return (
     <Page title="System" lead={system && `${system.device} · ${count(system.threads, "compute thread")}`}>
       {system ? <Machine system={system} /> : <Awaited error={error} />}

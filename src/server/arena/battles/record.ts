@@ -40,8 +40,6 @@ export const repliesOf = ({ id, replies }: Pick<BattleRow, "id" | "replies">): R
 export const failureOf = ({ id, failure }: { id: string; failure?: string | null }): Failure | undefined =>
   readStored(failureSchema, "battles.failure", id, failure ?? null);
 
-export const sceneMessageSchema = messageSchema.pick({ role: true, content: true, name: true });
-
 /** A battle as its voter sees it. */
 export const battleViewSchema = z.object({
   id: z.string(),
@@ -49,7 +47,7 @@ export const battleViewSchema = z.object({
   bot_name: z.string(),
   user_name: z.string(),
   persona: z.string(),
-  messages: z.array(sceneMessageSchema),
+  messages: z.array(messageSchema.pick({ role: true, content: true, name: true })),
   replies: z.record(sideSchema, z.string()),
   /** Whether a limit ended the reply. */
   cut: z.record(sideSchema, z.boolean()),

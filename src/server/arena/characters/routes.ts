@@ -9,7 +9,7 @@ import { listOf, routesTagged, deletedSchema } from "../../accounts/route.js";
 import type { Arena } from "../arena.js";
 import { characterInfoSchema } from "./characters.js";
 import { chatInfoSchema } from "./chats.js";
-import { sceneMessageSchema } from "../battles/record.js";
+import { battleViewSchema } from "../battles/record.js";
 import { wholeMemory } from "../../../prompt/conversation.js";
 
 const route = routesTagged("Arena");
@@ -48,16 +48,12 @@ export function uploadRoutes({ characters, chats }: Pick<Arena, "characters" | "
     route("GET /v1/characters/:id/opening", {
       summary: "Show how a chat with a character begins",
       role: "guest",
-      response: z.object({
-        bot_name: z.string(),
-        persona: z.string().optional(),
-        messages: z.array(sceneMessageSchema),
-      }),
+      response: battleViewSchema.pick({ bot_name: true, persona: true, messages: true }),
     }).handle(async (context) => {
       const { botName, memory, lore, messages } = firstTurnOf(
         await characters.card(context.req.param("id"), callerOf(context)),
       );
-      return { bot_name: botName, persona: wholeMemory({ memory, lore }), messages };
+      return { bot_name: botName, persona: wholeMemory({ memory, lore }) ?? "", messages };
     }),
     route("GET /v1/chats", {
       summary: "List the saved chats",

@@ -9,7 +9,7 @@ import { LIMITS } from "../../../input/limits.js";
 import { defined, integerIn, numberIn } from "../../../input/validation.js";
 import { routesTagged } from "../../accounts/route.js";
 import { errorBody } from "../../http/errors.js";
-import { begun, streamed } from "../../http/streams.js";
+import { begun, streamed, streamOf } from "../../http/streams.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
 
@@ -111,7 +111,7 @@ async function speak(
     return streamed(context, { framing: "data", events: asEvents(pieces), failed: errorBody, close: () => undefined });
   }
   // A failure from here on breaks the connection, which is all that audio can say.
-  return context.body(ReadableStream.from(pieces), 200, {
+  return context.body(streamOf(pieces), 200, {
     ...headers,
     "transfer-encoding": "chunked",
     "x-accel-buffering": "no",
