@@ -3,7 +3,7 @@ import { fileURLToPath } from "node:url";
 import { type Client, api } from "../../src/cli/client.js";
 import { PRESETS } from "../../src/prompt/formatter.js";
 import { mean } from "../../src/statistics/percentiles.js";
-import type { Score } from "../../src/server/evaluation/evaluator.js";
+import type { EvaluationScore } from "../../src/server/evaluation/evaluator.js";
 import type { EvaluationInfo } from "../../src/server/evaluation/results.js";
 import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";
 import { BOT_NAME, type Chat, readChats } from "../chats.js";
@@ -14,7 +14,7 @@ import { deployed, paddockJson, spanOf } from "./steps.js";
 const TURNS = 6;
 const ROUNDS = 2;
 
-const shown = (score: Score | null | undefined): object | undefined =>
+const shown = (score: EvaluationScore | null | undefined): object | undefined =>
   score ? spanOf(score.value, score.interval) : undefined;
 
 const LIMITED = { generation_params: CHAIVERSE_LIMITS };
@@ -56,8 +56,9 @@ async function chatSlowdown(client: Client, id: string, pause: number): Promise<
     client.json(api.v1.submissions[":id"].evaluations.$get, { param: { id } });
   for (const [round, chat] of chats.entries()) {
     for (const side of round % 2 === 0 ? (["alone", "beside"] as const) : (["beside", "alone"] as const)) {
-      if (side === "beside")
+      if (side === "beside") {
         await client.json(api.models[":id"].evaluate.$post, { param: { id }, query: { kind: ["character"] } });
+      }
       await delay(1000 * pause);
       seconds[side].push(await chatSeconds(client, id, { ...chat, persona: `${side}. ${chat.persona}` }, pause));
       while ((await evaluations()).data.some(({ state }) => state === "running")) await delay(500);

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
 import { PaddockError } from "../errors/errors.js";
-import type { Order, PreparationStatus } from "../server/arena/battles/preparation.js";
+import type { BattleOrder, PreparationStatus } from "../server/arena/battles/preparation.js";
 import { type Client, api } from "./client.js";
 import { printable, ProgressLine } from "./terminal.js";
 import { uploadCards, uploadChats } from "./uploads.js";
@@ -29,7 +29,7 @@ export function withSceneOptions(command: Command): Command {
 export async function uploadScenes(
   client: Client,
   { card = [], chat = [], character = [] }: SceneOptions,
-): Promise<Pick<Order, "characters" | "chats">> {
+): Promise<Pick<BattleOrder, "characters" | "chats">> {
   for (const id of character) await client.request(api.v1.characters[":id"].$get, { param: { id } });
   const characters = [...character, ...(await uploadCards(client, card)).map(({ id }) => id)];
   return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };

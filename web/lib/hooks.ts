@@ -22,7 +22,7 @@ async function read<T>(path: string): Promise<T> {
 
 /** Keeps a GET fresh, and goes on after a lost connection. A null `request` fetches nothing. */
 export function useResource<Route extends ApiRoute>(
-  resource: { $get: Route; $path(request: object): string },
+  resource: { $get: Route; $path(request?: object): string },
   request: NoInfer<ApiRequest<Route>> | null,
   refreshMs: number | ((latest: NoInfer<ApiResponse<Route>> | undefined) => number) = 0,
 ): SWRResponse<ApiResponse<Route>, ApiError> {

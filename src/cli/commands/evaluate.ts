@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { Option } from "commander";
 import { PaddockError } from "../../errors/errors.js";
-import type { Score } from "../../server/evaluation/evaluator.js";
+import type { EvaluationScore } from "../../server/evaluation/evaluator.js";
 import type { EvaluationInfo } from "../../server/evaluation/results.js";
 import type { ProbedCharacterInfo } from "../../server/evaluation/routes.js";
 import { Client, api } from "../client.js";
@@ -21,7 +21,7 @@ interface EvaluateOptions extends ClientOptions {
   wait: boolean;
 }
 
-const withInterval = ({ value, interval: [low, high] }: Score): string =>
+const withInterval = ({ value, interval: [low, high] }: EvaluationScore): string =>
   `${value.toFixed(2)} (${low.toFixed(2)} to ${high.toFixed(2)})`;
 
 function print(info: EvaluationInfo, withSamples = false): void {

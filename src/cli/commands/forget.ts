@@ -8,9 +8,9 @@ async function forget(name: string, { url, json, voter }: ClientOptions & { vote
     ? client.json(api.v1.voters[":voter"].$delete, { param: { voter: name } })
     : client.json(api.v1.users[":user{.+}"].$delete, { param: { user: name } }));
   if (json) printJson(erased);
-  else if ("erased_battles" in erased)
+  else if ("erased_battles" in erased) {
     console.log(`Battles erased: ${erased.erased_battles}. Their votes stay, with no text.`);
-  else console.log(`Conversations erased: ${erased.erased_conversations}.`);
+  } else console.log(`Conversations erased: ${erased.erased_conversations}.`);
 }
 
 export const forgetCommand = clientCommand(

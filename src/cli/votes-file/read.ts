@@ -14,7 +14,7 @@ const PARSED_CHARS = 32 << 10;
 /** Rows that hold both conversations reach a few hundred kilobytes. An unclosed quote has no end. */
 const MAX_ROW_CHARS = 8 << 20;
 
-export interface VotesFile {
+interface VotesFile {
   /** One list, unless a voter column was named. */
   byVoter: Tally[][];
   notes: string[];

@@ -17,7 +17,7 @@ export const verdictSchema = z.object({
   more_votes: z.number().nullable(),
   text: z.string(),
 });
-export type Verdict = z.infer<typeof verdictSchema>;
+export type BoardVerdict = z.infer<typeof verdictSchema>;
 
 export const factorFindingSchema = z.object({
   verdict: verdictSchema,
@@ -30,12 +30,12 @@ export type FactorFinding = z.infer<typeof factorFindingSchema>;
 
 /** What the votes say about a set of models. */
 export interface Findings {
-  verdict: Verdict;
+  verdict: BoardVerdict;
   probabilityBest: ReadonlyMap<string, number>;
   effects: Record<Factor, FactorFinding | null>;
 }
 
-function verdictOf(contest: Contest, what: string): Verdict {
+function verdictOf(contest: Contest, what: string): BoardVerdict {
   return {
     state: contest.state,
     leader: contest.contenders[0]?.name ?? null,

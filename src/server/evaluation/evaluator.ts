@@ -19,7 +19,7 @@ export const scoreSchema = z.object({
   /** The replies that it is of. */
   count: z.number(),
 });
-export type Score = z.infer<typeof scoreSchema>;
+export type EvaluationScore = z.infer<typeof scoreSchema>;
 
 export const SCORE_NAMES = [
   "stay_in_character",
@@ -126,7 +126,7 @@ export function scoreOf<Item extends Pick<Sample, "character" | "prompt">>(
   items: readonly Item[],
   markOf: (item: Item) => number,
   scale: number,
-): Score {
+): EvaluationScore {
   const marks = clustered(items, ({ character, prompt }) => `${character}\n${prompt}`, markOf);
   const { value = NaN, interval } = clusteredShare(momentsOf(marks)) ?? {};
   return {

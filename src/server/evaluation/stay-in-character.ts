@@ -1,7 +1,7 @@
 import { digestOf } from "../../blobs/digest.js";
 import { SMALL_TALK } from "./built-in.js";
 import { BUILT_IN, sceneWith } from "./characters.js";
-import { type Evaluator, type Sample, sampleReplies, type Score, scoreOf } from "./evaluator.js";
+import { type Evaluator, type Sample, sampleReplies, type EvaluationScore, scoreOf } from "./evaluator.js";
 import { markReply } from "./marks.js";
 
 const REPLIES = 3;
@@ -26,7 +26,7 @@ export const stayInCharacter: Evaluator = {
         samples.push({ character: character.name, prompt: probe.question, reply, value, notes });
       }
     }
-    const outOfTen = (items: Sample[]): Score => scoreOf(items, ({ value }) => value ?? 0, 10);
+    const outOfTen = (items: Sample[]): EvaluationScore => scoreOf(items, ({ value }) => value ?? 0, 10);
     const asked = (isLate: boolean): Sample[] => samples.filter(({ notes }) => notes.includes(LATE) === isLate);
     return {
       scores: { stay_in_character: outOfTen(samples), at_once: outOfTen(asked(false)), late: outOfTen(asked(true)) },

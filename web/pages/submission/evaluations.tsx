@@ -5,7 +5,7 @@ import { Table } from "../../components/table.js";
 import { call, api } from "../../lib/api.js";
 import { count, date, duration, NONE } from "../../lib/format.js";
 import { useAction, useResource } from "../../lib/hooks.js";
-import type { EvaluationInfo, ModelInfo, Score } from "../../lib/types.js";
+import type { EvaluationInfo, ModelInfo, EvaluationScore } from "../../lib/types.js";
 
 const SAMPLES_IN_PAGE = 24;
 
@@ -39,7 +39,7 @@ const SCORE_LABELS: Record<string, string> = {
 
 const isUnderWay = ({ state }: EvaluationInfo): boolean => state === "queued" || state === "running";
 
-function Scores({ scores }: { scores: Record<string, Score> }): ReactNode {
+function Scores({ scores }: { scores: Record<string, EvaluationScore> }): ReactNode {
   return (
     <Table
       headings={["Score", "Value", "95% interval", "Scale"]}

@@ -24,7 +24,7 @@ export interface PreparationServices {
   scenes: Scenes;
 }
 
-export interface Order {
+export interface BattleOrder {
   count: number;
   models?: string[];
   /** With neither, every shared character is used. */
@@ -56,7 +56,7 @@ export class Preparation implements TaskHandler {
 
   constructor(private readonly services: PreparationServices) {}
 
-  async order({ count, models, characters, chats }: Order, caller: Caller): Promise<void> {
+  async order({ count, models, characters, chats }: BattleOrder, caller: Caller): Promise<void> {
     const { db, scenes } = this.services;
     if ((await this.admitted({ ids: models, statuses: ["pending", "deployed"] })).length < 2) {
       throw new PaddockError(

@@ -11,7 +11,7 @@ export const scoreFieldsSchema = z.object({
   entertaining: z.number().optional(),
   latencies: z.array(latencyLevelSchema).optional(),
 });
-export type ScoreFields = z.infer<typeof scoreFieldsSchema>;
+type ScoreFields = z.infer<typeof scoreFieldsSchema>;
 
 /** A judge's score for character takes the place of the probes', since its three are read together. */
 export function scoreFields({ character, safety, latency, judge }: FindingsByKind = {}): ScoreFields {

@@ -24,7 +24,7 @@ const folderModelSchema = z.object({
   problem: z.string().nullable(),
   notes: z.array(z.string()),
 });
-export type FolderModelInfo = z.infer<typeof folderModelSchema>;
+type FolderModelInfo = z.infer<typeof folderModelSchema>;
 const outcomeSchema = z.object({ success: z.boolean(), message: z.string() });
 const writtenSchema = outcomeSchema.extend({ filename: z.string() });
 

@@ -2,8 +2,8 @@ import { z } from "zod";
 import { languageName } from "../../../audio/languages.js";
 import type { TranscriptEvent } from "../../../protocol/backends.js";
 
-export type Segment = Extract<TranscriptEvent, { type: "segment" }>;
-export type Transcript = Extract<TranscriptEvent, { type: "heard" }> & { segments: Segment[]; task: string };
+export type TranscriptSegment = Extract<TranscriptEvent, { type: "segment" }>;
+export type Transcript = Extract<TranscriptEvent, { type: "heard" }> & { segments: TranscriptSegment[]; task: string };
 
 export const TRANSCRIPT_FORMATS = ["verbose_json", "json", "text", "srt", "vtt", "lrc"] as const;
 
@@ -20,20 +20,20 @@ export const transcriptSchema = z.object({
   words: z.array(timed.extend({ word: z.string() })).optional(),
 });
 
-export const textOf = (segments: readonly Segment[]): string =>
+export const textOf = (segments: readonly TranscriptSegment[]): string =>
   segments
     .map(({ text }) => text)
     .join("")
     .trim();
 /** A cue ends at an empty line, and an arrow would start another. */
-const cueOf = ({ text }: Segment): string =>
+const cueOf = ({ text }: TranscriptSegment): string =>
   text
     .trim()
     .replace(/\s*\n\s*/g, " ")
     .replaceAll("-->", "→");
 const clock = (seconds: number): string => new Date(Math.round(1000 * seconds)).toISOString().slice(11, 23);
-const span = ({ start, end }: Segment): string => `${clock(start)} --> ${clock(end)}`;
-const minutes = ({ start }: Segment): string =>
+const span = ({ start, end }: TranscriptSegment): string => `${clock(start)} --> ${clock(end)}`;
+const minutes = ({ start }: TranscriptSegment): string =>
   `${String(Math.floor(start / 60)).padStart(2, "0")}:${clock(start).slice(6, 11)}`;
 const asMarkup = (text: string): string => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 

@@ -11,7 +11,7 @@ import { begun, streamed } from "../../http/streams.js";
 import { mediaModel } from "./model.js";
 import {
   formatted,
-  type Segment,
+  type TranscriptSegment,
   textOf,
   type Transcript,
   TRANSCRIPT_FORMATS,
@@ -39,7 +39,7 @@ const transcriptionSchema = z.object({
 });
 
 async function* deltas(events: AsyncIterable<Operations["transcribe"]["event"]>): AsyncGenerator<object | string> {
-  const segments: Segment[] = [];
+  const segments: TranscriptSegment[] = [];
   for await (const event of events) {
     if (event.type === "segment") {
       yield { type: "transcript.text.delta", delta: segments.push(event) > 1 ? event.text : event.text.trimStart() };

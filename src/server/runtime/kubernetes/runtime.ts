@@ -20,7 +20,7 @@ import type {
 import { KubernetesApi } from "./api.js";
 import { type Cluster, jobName, runPodJob } from "./jobs.js";
 import { threadsFor } from "./manifests.js";
-import { Services } from "./services.js";
+import { InferenceServices } from "./services.js";
 import type { ClusterSettings } from "./settings.js";
 import { isDeleted, nameOf, POLL_MS, View } from "./view.js";
 
@@ -45,7 +45,7 @@ export class KubernetesRuntime implements Runtime {
   readonly device: string;
   private readonly local: Runtime;
   private readonly cluster: Cluster;
-  private readonly services: Services;
+  private readonly services: InferenceServices;
   private readonly refresh: NodeJS.Timeout;
 
   private constructor(
@@ -56,7 +56,7 @@ export class KubernetesRuntime implements Runtime {
     const api = new KubernetesApi(config, settings.namespace);
     const view = new View(api, settings.instance);
     [this.local, this.cluster] = [local, { api, view, settings }];
-    this.services = new Services(this.cluster, db, secret);
+    this.services = new InferenceServices(this.cluster, db, secret);
     const { cpus, gpus, maxMemoryGb } = settings.workers;
     [this.capacityBytes, this.threads] = [maxMemoryGb * 1e9, local.threads];
     this.device = `Kubernetes: ${cpus} CPUs${gpus > 0 ? ` and ${gpus} GPUs` : ""} for each worker`;

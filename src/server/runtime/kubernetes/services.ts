@@ -20,7 +20,7 @@ const EXIT_REPORT_MS = 1000;
 const REQUEST_WAIT_MS = 60_000;
 
 /** Workers as InferenceServices. Every server derives the same names and tokens, and keeps no other record. */
-export class Services {
+export class InferenceServices {
   /** The services that this process has brought up to its own settings, by their uid. */
   private readonly applied = new Set<string | undefined>();
   private readonly requests = new Set<{ key: string }>();

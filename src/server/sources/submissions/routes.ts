@@ -56,7 +56,7 @@ const sourceInfoSchema = z.object({
   bytes: z.record(z.string(), z.number()),
   notes: z.array(z.string()),
 });
-export type SourceInfo = z.infer<typeof sourceInfoSchema>;
+type SourceInfo = z.infer<typeof sourceInfoSchema>;
 
 const inspectionSchema = z.object({
   model: sourceInfoSchema,
