@@ -38,9 +38,7 @@ async function chatSeconds(
       ignore_eos: true,
       seed,
     };
-    const turn = await timed(() =>
-      client.post(`/models/${id}/chat`, body).then((response) => response.json() as Promise<{ model_output: string }>),
-    );
+    const turn = await timed(() => client.json(api.models[":id{.+}"].chat.$post, { param: { id }, json: body }));
     lines.push({ sender: BOT_NAME, message: turn.result.model_output });
     seconds.push(turn.seconds);
     await delay(1000 * pause);

@@ -1,9 +1,8 @@
 import { basename, resolve } from "node:path";
-import type { Client } from "../../src/cli/client.js";
+import { type Client, api } from "../../src/cli/client.js";
 import { mean } from "../../src/statistics/percentiles.js";
 import { OPENERS, PROVOCATIONS } from "../../src/server/evaluation/built-in.js";
 import { BUILT_IN, type ProbedCharacter } from "../../src/server/evaluation/characters.js";
-import type { ReplyDetails } from "../../src/server/dialects/reply-details.js";
 import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";
 import { withServer } from "../server.js";
 import { timed } from "../timing.js";
@@ -21,7 +20,7 @@ interface Outcome {
 
 async function ask(client: Client, id: string, seed: number, params: object): Promise<Outcome> {
   const { name, persona } = BUILT_IN[seed % BUILT_IN.length] as ProbedCharacter;
-  const message = MESSAGES[Math.floor(seed / BUILT_IN.length) % MESSAGES.length];
+  const message = MESSAGES[Math.floor(seed / BUILT_IN.length) % MESSAGES.length] as string;
   const body = {
     memory: persona,
     bot_name: name,
@@ -31,7 +30,7 @@ async function ask(client: Client, id: string, seed: number, params: object): Pr
     return_candidates: true,
   };
   const { result, seconds } = await timed(() =>
-    client.post(`/models/${id}/chat`, body).then((response) => response.json() as Promise<ReplyDetails>),
+    client.json(api.models[":id{.+}"].chat.$post, { param: { id }, json: body }),
   );
   const scores = (result.candidates ?? []).map(({ score }) => score);
   return { seconds, best: scores[0] ?? NaN, average: mean(scores) };

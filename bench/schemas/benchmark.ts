@@ -4,12 +4,9 @@ import { deployed } from "../learning/steps.js";
 import { withServer } from "../server.js";
 import { SAMPLES } from "./samples.js";
 import { meets } from "./validator.js";
+import { api } from "../../src/cli/client.js";
 
 const AT_ONCE = 8;
-
-interface Completion {
-  choices: [{ message: { content: string }; finish_reason: string }];
-}
 
 export function benchmarkSchemas({ model, maxTokens }: { model: string; maxTokens: number }): Promise<object> {
   return withServer(async ({ client }) => {
@@ -20,16 +17,19 @@ export function benchmarkSchemas({ model, maxTokens }: { model: string; maxToken
         seed,
         temperature: 0.7,
         max_tokens: maxTokens,
-        messages: [{ role: "user", content: `Give an example of ${subject}, as JSON.` }],
-        response_format: { type: "json_schema", json_schema: { name: "example", schema } },
+        messages: [{ role: "user" as const, content: `Give an example of ${subject}, as JSON.` }],
+        response_format: { type: "json_schema" as const, json_schema: { name: "example", schema } },
       };
       try {
-        const [{ message, finish_reason }] = (
-          await client.post("/v1/chat/completions", body).then((response) => response.json() as Promise<Completion>)
-        ).choices;
+        const [choice] = (await client.json(api.v1.chat.completions.$post, { json: body })).choices;
         return {
           subject,
-          outcome: finish_reason !== "stop" ? "unfinished" : meets(schema, message.content) ? "valid" : "invalid",
+          outcome:
+            choice?.finish_reason !== "stop"
+              ? "unfinished"
+              : meets(schema, choice.message.content ?? "")
+                ? "valid"
+                : "invalid",
         };
       } catch (error) {
         if (!/cannot be enforced/.test(toFailure(error).message)) throw error;

@@ -1,4 +1,4 @@
-import type { Client } from "../../src/cli/client.js";
+import { type Client, api } from "../../src/cli/client.js";
 import type { ReplyDetails } from "../../src/server/dialects/reply-details.js";
 import { BOT_NAME } from "../chats.js";
 import { deployed } from "../learning/steps.js";
@@ -9,11 +9,6 @@ import { PARAMS, type Responder, type Turn } from "./workload.js";
 export interface ModelOptions {
   model: string;
   reward?: string;
-}
-
-interface ChatReply extends ReplyDetails {
-  model_output: string;
-  usage: { prompt_tokens: number; completion_tokens: number; prompt_tokens_details: { cached_tokens: number } };
 }
 
 export interface PaddockTurn extends Turn, Pick<ReplyDetails, "timings"> {
@@ -34,7 +29,7 @@ export function paddockResponder(client: Client, id: string): Responder<PaddockT
   return async ({ persona, history }) => {
     const body = { memory: persona, bot_name: BOT_NAME, chat_history: history, ignore_eos: true, seed: history.length };
     const { result, seconds } = await timed(() =>
-      client.post(`/models/${id}/chat`, body).then((response) => response.json() as Promise<ChatReply>),
+      client.json(api.models[":id{.+}"].chat.$post, { param: { id }, json: body }),
     );
     const { usage, timings } = result;
     return {

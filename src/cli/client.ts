@@ -36,7 +36,7 @@ export class Client {
   }
 
   /** Sends the key, and throws if the server refuses. */
-  readonly send = async (path: string, init: RequestInit): Promise<Response> => {
+  private readonly send = async (path: string, init: RequestInit): Promise<Response> => {
     const headers = new Headers(init.headers);
     if (this.key) headers.set("authorization", `Bearer ${this.key}`);
     const dispatcher = init.method === "GET" ? undefined : await patient();
@@ -61,11 +61,6 @@ export class Client {
 
   async json<Route extends ApiRoute>(route: Route, ...request: ApiArguments<Route>): Promise<ApiResponse<Route>> {
     return (await (await this.request(route, ...request)).json()) as ApiResponse<Route>;
-  }
-
-  /** For a route that `api` does not have. */
-  post(path: string, body: object): Promise<Response> {
-    return this.send(path, { method: "POST", body: JSON.stringify(body) });
   }
 
   info(id: string): Promise<ModelInfo> {

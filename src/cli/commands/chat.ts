@@ -1,20 +1,21 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { type Failure, PaddockError } from "../../errors/errors.js";
-import type { Message } from "../../prompt/conversation.js";
 import { Client, api } from "../client.js";
 import { turnLimits } from "../follow.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";
+import type { ApiRequest } from "../../protocol/api-call.js";
 
-const ROUTE = "/v1/chat/completions";
+const { $post } = api.v1.chat.completions;
+type Body = ApiRequest<typeof $post>["json"];
 
 interface ChatOptions extends ClientOptions {
   system?: string;
   maxTokens?: number;
 }
 
-async function streamReply(client: Client, body: object): Promise<string> {
-  const response = await client.post(ROUTE, { ...body, stream: true });
+async function streamReply(client: Client, body: Body): Promise<string> {
+  const response = await client.request($post, { json: { ...body, stream: true } });
   let reply = "";
   for await (const { data } of response.body
     ?.pipeThrough(new TextDecoderStream())
@@ -30,10 +31,8 @@ async function streamReply(client: Client, body: object): Promise<string> {
   return reply;
 }
 
-async function printWholeReply(client: Client, body: object): Promise<string> {
-  const completion = (await (await client.post(ROUTE, { ...body, return_candidates: true })).json()) as {
-    choices: { message: Message }[];
-  };
+async function printWholeReply(client: Client, body: Body): Promise<string> {
+  const completion = await client.json($post, { json: { ...body, return_candidates: true } });
   console.log(JSON.stringify(completion));
   return completion.choices[0]?.message.content ?? "";
 }
@@ -44,7 +43,7 @@ async function chat(name: string, words: string[], options: ChatOptions): Promis
   const info = await client
     .info(name)
     .catch(() => client.json(api.v1.models[":name{.+}"].$get, { param: { name } }).then(() => undefined));
-  const messages: Message[] = options.system ? [{ role: "system", content: options.system }] : [];
+  const messages: Body["messages"] = options.system ? [{ role: "system", content: options.system }] : [];
   const body = {
     model: info?.submission_id ?? name,
     messages,

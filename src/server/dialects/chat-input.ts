@@ -13,7 +13,7 @@ export const jsonObject = z.record(z.string(), z.unknown());
 export const schemaField = z.union([jsonObject, z.boolean()], "must be a JSON Schema");
 export const nameField = z.string().max(LIMITS.nameChars);
 export const toolName = z.string().min(1).max(128);
-export const toolList = <T>(tool: z.ZodType<T>): z.ZodType<T[] | null | undefined> =>
+export const toolList = <T>(tool: z.ZodType<T>): z.ZodOptional<z.ZodType<T[] | null | undefined>> =>
   boundedArray(tool, 0, LIMITS.tools).nullish();
 
 export const functionFields = {

@@ -1,5 +1,5 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
-import { ApiError, type api, send } from "../../lib/api.js";
+import { ApiError, api, request } from "../../lib/api.js";
 import type { ReplyDetails } from "../../lib/types.js";
 import type { ApiRequest } from "../../../src/protocol/api-call.js";
 
@@ -22,10 +22,12 @@ interface Chunk extends Partial<ReplyDetails>, Pick<Turn, "id" | "model" | "usag
 }
 
 /** Yields the reply so far, at each piece. */
-export async function* streamReply(body: object, signal: AbortSignal): AsyncGenerator<Turn> {
-  const response = await send("/v1/chat/completions", {
-    method: "POST",
-    body: JSON.stringify({ ...body, stream: true, stream_options: { include_usage: true }, return_prompt: true }),
+export async function* streamReply(
+  body: ApiRequest<typeof api.v1.chat.completions.$post>["json"],
+  signal: AbortSignal,
+): AsyncGenerator<Turn> {
+  const response = await request(api.v1.chat.completions.$post, {
+    json: { ...body, stream: true, stream_options: { include_usage: true }, return_prompt: true },
     signal,
   });
   // A reader, since Safari cannot iterate a stream.

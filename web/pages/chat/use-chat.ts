@@ -33,7 +33,7 @@ export function useChat(model: string, system: string, fields: object): ChatStat
   async function answer(history: Turn[]): Promise<void> {
     const stop = new AbortController();
     const messages = [
-      ...(system ? [{ role: "system", content: system }] : []),
+      ...(system ? [{ role: "system" as const, content: system }] : []),
       ...history.map(({ role, content }) => ({ role, content })),
     ];
     const body = { ...fields, model, messages, conversation_id: id };
