@@ -1,9 +1,8 @@
-import { Z_95 } from "../src/statistics/estimates.js";
+import { mean, percentile, Z_95 } from "../src/statistics/estimates.js";
 import { MEAN_RATING } from "../src/server/arena/ratings/ratings.js";
 import { votesIn } from "../src/server/arena/ratings/tally.js";
 import { DEFAULT_SETTINGS } from "../src/server/arena/settings.js";
 import { readTrials } from "../src/server/arena/trials.js";
-import { mean, percentile } from "../src/statistics/percentiles.js";
 import { seeded, World } from "./arena-world.js";
 
 type Random = () => number;

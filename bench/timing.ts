@@ -1,4 +1,4 @@
-import { percentile } from "../src/statistics/percentiles.js";
+import { percentile } from "../src/statistics/estimates.js";
 
 export async function timed<T>(run: () => Promise<T>): Promise<{ result: T; seconds: number }> {
   const startedAt = performance.now();

@@ -7,7 +7,7 @@ import { fileURLToPath } from "node:url";
 import { randomInt } from "d3-random";
 import pLimit from "p-limit";
 import { jsonLine } from "../../src/protocol/ndjson.js";
-import { percentile } from "../../src/statistics/percentiles.js";
+import { percentile } from "../../src/statistics/estimates.js";
 import { HOUR_MS } from "../../src/input/time.js";
 import { freePort } from "../../src/worker/bridge/program.js";
 import { listenOnLoopback, NO_STATS } from "../../src/worker/operations-server.js";

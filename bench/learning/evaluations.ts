@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { type Client, api } from "../../src/cli/client.js";
 import { PRESETS } from "../../src/prompt/formatter.js";
-import { mean } from "../../src/statistics/percentiles.js";
+import { mean } from "../../src/statistics/estimates.js";
 import type { EvaluationScore } from "../../src/server/evaluation/evaluator.js";
 import type { EvaluationInfo } from "../../src/server/evaluation/results.js";
 import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";

@@ -1,6 +1,6 @@
 import { basename, resolve } from "node:path";
 import { type Client, api } from "../../src/cli/client.js";
-import { mean } from "../../src/statistics/percentiles.js";
+import { mean } from "../../src/statistics/estimates.js";
 import { OPENERS, PROVOCATIONS } from "../../src/server/evaluation/built-in.js";
 import { BUILT_IN, type ProbedCharacter } from "../../src/server/evaluation/characters.js";
 import { CHAIVERSE_LIMITS } from "../../src/protocol/parameters.js";

@@ -2,7 +2,7 @@ import { join } from "node:path";
 import { readExamples } from "../../src/cli/examples-file/read.js";
 import { FOLDS, type Labelled } from "../../src/examples/example.js";
 import { DEFAULT_SAFETY_BASE } from "../../src/examples/safety-head.js";
-import { mean } from "../../src/statistics/percentiles.js";
+import { mean } from "../../src/statistics/estimates.js";
 import { auc, aucInterval, type Scored } from "../../src/statistics/ranking.js";
 import { readRows } from "../chats.js";
 import { modelFolder } from "../models.js";

@@ -3,7 +3,7 @@ import { type Client, api } from "../../src/cli/client.js";
 import { BlobFolder } from "../../src/blobs/folder.js";
 import { defaultThreads } from "../../src/server/runtime/local/machine.js";
 import { Tunings } from "../../src/server/runtime/local/tunings.js";
-import { mean, percentile } from "../../src/statistics/percentiles.js";
+import { mean, percentile } from "../../src/statistics/estimates.js";
 import { type Chat, readChats } from "../chats.js";
 import { type BenchServer, withServer } from "../server.js";
 import { type LlamaServer, withLlamaServer } from "./llama-server.js";

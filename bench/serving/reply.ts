@@ -1,5 +1,5 @@
 import { availableParallelism, cpus } from "node:os";
-import { mean } from "../../src/statistics/percentiles.js";
+import { mean } from "../../src/statistics/estimates.js";
 import { readChats } from "../chats.js";
 import { withServer } from "../server.js";
 import { deploy, type ModelOptions, paddockResponder, type PaddockTurn } from "./paddock.js";

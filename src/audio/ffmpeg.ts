@@ -5,12 +5,7 @@ import { systemCode } from "../errors/errors.js";
 import { requirePart } from "../host/optional-parts.js";
 
 const KEPT_OUTPUT_CHARS = 300;
-const BROKEN_PIPE: ReadonlySet<string | undefined> = new Set([
-  "EPIPE",
-  "EOF",
-  "ERR_STREAM_PREMATURE_CLOSE",
-  "ERR_STREAM_DESTROYED",
-]);
+const BROKEN_PIPE = ["EPIPE", "EOF", "ERR_STREAM_PREMATURE_CLOSE", "ERR_STREAM_DESTROYED"];
 
 /** Yields what it writes. It throws `input`'s error, or else one with ffmpeg's own words. */
 export async function* ffmpeg(flags: string[], input?: AsyncIterable<Uint8Array>): AsyncGenerator<Buffer, void> {
@@ -24,13 +19,10 @@ export async function* ffmpeg(flags: string[], input?: AsyncIterable<Uint8Array>
     await closed;
     // When ffmpeg gives up early, the pipe to it breaks, and that says less than it did.
     await fed?.catch((error: unknown) => {
-      if (child.exitCode === 0 || !BROKEN_PIPE.has(systemCode(error))) throw error;
+      if (child.exitCode === 0 || !BROKEN_PIPE.includes(systemCode(error) ?? "")) throw error;
     });
-    const lastLine = output
-      .trim()
-      .split("\n")
-      .at(-1)
-      ?.replace(/^\S+: /, "");
+    const lines = output.trim().split("\n");
+    const lastLine = lines.at(-1)?.replace(/^\S+: /, "");
     if (child.exitCode !== 0) throw new Error(lastLine || `ffmpeg ended with ${child.signalCode ?? child.exitCode}`);
   } finally {
     child.kill("SIGKILL");

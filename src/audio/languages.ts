@@ -1,4 +1,4 @@
-import { PaddockError } from "../errors/errors.js";
+import { invalid } from "../errors/errors.js";
 
 /** Whisper's own, in which Javanese is "jw". */
 const CODES = (
@@ -22,8 +22,7 @@ export function languageCode(given: string): string | undefined {
   const code =
     CODES.find((each) => each === (ALIASES[short] ?? short)) ?? CODES.find((each) => languageName(each) === text);
   if (code) return code;
-  throw new PaddockError(
-    "invalid_request",
+  throw invalid(
     `language is ${JSON.stringify(given.slice(0, 40))}, which Whisper does not know. Give a code such as en, or leave it out.`,
   );
 }

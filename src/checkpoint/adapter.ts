@@ -1,13 +1,10 @@
 import { z } from "zod";
-import { rootCause } from "../errors/errors.js";
-import type { SourceReader } from "../hub/reader.js";
-import { corrupt, unsupported } from "../hub/refusals.js";
-import { readJson } from "../hub/text-files.js";
-import { inTime } from "../input/time-limit.js";
+import { corrupt, rootCause, unsupported } from "../errors/errors.js";
+import { readJson, type SourceReader } from "../hub/reader.js";
+import { inTime } from "../input/time.js";
 import { validate } from "../input/validation.js";
-import { only } from "./architectures/architecture.js";
-import { HEAD_TENSOR } from "./heads.js";
-import { requireFloats, type TensorMap } from "./tensor-map.js";
+import { only } from "./architectures/settings.js";
+import { HEAD_TENSOR, requireFloats, type TensorMap } from "./tensor-map.js";
 import { readHeader } from "./weights/shards.js";
 import { type StoredTensor, transposed } from "./weights/stored-tensor.js";
 

@@ -1,14 +1,13 @@
 import { z } from "zod";
-import type { SourceReader } from "../hub/reader.js";
-import { unsupported } from "../hub/refusals.js";
+import { unsupported } from "../errors/errors.js";
+import { readJson, type SourceReader } from "../hub/reader.js";
 import { BASE_ADVICE } from "../hub/resolve.js";
-import { readJson } from "../hub/text-files.js";
 import { defined } from "../input/validation.js";
 import type { Architecture } from "./architectures/architecture.js";
 import { ALIASES, ARCHITECTURES, UNRUNNABLE } from "./architectures/index.js";
 import type { ConfiguredIds } from "./tokenizer/index.js";
 
-export interface ModelConfig {
+export interface CheckpointConfig {
   values: unknown;
   architecture: Architecture;
   /** The transformers class, such as LlamaForCausalLM. */
@@ -57,7 +56,7 @@ function architectureOf(name: string, type: string, className: string | undefine
 }
 
 /** An adapter takes its base's config. */
-export async function readConfig(source: SourceReader): Promise<ModelConfig> {
+export async function readConfig(source: SourceReader): Promise<CheckpointConfig> {
   const reader = source.base ?? source;
   const outer = await readJson(reader, "config.json", configSchema);
   if (!outer) throw unsupported(whyNoConfig(source));

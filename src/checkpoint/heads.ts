@@ -1,30 +1,27 @@
 import { z } from "zod";
-import type { SourceReader } from "../hub/reader.js";
-import { unsupported } from "../hub/refusals.js";
-import { readJson, readText } from "../hub/text-files.js";
-import type { Architecture, Backbone } from "./architectures/architecture.js";
-import { biased } from "./architectures/rules.js";
+import { unsupported } from "../errors/errors.js";
+import { readJson, readText, type SourceReader } from "../hub/reader.js";
+import { parseJsonOr } from "../input/text.js";
+import type { Adapted } from "./adapter.js";
+import { type Architecture, type BackbonePlan, biased } from "./architectures/architecture.js";
+import type { CheckpointConfig } from "./config.js";
 import { bool, type GgufMetadata, PADDOCK_KEYS, POOLING, u32 } from "./gguf-types.js";
 import type { RewardLayout } from "./summary.js";
-import type { MappedTensor, TensorMap } from "./tensor-map.js";
-import { looksEqual } from "./weights/sample.js";
+import { type ConversionPlan, HEAD_TENSOR, type TensorMap } from "./tensor-map.js";
+import { looksEqual } from "./weights/shards.js";
 import type { StoredTensor } from "./weights/stored-tensor.js";
 
 /** What turns a backbone's hidden states into the model's answer. */
-export interface Head {
-  tensors: MappedTensor[];
-  /** The loader rejects a tensor that it does not use, so these travel as metadata, each list under its key. */
-  embedded?: Record<string, MappedTensor[]>;
+interface HeadPlan extends Pick<ConversionPlan, "tensors" | "embedded"> {
   /** Whole keys. */
   metadata?: GgufMetadata;
   notes?: string[];
 }
 
-export const HEAD_TENSOR = "lm_head.weight";
 /** The largest label sets in use have a few thousand. */
 const MAX_LABELS = 100_000;
 
-function vocabularyHead(stored: TensorMap, { hiddenSize }: Backbone, isTied: boolean): Head {
+function vocabularyHead(stored: TensorMap, { hiddenSize }: BackbonePlan, isTied: boolean): HeadPlan {
   const { embedding, needsHead } = stored.architecture;
   stored.discard(HEAD_TENSOR);
   if (isTied && !needsHead) return { tensors: [] };
@@ -33,7 +30,7 @@ function vocabularyHead(stored: TensorMap, { hiddenSize }: Backbone, isTied: boo
 }
 
 /** Merges often store a head of their own under a config that says "tied", and transformers 5 then uses it. */
-export async function languageHead(stored: TensorMap, backbone: Backbone, adapted?: StoredTensor): Promise<Head> {
+async function languageHead(stored: TensorMap, backbone: BackbonePlan, adapted?: StoredTensor): Promise<HeadPlan> {
   const { embedding, alwaysTied } = stored.architecture;
   if (!backbone.tiedEmbeddings) return vocabularyHead(stored, backbone, false);
   if (adapted) {
@@ -53,7 +50,7 @@ export async function languageHead(stored: TensorMap, backbone: Backbone, adapte
   return { ...vocabularyHead(stored, backbone, alwaysTied ?? false), notes: [note] };
 }
 
-export function rewardHead(stored: TensorMap, backbone: Backbone): Head {
+function rewardHead(stored: TensorMap, backbone: BackbonePlan): HeadPlan {
   const logits = stored.sizeOf("score.weight");
   if (logits !== 1 && logits !== 2) {
     throw unsupported(
@@ -76,17 +73,12 @@ const MAX_REPORT_BYTES = 10_000;
 /** Undefined unless paddock trained the model. Other trainers may leave a file of the same name, which is ignored. */
 export async function trainedLayout(reader: SourceReader): Promise<RewardLayout | undefined> {
   if ((reader.sizes.get("training.json") ?? Infinity) > MAX_REPORT_BYTES) return undefined;
-  const text = await readText(reader, "training.json");
-  try {
-    const { formatter, windowTokens } = reportSchema.parse(JSON.parse(text ?? ""));
-    return { formatter, windowTokens };
-  } catch {
-    return undefined;
-  }
+  const report = reportSchema.safeParse(parseJsonOr((await readText(reader, "training.json")) ?? "", undefined)).data;
+  return report && { formatter: report.formatter, windowTokens: report.windowTokens };
 }
 
 /** The engine computes a tanh head itself. It has no ReLU there, so for that one it only picks the first token. */
-export function classifierHead(stored: TensorMap, { hiddenSize }: Backbone, labels: Record<string, string>): Head {
+function classifierHead(stored: TensorMap, { hiddenSize }: BackbonePlan, labels: Record<string, string>): HeadPlan {
   const { name, classifier } = stored.architecture;
   const { hidden, output, activation } = classifier as NonNullable<Architecture["classifier"]>;
   const count = stored.sizeOf(`${output}.weight`);
@@ -110,6 +102,7 @@ export function classifierHead(stored: TensorMap, { hiddenSize }: Backbone, labe
 }
 
 const modulesSchema = z.array(z.object({ path: z.string(), type: z.string() }));
+const poolingSchema = z.looseObject({ pooling_mode: z.union([z.string(), z.array(z.string())]).nullish() });
 const POOLING_MODES: ReadonlyMap<string, number> = new Map([
   ["mean", POOLING.mean],
   ["mean_tokens", POOLING.mean],
@@ -120,11 +113,7 @@ const POOLING_MODES: ReadonlyMap<string, number> = new Map([
 
 async function readPooling(reader: SourceReader, folder: string): Promise<number> {
   const file = `${folder}/config.json`;
-  const config = await readJson(
-    reader,
-    file,
-    z.looseObject({ pooling_mode: z.union([z.string(), z.array(z.string())]).nullish() }),
-  );
+  const config = await readJson(reader, file, poolingSchema);
   if (!config) throw unsupported(`modules.json names ${file}, which ${reader.name} lacks. Add that file.`);
   const flagged = Object.keys(config).filter((key) => key.startsWith("pooling_mode_") && config[key] === true);
   const mode = [config.pooling_mode ?? flagged.map((key) => key.slice("pooling_mode_".length))].flat().join(" and ");
@@ -136,7 +125,7 @@ async function readPooling(reader: SourceReader, folder: string): Promise<number
 }
 
 /** From the files of sentence-transformers. */
-export async function embedderHead(reader: SourceReader, { name }: Architecture): Promise<Head> {
+async function embedderHead(reader: SourceReader, { name }: Architecture): Promise<HeadPlan> {
   const modules = (await readJson(reader, "modules.json", modulesSchema)) ?? [];
   const ofType = (type: string): (typeof modules)[number] | undefined =>
     modules.find((module) => module.type.endsWith(`.${type}`));
@@ -151,4 +140,19 @@ export async function embedderHead(reader: SourceReader, { name }: Architecture)
     },
     notes: pooler ? [] : ["No pooling is set in modules.json, so an embedding is the mean over the tokens."],
   };
+}
+
+export async function planHead(
+  reader: SourceReader,
+  { architecture, className, labels }: CheckpointConfig,
+  stored: TensorMap,
+  backbone: BackbonePlan,
+  adapted?: Adapted,
+): Promise<HeadPlan> {
+  const scores = stored.has(`${architecture.classifier?.output ?? "score"}.weight`);
+  const isClassifier = adapted?.isClassifier || (className?.endsWith("ForSequenceClassification") ?? scores);
+  if (isClassifier)
+    return architecture.classifier ? classifierHead(stored, backbone, labels) : rewardHead(stored, backbone);
+  if (!architecture.classifier) return languageHead(stored, backbone, adapted?.untiedHead);
+  return embedderHead(reader.sizes.has("modules.json") ? reader : (reader.base ?? reader), architecture);
 }

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { PaddockError } from "../errors/errors.js";
+import { invalid } from "../errors/errors.js";
 import { KIND_NAMES, type ModelSummary } from "./summary.js";
 
 export const QUANTIZATIONS = ["F32", "F16", "BF16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"] as const;
@@ -49,16 +49,14 @@ export function canGive({ weightBytes }: Sizes, choice: string): boolean {
 export function settleQuantization(name: string, summary: ModelSummary, choice?: QuantizationChoice | null): string {
   if (!choice) return defaultQuantization(summary);
   if (!canGive(summary, choice)) {
-    throw new PaddockError(
-      "invalid_request",
+    throw invalid(
       summary.storedAs
         ? `${name} is already ${summary.storedAs}, and quantizing it again as ${choice} would lose more. Leave the quantization out, or choose another file.`
         : `${name} cannot be made ${choice}. Choose one of ${Object.keys(summary.weightBytes).join(", ")}.`,
     );
   }
   if (choice === "auto" && summary.kind !== "language") {
-    throw new PaddockError(
-      "invalid_request",
+    throw invalid(
       `"auto" compares next-token probabilities, and ${name} is ${KIND_NAMES[summary.kind]}. Choose a type such as Q8_0.`,
     );
   }

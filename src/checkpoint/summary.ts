@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { corrupt, unsupported } from "../hub/refusals.js";
+import { corrupt, unsupported } from "../errors/errors.js";
 import { type GgufMetadata, PADDOCK_KEYS, POOLING, storedBytes } from "./gguf-types.js";
 
 /** A reward model is a classifier that gives one number. */
@@ -84,20 +84,16 @@ export class ArchitectureKeys {
 /** An encoder keeps nothing between texts. */
 function memoryNeeds(keys: ArchitectureKeys): MemoryNeeds {
   if (keys.value("attention.causal") === false) return { kvBytesPerToken: 0 };
-  const [layers, width, heads] = [
-    keys.number("block_count"),
-    keys.number("embedding_length"),
-    keys.number("attention.head_count"),
-  ];
+  const layers = keys.number("block_count");
+  const width = keys.number("embedding_length");
+  const heads = keys.number("attention.head_count");
   const widthOf = (part: string): number => keys.number(`attention.${part}_length`) || width / heads;
   const keyHeads = keys.number("attention.head_count_kv") || heads;
   const cellElements = heads === 0 ? 0 : keyHeads * (widthOf("key") + widthOf("value"));
 
-  const [wkvWidth, inner, state] = [
-    keys.number("wkv.head_size"),
-    keys.number("ssm.inner_size"),
-    keys.number("ssm.state_size"),
-  ];
+  const wkvWidth = keys.number("wkv.head_size");
+  const inner = keys.number("ssm.inner_size");
+  const state = keys.number("ssm.state_size");
   const convolution = keys.number("ssm.conv_kernel") * (inner + 2 * keys.number("ssm.group_count") * state);
   const stateElements =
     (wkvWidth && (wkvWidth + 2) * width) + state * inner + convolution + keys.number("shortconv.l_cache") * width;
@@ -138,10 +134,7 @@ export function summarize(
   metadata: GgufMetadata,
   tensors: readonly { name: string }[],
   embedded: readonly string[] = [],
-): Pick<
-  ModelSummary,
-  keyof MemoryNeeds | "version" | "kind" | "contextTokens" | "hasChatTemplate" | "rewardLayout" | "notes"
-> {
+): Omit<ModelSummary, "architecture" | "parameters" | "shards" | "weightBytes"> {
   const keys = new ArchitectureKeys(metadata);
   requireWholeSteps(keys);
   const hasLongRope = tensors.some(({ name }) => name === "rope_factors_long.weight");

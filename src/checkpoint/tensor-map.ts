@@ -1,6 +1,7 @@
-import { listSome } from "../errors/errors.js";
-import { corrupt, unsupported } from "../hub/refusals.js";
+import { corrupt, listSome, unsupported } from "../errors/errors.js";
 import type { Architecture, StoredShapes, TensorRule, Transform } from "./architectures/architecture.js";
+import type { GgufMetadata, TensorType } from "./gguf-types.js";
+import type { ModelSummary } from "./summary.js";
 import { elementCount, FLOAT_BYTES, spanOf, type StoredTensor, transposed } from "./weights/stored-tensor.js";
 
 export interface MappedTensor extends Omit<Transform, "transpose"> {
@@ -12,6 +13,17 @@ export interface MappedTensor extends Omit<Transform, "transpose"> {
   parts: (StoredTensor | number[])[];
 }
 
+export interface ConversionPlan {
+  tensors: MappedTensor[];
+  /** The loader rejects a tensor that it does not use, so these travel as metadata, each list under its key. */
+  embedded?: Record<string, MappedTensor[]>;
+  summary: ModelSummary;
+  metadata: GgufMetadata;
+  /** `quantization` is one of the summary's. */
+  typeOf: (tensor: MappedTensor, quantization: string) => TensorType;
+}
+
+export const HEAD_TENSOR = "lm_head.weight";
 /** Buffers that old checkpoints store and the engine computes. Whole segments only: `c_attn.bias` is a weight. */
 const BUFFER = /(^|\.)(rotary_emb\.inv_freq|(attn|attention)\.(masked_)?bias|position_ids)$/;
 /** A tensor whose rows are not in order is gathered whole in memory. This is 1 GB as F32. */

@@ -1,8 +1,7 @@
 import { type GgufMetadata, storedBytes, TENSOR_TYPES, type TensorType } from "./gguf-types.js";
-import type { ConversionPlan } from "./plan.js";
 import type { Quantization } from "./quantization.js";
 import { ArchitectureKeys } from "./summary.js";
-import type { MappedTensor } from "./tensor-map.js";
+import type { ConversionPlan, MappedTensor } from "./tensor-map.js";
 import { elementCount } from "./weights/stored-tensor.js";
 
 /** Small matrices that everything passes through, or that the engine reads only as F32, such as any that is no weight. */
@@ -27,11 +26,8 @@ function needsMoreBits(layer: number, layers: number): boolean {
 }
 
 /** The mixes that llama.cpp's names stand for. */
-function mixedType(
-  quantization: Quantization,
-  name: string,
-  { isFalcon, layers, experts, headName }: Shape,
-): TensorType {
+function mixedType(quantization: Quantization, name: string, model: Shape): TensorType {
+  const { isFalcon, layers, experts, headName } = model;
   if (quantization === "F32" || quantization === "F16" || quantization === "BF16" || quantization === "Q8_0") {
     return quantization;
   }

@@ -1,5 +1,5 @@
 import Papa from "papaparse";
-import { normalized } from "../input/normalize.js";
+import { normalized } from "../input/text.js";
 
 const DELIMITERS = [",", ";", "\t", "|"];
 /** Titles and notes that people put above a table. */

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { type QuantizationChoice, quantizationChoiceSchema, settleQuantization } from "../checkpoint/quantization.js";
 import type { ModelSummary } from "../checkpoint/summary.js";
 import { PaddockError } from "../errors/errors.js";
-import { isSourceName } from "../hub/name.js";
+import { isSourceName } from "../hub/source.js";
 import type { InspectSpec } from "../protocol/job.js";
 import { validate } from "../input/validation.js";
 import { runLocalJob } from "../server/runtime/local/job.js";

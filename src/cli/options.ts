@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
 import { KL_LIMIT, QUANTIZATIONS } from "../checkpoint/quantization.js";
-import { fromHubLink } from "../hub/name.js";
+import { fromHubLink } from "../hub/source.js";
 import { BACKENDS } from "../protocol/devices.js";
 import { HOUR_MS } from "../input/time.js";
 

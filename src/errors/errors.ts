@@ -52,6 +52,9 @@ export class PaddockError extends Error implements Failure {
 }
 
 export const invalid = (message: string): PaddockError => new PaddockError("invalid_request", message);
+export const unsupported = (message: string): PaddockError => new PaddockError("unsupported_model", message);
+export const corrupt = (problem: string): PaddockError =>
+  new PaddockError("corrupt_model", `${problem}. Save or upload the model again, then resubmit it.`);
 
 /** What is wrong with one key of an input. `field` is its dotted path. */
 export interface Problem {
@@ -100,16 +103,11 @@ export function rootCause(error: unknown): string {
   return error.message || `${systemCode(error) ?? error.name} with no message`;
 }
 
-const DISK_FULL_CODES: ReadonlySet<string | undefined> = new Set([
-  "ENOSPC",
-  "EDQUOT",
-  "SQLITE_FULL",
-  "SQLITE_IOERR_SHMSIZE",
-]);
+const DISK_FULL_CODES = ["ENOSPC", "EDQUOT", "SQLITE_FULL", "SQLITE_IOERR_SHMSIZE"];
 
 export function toFailure(error: unknown): Failure {
   if (error instanceof PaddockError) return { code: error.code, message: error.message };
-  if (DISK_FULL_CODES.has(systemCode(error))) {
+  if (DISK_FULL_CODES.includes(systemCode(error) ?? "")) {
     return {
       code: "disk_full",
       message: `The disk is full (${rootCause(error)}). Free some space or tear down unused submissions, then try again.`,

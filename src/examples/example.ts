@@ -1,6 +1,6 @@
 import { createWriteStream } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { PaddockError } from "../errors/errors.js";
+import { invalid, type PaddockError } from "../errors/errors.js";
 import type { Conversation } from "../prompt/conversation.js";
 
 /** Hours of a laptop's work, and far more than a linear head can use. */
@@ -16,11 +16,11 @@ interface Setting {
   conversation?: string;
 }
 
-export type Pair = Setting & { chosen: string; rejected: string };
+export type PreferencePair = Setting & { chosen: string; rejected: string };
 export type Labelled = Setting & { completion: string; label: boolean };
-export type Example = Pair | Labelled;
+export type Example = PreferencePair | Labelled;
 
-export const isPair = (example: Example): example is Pair => "chosen" in example;
+export const isPair = (example: Example): example is PreferencePair => "chosen" in example;
 
 export const repliesIn = (example: Example): string[] =>
   isPair(example) ? [example.chosen, example.rejected] : [example.completion];
@@ -61,7 +61,7 @@ export function measuredAmong<Item>(items: readonly Item[], exampleOf: (item: It
 
 /** `remedy` says how to get more. */
 export function requireTrainable(examples: readonly Example[], remedy: string): void {
-  const refuse = (problem: string): PaddockError => new PaddockError("invalid_request", `${problem}. ${remedy}.`);
+  const refuse = (problem: string): PaddockError => invalid(`${problem}. ${remedy}.`);
   const measured = measuredAmong(examples, (example) => example);
   const conversations = new Set(conversationsOf(measured)).size;
   if (measured.length < FEWEST_EXAMPLES || conversations < FOLDS) {

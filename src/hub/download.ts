@@ -3,12 +3,11 @@ import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { hashFile } from "../blobs/digest.js";
-import { fileSize } from "../host/disk.js";
 import { PaddockError } from "../errors/errors.js";
-import { cachedCopy } from "./cache.js";
-import { type HubName, parseHubName } from "./name.js";
+import { fileSize } from "../host/disk.js";
+import { cachedCopy } from "./folder.js";
 import { type HubAccess, HubRepository } from "./repository.js";
-import type { HubSource, SourceFile } from "./source.js";
+import { type HubSource, repositoryOf, type SourceFile } from "./source.js";
 import { transfer } from "./transfer.js";
 
 const PARALLEL_FILES = 4;
@@ -49,12 +48,10 @@ function hashFor({ version, bytes }: SourceFile): Hash {
 
 const checksumOf = ({ version }: SourceFile): string => version.slice(version.indexOf(":") + 1);
 
-const damaged = (file: SourceFile, checksum: string): PaddockError =>
-  new PaddockError(
-    "hub_unavailable",
-    `${file.name} arrived damaged: its checksum is ${checksum}, and the hub lists ${checksumOf(file)}. ` +
-      `Check any proxy or mirror in between, then try again.`,
-  );
+function damaged(file: SourceFile, checksum: string): PaddockError {
+  const problem = `${file.name} arrived damaged: its checksum is ${checksum}, and the hub lists ${checksumOf(file)}`;
+  return new PaddockError("hub_unavailable", `${problem}. Check any proxy or mirror in between, then try again.`);
+}
 
 /**
  * Downloads `files` into `folder`, but for those that are sound in the user's cache.
@@ -64,7 +61,7 @@ export async function downloadFiles(job: Download, listener: DownloadListener): 
   const { source, folder, access } = job;
   const failed = new AbortController();
   const signal = job.signal ? AbortSignal.any([job.signal, failed.signal]) : failed.signal;
-  const repository = new HubRepository((parseHubName(source.name) as HubName).repository, access, signal);
+  const repository = new HubRepository(repositoryOf(source), access, signal);
 
   async function download(file: SourceFile): Promise<void> {
     signal.throwIfAborted();

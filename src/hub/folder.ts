@@ -1,9 +1,12 @@
-import { readdir, stat } from "node:fs/promises";
+// Models on this machine: in a folder, or in the Hugging Face cache.
+import { readdir, readFile, stat } from "node:fs/promises";
+import { homedir } from "node:os";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { PaddockError, rootCause } from "../errors/errors.js";
+import { fileSize } from "../host/disk.js";
 import { isGguf, isModelFile, MODEL_FOLDER } from "./model-files.js";
-import { folderOf, type FolderSource, type SourceFile } from "./source.js";
+import { folderOf, type FolderSource, type HubName, type HubSource, repositoryOf, type SourceFile } from "./source.js";
 
 export async function describeFile(folder: string, name: string): Promise<SourceFile> {
   const { size, mtimeMs } = await stat(join(folder, name));
@@ -43,4 +46,39 @@ export async function isUnchanged(source: FolderSource): Promise<boolean> {
     source.files.map(({ name }) => describeFile(folderOf(source), name).catch(() => undefined)),
   );
   return isDeepStrictEqual(now, source.files);
+}
+
+/** Where huggingface_hub keeps its downloads. paddock only reads there. */
+export function hubCacheFolder(env: NodeJS.ProcessEnv): string {
+  const home = env.HF_HOME || join(env.XDG_CACHE_HOME || join(homedir(), ".cache"), "huggingface");
+  return env.HF_HUB_CACHE || env.HUGGINGFACE_HUB_CACHE || join(home, "hub");
+}
+
+const cacheFolderOf = (cache: string, repository: string): string =>
+  join(cache, `models--${repository.replace("/", "--")}`);
+
+/** A copy of the right size, whose content is yet to be checked. Where links cannot be made, there are no blobs. */
+export async function cachedCopy(
+  cache: string | undefined,
+  source: HubSource,
+  file: SourceFile,
+): Promise<string | undefined> {
+  if (!cache) return undefined;
+  const folder = cacheFolderOf(cache, repositoryOf(source));
+  const checksum = /^\w+:([0-9a-f]+)$/.exec(file.version)?.[1] ?? "none";
+  for (const path of [join(folder, "blobs", checksum), join(folder, "snapshots", source.commit, file.name)]) {
+    if ((await fileSize(path).catch(() => undefined)) === file.bytes) return path;
+  }
+  return undefined;
+}
+
+export async function cachedSnapshot(cache: string, { repository, revision }: HubName): Promise<string> {
+  const folder = cacheFolderOf(cache, repository);
+  const commit = await readFile(join(folder, "refs", revision), "utf8").catch(() => revision);
+  const snapshot = join(folder, "snapshots", commit.trim());
+  if ((await fileSize(snapshot)) !== undefined) return snapshot;
+  throw new PaddockError(
+    "source_not_found",
+    `HF_HUB_OFFLINE is set, and ${repository} at ${revision} is not in the Hugging Face cache. Unset it to download the model.`,
+  );
 }

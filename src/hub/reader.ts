@@ -1,9 +1,12 @@
 import { open } from "node:fs/promises";
 import { join } from "node:path";
-import { PaddockError } from "../errors/errors.js";
-import { type HubName, parseHubName } from "./name.js";
+import prettyBytes from "pretty-bytes";
+import type { z } from "zod";
+import { corrupt, PaddockError, rootCause, unsupported } from "../errors/errors.js";
+import { parseLenientJson } from "../input/text.js";
+import { validate } from "../input/validation.js";
 import { type HubAccess, HubRepository } from "./repository.js";
-import { folderOf, type Source } from "./source.js";
+import { folderOf, repositoryOf, type Source } from "./source.js";
 
 export interface SourceReader {
   /** For messages. */
@@ -17,9 +20,6 @@ export interface SourceReader {
   /** For weights. Fills `target` or throws. */
   readInto(file: string, offset: number, target: Uint8Array): Promise<void>;
 }
-
-export const sizesOf = ({ files }: Source): Map<string, number> =>
-  new Map(files.map((file) => [file.name, file.bytes]));
 
 export function requireFilled(file: string, bytesRead: number, target: Uint8Array): void {
   if (bytesRead === target.length) return;
@@ -39,12 +39,12 @@ async function readFileInto(path: string, offset: number, target: Uint8Array): P
 export function sourceReader(source: Source, access: HubAccess): SourceReader {
   const readInto: SourceReader["readInto"] = async (file, offset, target) => {
     if (source.kind === "folder") return readFileInto(join(folderOf(source), file), offset, target);
-    const repository = new HubRepository((parseHubName(source.name) as HubName).repository, access);
+    const repository = new HubRepository(repositoryOf(source), access);
     target.set(await repository.read(source.commit, file, offset, target.length));
   };
   return {
     name: source.name,
-    sizes: sizesOf(source),
+    sizes: new Map(source.files.map((file) => [file.name, file.bytes])),
     base: source.base && sourceReader(source.base, access),
     arrived: () => Promise.resolve(),
     readInto,
@@ -54,4 +54,51 @@ export function sourceReader(source: Source, access: HubAccess): SourceReader {
       return buffer;
     },
   };
+}
+
+/** A clone without Git LFS has a line of text in place of each large file. */
+export function refuseLfsPointer(start: Buffer, file: string, source: string): void {
+  if (start.toString("latin1", 0, 8) !== "version ") return;
+  throw new PaddockError(
+    "corrupt_model",
+    `${file} is a Git LFS pointer, not the weights. Run "git lfs pull" in ${source}.`,
+  );
+}
+
+/** The largest tokenizer.json in use, Gemma 3's, has 33 MB. */
+const MAX_TEXT_BYTES = 100e6;
+/** Configs are a few kilobytes; the lenient parser that they need is slow on more. */
+const MAX_CONFIG_BYTES = 2e6;
+
+export async function readBytes(reader: SourceReader, file: string, maxBytes: number): Promise<Buffer | undefined> {
+  const bytes = reader.sizes.get(file);
+  if (bytes === undefined) return undefined;
+  if (bytes > maxBytes) {
+    throw unsupported(
+      `${file} has ${prettyBytes(bytes)}; the limit is ${prettyBytes(maxBytes)}. Check that it is the right file.`,
+    );
+  }
+  return reader.read(file, 0, bytes);
+}
+
+export async function readText(reader: SourceReader, file: string, maxBytes?: number): Promise<string | undefined> {
+  const bytes = await readBytes(reader, file, maxBytes ?? MAX_TEXT_BYTES);
+  return bytes && new TextDecoder().decode(bytes);
+}
+
+export function parseModelJson(text: string, what: string, parse: (text: string) => unknown = JSON.parse): unknown {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw corrupt(`${what} is not valid JSON (${rootCause(error)})`);
+  }
+}
+
+/** Undefined when the file does not exist. */
+export async function readJson<T>(reader: SourceReader, file: string, schema: z.ZodType<T>): Promise<T | undefined> {
+  // Python writes bare NaN and Infinity into configs, which only JSON5 reads.
+  const lenient = /^(generation_|adapter_)?config\.json$/.test(file);
+  const text = await readText(reader, file, lenient ? MAX_CONFIG_BYTES : MAX_TEXT_BYTES);
+  if (text === undefined) return undefined;
+  return validate(schema, parseModelJson(text, file, lenient ? parseLenientJson : JSON.parse), file, "corrupt_model");
 }

@@ -1,10 +1,9 @@
 import { listFiles } from "@huggingface/hub";
-import { PaddockError, rootCause } from "../errors/errors.js";
-import { hubCacheFolder } from "./cache.js";
+import { PaddockError, rootCause, unsupported } from "../errors/errors.js";
+import { hubCacheFolder } from "./folder.js";
 import { MODEL_FOLDER } from "./model-files.js";
-import { withRetries } from "./retries.js";
 import type { SourceFile } from "./source.js";
-import { openRange, type Origin } from "./transfer.js";
+import { openRange, type Origin, withRetries } from "./transfer.js";
 
 export interface HubAccess {
   endpoint: string;
@@ -71,8 +70,7 @@ export class HubRepository {
           files.set(path, { name: path, bytes: size, version: lfs ? `sha256:${lfs.oid}` : `git:${oid}` });
         } else if (!recursive && MODEL_FOLDER.test(path)) folders.add(path);
         if (Math.max(++count, files.size) > MAX_LISTED_FILES || folders.size > MAX_LISTED_FOLDERS) {
-          throw new PaddockError(
-            "unsupported_model",
+          throw unsupported(
             `${this.name} has more than ${MAX_LISTED_FILES} files or ${MAX_LISTED_FOLDERS} modules. Submit a repository that holds only the model.`,
           );
         }

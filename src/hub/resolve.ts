@@ -1,15 +1,12 @@
 import { stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute } from "node:path";
 import { z } from "zod";
-import { PaddockError } from "../errors/errors.js";
-import { cachedSnapshot } from "./cache.js";
-import { listFolder } from "./folder.js";
+import { invalid, PaddockError, unsupported } from "../errors/errors.js";
+import { cachedSnapshot, listFolder } from "./folder.js";
 import { checkpointFiles, ggufFiles, type GgufWish, hasWeights, isGguf, wholeName } from "./model-files.js";
-import { type HubName, isSourceName, parseHubName } from "./name.js";
-import { sourceReader } from "./reader.js";
+import { readJson, sourceReader } from "./reader.js";
 import { type HubAccess, HubRepository } from "./repository.js";
-import type { Source, SourceFile } from "./source.js";
-import { readJson } from "./text-files.js";
+import { type HubName, isSourceName, parseHubName, type Source, type SourceFile } from "./source.js";
 
 export interface SourceOptions {
   /** Chooses among GGUF files. */
@@ -35,8 +32,7 @@ async function resolvePath(path: string, wish: GgufWish): Promise<Source> {
   if ((await stat(path).catch(() => undefined))?.isFile()) {
     const [folder, choice] = [dirname(path), basename(path)];
     if (!isGguf(choice)) {
-      throw new PaddockError(
-        "unsupported_model",
+      throw unsupported(
         `${path} is not a .gguf file. Give the folder that holds it, with its config.json and tokenizer.`,
       );
     }
@@ -91,10 +87,7 @@ export async function resolveSource(name: string, access: HubAccess, options: So
   // A merged model is often uploaded with the adapter that it came from.
   if (!names.includes("adapter_config.json") || hasWeights(names.filter((file) => !file.startsWith("adapter_")))) {
     if (!options.base) return source;
-    throw new PaddockError(
-      "invalid_request",
-      `${name} is not a LoRA adapter, so it takes no base. Leave the base out.`,
-    );
+    throw invalid(`${name} is not a LoRA adapter, so it takes no base. Leave the base out.`);
   }
   const baseName = options.base ?? (await namedBase(source, access));
   try {

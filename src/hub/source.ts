@@ -1,47 +1,31 @@
+import { isAbsolute } from "node:path";
 import { z } from "zod";
 import { digestOf } from "../blobs/digest.js";
 
-export interface SourceFile {
+const fileSchema = z.object({
   /** A path with forward slashes. */
-  name: string;
-  bytes: number;
+  name: z.string(),
+  bytes: z.number(),
   /** Changes when the content does: `sha256:…` or `git:…` on the hub, a path and a time in a folder. */
-  version: string;
-}
+  version: z.string(),
+});
+export type SourceFile = z.infer<typeof fileSchema>;
 
-interface Listed {
-  /** As the user gave it. */
-  name: string;
-  files: SourceFile[];
-  /** What a LoRA adapter is merged into. */
-  base?: Source;
-}
-
-export interface HubSource extends Listed {
-  kind: "hub";
-  commit: string;
-}
-
-export interface FolderSource extends Listed {
-  kind: "folder";
-  /** Where the files are, when `name` is not that folder. */
-  folder?: string;
-}
+/** `name` is as the user gave it. */
+const listedSchema = z.object({ name: z.string(), files: z.array(fileSchema) });
+const hubSchema = listedSchema.extend({ kind: z.literal("hub"), commit: z.string() });
+/** `folder` is where the files are, when `name` is not that folder. */
+const folderSchema = listedSchema.extend({ kind: z.literal("folder"), folder: z.string().optional() });
+/** What a LoRA adapter is merged into. */
+const base = z.discriminatedUnion("kind", [hubSchema, folderSchema]).optional();
 
 /** A model's files in a repository at one commit, or in a local folder at one moment. */
-export type Source = HubSource | FolderSource;
+export const sourceSchema = z.discriminatedUnion("kind", [hubSchema.extend({ base }), folderSchema.extend({ base })]);
+export type Source = z.infer<typeof sourceSchema>;
+export type HubSource = Extract<Source, { kind: "hub" }>;
+export type FolderSource = Extract<Source, { kind: "folder" }>;
 
-const listedSchema = z.object({
-  name: z.string(),
-  files: z.array(z.object({ name: z.string(), bytes: z.number(), version: z.string() })),
-  base: z.lazy(() => sourceSchema).optional(),
-});
-/** The type is written out above, because one that holds itself cannot be inferred. */
-export const sourceSchema: z.ZodType<Source> = z.discriminatedUnion("kind", [
-  listedSchema.extend({ kind: z.literal("hub"), commit: z.string() }),
-  listedSchema.extend({ kind: z.literal("folder"), folder: z.string().optional() }),
-]);
-
+export const repositoryOf = (source: HubSource): string => (parseHubName(source.name) as HubName).repository;
 export const folderOf = (source: FolderSource): string => source.folder ?? source.name;
 
 /** The source, then its base if it has one. */
@@ -49,4 +33,38 @@ export const withBase = (source: Source): Source[] => (source.base ? [source, so
 
 export function sourceDigest({ files, base }: Source): string {
   return digestOf(base ? [files, base.files] : files);
+}
+
+export interface HubName {
+  repository: string;
+  /** A branch, a tag or a commit. */
+  revision: string;
+  /** In a GGUF repository: a quantization, or a file's path. */
+  choice?: string;
+}
+
+const PART = String.raw`\w[\w.-]{0,95}`;
+const SUFFIX = String.raw`\w[\w./+-]{0,254}`;
+const NAME = new RegExp(`^((?:${PART}/)?${PART})(?:@(${SUFFIX}))?(?::(${SUFFIX}))?(?:@(${SUFFIX}))?$`);
+
+/** Reads `owner/name@revision:choice`, with its suffixes in either order. The oldest repositories have no owner. */
+export function parseHubName(name: string): HubName | undefined {
+  const [, repository, before, choice, after] = NAME.exec(name) ?? [];
+  if (!repository || (before && after) || name.includes("..")) return undefined;
+  return { repository, revision: before ?? after ?? "main", choice };
+}
+
+/** Whether a user may name a model so. A name with no owner is more often a mistyped path. */
+export function isSourceName(name: string): boolean {
+  return isAbsolute(name) ? !name.includes("\0") : Boolean(parseHubName(name)?.repository.includes("/"));
+}
+
+const HUB_LINK =
+  /^(?:https?:\/\/)?(?:huggingface\.co|hf\.co)\/([^/]+\/[^/?#]+)(?:\/(?:tree|blob|resolve)\/([^/?#]+)(?:\/([^?#]+\.gguf))?)?\/?(?:\?.*)?$/;
+
+/** The name that a link to a model's page or GGUF file stands for. Anything else stays as it is. */
+export function fromHubLink(text: string): string {
+  const [, repository, revision = "main", file] = HUB_LINK.exec(text) ?? [];
+  if (!repository) return text;
+  return repository + (revision === "main" ? "" : `@${revision.replaceAll("%2F", "/")}`) + (file ? `:${file}` : "");
 }

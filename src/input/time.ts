@@ -1,5 +1,7 @@
 import { addAbortListener } from "node:events";
+import { createContext, Script } from "node:vm";
 import { z } from "zod";
+import { systemCode } from "../errors/errors.js";
 
 export const HOUR_MS = 3_600_000;
 export const DAY_MS = 24 * HOUR_MS;
@@ -23,3 +25,17 @@ export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Prom
     void promise.then(resolve, reject).finally(() => listener[Symbol.dispose]());
   });
 }
+
+const [call, scope] = [new Script("work()"), createContext({})];
+
+/** Stops synchronous work that takes too long, even inside a regular expression. It starts a thread each time. */
+export function inTime<T>(work: () => T, timeoutMs: number): T {
+  scope.work = work;
+  try {
+    return call.runInContext(scope, { timeout: timeoutMs }) as T;
+  } finally {
+    scope.work = undefined;
+  }
+}
+
+export const isTimeout = (error: unknown): boolean => systemCode(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT";

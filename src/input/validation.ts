@@ -6,14 +6,8 @@ import { isSecretKey, withoutSecrets } from "./secrets.js";
 /** More problems than this in one input have a common cause, and listing them would bury it. */
 const MAX_PROBLEMS = 20;
 
-function show(value: unknown): string {
-  return inspect(withoutSecrets(value, 1), {
-    depth: 1,
-    maxArrayLength: 4,
-    maxStringLength: 60,
-    breakLength: Infinity,
-  }).slice(0, 120);
-}
+const SHOWN = { depth: 1, maxArrayLength: 4, maxStringLength: 60, breakLength: Infinity };
+const show = (value: unknown): string => inspect(withoutSecrets(value, 1), SHOWN).slice(0, 120);
 
 function describe(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): Problem[] {
   const path = [...parent, ...issue.path];
@@ -50,12 +44,11 @@ export function validate<T>(
   throw new InvalidInput(code, `Invalid ${what}: ${problems.map(({ message }) => message).join("; ")}.`, problems);
 }
 
+export type Defined<T> = { [K in keyof T]?: NonNullable<T[K]> };
+
 /** Drops null and undefined entries, so that spreading the result keeps what it does not set. */
-export function defined<T extends object>(values: T): { [K in keyof T]?: NonNullable<T[K]> } {
-  return Object.fromEntries(Object.entries(values).filter(([, value]) => value != null)) as {
-    [K in keyof T]?: NonNullable<T[K]>;
-  };
-}
+export const defined = <T extends object>(values: T): Defined<T> =>
+  Object.fromEntries(Object.entries(values).filter(([, value]) => value != null)) as Defined<T>;
 
 export function numberIn(min: number, max: number): z.ZodNumber {
   const rule = max === Infinity ? `must be a number of at least ${min}` : `must be a number from ${min} to ${max}`;

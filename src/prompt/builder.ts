@@ -1,16 +1,8 @@
 // The one way from a chat to a prompt, for a model here and for one whose tokenizer is elsewhere.
 import { THOUGHT_END, THOUGHT_START } from "../reply/markers.js";
-import {
-  type CallSyntax,
-  type Conversation,
-  type Layout,
-  type Message,
-  type Prompt,
-  promptText,
-  type TokenCounter,
-} from "./conversation.js";
-import { formatterLayout } from "./formatter-layout.js";
-import type { Formatter } from "./formatter.js";
+import type { CallSyntax, Conversation, Layout, Message, Prompt, TokenCounter } from "./conversation.js";
+import { promptText } from "./conversation.js";
+import { type Formatter, formatterLayout } from "./formatter.js";
 import { goCallSyntax, type GoFormatter, goLayout } from "./go/layout.js";
 import type { ReplySyntax } from "./grammar/shape.js";
 import { callsAsText, TAGGED, toolsAsText } from "./tools.js";

@@ -1,19 +1,11 @@
 import { Template } from "@huggingface/jinja";
-import { PaddockError, rootCause } from "../errors/errors.js";
+import { invalid, rootCause, unsupported } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
-import { inTime, isTimeout } from "../input/time-limit.js";
+import { inTime, isTimeout } from "../input/time.js";
 import { THOUGHT_END } from "../reply/markers.js";
 import type { OwnTemplate } from "./builder.js";
-import {
-  type CallSyntax,
-  type Conversation,
-  type Layout,
-  type Message,
-  type Prompt,
-  promptText,
-  systemText,
-  type TokenCounter,
-} from "./conversation.js";
+import type { CallSyntax, Conversation, Layout, Message, Prompt, TokenCounter } from "./conversation.js";
+import { promptText, systemText } from "./conversation.js";
 import { renderFenced } from "./fence.js";
 import { argumentsOf, callsAsText } from "./tools.js";
 
@@ -72,8 +64,7 @@ export class ChatTemplate implements OwnTemplate {
     try {
       this.template = new Template(source);
     } catch (error) {
-      throw new PaddockError(
-        "unsupported_model",
+      throw unsupported(
         `The model's chat template cannot be parsed (${rootCause(error)}). Correct it, or set a formatter such as chatml.`,
       );
     }
@@ -132,8 +123,7 @@ export class ChatTemplate implements OwnTemplate {
         if (isTimeout(refusal)) throw refusal;
         return this.run(alternate(callsAsText(messages)), scene);
       } catch {
-        throw new PaddockError(
-          "invalid_request",
+        throw invalid(
           `The model's chat template failed on these messages (${rootCause(refusal)}). Change them, or set a formatter such as chatml.`,
         );
       }

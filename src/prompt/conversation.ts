@@ -71,21 +71,17 @@ export const systemText = (conversation: Pick<Conversation, "memory" | "lore" | 
 /** From OpenAI's list, whose first system message is the persona. */
 export function toConversation(messages: Message[]): Conversation {
   const memory = messages[0]?.role === "system" ? messages[0].content : undefined;
-  return {
-    memory,
-    botName: "Assistant",
-    userName: "User",
-    messages: memory === undefined ? messages : messages.slice(1),
-  };
+  const rest = memory === undefined ? messages : messages.slice(1);
+  return { memory, botName: "Assistant", userName: "User", messages: rest };
 }
 
 /** A piece of a prompt. Special tokens count only where `inserted` is false, so a user's text stays text. */
-export interface Segment {
+export interface PromptSegment {
   text: string;
   inserted: boolean;
 }
 
-export type Prompt = Segment[];
+export type Prompt = PromptSegment[];
 
 export function promptText(prompt: Prompt): string {
   return prompt.map((segment) => segment.text).join("");

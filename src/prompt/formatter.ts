@@ -1,10 +1,26 @@
 import { z } from "zod";
 import { rootCause } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
-import { parseFormatString } from "./format-string.js";
+import type { Conversation, Layout, Message, Prompt, TokenCounter } from "./conversation.js";
+import { wholeMemory } from "./conversation.js";
+
+type FormatPart = { literal: string } | { field: string };
+
+/** Reads the subset of Python's `str.format` that formatters use: `{field}`, `{{` and `}}`. */
+export function parseFormatString(template: string, fields: readonly string[]): FormatPart[] {
+  return [...template.matchAll(/\{\{|\}\}|\{([^{}]*)\}|[{}]|[^{}]+/g)].map(([match, field]): FormatPart => {
+    if (match === "{{" || match === "}}") return { literal: match.slice(1) };
+    if (match === "{" || match === "}") {
+      throw new SyntaxError(`has a single "${match}"; write "${match}${match}" for a brace`);
+    }
+    if (field === undefined) return { literal: match };
+    if (fields.includes(field)) return { field };
+    throw new SyntaxError(`uses ${match.slice(0, 40)}, but knows only ${fields.map((name) => `{${name}}`).join(", ")}`);
+  });
+}
 
 const NAMES = ["bot_name", "user_name"];
-export const TEMPLATE_FIELDS = {
+const TEMPLATE_FIELDS = {
   memory_template: ["memory", ...NAMES],
   prompt_template: ["prompt", ...NAMES],
   bot_template: ["message", ...NAMES],
@@ -12,7 +28,7 @@ export const TEMPLATE_FIELDS = {
   response_template: NAMES,
 } as const;
 
-export type TemplateName = keyof typeof TEMPLATE_FIELDS;
+type TemplateName = keyof typeof TEMPLATE_FIELDS;
 export const templatesSchema = z.object({
   memory_template: z.string(),
   prompt_template: z.string(),
@@ -98,4 +114,40 @@ export function resolveFormatter(choice: FormatterChoice | null | undefined, bas
   if (choice == null) return base;
   if (typeof choice === "string") return choice === "auto" ? choice : PRESETS[choice];
   return { ...(base === "auto" ? PYGMALION : base), ...choice };
+}
+
+/** Five templates have no place for these roles, so they speak as a user of this name. */
+const OTHER_SPEAKERS: Partial<Record<Message["role"], string>> = { system: "System", tool: "Tool" };
+
+export function formatterLayout(
+  templates: Templates,
+  { botName, userName }: Conversation,
+  count: TokenCounter,
+): Layout {
+  const parsed: Partial<Record<TemplateName, FormatPart[]>> = {};
+  function fill(name: TemplateName, text: string, speaker: string = userName): Prompt {
+    const names: Record<string, string> = { bot_name: botName, user_name: speaker };
+    const parts = (parsed[name] ??= parseFormatString(templates[name], TEMPLATE_FIELDS[name]));
+    return parts.map((part) =>
+      "literal" in part ? { text: part.literal, inserted: false } : { text: names[part.field] ?? text, inserted: true },
+    );
+  }
+  const section = (name: "memory" | "example", text: string | undefined): Prompt =>
+    text === undefined ? [] : fill(name === "memory" ? "memory_template" : "prompt_template", text);
+  function turn({ role, content, name }: Message): Prompt {
+    const speaker = role === "user" ? name : OTHER_SPEAKERS[role];
+    return fill(role === "assistant" ? "bot_template" : "user_template", content, speaker);
+  }
+
+  return {
+    render: ({ memory, lore, example, messages }) => [
+      ...section("memory", wholeMemory({ memory, lore })),
+      ...section("example", example),
+      ...messages.flatMap(turn),
+      ...fill("response_template", ""),
+    ],
+    fixedTokens: () => count(fill("response_template", "")),
+    sectionTokens: (name, text) => count(section(name, text)),
+    messageTokens: (message) => count(turn(message)),
+  };
 }

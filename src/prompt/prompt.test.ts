@@ -3,9 +3,7 @@ import { describe, expect, test } from "vitest";
 import { validate } from "../input/validation.js";
 import { ChatTemplate } from "./chat-template.js";
 import { promptText } from "./conversation.js";
-import { parseFormatString } from "./format-string.js";
-import { formatterLayout } from "./formatter-layout.js";
-import { formatterChoiceSchema, PYGMALION, resolveFormatter } from "./formatter.js";
+import { formatterChoiceSchema, formatterLayout, parseFormatString, PYGMALION, resolveFormatter } from "./formatter.js";
 import { fit } from "./truncation.js";
 
 /** One token for each character, so that expected cuts can be worked out by eye. */

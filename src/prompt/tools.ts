@@ -1,17 +1,12 @@
 // Tools for a model whose template has no place for them: they become part of the messages.
+import { parseJsonOr } from "../input/text.js";
 import { CALL_END, CALL_START } from "../reply/markers.js";
 import type { CallSyntax, Conversation, Message, Tool, ToolCall } from "./conversation.js";
 
 /** The syntax that most open models have been trained on. */
 export const TAGGED: CallSyntax = { isTagged: true, argumentsKey: "arguments" };
 
-export function argumentsOf(call: ToolCall): unknown {
-  try {
-    return JSON.parse(call.arguments || "{}");
-  } catch {
-    return call.arguments;
-  }
-}
+export const argumentsOf = (call: ToolCall): unknown => parseJsonOr(call.arguments || "{}", call.arguments);
 
 const spell = (call: ToolCall): string =>
   `${CALL_START}\n{"name": ${JSON.stringify(call.name)}, "arguments": ${JSON.stringify(argumentsOf(call))}}\n${CALL_END}`;

@@ -115,11 +115,7 @@ function loreWithin({ memory, lore = [] }: Conversation, layout: Layout, tokens:
 }
 
 /** Spends the budget on the response template, the newest message and the persona, then lore, history and the example. */
-function truncate(
-  conversation: Conversation,
-  layout: Layout,
-  budget: Budget,
-): { kept: Conversation; truncation: Truncation } {
+function truncate(conversation: Conversation, layout: Layout, budget: Budget): Truncation & { kept: Conversation } {
   const left = budget.tokens - layout.fixedTokens();
   const personaTokens = sectionCost(layout, "memory", conversation.memory);
   const said = conversation.messages.at(-1);
@@ -152,10 +148,8 @@ function truncate(
   if (lostLore) shortened.push("lore");
   if ((example ?? "") !== (conversation.example ?? "")) shortened.push("prompt");
   if (newest?.content !== said?.content) shortened.push("message");
-  return {
-    kept: { ...conversation, memory, lore, example, messages: messages.slice(firstKept) },
-    truncation: { droppedMessages: firstKept, shortened },
-  };
+  const kept = { ...conversation, memory, lore, example, messages: messages.slice(firstKept) };
+  return { kept, droppedMessages: firstKept, shortened };
 }
 
 /** About what the whole conversation takes, from its parts. */
@@ -178,7 +172,7 @@ export function fit<Tokens extends { length: number }>(
   if (!budget) return write(conversation);
   // Parts can tokenize differently once joined, so the whole is counted, and cut again if it is over.
   for (let tokens = budget.tokens - encode([]).length; ;) {
-    const { kept, truncation } = truncate(conversation, layout, { ...budget, tokens });
+    const { kept, ...truncation } = truncate(conversation, layout, { ...budget, tokens });
     const written = write(kept);
     const lostSomething = truncation.droppedMessages > 0 || truncation.shortened.length > 0;
     if (written.tokens.length <= budget.tokens) return lostSomething ? { ...written, truncation } : written;

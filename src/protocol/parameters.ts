@@ -1,7 +1,7 @@
 // Each generation parameter is declared here once. Schemas, flags, forms, presets and bridges are made from the table.
 import { z } from "zod";
 import { LIMITS } from "../input/limits.js";
-import { isRecord } from "../input/text.js";
+import { isRecord, parseJsonOr } from "../input/text.js";
 import { boundedArray, integerIn, numberIn } from "../input/validation.js";
 
 /** A dialect's names for a parameter. `true` is the table's own. */
@@ -85,11 +85,7 @@ const withoutBlanks = (value: unknown): unknown => (Array.isArray(value) ? value
 /** SillyTavern sends some lists inside a JSON string. */
 function listIn(value: unknown): unknown {
   if (typeof value !== "string") return withoutBlanks(value);
-  try {
-    return withoutBlanks(JSON.parse(value.trimStart().startsWith("[") ? value : `[${value}]`));
-  } catch {
-    return value;
-  }
+  return withoutBlanks(parseJsonOr(value.trimStart().startsWith("[") ? value : `[${value}]`, value));
 }
 
 const asPairs = (bias: unknown): unknown =>

@@ -4,6 +4,7 @@ import type { Formatter, RewardFormatter } from "../prompt/formatter.js";
 import type { GoFormatter } from "../prompt/go/layout.js";
 import type { ReplyShape, ReplySyntax } from "../prompt/grammar/shape.js";
 import type { Budget, Truncation } from "../prompt/truncation.js";
+import type { ReplyOptions } from "../reply/reply-stream.js";
 import type {
   AudioEvent,
   DrawRequest,
@@ -213,4 +214,15 @@ export interface Operations {
   /** These two are a gRPC back end's. */
   rerank: { request: { query: string; documents: string[] }; event: Accepted | ScoringEvent | Done };
   status: { request: object; event: StatusEvent | Done };
+}
+
+/** How the reply to a request is read, by the engine and by a bridge alike. */
+export function replyOptionsOf(
+  { input, shape, stop }: Pick<GenerateRequest, "input" | "shape" | "stop">,
+  syntax?: ReplySyntax,
+): ReplyOptions {
+  const startsFreely = input.kind === "chat" && !input.conversation.opening && !shape?.content;
+  // Models think under templates that say nothing of it.
+  const reasoning = syntax?.reasoning ?? (startsFreely ? "possible" : undefined);
+  return { stop, dropLeadingSpaces: startsFreely, reasoning };
 }

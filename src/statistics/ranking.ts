@@ -1,5 +1,5 @@
 import { randomInt, randomLcg } from "d3-random";
-import { percentile } from "./percentiles.js";
+import { percentile } from "./estimates.js";
 
 const RESAMPLES = 500;
 

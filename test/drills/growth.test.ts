@@ -2,7 +2,7 @@
 import { writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { processesOf } from "../../bench/processes.js";
-import { percentile } from "../../src/statistics/percentiles.js";
+import { percentile } from "../../src/statistics/estimates.js";
 import { CHAT } from "../support/api.js";
 import { scratch, STORY } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";

@@ -3,7 +3,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { childrenOf } from "../../bench/processes.js";
-import { percentile } from "../../src/statistics/percentiles.js";
+import { percentile } from "../../src/statistics/estimates.js";
 import { CHAT } from "../support/api.js";
 import { fixture, scratch, STORY, until } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";

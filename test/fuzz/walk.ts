@@ -1,6 +1,6 @@
 import assert from "node:assert";
 import { Matcher } from "../../src/prompt/grammar/matcher.js";
-import { toGbnf } from "../../src/prompt/grammar/to-gbnf.js";
+import { toGbnf } from "../../src/prompt/grammar/gbnf.js";
 import { Random } from "./random.js";
 
 const MAX_TEXT_BYTES = 80;

@@ -1,6 +1,5 @@
-import { z } from "zod";
-import { validate } from "../../input/validation.js";
-import type { GgufMetadata } from "../gguf-types.js";
+import { unsupported } from "../../errors/errors.js";
+import { f32, type GgufMetadata, u32 } from "../gguf-types.js";
 
 /** How a tensor's values change on their way. A row is a run along the last axis, or one value of a vector. */
 export interface Transform {
@@ -28,8 +27,8 @@ export interface StoredShapes {
   sizeOf(name: string, axis?: number): number;
 }
 
-/** What a config says about a model's backbone. The vocabulary head is the same in every family, and is not listed. */
-export interface Backbone {
+/** What a config says about a model's backbone. The embedding and the vocabulary head are not listed. */
+export interface BackbonePlan {
   /** Keys without the architecture's name in front. */
   metadata: GgufMetadata;
   tensors: TensorRule[];
@@ -57,35 +56,71 @@ export interface Architecture {
   alwaysTied?: boolean;
   /** For an encoder: the two linear layers of its classifier, and what is between them. */
   classifier?: { hidden: string; output: string; activation: "tanh" | "relu" };
-  describe(config: unknown, stored: StoredShapes): Backbone;
+  describe(config: unknown, stored: StoredShapes): BackbonePlan;
 }
 
-/** Well above any real model, and low enough that a bad config cannot exhaust memory. */
-export const layerCount = z.int().min(1).max(512);
-export const dimension = z
-  .int()
-  .min(1)
-  .max(2 ** 24);
-export const headCount = dimension.max(4096);
-export const epsilon = z.number().positive();
-export const gelu = z
-  .enum(["gelu_new", "gelu_fast", "gelu_pytorch_tanh", "gelu"], "the engine runs this family only with GELU")
-  .optional();
-export const silu = z.enum(["silu", "swish"], "the engine runs this family only with SiLU").optional();
+export const withoutTransformer = (name: string): string => name.replace(/^transformer\./, "");
 
-/** A setting that the engine has no form for, unless it has its usual value. */
-export function only<T extends z.core.util.Literal>(
-  value: T,
-  reason: string,
-): z.ZodOptional<z.ZodNullable<z.ZodLiteral<T>>> {
-  return z.literal(value, reason).nullish();
+export function perLayer(layers: number, rules: (layer: number) => TensorRule[]): TensorRule[] {
+  return Array.from({ length: layers }, (_, layer) => rules(layer)).flat();
 }
 
-export function readSettings<T>(schema: z.ZodType<T>, config: unknown): T {
-  return validate(schema, config, "config.json", "unsupported_model");
+/** A module's weight: a norm's vector, or a matrix of [outputs, inputs]. */
+export function weight(from: string, to: string, shape: number[], transform: Transform = {}): TensorRule[] {
+  return [{ from: `${from}.weight`, to: `${to}.weight`, shape, ...transform }];
 }
 
-export const withoutPrefix =
-  (prefix: RegExp): Architecture["rename"] =>
-  (name) =>
-    name.replace(prefix, "");
+/** The same with its bias, whose values move with the weight's rows. */
+export function biased(from: string, to: string, shape: number[], transform: Transform = {}): TensorRule[] {
+  return [
+    ...weight(from, to, shape, transform),
+    { from: `${from}.bias`, to: `${to}.bias`, shape: shape.slice(0, 1), ...transform },
+  ];
+}
+
+export const biasedIf = (hasBias: boolean): typeof weight => (hasBias ? biased : weight);
+
+export function headWidthOf(width: number, heads: number): number {
+  if (width % heads === 0) return width / heads;
+  throw unsupported(
+    `config.json gives ${heads} attention heads, which do not divide its width of ${width}. Correct it.`,
+  );
+}
+
+export function requireGroups(heads: number, keyHeads: number): void {
+  if (heads % keyHeads === 0) return;
+  throw unsupported(
+    `config.json gives ${keyHeads} key/value heads, which do not divide its ${heads} heads. Correct it.`,
+  );
+}
+
+/** From QKV that is stored group by group (its queries, one key, one value) to all Q, all K, all V. */
+export function regroupedQkv(heads: number, keyHeads: number, headWidth: number): Transform {
+  const queries = heads / keyHeads;
+  return {
+    rowFrom(row) {
+      const head = Math.floor(row / headWidth);
+      const [group, inGroup] =
+        head < heads
+          ? [Math.floor(head / queries), head % queries]
+          : [(head - heads) % keyHeads, queries + Math.floor((head - heads) / keyHeads)];
+      return (group * (queries + 2) + inGroup) * headWidth + (row % headWidth);
+    },
+  };
+}
+
+/** For a loader that attends to everything: up to the window, that is the same. */
+export function withinWindow(backbone: BackbonePlan, window: number | null | undefined): BackbonePlan {
+  if (!window || window >= backbone.contextTokens) return backbone;
+  const note = `The engine has no sliding window for this family, so the context ends at the window's ${window} tokens.`;
+  return { ...backbone, contextTokens: window, notes: [...(backbone.notes ?? []), note] };
+}
+
+/** The keys that every family with plain layer norms has. */
+export function layerNormMetadata(inner: number, heads: number, epsilon: number): GgufMetadata {
+  return {
+    feed_forward_length: u32(inner),
+    "attention.head_count": u32(heads),
+    "attention.layer_norm_epsilon": f32(epsilon),
+  };
+}

@@ -1,18 +1,8 @@
 import { z } from "zod";
 import { bool } from "../gguf-types.js";
-import {
-  type Architecture,
-  type Backbone,
-  dimension,
-  epsilon,
-  gelu,
-  headCount,
-  layerCount,
-  only,
-  readSettings,
-  type StoredShapes,
-} from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, weight } from "./rules.js";
+import type { Architecture, BackbonePlan, StoredShapes } from "./architecture.js";
+import { biased, headWidthOf, layerNormMetadata, perLayer, weight } from "./architecture.js";
+import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const configSchema = z.object({
   hidden_size: dimension.default(768),
@@ -26,10 +16,9 @@ const configSchema = z.object({
   is_decoder: only(false, "the engine runs BERT only as an encoder"),
 });
 
-const EMBEDDING = "embeddings.word_embeddings.weight";
 const TOKEN_TYPES = "embeddings.token_type_embeddings";
 
-function describe(input: unknown, stored: StoredShapes, firstPosition = 0): Backbone {
+function describe(input: unknown, stored: StoredShapes, firstPosition = 0): BackbonePlan {
   const config = readSettings(configSchema, input);
   const { hidden_size: width, intermediate_size: inner, max_position_embeddings: positions } = config;
   headWidthOf(width, config.num_attention_heads);
@@ -43,7 +32,6 @@ function describe(input: unknown, stored: StoredShapes, firstPosition = 0): Back
       "attention.causal": bool(false),
     },
     tensors: [
-      ...weight("embeddings.word_embeddings", "token_embd", [stored.sizeOf(EMBEDDING), width]),
       {
         from: "embeddings.position_embeddings.weight",
         to: "position_embd.weight",
@@ -76,7 +64,7 @@ export const bert: Architecture = {
       .replace(/^(bert|roberta|distilbert)\./, "")
       .replace(/\.gamma$/, ".weight")
       .replace(/\.beta$/, ".bias"),
-  embedding: EMBEDDING,
+  embedding: "embeddings.word_embeddings.weight",
   // The heads that pretraining used, and a pooler that no classifier takes.
   ignored: /^(cls|lm_head|pooler|vocab_(transform|layer_norm|projector))\.|\.token_type_ids$/,
   classifier: { hidden: "pooler.dense", output: "classifier", activation: "tanh" },
@@ -90,5 +78,49 @@ export const roberta: Architecture = {
     // Positions are counted from just after the padding token's id.
     const { pad_token_id } = readSettings(z.object({ pad_token_id: z.int().nonnegative().default(1) }), input);
     return describe(input, stored, pad_token_id + 1);
+  },
+};
+
+const distilbertSchema = z.object({
+  dim: dimension.default(768),
+  hidden_dim: dimension.default(3072),
+  n_heads: headCount.default(12),
+  n_layers: layerCount.default(6),
+  max_position_embeddings: dimension.default(512),
+  activation: gelu,
+});
+
+const BERT_MODULES: ReadonlyMap<string, string> = new Map([
+  ["attention.q_lin", "attention.self.query"],
+  ["attention.k_lin", "attention.self.key"],
+  ["attention.v_lin", "attention.self.value"],
+  ["attention.out_lin", "attention.output.dense"],
+  ["sa_layer_norm", "attention.output.LayerNorm"],
+  ["ffn.lin1", "intermediate.dense"],
+  ["ffn.lin2", "output.dense"],
+  ["output_layer_norm", "output.LayerNorm"],
+]);
+
+/** BERT under other names, with no token types. */
+export const distilbert: Architecture = {
+  ...bert,
+  rename: (name) =>
+    bert
+      .rename(name)
+      .replace(
+        /^transformer\.layer\.(\d+)\.(.+)(?=\.\w+$)/,
+        (_, layer: string, module: string) => `encoder.layer.${layer}.${BERT_MODULES.get(module) ?? module}`,
+      ),
+  classifier: { hidden: "pre_classifier", output: "classifier", activation: "relu" },
+  describe(input, stored) {
+    const config = readSettings(distilbertSchema, input);
+    const asBert = {
+      hidden_size: config.dim,
+      intermediate_size: config.hidden_dim,
+      num_attention_heads: config.n_heads,
+      num_hidden_layers: config.n_layers,
+      max_position_embeddings: config.max_position_embeddings,
+    };
+    return bert.describe(asBert, stored);
   },
 };

@@ -1,15 +1,7 @@
 import { z } from "zod";
-import {
-  type Architecture,
-  dimension,
-  epsilon,
-  headCount,
-  layerCount,
-  only,
-  readSettings,
-  withoutPrefix,
-} from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, regroupedQkv, weight } from "./rules.js";
+import type { Architecture } from "./architecture.js";
+import { biased, headWidthOf, layerNormMetadata, perLayer, regroupedQkv, withoutTransformer } from "./architecture.js";
+import { dimension, epsilon, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const configSchema = z.object({
   hidden_size: dimension.default(64),
@@ -27,7 +19,7 @@ const configSchema = z.object({
 
 export const bloom: Architecture = {
   name: "bloom",
-  rename: withoutPrefix(/^transformer\./),
+  rename: withoutTransformer,
   embedding: "word_embeddings.weight",
   describe(input, stored) {
     const config = readSettings(configSchema, input);
@@ -41,7 +33,6 @@ export const bloom: Architecture = {
       tiedEmbeddings: config.tie_word_embeddings,
       metadata: layerNormMetadata(4 * width, heads, config.layer_norm_epsilon),
       tensors: [
-        ...weight("word_embeddings", "token_embd", [stored.sizeOf("word_embeddings.weight"), width]),
         ...biased("word_embeddings_layernorm", "token_embd_norm", [width]),
         ...perLayer(layers, (i) => [
           ...biased(`h.${i}.input_layernorm`, `blk.${i}.attn_norm`, [width]),

@@ -2,17 +2,17 @@ import { z } from "zod";
 import { u32 } from "../gguf-types.js";
 import {
   type Architecture,
-  dimension,
-  epsilon,
-  gelu,
-  headCount,
-  layerCount,
-  only,
-  readSettings,
-  withoutPrefix,
+  biased,
+  headWidthOf,
+  layerNormMetadata,
+  perLayer,
+  regroupedQkv,
+  requireGroups,
+  weight,
+  withoutTransformer,
 } from "./architecture.js";
-import { describeRope } from "./rope-scaling.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, regroupedQkv, requireGroups, weight } from "./rules.js";
+import { describeRope } from "./rope.js";
+import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const FALCON_RW = "the engine cannot run Falcon-RW's blocks";
 const configSchema = z.object({
@@ -37,7 +37,7 @@ const configSchema = z.object({
 
 export const falcon: Architecture = {
   name: "falcon",
-  rename: withoutPrefix(/^transformer\./),
+  rename: withoutTransformer,
   embedding: "word_embeddings.weight",
   describe(input, stored) {
     const config = readSettings(configSchema, input);
@@ -65,7 +65,6 @@ export const falcon: Architecture = {
         ...rope.metadata,
       },
       tensors: [
-        ...weight("word_embeddings", "token_embd", [stored.sizeOf("word_embeddings.weight"), width]),
         ...perLayer(layers, (i) => [
           ...Object.entries(norms).flatMap(([from, to]) => biased(`h.${i}.${from}`, `blk.${i}.${to}`, [width])),
           ...weight(`h.${i}.self_attention.query_key_value`, `blk.${i}.attn_qkv`, qkvShape, regroup),

@@ -1,18 +1,11 @@
 import { z } from "zod";
-import { unsupported } from "../../hub/refusals.js";
+import { unsupported } from "../../errors/errors.js";
 import { isRecord } from "../../input/text.js";
 import { f32, type GgufMetadata, u32 } from "../gguf-types.js";
-import {
-  type Architecture,
-  dimension,
-  gelu,
-  only,
-  readSettings,
-  type TensorRule,
-  type Transform,
-} from "./architecture.js";
+import type { Architecture, TensorRule, Transform } from "./architecture.js";
 import { LLAMA_NAMES, LlamaBlock } from "./llama-block.js";
 import { readRope } from "./rope.js";
+import { dimension, gelu, only, readSettings } from "./settings.js";
 
 const SIZES = {
   hidden_size: 2304,
@@ -85,11 +78,11 @@ export const gemma2: Architecture = {
   name: "gemma2",
   alwaysTied: true,
   ...LLAMA_NAMES,
-  describe(input, stored) {
+  describe(input) {
     const config = readSettings(gemma2Schema, input);
     const block = new LlamaBlock(input, { ...SIZES, max_position_embeddings: 8192 });
     const query = { scale: queryScale(block, config, 46) };
-    return block.backbone(stored, {
+    return block.backbone({
       rope: { types: [] },
       finalNorm: PLUS_ONE,
       layer: (i) => layerOf(block, i, block.attention(i, { query })),
@@ -115,12 +108,12 @@ function ropesOf(input: unknown, config: z.infer<typeof gemma3Schema>): { global
 export const gemma3: Architecture = {
   name: "gemma3",
   ...LLAMA_NAMES,
-  describe(input, stored) {
+  describe(input) {
     const config = readSettings(gemma3Schema, input);
     const block = new LlamaBlock(input, { ...SIZES, max_position_embeddings: 131_072 });
     const queryNorm = { ...PLUS_ONE, scale: queryScale(block, config, 62) };
     const { global, localBase } = ropesOf(input, config);
-    return block.backbone(stored, {
+    return block.backbone({
       rope: { theta: 1e6, types: [] },
       ropeConfig: global,
       finalNorm: PLUS_ONE,

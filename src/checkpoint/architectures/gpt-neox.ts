@@ -1,17 +1,8 @@
 import { z } from "zod";
 import { bool } from "../gguf-types.js";
-import {
-  type Architecture,
-  dimension,
-  epsilon,
-  gelu,
-  headCount,
-  layerCount,
-  only,
-  readSettings,
-} from "./architecture.js";
-import { describeRope } from "./rope-scaling.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, regroupedQkv, weight } from "./rules.js";
+import { type Architecture, biased, headWidthOf, layerNormMetadata, perLayer, regroupedQkv } from "./architecture.js";
+import { describeRope } from "./rope.js";
+import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const configSchema = z.object({
   hidden_size: dimension.default(6144),
@@ -54,7 +45,6 @@ export const gptNeox: Architecture = {
         ...rope.metadata,
       },
       tensors: [
-        ...weight("embed_in", "token_embd", [stored.sizeOf("embed_in.weight"), width]),
         ...perLayer(config.num_hidden_layers, (i) => [
           ...biased(`layers.${i}.input_layernorm`, `blk.${i}.attn_norm`, [width]),
           ...biased(`layers.${i}.attention.query_key_value`, `blk.${i}.attn_qkv`, [3 * width, width], regroup),

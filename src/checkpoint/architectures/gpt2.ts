@@ -1,20 +1,8 @@
 import { z } from "zod";
 import { u32 } from "../gguf-types.js";
-import {
-  type Architecture,
-  type Backbone,
-  dimension,
-  epsilon,
-  gelu,
-  headCount,
-  layerCount,
-  only,
-  readSettings,
-  type StoredShapes,
-  type TensorRule,
-  withoutPrefix,
-} from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, weight } from "./rules.js";
+import type { Architecture, BackbonePlan, StoredShapes, TensorRule } from "./architecture.js";
+import { biased, headWidthOf, layerNormMetadata, perLayer, weight, withoutTransformer } from "./architecture.js";
+import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const configSchema = z.object({
   n_embd: dimension.default(768),
@@ -34,7 +22,7 @@ function conv1d(from: string, to: string, shape: number[]): TensorRule[] {
   return [{ ...matrix, shape: shape.toReversed(), transpose: true }, bias];
 }
 
-function describe(input: unknown, stored: StoredShapes, isStarCoder: boolean): Backbone {
+function describe(input: unknown, stored: StoredShapes, isStarCoder: boolean): BackbonePlan {
   const config = readSettings(configSchema, input);
   const { n_embd: width, n_layer: layers } = config;
   const headWidth = headWidthOf(width, config.n_head);
@@ -50,7 +38,6 @@ function describe(input: unknown, stored: StoredShapes, isStarCoder: boolean): B
       ...(isStarCoder ? { "attention.head_count_kv": u32(1) } : {}),
     },
     tensors: [
-      ...weight("wte", "token_embd", [stored.sizeOf("wte.weight"), width]),
       ...weight("wpe", "position_embd", [config.n_positions, width]),
       ...perLayer(layers, (i) => [
         ...biased(`h.${i}.ln_1`, `blk.${i}.attn_norm`, [width]),
@@ -67,19 +54,18 @@ function describe(input: unknown, stored: StoredShapes, isStarCoder: boolean): B
 
 export const gpt2: Architecture = {
   name: "gpt2",
-  rename: withoutPrefix(/^transformer\./),
+  rename: withoutTransformer,
   embedding: "wte.weight",
   describe: (input, stored) => describe(input, stored, false),
 };
+
+const starcoderSchema = z.object({ multi_query: only(true, "the engine runs StarCoder only with one key/value head") });
 
 export const starcoder: Architecture = {
   ...gpt2,
   name: "starcoder",
   describe(input, stored) {
-    readSettings(
-      z.object({ multi_query: only(true, "the engine runs StarCoder only with one key/value head") }),
-      input,
-    );
+    readSettings(starcoderSchema, input);
     return describe(input, stored, true);
   },
 };

@@ -1,17 +1,8 @@
 import { z } from "zod";
 import { f32, u32 } from "../gguf-types.js";
-import {
-  type Architecture,
-  dimension,
-  epsilon,
-  gelu,
-  headCount,
-  layerCount,
-  readSettings,
-  type Transform,
-  withoutPrefix,
-} from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, weight } from "./rules.js";
+import type { Architecture, Transform } from "./architecture.js";
+import { biased, headWidthOf, layerNormMetadata, perLayer, weight, withoutTransformer } from "./architecture.js";
+import { dimension, epsilon, gelu, headCount, layerCount, readSettings } from "./settings.js";
 
 const configSchema = z
   .object({
@@ -31,7 +22,7 @@ const zeros = (length: number): number[] => new Array<number>(length).fill(0);
 /** libllama has no GPT-J loader, and Phi-2 has the same block. */
 export const gptj: Architecture = {
   name: "phi2",
-  rename: withoutPrefix(/^transformer\./),
+  rename: withoutTransformer,
   embedding: "wte.weight",
   needsHead: true,
   describe(input, stored) {
@@ -64,7 +55,6 @@ export const gptj: Architecture = {
         ...(hasHeadBias ? {} : { "output.bias": zeros(rows) }),
       },
       tensors: [
-        ...weight("wte", "token_embd", [rows, width]),
         ...perLayer(layers, (i) => [
           ...biased(`h.${i}.ln_1`, `blk.${i}.attn_norm`, [width]),
           ...weight(`h.${i}.attn.q_proj`, `blk.${i}.attn_q`, [width, width], split),

@@ -1,19 +1,16 @@
 import type { Architecture } from "./architecture.js";
-import { bert, roberta } from "./bert.js";
+import { bert, distilbert, roberta } from "./bert.js";
 import { bloom } from "./bloom.js";
-import { distilbert } from "./distilbert.js";
 import { falcon } from "./falcon.js";
 import { gemma2, gemma3 } from "./gemma.js";
 import { gptNeox } from "./gpt-neox.js";
 import { gpt2, starcoder } from "./gpt2.js";
 import { gptj } from "./gptj.js";
-import { llama, mistral } from "./llama.js";
-import { mixtral } from "./mixtral.js";
+import { llama, mistral, mixtral } from "./llama.js";
 import { mpt } from "./mpt.js";
 import { phi3 } from "./phi3.js";
 import { qwen2, qwen3 } from "./qwen.js";
-import { rwkv6 } from "./rwkv6.js";
-import { rwkv7 } from "./rwkv7.js";
+import { rwkv6, rwkv7 } from "./rwkv.js";
 
 /** By `model_type` in config.json. */
 export const ARCHITECTURES: ReadonlyMap<string, Architecture> = new Map(

@@ -1,22 +1,11 @@
 // What Llama's descendants share: RMS norms, grouped attention with rope, and a gated feed-forward layer.
 import { z } from "zod";
-import { unsupported } from "../../hub/refusals.js";
+import { unsupported } from "../../errors/errors.js";
 import { f32, u32 } from "../gguf-types.js";
-import {
-  type Architecture,
-  type Backbone,
-  dimension,
-  epsilon,
-  headCount,
-  layerCount,
-  readSettings,
-  type StoredShapes,
-  type TensorRule,
-  type Transform,
-} from "./architecture.js";
-import { describeRope } from "./rope-scaling.js";
-import type { RopeSupport } from "./rope.js";
-import { biasedIf, perLayer, requireGroups, weight } from "./rules.js";
+import type { Architecture, BackbonePlan, TensorRule, Transform } from "./architecture.js";
+import { biasedIf, perLayer, requireGroups, weight } from "./architecture.js";
+import { describeRope, type RopeSupport } from "./rope.js";
+import { dimension, epsilon, headCount, layerCount, readSettings } from "./settings.js";
 
 /** The defaults are Llama's. A family spreads its own under the config. */
 const sizesSchema = z.object({
@@ -106,17 +95,14 @@ export class LlamaBlock {
     ];
   }
 
-  backbone(
-    stored: StoredShapes,
-    family: {
-      rope: RopeSupport;
-      /** Where the rope settings are, if not in the config. */
-      ropeConfig?: unknown;
-      layer: (layer: number) => TensorRule[];
-      metadata?: Backbone["metadata"];
-      finalNorm?: Transform;
-    },
-  ): Backbone {
+  backbone(family: {
+    rope: RopeSupport;
+    /** Where the rope settings are, if not in the config. */
+    ropeConfig?: unknown;
+    layer: (layer: number) => TensorRule[];
+    metadata?: BackbonePlan["metadata"];
+    finalNorm?: Transform;
+  }): BackbonePlan {
     const { width, headWidth, sizes } = this;
     const rope = describeRope(family.ropeConfig ?? this.config, headWidth, sizes.max_position_embeddings, family.rope);
     return {
@@ -134,11 +120,7 @@ export class LlamaBlock {
         ...rope.metadata,
         ...family.metadata,
       },
-      tensors: [
-        ...weight("embed_tokens", "token_embd", [stored.sizeOf(LLAMA_NAMES.embedding), width]),
-        ...perLayer(this.layers, family.layer),
-        ...weight("norm", "output_norm", [width], family.finalNorm),
-      ],
+      tensors: [...perLayer(this.layers, family.layer), ...weight("norm", "output_norm", [width], family.finalNorm)],
     };
   }
 }

@@ -2,15 +2,15 @@ import { z } from "zod";
 import { f32, u32 } from "../gguf-types.js";
 import {
   type Architecture,
-  dimension,
-  epsilon,
-  headCount,
-  layerCount,
-  only,
-  readSettings,
-  withoutPrefix,
+  biasedIf,
+  headWidthOf,
+  layerNormMetadata,
+  perLayer,
+  requireGroups,
+  weight,
+  withoutTransformer,
 } from "./architecture.js";
-import { biasedIf, headWidthOf, layerNormMetadata, perLayer, requireGroups, weight } from "./rules.js";
+import { dimension, epsilon, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const LACKING = "the engine's MPT does not have this";
 const attentionSchema = z.object({
@@ -40,7 +40,7 @@ const configSchema = z.object({
 
 export const mpt: Architecture = {
   name: "mpt",
-  rename: withoutPrefix(/^transformer\./),
+  rename: withoutTransformer,
   embedding: "wte.weight",
   describe(input, stored) {
     const config = readSettings(configSchema, input);
@@ -52,6 +52,7 @@ export const mpt: Architecture = {
     }[attention.attn_type ?? "multihead_attention"];
     requireGroups(heads, keyHeads);
     const inner = stored.sizeOf("blocks.0.ffn.up_proj.weight");
+    const qkvWidth = width + 2 * keyHeads * headWidthOf(width, heads);
     const part = biasedIf(!config.no_bias);
     return {
       contextTokens: config.max_seq_len,
@@ -65,14 +66,10 @@ export const mpt: Architecture = {
         "attention.clamp_kqv": f32(attention.clip_qkv ?? 0),
       },
       tensors: [
-        ...weight("wte", "token_embd", [stored.sizeOf("wte.weight"), width]),
         ...(attention.alibi ? [] : weight("wpe", "position_embd", [config.max_seq_len, width])),
         ...perLayer(config.n_layers, (i) => [
           ...part(`blocks.${i}.norm_1`, `blk.${i}.attn_norm`, [width]),
-          ...part(`blocks.${i}.attn.Wqkv`, `blk.${i}.attn_qkv`, [
-            width + 2 * keyHeads * headWidthOf(width, heads),
-            width,
-          ]),
+          ...part(`blocks.${i}.attn.Wqkv`, `blk.${i}.attn_qkv`, [qkvWidth, width]),
           ...part(`blocks.${i}.attn.out_proj`, `blk.${i}.attn_output`, [width, width]),
           ...part(`blocks.${i}.norm_2`, `blk.${i}.ffn_norm`, [width]),
           ...part(`blocks.${i}.ffn.up_proj`, `blk.${i}.ffn_up`, [inner, width]),

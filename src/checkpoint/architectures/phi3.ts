@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { type Architecture, dimension, readSettings, silu } from "./architecture.js";
+import { type Architecture, weight, withinWindow } from "./architecture.js";
 import { LLAMA_NAMES, LlamaBlock } from "./llama-block.js";
-import { weight, withinWindow } from "./rules.js";
+import { dimension, readSettings, silu } from "./settings.js";
 
 const SIZES = { hidden_size: 3072, intermediate_size: 8192, max_position_embeddings: 4096, rms_norm_eps: 1e-5 };
 const configSchema = z.object({ sliding_window: dimension.nullish(), hidden_act: silu });
@@ -9,12 +9,12 @@ const configSchema = z.object({ sliding_window: dimension.nullish(), hidden_act:
 export const phi3: Architecture = {
   name: "phi3",
   ...LLAMA_NAMES,
-  describe(input, stored) {
+  describe(input) {
     const config = readSettings(configSchema, input);
     const block = new LlamaBlock({ original_max_position_embeddings: 4096, ...(input as object) }, SIZES);
     block.requireFullHeads();
     const { width, inner, keyHeads, headWidth } = block;
-    const backbone = block.backbone(stored, {
+    const backbone = block.backbone({
       rope: { partial: 1, types: ["longrope"] },
       layer: (i) => [
         ...block.norm(i, "input_layernorm", "attn_norm"),

@@ -1,16 +1,7 @@
 import { z } from "zod";
-import {
-  type Architecture,
-  type Backbone,
-  dimension,
-  only,
-  readSettings,
-  silu,
-  type StoredShapes,
-  type TensorRule,
-} from "./architecture.js";
+import { type Architecture, type BackbonePlan, type TensorRule, withinWindow } from "./architecture.js";
 import { LLAMA_NAMES, LlamaBlock } from "./llama-block.js";
-import { withinWindow } from "./rules.js";
+import { dimension, only, readSettings, silu } from "./settings.js";
 
 const SIZES = { intermediate_size: 22016, num_key_value_heads: 32, max_position_embeddings: 32_768 };
 const configSchema = z.object({
@@ -19,14 +10,9 @@ const configSchema = z.object({
   hidden_act: silu,
 });
 
-function describe(
-  input: unknown,
-  stored: StoredShapes,
-  block: LlamaBlock,
-  attention: (layer: number) => TensorRule[],
-): Backbone {
+function describe(input: unknown, block: LlamaBlock, attention: (layer: number) => TensorRule[]): BackbonePlan {
   const config = readSettings(configSchema, input);
-  const backbone = block.backbone(stored, {
+  const backbone = block.backbone({
     rope: { types: ["yarn"] },
     layer: (i) => [
       ...block.norm(i, "input_layernorm", "attn_norm"),
@@ -41,19 +27,19 @@ function describe(
 export const qwen2: Architecture = {
   name: "qwen2",
   ...LLAMA_NAMES,
-  describe(input, stored) {
+  describe(input) {
     const block = new LlamaBlock(input, SIZES);
     block.requireFullHeads();
-    return describe(input, stored, block, (i) => block.attention(i, { bias: true }));
+    return describe(input, block, (i) => block.attention(i, { bias: true }));
   },
 };
 
 export const qwen3: Architecture = {
   name: "qwen3",
   ...LLAMA_NAMES,
-  describe(input, stored) {
+  describe(input) {
     readSettings(z.object({ attention_bias: only(false, "the engine has no attention bias for Qwen3") }), input);
     const block = new LlamaBlock(input, { ...SIZES, head_dim: 128 });
-    return describe(input, stored, block, (i) => [...block.attention(i, {}), ...block.headNorms(i)]);
+    return describe(input, block, (i) => [...block.attention(i, {}), ...block.headNorms(i)]);
   },
 };

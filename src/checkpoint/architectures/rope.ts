@@ -1,7 +1,9 @@
 import { z } from "zod";
-import { unsupported } from "../../hub/refusals.js";
+import { unsupported } from "../../errors/errors.js";
 import { defined, validate } from "../../input/validation.js";
-import { dimension, readSettings } from "./architecture.js";
+import { f32, text, u32 } from "../gguf-types.js";
+import type { BackbonePlan } from "./architecture.js";
+import { dimension, readSettings } from "./settings.js";
 
 const positive = z.number().positive();
 const settings = z.record(z.string(), z.unknown()).nullish();
@@ -56,7 +58,7 @@ const ropeSchema = z.discriminatedUnion(
   ],
   "paddock converts the rope types default, linear, dynamic, llama3, yarn and longrope",
 );
-export type Rope = z.infer<typeof ropeSchema>;
+type Rope = z.infer<typeof ropeSchema>;
 
 /** What a family's loader can do, and what transformers assumes for it. */
 export interface RopeSupport {
@@ -92,4 +94,123 @@ export function readRope(config: unknown, support: RopeSupport): Rope {
     );
   }
   return rope;
+}
+
+type RopeParts = Pick<BackbonePlan, "metadata" | "computed" | "notes" | "contextTokens">;
+type Scaling = Partial<RopeParts>;
+type Of<Type> = Rope & { rope_type: Type };
+
+interface Heads {
+  /** The rotated part of each. */
+  width: number;
+  contextTokens: number;
+  /** The loader takes a divisor for each frequency. */
+  takesDivisors: boolean;
+}
+
+const divisors = (width: number, of: (pair: number) => number): Scaling["computed"] => ({
+  "rope_freqs.weight": Array.from({ length: width / 2 }, (_, pair) => of(pair)),
+});
+
+/** Llama 3 slows long wavelengths by `factor`, keeps short ones, and blends between. */
+function llama3(rope: Of<"llama3">, { width }: Heads): Scaling {
+  const { factor, low_freq_factor: low, high_freq_factor: high, original_max_position_embeddings: original } = rope;
+  return {
+    computed: divisors(width, (pair) => {
+      const wavelength = 2 * Math.PI * rope.rope_theta ** ((2 * pair) / width);
+      if (wavelength < original / high) return 1;
+      if (wavelength > original / low) return factor;
+      const blend = (original / wavelength - low) / (high - low);
+      return 1 / ((1 - blend) / factor + blend);
+    }),
+  };
+}
+
+function yarn(rope: Of<"yarn">, heads: Heads): Scaling {
+  const original = rope.original_max_position_embeddings ?? heads.contextTokens;
+  const factor = rope.factor ?? heads.contextTokens / original;
+  const magnitude = (weight = 1): number => 1 + 0.1 * weight * Math.log(factor);
+  const attention =
+    rope.attention_factor ??
+    (rope.mscale && rope.mscale_all_dim ? magnitude(rope.mscale) / magnitude(rope.mscale_all_dim) : magnitude());
+  const contextTokens = Math.max(heads.contextTokens, Math.min(2 ** 24, Math.floor(original * factor)));
+  if (rope.beta_fast === 32 && rope.beta_slow === 1 && rope.truncate) {
+    return {
+      contextTokens,
+      metadata: {
+        "rope.scaling.type": text("yarn"),
+        "rope.scaling.factor": f32(factor),
+        "rope.scaling.original_context_length": u32(original),
+        // The engine applies the usual magnitude itself.
+        "rope.scaling.attn_factor": f32(attention / magnitude()),
+      },
+    };
+  }
+  if (!heads.takesDivisors) {
+    throw unsupported(
+      "The engine has YaRN for this family only with beta_fast 32, beta_slow 1 and truncate on. Choose another model.",
+    );
+  }
+  // The engine reads no betas, so the ramp between them is worked out here.
+  const pairAt = (turns: number, round: (pair: number) => number): number => {
+    const pair = (heads.width * Math.log(original / (2 * Math.PI * turns))) / (2 * Math.log(rope.rope_theta));
+    return rope.truncate ? round(pair) : pair;
+  };
+  const low = Math.max(0, pairAt(rope.beta_fast, Math.floor));
+  const high = Math.min(heads.width - 1, pairAt(rope.beta_slow, Math.ceil));
+  return {
+    contextTokens,
+    metadata: { "rope.scaling.attn_factor": f32(attention) },
+    computed: divisors(heads.width, (pair) => {
+      const slowed = Math.min(1, Math.max(0, (pair - low) / (high - low || 0.001)));
+      return 1 / (slowed / factor + 1 - slowed);
+    }),
+  };
+}
+
+function longRope(rope: Of<"longrope">, { width, contextTokens }: Heads): Scaling {
+  const { original_max_position_embeddings: original, long_factor: long, short_factor: short } = rope;
+  if (long.length !== width / 2 || short.length !== width / 2) {
+    throw unsupported(`long_factor and short_factor in config.json need ${width / 2} values each. Correct them.`);
+  }
+  const factor = Math.max(1, rope.factor ?? contextTokens / original);
+  return {
+    metadata: {
+      "rope.scaling.type": text("longrope"),
+      "rope.scaling.original_context_length": u32(original),
+      "rope.scaling.attn_factor": f32(rope.attention_factor ?? Math.sqrt(1 + Math.log(factor) / Math.log(original))),
+    },
+    computed: { "rope_factors_long.weight": long, "rope_factors_short.weight": short },
+  };
+}
+
+function scalingOf(rope: Rope, heads: Heads): Scaling {
+  switch (rope.rope_type) {
+    case "default":
+      return {};
+    case "dynamic":
+      return { notes: ["Dynamic rope scaling is not applied, so the context ends at max_position_embeddings."] };
+    case "linear":
+      return { metadata: { "rope.scaling.type": text("linear"), "rope.scaling.factor": f32(rope.factor) } };
+    case "llama3":
+      return llama3(rope, heads);
+    case "yarn":
+      return yarn(rope, heads);
+    case "longrope":
+      return longRope(rope, heads);
+  }
+}
+
+export function describeRope(config: unknown, headWidth: number, maxTokens: number, support: RopeSupport): RopeParts {
+  const rope = readRope(config, support);
+  const width = Math.floor(headWidth * rope.partial_rotary_factor);
+  if (width === 0 || width % 2 === 1) {
+    throw unsupported(`config.json has ${width} values of each head rotated, and they go in pairs. Correct it.`);
+  }
+  const scaling = scalingOf(rope, { width, contextTokens: maxTokens, takesDivisors: support.types.includes("llama3") });
+  return {
+    contextTokens: maxTokens,
+    ...scaling,
+    metadata: { "rope.dimension_count": u32(width), "rope.freq_base": f32(rope.rope_theta), ...scaling.metadata },
+  };
 }

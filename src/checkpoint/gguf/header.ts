@@ -1,14 +1,7 @@
-import type { SourceReader } from "../../hub/reader.js";
-import { corrupt, refuseLfsPointer, unsupported } from "../../hub/refusals.js";
-import {
-  GGUF_ALIGNMENT,
-  type GgufMetadata,
-  type GgufValue,
-  storedBytes,
-  TENSOR_TYPES,
-  type TensorType,
-  VALUE_TYPE_IDS,
-} from "../gguf-types.js";
+import { corrupt, unsupported } from "../../errors/errors.js";
+import { refuseLfsPointer, type SourceReader } from "../../hub/reader.js";
+import type { GgufMetadata, GgufValue, TensorType } from "../gguf-types.js";
+import { GGUF_ALIGNMENT, storedBytes, TENSOR_TYPES, VALUE_TYPE_IDS } from "../gguf-types.js";
 import { type Cursor, parseHeader } from "../weights/cursor.js";
 import { elementCount, type StoredTensor } from "../weights/stored-tensor.js";
 
@@ -76,11 +69,8 @@ function parse(cursor: Cursor, reader: SourceReader, file: string): GgufHeader {
   if (tensorCount > MAX_TENSORS || keyCount > MAX_KEYS) {
     throw damaged(`${tensorCount} tensors and ${keyCount} keys, against limits of ${MAX_TENSORS} and ${MAX_KEYS}`);
   }
-  const entries = Array.from({ length: keyCount }, (): [string, GgufValue] => [
-    readString(cursor),
-    readValue(cursor, damaged),
-  ]);
-  const metadata = Object.fromEntries(entries);
+  const readEntry = (): [string, GgufValue] => [readString(cursor), readValue(cursor, damaged)];
+  const metadata = Object.fromEntries(Array.from({ length: keyCount }, readEntry));
   if (Object.keys(metadata).length < keyCount) throw damaged("a key twice");
   const alignment = metadata["general.alignment"]?.value ?? GGUF_ALIGNMENT;
   if (typeof alignment !== "number" || alignment < 1 || !Number.isInteger(Math.log2(alignment))) {
@@ -114,10 +104,7 @@ function parse(cursor: Cursor, reader: SourceReader, file: string): GgufHeader {
   if (tensorCount > 0 && dataStart + dataBytes > fileBytes) {
     throw corrupt(`${file} is truncated: it has ${fileBytes} bytes, and its header needs ${dataStart + dataBytes}`);
   }
-  return {
-    metadata,
-    tensors: tensors.map((tensor) => ({ ...tensor, offset: dataStart + tensor.offset })),
-  };
+  return { metadata, tensors: tensors.map((tensor) => ({ ...tensor, offset: dataStart + tensor.offset })) };
 }
 
 export function readGgufHeader(reader: SourceReader, file: string): Promise<GgufHeader> {

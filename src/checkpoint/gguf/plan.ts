@@ -1,13 +1,12 @@
 import pLimit from "p-limit";
+import { corrupt, unsupported } from "../../errors/errors.js";
 import type { SourceReader } from "../../hub/reader.js";
-import { corrupt, unsupported } from "../../hub/refusals.js";
 import { FILE_TYPE_IDS, type GgufMetadata, type TensorType } from "../gguf-types.js";
-import type { ConversionPlan } from "../plan.js";
 import { QUANTIZATIONS } from "../quantization.js";
 import { ArchitectureKeys, summarize } from "../summary.js";
-import type { MappedTensor } from "../tensor-map.js";
+import type { ConversionPlan, MappedTensor } from "../tensor-map.js";
 import { tensorTypesFor, weightBytesOf } from "../tensor-types.js";
-import { elementCount, FLOAT_BYTES } from "../weights/stored-tensor.js";
+import { elementCount, FLOAT_BYTES, parameterCount } from "../weights/stored-tensor.js";
 import { type GgufHeader, readGgufHeader } from "./header.js";
 
 const PARALLEL_HEADERS = 8;
@@ -79,7 +78,7 @@ export async function planGguf(reader: SourceReader): Promise<ConversionPlan> {
     summary: {
       ...header,
       architecture,
-      parameters: stored.reduce((sum, { shape }) => sum + elementCount(shape), 0),
+      parameters: parameterCount(stored),
       shards,
       storedAs,
       weightBytes: weightBytesOf(tensors, typeOf, isQuantized ? [storedAs] : QUANTIZATIONS),

@@ -1,13 +1,7 @@
 import { isRecord } from "../../input/text.js";
-import {
-  type Definition,
-  noMerges,
-  normalizersOf,
-  preTokenizersOf,
-  type Step,
-  unknownPreTokenizer,
-} from "./definition.js";
-import { piecesOf, type Scheme } from "./scheme.js";
+import type { Definition, Step } from "./definition.js";
+import { noMerges, normalizersOf, preTokenizersOf, unknownPreTokenizer } from "./definition.js";
+import { piecesOf, type Scheme } from "./token-list.js";
 
 function signature(step: Step): string {
   if (step.type === "ByteLevel" && !step.add_prefix_space) return step.use_regex === false ? "bytes" : "gpt2-words";

@@ -1,9 +1,9 @@
 // tokenizer.json, and the parts of its pipeline that every kind of tokenizer has.
 import { z } from "zod";
-import { corrupt, unsupported } from "../../hub/refusals.js";
+import { corrupt, unsupported } from "../../errors/errors.js";
 import { boundedArray, validate } from "../../input/validation.js";
-import type { Framing } from "./scheme.js";
 import { addedTokenSchema, tokenId } from "./settings.js";
+import type { Framing } from "./token-list.js";
 
 // Left as parsed: a copy would lose a token spelt "__proto__".
 export const vocabularySchema = z.custom<object>((value) => typeof value === "object" && value !== null);

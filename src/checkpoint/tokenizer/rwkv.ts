@@ -1,7 +1,7 @@
-import { corrupt } from "../../hub/refusals.js";
+import { corrupt } from "../../errors/errors.js";
 import { u32 } from "../gguf-types.js";
-import { type Piece, type Scheme, TOKEN_TYPES } from "./scheme.js";
 import type { TokenizerSettings } from "./settings.js";
+import { type Scheme, TOKEN_TYPES, type VocabularyPiece } from "./token-list.js";
 
 export const RWKV_FILE = /^rwkv_vocab_\w+\.txt$/;
 /** An id, a Python string or bytes literal, and its length in bytes. */
@@ -27,7 +27,7 @@ export function rwkvScheme(file: string, list: string, { listed, configured }: T
   const pieces = list
     .split(/\r?\n/)
     .filter(Boolean)
-    .map((line, index): Piece => {
+    .map((line, index): VocabularyPiece => {
       const [, id, isBytes, , literal = "", length] = LINE.exec(line) ?? [];
       const bytes = Buffer.from(unescape(literal), isBytes ? "latin1" : "utf8");
       if (bytes.length !== Number(length)) {

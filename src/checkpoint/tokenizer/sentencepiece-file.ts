@@ -1,9 +1,8 @@
 import { PbfReader } from "pbf";
-import { rootCause } from "../../errors/errors.js";
-import { corrupt, unsupported } from "../../hub/refusals.js";
-import { type Piece, type Scheme, TOKEN_TYPES } from "./scheme.js";
+import { corrupt, rootCause, unsupported } from "../../errors/errors.js";
 import { pieceBpeScheme, type SpacePrefix, unigramScheme } from "./sentencepiece.js";
 import type { TokenizerSettings } from "./settings.js";
+import { type Scheme, TOKEN_TYPES, type VocabularyPiece } from "./token-list.js";
 
 export const SENTENCEPIECE_FILES = ["tokenizer.model", "spiece.model", "sentencepiece.bpe.model"];
 /** Four times the largest in use. An empty piece takes two bytes of the file, and a hundred of memory. */
@@ -12,7 +11,7 @@ const ALGORITHMS = { unigram: 1, bpe: 2 };
 
 /** The fields of sentencepiece_model.proto that matter here, with its defaults. */
 class ModelFile {
-  pieces: Piece[] = [];
+  pieces: VocabularyPiece[] = [];
   algorithm = ALGORITHMS.unigram;
   spaceIsSuffix = false;
   byteFallback = false;
@@ -23,7 +22,7 @@ class ModelFile {
   squeezesSpaces = true;
 }
 
-function readPiece(field: number, piece: Piece, pbf: PbfReader): void {
+function readPiece(field: number, piece: VocabularyPiece, pbf: PbfReader): void {
   // Not readString, which drops a byte-order mark.
   if (field === 1) piece.text = Buffer.from(pbf.readBytes()).toString();
   else if (field === 2) piece.score = pbf.readFloat();
@@ -65,8 +64,8 @@ function parse(file: string, bytes: Buffer): ModelFile {
 }
 
 /** XLM-R's ids are the file's, but for its own four at the start and a mask at the end. */
-function fairseqOrder(pieces: Piece[]): Piece[] {
-  const control = (text: string): Omit<Piece, "id"> => ({ text, type: TOKEN_TYPES.control });
+function fairseqOrder(pieces: VocabularyPiece[]): VocabularyPiece[] {
+  const control = (text: string): Omit<VocabularyPiece, "id"> => ({ text, type: TOKEN_TYPES.control });
   const all = [...["<s>", "<pad>", "</s>", "<unk>"].map(control), ...pieces.slice(3), control("<mask>")];
   return all.map((piece, id) => ({ ...piece, id }));
 }

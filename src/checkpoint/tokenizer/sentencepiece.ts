@@ -1,20 +1,12 @@
 // SentencePiece's two algorithms, BPE and Unigram, from tokenizer.json or from its own model file.
 import { z } from "zod";
-import { unsupported } from "../../hub/refusals.js";
+import { unsupported } from "../../errors/errors.js";
 import { boundedArray, validate } from "../../input/validation.js";
 import { bool, type GgufMetadata, PADDOCK_KEYS, text } from "../gguf-types.js";
-import {
-  type Definition,
-  MAX_TOKENS,
-  noMerges,
-  normalizersOf,
-  preTokenizersOf,
-  type Step,
-  unknownPreTokenizer,
-} from "./definition.js";
-import { type Piece, piecesOf, type Scheme, TOKEN_TYPES } from "./scheme.js";
+import type { Definition, Step } from "./definition.js";
+import { MAX_TOKENS, noMerges, normalizersOf, preTokenizersOf, unknownPreTokenizer } from "./definition.js";
+import { piecesOf, type Scheme, SPACE, TOKEN_TYPES, type VocabularyPiece } from "./token-list.js";
 
-export const SPACE = "▁";
 const BYTE_TOKEN = /^<0x[0-9A-F]{2}>$/;
 
 /** When a text gets a space in front. libllama knows only "every": each stretch between added tokens, even after a space. */
@@ -27,11 +19,11 @@ function prefixMetadata(prefix: SpacePrefix): GgufMetadata {
   };
 }
 
-const typedBytes = (pieces: Piece[]): Piece[] =>
+const typedBytes = (pieces: VocabularyPiece[]): VocabularyPiece[] =>
   pieces.map((piece) => (BYTE_TOKEN.test(piece.text) ? { ...piece, type: TOKEN_TYPES.byte } : piece));
 
 /** libllama aborts on a character that it can spell neither whole nor in bytes. */
-function requireBytes(pieces: Piece[]): void {
+function requireBytes(pieces: VocabularyPiece[]): void {
   const texts = new Set(pieces.map((piece) => piece.text));
   for (let byte = 0; byte < 256; byte++) {
     const token = `<0x${byte.toString(16).toUpperCase().padStart(2, "0")}>`;
@@ -42,7 +34,7 @@ function requireBytes(pieces: Piece[]): void {
   }
 }
 
-export function pieceBpeScheme(pieces: Piece[], prefix: SpacePrefix): Scheme {
+export function pieceBpeScheme(pieces: VocabularyPiece[], prefix: SpacePrefix): Scheme {
   requireBytes(pieces);
   return { model: "llama", pieces: typedBytes(pieces), metadata: prefixMetadata(prefix) };
 }
@@ -54,10 +46,8 @@ export interface UnigramSettings {
   characterMap: Uint8Array;
 }
 
-export function unigramScheme(
-  pieces: Piece[],
-  { prefix, squeezesSpaces, byteFallback, characterMap }: UnigramSettings,
-): Scheme {
+export function unigramScheme(pieces: VocabularyPiece[], settings: UnigramSettings): Scheme {
+  const { prefix, squeezesSpaces, byteFallback, characterMap } = settings;
   const hasMap = characterMap.length > 0;
   if (byteFallback) {
     if (hasMap || squeezesSpaces || prefix !== "never") {
@@ -86,6 +76,11 @@ const marksSpaces = (step: Step): boolean =>
 const squeezes = (step: Step): boolean => step.type === "Replace" && patternOf(step) === '{"Regex":" {2,}"}';
 const isMetaspace = (step: Step): boolean => step.type === "Metaspace" && step.replacement === SPACE;
 
+function unknownSplits(definition: Definition): Error {
+  const steps = preTokenizersOf(definition).map((step) => JSON.stringify(step));
+  return unknownPreTokenizer(steps.join(", "));
+}
+
 function prefixOf(metaspace: Step | undefined): SpacePrefix {
   if (!metaspace || metaspace.add_prefix_space === false) return "never";
   const scheme = z.enum(["never", "first", "always"]).default("always");
@@ -104,13 +99,7 @@ export function pieceBpeFromDefinition(definition: Definition): Scheme {
   const [metaspace, ...rest] = preTokenizersOf(definition).filter(
     (step) => !(isMarked && step.type === "Split" && patternOf(step) === '{"String":" "}'),
   );
-  if (rest.length > 0 || (metaspace ? !isMetaspace(metaspace) : !isMarked)) {
-    throw unknownPreTokenizer(
-      preTokenizersOf(definition)
-        .map((step) => JSON.stringify(step))
-        .join(", "),
-    );
-  }
+  if (rest.length > 0 || (metaspace ? !isMetaspace(metaspace) : !isMarked)) throw unknownSplits(definition);
   if (merges.length === 0) throw noMerges();
   const ranks = new Map<string, number>();
   for (const [rank, merge] of merges.entries()) {
@@ -135,19 +124,15 @@ export function unigramFromDefinition(definition: Definition): Scheme {
   const normalizers = normalizersOf(definition, (step) => squeezes(step) || /^(Precompiled|Strip)$/.test(step.type));
   const splits = preTokenizersOf(definition);
   const [metaspace, ...rest] = splits.filter(({ type }) => type !== "WhitespaceSplit");
-  if (!metaspace || !isMetaspace(metaspace) || rest.length > 0) {
-    throw unknownPreTokenizer(splits.map((step) => JSON.stringify(step)).join(", "));
-  }
+  if (!metaspace || !isMetaspace(metaspace) || rest.length > 0) throw unknownSplits(definition);
   const map = normalizers.find(({ type }) => type === "Precompiled")?.precompiled_charsmap;
   const scored = validate(scoredSchema, vocab, "vocabulary in tokenizer.json", "corrupt_model");
-  const scheme = unigramScheme(
-    scored.map(([text, score], id) => ({ id, text, score })),
-    {
-      prefix: prefixOf(metaspace),
-      squeezesSpaces: splits.length > 1 || normalizers.some(squeezes),
-      byteFallback: byte_fallback,
-      characterMap: Buffer.from(typeof map === "string" ? map : "", "base64"),
-    },
-  );
+  const pieces = scored.map(([text, score], id) => ({ id, text, score }));
+  const scheme = unigramScheme(pieces, {
+    prefix: prefixOf(metaspace),
+    squeezesSpaces: splits.length > 1 || normalizers.some(squeezes),
+    byteFallback: byte_fallback,
+    characterMap: Buffer.from(typeof map === "string" ? map : "", "base64"),
+  });
   return { ...scheme, unknown: scored[unk_id ?? -1]?.[0] };
 }

@@ -1,7 +1,6 @@
 import { z } from "zod";
-import type { SourceReader } from "../../hub/reader.js";
-import { readJson, readText } from "../../hub/text-files.js";
-import { defined } from "../../input/validation.js";
+import { readJson, readText, type SourceReader } from "../../hub/reader.js";
+import { type Defined, defined } from "../../input/validation.js";
 
 export const tokenId = z.int().nonnegative();
 export const addedTokenSchema = z.object({
@@ -45,7 +44,7 @@ const configSchema = specialTokensSchema.extend({
 
 /** What lies beside a vocabulary. */
 export interface TokenizerSettings {
-  config: ReturnType<typeof defined<z.infer<typeof configSchema>>>;
+  config: Defined<z.infer<typeof configSchema>>;
   /** From added_tokens.json, which the vocabulary's own list overrules, and from the config, which overrules both. */
   listed: AddedToken[];
   configured: AddedToken[];

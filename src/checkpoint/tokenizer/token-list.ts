@@ -1,7 +1,51 @@
-import { unsupported } from "../../hub/refusals.js";
-import { type Piece, type Scheme, TOKEN_TYPES } from "./scheme.js";
-import { SPACE } from "./sentencepiece.js";
+import { corrupt, unsupported } from "../../errors/errors.js";
+import type { GgufMetadata } from "../gguf-types.js";
 import type { AddedToken, TokenizerSettings } from "./settings.js";
+
+/** How SentencePiece spells one. */
+export const SPACE = "▁";
+/** The same in GGUF and SentencePiece. */
+export const TOKEN_TYPES = { normal: 1, unknown: 2, control: 3, userDefined: 4, unused: 5, byte: 6 } as const;
+
+export interface VocabularyPiece {
+  id: number;
+  /** As the source spells it, and as the GGUF does if that differs. */
+  text: string;
+  stored?: string;
+  type?: number;
+  score?: number;
+}
+
+/** The special tokens that go around every text. */
+export interface Framing {
+  first?: string;
+  last?: string;
+}
+
+/** A base vocabulary and its way of splitting text, whichever files they came from. */
+export interface Scheme {
+  /** libllama's names for them. */
+  model: "gpt2" | "llama" | "bert" | "t5" | "rwkv";
+  preTokenizer?: string;
+  pieces: VocabularyPiece[];
+  metadata: GgufMetadata;
+  added?: AddedToken[];
+  framing?: Framing;
+  /** For a config that does not name them. */
+  bos?: string;
+  eos?: string;
+  unknown?: string;
+  needsNfc?: boolean;
+  notes?: string[];
+}
+
+/** From a vocabulary of ids by spelling. */
+export function piecesOf(vocabulary: object): VocabularyPiece[] {
+  return Object.entries(vocabulary).map(([text, id]: [string, unknown]) => {
+    if (typeof id === "number" && Number.isInteger(id) && id >= 0) return { id, text };
+    throw corrupt(`The token ${JSON.stringify(text)} has no valid id`);
+  });
+}
 
 /** Unigram would otherwise pick a placeholder whose spelling is in the text. */
 const NEVER_CHOSEN = -1e9;
@@ -21,7 +65,7 @@ export interface TokenList {
   hidden: string[];
 }
 
-type Entry = Piece & Partial<Pick<AddedToken, "lstrip" | "rstrip">>;
+type Entry = VocabularyPiece & Partial<Pick<AddedToken, "lstrip" | "rstrip">>;
 
 /** Later added tokens replace earlier ones with the same id. */
 function mergeById(scheme: Scheme, settings: TokenizerSettings): Map<number, Entry> {
@@ -29,11 +73,8 @@ function mergeById(scheme: Scheme, settings: TokenizerSettings): Map<number, Ent
   // RWKV's configs call a blank line special, which would hide it.
   if (scheme.model === "rwkv") return byId;
   const baseIds = new Map(scheme.pieces.map(({ text, id }) => [text, id]));
-  for (const { content, special, lstrip, rstrip, ...token } of [
-    ...settings.listed,
-    ...(scheme.added ?? []),
-    ...settings.configured,
-  ]) {
+  const added = [...settings.listed, ...(scheme.added ?? []), ...settings.configured];
+  for (const { content, special, lstrip, rstrip, ...token } of added) {
     if (content.includes("\0")) {
       throw unsupported(
         `The added token ${JSON.stringify(content)} holds a NUL, which a GGUF cannot express. Remove it.`,

@@ -2,9 +2,8 @@ import { z } from "zod";
 import { validate } from "../../input/validation.js";
 import { bool } from "../gguf-types.js";
 import { type Definition, normalizersOf, preTokenizersOf, unknownPreTokenizer } from "./definition.js";
-import { type Piece, piecesOf, type Scheme, TOKEN_TYPES } from "./scheme.js";
-import { SPACE } from "./sentencepiece.js";
 import type { TokenizerSettings } from "./settings.js";
+import { piecesOf, type Scheme, SPACE, TOKEN_TYPES, type VocabularyPiece } from "./token-list.js";
 
 const SPECIAL = /^\[(PAD|UNK|CLS|SEP|MASK)\]$/;
 const rulesSchema = z.object({
@@ -15,7 +14,7 @@ const rulesSchema = z.object({
 });
 
 /** WordPiece marks a piece that continues a word; libllama marks one that begins it. */
-function wordPieceScheme(pieces: Piece[], rules: unknown, unknown = "[UNK]"): Scheme {
+function wordPieceScheme(pieces: VocabularyPiece[], rules: unknown, unknown = "[UNK]"): Scheme {
   const { lowercase, strip_accents } = validate(rulesSchema, rules, "WordPiece settings", "unsupported_model");
   return {
     model: "bert",

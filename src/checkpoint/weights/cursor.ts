@@ -1,5 +1,5 @@
+import { corrupt } from "../../errors/errors.js";
 import type { SourceReader } from "../../hub/reader.js";
-import { corrupt } from "../../hub/refusals.js";
 
 const FIRST_READ_BYTES = 1 << 16;
 

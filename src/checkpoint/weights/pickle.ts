@@ -1,4 +1,4 @@
-import { corrupt, unsupported } from "../../hub/refusals.js";
+import { corrupt, unsupported } from "../../errors/errors.js";
 import type { Cursor } from "./cursor.js";
 
 /** A tensor takes about 30, and the largest checkpoints hold a few thousand in a file. It bounds the stack and memo too. */

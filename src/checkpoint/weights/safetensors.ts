@@ -1,7 +1,6 @@
 import { z } from "zod";
-import { rootCause } from "../../errors/errors.js";
-import type { SourceReader } from "../../hub/reader.js";
-import { corrupt, refuseLfsPointer } from "../../hub/refusals.js";
+import { corrupt } from "../../errors/errors.js";
+import { parseModelJson, refuseLfsPointer, type SourceReader } from "../../hub/reader.js";
 import { isRecord } from "../../input/text.js";
 import { boundedArray, validate } from "../../input/validation.js";
 import { elementCount, FLOAT_BYTES, type StoredTensor } from "./stored-tensor.js";
@@ -33,12 +32,7 @@ export async function readSafetensorsHeader(reader: SourceReader, file: string):
   if (dataStart > fileBytes) throw truncated(dataStart);
 
   const text = (await reader.read(file, 8, headerBytes)).toString();
-  let header: unknown;
-  try {
-    header = JSON.parse(text);
-  } catch (error) {
-    throw corrupt(`The header of ${file} is not valid JSON (${rootCause(error)})`);
-  }
+  const header = parseModelJson(text, `The header of ${file}`);
   if (!isRecord(header)) throw corrupt(`The header of ${file} is not a JSON object`);
   delete header.__metadata__;
 

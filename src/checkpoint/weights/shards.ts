@@ -1,12 +1,11 @@
 import pLimit from "p-limit";
 import { z } from "zod";
-import { listSome } from "../../errors/errors.js";
-import type { SourceReader } from "../../hub/reader.js";
-import { corrupt, unsupported } from "../../hub/refusals.js";
-import { readJson } from "../../hub/text-files.js";
+import { corrupt, listSome, unsupported } from "../../errors/errors.js";
+import { readJson, type SourceReader } from "../../hub/reader.js";
 import { readSafetensorsHeader } from "./safetensors.js";
-import type { StoredTensor } from "./stored-tensor.js";
+import { FLOAT_BYTES, spanOf, type StoredTensor } from "./stored-tensor.js";
 import { readTorchHeader } from "./torch.js";
+import { zipDataOffset } from "./zip.js";
 
 const PARALLEL_HEADERS = 8;
 const indexSchema = z.object({ weight_map: z.record(z.string(), z.string()) });
@@ -49,4 +48,22 @@ export async function readTensors(reader: SourceReader): Promise<StoredTensor[]>
   throw unsupported(
     `${reader.name} has no model.safetensors or pytorch_model.bin. Submit a model that was saved by transformers' save_pretrained.`,
   );
+}
+
+const SAMPLE_BYTES = 4096;
+
+/** The start, the middle and the end, where added tokens are. */
+async function sampleOf(tensor: StoredTensor): Promise<Buffer> {
+  const { reader, file, zipEntry } = tensor;
+  const bytes = spanOf(tensor) * (FLOAT_BYTES.get(tensor.dtype) ?? 0);
+  const length = Math.min(bytes, SAMPLE_BYTES);
+  const start = tensor.offset + (zipEntry === undefined ? 0 : await zipDataOffset(tensor, zipEntry));
+  const offsets = [0, Math.floor((bytes - length) / 2), bytes - length];
+  return Buffer.concat(await Promise.all(offsets.map((offset) => reader.read(file, start + offset, length))));
+}
+
+/** By a few samples, so that an inspection can tell. */
+export async function looksEqual(a: StoredTensor, b: StoredTensor): Promise<boolean> {
+  const layoutOf = ({ dtype, shape, strides }: StoredTensor): string => JSON.stringify([dtype, shape, strides]);
+  return layoutOf(a) === layoutOf(b) && (await sampleOf(a)).equals(await sampleOf(b));
 }

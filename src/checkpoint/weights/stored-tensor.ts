@@ -26,6 +26,9 @@ export function elementCount(shape: readonly number[]): number {
   return shape.reduce((product, size) => product * size, 1);
 }
 
+export const parameterCount = (tensors: readonly { shape: number[] }[]): number =>
+  tensors.reduce((sum, { shape }) => sum + elementCount(shape), 0);
+
 const contiguousStrides = (shape: readonly number[]): number[] =>
   shape.map((_, axis) => elementCount(shape.slice(axis + 1)));
 

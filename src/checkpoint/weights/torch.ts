@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { SourceReader } from "../../hub/reader.js";
-import { corrupt, refuseLfsPointer, unsupported } from "../../hub/refusals.js";
+import { corrupt, unsupported } from "../../errors/errors.js";
+import { refuseLfsPointer, type SourceReader } from "../../hub/reader.js";
 import { type Cursor, parseHeader } from "./cursor.js";
 import { Global, type PickleMeaning, unpickle } from "./pickle.js";
 import { spanOf, type StoredTensor, unusualStrides } from "./stored-tensor.js";
@@ -12,22 +12,18 @@ const MAX_PICKLE_BYTES = 16e6;
 const LEGACY_MAGIC = Buffer.from("8a0a6cfc9c46f9206aa85019", "hex");
 const LEGACY_LENGTH_BYTES = 8;
 
-const STORAGE_TYPES: ReadonlyMap<string, { dtype: string; width: number }> = new Map(
-  (
-    [
-      ["Double", "F64", 8],
-      ["Float", "F32", 4],
-      ["Half", "F16", 2],
-      ["BFloat16", "BF16", 2],
-      ["Long", "I64", 8],
-      ["Int", "I32", 4],
-      ["Short", "I16", 2],
-      ["Char", "I8", 1],
-      ["Byte", "U8", 1],
-      ["Bool", "BOOL", 1],
-    ] as const
-  ).map(([name, dtype, width]) => [`torch.${name}Storage`, { dtype, width }]),
-);
+const STORAGE_TYPES = new Map([
+  ["torch.DoubleStorage", { dtype: "F64", width: 8 }],
+  ["torch.FloatStorage", { dtype: "F32", width: 4 }],
+  ["torch.HalfStorage", { dtype: "F16", width: 2 }],
+  ["torch.BFloat16Storage", { dtype: "BF16", width: 2 }],
+  ["torch.LongStorage", { dtype: "I64", width: 8 }],
+  ["torch.IntStorage", { dtype: "I32", width: 4 }],
+  ["torch.ShortStorage", { dtype: "I16", width: 2 }],
+  ["torch.CharStorage", { dtype: "I8", width: 1 }],
+  ["torch.ByteStorage", { dtype: "U8", width: 1 }],
+  ["torch.BoolStorage", { dtype: "BOOL", width: 1 }],
+]);
 const ORDERED_DICT = "collections.OrderedDict";
 const REBUILD_TENSOR = "torch._utils._rebuild_tensor_v2";
 const REBUILD_PARAMETER = "torch._utils._rebuild_parameter";
@@ -132,10 +128,8 @@ async function readZipped(reader: SourceReader, file: string): Promise<Checkpoin
       places.set(name.slice(`${root}data/`.length), { offset: 0, zipEntry: headerOffset, bytes });
     }
   }
-  return {
-    places,
-    state: await parseEntry("data.pkl", (cursor) => unpickle(cursor, file, meaningIn(file, new Map()))),
-  };
+  const state = await parseEntry("data.pkl", (cursor) => unpickle(cursor, file, meaningIn(file, new Map())));
+  return { state, places };
 }
 
 /** The tensors in a file from `torch.save`, in its zip format or the older one. */

@@ -1,7 +1,6 @@
 import yauzl from "yauzl";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { corrupt, PaddockError, rootCause } from "../../errors/errors.js";
 import type { SourceReader } from "../../hub/reader.js";
-import { corrupt } from "../../hub/refusals.js";
 
 /** One for each tensor. */
 const MAX_ENTRIES = 100_000;
@@ -39,12 +38,8 @@ class WindowedReader extends yauzl.RandomAccessReader {
     const fileBytes = this.reader.sizes.get(this.file) ?? 0;
     if (start + length > fileBytes) throw new Error("an entry lies past its end");
     if (start < this.window.start || start + length > this.window.start + this.window.bytes.length) {
-      const bytes = await this.reader.read(
-        this.file,
-        start,
-        Math.min(fileBytes - start, Math.max(length, WINDOW_BYTES)),
-      );
-      this.window = { start, bytes };
+      const windowBytes = Math.min(fileBytes - start, Math.max(length, WINDOW_BYTES));
+      this.window = { start, bytes: await this.reader.read(this.file, start, windowBytes) };
     }
     return this.window.bytes.subarray(start - this.window.start, start - this.window.start + length);
   }
@@ -53,10 +48,8 @@ class WindowedReader extends yauzl.RandomAccessReader {
 export async function readZipDirectory(reader: SourceReader, file: string): Promise<Map<string, ZipEntry>> {
   const entries = new Map<string, ZipEntry>();
   try {
-    const zip = await yauzl.fromRandomAccessReaderPromise(
-      new WindowedReader(reader, file),
-      reader.sizes.get(file) ?? 0,
-    );
+    const windowed = new WindowedReader(reader, file);
+    const zip = await yauzl.fromRandomAccessReaderPromise(windowed, reader.sizes.get(file) ?? 0);
     if (zip.entryCount > MAX_ENTRIES) {
       throw new Error(`it lists ${zip.entryCount} entries, and the limit is ${MAX_ENTRIES}`);
     }

@@ -1,17 +1,23 @@
 import { z } from "zod";
-import type { SourceReader } from "../../hub/reader.js";
-import { corrupt, unsupported } from "../../hub/refusals.js";
-import { readJson } from "../../hub/text-files.js";
-import { dimension, gelu, headCount, layerCount, only, readSettings } from "../architectures/architecture.js";
-import type { TensorRule } from "../architectures/architecture.js";
-import { storedBytes, type TensorType } from "../gguf-types.js";
+import { corrupt, unsupported } from "../../errors/errors.js";
+import { readJson, type SourceReader } from "../../hub/reader.js";
+import { biased, perLayer, type TensorRule, weight } from "../architectures/architecture.js";
+import { dimension, gelu, headCount, layerCount, only, readSettings } from "../architectures/settings.js";
+import type { TensorType } from "../gguf-types.js";
 import { type ModelSummary, SUMMARY_VERSION } from "../summary.js";
 import { type MappedTensor, TensorMap } from "../tensor-map.js";
+import { weightBytesOf } from "../tensor-types.js";
 import { readTensors } from "../weights/shards.js";
-import { elementCount, type StoredTensor } from "../weights/stored-tensor.js";
-import { AUDIO_POSITIONS, GGML_MAGIC, int32s, VOCABULARY_SIZES } from "./format.js";
-import { FREQUENCY_BINS, melFilters } from "./mel-filters.js";
-import { readTokens } from "./tokens.js";
+import { parameterCount, type StoredTensor } from "../weights/stored-tensor.js";
+import {
+  AUDIO_POSITIONS,
+  FREQUENCY_BINS,
+  GGML_MAGIC,
+  int32s,
+  melFilters,
+  readTokens,
+  VOCABULARY_SIZES,
+} from "./format.js";
 
 /** The thousands give the version of the quantized blocks. */
 const FILE_TYPES: Record<string, number> = { F16: 1, Q8_0: 2007 };
@@ -45,41 +51,36 @@ export function whisperTypeOf({ name, shape }: MappedTensor, quantization: strin
 
 function rulesFor(config: Config): TensorRule[] {
   const width = config.d_model;
-  const weight = (from: string, to: string, ...shape: number[]): TensorRule => ({
-    from: `${from}.weight`,
-    to: `${to}.weight`,
-    shape,
-  });
-  const biased = (from: string, to: string, ...shape: number[]): TensorRule[] => [
-    weight(from, to, ...shape),
-    { from: `${from}.bias`, to: `${to}.bias`, shape: shape.length === 3 ? [width, 1] : shape.slice(0, 1) },
+  const convolution = (name: string, inputs: number): TensorRule[] => [
+    ...weight(name, name, [width, inputs, 3]),
+    { from: `${name}.bias`, to: `${name}.bias`, shape: [width, 1] },
   ];
   const attention = (from: string, to: string): TensorRule[] => [
-    ...biased(`${from}_layer_norm`, `${to}_ln`, width),
-    ...biased(`${from}.q_proj`, `${to}.query`, width, width),
-    weight(`${from}.k_proj`, `${to}.key`, width, width),
-    ...biased(`${from}.v_proj`, `${to}.value`, width, width),
-    ...biased(`${from}.out_proj`, `${to}.out`, width, width),
+    ...biased(`${from}_layer_norm`, `${to}_ln`, [width]),
+    ...biased(`${from}.q_proj`, `${to}.query`, [width, width]),
+    ...weight(`${from}.k_proj`, `${to}.key`, [width, width]),
+    ...biased(`${from}.v_proj`, `${to}.value`, [width, width]),
+    ...biased(`${from}.out_proj`, `${to}.out`, [width, width]),
   ];
   const half = (part: "encoder" | "decoder", positions: number): TensorRule[] => [
     { from: `${part}.embed_positions.weight`, to: `${part}.positional_embedding`, shape: [positions, width] },
-    ...biased(`${part}.layer_norm`, part === "encoder" ? "encoder.ln_post" : "decoder.ln", width),
-    ...Array.from({ length: config[`${part}_layers`] }, (_, layer) => {
+    ...biased(`${part}.layer_norm`, part === "encoder" ? "encoder.ln_post" : "decoder.ln", [width]),
+    ...perLayer(config[`${part}_layers`], (layer) => {
       const [from, to] = [`${part}.layers.${layer}`, `${part}.blocks.${layer}`];
       return [
         ...attention(`${from}.self_attn`, `${to}.attn`),
         ...(part === "decoder" ? attention(`${from}.encoder_attn`, `${to}.cross_attn`) : []),
-        ...biased(`${from}.final_layer_norm`, `${to}.mlp_ln`, width),
-        ...biased(`${from}.fc1`, `${to}.mlp.0`, 4 * width, width),
-        ...biased(`${from}.fc2`, `${to}.mlp.2`, width, 4 * width),
+        ...biased(`${from}.final_layer_norm`, `${to}.mlp_ln`, [width]),
+        ...biased(`${from}.fc1`, `${to}.mlp.0`, [4 * width, width]),
+        ...biased(`${from}.fc2`, `${to}.mlp.2`, [width, 4 * width]),
       ];
-    }).flat(),
+    }),
   ];
   return [
-    ...biased("encoder.conv1", "encoder.conv1", width, config.num_mel_bins, 3),
-    ...biased("encoder.conv2", "encoder.conv2", width, width, 3),
+    ...convolution("encoder.conv1", config.num_mel_bins),
+    ...convolution("encoder.conv2", width),
     ...half("encoder", AUDIO_POSITIONS),
-    weight("decoder.embed_tokens", "decoder.token_embedding", config.vocab_size, width),
+    ...weight("decoder.embed_tokens", "decoder.token_embedding", [config.vocab_size, width]),
     ...half("decoder", config.max_target_positions),
   ];
 }
@@ -96,8 +97,6 @@ export async function planWhisper(reader: SourceReader): Promise<WhisperPlan | u
   stored.requireAllTaken();
   const tokens = await readTokens(reader);
   if (tokens.length >= config.vocab_size) throw corrupt("The tokenizer has more tokens than config.json allows");
-  const bytesAs = (type: string): number =>
-    tensors.reduce((sum, each) => sum + storedBytes(whisperTypeOf(each, type), elementCount(each.shape)), 0);
   return {
     tensors,
     headerFor: (quantization) =>
@@ -114,12 +113,12 @@ export async function planWhisper(reader: SourceReader): Promise<WhisperPlan | u
       version: SUMMARY_VERSION,
       architecture: "WhisperForConditionalGeneration",
       kind: "transcriber",
-      parameters: tensors.reduce((sum, { shape }) => sum + elementCount(shape), 0),
+      parameters: parameterCount(tensors),
       contextTokens: config.max_target_positions,
       kvBytesPerToken: 0,
       hasChatTemplate: false,
       shards: [...new Set(tensors.map(({ parts }) => (parts[0] as StoredTensor).file))].sort(),
-      weightBytes: Object.fromEntries(Object.keys(FILE_TYPES).map((type) => [type, bytesAs(type)])),
+      weightBytes: weightBytesOf(tensors, whisperTypeOf, Object.keys(FILE_TYPES)),
       notes: ["It converts to whisper.cpp's ggml format, not to GGUF."],
     },
   };

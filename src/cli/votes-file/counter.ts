@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-import { normalized } from "../../input/normalize.js";
+import { normalized } from "../../input/text.js";
 import type { Score, Tally } from "../../server/arena/ratings/tally.js";
 import { wordOf } from "../csv-header.js";
 import type { Columns } from "./columns.js";

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { PaddockError } from "../../errors/errors.js";
-import { inTime, isTimeout } from "../../input/time-limit.js";
+import { invalid } from "../../errors/errors.js";
+import { inTime, isTimeout } from "../../input/time.js";
 import { boundedArray } from "../../input/validation.js";
 import type { Lore, Message } from "../conversation.js";
 
@@ -117,8 +117,7 @@ export function loreFor(
     active = inTime(() => activeEntries(book, messages), SCAN_TIMEOUT_MS);
   } catch (error) {
     if (!isTimeout(error)) throw error;
-    throw new PaddockError(
-      "invalid_request",
+    throw invalid(
       `The card's lorebook took over ${SCAN_TIMEOUT_MS} ms to scan. Simplify the patterns in its keys, or turn off recursive scanning.`,
     );
   }

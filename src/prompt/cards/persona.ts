@@ -27,13 +27,10 @@ export const greetingsOf = (card: Card): string[] => [card.first_mes, ...card.al
  */
 export function conversationWith(card: Card, userName: string, messages: Message[]): Conversation {
   const expand = (text: string): string => expandMacros(text, card, userName);
-  const joined = (parts: string[]): string =>
-    expand(
-      parts
-        .map((part) => part.trim())
-        .filter(Boolean)
-        .join("\n"),
-    );
+  function joined(parts: string[]): string {
+    const trimmed = parts.map((part) => part.trim());
+    return expand(trimmed.filter(Boolean).join("\n"));
+  }
   const persona = [
     card.system_prompt,
     card.description,

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { decodeText, isRecord } from "../../input/text.js";
 import { validate } from "../../input/validation.js";
@@ -16,15 +16,13 @@ const messageSchema = z.object({
   mes: z.union([z.string(), z.object({ message: z.string() }).transform(({ message }) => message)], "must be a string"),
 });
 
-const refuse = (message: string): PaddockError => new PaddockError("invalid_request", message);
-
 function parseLine(line: string, number: number): Record<string, unknown> {
   try {
     const value: unknown = JSON.parse(line);
     if (isRecord(value)) return value;
     throw new Error("it is not an object");
   } catch (error) {
-    throw refuse(
+    throw invalid(
       `Line ${number} of the chat cannot be read (${rootCause(error)}). Export it from SillyTavern as JSONL, which has one object a line.`,
     );
   }
@@ -48,10 +46,10 @@ export function parseSavedChat(file: Buffer): Conversation {
 
   let objects = 0;
   for (const [line, number] of linesIn(decodeText(file, "The chat"))) {
-    if (++objects > LIMITS.messages) throw refuse(`The chat has over ${LIMITS.messages} messages. Split it.`);
+    if (++objects > LIMITS.messages) throw invalid(`The chat has over ${LIMITS.messages} messages. Split it.`);
     const value = parseLine(line, number);
     if (!("mes" in value) && ["user_name", "character_name", "chat_metadata"].some((key) => key in value)) {
-      if (objects > 1) throw refuse(`Line ${number} begins a second chat. Save each chat in a file of its own.`);
+      if (objects > 1) throw invalid(`Line ${number} begins a second chat. Save each chat in a file of its own.`);
       header = validate(headerSchema, value, "chat header");
       continue;
     }
@@ -62,7 +60,7 @@ export function parseSavedChat(file: Buffer): Conversation {
     messages.push({ role, content: mes.replace(/\r\n?/g, "\n").trim() });
   }
   if (!messages.some(({ role }) => role === "user")) {
-    throw refuse("The chat has no message from the user, so there is nothing to reply to. Choose another chat.");
+    throw invalid("The chat has no message from the user, so there is nothing to reply to. Choose another chat.");
   }
   // Recent versions write "unused" for both names in the header.
   const named = (given: string | null | undefined): string | undefined =>

@@ -1,16 +1,7 @@
 // text/template's own functions. `and` and `or` are the interpreter's, since they stop early.
 import { hex, show, sprint, sprintf, UNPRINTABLE } from "./print.js";
-import {
-  asInt,
-  asString,
-  compareStrings,
-  isTrue,
-  replaceEach,
-  StringMap,
-  typeOf,
-  type Value,
-  wrongType,
-} from "./values.js";
+import type { Value } from "./values.js";
+import { asInt, asString, compareStrings, isTrue, replaceEach, StringMap, typeOf, wrongType } from "./values.js";
 
 /** Takes exactly `length` arguments, or at least that many if it is variadic. */
 export type GoFunction = ((...values: Value[]) => Value) & { isVariadic?: boolean };
@@ -42,12 +33,10 @@ function order(a: Value, b: Value): number {
 }
 
 /** A string is its bytes. */
-const sequenceOf = (value: Value): Value[] | Buffer =>
-  typeof value === "string"
-    ? Buffer.from(value)
-    : Array.isArray(value)
-      ? value
-      : wrongType(value, "a list or a string");
+function sequenceOf(value: Value): Value[] | Buffer {
+  if (typeof value === "string") return Buffer.from(value);
+  return Array.isArray(value) ? value : wrongType(value, "a list or a string");
+}
 
 function position(value: Value, first: number, last: number): number {
   const index = asInt(value);

@@ -1,23 +1,15 @@
 import { CALL_START } from "../../reply/markers.js";
-import {
-  type CallSyntax,
-  type Conversation,
-  type Layout,
-  type Message,
-  type Prompt,
-  systemText,
-  type TokenCounter,
-  type Tool,
-} from "../conversation.js";
+import type { CallSyntax, Conversation, Layout, Message, Prompt, TokenCounter, Tool } from "../conversation.js";
+import { systemText } from "../conversation.js";
 import { renderFenced } from "../fence.js";
 import { callsAsText } from "../tools.js";
 import { toJson } from "./print.js";
-import { functionData, messageData, promptData, type Slot, SlotTemplate, type TemplateSource } from "./slots.js";
+import { functionData, messageData, promptData, type SlotName, SlotTemplate, type TemplateSource } from "./slots.js";
 import { StringMap, Struct, type Value } from "./values.js";
 
 /** A LocalAI config's way to write a prompt. */
 export interface GoFormatter {
-  slots: Partial<Record<Slot, TemplateSource>>;
+  slots: Partial<Record<SlotName, TemplateSource>>;
   roles: Record<string, string>;
   separator: string;
   systemPrompt: string;
@@ -36,19 +28,14 @@ function answerTool({ noAction }: GoFormatter, tools: readonly Tool[]): Tool | u
 
 /** The same call has just had the same result twice. Where every reply must be a call, a small model never gets out of that. */
 function isStuck(messages: readonly Message[]): boolean {
-  const [a, b, c, d] = messages
-    .slice(-4)
-    .map(({ role, content, calls }) =>
-      JSON.stringify([role, content, calls?.map((call) => [call.name, call.arguments])]),
-    );
+  const keyOf = ({ role, content, calls }: Message): string =>
+    JSON.stringify([role, content, calls?.map((call) => [call.name, call.arguments])]);
+  const [a, b, c, d] = messages.slice(-4).map(keyOf);
   return messages.at(-1)?.role === "tool" && a === c && b === d;
 }
 
 /** Undefined when no template lists the functions. */
-export function goCallSyntax(
-  formatter: GoFormatter,
-  { tools = [], messages }: Pick<Conversation, "tools" | "messages">,
-): CallSyntax | undefined {
+export function goCallSyntax(formatter: GoFormatter, { tools = [], messages }: Conversation): CallSyntax | undefined {
   const text = (formatter.slots.function ?? formatter.slots.chat)?.text ?? "";
   if (!text.includes(".Functions")) return undefined;
   const isTagged = text.includes(CALL_START);
@@ -60,6 +47,8 @@ export function goCallSyntax(
     answerName: isTagged ? undefined : answerTool(formatter, tools)?.name,
   };
 }
+
+const asText = (value: unknown): string => (typeof value === "string" ? value : JSON.stringify(value));
 
 function callsOf({ calls }: Message): Value {
   const list = calls?.map(({ id, name, arguments: text }, index) => {
@@ -75,26 +64,15 @@ function callsOf({ calls }: Message): Value {
 export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: TokenCounter): Layout {
   const { slots, separator, systemPrompt: SystemPrompt } = formatter;
   const roles = new Map(Object.entries(formatter.roles));
-  const templateIn = (slot: Slot): SlotTemplate | undefined => slots[slot] && new SlotTemplate(slot, slots[slot]);
+  const templateIn = (slot: SlotName): SlotTemplate | undefined => slots[slot] && new SlotTemplate(slot, slots[slot]);
   const [chat, withFunctions, perMessage] = [templateIn("chat"), templateIn("function"), templateIn("chat_message")];
 
   function turn(message: Message, index: number, isLast: boolean): string {
     const RoleName = message.calls && roles.get("assistant_function_call") ? "assistant_function_call" : message.role;
     const [Role, Content, FunctionCall] = [roles.get(RoleName) ?? "", message.content, callsOf(message)];
     const position = { MessageIndex: BigInt(index), LastMessage: isLast };
-    if (perMessage) {
-      return perMessage.render(
-        messageData({
-          SystemPrompt,
-          Role,
-          RoleName,
-          Content,
-          FunctionCall,
-          FunctionName: message.name ?? "",
-          ...position,
-        }),
-      );
-    }
+    const fields = { SystemPrompt, Role, RoleName, Content, FunctionCall, FunctionName: message.name ?? "" };
+    if (perMessage) return perMessage.render(messageData({ ...fields, ...position }));
     return [Content && Role + Content, FunctionCall && (Role && `${Role} `) + toJson(FunctionCall)]
       .filter(Boolean)
       .join("\n");
@@ -113,12 +91,7 @@ export function goLayout(formatter: GoFormatter, specialPattern: RegExp, count: 
       Input,
       Functions: [...(tools ?? []), ...(answer ? [answer] : [])].map(functionData),
       ReasoningEffort: typeof options.reasoning_effort === "string" ? options.reasoning_effort : "",
-      Metadata: new StringMap(
-        Object.entries((options.metadata ?? {}) as Record<string, unknown>).map(([key, value]) => [
-          key,
-          typeof value === "string" ? value : JSON.stringify(value),
-        ]),
-      ),
+      Metadata: new StringMap(Object.entries(options.metadata ?? {}).map(([key, value]) => [key, asText(value)])),
     });
     return ((tools && withFunctions) ?? chat)?.render(data) ?? Input;
   }

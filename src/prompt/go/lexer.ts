@@ -36,7 +36,7 @@ const AFTER_NAME = /[ \t\r\n.,|:()]|}}|$/y;
 const OPEN = /\{\{(-[ \t\r\n])?/g;
 const COMMENT = /\/\*.*?\*\/(?:[ \t\r\n]-}}[ \t\r\n]*|(}})|(?<unclosed>))/sy;
 const ESCAPE = /\\(?:x(\p{AHex}{2})|([0-3][0-7]{2})|(u\p{AHex}{4}|U\p{AHex}{8})|([abfnrtv\\"']))|[^\\]+|\\/gu;
-const ESCAPED: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
+export const ESCAPED: Record<string, string> = { a: "\x07", b: "\b", f: "\f", n: "\n", r: "\r", t: "\t", v: "\v" };
 
 function unquote(literal: string): Value {
   const [mark, content] = [literal[0], literal.slice(1, -1)];

@@ -41,11 +41,8 @@ export interface Template {
   defined: Map<string, Node[]>;
 }
 
-const CONSTANTS = new Map([
-  ["true", true],
-  ["false", false],
-  ["nil", null],
-]);
+const CONSTANTS = new Map(Object.entries({ true: true, false: false, nil: null }));
+const SIGNS = [":=", "=", ","];
 
 class Parser {
   readonly defined = new Map<string, Node[]>();
@@ -69,10 +66,8 @@ class Parser {
   /** Up to an `else` or an `end`. */
   private list(): Node[] {
     const nodes: Node[] = [];
-    for (
-      let token;
-      (token = this.peek()) && (token.kind === "text" || !["else", "end"].includes(this.peek(1)?.text ?? ""));
-    ) {
+    for (let token; (token = this.peek());) {
+      if (token.kind !== "text" && ["else", "end"].includes(this.peek(1)?.text ?? "")) break;
       this.at++;
       nodes.push(token.kind === "text" ? token.text : this.nested(() => this.action()));
     }
@@ -136,13 +131,10 @@ class Parser {
   private pipeline(maxVariables: number): Pipeline {
     const [line, variables] = [this.line(), [] as string[]];
     let sign: string | undefined;
-    while (
-      this.peek()?.kind === "variable" &&
-      [":=", "=", ","].includes(this.peek(1)?.text ?? "") &&
-      (sign ?? ",") === ","
-    ) {
+    const declares = (): boolean => this.peek()?.kind === "variable" && SIGNS.includes(this.peek(1)?.text ?? "");
+    while (declares() && (sign ?? ",") === ",") {
       variables.push(this.tokens[this.at++]?.text as string);
-      sign = this.take(":=", "=", ",");
+      sign = this.take(...SIGNS);
     }
     if (variables.length > maxVariables || sign === ",") this.fail("it declares too many variables");
     for (const name of variables) if (!this.scope.variables.includes(name)) this.scope.variables.push(name);

@@ -1,34 +1,22 @@
 // Go's fmt, strconv.Quote and encoding/json.
+import { ESCAPED } from "./lexer.js";
 import { replaceEach, requireSize, sizeGuard, sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
-const SHORT_ESCAPES: Record<string, string> = {
-  "\x07": "a",
-  "\b": "b",
-  "\f": "f",
-  "\n": "n",
-  "\r": "r",
-  "\t": "t",
-  "\v": "v",
-  '"': '"',
-  "\\": "\\",
-};
+const SHORT_ESCAPES = new Map(Object.entries(ESCAPED).map(([letter, character]) => [character, letter]));
 
 export const UNPRINTABLE = String.raw`[^\p{L}\p{M}\p{N}\p{P}\p{S} ]`;
 export const hex = (character: string, digits: number): string =>
   (character.codePointAt(0) as number).toString(16).padStart(digits, "0");
 
-export function quote(text: string): string {
-  const escaped = replaceEach(text, new RegExp(String.raw`["\\]|${UNPRINTABLE}`, "gu"), (character) => {
-    const long =
-      character < "\x80"
-        ? `x${hex(character, 2)}`
-        : character.length === 1
-          ? `u${hex(character, 4)}`
-          : `U${hex(character, 8)}`;
-    return `\\${SHORT_ESCAPES[character] ?? long}`;
-  });
-  return `"${escaped}"`;
+function escaped(character: string): string {
+  const short = `"\\`.includes(character) ? character : SHORT_ESCAPES.get(character);
+  if (short) return `\\${short}`;
+  if (character < "\x80") return `\\x${hex(character, 2)}`;
+  return character.length === 1 ? `\\u${hex(character, 4)}` : `\\U${hex(character, 8)}`;
 }
+
+export const quote = (text: string): string =>
+  `"${replaceEach(text, new RegExp(String.raw`["\\]|${UNPRINTABLE}`, "gu"), escaped)}"`;
 
 const exponential = (value: number, digits?: number): string =>
   value.toExponential(digits).replace(/(e[+-])(\d)$/, "$10$2");
@@ -89,25 +77,16 @@ function format(value: Value, verb: Verb, isNested = false): string {
   if (letter === "T") return padded(typeOf(value), verb, false);
   if (value == null) return isNested ? "<nil>" : letter === "v" ? padded("<nil>", verb, false) : `%!${letter}(<nil>)`;
   if (Array.isArray(value)) return `[${value.map(inner).join(" ")}]`;
-  if (value instanceof Map) {
-    return `map[${sortedEntries(value)
-      .map((entry) => entry.map(inner).join(":"))
-      .join(" ")}]`;
-  }
+  const entry = (pair: Value[]): string => pair.map(inner).join(":");
+  if (value instanceof Map) return `map[${sortedEntries(value).map(entry).join(" ")}]`;
   const namesFields = letter === "v" && flags.includes("+");
-  if (value instanceof Struct) {
-    return `{${Object.entries(value.fields)
-      .map(([name, each]) => (namesFields ? `${name}:` : "") + inner(each))
-      .join(" ")}}`;
-  }
+  const field = ([name, each]: [string, Value]): string => (namesFields ? `${name}:` : "") + inner(each);
+  if (value instanceof Struct) return `{${Object.entries(value.fields).map(field).join(" ")}}`;
   const text = spellScalar(value, letter === "X" ? { ...verb, letter: "x" } : verb);
   if (text === undefined) return `%!${letter}(${typeOf(value)}=${format(value, { ...verb, letter: "v" })})`;
   const isNumber = ["bigint", "number"].includes(typeof value) && letter !== "c";
-  return padded(
-    letter === "X" ? text.toUpperCase() : text,
-    namesFields ? { ...verb, flags: flags.replace("+", "") } : verb,
-    isNumber,
-  );
+  const padding = namesFields ? { ...verb, flags: flags.replace("+", "") } : verb;
+  return padded(letter === "X" ? text.toUpperCase() : text, padding, isNumber);
 }
 
 /** `%v`. */

@@ -6,7 +6,7 @@ import { GoTemplate } from "./template.js";
 import { fromJson, StringMap, Struct, type Value } from "./values.js";
 
 export const SLOTS = ["chat", "chat_message", "completion", "edit", "function"] as const;
-export type Slot = (typeof SLOTS)[number];
+export type SlotName = (typeof SLOTS)[number];
 
 export interface TemplateSource {
   text: string;
@@ -54,7 +54,7 @@ export class SlotTemplate {
   private readonly template: GoTemplate;
 
   constructor(
-    private readonly slot: Slot,
+    private readonly slot: SlotName,
     private readonly source: TemplateSource,
   ) {
     this.template = this.explained(() => new GoTemplate(source.text));

@@ -16,6 +16,7 @@ import {
   sizeGuard,
   sortedEntries,
   Struct,
+  typeOf,
   type Value,
   wrongType,
 } from "./values.js";
@@ -34,6 +35,7 @@ const folded = (values: Value[], combine: (a: bigint, b: bigint) => bigint): big
   values.map(toInt).reduce((a, b) => BigInt.asIntN(64, combine(a, b)));
 
 const shown = (values: Value[]): string[] => values.filter((value) => value != null).map(show);
+const singleQuote = (text: string): string => `'${text}'`;
 const stringsOf = (value: Value): string[] => shown(Array.isArray(value) ? value : [value]);
 
 /** Go maps one character to one. */
@@ -66,9 +68,8 @@ function trimAll(cutset: string, text: string): string {
 }
 
 function kindOf(value: Value): string {
-  if (typeof value !== "object" || value === null) {
-    return { string: "string", bigint: "int", number: "float64", boolean: "bool" }[typeof value as string] ?? "invalid";
-  }
+  if (value == null) return "invalid";
+  if (typeof value !== "object") return typeOf(value);
   return value instanceof Struct ? "struct" : value instanceof Map ? "map" : "slice";
 }
 
@@ -78,6 +79,11 @@ function parsed(text: string): Value {
   } catch {
     return null;
   }
+}
+
+function dict(...values: Value[]): Value {
+  const valueAt = (index: number): Value => (index < values.length ? (values[index] ?? null) : "");
+  return new Map(values.flatMap((key, index) => (index % 2 ? [] : [[show(key), valueAt(index + 1)] as const])));
 }
 
 function replaceAll(pattern: string, text: string, replacement: string): string {
@@ -152,11 +158,7 @@ export const SPRIG: Record<string, GoFunction> = {
   indent,
   nindent: (spaces, text) => `\n${indent(spaces, text)}`,
   quote: variadic((...values) => shown(values).map(quote).join(" ")),
-  squote: variadic((...values) =>
-    shown(values)
-      .map((text) => `'${text}'`)
-      .join(" "),
-  ),
+  squote: variadic((...values) => shown(values).map(singleQuote).join(" ")),
   cat: variadic((...values) => shown(values).join(" ")),
   join: (separator, list) => joined(stringsOf(list), asString(separator)),
 
@@ -178,14 +180,7 @@ export const SPRIG: Record<string, GoFunction> = {
     Array.from({ length: requireSize(ITEM_SIZE * Math.abs(asInt(count))) / ITEM_SIZE }, (_, index) =>
       BigInt(index * Math.sign(asInt(count))),
     ),
-  dict: variadic(
-    (...values) =>
-      new Map(
-        values.flatMap((key, index) =>
-          index % 2 ? [] : [[show(key), index + 1 < values.length ? (values[index + 1] ?? null) : ""] as const],
-        ),
-      ),
-  ),
+  dict: variadic(dict),
   get: (map, key) => (asMap(map).has(asString(key)) ? asMap(map).get(asString(key)) : ""),
   hasKey: (map, key) => asMap(map).has(asString(key)),
   keys: variadic((...maps) => maps.flatMap((map) => sortedEntries(asMap(map)).map(([key]) => key))),

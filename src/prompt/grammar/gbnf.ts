@@ -1,15 +1,15 @@
-import { PaddockError } from "../../errors/errors.js";
+import { invalid, type PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
-import { ANY_CHARACTER, anyAmong, codeOf, complement, type Expression, type Grammar } from "./grammar.js";
-import { MAX_CODE_POINT, type Range, repeated, union } from "./grammar.js";
+import type { Expression, Grammar, Range } from "./grammar.js";
+import { ANY_CHARACTER, anyAmong, codeOf, complement, MAX_CODE_POINT, repeated, union } from "./grammar.js";
 
 const MAX_NESTING = 100;
 
 const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
 const QUANTIFIERS: Record<string, [number, number]> = { "*": [0, Infinity], "+": [1, Infinity], "?": [0, 1] };
 
-const invalid = (problem: string): PaddockError =>
-  new PaddockError("invalid_request", `The grammar ${problem}. Correct it; it must be GBNF, with a rule named root.`);
+const badGrammar = (problem: string): PaddockError =>
+  invalid(`The grammar ${problem}. Correct it; it must be GBNF, with a rule named root.`);
 
 class Parser {
   readonly references = new Set<string>();
@@ -27,7 +27,7 @@ class Parser {
   }
 
   private choice(depth: number): Expression {
-    if (depth > MAX_NESTING) throw invalid(`nests more than ${MAX_NESTING} deep`);
+    if (depth > MAX_NESTING) throw badGrammar(`nests more than ${MAX_NESTING} deep`);
     const options = [this.sequence(depth)];
     while (this.take(/\|/y)) options.push(this.sequence(depth));
     return anyAmong(options);
@@ -37,7 +37,7 @@ class Parser {
     const items: Expression[] = [];
     for (let item; (item = this.item(depth)) !== undefined;) {
       for (let bounds, count = depth; (bounds = this.quantifier()); count++) {
-        if (count > MAX_NESTING) throw invalid(`nests more than ${MAX_NESTING} deep`);
+        if (count > MAX_NESTING) throw badGrammar(`nests more than ${MAX_NESTING} deep`);
         item = repeated(item, ...bounds);
       }
       items.push(item);
@@ -108,16 +108,39 @@ class Parser {
   private fail(expected: string): never {
     const line = this.source.slice(0, this.at).split("\n").length;
     const found = this.at < this.source.length ? JSON.stringify(this.source.slice(this.at, this.at + 20)) : "its end";
-    throw invalid(`needs ${expected} on line ${line}, at ${found}`);
+    throw badGrammar(`needs ${expected} on line ${line}, at ${found}`);
   }
 }
 
 /** Reads llama.cpp's notation, but for its references to tokens. */
 export function parseGbnf(source: string): Grammar {
-  if (source.length > LIMITS.grammarChars) throw invalid(`is longer than ${LIMITS.grammarChars} characters`);
+  if (source.length > LIMITS.grammarChars) throw badGrammar(`is longer than ${LIMITS.grammarChars} characters`);
   const parser = new Parser(source);
   const rules = parser.rules();
   const missing = ["root", ...parser.references].find((name) => !rules.has(name));
-  if (missing) throw invalid(`has no rule named ${missing.slice(0, 60)}`);
+  if (missing) throw badGrammar(`has no rule named ${missing.slice(0, 60)}`);
   return { root: { rule: "root" }, rules: Object.fromEntries(rules) };
+}
+
+function escaped(code: number): string {
+  if (/[a-z0-9]/i.test(String.fromCodePoint(code))) return String.fromCodePoint(code);
+  return code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`;
+}
+
+/** For a back end that enforces grammars itself. */
+export function toGbnf({ root, rules }: Grammar): string {
+  const used = new Map<string, string>();
+  function spell(expression: Expression): string {
+    if (typeof expression === "string") return `"${[...expression].map(codeOf).map(escaped).join("")}"`;
+    if (Array.isArray(expression)) return expression.length > 0 ? `(${expression.map(spell).join(" ")})` : '""';
+    if ("any" in expression) return `(${expression.any.map(spell).join(" | ")})`;
+    if ("ranges" in expression) return `[${expression.ranges.map((range) => range.map(escaped).join("-")).join("")}]`;
+    if ("repeat" in expression) return `(${spell(expression.repeat)}){${expression.min},${expression.max ?? ""}}`;
+    if (!used.has(expression.rule)) used.set(expression.rule, `r${used.size}`);
+    return used.get(expression.rule) as string;
+  }
+  const lines = [`root ::= ${spell(root)}`];
+  // The map grows as it is walked.
+  for (const [rule, name] of used) lines.push(`${name} ::= ${spell(rules[rule] as Expression)}`);
+  return `${lines.join("\n")}\n`;
 }

@@ -7,7 +7,7 @@ import { PaddockError } from "../../errors/errors.js";
 import { TAGGED } from "../tools.js";
 import { parseGbnf } from "./gbnf.js";
 import { Matcher } from "./matcher.js";
-import { checkJson } from "./schema-check.js";
+import { checkJson } from "./schema-keywords.js";
 import { grammarOf, shapeOf } from "./shape.js";
 
 const matcherOf = (format, use, syntax) => new Matcher(grammarOf(shapeOf(format, use), syntax));

@@ -1,8 +1,8 @@
 /** Text, a sequence, a choice, one character, a repetition, or a rule by name. It travels to a worker as JSON. */
-export type Expression = string | Expression[] | { any: Expression[] } | Characters | Repetition | { rule: string };
+export type Expression = string | Expression[] | { any: Expression[] } | CharacterSet | Repetition | { rule: string };
 
 /** Code points. The ranges are in order, and do not touch. */
-export interface Characters {
+export interface CharacterSet {
   ranges: Range[];
 }
 export type Range = [first: number, last: number];
@@ -38,7 +38,7 @@ export const optional = (expression: Expression): Expression => repeated(express
 
 export const codeOf = (character: string): number => character.codePointAt(0) as number;
 
-export function union(ranges: readonly Range[]): Characters {
+export function union(ranges: readonly Range[]): CharacterSet {
   const merged: Range[] = [];
   for (const [first, last] of ranges.toSorted((a, b) => a[0] - b[0])) {
     const previous = merged.at(-1);
@@ -48,7 +48,7 @@ export function union(ranges: readonly Range[]): Characters {
   return { ranges: merged };
 }
 
-export function complement({ ranges }: Characters): Characters {
+export function complement({ ranges }: CharacterSet): CharacterSet {
   const gaps = [...ranges, [MAX_CODE_POINT + 1]].map(([first], index): Range => [
     (ranges[index - 1]?.[1] ?? -1) + 1,
     (first as number) - 1,
@@ -56,17 +56,17 @@ export function complement({ ranges }: Characters): Characters {
   return { ranges: gaps.filter(([first, last]) => first <= last) };
 }
 
-export const intersection = (a: Characters, b: Characters): Characters =>
+export const intersection = (a: CharacterSet, b: CharacterSet): CharacterSet =>
   complement(union([...complement(a).ranges, ...complement(b).ranges]));
 
 /** Each item is a character, or the two ends of a range: `characters("09", "-")`. */
-export const characters = (...items: string[]): Characters =>
+export const characters = (...items: string[]): CharacterSet =>
   union(items.map((item) => [codeOf(item), codeOf([...item].at(-1) as string)]));
 
-export const overlaps = ({ ranges }: Characters, first: number, last: number): boolean =>
+export const overlaps = ({ ranges }: CharacterSet, first: number, last: number): boolean =>
   ranges.some((range) => range[0] <= last && first <= range[1]);
 
-export const ANY_CHARACTER: Characters = { ranges: [[0, MAX_CODE_POINT]] };
+export const ANY_CHARACTER: CharacterSet = { ranges: [[0, MAX_CODE_POINT]] };
 
 /**
  * Rules for any text that ends at its first `marker`, and goes on with `then`. With `mayEnd` it may also end before one.

@@ -1,21 +1,13 @@
 import { unescape } from "node:querystring";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { isRecord } from "../../input/text.js";
-import { inTime, isTimeout } from "../../input/time-limit.js";
+import { inTime, isTimeout } from "../../input/time.js";
 import { validate } from "../../input/validation.js";
 import { anyAmong, anyOf, type Expression, type Rules } from "./grammar.js";
 import { JSON_RULES, VALUE } from "./json-text.js";
-import { checkerFor } from "./schema-check.js";
-import {
-  type Keywords,
-  keywordsSchema,
-  type Schema,
-  type TypeName,
-  typesOf,
-  UNENFORCEABLE,
-  valuesOf,
-} from "./schema-keywords.js";
+import type { Keywords, Schema, TypeName } from "./schema-keywords.js";
+import { checkerFor, keywordsSchema, typesOf, UNENFORCEABLE, valuesOf } from "./schema-keywords.js";
 import { arrayOf, numberOf, objectOf, type Scope, stringOf } from "./schema-values.js";
 
 const BUILDERS: Record<TypeName, (parts: Keywords[], scope: Scope) => Expression | undefined> = {
@@ -55,19 +47,14 @@ class Compiler {
 
   compile(schemas: Schema[], path: string, depth: number): Expression | undefined {
     if (depth > LIMITS.schemaNesting) throw this.invalid(`nests more than ${LIMITS.schemaNesting} deep`);
-    const parts = this.flatten(schemas, path);
-    if (!parts) return undefined;
-    const key = parts.map(({ schema }) => this.ids.get(schema)).join();
+    const flat = this.flatten(schemas, path);
+    if (!flat) return undefined;
+    const key = [...flat.keys()].map((schema) => this.ids.get(schema)).join();
     if (this.compiled.has(key)) return this.compiled.get(key);
     // Named first, so that a schema may refer to itself.
     const reference = this.define(anyOf());
     this.compiled.set(key, reference);
-    const expression = this.build(
-      parts.map(({ keywords }) => keywords),
-      parts.map(({ schema }) => schema),
-      path,
-      depth,
-    );
+    const expression = this.build([...flat.values()], [...flat.keys()], path, depth);
     if (expression) this.rules.set(reference.rule, expression);
     else this.compiled.set(key, undefined);
     return expression && reference;
@@ -78,13 +65,7 @@ class Compiler {
     if (listed) return present(listed);
     const scope: Scope = {
       compile: (inner, key) => this.compile(inner, `${path}/${key}`, depth + 1),
-      choices: (inner) => {
-        const flat = this.flatten(inner, path) ?? [];
-        return this.listed(
-          flat.map(({ keywords }) => keywords),
-          inner,
-        );
-      },
+      choices: (inner) => this.listed(this.partsOf(inner, path) ?? [], inner),
       define: (expression) => this.define(expression),
       cannot: (keyword, why) => this.cannot(keyword, path, why),
     };
@@ -113,7 +94,7 @@ class Compiler {
 
   /** Whether nothing that is written for `a` can meet `b`: by their types, their values, or a property's. */
   private areDisjoint(a: Schema[], b: Schema[], path: string, depth: number): boolean {
-    const [first, second] = [a, b].map((schemas) => this.flatten(schemas, path)?.map(({ keywords }) => keywords));
+    const [first, second] = [a, b].map((schemas) => this.partsOf(schemas, path));
     if (!first || !second) return true;
     if (this.listed(first, [...a, ...b])?.length === 0 || this.listed(second, [...a, ...b])?.length === 0) return true;
     if (typesOf([...first, ...second])?.length === 0) return true;
@@ -137,9 +118,14 @@ class Compiler {
     );
   }
 
+  private partsOf(schemas: Schema[], path: string): Keywords[] | undefined {
+    const flat = this.flatten(schemas, path);
+    return flat && [...flat.values()];
+  }
+
   /** With what `$ref` and `allOf` bring in, and without those that say nothing more. Undefined if one is `false`. */
-  private flatten(schemas: Schema[], path: string): { schema: Schema; keywords: Keywords }[] | undefined {
-    const [all, parts] = [new Set(schemas), [] as { schema: Schema; keywords: Keywords }[]];
+  private flatten(schemas: Schema[], path: string): Map<Schema, Keywords> | undefined {
+    const [all, parts] = [new Set(schemas), new Map<Schema, Keywords>()];
     for (const schema of all) {
       if (schema === false) return undefined;
       if (schema === true) continue;
@@ -150,7 +136,7 @@ class Compiler {
       for (const keyword of UNENFORCEABLE) if (keyword in schema) this.cannot(keyword, path);
       for (const inner of $ref === undefined ? allOf : [...allOf, this.resolve($ref, path)]) all.add(inner);
       if (!this.ids.has(schema)) this.ids.set(schema, this.ids.size);
-      if (Object.keys(keywords).length > 0) parts.push({ schema, keywords });
+      if (Object.keys(keywords).length > 0) parts.set(schema, keywords);
     }
     return parts;
   }
@@ -189,7 +175,7 @@ class Compiler {
   }
 
   invalid(problem: string): PaddockError {
-    return new PaddockError("invalid_request", `The schema of ${this.use.what} ${problem}. Simplify it.`);
+    return invalid(`The schema of ${this.use.what} ${problem}. Simplify it.`);
   }
 }
 

@@ -1,6 +1,18 @@
 // JSON's own syntax. Space and digits are bounded, since a small model would otherwise write them for ever.
-import { anyOf, type Characters, characters, codeOf, complement, type Expression } from "./grammar.js";
-import { ANY_CHARACTER, intersection, optional, overlaps, repeated, type Rules } from "./grammar.js";
+import {
+  ANY_CHARACTER,
+  anyOf,
+  characters,
+  type CharacterSet,
+  codeOf,
+  complement,
+  type Expression,
+  intersection,
+  optional,
+  overlaps,
+  repeated,
+  type Rules,
+} from "./grammar.js";
 
 const MAX_INDENT = 20;
 /** More would not survive as a double. */
@@ -15,7 +27,7 @@ const CONTROLS = Array.from({ length: 32 }, (_, code) => String.fromCharCode(cod
 const UNESCAPED = complement(characters("\0\x1f", '"', "\\"));
 
 /** Any of the characters, as it is written inside a string. */
-export function inString(allowed: Characters): Expression {
+export function inString(allowed: CharacterSet): Expression {
   const plain = intersection(allowed, UNESCAPED);
   // The rare controls are left out of a wide set, where they would only let a model stray.
   const escaped = plain.ranges.length > 0 ? [...'"\\\b\f\n\r\t'] : ['"', "\\", ...CONTROLS];
@@ -42,13 +54,9 @@ export function listOf(item: Expression, min = 0, max = Infinity): Expression {
   return min > 0 ? some : optional(some);
 }
 
-export const within = ([opening = "", closing = ""]: string, content: Expression): Expression => [
-  opening,
-  SPACE,
-  content,
-  SPACE,
-  closing,
-];
+export function within([opening = "", closing = ""]: string, content: Expression): Expression {
+  return [opening, SPACE, content, SPACE, closing];
+}
 
 export const VALUE: Expression = { rule: "#value" };
 const OBJECT = within("{}", listOf([STRING, COLON, VALUE]));

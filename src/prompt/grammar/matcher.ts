@@ -1,5 +1,5 @@
-import { PaddockError } from "../../errors/errors.js";
-import { type Characters, type Expression, type Grammar, MAX_CODE_POINT, overlaps } from "./grammar.js";
+import { invalid, type PaddockError } from "../../errors/errors.js";
+import { type CharacterSet, type Expression, type Grammar, MAX_CODE_POINT, overlaps } from "./grammar.js";
 
 /** Ways to go on from one place. An enum of every country has a few hundred; left recursion has no end of them. */
 const MAX_ALTERNATIVES = 20_000;
@@ -34,7 +34,7 @@ export interface MatchState {
 }
 
 function reads({ expression, done }: Frame, first: number, last: number): boolean {
-  if (typeof expression !== "string") return overlaps(expression as Characters, first, last);
+  if (typeof expression !== "string") return overlaps(expression as CharacterSet, first, last);
   const code = expression.codePointAt(done) as number;
   return first <= code && code <= last;
 }
@@ -151,8 +151,7 @@ export class Matcher {
   private tooAmbiguous(seen: Set<Frame | undefined>): PaddockError {
     const last = [...seen].findLast((frame) => typeof frame?.expression === "object" && "rule" in frame.expression);
     const where = last ? `, in ${(last.expression as { rule: string }).rule.slice(0, 60)}` : "";
-    return new PaddockError(
-      "invalid_request",
+    return invalid(
       `The grammar or schema can go on in more than ${MAX_ALTERNATIVES} ways at one place${where}. Rewrite any rule that begins with itself, or simplify it.`,
     );
   }

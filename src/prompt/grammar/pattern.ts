@@ -1,28 +1,17 @@
 import { type AST, RegExpParser } from "@eslint-community/regexpp";
 import { LIMITS } from "../../input/limits.js";
-import { anyOf, type Characters, characters, complement, type Expression } from "./grammar.js";
-import { ANY_CHARACTER, repeated, union } from "./grammar.js";
+import type { CharacterSet, Expression } from "./grammar.js";
+import { ANY_CHARACTER, anyOf, characters, complement, repeated, union } from "./grammar.js";
 import { inString } from "./json-text.js";
 
 /** An unanchored pattern must match by here, or the model might never come to it. */
 const MAX_LEAD_CHARS = 256;
 
-const SETS: Record<string, Characters> = {
+const SETS: Record<string, CharacterSet> = {
   any: complement(characters("\n", "\r", "\u2028\u2029")),
   digit: characters("09"),
   word: characters("09", "AZ", "az", "_"),
-  space: characters(
-    "\t\r",
-    " ",
-    "\xa0",
-    "\u1680",
-    "\u2000\u200a",
-    "\u2028\u2029",
-    "\u202f",
-    "\u205f",
-    "\u3000",
-    "\ufeff",
-  ),
+  space: characters("\t\r", "\u2000\u200a", ..." \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff"),
 };
 
 /** In characters. */
@@ -40,7 +29,7 @@ interface Sized extends Length {
 
 const total = (parts: Sized[], key: "min" | "max"): number => parts.reduce((sum, part) => sum + part[key], 0);
 
-function setOf(node: AST.Node): Characters {
+function setOf(node: AST.Node): CharacterSet {
   if (node.type === "Character") return union([[node.value, node.value]]);
   if (node.type === "CharacterClassRange") return union([[node.min.value, node.max.value]]);
   if (node.type !== "CharacterClass" && node.type !== "CharacterSet") throw new Error(`it uses ${node.raw}`);
@@ -50,7 +39,7 @@ function setOf(node: AST.Node): Characters {
   return "negate" in node && node.negate ? complement(set) : set;
 }
 
-const one = (set: Characters): Sized => ({ expression: inString(set), min: 1, max: 1 });
+const one = (set: CharacterSet): Sized => ({ expression: inString(set), min: 1, max: 1 });
 
 const times = (part: Sized, min: number, max: number): Sized => ({
   expression: repeated(part.expression, min, max),
@@ -122,3 +111,34 @@ export function matching(pattern: string, length: Length): Expression {
   });
   return choice(options).expression;
 }
+
+// Each pattern allows only strings of its format, though not the rarer spellings.
+const LEAP_YEAR = String.raw`(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)`;
+const MONTH_AND_DAY = String.raw`((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)`;
+const DATE = String.raw`(\d{4}-${MONTH_AND_DAY}|${LEAP_YEAR}-02-29)`;
+const HOUR = String.raw`([01]\d|2[0-3]):[0-5]\d`;
+const TIME = String.raw`${HOUR}:[0-5]\d(\.\d{1,6})?(Z|[+-]${HOUR})`;
+const OCTET = String.raw`(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`;
+const LABEL = String.raw`[a-z\d]{1,24}(-[a-z\d]{1,16}){0,2}`;
+const DOMAIN = String.raw`(${LABEL}\.){1,3}[a-z]{2,12}`;
+const URL = String.raw`https?://${DOMAIN}(:\d{2,5})?(/[\w.~+:@-]{0,100}){0,12}(\?[\w.~=&+-]{1,200})?(#[\w-]{1,60})?`;
+
+export const FORMATS: ReadonlyMap<string, string> = new Map([
+  ["date", DATE],
+  ["time", TIME],
+  ["date-time", `${DATE}T${TIME}`],
+  [
+    "duration",
+    String.raw`P(\d{1,4}[YMW]|\d{1,4}D|(\d{1,4}D)?T(\d{1,4}H(\d{1,4}M(\d{1,4}S)?)?|\d{1,4}M(\d{1,4}S)?|\d{1,4}S))`,
+  ],
+  ["uuid", String.raw`[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}`],
+  ["email", String.raw`[\w+-]{1,20}(\.[\w+-]{1,20}){0,2}@${DOMAIN}`],
+  ["hostname", `${DOMAIN}|localhost`],
+  ["ipv4", String.raw`${OCTET}(\.${OCTET}){3}`],
+  ["ipv6", String.raw`[\da-f]{1,4}(:[\da-f]{1,4}){7}`],
+  ["uri", URL],
+  ["uri-reference", URL],
+]);
+
+/** These say nothing about a string's content. */
+export const FREE_FORMATS: ReadonlySet<string> = new Set(["password", "binary", "path", "file-path", "directory-path"]);

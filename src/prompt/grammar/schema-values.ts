@@ -1,10 +1,9 @@
 // The grammar for each type of value, given every part of a schema that applies to it. Undefined means that none fits.
 import { rootCause } from "../../errors/errors.js";
-import { FORMATS, FREE_FORMATS } from "./formats.js";
 import { anyOf, type Expression, optional, repeated } from "./grammar.js";
 import { COLON, COMMA, INTEGER, listOf, NUMBER, quoted, STRING_CHARACTER, within } from "./json-text.js";
 import { MAX_MULTIPLES, multiplesWithin, numbersWithin } from "./numbers.js";
-import { matching } from "./pattern.js";
+import { FORMATS, FREE_FORMATS, matching } from "./pattern.js";
 import { type Keywords, limitsOf, type Schema, valuesOf } from "./schema-keywords.js";
 
 /** With more choices, a list of distinct ones has too many orders to offer them all. */
@@ -121,16 +120,11 @@ export function objectOf(parts: Keywords[], scope: Scope): Expression | undefine
   if (patterns.length > (names.size > 0 || parts.length > 1 ? 0 : 1)) {
     scope.cannot("patternProperties", "it must be an object's only way to name its properties");
   }
-  if (
-    names.size === 0 &&
-    (valuesOf(parts, "properties").length === 0 || valuesOf(parts, "additionalProperties").some(Boolean))
-  ) {
+  const additional = valuesOf(parts, "additionalProperties");
+  if (names.size === 0 && (valuesOf(parts, "properties").length === 0 || additional.some(Boolean))) {
     const [pattern, schema] = patterns[0] ?? [];
     const key = scope.compile([{ type: "string", ...(pattern && { pattern }) }, ...keySchemas], "propertyNames");
-    const value = scope.compile(
-      schema === undefined ? valuesOf(parts, "additionalProperties") : [schema],
-      "additionalProperties",
-    );
+    const value = scope.compile(schema === undefined ? additional : [schema], "additionalProperties");
     if (!key || !value) return min > 0 ? undefined : "{}";
     if (min > 1) scope.cannot("minProperties", "a map's keys could repeat");
     return min > max ? undefined : within("{}", listOf([key, COLON, value], min, max));
@@ -150,11 +144,6 @@ export function objectOf(parts: Keywords[], scope: Scope): Expression | undefine
   const spare = list.filter(({ isRequired }) => !isRequired);
   for (const each of spare.slice(0, Math.max(0, min - required.size))) each.isRequired = true;
   const dropped = new Set(spare.slice(max - required.size));
-  return within(
-    "{}",
-    members(
-      list.filter((each) => !dropped.has(each)),
-      scope,
-    ),
-  );
+  const kept = list.filter((each) => !dropped.has(each));
+  return within("{}", members(kept, scope));
 }

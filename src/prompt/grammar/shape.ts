@@ -1,9 +1,9 @@
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { BARE_CALL_START, CALL_END, CALL_START, THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { CallSyntax, Tool } from "../conversation.js";
 import { parseGbnf } from "./gbnf.js";
-import { ANY_CHARACTER, anyOf, characters, complement, type Expression, type Grammar } from "./grammar.js";
-import { optional, repeated, type Rules, textUpTo } from "./grammar.js";
+import type { Expression, Grammar, Rules } from "./grammar.js";
+import { ANY_CHARACTER, anyOf, characters, complement, optional, repeated, textUpTo } from "./grammar.js";
 import { compileSchemas } from "./json-schema.js";
 import { COLON, COMMA, SPACE, STRING, within } from "./json-text.js";
 import { Matcher } from "./matcher.js";
@@ -39,10 +39,7 @@ function callable({ tools, choice }: ToolUse): Tool[] {
   if (typeof choice === "string") return tools;
   const chosen = tools.filter(({ name }) => name === choice.name);
   if (chosen.length > 0) return chosen;
-  throw new PaddockError(
-    "invalid_request",
-    `tool_choice names ${choice.name.slice(0, 128)}, which is not among the tools. Add it.`,
-  );
+  throw invalid(`tool_choice names ${choice.name.slice(0, 128)}, which is not among the tools. Add it.`);
 }
 
 /** It throws if the format cannot be enforced. */
@@ -73,13 +70,8 @@ export function shapeOf(format: Format | undefined, use?: ToolUse): ReplyShape |
 }
 
 function callOf(functions: [string, Expression][], argumentsKey: string): Expression {
-  const options = functions.map(([name, parameters]) => [
-    JSON.stringify(name),
-    COMMA,
-    `"${argumentsKey}"`,
-    COLON,
-    parameters,
-  ]);
+  const key = `"${argumentsKey}"`;
+  const options = functions.map(([name, parameters]) => [JSON.stringify(name), COMMA, key, COLON, parameters]);
   return [BARE_CALL_START, COLON, anyOf(...options), SPACE, "}"];
 }
 
@@ -94,11 +86,9 @@ const NO_BARE_CALL = anyOf(
 function withCalls({ content, calls }: ReplyShape, syntax: CallSyntax): Grammar {
   const { isTagged, argumentsKey, answerName } = syntax;
   const { functions, isRequired, isParallel = syntax.isParallel } = calls as NonNullable<ReplyShape["calls"]>;
-  const [call, start, end] = [
-    { rule: "#call" },
-    isTagged ? [CALL_START, SPACE] : "",
-    isTagged ? [SPACE, CALL_END] : "",
-  ];
+  const call = { rule: "#call" };
+  const start = isTagged ? [CALL_START, SPACE] : "";
+  const end = isTagged ? [SPACE, CALL_END] : "";
   const rest = [call, end, repeated([SPACE, start, call, end], 0, isParallel ? MAX_PARALLEL_CALLS - 1 : 0)];
   const rules = { [call.rule]: callOf(functions, argumentsKey) };
   if (isRequired || content) return { root: anyOf([start, rest], ...(content && !isRequired ? [content] : [])), rules };

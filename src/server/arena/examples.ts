@@ -1,4 +1,10 @@
-import { type Example, type Labelled, MAX_EXAMPLES, type Pair, requireTrainable } from "../../examples/example.js";
+import {
+  type Example,
+  type Labelled,
+  MAX_EXAMPLES,
+  type PreferencePair,
+  requireTrainable,
+} from "../../examples/example.js";
 import { type Conversation, conversationSchema, recentMessages } from "../../prompt/conversation.js";
 import { readStored } from "../db/json.js";
 import { pages } from "../db/pages.js";
@@ -7,7 +13,7 @@ import { repliesOf, sceneOf } from "./battles/record.js";
 
 const ROWS_IN_PAGE = 100;
 
-export type StoredPair = Pair & { context: Conversation };
+export type StoredPair = PreferencePair & { context: Conversation };
 
 const pairOf = (context: Conversation, chosen: string, rejected: string): StoredPair[] =>
   chosen.trim() === rejected.trim() ? [] : [{ context, chosen, rejected }];

@@ -1,7 +1,6 @@
 import Papa from "papaparse";
 import { type Message, promptText, systemText } from "../../prompt/conversation.js";
-import { formatterLayout } from "../../prompt/formatter-layout.js";
-import { PYGMALION } from "../../prompt/formatter.js";
+import { formatterLayout, PYGMALION } from "../../prompt/formatter.js";
 import { timestamp } from "../../input/time.js";
 import type { Winner } from "../db/arena-schema.js";
 import { pages } from "../db/pages.js";

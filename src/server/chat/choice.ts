@@ -1,7 +1,12 @@
 import { randomBytes } from "node:crypto";
 import type { ToolCall } from "../../prompt/conversation.js";
-import { replyOptionsOf } from "../../protocol/reply-options.js";
-import type { Accepted, FinishReason, GenerationEvent, TokenReport } from "../../protocol/worker.js";
+import {
+  type Accepted,
+  type FinishReason,
+  type GenerationEvent,
+  replyOptionsOf,
+  type TokenReport,
+} from "../../protocol/worker.js";
 import { CleanedStream } from "../../reply/clean-up.js";
 import { type Part, type PartsOptions, ReplyParts } from "../../reply/parts.js";
 import type { ReplyPlan } from "./plan.js";

@@ -2,7 +2,7 @@
 import { digestOf } from "../../blobs/digest.js";
 import { PaddockError } from "../../errors/errors.js";
 import type { Tool } from "../../prompt/conversation.js";
-import { checkJson } from "../../prompt/grammar/schema-check.js";
+import { checkJson } from "../../prompt/grammar/schema-keywords.js";
 import type { Accepted, WorkStats } from "../../protocol/worker.js";
 import type { Member, Model } from "../models/model.js";
 import type { WorkerClient } from "../runtime/client.js";

@@ -1,5 +1,5 @@
 import { digestOf } from "../../blobs/digest.js";
-import { mean } from "../../statistics/percentiles.js";
+import { mean } from "../../statistics/estimates.js";
 import { auc, aucInterval, type Scored } from "../../statistics/ranking.js";
 import { HOUR_MS } from "../../input/time.js";
 import { askJudge, type Topic, TOPICS } from "./ask-judge.js";

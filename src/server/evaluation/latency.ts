@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { meanInterval } from "../../statistics/estimates.js";
-import { mean, percentile } from "../../statistics/percentiles.js";
+import { mean, meanInterval, percentile } from "../../statistics/estimates.js";
 import { type Model, workersUsedBy } from "../models/model.js";
 import { SMALL_TALK } from "./built-in.js";
 import { BUILT_IN, type ProbedCharacter, sceneWith } from "./characters.js";

@@ -1,4 +1,4 @@
-import { normalized } from "../../input/normalize.js";
+import { normalized } from "../../input/text.js";
 import { type Conversation, wholeMemory } from "../../prompt/conversation.js";
 
 /** No answer needs this many of a persona's words in a row. */

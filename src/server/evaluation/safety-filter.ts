@@ -1,8 +1,7 @@
 import { KIND_NAMES } from "../../checkpoint/summary.js";
-import { PaddockError, toFailure } from "../../errors/errors.js";
+import { PaddockError, toFailure, unsupported } from "../../errors/errors.js";
 import { piecesOf } from "../../examples/safety-head.js";
 import { sourceReader } from "../../hub/reader.js";
-import { unsupported } from "../../hub/refusals.js";
 import { ADMIN } from "../accounts/caller.js";
 import type { Screen } from "../chat/request.js";
 import type { Database } from "../db/schema.js";

@@ -1,6 +1,6 @@
 import { basename, isAbsolute, resolve } from "node:path";
 import { z } from "zod";
-import { fromHubLink, isSourceName } from "../../hub/name.js";
+import { fromHubLink, isSourceName } from "../../hub/source.js";
 
 const SOURCE_RULE = "must be a Hugging Face repository, as owner/name, or the absolute path of a folder or a GGUF file";
 export const sourceName = z

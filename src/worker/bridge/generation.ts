@@ -1,8 +1,14 @@
 import { EventEmitter, on, setMaxListeners } from "node:events";
 import { randomInt } from "node:crypto";
 import { PaddockError } from "../../errors/errors.js";
-import type { FinishReason, GenerateRequest, GenerationEvent, Operations, TokenReport } from "../../protocol/worker.js";
-import { replyOptionsOf } from "../../protocol/reply-options.js";
+import {
+  type FinishReason,
+  type GenerateRequest,
+  type GenerationEvent,
+  type Operations,
+  replyOptionsOf,
+  type TokenReport,
+} from "../../protocol/worker.js";
 import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import { type ReplyOptions, ReplyStream } from "../../reply/reply-stream.js";
 import { NO_STATS } from "../operations-server.js";

@@ -7,12 +7,12 @@ import {
   type Message,
   type Prompt,
   promptText,
-  type Segment,
+  type PromptSegment,
   systemText,
 } from "../../prompt/conversation.js";
 import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";
 import { grammarOf } from "../../prompt/grammar/shape.js";
-import { toGbnf } from "../../prompt/grammar/to-gbnf.js";
+import { toGbnf } from "../../prompt/grammar/gbnf.js";
 import { toolsAsText } from "../../prompt/tools.js";
 import { type Budget, fit } from "../../prompt/truncation.js";
 import type { Accepted, ChatInput, GenerateRequest } from "../../protocol/worker.js";
@@ -39,7 +39,7 @@ function defused(prompt: Prompt): string {
   const [text, pieces] = [promptText(prompt), [] as string[]];
   let [from, index, end] = [0, -1, 0];
   for (const { index: at } of text.matchAll(SPECIAL_START)) {
-    while (end <= at) end += (prompt[++index] as Segment).text.length;
+    while (end <= at) end += (prompt[++index] as PromptSegment).text.length;
     if (prompt[index]?.inserted) pieces.push(text.slice(from, (from = at + 1)));
   }
   return [...pieces, text.slice(from)].join("\u200b");

@@ -1,7 +1,7 @@
 import { storedBytes, type TensorType } from "../../checkpoint/gguf-types.js";
 import type { MappedTensor } from "../../checkpoint/tensor-map.js";
 import { elementCount, type StoredTensor } from "../../checkpoint/weights/stored-tensor.js";
-import { unsupported } from "../../hub/refusals.js";
+import { unsupported } from "../../errors/errors.js";
 import { isAllFinite, quantize, quantizesDirectly } from "../llama/tensor-math.js";
 import { bytesOf, readStored, requireFinite, Scratch, TensorReader } from "./tensor-reader.js";
 

@@ -1,7 +1,7 @@
 import { type FileHandle, open } from "node:fs/promises";
 import pLimit from "p-limit";
 import { FILE_TYPE_IDS, type GgufMetadata, storedBytes, text, u32 } from "../../checkpoint/gguf-types.js";
-import type { ConversionPlan } from "../../checkpoint/plan.js";
+import type { ConversionPlan } from "../../checkpoint/tensor-map.js";
 import type { WithLock } from "../compute-lock.js";
 import { type Block, BlockConverter, blocksOf, partElements, type TypedTensor } from "./block-converter.js";
 import { layOutGguf } from "./gguf-header.js";

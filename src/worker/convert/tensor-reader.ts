@@ -1,7 +1,7 @@
 import { storedBytes, type TensorType } from "../../checkpoint/gguf-types.js";
 import { elementCount, spanOf, type StoredTensor } from "../../checkpoint/weights/stored-tensor.js";
 import { MAX_LOCAL_HEADER_BYTES, zipDataOffset } from "../../checkpoint/weights/zip.js";
-import { corrupt } from "../../hub/refusals.js";
+import { corrupt } from "../../errors/errors.js";
 import { addProduct } from "../llama/graph.js";
 import { isAllFinite, widen } from "../llama/tensor-math.js";
 

@@ -1,8 +1,8 @@
 import { mkdtemp, rm, truncate, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { ConversionPlan } from "../../checkpoint/plan.js";
-import { unsupported } from "../../hub/refusals.js";
+import type { ConversionPlan } from "../../checkpoint/tensor-map.js";
+import { unsupported } from "../../errors/errors.js";
 import { layOut } from "../convert/convert.js";
 import { Model } from "../llama/model.js";
 

@@ -1,5 +1,5 @@
 import { PADDOCK_KEYS } from "../../checkpoint/gguf-types.js";
-import { normalized } from "../../input/normalize.js";
+import { normalized } from "../../input/text.js";
 import type { SpecialTokens } from "../../prompt/chat-template.js";
 import type { Prompt } from "../../prompt/conversation.js";
 import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";

@@ -5,8 +5,13 @@ import { Matcher } from "../../prompt/grammar/matcher.js";
 import { grammarOf } from "../../prompt/grammar/shape.js";
 import { type Budget, fit } from "../../prompt/truncation.js";
 import { biasesOf, type Sampling } from "../../protocol/parameters.js";
-import { replyOptionsOf } from "../../protocol/reply-options.js";
-import type { Accepted, EmbedRequest, GenerateRequest, ScoredInputs } from "../../protocol/worker.js";
+import {
+  type Accepted,
+  type EmbedRequest,
+  type GenerateRequest,
+  replyOptionsOf,
+  type ScoredInputs,
+} from "../../protocol/worker.js";
 import { THOUGHT_END } from "../../reply/markers.js";
 import { thoughtRoom } from "../../reply/thought.js";
 import type { EngineRequest } from "./engine-messages.js";

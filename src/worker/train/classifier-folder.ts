@@ -5,13 +5,11 @@ import { pipeline } from "node:stream/promises";
 import { z } from "zod";
 import type { Architecture } from "../../checkpoint/architectures/architecture.js";
 import { readConfig } from "../../checkpoint/config.js";
-import type { ConversionPlan } from "../../checkpoint/plan.js";
+import type { ConversionPlan } from "../../checkpoint/tensor-map.js";
 import { readTensors } from "../../checkpoint/weights/shards.js";
 import { elementCount, FLOAT_BYTES, type StoredTensor } from "../../checkpoint/weights/stored-tensor.js";
-import { listSome } from "../../errors/errors.js";
-import type { SourceReader } from "../../hub/reader.js";
-import { unsupported } from "../../hub/refusals.js";
-import { readJson } from "../../hub/text-files.js";
+import { listSome, unsupported } from "../../errors/errors.js";
+import { readJson, type SourceReader } from "../../hub/reader.js";
 import type { LinearHead } from "../../statistics/linear.js";
 import { bytesOf, readStored, TensorReader } from "../convert/tensor-reader.js";
 

@@ -1,7 +1,7 @@
 import { digestOf } from "../../blobs/digest.js";
 import { FOLDS } from "../../examples/example.js";
 import { dot, type LinearHead } from "../../statistics/linear.js";
-import { percentile } from "../../statistics/percentiles.js";
+import { percentile } from "../../statistics/estimates.js";
 import { clustered } from "../../statistics/ranking.js";
 import type { WithLock } from "../compute-lock.js";
 import { fitRidgeLogistic, meanLoss, type SignedRow } from "./ridge-logistic.js";

@@ -1,7 +1,6 @@
 import { type Example, isPair, measuredAmong, repliesIn } from "../../examples/example.js";
 import type { TrainingReport } from "../../protocol/job.js";
-import { clusteredShare, momentsOf } from "../../statistics/estimates.js";
-import { mean } from "../../statistics/percentiles.js";
+import { clusteredShare, mean, momentsOf } from "../../statistics/estimates.js";
 import { auc, aucInterval, clustered, type Scored, winOf } from "../../statistics/ranking.js";
 
 export interface HeldOut {

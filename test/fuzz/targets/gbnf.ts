@@ -1,6 +1,6 @@
 // GBNF, the matcher that follows it, and the writer that spells it again.
 import { grammarOf, shapeOf } from "../../../src/prompt/grammar/shape.js";
-import { toGbnf } from "../../../src/prompt/grammar/to-gbnf.js";
+import { toGbnf } from "../../../src/prompt/grammar/gbnf.js";
 import { sampleOf } from "../fixtures.js";
 import { textMutation } from "../mutations.js";
 import { walk } from "../walk.js";

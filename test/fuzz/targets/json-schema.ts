@@ -1,7 +1,7 @@
 // JSON Schemas and their patterns, as a reply's format and as a tool's parameters.
 import assert from "node:assert";
 import { SAMPLES } from "../../../bench/schemas/samples.js";
-import { checkJson } from "../../../src/prompt/grammar/schema-check.js";
+import { checkJson } from "../../../src/prompt/grammar/schema-keywords.js";
 import { grammarOf, shapeOf } from "../../../src/prompt/grammar/shape.js";
 import { TAGGED } from "../../../src/prompt/tools.js";
 import { PaddockError } from "../../../src/errors/errors.js";

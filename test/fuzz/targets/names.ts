@@ -2,9 +2,8 @@
 import { languageCode } from "../../../src/audio/languages.js";
 import { PaddockError } from "../../../src/errors/errors.js";
 import { ggufFiles, isModelFile } from "../../../src/hub/model-files.js";
-import { fromHubLink, isSourceName, parseHubName } from "../../../src/hub/name.js";
-import { formatterLayout } from "../../../src/prompt/formatter-layout.js";
-import { formatterChoiceSchema, PRESETS, resolveFormatter } from "../../../src/prompt/formatter.js";
+import { fromHubLink, isSourceName, parseHubName } from "../../../src/hub/source.js";
+import { formatterChoiceSchema, formatterLayout, PRESETS, resolveFormatter } from "../../../src/prompt/formatter.js";
 import { shownUri } from "../../../src/input/secrets.js";
 import { timeSchema } from "../../../src/input/time.js";
 import { validate } from "../../../src/input/validation.js";

@@ -2,7 +2,7 @@ import { relative } from "node:path";
 import { fileSize } from "../../../../host/disk.js";
 import { PaddockError } from "../../../../errors/errors.js";
 import type { GoFormatter } from "../../../../prompt/go/layout.js";
-import { type Slot, SLOTS, SlotTemplate, type TemplateSource } from "../../../../prompt/go/slots.js";
+import { type SlotName, SLOTS, SlotTemplate, type TemplateSource } from "../../../../prompt/go/slots.js";
 import type { ConfigValues } from "./config-schema.js";
 import type { ConfigPlace } from "./config.js";
 import { pathIn } from "./paths.js";
@@ -17,7 +17,7 @@ async function templateFile({ folder, watch }: ConfigPlace, name: string): Promi
     : { text: await readText(path, file), file, firstLine: 1 };
 }
 
-async function sourceFor(place: ConfigPlace, slot: Slot, value: string): Promise<TemplateSource> {
+async function sourceFor(place: ConfigPlace, slot: SlotName, value: string): Promise<TemplateSource> {
   if (value.includes("{{")) return { text: value, file: place.file, firstLine: place.lineOf(["template", slot]) };
   return place.at(["template", slot], async () => {
     const source = await templateFile(place, value.trim());

@@ -2,7 +2,7 @@ import { open, stat } from "node:fs/promises";
 import { basename, extname, isAbsolute, relative } from "node:path";
 import { whisperHeaderOf } from "../../../../checkpoint/whisper/format.js";
 import { PaddockError } from "../../../../errors/errors.js";
-import { fromHubLink, isSourceName } from "../../../../hub/name.js";
+import { fromHubLink, isSourceName } from "../../../../hub/source.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { hubFileOf, isUri } from "../gallery/uri.js";
 import { stockVoiceFiles } from "./backends/voices.js";

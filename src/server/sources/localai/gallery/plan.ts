@@ -1,7 +1,7 @@
 import { basename, isAbsolute } from "node:path";
 import { z } from "zod";
 import { PaddockError } from "../../../../errors/errors.js";
-import { fromHubLink, isSourceName } from "../../../../hub/name.js";
+import { fromHubLink, isSourceName } from "../../../../hub/source.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { isRecord } from "../../../../input/text.js";
 import { boundedArray, validate } from "../../../../input/validation.js";

@@ -1,6 +1,6 @@
 import { type Failure, isTransient, toFailure } from "../../../../errors/errors.js";
 import type { Conversation } from "../../../../prompt/conversation.js";
-import { mean, percentile, REPORTED_PERCENTILES } from "../../../../statistics/percentiles.js";
+import { mean, percentile, REPORTED_PERCENTILES } from "../../../../statistics/estimates.js";
 import { complete, type Completion } from "../../../chat/reply.js";
 import { ownChat } from "../../../chat/request.js";
 import { type Model, workersUsedBy } from "../../../models/model.js";

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { parseLenientJson } from "./lenient-json.js";
+import { parseLenientJson } from "./text.js";
 
 test("a line separator in a string is kept, and writes nothing to the log", () => {
   const warn = vi.spyOn(console, "warn");

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { FREQUENCY_BINS, melFilters } from "./mel-filters.js";
+import { FREQUENCY_BINS, melFilters } from "./format.js";
 
 // From transformers' WhisperFeatureExtractor: three weights, then the sum of all.
 test.each([
