@@ -29,12 +29,19 @@ export interface CandidateSource {
   count: number;
 }
 
+export interface BestOf {
+  sources: CandidateSource[];
+  /** It says how the answers are scored. */
+  lead: ReplyPlan;
+  onAccepted?: (accepted: Accepted) => void;
+}
+
 export interface Selection {
   scorer: "reward" | "likelihood";
   /** Best first. */
   ranked: RankedCandidate[];
   rewardMs: number;
-  /** Of each round's slowest source. */
+  /** Of each round, by its slowest source. */
   stats: WorkStats[];
 }
 
@@ -68,13 +75,12 @@ async function inOrder(
 }
 
 /**
- * Best-of-N, reward blends and early rejection. The sources write, and `lead` says how their answers are scored. With two
- * rounds, only the best beginnings go on, and they draw the tokens that they would have drawn anyway.
+ * Best-of-N, reward blends and early rejection. With two rounds,
+ * only the best beginnings go on, and they draw the tokens that they would have drawn anyway.
  */
 export async function bestOf(
   workers: WorkerClient,
-  sources: CandidateSource[],
-  lead: ReplyPlan,
+  { sources, lead, onAccepted }: BestOf,
   signal: AbortSignal,
 ): Promise<Selection> {
   const total = sources.reduce((sum, { count }) => sum + count, 0);
@@ -87,7 +93,9 @@ export async function bestOf(
   async function write(plan: ReplyPlan, changes: Partial<GenerateRequest>, signal: AbortSignal): Promise<Generated> {
     const { sampling } = plan.generation;
     const seeded = { sampling: { ...sampling, seed: sampling.seed ?? freshSeed }, ...changes };
-    return (await generate(workers, plan, signal, pauseAt ? seeded : changes)).whole();
+    const generation = await generate(workers, plan, signal, pauseAt ? seeded : changes);
+    onAccepted?.(generation.accepted);
+    return generation.whole();
   }
 
   async function round(writing: Promise<Generated>[]): Promise<RankedCandidate[]> {

@@ -64,7 +64,7 @@ function completionOf(model: Model, { plan, accepted, candidates, stats }: Gener
   };
 }
 
-function selected(model: Model, selection: Selection): Reply {
+function selected(model: Model, selection: Selection): Completion {
   const { ranked, stats } = selection;
   const total = (key: keyof WorkStats): number => stats.reduce((sum, round) => sum + round[key], 0);
   const completion = completionOf(model, {
@@ -83,7 +83,7 @@ function selected(model: Model, selection: Selection): Reply {
       `${cut} of ${ranked.length} candidates were cut to fit the reward model's window of ${completion.plan.params.reward_max_token_input} tokens.`,
     );
   }
-  return finished({ ...completion, selection });
+  return { ...completion, selection };
 }
 
 const finished = (completion: Completion): Reply => ({
@@ -111,8 +111,23 @@ function sharesOf(plans: ReplyPlan[], { choices, params }: ReplyPlan): Candidate
   }));
 }
 
+/** A stream's status goes out once the worker has accepted, and its text once the winner is known. */
+function startBestOf(workers: WorkerClient, model: Model, lead: ReplyPlan, signal: AbortSignal): Promise<Reply> {
+  return new Promise((resolve, reject) => {
+    async function* deltas(): AsyncGenerator<Delta> {
+      yield* (await completion).choices;
+    }
+    const onAccepted = (accepted: Accepted): void => {
+      if (lead.request.stream) resolve({ accepted, deltas: deltas(), whole: () => completion });
+    };
+    const sources = [{ plans: [lead], count: lead.generation.candidates }];
+    const completion = bestOf(workers, { sources, lead, onAccepted }, signal).then((selection) => selected(model, selection));
+    completion.then(finished).then(resolve, reject);
+  });
+}
+
 /**
- * Resolves once the model has answered or, for a stream with nothing to choose, has accepted the request. Until then a
+ * Resolves once the model has answered or, for a stream, has accepted the request. Until then a
  * blend can turn to another member. Abort `signal` to cancel a reply that is not read to its end.
  */
 export async function startReply(
@@ -125,15 +140,11 @@ export async function startReply(
   if (model.revision.kind === "reward_blend") {
     const plans = members.map((member) => planReply(member, { ...request, withCandidates: true }));
     const lead = plans[0] as ReplyPlan;
-    return selected(model, await bestOf(workers, sharesOf(plans, lead), lead, signal));
+    return finished(selected(model, await bestOf(workers, { sources: sharesOf(plans, lead), lead }, signal)));
   }
   return firstThatAnswers(members, signal, async (member, signal) => {
     const plan = planReply(member, request);
-    if (plan.scorer)
-      return selected(
-        model,
-        await bestOf(workers, [{ plans: [plan], count: plan.generation.candidates }], plan, signal),
-      );
+    if (plan.scorer) return startBestOf(workers, model, plan, signal);
     const generation = await generate(workers, plan, signal);
     const whole = async (): Promise<Completion> => completionOf(model, await generation.whole());
     return request.stream ? { ...generation, whole } : finished(await whole());

@@ -30,7 +30,6 @@ export interface RevisionChanges {
   isLocked?: boolean | null;
 }
 
-const invalid = (message: string): PaddockError => new PaddockError("invalid_request", message);
 const commitOf = (source: Source): string | undefined => (source.kind === "hub" ? source.commit : undefined);
 
 function servedTokens({ maxContextTokens, shortRopeTokens = 0 }: Weights, step: number, needed: number): number {

@@ -90,10 +90,11 @@ export function chaiverseFeedbackRoutes(services: Services) {
       role: "developer",
       response: z.object({ feedback: itemsSchema, thumbs_up: z.number(), thumbs_down: z.number() }),
     }).handle(async (context) => {
-      const submission = await services.submissions.find(context.req.param("id"), callerOf(context));
-      if (!submission) return { feedback: {}, thumbs_up: 0, thumbs_down: 0 };
-      const { id, developer } = submission;
-      const caller = callerOf(context);
+      const [name, caller] = [context.req.param("id"), callerOf(context)];
+      const submission = await services.submissions.find(name, caller);
+      // Any other id is that of a model of the folder, which is an admin's.
+      if (!submission && caller.role !== "admin") return { feedback: {}, thumbs_up: 0, thumbs_down: 0 };
+      const { id = name, developer = caller.name } = submission ?? {};
       requireOwner(caller, developer, id);
       const totals = (await services.arena.engagement.byModel()).get(id);
       return {
