@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import type { GenerateRequest, WorkStats } from "../../protocol/worker.js";
+import type { Accepted, GenerateRequest, WorkStats } from "../../protocol/worker.js";
 import type { WorkerClient } from "../runtime/client.js";
 import type { Candidate } from "./choice.js";
 import { firstThatAnswers } from "./failover.js";

@@ -1,18 +1,13 @@
 // The one way in which a revision is made, whatever its source.
 import { expectedBytes } from "../../checkpoint/quantization.js";
 import { KIND_NAMES, type ModelKind } from "../../checkpoint/summary.js";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import type { Source } from "../../hub/source.js";
 import { defined } from "../../input/validation.js";
 import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";
 import { type FormatterChoice, PYGMALION, resolveFormatter } from "../../prompt/formatter.js";
 import type { MediaBackend, OutsideBackend } from "../../protocol/backends.js";
-import {
-  CHAIVERSE_LIMITS,
-  DEFAULT_PARAMS,
-  type GenerationParams,
-  type GivenParams,
-} from "../../protocol/parameters.js";
+import { CHAIVERSE_LIMITS, DEFAULT_PARAMS, type GenerationParams, type GivenParams } from "../../protocol/parameters.js";
 import { artifactKey, type WantedArtifact } from "../tasks/artifacts.js";
 import { type SingleRevision, type Weights, weightsSchema } from "./revision.js";
 
