@@ -151,8 +151,8 @@ export async function planHead(
 ): Promise<HeadPlan> {
   const scores = stored.has(`${architecture.classifier?.output ?? "score"}.weight`);
   const isClassifier = adapted?.isClassifier || (className?.endsWith("ForSequenceClassification") ?? scores);
-  if (isClassifier)
-    return architecture.classifier ? classifierHead(stored, backbone, labels) : rewardHead(stored, backbone);
+  if (isClassifier && architecture.classifier) return classifierHead(stored, backbone, labels);
+  if (isClassifier) return rewardHead(stored, backbone);
   if (!architecture.classifier) return languageHead(stored, backbone, adapted?.untiedHead);
   return embedderHead(reader.sizes.has("modules.json") ? reader : (reader.base ?? reader), architecture);
 }

@@ -26,7 +26,7 @@ const memoryNeedsSchema = z.object({
   /** In a pool of more tokens than this, the engine switches to the model's long rope factors. */
   shortRopeTokens: z.number().optional(),
 });
-export type MemoryNeeds = z.infer<typeof memoryNeedsSchema>;
+type MemoryNeeds = z.infer<typeof memoryNeedsSchema>;
 
 /** How a reward model was trained to read a conversation. */
 const rewardLayoutSchema = z.object({
@@ -139,6 +139,7 @@ export function summarize(
   requireWholeSteps(keys);
   const hasLongRope = tensors.some(({ name }) => name === "rope_factors_long.weight");
   const shortRopeTokens = (hasLongRope && keys.number("rope.scaling.original_context_length")) || undefined;
+  const ropeNote = `The context is ${shortRopeTokens} tokens, unless max_input_tokens asks for more. Then every prompt gets the long rope factors.`;
   const kind = kindOf(keys, (key) => key in metadata || embedded.includes(key));
   return {
     version: SUMMARY_VERSION,
@@ -148,10 +149,6 @@ export function summarize(
     hasChatTemplate: Boolean(metadata["tokenizer.chat_template"]?.value),
     ...memoryNeeds(keys),
     shortRopeTokens,
-    notes: shortRopeTokens
-      ? [
-          `The context is ${shortRopeTokens} tokens, unless max_input_tokens asks for more. Then every prompt gets the long rope factors.`,
-        ]
-      : [],
+    notes: shortRopeTokens ? [ropeNote] : [],
   };
 }

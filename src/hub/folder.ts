@@ -42,10 +42,8 @@ export async function listFolder(
 }
 
 export async function isUnchanged(source: FolderSource): Promise<boolean> {
-  const now = await Promise.all(
-    source.files.map(({ name }) => describeFile(folderOf(source), name).catch(() => undefined)),
-  );
-  return isDeepStrictEqual(now, source.files);
+  const described = source.files.map(({ name }) => describeFile(folderOf(source), name).catch(() => undefined));
+  return isDeepStrictEqual(await Promise.all(described), source.files);
 }
 
 /** Where huggingface_hub keeps its downloads. paddock only reads there. */

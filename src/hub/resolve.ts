@@ -21,10 +21,10 @@ async function chooseFiles(
   name: string,
   wish: GgufWish,
   top: SourceFile[],
-  listDeeper: () => Promise<SourceFile[]>,
+  listDeeper?: () => Promise<SourceFile[]>,
 ): Promise<SourceFile[]> {
   if (!wish.choice && hasWeights(top.map((file) => file.name))) return checkpointFiles(top);
-  const ggufs = ggufFiles(name, await listDeeper(), wish);
+  const ggufs = ggufFiles(name, (await listDeeper?.()) ?? top, wish);
   return ggufs.length > 0 ? ggufs : checkpointFiles(top);
 }
 
@@ -40,8 +40,7 @@ async function resolvePath(path: string, wish: GgufWish): Promise<Source> {
     const files = ggufFiles(folder, await listFolder(folder, () => false, isPart), { choice });
     return { kind: "folder", name: path, folder, files };
   }
-  const top = await listFolder(path);
-  return { kind: "folder", name: path, files: await chooseFiles(path, wish, top, () => Promise.resolve(top)) };
+  return { kind: "folder", name: path, files: await chooseFiles(path, wish, await listFolder(path)) };
 }
 
 async function resolveAlone(name: string, access: HubAccess, options: SourceOptions): Promise<Source> {
@@ -51,8 +50,7 @@ async function resolveAlone(name: string, access: HubAccess, options: SourceOpti
   const wish = { choice: hubName.choice, quantization };
   if (access.offline && access.cacheFolder) {
     const folder = await cachedSnapshot(access.cacheFolder, hubName);
-    const all = await listFolder(folder, () => true);
-    return { kind: "folder", name, folder, files: await chooseFiles(name, wish, all, () => Promise.resolve(all)) };
+    return { kind: "folder", name, folder, files: await chooseFiles(name, wish, await listFolder(folder, () => true)) };
   }
   const repository = new HubRepository(hubName.repository, access, options.signal);
   const commit = await repository.commitOf(hubName.revision);

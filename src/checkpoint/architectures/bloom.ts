@@ -21,7 +21,7 @@ export const bloom: Architecture = {
   name: "bloom",
   rename: withoutTransformer,
   embedding: "word_embeddings.weight",
-  describe(input, stored) {
+  describe(input) {
     const config = readSettings(configSchema, input);
     const { n_embed: width = config.hidden_size, num_attention_heads: heads = config.n_head } = config;
     const layers = config.num_hidden_layers ?? config.n_layer;

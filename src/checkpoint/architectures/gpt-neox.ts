@@ -24,7 +24,7 @@ export const gptNeox: Architecture = {
   rename: (name) => name.replace(/^gpt_neox\./, "").replace(/^embed_out\./, "lm_head."),
   embedding: "embed_in.weight",
   needsHead: true,
-  describe(input, stored) {
+  describe(input) {
     const config = readSettings(configSchema, input);
     const { hidden_size: width, intermediate_size: inner, num_attention_heads: heads } = config;
     const headWidth = headWidthOf(width, heads);

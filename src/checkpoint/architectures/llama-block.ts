@@ -62,6 +62,12 @@ export class LlamaBlock {
     return weight(`layers.${layer}.${from}`, `blk.${layer}.${to}`, [this.width], transform);
   }
 
+  /** A layer up to its feed-forward part. */
+  withNorms(layer: number, attention: TensorRule[]): TensorRule[] {
+    const before = this.norm(layer, "input_layernorm", "attn_norm");
+    return [...before, ...attention, ...this.norm(layer, "post_attention_layernorm", "ffn_norm")];
+  }
+
   /** `query` and `key` change those projections. */
   attention(
     layer: number,

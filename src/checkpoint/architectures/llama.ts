@@ -21,11 +21,7 @@ function llamaAttention(block: LlamaBlock, layer: number, bias = false): TensorR
   const interleave: Transform = {
     rowFrom: (row) => row - (row % headWidth) + ((row % headWidth) >> 1) + (row % 2) * (headWidth / 2),
   };
-  return [
-    ...block.norm(layer, "input_layernorm", "attn_norm"),
-    ...block.attention(layer, { bias, outputBias: bias, query: interleave, key: interleave }),
-    ...block.norm(layer, "post_attention_layernorm", "ffn_norm"),
-  ];
+  return block.withNorms(layer, block.attention(layer, { bias, outputBias: bias, query: interleave, key: interleave }));
 }
 
 function describe(input: unknown, block: LlamaBlock): BackbonePlan {

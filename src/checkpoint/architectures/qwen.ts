@@ -14,12 +14,7 @@ function describe(input: unknown, block: LlamaBlock, attention: (layer: number) 
   const config = readSettings(configSchema, input);
   const backbone = block.backbone({
     rope: { types: ["yarn"] },
-    layer: (i) => [
-      ...block.norm(i, "input_layernorm", "attn_norm"),
-      ...attention(i),
-      ...block.norm(i, "post_attention_layernorm", "ffn_norm"),
-      ...block.feedForward(i),
-    ],
+    layer: (i) => [...block.withNorms(i, attention(i)), ...block.feedForward(i)],
   });
   return withinWindow(backbone, config.use_sliding_window ? config.sliding_window : undefined);
 }

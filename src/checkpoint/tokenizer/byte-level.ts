@@ -41,10 +41,8 @@ const PRE_TOKENIZERS: ReadonlyMap<string, string> = new Map([
 /** `mergesFile` is the text of merges.txt, which counts only when the definition has none. */
 export function byteLevelScheme(definition: Definition, mergesFile = ""): Scheme {
   const { model } = definition;
-  const structure = [
-    ...preTokenizersOf(definition).map(signature),
-    ...(model.ignore_merges ? ["ignore_merges"] : []),
-  ].join(", ");
+  const steps = preTokenizersOf(definition).map(signature);
+  const structure = (model.ignore_merges ? [...steps, "ignore_merges"] : steps).join(", ");
   const preTokenizer = PRE_TOKENIZERS.get(structure);
   if (!preTokenizer) throw unknownPreTokenizer(structure);
   const merges =

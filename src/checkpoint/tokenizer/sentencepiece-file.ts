@@ -87,10 +87,8 @@ export function schemeFromModelFile(file: string, bytes: Buffer, { config }: Tok
     unknown: pieces.find(({ type }) => type === TOKEN_TYPES.unknown)?.text,
   };
   if (algorithm === ALGORITHMS.unigram) {
-    return {
-      ...unigramScheme(file === "sentencepiece.bpe.model" ? fairseqOrder(pieces) : pieces, { ...model, prefix }),
-      ...names,
-    };
+    const ordered = file === "sentencepiece.bpe.model" ? fairseqOrder(pieces) : pieces;
+    return { ...unigramScheme(ordered, { ...model, prefix }), ...names };
   }
   const framing = {
     first: (config.add_bos_token ?? true) ? (config.bos_token ?? names.bos) : undefined,

@@ -86,8 +86,6 @@ export async function readTokenizerSettings(reader: SourceReader): Promise<Token
   const own = await readOwnSettings(reader);
   if (!reader.base) return own;
   const base = await readOwnSettings(reader.base);
-  return {
-    ...(reader.sizes.has("tokenizer_config.json") ? own : base),
-    chatTemplate: own.chatTemplate ?? base.chatTemplate,
-  };
+  const chosen = reader.sizes.has("tokenizer_config.json") ? own : base;
+  return { ...chosen, chatTemplate: own.chatTemplate ?? base.chatTemplate };
 }

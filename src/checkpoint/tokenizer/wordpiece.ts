@@ -33,20 +33,16 @@ function wordPieceScheme(pieces: VocabularyPiece[], rules: unknown, unknown = "[
 
 export function wordPieceFromDefinition(definition: Definition): Scheme {
   const { vocab, continuing_subword_prefix: prefix, unk_token } = definition.model;
-  const splits = preTokenizersOf(definition)
-    .map(({ type }) => type)
-    .join(", ");
-  if (splits !== "BertPreTokenizer") throw unknownPreTokenizer(splits);
+  const splits = preTokenizersOf(definition).map(({ type }) => type);
+  if (splits.join() !== "BertPreTokenizer") throw unknownPreTokenizer(splits.join(", "));
   const [normalizer] = normalizersOf(definition, ({ type }) => type === "BertNormalizer");
   return wordPieceScheme(piecesOf(vocab), { ...normalizer, prefix }, unk_token ?? undefined);
 }
 
 /** From vocab.txt, which has a piece on each line. */
 export function wordPieceFromList(list: string, { config }: TokenizerSettings): Scheme {
-  const pieces = list
-    .replace(/\r?\n$/, "")
-    .split(/\r?\n/)
-    .map((text, id) => ({ id, text }));
+  const lines = list.replace(/\r?\n$/, "").split(/\r?\n/);
+  const pieces = lines.map((text, id) => ({ id, text }));
   return wordPieceScheme(pieces, {
     lowercase: config.do_lower_case ?? true,
     strip_accents: config.strip_accents,

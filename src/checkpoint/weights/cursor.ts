@@ -28,15 +28,13 @@ export class Cursor {
   }
 
   uint(width: number): number {
-    return width === 8
-      ? Number(this.buffer.readBigUInt64LE(this.skip(8)))
-      : this.buffer.readUIntLE(this.skip(width), width);
+    const start = this.skip(width);
+    return width === 8 ? Number(this.buffer.readBigUInt64LE(start)) : this.buffer.readUIntLE(start, width);
   }
 
   int(width: number): number {
-    return width === 8
-      ? Number(this.buffer.readBigInt64LE(this.skip(8)))
-      : this.buffer.readIntLE(this.skip(width), width);
+    const start = this.skip(width);
+    return width === 8 ? Number(this.buffer.readBigInt64LE(start)) : this.buffer.readIntLE(start, width);
   }
 
   line(): string {

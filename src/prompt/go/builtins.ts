@@ -1,7 +1,7 @@
 // text/template's own functions. `and` and `or` are the interpreter's, since they stop early.
+import { replaceEach } from "./budget.js";
 import { hex, show, sprint, sprintf, UNPRINTABLE } from "./print.js";
-import type { Value } from "./values.js";
-import { asInt, asString, compareStrings, isTrue, replaceEach, StringMap, typeOf, wrongType } from "./values.js";
+import { asInt, asString, compareStrings, isTrue, StringMap, typeOf, type Value, wrongType } from "./values.js";
 
 /** Takes exactly `length` arguments, or at least that many if it is variadic. */
 export type GoFunction = ((...values: Value[]) => Value) & { isVariadic?: boolean };

@@ -1,6 +1,7 @@
 // Go's fmt, strconv.Quote and encoding/json.
+import { replaceEach, requireSize, sizeGuard } from "./budget.js";
 import { ESCAPED } from "./lexer.js";
-import { replaceEach, requireSize, sizeGuard, sortedEntries, Struct, typeOf, type Value } from "./values.js";
+import { sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
 const SHORT_ESCAPES = new Map(Object.entries(ESCAPED).map(([letter, character]) => [character, letter]));
 

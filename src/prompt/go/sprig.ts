@@ -1,6 +1,7 @@
 // The functions of sprig that prompts use.
 import { isDeepStrictEqual } from "node:util";
 import { goRegex, trimPrefix, trimSpace, trimSuffix } from "../../reply/go-text.js";
+import { ITEM_SIZE, requireSize, sizeGuard } from "./budget.js";
 import { type GoFunction, variadic } from "./builtins.js";
 import { quote, show, toJson } from "./print.js";
 import {
@@ -11,9 +12,6 @@ import {
   compareStrings,
   fromJson,
   isTrue,
-  ITEM_SIZE,
-  requireSize,
-  sizeGuard,
   sortedEntries,
   Struct,
   typeOf,

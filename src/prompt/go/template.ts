@@ -1,61 +1,10 @@
-import { LIMITS } from "../../input/limits.js";
-import { inTime, isTimeout } from "../../input/time.js";
+import { RenderBudget, requireSize, sizeOf } from "./budget.js";
 import { BUILTINS, type GoFunction } from "./builtins.js";
 import { TemplateError } from "./lexer.js";
 import { type Branching, type Node, type Operand, parse, type Pipeline, type Template } from "./parser.js";
 import { show } from "./print.js";
 import { SPRIG } from "./sprig.js";
-import { isTrue, ITEM_SIZE, requireSize, sizeOf, sortedEntries, Struct, typeOf, type Value } from "./values.js";
-
-/** All the values that one rendering makes, since it may keep each in a variable. */
-const MAX_MADE_CHARS = 8 * LIMITS.templateOutputChars;
-/** In characters. Whatever is done with so few ends soon. */
-const MAX_UNTIMED_WORK = 30_000;
-
-class NeedsTimer extends Error {}
-
-/** What one rendering has used. */
-class Budget {
-  private steps = 0;
-  private work = 0;
-  private madeChars = 0;
-
-  private constructor(private readonly isTimed: boolean) {}
-
-  /** A timer costs more than a usual rendering, so `render` runs without one first, and again if it turns out to need it. */
-  static run<T>(render: (budget: Budget) => T): T {
-    try {
-      return render(new Budget(false));
-    } catch (error) {
-      if (!(error instanceof NeedsTimer)) throw error;
-    }
-    try {
-      return inTime(() => render(new Budget(true)), LIMITS.templateRenderMs);
-    } catch (error) {
-      throw isTimeout(error) ? new Error(`it takes more than ${LIMITS.templateRenderMs} ms`, { cause: error }) : error;
-    }
-  }
-
-  step(count: number): void {
-    this.steps += count;
-    if (this.steps > LIMITS.goTemplateSteps) throw new Error(`it takes more than ${LIMITS.goTemplateSteps} steps`);
-    this.spend(count * ITEM_SIZE);
-  }
-
-  /** Before the work is done. Infinity is for work that its input's size does not bound. */
-  spend(chars: number): void {
-    if (!this.isTimed && (this.work += chars) > MAX_UNTIMED_WORK) throw new NeedsTimer();
-  }
-
-  /** Counts what is new in a function's result. A list's items are its arguments' own, or are small. */
-  made(result: Value, inputChars: number): void {
-    const size = sizeOf(result);
-    this.spend(size);
-    const own = typeof result === "string" ? size : Array.isArray(result) ? result.length * ITEM_SIZE : 0;
-    if ((this.madeChars += Math.max(own, size - inputChars)) <= MAX_MADE_CHARS) return;
-    throw new Error(`it makes more than ${MAX_MADE_CHARS} characters or items in all`);
-  }
-}
+import { isTrue, sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
 const MAX_CALL_DEPTH = 50;
 
@@ -86,7 +35,7 @@ class Execution {
 
   constructor(
     private readonly template: Template,
-    private readonly budget: Budget,
+    private readonly budget: RenderBudget,
   ) {}
 
   call(body: Node[], data: Value): void {
@@ -230,7 +179,7 @@ export class GoTemplate {
   render(data: Value): string {
     let execution: Execution | undefined;
     try {
-      return Budget.run((budget) => {
+      return RenderBudget.run((budget) => {
         execution = new Execution(this.template, budget);
         execution.call(this.template.body, data);
         return execution.output;

@@ -1,5 +1,3 @@
-import { LIMITS } from "../../input/limits.js";
-
 /**
  * Go's values. An int is a bigint and a float64 a number. `null` is a nil interface, and `undefined` is no value at all,
  * which is what a missing key gives.
@@ -53,39 +51,3 @@ export const asInt = (value: Value): number => (typeof value === "bigint" ? Numb
 export const asList = (value: Value): Value[] => (Array.isArray(value) ? value : wrongType(value, "a list"));
 export const asMap = (value: Value): Map<string, Value> =>
   value instanceof Map ? value : value == null ? new Map<string, Value>() : wrongType(value, "a map");
-
-export function requireSize(size: number): number {
-  if (size <= LIMITS.templateOutputChars) return size;
-  throw new Error(`it makes more than ${LIMITS.templateOutputChars} characters or items`);
-}
-
-/** What a value costs beside its text, in characters. */
-export const ITEM_SIZE = 8;
-const knownSizes = new WeakMap<object, number>();
-
-/** With all that it holds, as often as it holds it: a list of one list twice is small in memory, and not in print. */
-export function sizeOf(value: Value): number {
-  if (typeof value !== "object" || value === null) return typeof value === "string" ? value.length : 0;
-  let size = knownSizes.get(value);
-  if (size === undefined) {
-    const items =
-      value instanceof Struct ? Object.values(value.fields) : Array.isArray(value) ? value : [...value].flat();
-    knownSizes.set(value, (size = items.reduce<number>((sum, item) => sum + ITEM_SIZE + sizeOf(item), 0)));
-  }
-  return size;
-}
-
-/** As `text.replace`, but it stops when the replacements grow too large. */
-export function replaceEach(text: string, pattern: RegExp, replace: (match: string) => string): string {
-  const counted = sizeGuard();
-  return text.replace(pattern, (match) => counted(replace(match)));
-}
-
-/** Gives each piece back, and throws as soon as they add up to too much. */
-export function sizeGuard(): (piece: string) => string {
-  let size = 0;
-  return (piece) => {
-    requireSize((size += piece.length));
-    return piece;
-  };
-}
