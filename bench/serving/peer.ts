@@ -1,9 +1,8 @@
 import type { Conversation } from "../../src/prompt/conversation.js";
 import { PYGMALION } from "../../src/prompt/formatter.js";
 import { chaiverseRequestOf } from "../../src/server/dialects/chaiverse/chat.js";
-import { type Head, headOf } from "../../src/worker/engine/head.js";
-import { rewardOf } from "../../src/worker/engine/scoring.js";
-import { Model } from "../../src/worker/llama/model.js";
+import { type Head, headOf, rewardOf } from "../../src/worker/engine/scoring.js";
+import { LlamaModel } from "../../src/worker/llama/model.js";
 import { Prompter } from "../../src/worker/text/prompter.js";
 import { prepareScoring } from "../../src/worker/text/scoring.js";
 import { BOT_NAME } from "../chats.js";
@@ -17,7 +16,7 @@ export class SharedModel {
   readonly head: Head | undefined;
 
   constructor(readonly path: string) {
-    const model = Model.load(path);
+    const model = LlamaModel.load(path);
     this.prompter = Prompter.of(model);
     this.head = headOf(model);
   }

@@ -4,7 +4,7 @@ import { submitCommand } from "../cli/commands/submit.js";
 import { fromPreset, toPreset } from "../cli/presets.js";
 import { samplerFields, samplerParams } from "../server/dialects/sampler-fields.js";
 import { configSchema } from "../server/sources/localai/folder/config-schema.js";
-import { biasMap, samplingFields } from "../worker/bridge/sampling-fields.js";
+import { biasMap, samplingFields } from "../worker/bridge/generation.js";
 import { DEFAULT_PARAMS, PARAMETER_ROWS, paramsSchema, samplingOf, spellingsIn } from "./parameters.js";
 
 const fromBody = (body) => samplerParams(z.object(samplerFields).parse(body));

@@ -3,9 +3,17 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
-import { PaddockError, toFailure } from "../errors/errors.js";
+import { invalid, PaddockError, toFailure } from "../errors/errors.js";
 import { jsonLine } from "../protocol/ndjson.js";
-import { type Done, type Failed, type Operations, PROTOCOL_VERSION } from "../protocol/worker.js";
+import {
+  type Done,
+  type Failed,
+  type Loaded,
+  type Operations,
+  PROTOCOL_VERSION,
+  type WorkerStarted,
+} from "../protocol/worker.js";
+import { tellParent } from "./parent.js";
 
 type Answer = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
@@ -44,6 +52,16 @@ export async function listenOnLoopback(server: Server): Promise<number> {
   return (server.address() as AddressInfo).port;
 }
 
+/** Serves what `load` gives, and tells the parent the port, or else why it could not. */
+export async function startWorker(load: () => Promise<{ server: Server; loaded?: Loaded }>): Promise<void> {
+  try {
+    const { server, loaded } = await load();
+    tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server), loaded });
+  } catch (error) {
+    tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
+  }
+}
+
 /** Past `maxRequests` at once, it refuses. */
 export function operationsServer(
   { token, label }: { token: string; label: string },
@@ -54,7 +72,7 @@ export function operationsServer(
   return guardedServer(token, async (request, response) => {
     const operation = request.url?.slice(`/${PROTOCOL_VERSION}/`.length) as keyof Operations;
     const [handler, body] = [handlers[operation], await json(request)];
-    if (!handler) throw new PaddockError("invalid_request", `${label} cannot ${operation}. Name another model.`);
+    if (!handler) throw invalid(`${label} cannot ${operation}. Name another model.`);
     if (running >= maxRequests) {
       throw new PaddockError("overloaded", `${label} has ${running} requests already. Try again shortly.`);
     }

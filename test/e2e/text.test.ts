@@ -10,7 +10,7 @@ import { renderFenced } from "../../src/prompt/fence.js";
 import { PRESETS } from "../../src/prompt/formatter.js";
 import { outsidePrompt } from "../../src/worker/bridge/prompts.js";
 import { Prompter } from "../../src/worker/text/prompter.js";
-import { NEUTRAL } from "../../src/worker/engine/neutral-sampling.js";
+import { NEUTRAL } from "../../src/worker/engine/sampler.js";
 import { prepareEmbedding, prepareGeneration } from "../../src/worker/text/requests.js";
 import { prepareScoring } from "../../src/worker/text/scoring.js";
 import { receiveUpload } from "../../src/server/dialects/media/upload.js";

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { LIMITS } from "../../src/input/limits.js";
 import { PYGMALION } from "../../src/prompt/formatter.js";
 import { jsonLine, readJsonLines } from "../../src/protocol/ndjson.js";
-import { NEUTRAL } from "../../src/worker/engine/neutral-sampling.js";
+import { NEUTRAL } from "../../src/worker/engine/sampler.js";
 import { atEnd, fixture, readJson, STORY } from "../support/fixtures.js";
 import { convertFolder } from "../support/native.js";
 import { startUpstream, UPSTREAM_KEY } from "../support/upstream.js";

@@ -6,8 +6,7 @@ import { modelFolder, seededRewardFolder } from "../../bench/models.js";
 import { PYGMALION } from "../../src/prompt/formatter.js";
 import { Engine } from "../../src/worker/engine/engine.js";
 import { PrefixCache } from "../../src/worker/engine/prefix-cache.js";
-import { headOf } from "../../src/worker/engine/head.js";
-import { scoring } from "../../src/worker/engine/scoring.js";
+import { headOf, scoring } from "../../src/worker/engine/scoring.js";
 import { logOf, workerPids } from "../support/api.js";
 import { fixture, maxDifference, readJson, scratch, until } from "../support/fixtures.js";
 import {

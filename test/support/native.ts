@@ -7,13 +7,12 @@ import { sourceReader } from "../../src/hub/reader.js";
 import { resolveSource } from "../../src/hub/resolve.js";
 import { convert } from "../../src/worker/convert/convert.js";
 import { Engine } from "../../src/worker/engine/engine.js";
-import { headOf } from "../../src/worker/engine/head.js";
+import { headOf, scoring } from "../../src/worker/engine/scoring.js";
 import { Lookahead } from "../../src/worker/engine/lookahead.js";
 import { PrefixCache } from "../../src/worker/engine/prefix-cache.js";
-import { scoring } from "../../src/worker/engine/scoring.js";
 import { LlamaContext } from "../../src/worker/llama/context.js";
 import { Encoder } from "../../src/worker/llama/encoder.js";
-import { Model } from "../../src/worker/llama/model.js";
+import { LlamaModel } from "../../src/worker/llama/model.js";
 import { Prompter } from "../../src/worker/text/prompter.js";
 import { atEnd, maxDifference, scratch, STORY, THREADS } from "./fixtures.js";
 
@@ -32,7 +31,7 @@ export async function convertPlan(plan, quantization = "F32") {
 export const convertFolder = async (folder, quantization) => convertPlan(await planFolder(folder), quantization);
 
 export function load(path) {
-  const model = Model.load(path);
+  const model = LlamaModel.load(path);
   atEnd(() => model.free());
   const prompter = Prompter.of(model);
   return {

@@ -1,15 +1,17 @@
 // The version of stored data. A folder has it in a plain file too, since SQLite cannot be read without writing beside it.
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import type { Kysely } from "kysely";
 import { z } from "zod";
 import { PaddockError, rootCause, systemCode } from "../../errors/errors.js";
 import { VERSION } from "../../host/version.js";
 import { MIGRATIONS } from "./migrations/index.js";
+import type { Database } from "./schema.js";
 
 export const FORMAT_FILE = "format.json";
 
 /** A format is the number of its last migration. */
-export const formatAfter = (migrations: readonly string[]): number =>
+const formatAfter = (migrations: readonly string[]): number =>
   Math.max(0, ...migrations.map((name) => parseInt(name, 10)));
 
 /** The first that was released. */
@@ -20,7 +22,7 @@ export const FORMAT = formatAfter(Object.keys(MIGRATIONS));
 const markSchema = z.object({ format: z.int().min(1), paddock: z.string().regex(/^[\w.+-]{1,60}$/) });
 
 /** Throws unless this release can open data of `format`. `release` is the one that wrote it. */
-export function requireReadable(where: string, format: number, release?: string): void {
+function requireReadable(where: string, format: number, release?: string): void {
   if (format >= FIRST_FORMAT && format <= FORMAT) return;
   const [writer, remedy] =
     format > FORMAT
@@ -59,4 +61,32 @@ export function markFormat(folder: string): void {
   const path = join(folder, FORMAT_FILE);
   writeFileSync(`${path}.partial`, `${JSON.stringify({ format: FORMAT, paddock: VERSION })}\n`, { flush: true });
   renameSync(`${path}.partial`, path);
+}
+
+/** Every release looks here for migrations that it does not know. */
+const HISTORY = "kysely_migration";
+
+/**
+ * Brings the database up to date in one transaction, or refuses it untouched. `where` names it in an error.
+ * Kysely's own migrator is not used, since it demands the code of every migration in the history.
+ */
+export async function migrate(db: Database, where: string, beforeCommit?: () => void): Promise<void> {
+  await db.transaction().execute(async (transaction) => {
+    const history = transaction as unknown as Kysely<{ [HISTORY]: { name: string; timestamp: string } }>;
+    await history.schema
+      .createTable(HISTORY)
+      .ifNotExists()
+      .addColumn("name", "varchar(255)", (column) => column.notNull().primaryKey())
+      .addColumn("timestamp", "varchar(255)", (column) => column.notNull())
+      .execute();
+    const applied = await history.selectFrom(HISTORY).select("name").execute();
+    const format = formatAfter(applied.map(({ name }) => name));
+    if (applied.length > 0) requireReadable(where, format);
+    for (const [name, run] of Object.entries(MIGRATIONS)) {
+      if (formatAfter([name]) <= format) continue;
+      await run(transaction as unknown as Kysely<unknown>);
+      await history.insertInto(HISTORY).values({ name, timestamp: new Date().toISOString() }).execute();
+    }
+    beforeCommit?.();
+  });
 }

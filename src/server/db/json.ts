@@ -6,20 +6,13 @@ import type { Tables } from "./schema.js";
 export type StoredColumn = { [Table in keyof Tables]: `${Table}.${keyof Tables[Table] & string}` }[keyof Tables];
 
 /** Reads a JSON column of the row whose key is `row`. A column that is null gives undefined. */
-export function readStored<T>(schema: z.ZodType<T>, column: StoredColumn, row: string, text: string): T;
-export function readStored<T>(
+export function readStored<T, Text extends string | null>(
   schema: z.ZodType<T>,
   column: StoredColumn,
   row: string,
-  text: string | null,
-): T | undefined;
-export function readStored<T>(
-  schema: z.ZodType<T>,
-  column: StoredColumn,
-  row: string,
-  text: string | null,
-): T | undefined {
-  if (text === null) return undefined;
+  text: Text,
+): T | (Text extends null ? undefined : never) {
+  if (text === null) return undefined as never;
   const damaged = (problem: string): PaddockError =>
     new PaddockError(
       "internal",
@@ -35,10 +28,6 @@ export function readStored<T>(
   }
   const result = schema.safeParse(value);
   if (result.success) return result.data;
-  throw damaged(
-    result.error.issues
-      .slice(0, 1)
-      .map(({ path, message }) => `${path.join(".") || "the value"}: ${message}`)
-      .join(),
-  );
+  const [issue] = result.error.issues;
+  throw damaged(`${issue?.path.join(".") || "the value"}: ${issue?.message}`);
 }

@@ -3,8 +3,7 @@ import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { Kysely, sql, SqliteDialect } from "kysely";
 import { PaddockError, systemCode } from "../../errors/errors.js";
-import { markFormat, requireKnownFormat } from "./format.js";
-import { migrate } from "./migrate.js";
+import { markFormat, migrate, requireKnownFormat } from "./format.js";
 import type { Database, Tables } from "./schema.js";
 
 /** A list of each length makes a statement of its own. */

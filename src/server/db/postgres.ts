@@ -10,8 +10,8 @@ import {
   sql,
 } from "kysely";
 import pg from "pg";
-import { PaddockError, rootCause, systemCode } from "../../errors/errors.js";
-import { migrate } from "./migrate.js";
+import { invalid, PaddockError, rootCause, systemCode } from "../../errors/errors.js";
+import { migrate } from "./format.js";
 import type { OpenDatabase } from "./open.js";
 import type { Tables } from "./schema.js";
 import { LOCKS } from "./transactions.js";
@@ -43,8 +43,8 @@ class Dialect extends PostgresDialect {
   }
 }
 
-function unreachable(error: unknown): PaddockError {
-  return new PaddockError(
+function unreachable(error: unknown): never {
+  throw new PaddockError(
     "storage_unavailable",
     `PostgreSQL did not answer (${rootCause(error)}). Try again shortly, or check DATABASE_URL.`,
   );
@@ -65,7 +65,7 @@ function adapted(client: pg.PoolClient, names: Map<string, string>): PostgresPoo
     } catch (error) {
       if (error instanceof pg.DatabaseError && !PASSING_STATES.test(systemCode(error) ?? "")) throw error;
       isBroken = true;
-      throw unreachable(error);
+      unreachable(error);
     }
   }
   return { query, release: () => client.release(isBroken) } as PostgresPoolClient;
@@ -74,10 +74,7 @@ function adapted(client: pg.PoolClient, names: Map<string, string>): PostgresPoo
 /** Any number of servers may open it at once. */
 export async function openPostgres(url: string): Promise<OpenDatabase> {
   if (!/^postgres(ql)?:\/\//.test(url)) {
-    throw new PaddockError(
-      "invalid_request",
-      "DATABASE_URL must be PostgreSQL's. Write it like postgres://user:password@host/paddock.",
-    );
+    throw invalid("DATABASE_URL must be PostgreSQL's. Write it like postgres://user:password@host/paddock.");
   }
   const types = new pg.TypeOverrides();
   for (const type of [pg.types.builtins.INT8, pg.types.builtins.NUMERIC]) types.setTypeParser(type, Number);
@@ -92,13 +89,7 @@ export async function openPostgres(url: string): Promise<OpenDatabase> {
   // The next query on a broken connection reports it.
   pool.on("error", () => undefined).on("connect", (client) => client.on("error", () => undefined));
   const names = new Map<string, string>();
-  async function connect(): Promise<PostgresPoolClient> {
-    try {
-      return adapted(await pool.connect(), names);
-    } catch (error) {
-      throw unreachable(error);
-    }
-  }
+  const connect = async (): Promise<PostgresPoolClient> => adapted(await pool.connect().catch(unreachable), names);
   const db = new Kysely<Tables>({
     dialect: new Dialect({ pool: { connect, end: () => pool.end() } }),
     plugins: [new HandleEmptyInListsPlugin({ strategy: replaceWithNoncontingentExpression })],

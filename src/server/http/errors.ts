@@ -44,15 +44,8 @@ export const failureSchema = z.object({ code: z.enum(Object.keys(STATUSES) as Er
 
 /** OpenAI's shape, which is also paddock's own: Chaiverse's client reads no particular one. */
 export function errorBody({ code, message }: Failure, problems?: Problem[]): object {
-  return {
-    error: {
-      message,
-      type: STATUSES[code] < 500 ? "invalid_request_error" : "server_error",
-      param: null,
-      code,
-      problems,
-    },
-  };
+  const type = STATUSES[code] < 500 ? "invalid_request_error" : "server_error";
+  return { error: { message, type, param: null, code, problems } };
 }
 
 export const ollamaError = ({ message }: Failure): object => ({ error: message });
@@ -105,8 +98,6 @@ export function errorResponse(context: Context, failure: Failure, problems?: Pro
   if (failure.code === "invalid_api_key") context.header("www-authenticate", "Bearer");
   const body = SHAPES.find(([path]) => path.test(context.req.path))?.[1](failure) ?? errorBody(failure, problems);
   // LocalAI's clients read a 401's message at the top.
-  return context.json(
-    failure.code === "invalid_api_key" ? { ...body, message: failure.message } : body,
-    STATUSES[failure.code] as ContentfulStatusCode,
-  );
+  const top = failure.code === "invalid_api_key" ? { message: failure.message } : {};
+  return context.json({ ...body, ...top }, STATUSES[failure.code] as ContentfulStatusCode);
 }

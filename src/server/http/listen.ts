@@ -3,7 +3,7 @@ import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Hono } from "hono";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { isLoopback } from "./access.js";
 
@@ -23,7 +23,7 @@ export function parseAddress(text: string): Address {
   const match = /^(?:\[([\da-f:.]+)\]|([\w.-]*)):(\d{1,5})$/i.exec(text.trim());
   const port = Number(match?.[3]);
   if (!match || port > 65_535) {
-    throw new PaddockError("invalid_request", `The address "${text}" is not HOST:PORT. Write it like 127.0.0.1:8080.`);
+    throw invalid(`The address "${text}" is not HOST:PORT. Write it like 127.0.0.1:8080.`);
   }
   const host = match[1] ?? match[2] ?? "";
   return { host, port, isPublic: !isLoopback(host) };

@@ -1,14 +1,11 @@
 import { networkInterfaces } from "node:os";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { isLoopback } from "./access.js";
 import type { Address } from "./listen.js";
 
 export function parsePublicUrl(text: string): string {
   if (/^https?:\/\/[^?#]+$/i.test(text) && URL.canParse(text)) return text.replace(/\/+$/, "");
-  throw new PaddockError(
-    "invalid_request",
-    `The public URL "${text}" is not a web address. Write it like https://arena.example.org.`,
-  );
+  throw invalid(`The public URL "${text}" is not a web address. Write it like https://arena.example.org.`);
 }
 
 /** Where other people reach the server: as the admin did, unless that was loopback and it also listens on the network. */

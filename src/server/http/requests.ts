@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { isRecord } from "../../input/text.js";
 import { boundedArray, defined } from "../../input/validation.js";
@@ -58,22 +58,15 @@ export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer
   return Buffer.concat(pieces);
 }
 
+const isContainer = (value: unknown): value is object => typeof value === "object" && value !== null;
+
 function requireShallow(body: unknown): void {
   let level = [body];
   for (let depth = 0; level.length > 0; depth++) {
     if (depth > LIMITS.bodyNesting) {
-      throw new PaddockError(
-        "invalid_request",
-        `The request body nests more than ${LIMITS.bodyNesting} deep. Flatten it.`,
-      );
+      throw invalid(`The request body nests more than ${LIMITS.bodyNesting} deep. Flatten it.`);
     }
-    const next: unknown[] = [];
-    for (const value of level) {
-      for (const inner of Object.values(value as object)) {
-        if (typeof inner === "object" && inner !== null) next.push(inner);
-      }
-    }
-    level = next;
+    level = level.flatMap((value) => Object.values(value as object).filter(isContainer));
   }
 }
 
@@ -89,9 +82,9 @@ export async function jsonBody(
   } catch (error) {
     // V8 quotes the text around the fault, which may be a token.
     const fault = rootCause(error).replace(/, (\.\.\.)?".*/s, "");
-    throw new PaddockError("invalid_request", `The request body is not valid JSON (${fault}). Send a JSON object.`);
+    throw invalid(`The request body is not valid JSON (${fault}). Send a JSON object.`);
   }
-  if (!isRecord(body)) throw new PaddockError("invalid_request", "The request body must be a JSON object.");
+  if (!isRecord(body)) throw invalid("The request body must be a JSON object.");
   requireShallow(body);
   return body;
 }

@@ -30,13 +30,10 @@ export interface EventStream {
 
 export function streamed(context: Context, { framing, events, failed, close }: EventStream): Response {
   const { contentType, frame } = FRAMINGS[framing];
-  const headers = {
-    "content-type": contentType,
-    "cache-control": "no-cache",
-    "transfer-encoding": "chunked",
-    "x-accel-buffering": "no",
-  };
-  for (const [name, value] of Object.entries(headers)) context.header(name, value);
+  context.header("content-type", contentType);
+  context.header("cache-control", "no-cache");
+  context.header("transfer-encoding", "chunked");
+  context.header("x-accel-buffering", "no");
   return stream(context, async (body) => {
     try {
       for await (const event of events) await body.write(frame(event));

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { NEUTRAL } from "../engine/neutral-sampling.js";
+import { NEUTRAL } from "../engine/sampler.js";
 import { generate } from "./generation.js";
 
 const THINKER = ["<think>", "\n", "One.", "\nTwo.", "</think>", "\n\n", "Yes", ",", " go.", "\nNow."];

@@ -1,6 +1,7 @@
-import { EventEmitter, on, setMaxListeners } from "node:events";
 import { randomInt } from "node:crypto";
-import { PaddockError } from "../../errors/errors.js";
+import { EventEmitter, on, setMaxListeners } from "node:events";
+import { invalid, PaddockError } from "../../errors/errors.js";
+import { biasesOf, type Sampling, spellingsIn } from "../../protocol/parameters.js";
 import {
   type FinishReason,
   type GenerateRequest,
@@ -21,7 +22,7 @@ const MAX_SEED = 2 ** 31 - 1;
 const SPECIAL_TOKEN = /^(<\S+>|\[\/?[A-Z_]+\])$/;
 
 /** A part of one reply. The counts are totals so far. */
-export interface Piece {
+interface Piece {
   bytes: Uint8Array;
   tokens?: TokenReport[];
   reason?: FinishReason;
@@ -44,20 +45,28 @@ interface Attempt {
   onPromptTokens: (count: number) => void;
 }
 
+/** The samplers under a back end's names. The common ones go even when they are off, since its own defaults differ. */
+export function samplingFields(sampling: Sampling, dialect: "openai" | "grpc"): Record<string, unknown> {
+  const sent = spellingsIn(dialect).filter(({ row }) => row.isOn?.(sampling) ?? true);
+  return Object.fromEntries(sent.map(({ spelling, name }) => [spelling, sampling[name as keyof Sampling]]));
+}
+
+/** OpenAI's map from a token's id to its bias. A text's bias is left out, since the tokenizer is elsewhere. */
+export function biasMap(sampling: Sampling): Record<number, number> | undefined {
+  const biases = biasesOf(sampling).filter(([token]) => typeof token === "number");
+  return biases.length > 0
+    ? Object.fromEntries(biases.map(([token, bias]) => [token, Math.max(bias, -100)]))
+    : undefined;
+}
+
 /** The request for a back end that answers at once, or else for one whose thought must not be cut. */
 function requestFor(request: GenerateRequest, isLimited: boolean): GenerateRequest {
   const { stop, maxOutputTokens, maxAnswerTokens } = request;
-  if (isLimited) {
-    return {
-      ...request,
-      maxOutputTokens: maxAnswerTokens ? Math.min(maxAnswerTokens, maxOutputTokens ?? Infinity) : maxOutputTokens,
-    };
-  }
+  const limit = maxAnswerTokens ? Math.min(maxAnswerTokens, maxOutputTokens ?? Infinity) : maxOutputTokens;
+  if (isLimited) return { ...request, maxOutputTokens: limit };
   // Only the back end can see a special token.
-  return {
-    ...request,
-    stop: stop.filter((word) => SPECIAL_TOKEN.test(word) && word !== THOUGHT_START && word !== THOUGHT_END),
-  };
+  const special = stop.filter((word) => SPECIAL_TOKEN.test(word) && word !== THOUGHT_START && word !== THOUGHT_END);
+  return { ...request, stop: special };
 }
 
 /**
@@ -108,10 +117,7 @@ async function* candidateEvents(
     stopWord = end.stopWord;
   }
   if (logprobs !== undefined && seen.scored === 0 && seen.bytes > 0) {
-    throw new PaddockError(
-      "invalid_request",
-      `${label} gives no log-probabilities. Leave out logprobs, and use best_of only with a reward model.`,
-    );
+    throw invalid(`${label} gives no log-probabilities. Leave out logprobs, and use best_of only with a reward model.`);
   }
   const tokenCount = reported ?? seen.tokens;
   const { maxOutputTokens = Infinity } = sent;

@@ -20,11 +20,7 @@ export class HttpBackend {
 
   /** `problem` completes "The server behind the model …". */
   failure(problem: string, code: PaddockError["code"] = "backend_failed"): PaddockError {
-    const { label, key } = this.place;
-    return new PaddockError(
-      code,
-      `The server behind ${label} ${(key ? problem.replaceAll(key, "…") : problem).slice(0, 600)}`,
-    );
+    return new PaddockError(code, `The server behind ${this.place.label} ${this.withoutKey(problem).slice(0, 600)}`);
   }
 
   /** The body of a successful answer. It follows no redirect, which would carry the key elsewhere. */
@@ -75,9 +71,12 @@ export class HttpBackend {
 
   /** The message of an error's body, in any of the usual shapes. */
   reasonIn(text: string): string {
-    const { key } = this.place;
     const message = /"(?:message|error|detail)" *: *"((?:[^"\\]|\\.)*)"/.exec(text.slice(0, 4000))?.[1] ?? text;
-    return (key ? message.replaceAll(key, "…") : message).slice(0, 300).replace(/\s+/g, " ").trim();
+    return this.withoutKey(message).slice(0, 300).replace(/\s+/g, " ").trim();
+  }
+
+  private withoutKey(text: string): string {
+    return this.place.key ? text.replaceAll(this.place.key, "…") : text;
   }
 
   private async joined(pieces: AsyncIterable<string>): Promise<string> {
@@ -97,10 +96,8 @@ export class HttpBackend {
       return this.failure(`refused its key (${said}). An admin must give the right one.`, "invalid_config");
     }
     if (status === 400 || status === 422) {
-      return this.failure(
-        `refused the request (${said}). Change it.`,
-        /context|too long/i.test(text) ? "context_length_exceeded" : "invalid_request",
-      );
+      const code = /context|too long/i.test(text) ? "context_length_exceeded" : "invalid_request";
+      return this.failure(`refused the request (${said}). Change it.`, code);
     }
     if (status < 500) {
       return this.failure(

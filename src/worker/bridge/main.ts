@@ -1,10 +1,8 @@
 // The bridge: a worker to the server, and a client to a back end that is not paddock's.
-import { toFailure } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import type { BackendStart, OutsideBackend } from "../../protocol/backends.js";
-import type { WorkerStarted } from "../../protocol/worker.js";
-import { type Handlers, listenOnLoopback, operationsServer } from "../operations-server.js";
-import { receiveSpec, tellParent } from "../parent.js";
+import { type Handlers, operationsServer, startWorker } from "../operations-server.js";
+import { receiveSpec } from "../parent.js";
 import { outsidePrompt } from "./prompts.js";
 
 async function connect({ backend, ...start }: BackendStart<OutsideBackend>): Promise<Handlers> {
@@ -13,13 +11,10 @@ async function connect({ backend, ...start }: BackendStart<OutsideBackend>): Pro
   return (await import("./sd-server.js")).sdServer({ ...start, backend });
 }
 
-try {
+await startWorker(async () => {
   const { spec: start, onOrder } = await receiveSpec<BackendStart<OutsideBackend>>({ leadsGroup: true });
   onOrder(() => undefined);
   const handlers = await connect(start);
   if (handlers.generate) handlers.render = (request) => [outsidePrompt(request, start.label).accepted];
-  const server = operationsServer(start, handlers, LIMITS.outsideRequests);
-  tellParent<WorkerStarted>({ type: "ready", port: await listenOnLoopback(server) });
-} catch (error) {
-  tellParent<WorkerStarted>({ type: "failed", failure: toFailure(error) });
-}
+  return { server: operationsServer(start, handlers, LIMITS.outsideRequests) };
+});

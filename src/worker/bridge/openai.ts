@@ -4,10 +4,9 @@ import type { BackendStart, UrlBackend } from "../../protocol/backends.js";
 import type { GenerateRequest, TokenReport } from "../../protocol/worker.js";
 import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { Handlers } from "../operations-server.js";
-import { generate, type Piece } from "./generation.js";
+import { biasMap, generate, samplingFields, type Writer } from "./generation.js";
 import { HttpBackend, MAX_ANSWER_CHARS } from "./http-backend.js";
 import type { OutsidePrompt } from "./prompts.js";
-import { biasMap, samplingFields } from "./sampling-fields.js";
 
 /** A long prompt behind a queue, on a large model. */
 const DEFAULT_TIMEOUT_MS = 300_000;
@@ -106,21 +105,14 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
     }
   }
 
-  async function* write(
-    request: GenerateRequest,
-    prompt: OutsidePrompt,
-    seed: number,
-    signal: AbortSignal,
-  ): AsyncGenerator<Piece> {
+  const write: Writer = async function* (request, prompt, seed, signal) {
     const path = prompt.messages ? "/chat/completions" : "/completions";
     let [isThinking, hasEnded] = [false, false];
     for await (const { choices, usage } of chunks(path, { ...bodyOf(request, prompt), model, seed }, signal)) {
       const choice = choices?.[0] ?? {};
       // A thought that the server has taken out goes back in, to be read like any other model's.
-      const [thought, content] = [
-        choice.delta?.reasoning_content ?? choice.delta?.reasoning ?? "",
-        choice.delta?.content ?? choice.text ?? "",
-      ];
+      const thought = choice.delta?.reasoning_content ?? choice.delta?.reasoning ?? "";
+      const content = choice.delta?.content ?? choice.text ?? "";
       const start = thought && !isThinking ? THOUGHT_START : "";
       const end: string = content && (thought || isThinking) ? THOUGHT_END : "";
       isThinking = !end && (isThinking || thought !== "");
@@ -134,7 +126,7 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
       };
     }
     if (!hasEnded) throw server.failure("ended its stream before the reply was finished. Send the request again.");
-  }
+  };
 
   return {
     generate: (request, signal) => generate(write, label, request, signal),

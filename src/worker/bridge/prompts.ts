@@ -1,5 +1,5 @@
 // What the prompt builder needs for a model whose tokenizer is elsewhere, and what such a back end is sent.
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { PromptBuilder, type PromptTarget } from "../../prompt/builder.js";
 import {
   type Conversation,
@@ -73,10 +73,8 @@ const OUTSIDE: PromptTarget = {
 
 function chatPrompt({ conversation, formatter }: ChatInput, budget?: Budget): OutsidePrompt {
   const layout = new PromptBuilder(OUTSIDE, conversation, formatter);
-  const { kept, truncation, ...fitted } = fit(
-    { conversation, layout, encode: (each) => ({ length: count(each) }) },
-    budget,
-  );
+  const encode = (prompt: Prompt): { length: number } => ({ length: count(prompt) });
+  const { kept, truncation, ...fitted } = fit({ conversation, layout, encode }, budget);
   const prompt = defused(fitted.prompt);
   return {
     accepted: { type: "accepted", prompt, promptTokens: tokensIn(prompt), truncation, syntax: layout.syntaxOf(prompt) },
@@ -92,17 +90,12 @@ function textPrompt(text: string, budget?: Budget): OutsidePrompt {
 
 /** Token counts are estimates. */
 export function outsidePrompt(
-  {
-    input,
-    inputBudget,
-    shape,
-    promptLogprobs,
-  }: Pick<GenerateRequest, "input" | "inputBudget" | "shape" | "promptLogprobs">,
+  request: Pick<GenerateRequest, "input" | "inputBudget" | "shape" | "promptLogprobs">,
   label: string,
 ): OutsidePrompt {
+  const { input, inputBudget, shape, promptLogprobs } = request;
   if (input.kind === "tokens" || promptLogprobs) {
-    throw new PaddockError(
-      "invalid_request",
+    throw invalid(
       `${label} runs outside paddock, so it takes no token ids and cannot score a prompt. Send text alone.`,
     );
   }

@@ -17,15 +17,8 @@ const withoutTags = (prompt: string): string => prompt.replace(/<(?=\/?(sd_cpp_e
 /** stable-diffusion.cpp's server, through its WebUI routes, which take every setting as a field. */
 export async function sdServer({ backend, label, threads }: BackendStart<SdServerBackend>): Promise<Handlers> {
   const port = String(await freePort());
-  await startProgram(requirePart("sd-server"), [
-    ...backend.flags,
-    "--threads",
-    String(threads),
-    "--listen-ip",
-    "127.0.0.1",
-    "--listen-port",
-    port,
-  ]);
+  const flags = [...backend.flags, "--threads", String(threads), "--listen-ip", "127.0.0.1", "--listen-port", port];
+  await startProgram(requirePart("sd-server"), flags);
   const server = new HttpBackend({ url: `http://127.0.0.1:${port}`, label, timeoutMs: TIMEOUT_MS });
   // It listens once it has loaded, and the runtime limits the wait.
   while (!(await server.json(z.object({}), "/v1/models").catch(() => undefined))) await delay(POLL_MS);

@@ -11,7 +11,7 @@ const BLOCK_ELEMENTS = 1 << 20;
 export type TypedTensor = MappedTensor & { type: TensorType };
 
 /** Consecutive elements of one part of a tensor, in whole rows. */
-export interface Block {
+export interface TensorBlock {
   tensor: TypedTensor;
   part: MappedTensor["parts"][number];
   start: number;
@@ -23,7 +23,7 @@ const columnsOf = ({ shape }: MappedTensor): number => (shape.length > 1 ? (shap
 
 export const partElements = ({ shape, parts }: MappedTensor): number => elementCount(shape) / parts.length;
 
-export function blocksOf(tensor: TypedTensor, part: Block["part"]): Block[] {
+export function blocksOf(tensor: TypedTensor, part: TensorBlock["part"]): TensorBlock[] {
   const [total, columns] = [partElements(tensor), columnsOf(tensor)];
   const isWhole = Array.isArray(part) || part.strides !== undefined || columns === 1;
   const size = isWhole ? total : columns * Math.max(1, Math.floor(BLOCK_ELEMENTS / columns));
@@ -50,7 +50,7 @@ export class BlockConverter {
   private readonly run = new Scratch();
   private readonly output = new Scratch();
 
-  async convert(block: Block): Promise<Uint8Array> {
+  async convert(block: TensorBlock): Promise<Uint8Array> {
     const { tensor, elements } = block;
     const { type } = tensor;
     const source = await this.read(block);
@@ -66,7 +66,7 @@ export class BlockConverter {
   }
 
   /** As F32, unless the stored bytes will do. */
-  private async read(block: Block): Promise<{ type: TensorType; data: Uint8Array }> {
+  private async read(block: TensorBlock): Promise<{ type: TensorType; data: Uint8Array }> {
     const { tensor, part, start, elements } = block;
     const { rowFrom, add = 0, scale = 1 } = tensor;
     const isAdjusted = add !== 0 || scale !== 1;
@@ -90,7 +90,7 @@ export class BlockConverter {
   }
 
   private async readReordered(
-    { tensor, part, start, elements }: Block & { part: StoredTensor },
+    { tensor, part, start, elements }: TensorBlock & { part: StoredTensor },
     rowFrom: (row: number) => number,
     target: Float32Array,
   ): Promise<void> {

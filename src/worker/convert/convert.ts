@@ -3,7 +3,7 @@ import pLimit from "p-limit";
 import { FILE_TYPE_IDS, type GgufMetadata, storedBytes, text, u32 } from "../../checkpoint/gguf-types.js";
 import type { ConversionPlan } from "../../checkpoint/tensor-map.js";
 import type { WithLock } from "../compute-lock.js";
-import { type Block, BlockConverter, blocksOf, partElements, type TypedTensor } from "./block-converter.js";
+import { type TensorBlock, BlockConverter, blocksOf, partElements, type TypedTensor } from "./block-converter.js";
 import { layOutGguf } from "./gguf-header.js";
 import { arrivalOf } from "./tensor-reader.js";
 
@@ -40,7 +40,7 @@ async function convertAll(outputs: Output[], { threads, withLock }: Conversion):
   const inFlight = new Set<Promise<void>>();
   let hasFailed = false;
 
-  async function convertBlock(block: Block, accept: Output["accept"], partStart: number): Promise<void> {
+  async function convertBlock(block: TensorBlock, accept: Output["accept"], partStart: number): Promise<void> {
     const converter = idle.pop() as BlockConverter;
     const bytes = await withLock(() => converter.convert(block));
     await accept(bytes, storedBytes(block.tensor.type, partStart + block.start));
@@ -82,10 +82,8 @@ export function layOut(
     ...(fileType === undefined ? {} : { "general.file_type": u32(fileType) }),
     "general.quantization_version": u32(QUANTIZATION_VERSION),
   };
-  return layOutGguf(
-    metadata,
-    plan.tensors.map((tensor) => ({ ...tensor, type: plan.typeOf(tensor, quantization) })),
-  );
+  const tensors = plan.tensors.map((tensor) => ({ ...tensor, type: plan.typeOf(tensor, quantization) }));
+  return layOutGguf(metadata, tensors);
 }
 
 /** Streams a source into a GGUF file, a few megabytes for each thread at a time. */
@@ -96,10 +94,8 @@ export async function convert(conversion: Conversion): Promise<void> {
     let length = 0;
     for (const tensor of tensors) {
       const start = length;
-      outputs.push({
-        tensor: { ...tensor, type: "F32" },
-        accept: (bytes, offset) => buffer.set(bytes, start + offset),
-      });
+      const accept: Output["accept"] = (bytes, offset) => buffer.set(bytes, start + offset);
+      outputs.push({ tensor: { ...tensor, type: "F32" }, accept });
       length += storedBytes("F32", partElements(tensor));
     }
     const buffer = Buffer.alloc(length);

@@ -11,7 +11,7 @@ import { elementCount } from "../../checkpoint/weights/stored-tensor.js";
 
 const VERSION = 3;
 
-export interface TensorEntry {
+interface TensorEntry {
   name: string;
   /** In PyTorch's order. */
   shape: readonly number[];
@@ -21,68 +21,44 @@ export interface TensorEntry {
 /** Not bitwise, which would go negative past 2 GiB. */
 const aligned = (offset: number): number => Math.ceil(offset / GGUF_ALIGNMENT) * GGUF_ALIGNMENT;
 
-class ByteWriter {
-  private buffer = Buffer.alloc(1 << 16);
-  private length = 0;
+function u32(value: number): Buffer {
+  const bytes = Buffer.alloc(4);
+  bytes.writeUInt32LE(value);
+  return bytes;
+}
 
-  u32(value: number): void {
-    this.append(4, (at) => this.buffer.writeUInt32LE(value, at));
-  }
+function u64(value: number): Buffer {
+  const bytes = Buffer.alloc(8);
+  bytes.writeBigUInt64LE(BigInt(value));
+  return bytes;
+}
 
-  u64(value: number): void {
-    this.append(8, (at) => this.buffer.writeBigUInt64LE(BigInt(value), at));
+/** Each follows its length. They share one buffer, since a vocabulary has hundreds of thousands. */
+function strings(values: readonly string[]): Buffer {
+  const bytes = Buffer.alloc(values.reduce((sum, value) => sum + 8 + Buffer.byteLength(value), 0));
+  let at = 0;
+  for (const value of values) {
+    const length = bytes.write(value, at + 8);
+    at = bytes.writeBigUInt64LE(BigInt(length), at) + length;
   }
+  return bytes;
+}
 
-  string(value: string): void {
-    const bytes = Buffer.byteLength(value);
-    this.u64(bytes);
-    this.append(bytes, (at) => this.buffer.write(value, at));
-  }
+const floats = (values: readonly number[]): Buffer => Buffer.from(Float32Array.from(values).buffer);
 
-  value(entry: GgufValue): void {
-    switch (entry.type) {
-      case "encoded":
-        return this.bytes(entry.bytes);
-      case "u8[]":
-        this.arrayOf("u8", entry.value.length);
-        return this.bytes(entry.value);
-      case "i32[]":
-        this.arrayOf("i32", entry.value.length);
-        return this.bytes(new Uint8Array(Int32Array.from(entry.value).buffer));
-      case "f32[]":
-        this.arrayOf("f32", entry.value.length);
-        return this.bytes(new Uint8Array(Float32Array.from(entry.value).buffer));
-      case "string[]":
-        this.arrayOf("string", entry.value.length);
-        return entry.value.forEach((item) => this.string(item));
-    }
-    const { type, value } = entry;
-    this.u32(VALUE_TYPE_IDS[type]);
-    if (type === "string") this.string(value);
-    else if (type === "bool") this.append(1, (at) => this.buffer.writeUInt8(Number(value), at));
-    else if (type === "f32") this.append(4, (at) => this.buffer.writeFloatLE(value, at));
-    else this.u32(value);
-  }
-
-  finish(): Buffer {
-    return this.buffer.subarray(0, this.length);
-  }
-
-  private arrayOf(type: keyof typeof VALUE_TYPE_IDS, length: number): void {
-    this.u32(VALUE_TYPE_IDS.array);
-    this.u32(VALUE_TYPE_IDS[type]);
-    this.u64(length);
-  }
-
-  private bytes(bytes: Uint8Array): void {
-    this.append(bytes.length, (at) => this.buffer.set(bytes, at));
-  }
-
-  private append(bytes: number, write: (at: number) => void): void {
-    if (this.length + bytes > this.buffer.length) this.buffer = Buffer.concat([this.buffer], 2 * (this.length + bytes));
-    write(this.length);
-    this.length += bytes;
-  }
+/** A value's type, and then the value. */
+function encode(entry: GgufValue): Uint8Array[] {
+  if (entry.type === "encoded") return [entry.bytes];
+  const { type, value } = entry;
+  const ids = VALUE_TYPE_IDS;
+  const array = (id: number, length: number): Buffer[] => [u32(ids.array), u32(id), u64(length)];
+  if (type === "u8[]") return [...array(ids.u8, value.length), value];
+  if (type === "i32[]") return [...array(ids.i32, value.length), Buffer.from(Int32Array.from(value).buffer)];
+  if (type === "f32[]") return [...array(ids.f32, value.length), floats(value)];
+  if (type === "string[]") return [...array(ids.string, value.length), strings(value)];
+  if (type === "string") return [u32(ids.string), strings([value])];
+  if (type === "bool") return [u32(ids.bool), Buffer.of(Number(value))];
+  return [u32(ids[type]), type === "f32" ? floats([value]) : u32(value as number)];
 }
 
 /** Encodes a GGUF's header, and says where in the file each tensor's data goes. */
@@ -90,27 +66,19 @@ export function layOutGguf<Tensor extends TensorEntry>(
   metadata: GgufMetadata,
   tensors: readonly Tensor[],
 ): { header: Buffer; placed: (Tensor & { fileOffset: number })[]; fileBytes: number } {
-  const writer = new ByteWriter();
-  writer.u32(Buffer.from("GGUF").readUInt32LE());
-  writer.u32(VERSION);
-  writer.u64(tensors.length);
-  writer.u64(Object.keys(metadata).length);
-  for (const [key, value] of Object.entries(metadata)) {
-    writer.string(key);
-    writer.value(value);
-  }
+  const entries = Object.entries(metadata);
+  const pieces: Uint8Array[] = [Buffer.from("GGUF"), u32(VERSION), u64(tensors.length), u64(entries.length)];
+  for (const [key, value] of entries) pieces.push(strings([key]), ...encode(value));
   let dataBytes = 0;
   const offsets = tensors.map((tensor) => {
     const offset = dataBytes;
-    writer.string(tensor.name);
-    writer.u32(tensor.shape.length);
-    for (const size of tensor.shape.toReversed()) writer.u64(size);
-    writer.u32(TENSOR_TYPES[tensor.type].id);
-    writer.u64(offset);
-    dataBytes = aligned(offset + storedBytes(tensor.type, elementCount(tensor.shape)));
+    const { name, shape, type } = tensor;
+    pieces.push(strings([name]), u32(shape.length), ...shape.toReversed().map(u64));
+    pieces.push(u32(TENSOR_TYPES[type].id), u64(offset));
+    dataBytes = aligned(offset + storedBytes(type, elementCount(shape)));
     return { tensor, offset };
   });
-  const header = writer.finish();
+  const header = Buffer.concat(pieces);
   const dataStart = aligned(header.length);
   const placed = offsets.map(({ tensor, offset }) => ({ ...tensor, fileOffset: dataStart + offset }));
   return { header, placed, fileBytes: dataStart + dataBytes };

@@ -2,8 +2,7 @@ import { storedBytes, type TensorType } from "../../checkpoint/gguf-types.js";
 import { elementCount, spanOf, type StoredTensor } from "../../checkpoint/weights/stored-tensor.js";
 import { MAX_LOCAL_HEADER_BYTES, zipDataOffset } from "../../checkpoint/weights/zip.js";
 import { corrupt } from "../../errors/errors.js";
-import { addProduct } from "../llama/graph.js";
-import { isAllFinite, widen } from "../llama/tensor-math.js";
+import { addProduct, isAllFinite, widen } from "../llama/tensor-math.js";
 
 /** A tile of this width stays in the processor's first cache. */
 const TILE = 32;
@@ -98,13 +97,14 @@ export class TensorReader {
 
   private matricesOf(update: NonNullable<StoredTensor["update"]>): Promise<Float32Array[]> {
     if (this.last?.update !== update) {
-      const readWhole = async (tensor: StoredTensor): Promise<Float32Array> => {
-        const values = new Float32Array(elementCount(tensor.shape));
-        await new TensorReader().read(tensor, 0, values);
-        return values;
-      };
       this.last = { update, matrices: Promise.all([update.left, update.right].map(readWhole)) };
     }
     return this.last.matrices;
   }
+}
+
+export async function readWhole(tensor: StoredTensor): Promise<Float32Array> {
+  const values = new Float32Array(elementCount(tensor.shape));
+  await new TensorReader().read(tensor, 0, values);
+  return values;
 }

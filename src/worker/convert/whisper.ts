@@ -4,18 +4,12 @@ import { elementCount, type StoredTensor } from "../../checkpoint/weights/stored
 import { int32s } from "../../checkpoint/whisper/format.js";
 import { type WhisperPlan, whisperTypeOf } from "../../checkpoint/whisper/plan.js";
 import { quantize } from "../llama/tensor-math.js";
-import type { WithLock } from "../compute-lock.js";
+import type { Conversion } from "./convert.js";
 import { arrivalOf, bytesOf, TensorReader } from "./tensor-reader.js";
 
 const BLOCK_ROWS = 1024;
 
-export interface WhisperConversion {
-  plan: WhisperPlan;
-  quantization: string;
-  outputPath: string;
-  withLock: WithLock;
-  onWritten: (bytes: number) => void;
-}
+type WhisperConversion = Required<Omit<Conversion, "plan" | "threads">> & { plan: WhisperPlan };
 
 async function* piecesOf({ plan, quantization, withLock, onWritten }: WhisperConversion): AsyncGenerator<Uint8Array> {
   const reader = new TensorReader();
@@ -23,10 +17,8 @@ async function* piecesOf({ plan, quantization, withLock, onWritten }: WhisperCon
   for (const tensor of plan.tensors) {
     const { name, shape } = tensor;
     const [stored, type] = [tensor.parts[0] as StoredTensor, whisperTypeOf(tensor, quantization)];
-    yield Buffer.concat([
-      int32s(shape.length, name.length, TENSOR_TYPES[type].id, ...shape.toReversed()),
-      Buffer.from(name),
-    ]);
+    yield int32s(shape.length, name.length, TENSOR_TYPES[type].id, ...shape.toReversed());
+    yield Buffer.from(name);
     await arrivalOf(stored);
     const [total, columns] = [elementCount(shape), elementCount(shape.slice(1))];
     const block = stored.strides ? total : BLOCK_ROWS * columns;

@@ -1,5 +1,5 @@
 import type { BatchRow, ContextLimits, OutputKind } from "../llama/context.js";
-import type { RequestState, BranchSlot } from "./request-state.js";
+import type { BranchSlot, RequestState } from "./scheduler.js";
 
 /** A row of a request's prompt, or of one of its slots. */
 export interface PlannedRow extends BatchRow {
@@ -17,14 +17,8 @@ const pendingTokens = (slot: BranchSlot): number => slot.branch.tokens.length - 
 function slotRow(request: RequestState, slot: BranchSlot, index: number): PlannedRow {
   const { tokens } = slot.branch;
   const position = request.work.prompt.length + index;
-  return {
-    request,
-    slot,
-    sequence: slot.sequence,
-    position,
-    token: tokens[index] as number,
-    wantsOutput: index === tokens.length - 1,
-  };
+  const wantsOutput = index === tokens.length - 1;
+  return { request, slot, sequence: slot.sequence, position, token: tokens[index] as number, wantsOutput };
 }
 
 /** The rows of a request that can be computed now, other than the one last token of a slot. */
@@ -33,13 +27,8 @@ function* prefillRows(request: RequestState): Generator<PlannedRow> {
   const { checkpointAt = 0 } = request;
   const end = request.computedTokens < checkpointAt ? checkpointAt : prompt.length;
   for (let position = request.computedTokens; position < end; position++) {
-    yield {
-      request,
-      sequence: request.sequence,
-      position,
-      token: prompt[position] as number,
-      wantsOutput: position >= request.promptLogitsFrom,
-    };
+    const wantsOutput = position >= request.promptLogitsFrom;
+    yield { request, sequence: request.sequence, position, token: prompt[position] as number, wantsOutput };
   }
   if (!request.prefilled) return;
   for (const slot of request.slots.filter((slot) => pendingTokens(slot) > 1)) {

@@ -2,10 +2,9 @@ import { PaddockError, toFailure } from "../../errors/errors.js";
 import { mostUrgent, type Priority } from "../../protocol/compute-lock.js";
 import type { SequenceContext } from "../llama/context.js";
 import { type Batch, planBatch, type PlannedRow } from "./batch-plan.js";
-import { RequestState } from "./request-state.js";
-import { Swapper } from "./swapper.js";
 import type { PrefixCache } from "./prefix-cache.js";
-import { Scheduler } from "./scheduler.js";
+import { RequestState, Scheduler } from "./scheduler.js";
+import { Swapper } from "./swapper.js";
 import type { Work, WorkListener } from "./work.js";
 
 /** Lesser work joins one step in this many, so that it moves even while people keep a worker busy. */

@@ -6,7 +6,7 @@ import { grammarOf, shapeOf } from "../../prompt/grammar/shape.js";
 import { prepareGeneration } from "../text/requests.js";
 import { Engine } from "./engine.js";
 import { generation } from "./generation.js";
-import { NEUTRAL } from "./neutral-sampling.js";
+import { NEUTRAL } from "./sampler.js";
 import { PrefixCache } from "./prefix-cache.js";
 
 function replyIn(events, candidate = 0) {

@@ -7,7 +7,7 @@ export interface SavedState {
 }
 
 /** A prompt and the replies that continued it. Which reply won is decided elsewhere, so all are kept. */
-export interface CacheEntry extends SavedState {
+interface CacheEntry extends SavedState {
   suffixes: readonly SavedState[];
   turnIds?: TurnIds;
   /** Some of it was computed beside messages that have since been dropped, so it is not a fresh run's. */
@@ -16,7 +16,7 @@ export interface CacheEntry extends SavedState {
   isCheckpoint?: boolean;
 }
 
-export interface CacheHit {
+interface CacheHit {
   prompt: CacheEntry;
   suffix?: SavedState;
   /** How many tokens of the two, joined and without the gap, match. */
@@ -25,7 +25,7 @@ export interface CacheHit {
   gap?: { start: number; length: number };
 }
 
-export interface Reuse {
+interface Reuse {
   /** This conversation's own state may have a gap, or have had one. All other state gives a fresh run's logits. */
   shiftable?: TurnIds;
   /** See `ContextLimits`. */

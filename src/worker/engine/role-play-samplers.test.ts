@@ -7,9 +7,8 @@ import { convertFolder, load } from "../../../test/support/native.js";
 import { bind, llama } from "../llama/api.js";
 import { dryPenalties } from "./dry.js";
 import { Mirostat } from "./mirostat.js";
-import { NEUTRAL } from "./neutral-sampling.js";
+import { NEUTRAL, Sampler } from "./sampler.js";
 import { probabilitiesOf, STEPS } from "./sampler-steps.js";
-import { Sampler } from "./sampler.js";
 
 const { model, vocabulary, encode } = load(await convertFolder(fixture("tiny-llama")));
 const native = (name, types) => bind(`void *llama_sampler_init_${name}(${types})`);

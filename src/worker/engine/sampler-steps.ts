@@ -79,13 +79,11 @@ export const STEPS: Record<SamplerStep, (choices: Choices, settings: Sampling, c
     return keep(choices, holding(largestFirst(probabilities, likely), probabilities, top_p));
   },
 
-  min_p: (choices, { min_p }) =>
-    min_p === 0
-      ? choices
-      : keep(
-          choices,
-          placesWhere(choices.logits, (logit) => logit >= Math.log(min_p)),
-        ),
+  min_p(choices, { min_p }) {
+    if (min_p === 0) return choices;
+    const likely = placesWhere(choices.logits, (logit) => logit >= Math.log(min_p));
+    return keep(choices, likely);
+  },
 
   /** Keeps those whose surprise is nearest to the expected one. */
   typ_p(choices, { typical_p }) {
@@ -100,10 +98,8 @@ export const STEPS: Record<SamplerStep, (choices: Choices, settings: Sampling, c
   xtc(choices, { xtc_probability, xtc_threshold }, chance) {
     if (xtc_probability === 0 || chance() >= xtc_probability) return choices;
     const probabilities = probabilitiesOf(choices);
-    const last = largestFirst(
-      probabilities,
-      placesWhere(probabilities, (p) => p >= xtc_threshold),
-    ).slice(-1);
+    const likely = placesWhere(probabilities, (p) => p >= xtc_threshold);
+    const last = largestFirst(probabilities, likely).slice(-1);
     return keep(choices, [...last, ...placesWhere(probabilities, (p) => p < xtc_threshold)]);
   },
 };

@@ -2,8 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { EXPECTED } from "../../../test/support/fixtures.js";
 import { largest } from "./logits.js";
-import { NEUTRAL } from "./neutral-sampling.js";
-import { Sampler } from "./sampler.js";
+import { NEUTRAL, Sampler } from "./sampler.js";
 
 const sampler = (settings, stream = "s", banned = []) =>
   new Sampler({ ...NEUTRAL, ...settings }, stream, {

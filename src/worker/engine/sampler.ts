@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { PaddockError } from "../../errors/errors.js";
-import type { SamplerStep, Sampling } from "../../protocol/parameters.js";
+import { invalid } from "../../errors/errors.js";
+import { DEFAULT_PARAMS, type SamplerStep, type Sampling, samplingOf } from "../../protocol/parameters.js";
 import { dryPenalties } from "./dry.js";
 import { largest, maximum, notANumber } from "./logits.js";
 import { Mirostat } from "./mirostat.js";
@@ -10,6 +10,9 @@ import { type Choices, placesWhere, probabilitiesOf, STEPS } from "./sampler-ste
 const MAX_REDRAWS = 8;
 /** A penalty near 0 would raise a logit to a float's infinity, which is the sign of a broken model. */
 const MAX_LOGIT = 1e38;
+
+/** Draws from the model's own distribution. */
+export const NEUTRAL = samplingOf({ ...DEFAULT_PARAMS, top_k: 0 });
 
 export interface SamplerTokens {
   prompt: readonly number[];
@@ -61,7 +64,7 @@ export class Sampler {
     if (!drawn) {
       // It throws on NaN, which looks as if everything were banned.
       maximum(given);
-      throw new PaddockError("invalid_request", "The grammar and the bans leave no token to go on with. Allow more.");
+      throw invalid("The grammar and the bans leave no token to go on with. Allow more.");
     }
     this.mirostat?.observe(drawn.probability);
     this.note(drawn.token);
@@ -110,10 +113,8 @@ export class Sampler {
     const choices = this.choices(logits);
     const probabilities = probabilitiesOf(choices);
     let remaining = this.random(attempt);
-    const place = Math.max(
-      0,
-      probabilities.findIndex((probability) => (remaining -= probability) < 0),
-    );
+    const found = probabilities.findIndex((probability) => (remaining -= probability) < 0);
+    const place = Math.max(0, found);
     const token = choices.ids[place];
     return token === undefined ? undefined : { token, probability: probabilities[place] as number };
   }
@@ -153,8 +154,7 @@ export class Sampler {
 
   /** Uniform in [0, 1), and a function of the stream, the count and the purpose alone. */
   private random(purpose: string): number {
-    return (
-      createHash("sha256").update(`${this.stream}/${this.drawn.length}${purpose}`).digest().readUIntBE(0, 6) / 2 ** 48
-    );
+    const hash = createHash("sha256").update(`${this.stream}/${this.drawn.length}${purpose}`);
+    return hash.digest().readUIntBE(0, 6) / 2 ** 48;
   }
 }

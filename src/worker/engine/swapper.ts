@@ -1,6 +1,6 @@
 import type { SequenceContext } from "../llama/context.js";
-import type { RequestState, BranchSlot } from "./request-state.js";
 import type { PrefixCache } from "./prefix-cache.js";
+import type { BranchSlot, RequestState } from "./scheduler.js";
 
 /** Moves KV state between the pool and the prefix cache. */
 export class Swapper {

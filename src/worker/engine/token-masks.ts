@@ -1,5 +1,5 @@
 import { LRUCache } from "lru-cache";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import type { Grammar } from "../../prompt/grammar/grammar.js";
 import { Matcher, type MatchState } from "../../prompt/grammar/matcher.js";
 import type { Vocabulary } from "../llama/vocabulary.js";
@@ -74,10 +74,7 @@ export class TokenMasks {
       }
       if (depth === bytes.length) mask[token] = 1;
       if (matcher.work > workLimit) {
-        throw new PaddockError(
-          "invalid_request",
-          "The grammar or schema is too ambiguous to follow in good time. Simplify it.",
-        );
+        throw invalid("The grammar or schema is too ambiguous to follow in good time. Simplify it.");
       }
     }
     for (const token of this.endTokens) mask[token] = Number(start.isComplete);

@@ -1,8 +1,7 @@
 import { expect, test } from "vitest";
 import { fixture } from "../../../test/support/fixtures.js";
 import { atOnce, convertFolder, load } from "../../../test/support/native.js";
-import { tune } from "./tune.js";
-import { chooseTuning } from "./tuning-choices.js";
+import { tune, chooseTuning } from "./tuning.js";
 
 const REQUEST = { decodes: true, onGpu: false, poolTokens: 1024, threadCounts: [4, 8, 2], fixed: {} };
 

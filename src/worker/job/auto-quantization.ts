@@ -1,4 +1,4 @@
-import { mkdir, rename, rm } from "node:fs/promises";
+import { mkdir, open, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import {
   AUTO_CANDIDATES,
@@ -7,14 +7,96 @@ import {
   type MeasuredQuantization,
   type Quantization,
 } from "../../checkpoint/quantization.js";
+import type { WithLock } from "../compute-lock.js";
+import { logSumExp } from "../engine/logits.js";
 import { CONVERSATION_TOKENS, race, Stopwatch } from "../engine/stopwatch.js";
-import { Model } from "../llama/model.js";
-import { contextOn, type Machine, meanDivergence, recordLogits } from "./divergence.js";
+import { LlamaContext } from "../llama/context.js";
+import { LlamaModel } from "../llama/model.js";
+import { Prompter } from "../text/prompter.js";
+import { CALIBRATION_TEXT } from "./calibration-text.js";
 
 const RACE_MS = 3000;
 const PROMPT_TOKENS = 32;
 
-export interface AutoQuantization extends Machine {
+const MAX_POSITIONS = 512;
+/** Small, since people's requests wait for the batch in flight. */
+const BATCH_TOKENS = 32;
+
+interface Machine {
+  threads: number;
+  withLock: WithLock;
+}
+
+function contextOn(model: LlamaModel, { threads }: Machine, cells: number): LlamaContext {
+  return new LlamaContext(model, {
+    cells,
+    sequences: BATCH_TOKENS,
+    flashAttention: false,
+    decodeThreads: threads,
+    prefillThreads: threads,
+    batchTokens: BATCH_TOKENS,
+    chunkTokens: BATCH_TOKENS,
+  });
+}
+
+/** In nats, from the reference's distribution to the other's. Both are logits. */
+export function klDivergence(reference: Float32Array, other: Float32Array): number {
+  const [referenceSum, otherSum] = [logSumExp(reference), logSumExp(other)];
+  let divergence = 0;
+  for (let id = 0; id < reference.length; id++) {
+    const logprob = (reference[id] as number) - referenceSum;
+    divergence += Math.exp(logprob) * (logprob - ((other[id] as number) - otherSum));
+  }
+  return divergence;
+}
+
+/** Hands over the logits at each position of the calibration text, and returns how many there were. */
+async function readText(
+  path: string,
+  machine: Machine,
+  accept: (logits: Float32Array) => Promise<unknown>,
+): Promise<number> {
+  const model = LlamaModel.load(path);
+  const context = contextOn(model, machine, MAX_POSITIONS);
+  try {
+    const all = Prompter.of(model).encode([{ text: CALIBRATION_TEXT, inserted: true }]);
+    const tokens = all.slice(0, Math.min(MAX_POSITIONS, model.contextTokens));
+    const rows = tokens.map((token, position) => ({ sequence: 0, position, token, wantsOutput: true }));
+    for (let start = 0; start < rows.length; start += BATCH_TOKENS) {
+      const batch = rows.slice(start, start + BATCH_TOKENS);
+      await machine.withLock(async () => {
+        context.decode(batch, "logits");
+        for (const row of batch.keys()) await accept(context.output(row));
+      });
+    }
+    return rows.length;
+  } finally {
+    context.free();
+    model.free();
+  }
+}
+
+/** To a file, since a large vocabulary's take half a gigabyte. */
+async function recordLogits(modelPath: string, logitsPath: string, machine: Machine): Promise<void> {
+  const file = await open(logitsPath, "w");
+  await readText(modelPath, machine, (logits) => file.appendFile(new Uint8Array(logits.buffer))).finally(() =>
+    file.close(),
+  );
+}
+
+/** The mean over the positions, against what `recordLogits` wrote. */
+async function meanDivergence(modelPath: string, logitsPath: string, machine: Machine): Promise<number> {
+  const file = await open(logitsPath);
+  let total = 0;
+  let reference: Float32Array | undefined;
+  const positions = await readText(modelPath, machine, async (logits) => {
+    await file.read((reference ??= new Float32Array(logits.length)), 0, reference.byteLength, null);
+    total += klDivergence(reference, logits);
+  }).finally(() => file.close());
+  return total / positions;
+}
+
+interface AutoQuantization extends Machine {
   outputPath: string;
   /** Made here, and deleted at the end. */
   trialsFolder: string;
@@ -24,7 +106,7 @@ export interface AutoQuantization extends Machine {
 
 /** Milliseconds for one prompt token and one reply token, which is about the mix of a chat's turn. */
 async function speedsOf(paths: string[], machine: Machine): Promise<number[]> {
-  const models = paths.map((path) => Model.load(path));
+  const models = paths.map((path) => LlamaModel.load(path));
   const stopwatches = models.map(
     (model) => new Stopwatch(contextOn(model, machine, CONVERSATION_TOKENS + PROMPT_TOKENS)),
   );
@@ -60,10 +142,8 @@ export async function quantizeByEvidence(request: AutoQuantization): Promise<Mea
 
     let [chosen = { quantization: AUTO_REFERENCE, klDivergence: 0, klLimit: KL_LIMIT }] = faithful;
     if (faithful.length > 1) {
-      const times = await speedsOf(
-        faithful.map(({ quantization }) => pathOf(quantization)),
-        request,
-      );
+      const paths = faithful.map(({ quantization }) => pathOf(quantization));
+      const times = await speedsOf(paths, request);
       const results = faithful.map(({ quantization }, index) => `${quantization} ${times[index]?.toPrecision(3)} ms`);
       request.log(`A prompt token and a reply token take: ${results.join(", ")}`);
       chosen = faithful[times.indexOf(Math.min(...times))] as MeasuredQuantization;

@@ -12,10 +12,10 @@ import { requireDiskSpace } from "../../host/disk.js";
 import { isUnchanged } from "../../hub/folder.js";
 import { withBase } from "../../hub/source.js";
 import type { BuildSpec, BuiltFile, JobReport } from "../../protocol/job.js";
+import type { WithLock } from "../compute-lock.js";
 import { convert } from "../convert/convert.js";
 import { convertWhisper } from "../convert/whisper.js";
-import { Model } from "../llama/model.js";
-import type { WithLock } from "../compute-lock.js";
+import { LlamaModel } from "../llama/model.js";
 import { quantizeByEvidence } from "./auto-quantization.js";
 import { Fetching } from "./fetching.js";
 import { ProgressMeter } from "./progress-meter.js";
@@ -62,13 +62,9 @@ async function convertTo(
   }
   await fetched;
   await requireUnchanged(spec);
-  if ("metadata" in plan) Model.testLoad(outputPath);
+  if ("metadata" in plan) LlamaModel.testLoad(outputPath);
   const size = prettyBytes((await stat(outputPath)).size);
-  report({
-    type: "log",
-    level: "INFO",
-    entry: `Converted ${spec.source.name} to ${quantization}: ${size} in ${meter.seconds.toFixed(2)}s`,
-  });
+  fetching.log(`Converted ${spec.source.name} to ${quantization}: ${size} in ${meter.seconds.toFixed(2)}s`);
 }
 
 /** A download is linked. The user's own file is cloned or copied, so that nothing that they do to it changes the artifact. */
@@ -81,11 +77,11 @@ async function adopt({ spec, plan, fetching, fetched }: Build, outputPath: strin
   if (path === join(spec.downloadFolder, file)) await link(path, outputPath).catch(copy);
   else await copy();
   await requireUnchanged(spec);
-  Model.testLoad(outputPath);
+  LlamaModel.testLoad(outputPath);
 }
 
 async function make(build: Build, outputPath: string, trialsFolder: string): Promise<MeasuredQuantization | void> {
-  const { spec, plan, report, withLock } = build;
+  const { spec, plan, fetching, withLock } = build;
   if (isUsedAsItIs(plan.summary, spec.quantization)) return adopt(build, outputPath);
   if (spec.quantization !== "auto") return convertTo(build, spec.quantization, outputPath);
   return quantizeByEvidence({
@@ -94,7 +90,7 @@ async function make(build: Build, outputPath: string, trialsFolder: string): Pro
     trialsFolder,
     outputPath,
     convertTo: (type, path) => convertTo(build, type, path),
-    log: (entry) => report({ type: "log", level: "INFO", entry }),
+    log: (entry) => fetching.log(entry),
   });
 }
 
@@ -109,13 +105,10 @@ export async function build(spec: BuildSpec, report: Build["report"], withLock: 
   try {
     await fetching.fetchDescriptions();
     const plan = (await planWhisper(fetching.reader)) ?? (await planConversion(fetching.reader));
-    const needed = await bytesToBuild(
-      { source, summary: plan.summary, quantization },
-      spec.downloadFolder,
-      spec.access,
-    );
+    const { summary } = plan;
+    const needed = await bytesToBuild({ source, summary, quantization }, spec.downloadFolder, spec.access);
     await requireDiskSpace(dirname(outputPath), needed.total);
-    const fetched = fetching.fetchWeights(plan.summary, needed.download);
+    const fetched = fetching.fetchWeights(summary, needed.download);
     // Its failure reaches whatever waits for the weights.
     fetched.catch(() => undefined);
     const measured =

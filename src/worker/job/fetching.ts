@@ -1,11 +1,10 @@
 import { join } from "node:path";
 import prettyBytes from "pretty-bytes";
+import { weightDownloads } from "../../checkpoint/downloads.js";
 import type { ModelSummary } from "../../checkpoint/summary.js";
 import { ArrivingFiles } from "../../hub/arriving.js";
-
-import { sourceReader, type SourceReader } from "../../hub/reader.js";
+import { type SourceReader, sourceReader } from "../../hub/reader.js";
 import { folderOf, type Source } from "../../hub/source.js";
-import { weightDownloads } from "../../checkpoint/downloads.js";
 import type { BuildSpec, JobReport } from "../../protocol/job.js";
 import { ProgressMeter } from "./progress-meter.js";
 
@@ -84,7 +83,7 @@ export class Fetching {
     for (const arriving of this.arriving.values()) await arriving.close();
   }
 
-  private log(entry: string, level: "INFO" | "WARNING" = "INFO"): void {
+  log(entry: string, level: "INFO" | "WARNING" = "INFO"): void {
     this.report({ type: "log", level, entry });
   }
 }

@@ -4,8 +4,8 @@ import { planWhisper } from "../../checkpoint/whisper/plan.js";
 import { toFailure } from "../../errors/errors.js";
 import { sourceReader } from "../../hub/reader.js";
 import type { InspectSpec, JobEvent, Jobs, JobStart } from "../../protocol/job.js";
+import { LockClient, LockGate, type WithLock } from "../compute-lock.js";
 import { receiveSpec, tellParent } from "../parent.js";
-import { type WithLock, LockClient, LockGate } from "../compute-lock.js";
 
 type Result = Jobs[keyof Jobs]["result"];
 
@@ -22,7 +22,7 @@ async function inspect({ source, access }: InspectSpec): Promise<Result> {
 async function run({ kind, spec }: JobStart, withLock: WithLock): Promise<Result> {
   if (kind === "inspect") return inspect(spec);
   // Imported here because they load libllama, which most inspections do not need.
-  if (kind === "probe") return (await import("../llama/hardware.js")).probeHardware();
+  if (kind === "probe") return (await import("../llama/backend.js")).probeHardware();
   if (kind === "preview") return (await import("./preview.js")).preview(spec);
   if (kind === "train") return (await import("./train.js")).train(spec, tellParent, withLock);
   const { build } = await import("./build.js");

@@ -5,22 +5,16 @@ import { sourceReader } from "../../hub/reader.js";
 import type { PreviewSpec } from "../../protocol/job.js";
 import type { Accepted } from "../../protocol/worker.js";
 import { layOutGguf } from "../convert/gguf-header.js";
-import { Model } from "../llama/model.js";
+import { LlamaModel } from "../llama/model.js";
 import { Prompter } from "../text/prompter.js";
 import { prepareGeneration } from "../text/requests.js";
 
 /** The prompt that a worker would accept, from a GGUF file that holds the tokenizer and no weights. */
-export async function preview({
-  source,
-  access,
-  vocabularyPath,
-  contextTokens,
-  request,
-}: PreviewSpec): Promise<Accepted> {
+export async function preview(spec: PreviewSpec): Promise<Accepted> {
+  const { source, access, vocabularyPath, contextTokens, request } = spec;
   if (!existsSync(vocabularyPath)) {
     const { metadata } = await planConversion(sourceReader(source, access));
     const partialPath = `${vocabularyPath}.${process.pid}.partial`;
-
     await writeFile(partialPath, layOutGguf(metadata, []).header);
     await rename(partialPath, vocabularyPath).catch(async (error: unknown) => {
       await rm(partialPath, { force: true });
@@ -28,6 +22,6 @@ export async function preview({
       if (!existsSync(vocabularyPath)) throw error;
     });
   }
-  const model = Model.load(vocabularyPath, { vocab_only: true });
+  const model = LlamaModel.load(vocabularyPath, { vocab_only: true });
   return prepareGeneration(Prompter.of(model, contextTokens), request).accepted;
 }

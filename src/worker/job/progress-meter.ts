@@ -21,10 +21,8 @@ export class ProgressMeter {
     this.newBytes += bytes;
     if (performance.now() - this.reportedAt < REPORT_INTERVAL_MS) return;
     this.reportedAt = performance.now();
-    const progress = { ...this.start, doneBytes: this.start.doneBytes + this.newBytes };
-    this.report({
-      type: "progress",
-      progress: { ...progress, bytesPerSecond: Math.round(this.newBytes / this.seconds) },
-    });
+    const bytesPerSecond = Math.round(this.newBytes / this.seconds);
+    const progress = { ...this.start, doneBytes: this.start.doneBytes + this.newBytes, bytesPerSecond };
+    this.report({ type: "progress", progress });
   }
 }

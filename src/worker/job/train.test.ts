@@ -10,9 +10,8 @@ import { planConversion } from "../../checkpoint/plan.js";
 import { sourceReader } from "../../hub/reader.js";
 import { resolveSource } from "../../hub/resolve.js";
 import { Engine } from "../engine/engine.js";
-import { headOf } from "../engine/head.js";
+import { headOf, scoring } from "../engine/scoring.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
-import { scoring } from "../engine/scoring.js";
 import { train } from "./train.js";
 
 const EXPECTED = readJson(fixture("training/expected.json"));

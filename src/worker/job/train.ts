@@ -4,22 +4,21 @@ import { join } from "node:path";
 import { bytesToBuild } from "../../checkpoint/downloads.js";
 import { POOLING, u32 } from "../../checkpoint/gguf-types.js";
 import { planConversion } from "../../checkpoint/plan.js";
-import { type ConversionPlan } from "../../checkpoint/tensor-map.js";
 import { canGive, defaultQuantization, expectedBytes } from "../../checkpoint/quantization.js";
 import { ArchitectureKeys, KIND_NAMES } from "../../checkpoint/summary.js";
-import { requireDiskSpace } from "../../host/disk.js";
+import type { ConversionPlan } from "../../checkpoint/tensor-map.js";
+import { unsupported } from "../../errors/errors.js";
 import type { Example } from "../../examples/example.js";
 import { DEFAULT_SAFETY_BASE, SAFETY_HEAD_FILE, type SafetyHead } from "../../examples/safety-head.js";
+import { requireDiskSpace } from "../../host/disk.js";
 import { parseHubName, type Source } from "../../hub/source.js";
-import { unsupported } from "../../errors/errors.js";
 import type { Count, JobReport, TrainingReport, TrainSpec } from "../../protocol/job.js";
 import { readJsonLines } from "../../protocol/ndjson.js";
+import type { WithLock } from "../compute-lock.js";
 import { convert } from "../convert/convert.js";
 import { Backbone } from "../train/backbone.js";
 import { classifierConfig, isHeadTensor, writeClassifier } from "../train/classifier-folder.js";
-import { readForReward, readForSafety, TRAINED_FORMATTER, trainHead } from "../train/heads.js";
-import { reportOn } from "../train/report.js";
-import type { WithLock } from "../compute-lock.js";
+import { readForReward, readForSafety, reportOn, TRAINED_FORMATTER, trainHead } from "../train/heads.js";
 import { Fetching } from "./fetching.js";
 
 const REPORT_INTERVAL_MS = 250;
@@ -96,10 +95,8 @@ export async function train(
     if (kind === "reward") await writeClassifier(partial, fetching.reader, plan, head);
     else {
       const weights = Array.from(head.weights, (weight) => Number(weight.toPrecision(5)));
-      await writeFile(
-        join(partial, SAFETY_HEAD_FILE),
-        JSON.stringify({ base, bias: head.bias, weights } satisfies SafetyHead),
-      );
+      const saved: SafetyHead = { base, bias: head.bias, weights };
+      await writeFile(join(partial, SAFETY_HEAD_FILE), JSON.stringify(saved));
     }
     const formatter = kind === "reward" ? TRAINED_FORMATTER : undefined;
     const result = reportOn(heldOut, { base, formatter, windowTokens: backbone.prompter.contextTokens });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { ConversionPlan } from "../../checkpoint/tensor-map.js";
 import { unsupported } from "../../errors/errors.js";
 import { layOut } from "../convert/convert.js";
-import { Model } from "../llama/model.js";
+import { LlamaModel } from "../llama/model.js";
 
 /** Asks the loader about someone else's GGUF, on a file with its header and a hole where the weights would be. */
 export async function requireLoadable(name: string, plan: ConversionPlan, quantization: string): Promise<void> {
@@ -14,7 +14,7 @@ export async function requireLoadable(name: string, plan: ConversionPlan, quanti
   try {
     await writeFile(path, header);
     await truncate(path, fileBytes);
-    Model.testLoad(path, (reason) =>
+    LlamaModel.testLoad(path, (reason) =>
       unsupported(
         `libllama cannot run ${name}, a ${plan.summary.architecture} model: ${reason}. Choose another file, or the model that it was made from.`,
       ),

@@ -1,13 +1,13 @@
 import { writeSync } from "node:fs";
 import koffi from "koffi";
-import { PaddockError } from "../../errors/errors.js";
-import type { Gpu } from "../../protocol/devices.js";
-import { ggml, libraries, llama } from "./api.js";
+import { PaddockError, rootCause } from "../../errors/errors.js";
+import type { Gpu, Hardware } from "../../protocol/devices.js";
+import { ggml, libraries, llama, type Pointer } from "./api.js";
 import { EXPECTED_DEFAULTS, type Params } from "./structs.js";
 
 const LOG_LEVEL_ERROR = 4;
 const KEPT_ERRORS = 4;
-const DEVICE_TYPE = { dedicatedGpu: 1, integratedGpu: 2 };
+const DEVICE_TYPE = { cpu: 0, dedicatedGpu: 1, integratedGpu: 2 };
 
 let started = false;
 let muted = false;
@@ -29,6 +29,11 @@ function requireDefaults(actual: Params, expected: Params): void {
     );
   }
 }
+
+export const cpuDevice = (): Pointer => ggml.deviceOfType(DEVICE_TYPE.cpu);
+
+/** The CPU back end is chosen at run time, so its functions are looked up through its registry. */
+export const cpuFunction = (name: string): Pointer => ggml.backendFunction(ggml.deviceBackend(cpuDevice()), name);
 
 /** Those that libllama would load a model on: the dedicated ones, if there are any. */
 export function listGpus(): Gpu[] {
@@ -69,4 +74,32 @@ export function withoutErrorLog<T>(call: () => T): T {
 /** What libllama logged as errors since the last call. */
 export function takeNativeErrors(otherwise = "it gave no reason"): string {
   return recentErrors.splice(0).join("; ") || otherwise;
+}
+
+/** ggml skips a back end that it cannot open without a word, so this asks the system's loader. */
+function whyNoGpu(): string {
+  const failures = libraries.gpuFiles.flatMap((file) => {
+    try {
+      koffi.load(file);
+      return [];
+    } catch (error) {
+      return [rootCause(error).replace("Failed to load shared library: ", "")];
+    }
+  });
+  if (failures.length === libraries.gpuFiles.length) {
+    return `a library that it needs is missing (${failures.join("; ")})`;
+  }
+  const logged = takeNativeErrors("");
+  return logged ? `its driver does not work (${logged})` : "no driver offers a GPU";
+}
+
+export function probeHardware(): Hardware {
+  startBackend();
+  const gpus = listGpus();
+  const cpuInfo = /CPU : (.*?)(?:\w+ : |$)/.exec(llama.systemInfo())?.[1] ?? "";
+  return {
+    cpuFeatures: [...cpuInfo.matchAll(/(\w+) = 1/g)].map(([, feature]) => feature as string),
+    gpus,
+    problem: libraries.backend !== "cpu" && gpus.length === 0 ? whyNoGpu() : undefined,
+  };
 }

@@ -2,10 +2,9 @@ import koffi from "koffi";
 import { PaddockError } from "../../errors/errors.js";
 import type { Tuning } from "../../protocol/devices.js";
 import { llama, type Pointer } from "./api.js";
-import { takeNativeErrors, withoutErrorLog } from "./backend.js";
-import type { Model } from "./model.js";
+import { cpuFunction, takeNativeErrors, withoutErrorLog } from "./backend.js";
+import type { LlamaModel } from "./model.js";
 import type { Params } from "./structs.js";
-import { ThreadPool } from "./thread-pool.js";
 
 export type OutputKind = "logits" | "hidden";
 
@@ -59,6 +58,37 @@ const ROPE_NONE = -1;
 /** A batch with fewer tokens is bound by memory, as decoding is. */
 const PREFILL_FROM_TOKENS = 24;
 
+/** Threads spin for about 5 ms after a batch: until the next one, but not far into another process's slice. */
+const POLL_LEVEL = 2;
+const ANY_CORE = Array(512).fill(false);
+
+const NEW = koffi.proto("void *", ["ggml_threadpool_params *"]);
+const FREE = koffi.proto("void", ["void *"]);
+
+/**
+ * Without one, every batch starts new threads. If HTTP is using a core just then, two land on the same one, and spin
+ * at each other until the system moves one.
+ */
+class ThreadPool {
+  readonly pointer: Pointer;
+
+  constructor(threads: number) {
+    const params = {
+      cpumask: ANY_CORE,
+      n_threads: threads,
+      prio: 0,
+      poll: POLL_LEVEL,
+      strict_cpu: false,
+      paused: false,
+    };
+    this.pointer = koffi.call(cpuFunction("ggml_threadpool_new"), NEW, params) as Pointer;
+  }
+
+  free(): void {
+    koffi.call(cpuFunction("ggml_threadpool_free"), FREE, this.pointer);
+  }
+}
+
 export class LlamaContext implements SequenceContext {
   readonly limits: ContextLimits;
   /** Absolute positions, such as GPT-2's, are baked into the state, and so is all of a recurrent model's past. */
@@ -75,21 +105,18 @@ export class LlamaContext implements SequenceContext {
   private readonly sequenceIds: Pointer;
   private lastOutput: OutputKind = "logits";
 
-  constructor(model: Model, options: ContextOptions) {
+  constructor(model: LlamaModel, options: ContextOptions) {
     const { sequences } = options;
-    const pointer = llama.contextInit(model.pointer, {
-      ...llama.contextDefaults(),
+    const pointer = model.newContext({
       n_ctx: options.cells,
       n_batch: options.batchTokens,
       n_ubatch: options.batchTokens,
       n_seq_max: sequences,
       n_outputs_max: sequences,
-
       pooling_type: POOLING_NONE,
       // Saved state loads only under the same setting.
       flash_attn_type: Number(options.flashAttention),
       kv_unified: true,
-      no_perf: true,
     });
     if (!pointer) {
       throw new PaddockError(
@@ -98,7 +125,6 @@ export class LlamaContext implements SequenceContext {
       );
     }
     this.pointer = pointer;
-    model.applyAdapters(pointer);
     this.threads = options;
     this.threadPool = new ThreadPool(Math.max(options.decodeThreads, options.prefillThreads));
     llama.attachThreadPool(pointer, this.threadPool.pointer, this.threadPool.pointer);

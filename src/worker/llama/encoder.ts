@@ -1,10 +1,66 @@
+import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { basename, dirname } from "node:path";
 import koffi from "koffi";
-import { POOLING } from "../../checkpoint/gguf-types.js";
+import { POOLING, storedBytes, type TensorType } from "../../checkpoint/gguf-types.js";
+import { type GgufHeader, readGgufHeader } from "../../checkpoint/gguf/header.js";
 import { PaddockError } from "../../errors/errors.js";
-import { llama, type Pointer } from "./api.js";
+import { sourceReader } from "../../hub/reader.js";
+import type { HubAccess } from "../../hub/repository.js";
+import { bindBase, llama, type Pointer } from "./api.js";
 import { takeNativeErrors } from "./backend.js";
-import type { Model } from "./model.js";
-import type { PairInput } from "./segments.js";
+import type { LlamaModel } from "./model.js";
+
+type Table = GgufHeader["tensors"][number];
+
+/** The input vectors of a pair of texts, or undefined for a single text. */
+export type PairInput = (tokens: readonly number[]) => Float32Array | undefined;
+
+const WIDENERS: Partial<Record<TensorType, string>> = { F16: "ggml_fp16_to_fp32_row", BF16: "ggml_bf16_to_fp32_row" };
+
+function rowReader(path: string, { dtype, shape, offset }: Table): (rows: readonly number[]) => Float32Array {
+  const width = shape.at(-1) as number;
+  const name = WIDENERS[dtype] ?? `dequantize_row_${dtype.toLowerCase().replace("_k", "_K")}`;
+  const widen =
+    dtype === "F32"
+      ? undefined
+      : bindBase<(from: Uint8Array, to: Float32Array, count: number) => void>(`void ${name}(void *, float *, int64_t)`);
+  return (rows) => {
+    const [rowBytes, file] = [storedBytes(dtype, width), openSync(path, "r")];
+    const stored = new Uint8Array(rows.length * rowBytes);
+    try {
+      rows.forEach((row, index) => readSync(file, stored, index * rowBytes, rowBytes, offset + row * rowBytes));
+    } finally {
+      closeSync(file);
+    }
+    const values = widen ? new Float32Array(rows.length * width) : new Float32Array(stored.buffer);
+    widen?.(stored, values, values.length);
+    return values;
+  };
+}
+
+/**
+ * libllama gives every token the first segment's embedding, which spoils a BERT cross-encoder's scores. So a pair goes in
+ * as vectors, with the difference between the two segments' embeddings added to the second text's.
+ */
+export async function pairInputOf(path: string, separator: number): Promise<PairInput | undefined> {
+  const files = [{ name: basename(path), bytes: statSync(path).size, version: "" }];
+  const reader = sourceReader({ kind: "folder", name: dirname(path), files }, {} as HubAccess);
+  const { tensors } = await readGgufHeader(reader, basename(path));
+  const words = tensors.find(({ name }) => name === "token_embd.weight");
+  const segments = tensors.find(({ name }) => name === "token_types.weight");
+  if (!words || segments?.shape.length !== 2 || segments.shape[0] === 1) return undefined;
+  const [readWords, both] = [rowReader(path, words), rowReader(path, segments)([0, 1])];
+  const width = both.length / 2;
+  return (tokens) => {
+    const second = tokens.indexOf(separator) + 1;
+    if (second === 0 || second === tokens.length) return undefined;
+    return readWords(tokens).map((value, index) =>
+      index < second * width
+        ? value
+        : value + (both[width + (index % width)] as number) - (both[index % width] as number),
+    );
+  };
+}
 
 /** Runs a model such as BERT, which reads a whole text at once and pools it into one vector. */
 export class Encoder {
@@ -12,20 +68,18 @@ export class Encoder {
   private readonly width: number;
 
   constructor(
-    model: Model,
+    model: LlamaModel,
     private readonly maxTokens: number,
     threads: number,
     private readonly pairInput?: PairInput,
   ) {
-    const pointer = llama.contextInit(model.pointer, {
-      ...llama.contextDefaults(),
+    const pointer = model.newContext({
       n_ctx: maxTokens,
       n_batch: maxTokens,
       n_ubatch: maxTokens,
       n_threads: threads,
       n_threads_batch: threads,
       embeddings: true,
-      no_perf: true,
     });
     if (!pointer) {
       throw new PaddockError(
@@ -34,7 +88,6 @@ export class Encoder {
       );
     }
     this.pointer = pointer;
-    model.applyAdapters(pointer);
     const isRanked = Number(model.ownMetadata("pooling_type")) === POOLING.rank;
     this.width = isRanked ? llama.modelLabels(model.pointer) : model.hiddenSize;
   }
@@ -50,12 +103,8 @@ export class Encoder {
     }
     const embd = this.pairInput?.(tokens) ?? null;
     const unset = { pos: null, n_seq_id: null, seq_id: null, logits: null };
-    const status = llama.encode(this.pointer, {
-      ...unset,
-      n_tokens: tokens.length,
-      embd,
-      token: embd ? null : Int32Array.from(tokens),
-    });
+    const token = embd ? null : Int32Array.from(tokens);
+    const status = llama.encode(this.pointer, { ...unset, n_tokens: tokens.length, embd, token });
     const pooled = status === 0 ? llama.pooled(this.pointer, 0) : null;
     if (!pooled) {
       throw new PaddockError(

@@ -1,4 +1,4 @@
-import { PaddockError } from "../../errors/errors.js";
+import { PaddockError, unsupported } from "../../errors/errors.js";
 import { hasAmx, suitsAmx } from "./amx.js";
 import { llama, type Pointer } from "./api.js";
 import { startBackend, takeNativeErrors } from "./backend.js";
@@ -8,18 +8,18 @@ const LOAD_MODE_NONE = 0;
 /** With no layers there but a device listed, libllama would still send it large batches. */
 const CPU_ONLY = { n_gpu_layers: 0, devices: new BigUint64Array(1) };
 
-export class Model {
+export class LlamaModel {
   /** Every context that is made from now on applies these. They are freed with the model. */
   readonly adapters: { pointer: Pointer; scale: number }[] = [];
 
-  /** `pointer` may come from another thread, whose `Model` then stays the owner. */
+  /** `pointer` may come from another thread, whose `LlamaModel` then stays the owner. */
   constructor(readonly pointer: Pointer) {}
 
-  static load(path: string, overrides: Params = {}, refusal?: (reason: string) => Error): Model {
+  static load(path: string, overrides: Params = {}, refusal?: (reason: string) => Error): LlamaModel {
     startBackend();
     const kernels = { use_extra_bufts: !hasAmx() || suitsAmx(path) };
     const pointer = llama.modelLoad(path, { ...llama.modelDefaults(), ...CPU_ONLY, ...kernels, ...overrides });
-    if (pointer) return new Model(pointer);
+    if (pointer) return new LlamaModel(pointer);
     const reason = takeNativeErrors();
     throw (
       refusal?.(reason) ??
@@ -30,33 +30,31 @@ export class Model {
     );
   }
 
-  /** Has the loader check every key, token and tensor shape, without bringing the weights into memory. */
-  static testLoad(path: string, refusal?: (reason: string) => Error): { layers: number } {
-    const model = Model.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false }, refusal);
+  /** Has the loader check every key, token and tensor shape, without loading the weights. Returns `layers`. */
+  static testLoad(path: string, refusal?: (reason: string) => Error): number {
+    const model = LlamaModel.load(path, { no_alloc: true, load_mode: LOAD_MODE_NONE, use_extra_bufts: false }, refusal);
     const { layers } = model;
     model.free();
-    return { layers };
+    return layers;
   }
 
   addAdapter(path: string, scale: number): void {
     const pointer = llama.adapterLoad(this.pointer, path);
     if (!pointer) {
-      throw new PaddockError(
-        "unsupported_model",
+      throw unsupported(
         `libllama cannot apply the adapter ${path}: ${takeNativeErrors()}. Give a GGUF adapter that was made for this model.`,
       );
     }
     this.adapters.push({ pointer, scale });
   }
 
-  applyAdapters(context: Pointer): void {
-    const { adapters } = this;
-    if (adapters.length === 0) return;
-    const [pointers, scales] = [
-      BigUint64Array.from(adapters, (each) => each.pointer),
-      Float32Array.from(adapters, (each) => each.scale),
-    ];
-    llama.setAdapters(context, pointers, adapters.length, scales);
+  /** A native context with these adapters, which the caller frees. Null when there is no memory for it. */
+  newContext(overrides: Params): Pointer | null {
+    const context = llama.contextInit(this.pointer, { ...llama.contextDefaults(), no_perf: true, ...overrides });
+    const pointers = BigUint64Array.from(this.adapters, (each) => each.pointer);
+    const scales = Float32Array.from(this.adapters, (each) => each.scale);
+    if (context && pointers.length > 0) llama.setAdapters(context, pointers, pointers.length, scales);
+    return context;
   }
 
   /** The output counts as one. */

@@ -3,7 +3,7 @@ import prettyBytes from "pretty-bytes";
 import { toFailure } from "../../errors/errors.js";
 import type { Gpu, Placement } from "../../protocol/devices.js";
 import { listGpus, startBackend } from "./backend.js";
-import { Model } from "./model.js";
+import { LlamaModel } from "./model.js";
 
 /** For a GPU's compute buffers and its driver. */
 const RESERVE_BYTES = 768e6;
@@ -32,17 +32,20 @@ export async function withFewerLayers<T>(first: Placement, attempt: (placement: 
 export function loadPlaced<T>(
   path: string,
   poolBytes: number,
-  prepare: (model: Model, placement: Placement) => Promise<T>,
+  prepare: (model: LlamaModel, placement: Placement) => Promise<T>,
 ): Promise<T> {
   startBackend();
   const gpus = listGpus();
   // Counting the layers first means reading the vocabulary twice, which only a fit to a GPU is worth.
   const fitted =
     gpus.length > 0
-      ? fitLayers(gpus, Model.testLoad(path).layers, statSync(path).size + poolBytes)
+      ? fitLayers(gpus, LlamaModel.testLoad(path), statSync(path).size + poolBytes)
       : { gpuLayers: 0, layers: 0 };
   return withFewerLayers(fitted, async (placement) => {
-    const model = Model.load(path, placement.gpuLayers > 0 ? { devices: null, n_gpu_layers: placement.gpuLayers } : {});
+    const model = LlamaModel.load(
+      path,
+      placement.gpuLayers > 0 ? { devices: null, n_gpu_layers: placement.gpuLayers } : {},
+    );
     try {
       return await prepare(model, { ...placement, layers: model.layers });
     } catch (error) {

@@ -5,7 +5,7 @@ import type { Prompt } from "../../prompt/conversation.js";
 import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";
 import { MARKERS } from "../../reply/markers.js";
 import { llama, type Pointer } from "./api.js";
-import type { Model } from "./model.js";
+import type { LlamaModel } from "./model.js";
 import { patternOf, splitPrompt, type SplitRules } from "./prompt-split.js";
 
 const NO_BYTES = new Uint8Array();
@@ -36,7 +36,7 @@ export class Vocabulary {
   private readonly fallback?: { characters: Set<string>; bytes: number[] };
   private scratch = Buffer.alloc(256);
 
-  constructor(model: Model) {
+  constructor(model: LlamaModel) {
     const pointer = (this.pointer = llama.modelVocab(model.pointer));
     const json = <T>(key: string, otherwise: T): T => JSON.parse(model.metadata(key) ?? JSON.stringify(otherwise)) as T;
     this.size = llama.vocabSize(pointer);
@@ -141,10 +141,8 @@ export class Vocabulary {
     for (const character of text) {
       if (characters.has(character)) known += character;
       else {
-        runs.push(
-          this.tokenize(known),
-          [...Buffer.from(character)].map((byte) => bytes[byte] as number),
-        );
+        const byteTokens = [...Buffer.from(character)].map((byte) => bytes[byte] as number);
+        runs.push(this.tokenize(known), byteTokens);
         known = "";
       }
     }

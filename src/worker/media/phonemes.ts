@@ -1,7 +1,7 @@
 import { execFile } from "node:child_process";
 import { randomInt } from "node:crypto";
 import { promisify } from "node:util";
-import { PaddockError } from "../../errors/errors.js";
+import { unsupported } from "../../errors/errors.js";
 
 /** A voice's memory grows with the square of a sentence, and it was trained on shorter ones. */
 const MAX_SENTENCE_CHARS = 400;
@@ -29,10 +29,7 @@ async function ipaOf(espeak: string, voice: string, clauses: readonly string[]):
   const lines = clauses.map((clause) => `${clause.replace(/[[\]\p{Cc}]/gu, " ")}\n${marker}`);
   run.child.stdin?.on("error", () => undefined).end(marker + lines.join(""));
   const { stdout } = await run.catch(({ stderr }: { stderr: string }) => {
-    throw new PaddockError(
-      "unsupported_model",
-      `espeak-ng cannot speak ${voice} (${stderr.trim()}). Install a newer espeak-ng.`,
-    );
+    throw unsupported(`espeak-ng cannot speak ${voice} (${stderr.trim()}). Install a newer espeak-ng.`);
   });
   const spoken = stdout.split(stdout.slice(0, stdout.indexOf("\n") + 1)).slice(1);
   // It marks a foreign word's language, as in "(en)".
@@ -53,11 +50,8 @@ export async function phonemesOf(espeak: string, voice: string, sentences: reado
         index % 2 === 0 && part.trim() ? [{ sentence, part, mark: parts[index + 1] ?? "" }] : [],
       ),
   );
-  const spoken = await ipaOf(
-    espeak,
-    voice,
-    clauses.map(({ part }) => part),
-  );
+  const texts = clauses.map(({ part }) => part);
+  const spoken = await ipaOf(espeak, voice, texts);
   const phonemes = sentences.map((): string[] => []);
   for (const [index, { sentence, mark }] of clauses.entries()) {
     if (spoken[index]) phonemes[sentence]?.push(spoken[index] + mark.normalize("NFKC").replace("。", "."));

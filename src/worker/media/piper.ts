@@ -2,14 +2,13 @@ import { readFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { z } from "zod";
 import { peakOf } from "../../audio/wav.js";
-import { listSome, PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, listSome, rootCause, unsupported } from "../../errors/errors.js";
 import { requirePart } from "../../host/optional-parts.js";
-import type { BackendStart, MediaBackend, SpeakRequest } from "../../protocol/backends.js";
 import { validate } from "../../input/validation.js";
-import type { Handlers } from "../operations-server.js";
+import type { BackendStart, MediaBackend, SpeakRequest } from "../../protocol/backends.js";
 import type { WithLock } from "../compute-lock.js";
-import { audioEvents } from "./audio/events.js";
-import type { Sound } from "./audio/resampler.js";
+import type { Handlers } from "../operations-server.js";
+import { audioEvents, type Sound } from "./audio/resampler.js";
 import { phonemesOf, sentencesIn } from "./phonemes.js";
 
 /** Clients always send one of these, and get the voice's first speaker. */
@@ -30,16 +29,13 @@ const voiceSchema = z.object({
 });
 type Voice = z.infer<typeof voiceSchema>;
 
+type Session = { run(inputs: object): Promise<{ output: { data: Float32Array } }> };
+
 /** What both of ONNX Runtime's packages export. */
 interface Onnx {
   env: { wasm: { numThreads: number } };
   Tensor: new (type: string, data: BigInt64Array | Float32Array, shape: number[]) => object;
-  InferenceSession: {
-    create(
-      model: Uint8Array,
-      options: object,
-    ): Promise<{ run(inputs: object): Promise<{ output: { data: Float32Array } }> }>;
-  };
+  InferenceSession: { create(model: Uint8Array, options: object): Promise<Session> };
 }
 
 export function speakerOf(
@@ -52,8 +48,7 @@ export function speakerOf(
   if (known !== undefined) return ids[known] as number;
   if (name === "" || OPENAI_VOICES.test(name)) return 0;
   if (/^\d+$/.test(name) && Number(name) < count) return Number(name);
-  throw new PaddockError(
-    "invalid_request",
+  throw invalid(
     `There is no speaker ${JSON.stringify(name)}. Give a number below ${count}, or one of ${listSome(names, 30)}.`,
   );
 }
@@ -71,8 +66,7 @@ export async function piper(
   const unreadable =
     (file: string) =>
     (error: unknown): never => {
-      throw new PaddockError(
-        "unsupported_model",
+      throw unsupported(
         `${basename(file)} cannot be read (${rootCause(error).replace(/, open .*/, "")}). A voice is an .onnx file with its .onnx.json beside it.`,
       );
     };
@@ -104,11 +98,8 @@ export async function piper(
         if (ids.length === 0) continue;
         const { output } = await withLock(() => {
           signal.throwIfAborted();
-          return session.run({
-            ...fixed,
-            input: integers(ids, 1, ids.length),
-            input_lengths: integers([BigInt(ids.length)], 1),
-          });
+          const length = integers([BigInt(ids.length)], 1);
+          return session.run({ ...fixed, input: integers(ids, 1, ids.length), input_lengths: length });
         });
         const gain = 1 / Math.max(LEAST_PEAK, peakOf(output.data));
         yield { samples: output.data.map((each) => each * gain), sampleRate: voice.audio.sample_rate };

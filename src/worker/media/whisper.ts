@@ -1,12 +1,12 @@
 import { createRequire } from "node:module";
 import { peakOf, toInt16 } from "../../audio/wav.js";
 import { whisperHeaderOf } from "../../checkpoint/whisper/format.js";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, rootCause, unsupported } from "../../errors/errors.js";
 import { requirePart } from "../../host/optional-parts.js";
-import type { BackendStart, MediaBackend, TimedText, TranscriptEvent } from "../../protocol/backends.js";
+import type { BackendStart, MediaBackend, TimedText } from "../../protocol/backends.js";
+import type { WithLock } from "../compute-lock.js";
 import { lendCpuKernels } from "../llama/kernels.js";
 import type { Handlers } from "../operations-server.js";
-import type { WithLock } from "../compute-lock.js";
 import { Recording } from "./audio/decode.js";
 import { atRate } from "./audio/resampler.js";
 import { WHISPER_RATE, windowsOf } from "./audio/windows.js";
@@ -16,14 +16,11 @@ const SILENT_PEAK = 0.001;
 /** whisper.cpp hears nothing in less than a second. */
 const LEAST_SAMPLES = 1.2 * WHISPER_RATE;
 
+/** Times are in milliseconds. */
+type Transcribed = { language?: string; segments: { text: string; t0: number; t1: number }[] };
+
 interface WhisperContext {
-  /** Times are in milliseconds. */
-  transcribeData(
-    pcm: ArrayBuffer,
-    options: object,
-  ): {
-    promise: Promise<{ language?: string; segments: { text: string; t0: number; t1: number }[] }>;
-  };
+  transcribeData(pcm: ArrayBuffer, options: object): { promise: Promise<Transcribed> };
 }
 
 async function load(filePath: string, label: string): Promise<WhisperContext> {
@@ -33,19 +30,17 @@ async function load(filePath: string, label: string): Promise<WhisperContext> {
     const addon = createRequire(import.meta.url)(name) as { WhisperContext: new (options: object) => WhisperContext };
     return new addon.WhisperContext({ filePath, useGpu: process.platform === "darwin", useFlashAttn: true });
   } catch (error) {
-    throw new PaddockError(
-      "unsupported_model",
+    throw unsupported(
       `whisper.cpp cannot load ${label} (${rootCause(error)}). Check that the file is whole; Linux also needs glibc 2.34 and libgomp.`,
     );
   }
 }
 
+type Group = TimedText & { words: TimedText[] };
+
 /** Joins neighbours, until `isBreak` says that the next one begins anew. */
-function joined(
-  pieces: readonly TimedText[],
-  isBreak: (last: string, next: string) => boolean,
-): (TimedText & { words: TimedText[] })[] {
-  const groups: (TimedText & { words: TimedText[] })[] = [];
+function joined(pieces: readonly TimedText[], isBreak: (last: string, next: string) => boolean): Group[] {
+  const groups: Group[] = [];
   for (const piece of pieces) {
     const last = groups.at(-1);
     if (!last || isBreak(last.text, piece.text)) groups.push({ ...piece, words: [piece] });
@@ -55,7 +50,7 @@ function joined(
 }
 
 /** To give times for words, whisper.cpp makes a segment of each token. */
-function sentencesOf(tokens: readonly TimedText[]): (TimedText & { words: TimedText[] })[] {
+function sentencesOf(tokens: readonly TimedText[]): Group[] {
   const words = joined(tokens, (_, next) => next.startsWith(" ")).map(({ start, end, text }) => ({ start, end, text }));
   return joined(words, (last) => /[.!?。]$/.test(last));
 }
@@ -67,15 +62,9 @@ export async function whisper(
   const { isEnglishOnly } = (await whisperHeaderOf(backend.modelPath)) ?? {};
   const context = await load(backend.modelPath, label);
   return {
-    async *transcribe(
-      { path, prompt, temperature, translates, withWords, language },
-      signal,
-    ): AsyncGenerator<TranscriptEvent> {
+    async *transcribe({ path, prompt, temperature, translates, withWords, language }, signal) {
       if (isEnglishOnly && language && language !== "en") {
-        throw new PaddockError(
-          "invalid_request",
-          `${label} knows only English. Leave language out, or name another model.`,
-        );
+        throw invalid(`${label} knows only English. Leave language out, or name another model.`);
       }
       if (isEnglishOnly) language = "en";
       const recording = await Recording.open(path);

@@ -3,15 +3,70 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import { json } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
 import { collectDefaultMetrics, Gauge, Histogram, register } from "prom-client";
-import { toFailure } from "../../errors/errors.js";
+import { z } from "zod";
+import { PaddockError, toFailure } from "../../errors/errors.js";
+import { boundedArray, integerIn, numberIn, validate } from "../../input/validation.js";
+import { NEUTRAL } from "../engine/sampler.js";
 import { hasToken } from "../operations-server.js";
+import { type PreparedRequest, prepareEmbedding, prepareGeneration } from "../text/requests.js";
 import { createWorkerServer, type WorkerParts } from "../text/server.js";
-import { predict } from "./predict.js";
 
 /** Servers and proxies go on sending for a moment after a pod is told to end. */
 const LINGER_MS = 3000;
 const MAX_PREDICT_BYTES = 4 << 20;
 const STATUSES: Record<string, number> = { invalid_request: 400, context_length_exceeded: 400, overloaded: 429 };
+
+// KServe's V1 protocol, for programs that call a worker's service directly.
+
+const instanceSchema = z.preprocess(
+  (instance) => (typeof instance === "string" ? { text: instance } : instance),
+  z.strictObject({
+    text: z.string(),
+    max_tokens: integerIn(1, 1e6).default(64),
+    temperature: numberIn(0, 100).default(1),
+    top_k: integerIn(0, 1e6).default(40),
+    top_p: numberIn(0, 1).default(1),
+    seed: z.int().optional(),
+    stop: boundedArray(z.string().min(1).max(1000), 0, 64).default([]),
+  }),
+);
+const predictSchema = z.object({ instances: boundedArray(instanceSchema, 1, 32) });
+
+function outcomeOf(
+  { engine }: WorkerParts,
+  { request }: PreparedRequest,
+  signal: AbortSignal,
+): Promise<string | number[]> {
+  return new Promise((resolve, reject) => {
+    let text = "";
+    const release = engine.run(request, (event) => {
+      if (event.type === "text") text += event.text;
+      else if (event.type === "vectors") resolve(event.vectors[0] as number[]);
+      else if (event.type === "failed") reject(PaddockError.from(event.failure));
+      else if (event.type === "done") resolve(text);
+    });
+    signal.addEventListener("abort", release);
+  });
+}
+
+/** A language model continues each text, and any other gives its outputs for it. `signal` must abort in the end. */
+async function predict(parts: WorkerParts, body: unknown, signal: AbortSignal): Promise<object> {
+  const { instances } = validate(predictSchema, body, "request");
+  parts.engine.requireRoom();
+  const prepared = instances.map(({ text, max_tokens, top_k, top_p, temperature, seed, stop }) =>
+    parts.operations.includes("generate")
+      ? prepareGeneration(parts.prompter, {
+          input: { kind: "text", text },
+          sampling: { ...NEUTRAL, temperature, top_k, top_p, seed },
+          maxOutputTokens: max_tokens,
+          stop,
+          candidates: 1,
+          priority: "request",
+        })
+      : prepareEmbedding(parts.prompter, { texts: [text], refusesLong: true, priority: "request" }),
+  );
+  return { predictions: await Promise.all(prepared.map((each) => outcomeOf(parts, each, signal))) };
+}
 
 const send = (response: ServerResponse, status: number, body: object): void =>
   void response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));

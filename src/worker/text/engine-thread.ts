@@ -3,37 +3,33 @@ import { type MessagePort, parentPort, workerData } from "node:worker_threads";
 import { toFailure } from "../../errors/errors.js";
 import type { Placement } from "../../protocol/devices.js";
 import type { ChatInput, Loaded, PrepareRequest } from "../../protocol/worker.js";
+import { LockClient, LockGate } from "../compute-lock.js";
 import { EncoderContext } from "../engine/encoder-context.js";
 import { Engine } from "../engine/engine.js";
 import { generation } from "../engine/generation.js";
-import { type Head, headOf } from "../engine/head.js";
 import { Lookahead } from "../engine/lookahead.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
-import { embedding, scoring } from "../engine/scoring.js";
-import { tune } from "../engine/tune.js";
-import { threadCountsOf } from "../engine/tuning-choices.js";
+import { embedding, type Head, headOf, scoring } from "../engine/scoring.js";
+import { threadCountsOf, tune } from "../engine/tuning.js";
 import type { TurnIds, WorkListener } from "../engine/work.js";
 import { LlamaContext, type SequenceContext } from "../llama/context.js";
-import { Encoder } from "../llama/encoder.js";
-import type { Model } from "../llama/model.js";
+import { Encoder, pairInputOf } from "../llama/encoder.js";
+import type { LlamaModel } from "../llama/model.js";
 import { loadPlaced } from "../llama/placement.js";
-import { pairInputOf } from "../llama/segments.js";
-import { LockClient, LockGate } from "../compute-lock.js";
 import {
+  type EngineEvent,
   type EngineLoaded,
+  type EngineRequest,
   type EngineStart,
   type FromEngine,
   isInterrupt,
-  type EngineRequest,
-  type EngineEvent,
   type ToEngine,
-} from "./engine-messages.js";
+} from "./engine-client.js";
 import { likelyNextPrompts, turnIdsOf } from "./next-turn.js";
-import { Outbox } from "./outbox.js";
 import { Prompter } from "./prompter.js";
 import { promptBudget } from "./requests.js";
 import { contextBudget, rewardSource } from "./scoring.js";
-import { StepLoop } from "./step-loop.js";
+import { Outbox, StepLoop } from "./step-loop.js";
 
 /** A program answers sooner than this, and then there is nothing to prepare. */
 const AHEAD_DELAY_MS = 50;
@@ -47,13 +43,13 @@ const isInterrupted = (): boolean => Atomics.load(start.interrupts, 0) > 0;
 const lock = new LockClient((request) => port.postMessage(request satisfies FromEngine));
 
 interface Ready {
-  model: Model;
+  model: LlamaModel;
   context: SequenceContext;
   loaded: Loaded;
 }
 
 /** An encoder has no choices to measure. */
-async function prepareEncoder(model: Model, placement: Placement): Promise<Ready> {
+async function prepareEncoder(model: LlamaModel, placement: Placement): Promise<Ready> {
   const { contextTokens, poolTokens: cells, sequences, tuning: given } = start;
   const threads = "fixed" in given ? (threadCountsOf(given)[0] ?? 1) : given.prefillThreads;
   const isBert = model.metadata("tokenizer.ggml.model") === "bert";
@@ -83,7 +79,7 @@ async function load(): Promise<Ready> {
   }
 }
 
-function serve(model: Model, context: SequenceContext): void {
+function serve(model: LlamaModel, context: SequenceContext): void {
   const engine = new Lookahead(new Engine(context, new PrefixCache(start.cacheBytes)), isInterrupted);
   const prompter = Prompter.of(model, start.contextTokens);
   const head = headOf(model);

@@ -1,10 +1,10 @@
-import { PaddockError } from "../../errors/errors.js";
+import { invalid, PaddockError } from "../../errors/errors.js";
 import { PromptBuilder, type PromptTarget } from "../../prompt/builder.js";
 import { ChatTemplate } from "../../prompt/chat-template.js";
 import { type Prompt, promptEnd } from "../../prompt/conversation.js";
 import { type Budget, fit, type PromptSource, type Truncation } from "../../prompt/truncation.js";
-import type { ChatInput, PromptInput } from "../../protocol/worker.js";
-import type { Model } from "../llama/model.js";
+import type { ChatInput, PromptInput, TextInput } from "../../protocol/worker.js";
+import type { LlamaModel } from "../llama/model.js";
 import { Vocabulary } from "../llama/vocabulary.js";
 
 export interface EncodedPrompt {
@@ -25,7 +25,7 @@ export class Prompter implements PromptTarget {
     readonly templateSource: string | undefined,
   ) {}
 
-  static of(model: Model, contextTokens: number = model.contextTokens): Prompter {
+  static of(model: LlamaModel, contextTokens: number = model.contextTokens): Prompter {
     return new Prompter(new Vocabulary(model), contextTokens, model.metadata("tokenizer.chat_template"));
   }
 
@@ -41,8 +41,7 @@ export class Prompter implements PromptTarget {
 
   template(): ChatTemplate {
     if (!this.templateSource) {
-      throw new PaddockError(
-        "invalid_request",
+      throw invalid(
         `The formatter "auto" needs a chat template, and this model has none. Choose a preset such as pygmalion.`,
       );
     }
@@ -73,7 +72,7 @@ export class Prompter implements PromptTarget {
     const { size } = this.vocabulary;
     const stray = tokens.find((token) => token >= size);
     if (stray === undefined) return;
-    throw new PaddockError("invalid_request", `${holder} holds the token ${stray}. Use ids from 0 to ${size - 1}.`);
+    throw invalid(`${holder} holds the token ${stray}. Use ids from 0 to ${size - 1}.`);
   }
 
   /** As much of the input as the budget allows, or all of it when there is no budget. */
@@ -98,20 +97,15 @@ export class Prompter implements PromptTarget {
 
   private endOf(input: Exclude<PromptInput, { kind: "chat" }>, limit: number): EncodedPrompt {
     const maxChars = limit * this.vocabulary.maxTokenChars;
-    const end = this.whole(
-      input.kind === "text"
-        ? {
-            ...input,
-            text: input.text.slice(-maxChars),
-            segments: input.segments && promptEnd(input.segments, maxChars),
-          }
-        : input,
-    );
+    const endOfText = ({ text, segments }: TextInput): TextInput => ({
+      kind: "text",
+      text: text.slice(-maxChars),
+      segments: segments && promptEnd(segments, maxChars),
+    });
+    const end = this.whole(input.kind === "text" ? endOfText(input) : input);
     if (end.tokens.length <= limit && (input.kind === "tokens" || input.text.length <= maxChars)) return end;
-    return {
-      ...this.fromTokens(this.lastTokens(end.tokens, limit)),
-      truncation: { droppedMessages: 0, shortened: ["prompt"] },
-    };
+    const truncation: Truncation = { droppedMessages: 0, shortened: ["prompt"] };
+    return { ...this.fromTokens(this.lastTokens(end.tokens, limit)), truncation };
   }
 
   private fromTokens(tokens: number[]): EncodedPrompt {

@@ -3,7 +3,7 @@ import { EXPECTED, fixture, STORY } from "../../../test/support/fixtures.js";
 import { convertFolder, load } from "../../../test/support/native.js";
 import { LIMITS } from "../../input/limits.js";
 import { PYGMALION, resolveFormatter } from "../../prompt/formatter.js";
-import { NEUTRAL } from "../engine/neutral-sampling.js";
+import { NEUTRAL } from "../engine/sampler.js";
 import { Prompter } from "./prompter.js";
 import { prepareGeneration } from "./requests.js";
 

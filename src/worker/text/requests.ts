@@ -1,4 +1,5 @@
-import { PaddockError } from "../../errors/errors.js";
+import { invalid, PaddockError } from "../../errors/errors.js";
+import { LIMITS } from "../../input/limits.js";
 import type { PromptBuilder } from "../../prompt/builder.js";
 import { promptText } from "../../prompt/conversation.js";
 import { Matcher } from "../../prompt/grammar/matcher.js";
@@ -9,14 +10,17 @@ import {
   type Accepted,
   type EmbedRequest,
   type GenerateRequest,
+  type Operations,
   replyOptionsOf,
   type ScoredInputs,
+  type TokenizeRequest,
 } from "../../protocol/worker.js";
 import { THOUGHT_END } from "../../reply/markers.js";
 import { thoughtRoom } from "../../reply/thought.js";
-import type { EngineRequest } from "./engine-messages.js";
+import { NO_STATS } from "../operations-server.js";
+import type { EngineRequest } from "./engine-client.js";
 import { turnIdsOf } from "./next-turn.js";
-import type { Prompter } from "./prompter.js";
+import { Prompter } from "./prompter.js";
 
 /** A request that is known to fit, as tokens. */
 export interface PreparedRequest {
@@ -79,9 +83,10 @@ export function prepareGeneration(prompter: Prompter, request: GenerateRequest):
   const chat = input.kind === "chat" ? prompter.chat(input) : undefined;
   const budget = inputBudget && promptBudget(prompter, inputBudget, replyRoom(prompter, request, chat?.layout));
   const encoded = chat ? fit(chat, budget) : prompter.within(input, budget);
-  const { length } = encoded.tokens;
+  const { tokens, truncation } = encoded;
+  const { length } = tokens;
   if (length === 0) {
-    throw new PaddockError("invalid_request", "The prompt is empty. Give the model some text to continue.");
+    throw invalid("The prompt is empty. Give the model some text to continue.");
   }
   if (!budget && length > room) {
     throw new PaddockError(
@@ -96,20 +101,13 @@ export function prepareGeneration(prompter: Prompter, request: GenerateRequest):
   // What this throws on the engine's thread would end the worker.
   if (grammar) new Matcher(grammar);
   return {
-    accepted: {
-      type: "accepted",
-      prompt,
-      promptTokens: length,
-      inputTokens: budget?.tokens,
-      truncation: encoded.truncation,
-      syntax,
-    },
+    accepted: { type: "accepted", prompt, promptTokens: length, inputTokens: budget?.tokens, truncation, syntax },
     request: {
       ...settings,
       grammar,
       bias: biasByToken(prompter, settings.sampling),
       kind: "generate",
-      prompt: encoded.tokens,
+      prompt: tokens,
       maxOutputTokens: Math.min(limit ?? Infinity, contextTokens - length),
       ...thoughtBudget(prompter, settings, contextTokens - length),
       ...replyOptionsOf({ ...settings, input, shape }, syntax),
@@ -144,11 +142,34 @@ export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, prior
     return [...tokens.slice(0, contextTokens - trailing.length), ...trailing];
   });
   if (encoded.length === 0 || encoded.some((tokens) => tokens.length === 0)) {
-    throw new PaddockError("invalid_request", "A text is empty. Give the model something to read.");
+    throw invalid("A text is empty. Give the model something to read.");
   }
   const promptTokens = encoded.reduce((sum, tokens) => sum + tokens.length, 0);
   return {
     accepted: { type: "accepted", prompt: "", promptTokens },
     request: { kind: "embed", texts: encoded, priority },
   };
+}
+
+/** Needs no compute lock, and takes a text that is longer than the context, so that a client can count it. */
+export function tokenize(
+  { vocabulary, templateSource }: Prompter,
+  { input, isPrompt }: TokenizeRequest,
+): Operations["tokenize"]["event"][] {
+  const unbounded = new Prompter(vocabulary, Infinity, templateSource);
+  if (JSON.stringify(input).length > LIMITS.tokenizeChars) {
+    throw new PaddockError(
+      "request_too_large",
+      `The text to tokenize is longer than ${LIMITS.tokenizeChars} characters. Send it in parts.`,
+    );
+  }
+  const { prompt, tokens: all } = unbounded.whole(input);
+  const { bos, eos } = vocabulary.special;
+  const hasAddedLead = input.kind === "text" && all[0] === vocabulary.leadingToken && !input.text.startsWith(bos);
+  const tokens = hasAddedLead && !isPrompt ? all.slice(1) : all;
+  return [
+    { type: "accepted", prompt: "", promptTokens: all.length },
+    { type: "tokens", tokens, text: promptText(prompt), chatTemplate: templateSource, bos, eos },
+    { type: "done", stats: NO_STATS },
+  ];
 }

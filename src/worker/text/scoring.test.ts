@@ -16,12 +16,10 @@ import { convertFolder, load, planFolder, runToEnd } from "../../../test/support
 import { PYGMALION } from "../../prompt/formatter.js";
 import { EncoderContext } from "../engine/encoder-context.js";
 import { Engine } from "../engine/engine.js";
-import { headOf } from "../engine/head.js";
+import { headOf, scoring } from "../engine/scoring.js";
 import { PrefixCache } from "../engine/prefix-cache.js";
-import { scoring } from "../engine/scoring.js";
 import { commonPrefixLength } from "../engine/work.js";
-import { Encoder } from "../llama/encoder.js";
-import { pairInputOf } from "../llama/segments.js";
+import { Encoder, pairInputOf } from "../llama/encoder.js";
 import { likelyNextPrompts } from "./next-turn.js";
 import { contextBudget, prepareScoring, rewardSource } from "./scoring.js";
 

@@ -1,5 +1,5 @@
 // What a reward model reads of a context and its candidates. Serving and training both come here.
-import { PaddockError } from "../../errors/errors.js";
+import { invalid, PaddockError } from "../../errors/errors.js";
 import { PromptBuilder } from "../../prompt/builder.js";
 import { type Conversation, type Layout, type Prompt, promptText, toConversation } from "../../prompt/conversation.js";
 import { PRESETS } from "../../prompt/formatter.js";
@@ -32,8 +32,7 @@ function pairSource(prompter: Prompter, conversation: Conversation, first: Layou
   const { vocabulary } = prompter;
   const { leadingToken = [], trailingToken, pairSeparator } = vocabulary;
   if (trailingToken === undefined) {
-    throw new PaddockError(
-      "invalid_request",
+    throw invalid(
       `The reward formatter "pair" needs a separator, and this model's tokenizer has none. Choose a preset such as pygmalion.`,
     );
   }
@@ -137,7 +136,7 @@ export function prepareScoring(prompter: Prompter, request: ScoreRequest): Prepa
   });
   const [texts, inputs] = [readings.map(({ tokens }) => tokens), readings.map(({ text }) => text)];
   if (texts.some(({ length }) => length === 0)) {
-    throw new PaddockError("invalid_request", "There is no text to score. Give a prompt.");
+    throw invalid("There is no text to score. Give a prompt.");
   }
   // A template may begin a finished turn in another way than the one that it asks for.
   const prompt = context.formatter === "auto" ? sharedStart(read("").text, inputs) : promptText(shared.prompt);

@@ -1,24 +1,22 @@
-import { type IncomingMessage, type Server, type ServerResponse } from "node:http";
+import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
 import { PaddockError } from "../../errors/errors.js";
 import { jsonLine } from "../../protocol/ndjson.js";
 import {
   type Done,
   type GenerateRequest,
-  type Operations,
   type PrepareRequest,
+  PROTOCOL_VERSION,
   type TokenizeRequest,
   type WorkerStart,
-  PROTOCOL_VERSION,
 } from "../../protocol/worker.js";
-import { headOf } from "../engine/head.js";
-import { Model } from "../llama/model.js";
+import { headOf } from "../engine/scoring.js";
+import { LlamaModel } from "../llama/model.js";
 import { guardedServer, NO_STATS } from "../operations-server.js";
 import type { EngineClient } from "./engine-client.js";
 import { Prompter } from "./prompter.js";
-import { type PreparedRequest, prepareEmbedding, prepareGeneration } from "./requests.js";
+import { prepareEmbedding, prepareGeneration, tokenize } from "./requests.js";
 import { prepareScoring } from "./scoring.js";
-import { tokenize } from "./tokenize.js";
 
 export interface WorkerParts {
   engine: EngineClient;
@@ -27,16 +25,7 @@ export interface WorkerParts {
   token: string;
 }
 
-const PREPARERS: {
-  [Name in "generate" | "score" | "embed"]: (
-    prompter: Prompter,
-    request: Operations[Name]["request"],
-  ) => PreparedRequest;
-} = {
-  generate: prepareGeneration,
-  score: prepareScoring,
-  embed: prepareEmbedding,
-};
+const PREPARERS = { generate: prepareGeneration, score: prepareScoring, embed: prepareEmbedding };
 
 async function answer(
   { engine, prompter, operations }: WorkerParts,
@@ -55,11 +44,8 @@ async function answer(
     return void response.end();
   }
   if (operation === "tokenize") {
-    return void response.end(
-      tokenize(prompter, body as TokenizeRequest)
-        .map(jsonLine)
-        .join(""),
-    );
+    const events = tokenize(prompter, body as TokenizeRequest);
+    return void response.end(events.map(jsonLine).join(""));
   }
   if (operation === "render") {
     const { accepted } = prepareGeneration(prompter, body as GenerateRequest);
@@ -78,7 +64,7 @@ async function answer(
 
 /** Resolves once the model is loaded. */
 export async function partsOf(engine: EngineClient, { contextTokens, token }: WorkerStart): Promise<WorkerParts> {
-  const model = new Model((await engine.loaded).model);
+  const model = new LlamaModel((await engine.loaded).model);
   const own: WorkerParts["operations"] = headOf(model) ? ["score"] : ["generate", "render"];
   const operations: WorkerParts["operations"] = [...own, "embed", "tokenize"];
   return { engine, prompter: Prompter.of(model, contextTokens), operations, token };

@@ -1,4 +1,5 @@
 import { type Failure, PaddockError } from "../../errors/errors.js";
+import type { WithLock } from "../compute-lock.js";
 import { EncoderContext } from "../engine/encoder-context.js";
 import { Engine } from "../engine/engine.js";
 import { notANumber } from "../engine/logits.js";
@@ -6,8 +7,7 @@ import { PrefixCache } from "../engine/prefix-cache.js";
 import { reading } from "../engine/scoring.js";
 import { LlamaContext } from "../llama/context.js";
 import { Encoder } from "../llama/encoder.js";
-import { Model } from "../llama/model.js";
-import type { WithLock } from "../compute-lock.js";
+import { LlamaModel } from "../llama/model.js";
 import { Prompter } from "../text/prompter.js";
 
 /** Enough for the personas that examples share. */
@@ -17,7 +17,7 @@ const SEQUENCES = 4;
 
 /** A frozen model, which gives the vector that a head would be handed for a text. */
 export class Backbone {
-  readonly model: Model;
+  readonly model: LlamaModel;
   readonly prompter: Prompter;
   private readonly engine: Engine;
 
@@ -26,7 +26,7 @@ export class Backbone {
     { windowTokens, threads }: { windowTokens: number; threads: number },
     private readonly withLock: WithLock,
   ) {
-    const model = (this.model = Model.load(path));
+    const model = (this.model = LlamaModel.load(path));
     const contextTokens = Math.min(windowTokens, model.contextTokens);
     const pool = { cells: 2 * contextTokens, sequences: SEQUENCES };
     const batches = { batchTokens: 256, chunkTokens: 64, flashAttention: false };
@@ -40,11 +40,8 @@ export class Backbone {
   async read(texts: number[][]): Promise<Float32Array[]> {
     let vectors: Float32Array[] = [];
     const failures: Failure[] = [];
-    const work = reading(
-      texts,
-      (hidden) => hidden.slice(),
-      (all) => (vectors = all),
-    );
+    const copy = (hidden: Float32Array): Float32Array => hidden.slice();
+    const work = reading(texts, copy, (all) => (vectors = all));
     this.engine.add(work, { done: () => undefined, failed: (failure) => failures.push(failure) });
     while (this.engine.priority) await this.withLock(() => this.engine.step(true));
     if (failures[0]) throw PaddockError.from(failures[0]);

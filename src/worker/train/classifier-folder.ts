@@ -11,7 +11,7 @@ import { elementCount, FLOAT_BYTES, type StoredTensor } from "../../checkpoint/w
 import { listSome, unsupported } from "../../errors/errors.js";
 import { readJson, type SourceReader } from "../../hub/reader.js";
 import type { LinearHead } from "../../statistics/linear.js";
-import { bytesOf, readStored, TensorReader } from "../convert/tensor-reader.js";
+import { bytesOf, readStored, readWhole } from "../convert/tensor-reader.js";
 
 /** By `model_type`: the start of transformers' class names, and the attribute that holds the backbone. */
 const CLASSES: ReadonlyMap<string, [name: string, attribute: string]> = new Map([
@@ -81,9 +81,7 @@ function copied(tensor: StoredTensor, name: string): Written {
   const total = elementCount(shape);
   async function* pieces(): AsyncGenerator<Uint8Array> {
     if (strides) {
-      const values = new Float32Array(total);
-      await new TensorReader().read(tensor, 0, values);
-      yield bytesOf(values);
+      yield bytesOf(await readWhole(tensor));
       return;
     }
     for (let start = 0; start < total; start += COPIED_ELEMENTS) {
@@ -106,22 +104,13 @@ function headTensors({ classifier }: Architecture, attribute: string, { weights,
   if (!classifier) return [tensor("score.weight", [1, width], row)];
   const hidden = classifier.hidden.startsWith("pooler.") ? `${attribute}.${classifier.hidden}` : classifier.hidden;
   const scales = classifier.activation === "tanh" ? [1 / TANH_RANGE] : [1, -1];
+  const hiddenWeights = scales.flatMap((scale) => row.map((weight) => scale * weight));
+  const hiddenBiases = scales.map((scale) => scale * bias);
+  const outputWeights = scales.map((scale) => 1 / scale);
   return [
-    tensor(
-      `${hidden}.weight`,
-      [width, width],
-      scales.flatMap((scale) => row.map((weight) => scale * weight)),
-    ),
-    tensor(
-      `${hidden}.bias`,
-      [width],
-      scales.map((scale) => scale * bias),
-    ),
-    tensor(
-      `${classifier.output}.weight`,
-      [1, width],
-      scales.map((scale) => 1 / scale),
-    ),
+    tensor(`${hidden}.weight`, [width, width], hiddenWeights),
+    tensor(`${hidden}.bias`, [width], hiddenBiases),
+    tensor(`${classifier.output}.weight`, [1, width], outputWeights),
     tensor(`${classifier.output}.bias`, [1], []),
   ];
 }

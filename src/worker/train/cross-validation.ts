@@ -14,7 +14,7 @@ const INTERCEPT = 30;
 /** One thing to learn: a text's label, or that it beats `rival`. */
 export type Lesson = { features: Float32Array } & ({ label: boolean } | { rival: Float32Array });
 
-export interface Item {
+export interface TrainingItem {
   conversation: string;
   lessons: Lesson[];
 }
@@ -75,7 +75,7 @@ export function foldsOf(conversations: readonly string[]): number[] {
 
 /** Each fold's penalty is chosen on another fold, so that the held-out scores have no part in it. */
 export async function crossValidate(
-  items: readonly Item[],
+  items: readonly TrainingItem[],
   withLock: WithLock,
   onFitted: (done: number, total: number) => void,
 ): Promise<Validated> {
@@ -89,10 +89,8 @@ export async function crossValidate(
   let weights: Float64Array = new Float64Array(rows[0]?.[0]?.length ?? 0);
   for (let heldOut = 0; heldOut < FOLDS; heldOut++) {
     const tuning = (heldOut + 1) % FOLDS;
-    const [training, checking] = [
-      rowsIn((fold) => fold !== heldOut && fold !== tuning),
-      rowsIn((fold) => fold === tuning),
-    ];
+    const training = rowsIn((fold) => fold !== heldOut && fold !== tuning);
+    const checking = rowsIn((fold) => fold === tuning);
     let best = { penalty: NaN, loss: Infinity, weights: weights.map(() => 0) as Float64Array };
     for (const penalty of PENALTIES) {
       const fitted = await withLock(() => fitRidgeLogistic(training, penalty, best.weights));

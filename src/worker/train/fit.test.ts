@@ -5,7 +5,7 @@ import { atOnce } from "../../../test/support/native.js";
 import { logOddsBy } from "../../statistics/linear.js";
 import { auc, aucInterval } from "../../statistics/ranking.js";
 import { crossValidate } from "./cross-validation.js";
-import { reportOn } from "./report.js";
+import { reportOn } from "./heads.js";
 import { fitRidgeLogistic } from "./ridge-logistic.js";
 
 const SKLEARN = readJson(fixture("training/expected.json")).logistic;

@@ -1,17 +1,25 @@
 // What a reward head and a safety head each read of an example, and learn from it.
-import { conversationsOf, type Example, isPair, type Labelled, repliesIn } from "../../examples/example.js";
+import {
+  conversationsOf,
+  type Example,
+  isPair,
+  type Labelled,
+  measuredAmong,
+  repliesIn,
+} from "../../examples/example.js";
 import { piecesOf } from "../../examples/safety-head.js";
 import { PRESETS } from "../../prompt/formatter.js";
-import type { Count } from "../../protocol/job.js";
+import type { Count, TrainingReport } from "../../protocol/job.js";
 import type { ScoreRequest } from "../../protocol/worker.js";
+import { clusteredShare, mean, momentsOf } from "../../statistics/estimates.js";
 import { type LinearHead, logOddsBy } from "../../statistics/linear.js";
-import { headOf } from "../engine/head.js";
+import { auc, aucInterval, clustered, type Scored, winOf } from "../../statistics/ranking.js";
 import type { WithLock } from "../compute-lock.js";
-import { prepareEmbedding, type PreparedRequest } from "../text/requests.js";
+import { headOf } from "../engine/scoring.js";
+import { type PreparedRequest, prepareEmbedding } from "../text/requests.js";
 import { prepareScoring } from "../text/scoring.js";
 import type { Backbone } from "./backbone.js";
 import { crossValidate, type Lesson } from "./cross-validation.js";
-import type { HeldOut } from "./report.js";
 
 /** The default of `truncation_step`, so that a context is cut here as it is when served. */
 const STEP = 0.25;
@@ -72,11 +80,60 @@ export async function trainHead(
     items.push({ ...(await read(example)), example, conversation: conversations[index] as string });
     count({ step: "read", done: index + 1, total: examples.length });
   }
-  const { head, heldOutHeads } = await crossValidate(items, withLock, (done, total) =>
-    count({ step: "fit", done, total }),
-  );
+  const onFitted = (done: number, total: number): void => count({ step: "fit", done, total });
+  const { head, heldOutHeads } = await crossValidate(items, withLock, onFitted);
+  const heldOut = items.map((item, index) => ({ ...item, scores: item.scoresBy(heldOutHeads[index] as LinearHead) }));
+  return { head, heldOut };
+}
+
+interface HeldOut {
+  example: Example;
+  conversation: string;
+  /** One for each of its replies. */
+  scores: number[];
+}
+
+type Measure = Pick<TrainingReport, "metric" | "heldOut" | "interval" | "lengthBaseline">;
+
+const lengthsIn = ({ example }: HeldOut): number[] => repliesIn(example).map((reply) => reply.trim().length);
+const conversationOf = ({ conversation }: HeldOut): string => conversation;
+
+function accuracyOf(items: readonly HeldOut[]): Measure {
+  const markOf = ([chosen = 0, rejected = 0]: number[]): number => winOf(chosen, rejected);
+  const marks = clustered(items, conversationOf, ({ scores }) => markOf(scores));
   return {
-    head,
-    heldOut: items.map((item, index) => ({ ...item, scores: item.scoresBy(heldOutHeads[index] as LinearHead) })),
+    metric: "accuracy",
+    heldOut: mean(marks.flat()),
+    interval: clusteredShare(momentsOf(marks))?.interval ?? [0, 1],
+    lengthBaseline: mean(items.map(lengthsIn).map(markOf)),
+  };
+}
+
+function aucOf(items: readonly HeldOut[]): Measure {
+  const scored = ({ example }: HeldOut, [score = 0]: number[]): Scored => ({
+    score,
+    label: !isPair(example) && example.label,
+  });
+  const clusters = clustered(items, conversationOf, (item) => scored(item, item.scores));
+  return {
+    metric: "auc",
+    heldOut: auc(clusters.flat()),
+    interval: aucInterval(clusters),
+    lengthBaseline: auc(items.map((item) => scored(item, lengthsIn(item)))),
+  };
+}
+
+export function reportOn(
+  all: readonly HeldOut[],
+  setting: Pick<TrainingReport, "base" | "formatter" | "windowTokens">,
+): TrainingReport {
+  const items = measuredAmong(all, ({ example }) => example);
+  const measure = items.every(({ example }) => isPair(example)) ? accuracyOf(items) : aucOf(items);
+  return {
+    ...measure,
+    beatsLength: measure.interval[0] > Math.max(measure.lengthBaseline, 1 - measure.lengthBaseline),
+    examples: items.length,
+    conversations: new Set(items.map(conversationOf)).size,
+    ...setting,
   };
 }

@@ -193,11 +193,8 @@ export async function createFormat7({ schema }: Kysely<unknown>): Promise<void> 
     await table.execute();
   }
   for (const [table, ...columns] of INDEXES) {
-    await schema
-      .createIndex([table, ...columns].join("_"))
-      .on(table)
-      .columns(columns)
-      .execute();
+    const name = [table, ...columns].join("_");
+    await schema.createIndex(name).on(table).columns(columns).execute();
   }
   await schema.createIndex("generated_images_by_expiry").on("generated_images").column("expires_at").execute();
 }

@@ -1,6 +1,7 @@
 import type { Kysely } from "kysely";
 import { createFormat7 } from "./007.js";
-import { upgradeToFormat8 } from "./008/index.js";
+import { upgradeModels } from "./008/models.js";
+import { moveTasks } from "./008/tasks.js";
 
 /**
  * In order. A name starts with the number of the data format that it leads to, so a change to the folder's files that
@@ -9,5 +10,5 @@ import { upgradeToFormat8 } from "./008/index.js";
  */
 export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> = {
   "007-cluster": createFormat7,
-  "008-revisions": upgradeToFormat8,
+  "008-revisions": (db) => moveTasks(db).then(() => upgradeModels(db)),
 };

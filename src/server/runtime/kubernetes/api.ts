@@ -66,11 +66,8 @@ export class KubernetesApi {
     return answer === undefined ? undefined : (JSON.parse(answer) as T);
   }
 
-  private async call(
-    resource: Resource,
-    name: string,
-    { method = "GET", query, body, allows }: Call,
-  ): Promise<string | undefined> {
+  private async call(resource: Resource, name: string, call: Call): Promise<string | undefined> {
+    const { method = "GET", query, body, allows } = call;
     const path = [GROUPS[resource], "namespaces", this.namespace, resource, name].filter(Boolean).join("/");
     const headers = { "content-type": method === "PATCH" ? "application/apply-patch+yaml" : "application/json" };
     const options: RequestOptions = { method, headers, signal: AbortSignal.timeout(TIMEOUT_MS) };
@@ -78,13 +75,9 @@ export class KubernetesApi {
     let answer: string;
     try {
       await this.config.applyToHTTPSOptions(options);
-      const request = httpsRequest(
-        `${this.config.getCurrentCluster()?.server}/${path}?${new URLSearchParams(query).toString()}`,
-        options,
-      );
-      const [response] = (await once(request.on("error", () => undefined).end(JSON.stringify(body)), "response")) as [
-        IncomingMessage,
-      ];
+      const url = `${this.config.getCurrentCluster()?.server}/${path}?${new URLSearchParams(query).toString()}`;
+      const request = httpsRequest(url, options).on("error", () => undefined);
+      const [response] = (await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage];
       [status, answer] = [response.statusCode ?? 0, await text(response)];
     } catch (error) {
       answer = rootCause(error);

@@ -11,7 +11,7 @@ const OUTPUT_LINES = 12;
 const BRIEF_MS = 30_000;
 
 /** `message` completes "The job …" or "The worker …". */
-export interface Cause extends Failure {
+interface Cause extends Failure {
   /** "final" will not pass. A "pending" one may, when a node is added or another pod ends. */
   lasts: "final" | "brief" | "pending" | "loading";
   pod?: V1Pod;
@@ -87,9 +87,8 @@ function creationCause(message = ""): Cause {
 }
 
 function serviceCause({ status }: InferenceService): Cause | undefined {
-  const of = (type: string): NonNullable<NonNullable<typeof status>["conditions"]>[number] | undefined =>
-    status?.conditions?.find((each) => each.type === type);
-  const [predictor, ingress] = [of("PredictorReady"), of("IngressReady")];
+  const predictor = status?.conditions?.find(({ type }) => type === "PredictorReady");
+  const ingress = status?.conditions?.find(({ type }) => type === "IngressReady");
   if (predictor?.reason === "FailedCreate") return creationCause(predictor.message);
   if (predictor?.reason === "ReconcileFailed") {
     return refused("brief", `was refused by KServe (${predictor.message}). Check the cluster's settings`);
@@ -99,10 +98,8 @@ function serviceCause({ status }: InferenceService): Cause | undefined {
     return refused("pending", `failed to load, by KServe's account (${failure?.reason}: ${failure?.message})`);
   }
   if (predictor?.status === "True" && ingress?.status === "False") {
-    return refused(
-      "pending",
-      `runs, but has no route (${ingress.message ?? ingress.reason}). Check KServe's networking`,
-    );
+    const why = ingress.message ?? ingress.reason;
+    return refused("pending", `runs, but has no route (${why}). Check KServe's networking`);
   }
   return undefined;
 }
@@ -132,28 +129,17 @@ export class Diagnosis {
     if (cause?.lasts !== this.current?.lasts) this.current = cause && { lasts: cause.lasts, since: now };
     const pendingMs = 1000 * this.patience.pendingSeconds;
     const limitMs = { final: 0, brief: Math.min(BRIEF_MS, pendingMs), pending: pendingMs, loading: Infinity };
-    if (cause && now - (this.current?.since ?? now) >= limitMs[cause.lasts]) throw await this.failure(cause);
+    const lastedMs = now - (this.current?.since ?? now);
+    if (cause && lastedMs >= limitMs[cause.lasts]) throw await this.failure(cause);
     if (now - this.startedAt > 1000 * (this.patience.loadSeconds ?? Infinity)) {
       const why = cause ? `: it ${cause.message}` : "";
-      throw await this.failure({
-        ...refused(
-          "final",
-          `was not ready after ${this.patience.loadSeconds} s${why}. Raise loadSeconds if it is only slow`,
-        ),
-        pod: pods[0],
-      });
+      const message = `was not ready after ${this.patience.loadSeconds} s${why}. Raise loadSeconds if it is only slow`;
+      throw await this.failure({ ...refused("final", message), pod: pods[0] });
     }
     // The first seconds are always a wait for something.
-    const kind = cause?.message.replace(/ \(.*/s, "");
-    if (
-      !cause ||
-      !kind ||
-      cause.lasts === "loading" ||
-      now - (this.current?.since ?? now) < 1000 ||
-      this.told.has(kind)
-    ) {
-      return;
-    }
+    if (!cause || cause.lasts === "loading" || lastedMs < 1000) return;
+    const kind = cause.message.replace(/ \(.*/s, "");
+    if (!kind || this.told.has(kind)) return;
     this.told.add(kind);
     this.onWaiting?.(`${this.subject} ${cause.message}. It is given ${limitMs[cause.lasts] / 1000} s`);
   }
@@ -161,10 +147,8 @@ export class Diagnosis {
   /** With the pod's last output. */
   async failure(cause: Cause): Promise<PaddockError> {
     if (cause.isOwn) return PaddockError.from(cause);
-    return new PaddockError(
-      cause.code,
-      `${this.subject} ${cause.message}.${cause.pod ? await lastOutput(this.api, cause.pod) : ""}`,
-    );
+    const output = cause.pod ? await lastOutput(this.api, cause.pod) : "";
+    return new PaddockError(cause.code, `${this.subject} ${cause.message}.${output}`);
   }
 
   private async eventCause(
@@ -196,12 +180,8 @@ export class Diagnosis {
 async function lastOutput(api: KubernetesApi, pod: V1Pod): Promise<string> {
   const container = pod.spec?.containers[0]?.name ?? "";
   const { state, lastState } = containersOf(pod).find(({ name }) => name === container) ?? {};
-  const logged = await api.log(
-    nameOf(pod),
-    container,
-    OUTPUT_LINES,
-    Boolean(lastState?.terminated && !state?.terminated),
-  );
+  const hasRestarted = Boolean(lastState?.terminated && !state?.terminated);
+  const logged = await api.log(nameOf(pod), container, OUTPUT_LINES, hasRestarted);
   const lines = (logged || ((state?.terminated ?? lastState?.terminated)?.message ?? "")).split("\n");
   const text = lines
     .filter((line) => line.trim() && !line.startsWith('{"type":'))

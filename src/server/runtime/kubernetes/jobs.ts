@@ -44,12 +44,8 @@ export async function runPodJob(
   const job = (await api.create("jobs", jobFor(settings, name, diskBytes))) ?? (await api.get<V1Job>("jobs", name));
   if (job) await api.create("secrets", secretFor(job, { spec: JSON.stringify(spec) }));
   const warn = (entry: string): void => onReport?.({ type: "log", level: "WARNING", entry });
-  const diagnosis = new Diagnosis(
-    api,
-    `The ${spec.kind} job for ${spec.spec.source.name}`,
-    { pendingSeconds: settings.pendingSeconds },
-    warn,
-  );
+  const subject = `The ${spec.kind} job for ${spec.spec.source.name}`;
+  const diagnosis = new Diagnosis(api, subject, { pendingSeconds: settings.pendingSeconds }, warn);
   for (let reported = 0; ;) {
     await delay(POLL_MS, undefined, { signal });
     try {
@@ -68,11 +64,8 @@ export async function runPodJob(
         ({ type, status }) => ["Failed", "Complete"].includes(type) && status === "True",
       );
       if (!now || isDeleted(now) || (ended && (!pod || isDeleted(pod)))) {
-        throw await diagnosis.failure({
-          code: "worker_failed",
-          lasts: "final",
-          message: `lost its ${ended ? "pod" : "Job"}, which someone or a node's drain deleted`,
-        });
+        const message = `lost its ${ended ? "pod" : "Job"}, which someone or a node's drain deleted`;
+        throw await diagnosis.failure({ code: "worker_failed", lasts: "final", message });
       }
     } catch (error) {
       // The Job goes on while the API is away. A failure of the pod's own has this code too, and that is final.

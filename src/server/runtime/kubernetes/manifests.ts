@@ -30,6 +30,7 @@ export interface InferenceService {
 }
 
 export const threadsFor = ({ cpus }: { cpus: number }): number => Math.max(1, Math.floor(cpus));
+const probeOf = (path: string): object => ({ httpGet: { path, port: WORKER_PORT }, timeoutSeconds: 10 });
 const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)}Mi`;
 
 const labelsFor = ({ instance }: ClusterSettings, role: "job" | "worker", name: string): Record<string, string> => ({
@@ -42,10 +43,8 @@ const labelsFor = ({ instance }: ClusterSettings, role: "job" | "worker", name: 
 function podFor(settings: ClusterSettings, role: "job" | "worker", name: string, container: V1Container): V1PodSpec {
   const { nodeSelector, tolerations } = settings[`${role}s`];
   const claimName = role === "worker" ? settings.cache?.claim : undefined;
-  const secret = {
-    name: POD_VARIABLES[role === "job" ? "spec" : "token"],
-    valueFrom: { secretKeyRef: { name, key: role === "job" ? "spec" : "token" } },
-  };
+  const key = role === "job" ? "spec" : "token";
+  const secret = { name: POD_VARIABLES[key], valueFrom: { secretKeyRef: { name, key } } };
   return {
     nodeSelector,
     tolerations,
@@ -141,17 +140,8 @@ export function serviceFor(
       limits,
       requests: { ...limits, ...(!settings.cache && { "ephemeral-storage": mebibytes(weightBytes) }) },
     },
-    readinessProbe: {
-      httpGet: { path: `/v1/models/${pod.name}`, port: WORKER_PORT },
-      periodSeconds: 2,
-      timeoutSeconds: 10,
-    },
-    livenessProbe: {
-      httpGet: { path: "/", port: WORKER_PORT },
-      periodSeconds: 20,
-      timeoutSeconds: 10,
-      failureThreshold: 6,
-    },
+    readinessProbe: { ...probeOf(`/v1/models/${pod.name}`), periodSeconds: 2 },
+    livenessProbe: { ...probeOf("/"), periodSeconds: 20, failureThreshold: 6 },
   };
   return {
     apiVersion: "serving.kserve.io/v1beta1",

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { dirname } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import type { KubeConfig } from "@kubernetes/client-node";
+import type { KubeConfig, V1Job } from "@kubernetes/client-node";
 import type { BlobFolder } from "../../../blobs/folder.js";
 import { artifactName, copyFolder, FolderStore, rewardName, scratchName } from "../../../blobs/store.js";
 import { withBase } from "../../../hub/source.js";
@@ -19,7 +19,7 @@ import type {
 } from "../runtime.js";
 import { KubernetesApi } from "./api.js";
 import { type Cluster, jobName, runPodJob } from "./jobs.js";
-import { threadsFor } from "./manifests.js";
+import { type InferenceService, threadsFor } from "./manifests.js";
 import { InferenceServices } from "./services.js";
 import type { ClusterSettings } from "./settings.js";
 import { isDeleted, nameOf, POLL_MS, View } from "./view.js";
@@ -61,10 +61,8 @@ export class KubernetesRuntime implements Runtime {
     [this.capacityBytes, this.threads] = [maxMemoryGb * 1e9, local.threads];
     this.device = `Kubernetes: ${cpus} CPUs${gpus > 0 ? ` and ${gpus} GPUs` : ""} for each worker`;
     // Whoever needs an answer asks again, and reports what is wrong.
-    this.refresh = setInterval(
-      () => void Promise.allSettled([view.services.fresh(), view.pods.fresh()]),
-      REFRESH_MS,
-    ).unref();
+    const refresh = (): void => void Promise.allSettled([view.services.fresh(), view.pods.fresh()]);
+    this.refresh = setInterval(refresh, REFRESH_MS).unref();
   }
 
   static async open(options: KubernetesOptions): Promise<KubernetesRuntime> {
@@ -120,21 +118,14 @@ export class KubernetesRuntime implements Runtime {
     await this.local.retain(() => Promise.resolve(keys));
     const names = new Set([...keys].flatMap((key) => [jobName(settings.instance, key), this.services.nameOf(key)]));
     const ending = jobs.map(nameOf).filter((name) => !names.has(name));
-    for (const [resource, objects] of [
-      ["jobs", jobs],
-      ["inferenceservices", services],
-    ] as const) {
-      for (const object of objects) {
-        if (!names.has(nameOf(object)) && !isDeleted(object)) await api.remove(resource, nameOf(object));
-      }
-    }
+    const unwanted = (objects: V1Job[] | InferenceService[]): string[] =>
+      objects.flatMap((object) => (names.has(nameOf(object)) || isDeleted(object) ? [] : nameOf(object)));
+    for (const name of unwanted(jobs)) await api.remove("jobs", name);
+    for (const name of unwanted(services)) await api.remove("inferenceservices", name);
     await view.services.fresh(0);
     const isRunning = (name: string): boolean => view.podsOf(name).some(({ status }) => status?.phase === "Running");
-    for (
-      const deadline = performance.now() + JOB_END_MS;
-      ending.length > 0 && performance.now() < deadline;
-      await delay(POLL_MS)
-    ) {
+    const deadline = performance.now() + JOB_END_MS;
+    for (; ending.length > 0 && performance.now() < deadline; await delay(POLL_MS)) {
       await view.pods.fresh();
       if (!ending.some(isRunning)) break;
     }

@@ -59,12 +59,8 @@ export class InferenceServices {
         this.shunned.set(nameOf(pod), true);
         await delay(EXIT_REPORT_MS);
         const pods = await view.pods.fresh().catch(() => view.pods.items);
-        return (
-          (await causeOfDeath(
-            api,
-            pods.find((each) => nameOf(each) === nameOf(pod)),
-          )) ?? "stopped answering"
-        );
+        const latest = pods.find((each) => nameOf(each) === nameOf(pod));
+        return (await causeOfDeath(api, latest)) ?? "stopped answering";
       },
     };
   }
@@ -133,11 +129,7 @@ export class InferenceServices {
     this.applied.add(service.metadata.uid);
   }
 
-  private async untilReady(
-    spec: LlamaSpec,
-    signal: AbortSignal,
-    onWaiting?: AcquireOptions["onWaiting"],
-  ): Promise<void> {
+  private async untilReady(spec: LlamaSpec, signal: AbortSignal, onWaiting?: (entry: string) => void): Promise<void> {
     const { api, view, settings } = this.cluster;
     const [name, startedAt] = [this.nameOf(spec.key), performance.now()];
     const diagnosis = new Diagnosis(api, `The worker for ${spec.label}`, settings, onWaiting);

@@ -2,8 +2,7 @@ import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { PRIORITIES } from "../../../protocol/compute-lock.js";
 import { LockClient, LockGate } from "../../../worker/compute-lock.js";
-import { Outbox } from "../../../worker/text/outbox.js";
-import { StepLoop } from "../../../worker/text/step-loop.js";
+import { Outbox, StepLoop } from "../../../worker/text/step-loop.js";
 import { ComputeLock } from "./compute-lock.js";
 
 beforeEach(() => void vi.useFakeTimers());

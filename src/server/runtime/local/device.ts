@@ -30,12 +30,9 @@ export interface Device {
   problems: string[];
 }
 
-export const cpuDevice = (problems: string[] = []): Device => ({
-  backend: "cpu",
-  name: `CPU: ${cpuModel()}`,
-  gpus: [],
-  problems,
-});
+export function cpuDevice(problems: string[] = []): Device {
+  return { backend: "cpu", name: `CPU: ${cpuModel()}`, gpus: [], problems };
+}
 
 /** Undefined when this platform has no such build. */
 export function installCommand(backend: Backend): string | undefined {

@@ -1,7 +1,7 @@
 import { PaddockError } from "../../../errors/errors.js";
+import { isLockRequest } from "../../../protocol/compute-lock.js";
 import type { Backend } from "../../../protocol/devices.js";
 import type { JobEvent, Jobs } from "../../../protocol/job.js";
-import { isLockRequest } from "../../../protocol/compute-lock.js";
 import type { JobOptions } from "../runtime.js";
 import { Child, programPath } from "./child.js";
 import { ComputeLock } from "./compute-lock.js";
@@ -9,13 +9,9 @@ import { ComputeLock } from "./compute-lock.js";
 export async function runLocalJob<Kind extends keyof Jobs>(
   kind: Kind,
   spec: Jobs[Kind]["spec"],
-  {
-    signal,
-    onReport,
-    backend = "cpu",
-    lock = new ComputeLock(),
-  }: JobOptions & { backend?: Backend; lock?: ComputeLock },
+  options: JobOptions & { backend?: Backend; lock?: ComputeLock },
 ): Promise<Jobs[Kind]["result"]> {
+  const { signal, onReport, backend = "cpu", lock = new ComputeLock() } = options;
   signal?.throwIfAborted();
   const threads = "threads" in spec ? spec.threads : undefined;
   const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, { backend, threads });

@@ -3,11 +3,10 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { Logger } from "pino";
 import prettyBytes from "pretty-bytes";
 import { PaddockError } from "../../../errors/errors.js";
+import { unlessAborted } from "../../../input/time.js";
 import type { Backend, Placement } from "../../../protocol/devices.js";
 import type { Loaded } from "../../../protocol/worker.js";
-import { unlessAborted } from "../../../input/time.js";
 import type { BackendSpec, LlamaSpec, RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
-import { roomyCacheBytes, withCache } from "./cache-size.js";
 import { programPath } from "./child.js";
 import { ComputeLock } from "./compute-lock.js";
 import { CrashHistory } from "./crash-history.js";
@@ -15,8 +14,7 @@ import { cpuDevice, type Device } from "./device.js";
 import { runLocalJob } from "./job.js";
 import { availableMemoryBytes, defaultThreads, memoryCapacityBytes, threadCounts } from "./machine.js";
 import type { Tunings } from "./tunings.js";
-import { watch, type Watchdogs } from "./watchdogs.js";
-import { type Launch, WorkerProcess } from "./worker-process.js";
+import { type Launch, watch, type Watchdogs, WorkerProcess } from "./worker-process.js";
 
 /** How long a request waits for busy workers to give up their memory. */
 const MEMORY_WAIT_MS = 60_000;
@@ -43,6 +41,18 @@ export interface LocalRuntimeOptions extends Watchdogs {
   loadTimeoutMs?: number;
   availableBytes?: () => number;
   now?: () => number;
+}
+
+function withCache(spec: LlamaSpec, cacheBytes: number = spec.options.cacheBytes): LlamaSpec {
+  const memoryBytes = spec.memoryBytes - spec.options.cacheBytes + cacheBytes;
+  return { ...spec, options: { ...spec.options, cacheBytes }, memoryBytes };
+}
+
+/** A conversation that falls out of the cache costs a whole prompt, so a machine with memory to spare keeps more. */
+function roomyCacheBytes(spec: LlamaSpec, capacityBytes: number, roomBytes: number): number {
+  const least = spec.options.cacheBytes;
+  const most = Math.min(4 * least, capacityBytes / 16, least + (roomBytes - spec.memoryBytes) / 8);
+  return Math.max(least, Math.floor(most));
 }
 
 /** Runs workers as child processes: loaded on demand, within this machine's memory, idle ones evicted first. */
@@ -205,12 +215,8 @@ export class LocalRuntime implements Runtime {
     const { workerProgram: program = programPath("text"), shiftCache = false, log } = this.options;
     const fixed = { threads: this.options.threads, flashAttention: this.options.flashAttention };
     const record = this.options.tunings?.entry(spec, this.device, fixed);
-    const start = {
-      ...spec.options,
-      modelPath: spec.modelPath,
-      shiftCache,
-      tuning: record?.known ?? { threadCounts: threadCounts(), fixed },
-    };
+    const tuning = record?.known ?? { threadCounts: threadCounts(), fixed };
+    const start = { ...spec.options, modelPath: spec.modelPath, shiftCache, tuning };
     const worker = new WorkerProcess(spec, { ...launch, program, start, options: { backend: this.backend } });
     const onReady = (): void => {
       const { placement, tuning } = worker.loaded as Loaded;
@@ -227,12 +233,8 @@ export class LocalRuntime implements Runtime {
     const { backend, label } = spec;
     const isBridge = !("modelPath" in backend);
     const start = { backend, label, threads: this.threads };
-    return new WorkerProcess(spec, {
-      ...launch,
-      start,
-      program: programPath(isBridge ? "bridge" : "media"),
-      options: { backend: "cpu", isBridge },
-    });
+    const program = programPath(isBridge ? "bridge" : "media");
+    return new WorkerProcess(spec, { ...launch, start, program, options: { backend: "cpu", isBridge } });
   }
 
   private start(spec: WorkerSpec): WorkerProcess {

@@ -35,11 +35,8 @@ export class Tunings {
   }
 
   /** The place of one worker's record. */
-  entry(
-    { key, label }: WorkerSpec,
-    device: string,
-    fixed: FixedTuning,
-  ): { known?: Tuning; save(tuning: Tuning): void } {
+  entry(spec: WorkerSpec, device: string, fixed: FixedTuning): { known?: Tuning; save(tuning: Tuning): void } {
+    const { key, label } = spec;
     const file = `${digestOf([key, device, fixed])}.json`;
     return {
       known: this.read(file)?.tuning,

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import type { Logger } from "pino";
 import { PaddockError } from "../../../errors/errors.js";
 import type { BackendStart } from "../../../protocol/backends.js";
 import { isLockRequest, type LockRequest } from "../../../protocol/compute-lock.js";
@@ -81,12 +82,8 @@ export class WorkerProcess {
       await this.stop();
       const { code, message } = started.failure;
       // A back end's own words say why it did not start.
-      throw new PaddockError(
-        code,
-        code === "backend_failed" && this.child.lastOutput()
-          ? `${message.slice(0, -1)}${this.child.lastOutput()}`
-          : message,
-      );
+      const output = code === "backend_failed" ? this.child.lastOutput() : "";
+      throw new PaddockError(code, output ? message.slice(0, -1) + output : message);
     }
     const ended = await this.child.ended;
     const cause = timedOut
@@ -97,4 +94,36 @@ export class WorkerProcess {
       `The worker for ${this.spec.label} did not become ready: it ${cause}. Try again.`,
     );
   }
+}
+
+/** Each is off when it is absent. */
+export interface Watchdogs {
+  /** Stops a worker that has had no request for this long. */
+  idleMs?: number;
+  /** Stops a worker that has held one request for this long. */
+  busyMs?: number;
+  watchIntervalMs?: number;
+}
+
+/** Returns a function that ends the watch. */
+export function watch(
+  workers: ReadonlyMap<string, WorkerProcess>,
+  { idleMs = Infinity, busyMs = Infinity, watchIntervalMs = 500 }: Watchdogs,
+  log: Logger,
+): () => void {
+  function look(): void {
+    const now = performance.now();
+    for (const worker of workers.values()) {
+      if (worker.state !== "ready") continue;
+      if ([...worker.requests].some(({ startedAt }) => now - startedAt > busyMs)) {
+        log.warn({ model: worker.spec.label }, "The busy watchdog stopped a worker");
+        void worker.stop(`was stopped because a request took more than WATCHDOG_BUSY_TIMEOUT, ${busyMs / 1000} s`);
+      } else if (worker.users === 0 && !worker.isPinned && now - worker.lastUsedAt > idleMs) {
+        log.info({ model: worker.spec.label }, "The idle watchdog stopped a worker");
+        void worker.stop();
+      }
+    }
+  }
+  const timer = Math.min(idleMs, busyMs) < Infinity ? setInterval(look, watchIntervalMs).unref() : undefined;
+  return () => clearInterval(timer);
 }

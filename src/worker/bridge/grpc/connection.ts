@@ -16,7 +16,15 @@ const METHODS = loadSync(PROTO, { keepCase: true, longs: Number, defaults: true 
   "backend.Backend"
 ] as ServiceDefinition;
 
-export interface Reply {
+/** The first arguments of every call. */
+function codecOf(
+  method: string,
+): [path: string, encode: (request: object) => Buffer, decode: (bytes: Buffer) => object] {
+  const { path, requestSerialize, responseDeserialize } = METHODS[method] as MethodDefinition<object, object>;
+  return [path, requestSerialize, responseDeserialize];
+}
+
+interface Reply {
   message: Buffer;
   tokens: number;
   prompt_tokens: number;
@@ -72,14 +80,7 @@ export class Connection {
 
   /** A back end that cannot stream answers in one piece. */
   async *predict(request: object, signal: AbortSignal): AsyncGenerator<Reply> {
-    const { path, requestSerialize, responseDeserialize } = METHODS.PredictStream as MethodDefinition<object, object>;
-    const call = this.client.makeServerStreamRequest(
-      path,
-      requestSerialize,
-      responseDeserialize,
-      request,
-      this.metadata,
-    );
+    const call = this.client.makeServerStreamRequest(...codecOf("PredictStream"), request, this.metadata);
     const cancel = (): void => call.cancel();
     signal.addEventListener("abort", cancel);
     // An error would otherwise discard the pieces that came just before it.
@@ -97,21 +98,13 @@ export class Connection {
   }
 
   private send<Answer>(method: string, request: object, signal?: AbortSignal): Promise<Answer> {
-    const { path, requestSerialize, responseDeserialize } = METHODS[method] as MethodDefinition<object, object>;
     return new Promise((resolve, reject) => {
       const cancel = (): void => call.cancel();
-      const call = this.client.makeUnaryRequest(
-        path,
-        requestSerialize,
-        responseDeserialize,
-        request,
-        this.metadata,
-        (error, answer) => {
-          signal?.removeEventListener("abort", cancel);
-          if (error) reject(error);
-          else resolve(answer as Answer);
-        },
-      );
+      const call = this.client.makeUnaryRequest(...codecOf(method), request, this.metadata, (error, answer) => {
+        signal?.removeEventListener("abort", cancel);
+        if (error) reject(error);
+        else resolve(answer as Answer);
+      });
       signal?.addEventListener("abort", cancel);
     });
   }

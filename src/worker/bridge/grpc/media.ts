@@ -2,11 +2,11 @@
 import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileSize } from "../../../host/disk.js";
 import { PaddockError } from "../../../errors/errors.js";
+import { fileSize } from "../../../host/disk.js";
 import type { GrpcBackend, TimedText } from "../../../protocol/backends.js";
 import { Recording } from "../../media/audio/decode.js";
-import { audioEvents } from "../../media/audio/events.js";
+import { audioEvents } from "../../media/audio/resampler.js";
 import type { Handlers } from "../../operations-server.js";
 import type { Connection } from "./connection.js";
 
@@ -23,13 +23,9 @@ async function* inFolder<Event>(work: (folder: string) => AsyncIterable<Event>):
 
 export function mediaHandlers(connection: Connection, { name, options }: GrpcBackend, threads: number): Handlers {
   const common = { ModelIdentity: options.Model };
-  async function write(
-    method: string,
-    request: { dst: string; [field: string]: unknown },
-    signal: AbortSignal,
-  ): Promise<string> {
-    await connection.demand(method, { ...common, ...request }, signal);
-    if (await fileSize(request.dst)) return request.dst;
+  async function write(method: string, request: object, dst: string, signal: AbortSignal): Promise<string> {
+    await connection.demand(method, { ...common, ...request, dst }, signal);
+    if (await fileSize(dst)) return dst;
     throw new PaddockError(
       "backend_failed",
       `The back end ${name} wrote no file. It must run as paddock's user, and see the same temporary folder.`,
@@ -52,27 +48,18 @@ export function mediaHandlers(connection: Connection, { name, options }: GrpcBac
         translate: translates,
         timestamp_granularities: withWords ? ["segment", "word"] : [],
       };
-      const { text, language, duration, segments } = await connection.call<Answer>(
-        "AudioTranscription",
-        request,
-        signal,
-      );
+      const answer = await connection.call<Answer>("AudioTranscription", request, signal);
+      const { text, language, duration, segments } = answer;
       for (const each of segments) yield { type: "segment", ...inSeconds(each), words: each.words.map(inSeconds) };
       if (segments.length === 0 && text) yield { type: "segment", start: 0, end: duration, text };
-      yield {
-        type: "heard",
-        language: language || given.language,
-        seconds: duration || (segments.at(-1)?.end ?? 0) / 1e9,
-      };
+      const seconds = duration || (segments.at(-1)?.end ?? 0) / 1e9;
+      yield { type: "heard", language: language || given.language, seconds };
     },
     speak: ({ sampleRate, speed, params, ...given }, signal) =>
       inFolder(async function* (folder) {
-        const request = {
-          ...given,
-          model: options.ModelFile,
-          params: speed === 1 ? params : { ...params, speed: String(speed) },
-        };
-        const path = await write("TTS", { ...request, dst: join(folder, "speech.wav") }, signal);
+        const withSpeed = speed === 1 ? params : { ...params, speed: String(speed) };
+        const request = { ...given, model: options.ModelFile, params: withSpeed };
+        const path = await write("TTS", request, join(folder, "speech.wav"), signal);
         yield* audioEvents((await Recording.open(path)).sounds(), sampleRate);
       }),
     draw: ({ prompt, negativePrompt, steps, source, ...given }, signal) =>
@@ -89,7 +76,7 @@ export function mediaHandlers(connection: Connection, { name, options }: GrpcBac
           positive_prompt: prompt,
           negative_prompt: negativePrompt,
         };
-        const path = await write("GenerateImage", { ...request, dst: join(folder, "image.png") }, signal);
+        const path = await write("GenerateImage", request, join(folder, "image.png"), signal);
         yield { type: "image" as const, image: await readFile(path, "base64") };
       }),
   };

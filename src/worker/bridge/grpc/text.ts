@@ -1,9 +1,8 @@
 import { PaddockError } from "../../../errors/errors.js";
 import type { GenerateRequest } from "../../../protocol/worker.js";
 import type { Handlers } from "../../operations-server.js";
-import { generate, type Writer } from "../generation.js";
+import { biasMap, generate, samplingFields, type Writer } from "../generation.js";
 import { type OutsidePrompt, outsidePrompt } from "../prompts.js";
-import { biasMap, samplingFields } from "../sampling-fields.js";
 import type { Connection } from "./connection.js";
 
 function predictOptions(
@@ -45,11 +44,8 @@ export function textHandlers(connection: Connection, label: string, common: obje
     },
     async *rerank({ query, documents }, signal) {
       type Answer = { usage?: { total_tokens: number }; results: { index: number; relevance_score: number }[] };
-      const { usage, results } = await connection.call<Answer>(
-        "Rerank",
-        { ...common, query, documents, top_n: documents.length },
-        signal,
-      );
+      const request = { ...common, query, documents, top_n: documents.length };
+      const { usage, results } = await connection.call<Answer>("Rerank", request, signal);
       if (results.length !== documents.length) {
         throw new PaddockError(
           "backend_failed",
@@ -57,10 +53,8 @@ export function textHandlers(connection: Connection, label: string, common: obje
         );
       }
       yield { type: "accepted", prompt: "", promptTokens: usage?.total_tokens ?? 0 };
-      yield {
-        type: "scores",
-        scores: results.toSorted((a, b) => a.index - b.index).map((each) => each.relevance_score),
-      };
+      const scores = results.toSorted((a, b) => a.index - b.index).map((each) => each.relevance_score);
+      yield { type: "scores", scores };
     },
     async *tokenize({ input }, signal) {
       // No tokens at all is how a route asks for the template.

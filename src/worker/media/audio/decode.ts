@@ -5,7 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { fileTypeFromFile } from "file-type";
 import { parseFile } from "music-metadata";
 import { ffmpeg } from "../../../audio/ffmpeg.js";
-import { PaddockError, rootCause } from "../../../errors/errors.js";
+import { invalid, PaddockError, rootCause } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import type { Sound } from "./resampler.js";
 
@@ -40,10 +40,7 @@ const DEMUXERS: Record<string, string> = {
 };
 
 const refusal = (problem: string): PaddockError =>
-  new PaddockError(
-    "invalid_request",
-    `The file ${problem}. Send a whole recording as WAV, MP3, FLAC, Ogg, m4a or webm.`,
-  );
+  invalid(`The file ${problem}. Send a whole recording as WAV, MP3, FLAC, Ogg, m4a or webm.`);
 
 function requireShortEnough(seconds: number): void {
   if (seconds <= LIMITS.recordingHours * 3600) return;

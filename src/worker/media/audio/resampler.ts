@@ -1,3 +1,6 @@
+import { toInt16 } from "../../../audio/wav.js";
+import type { AudioEvent } from "../../../protocol/backends.js";
+
 /** Of the sinc, on each side. With a Hann window, the stop band is some 50 dB down. */
 const ZERO_CROSSINGS = 16;
 /** The share of the lower rate's band that is kept. */
@@ -71,4 +74,12 @@ export async function* atRate(sounds: AsyncIterable<Sound>, wanted?: number): As
     yield { samples: resampler.push(samples), sampleRate: wanted };
   }
   if (resampler) yield { samples: resampler.end(), sampleRate: wanted as number };
+}
+
+export async function* audioEvents(sounds: AsyncIterable<Sound>, rate?: number): AsyncGenerator<AudioEvent> {
+  for await (const { samples, sampleRate } of atRate(sounds, rate)) {
+    if (samples.length > 0) {
+      yield { type: "audio", sampleRate, pcm: Buffer.from(toInt16(samples).buffer).toString("base64") };
+    }
+  }
 }

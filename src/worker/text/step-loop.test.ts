@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Outbox } from "./outbox.js";
+import { Outbox } from "./step-loop.js";
 
 function deliveries(stepMs, steps) {
   vi.useFakeTimers();

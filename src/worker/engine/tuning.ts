@@ -1,10 +1,13 @@
 import type { FixedTuning, Tuning } from "../../protocol/devices.js";
-import { MAX_CONVERSATIONS } from "./stopwatch.js";
+import type { WithLock } from "../compute-lock.js";
+import { type ContextOptions, LlamaContext } from "../llama/context.js";
+import type { LlamaModel } from "../llama/model.js";
+import { CONVERSATION_TOKENS, MAX_CONVERSATIONS, race, Stopwatch, STOPWATCH_SEQUENCES } from "./stopwatch.js";
 
 /** A change must win by this much, or noise would decide. */
 const MARGIN = 0.95;
 /** The smallest batch that the CPU's flash attention computes in tiles. */
-export const MIN_BATCH_TOKENS = 64;
+const MIN_BATCH_TOKENS = 64;
 /** A stream may pause this long for someone else's prompt, or for the smallest batch. */
 const CHUNK_MS = 100;
 const SHORT_PROMPT_TOKENS = 24;
@@ -12,7 +15,7 @@ const CONVERSATION_COUNTS = [1, 2, MAX_CONVERSATIONS];
 /** The default input budget. */
 const TOKENS_PER_CONVERSATION = 512;
 
-export interface TuningRequest {
+interface TuningRequest {
   /** False for a reward model, which only reads. */
   decodes: boolean;
   onGpu: boolean;
@@ -23,7 +26,7 @@ export interface TuningRequest {
 }
 
 /** What the choices need of a stopwatch, under the given settings. All times are for one token. */
-export interface Trials {
+interface Trials {
   isSlow: boolean;
   /** The largest batch that memory and the model allow. */
   maxBatchTokens(flashAttention: boolean): number;
@@ -32,7 +35,7 @@ export interface Trials {
   race(trials: (() => number)[], budgetMs: number): Promise<number[]>;
 }
 
-export interface Settings {
+interface Settings {
   flashAttention: boolean;
   threads: number;
 }
@@ -69,10 +72,8 @@ async function chooseAttention(
     ...(request.decodes ? [trials.decode(settings, 1, 1)] : []),
     ...counts.map((count) => trials.decode(settings, count)),
   ];
-  const times = await trials.race(
-    modes.flatMap((flashAttention) => trialsOf({ flashAttention, threads })),
-    2500,
-  );
+  const all = modes.flatMap((flashAttention) => trialsOf({ flashAttention, threads }));
+  const times = await trials.race(all, 2500);
   const each = times.length / modes.length;
   const results = modes.map((flashAttention, index) => {
     const own = times.slice(index * each, (index + 1) * each);
@@ -86,10 +87,8 @@ async function chooseAttention(
       : undefined;
     return { cost, choice: { flashAttention, maxRunningTokens } };
   });
-  return preferFirst(
-    results,
-    results.map(({ cost }) => cost),
-  ).choice;
+  const costs = results.map(({ cost }) => cost);
+  return preferFirst(results, costs).choice;
 }
 
 async function chooseThreads(
@@ -106,10 +105,8 @@ async function chooseBatch(trials: Trials, settings: Settings): Promise<Pick<Tun
   const most = trials.isSlow ? 0 : trials.maxBatchTokens(settings.flashAttention);
   for (let tokens = 2 * MIN_BATCH_TOKENS; tokens <= most; tokens *= 2) {
     const sizes = [tokens / 2, tokens];
-    const times = await trials.race(
-      sizes.map((size) => trials.prefill(settings, size)),
-      1000,
-    );
+    const prefills = sizes.map((size) => trials.prefill(settings, size));
+    const times = await trials.race(prefills, 1000);
     if (preferFirst(sizes, times) < tokens) break;
     chosen.batchTokens = tokens;
     if (tokens * (times[1] as number) <= CHUNK_MS) chosen.chunkTokens = tokens;
@@ -129,4 +126,62 @@ export async function chooseTuning(request: TuningRequest, trials: Trials): Prom
     : prefillThreads;
   const batch = await chooseBatch(trials, { flashAttention, threads: prefillThreads });
   return { ...attention, decodeThreads, prefillThreads, ...batch };
+}
+
+/** A CPU gains nothing from more, and a cancellation waits for the batch in flight. */
+const MAX_BATCH_TOKENS = { cpu: 256, gpu: 2048 };
+/** Without flash attention, a batch keeps a score for each of its tokens, heads and the pool's cells. */
+const MAX_SCORE_BYTES = 100e6;
+/** Past this for 16 tokens, the trials of prompts would take minutes, and the weights outweigh what they choose. */
+const SLOW_SEED_MS = 500;
+
+/** Measures for a few seconds, on contexts of its own. */
+export async function tune(model: LlamaModel, given: TuningRequest, withLock: WithLock): Promise<Tuning> {
+  // With no attention there is nothing to choose, and a second context would hold every sequence's state again.
+  const request = model.heads === 0 ? { ...given, fixed: { ...given.fixed, flashAttention: true } } : given;
+  const [threads = 1] = threadCountsOf(request);
+  const largest = Math.min(MAX_BATCH_TOKENS[request.onGpu ? "gpu" : "cpu"], model.contextTokens >> 1);
+  const maxBatchTokens = (flashAttention: boolean): number =>
+    flashAttention ? largest : Math.min(largest, MAX_SCORE_BYTES / (4 * model.heads * request.poolTokens));
+  const stopwatches = new Map<boolean, Stopwatch>();
+
+  function stopwatch(settings: Settings): Stopwatch {
+    const { flashAttention } = settings;
+    let found = stopwatches.get(flashAttention);
+    if (!found) {
+      const batchTokens = Math.max(MIN_BATCH_TOKENS, Math.floor(maxBatchTokens(flashAttention)));
+      const cells = Math.max(
+        MAX_CONVERSATIONS * CONVERSATION_TOKENS + MIN_BATCH_TOKENS,
+        CONVERSATION_TOKENS + batchTokens,
+      );
+      const options: ContextOptions = {
+        cells,
+        sequences: STOPWATCH_SEQUENCES,
+        flashAttention,
+        batchTokens,
+        chunkTokens: batchTokens,
+        decodeThreads: threads,
+        prefillThreads: Math.max(...threadCountsOf(request)),
+      };
+      stopwatches.set(flashAttention, (found = new Stopwatch(new LlamaContext(model, options))));
+      found.seedMs();
+    }
+    found.context.threads = { decodeThreads: settings.threads, prefillThreads: settings.threads };
+    return found;
+  }
+
+  try {
+    const seedMs = await withLock(() =>
+      stopwatch({ flashAttention: request.fixed.flashAttention ?? true, threads }).seedMs(),
+    );
+    return await chooseTuning(request, {
+      isSlow: seedMs > SLOW_SEED_MS || largest < MIN_BATCH_TOKENS,
+      maxBatchTokens,
+      prefill: (settings, tokens) => () => stopwatch(settings).prefillMs(tokens),
+      decode: (settings, conversations, candidates) => () => stopwatch(settings).decodeMs(conversations, candidates),
+      race: (trials, budgetMs) => race(trials, budgetMs, withLock),
+    });
+  } finally {
+    for (const { context } of stopwatches.values()) context.free();
+  }
 }
