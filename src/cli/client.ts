@@ -67,6 +67,11 @@ export class Client {
     return this.json(api.models[":id{.+}"].$get, { param: { id } });
   }
 
+  /** Throws unless the name answers by itself, without the default model standing in for it. */
+  async requireModel(name: string): Promise<void> {
+    await this.request(api.v1.models[":name{.+}"].$get, { param: { name } });
+  }
+
   submit(kind: SubmitRoute, submission: Record<string, unknown>): Promise<{ submission_id: string }> {
     return this.json(api.models[kind].$post, { json: this.withToken(submission) });
   }

@@ -98,20 +98,10 @@ export function requireDeployed({ submission_id: id, status, error }: ModelInfo)
   throw new PaddockError(error?.code ?? "conflict", error ? `${id} failed. ${error.message}` : `${id} is ${status}.`);
 }
 
-/** For OpenAI's routes. A model that is prompted without its own chat template does not know where its turn ends. */
-export function turnLimits(info: ModelInfo): object {
-  const params = (info.members ?? [info]).find(({ formatter }) => formatter !== "auto")?.generation_params;
-  return params ? { stop: params.stopping_words, max_tokens: params.max_output_tokens } : {};
-}
-
 /** A first request for a deployed model, ready to paste into a shell. */
 export function sampleRequest(url: string, info: ModelInfo, needsKey: boolean): string {
   const model = info.submission_id;
-  const body = JSON.stringify({
-    model,
-    messages: [{ role: "user", content: "Hello! Who are you?" }],
-    ...turnLimits(info),
-  });
+  const body = JSON.stringify({ model, messages: [{ role: "user", content: "Hello! Who are you?" }] });
   const authorization = needsKey ? `Bearer ${shell.variable("PADDOCK_KEY")}` : undefined;
   const lines = shell.post(`${url}/v1/chat/completions`, body, authorization).map((line) => `  ${line}\n`);
   return `${model} is deployed. Try it:\n\n${lines.join("")}`;

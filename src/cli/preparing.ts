@@ -1,13 +1,16 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
-import { PaddockError } from "../errors/errors.js";
+import { listSome, PaddockError } from "../errors/errors.js";
+import { leftOut } from "../prompt/left-out.js";
 import type { BattleOrder, PreparationStatus } from "../server/arena/battles/preparation.js";
+import type { Misfit } from "../server/arena/fit.js";
 import { type Client, api } from "./client.js";
 import { printable, ProgressLine } from "./terminal.js";
 import { uploadCards, uploadChats } from "./uploads.js";
 
 /** About a quarter of an hour of voting. */
 export const BATTLES_FOR_A_VOTER = 40;
+const LISTED_SCENES = 3;
 const POLL_MS = 300;
 
 export interface SceneOptions {
@@ -33,6 +36,23 @@ export async function uploadScenes(
   for (const id of character) await client.request(api.v1.characters[":id"].$get, { param: { id } });
   const characters = [...character, ...(await uploadCards(client, card)).map(({ id }) => id)];
   return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };
+}
+
+/** Says on stderr what each model will not be shown of each scene. */
+export async function checkFit(client: Client, json: Omit<BattleOrder, "count">): Promise<Misfit[]> {
+  const { data: misfits } = await client.json(api.v1.arena.fit.$post, { json });
+  for (const model of new Set(misfits.map((misfit) => misfit.model))) {
+    const own = misfits.filter((misfit) => misfit.model === model);
+    for (const { scene, truncation, input_tokens: budget } of own.slice(0, LISTED_SCENES)) {
+      const why = budget === null ? "" : `, since its prompt may hold ${budget} tokens`;
+      const remedy = "Raise its max_input_tokens or its context, or shorten the scene.";
+      console.error(printable(`With ${scene}, ${model} will not be shown ${leftOut(truncation)}${why}. ${remedy}`));
+    }
+    const others = own.slice(LISTED_SCENES).map(({ scene }) => scene);
+    if (others.length > 0)
+      console.error(printable(`Nor do these fit ${model}: ${listSome(others)}. --json lists all.`));
+  }
+  return misfits;
 }
 
 /** Shows progress, and each failure as it happens, until the queue is empty. */

@@ -98,7 +98,7 @@ export async function withPreset(
   if (Object.keys({ ...preset, ...flags }).length === 0) return submission;
   const params = { ...(submission.generation_params as object), ...preset, ...flags };
   const whole = { ...submission, generation_params: params };
-  if (submission.url || !(preset.max_input_tokens ?? preset.max_output_tokens)) return whole;
+  if (submission.url || submission.parent || !(preset.max_input_tokens ?? preset.max_output_tokens)) return whole;
   const { context_tokens: context } = (await client.inspect(whole)).model;
   const lowered = Object.entries(limitsWithin(context, params)).filter(
     ([key, tokens]) => key in preset && !(key in flags) && tokens !== preset[key],

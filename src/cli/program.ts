@@ -24,7 +24,7 @@ import { logsCommand } from "./commands/logs.js";
 import { modelsCommand } from "./commands/models.js";
 import { prepareCommand } from "./commands/prepare.js";
 import { rateCommand } from "./commands/rate.js";
-import { retireCommand } from "./commands/retire.js";
+import { retireCommand, withdrawCommand } from "./commands/retire.js";
 import { serveCommand } from "./commands/serve.js";
 import { showCommand } from "./commands/show.js";
 import { speakCommand, transcribeCommand } from "./commands/speech.js";
@@ -64,6 +64,7 @@ const GROUPS = {
     charactersCommand,
     chatsCommand,
     retireCommand,
+    withdrawCommand,
     arenaCommand,
     exportCommand,
     rateCommand,

@@ -86,3 +86,30 @@ test("a locked preset is served with its own limit, and with no other", async ()
   expect([text, prompt.includes(question)]).toEqual([LIKELIEST_LIST, true]);
   expect((await battleOf(server, [id, "acme-lister_v1"]))[0].text).toBe(LIKELIEST_LIST);
 });
+
+test("a mistyped name or an endpoint is refused before anything is submitted", async () => {
+  await run("promote", "local", "--as", "app");
+  const before = await server.ok("/models/");
+  for (const [name, why] of [
+    ["locla", 'There is no model named "locla"'],
+    ["app", "app is an endpoint"],
+  ]) {
+    const { code, stderr } = await paddock(["compare", "acme/lister", name], { env: { PADDOCK_URL: server.url } });
+    expect([code, stderr]).toEqual([1, expect.stringContaining(why)]);
+  }
+  expect(await server.ok("/models/")).toEqual(before);
+});
+
+test("a model of the folder is withdrawn, and an endpoint gives up its rollbacks", async () => {
+  expect((await run("withdraw", "local")).printed).toEqual({ withdrawn: [pinnedId("local")] });
+  expect((await run("promote", "acme-lister_v1", "--as", "app")).printed.previous).toHaveLength(1);
+  expect((await run("endpoints", "set", "app", "--no-rollback")).printed.previous).toBeNull();
+});
+
+test("with settings, a model of the folder becomes a parent, and its name still means itself", async () => {
+  const { printed } = await run("compare", "local", "acme-lister_v1", "--settings", "short.yaml", "--battles", "1");
+  const { settings } = await server.ok(`/models/${printed.submissions[1]}`);
+  expect(settings).toMatchObject({ parent: pinnedId("local"), for_comparison: true });
+  expect((await run("chat", "local", "Well?")).printed.model).toMatch(/^local(@|$)/);
+  expect((await run("submit", settings.parent, "--temperature", "0")).printed.settings.parent).toBe(settings.parent);
+});

@@ -31,7 +31,7 @@ export const blendCommand = clientCommand(
   "submit a blend, in which one member answers each turn",
   "paddock blend openai-community-gpt2_v1 distilbert-distilgpt2_v1",
 )
-  .argument("[submission...]", "the members")
+  .argument("[model...]", "the members: submissions, or models of the folder")
   .option("--settings <file>", "a blend as JSON or YAML, which can override members' settings")
   .option("--name <name>", "a display name")
   .option("--reward <model>", "let this reward model pick among all members' candidates")

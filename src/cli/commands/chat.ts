@@ -1,7 +1,6 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { type Failure, PaddockError } from "../../errors/errors.js";
 import { Client, api } from "../client.js";
-import { turnLimits } from "../follow.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";
 import type { ApiRequest } from "../../protocol/api-call.js";
@@ -39,17 +38,9 @@ async function printWholeReply(client: Client, body: Body): Promise<string> {
 
 async function chat(name: string, words: string[], options: ChatOptions): Promise<void> {
   const client = new Client(options.url);
-  // An endpoint has no record, but is among the models.
-  const info = await client
-    .info(name)
-    .catch(() => client.json(api.v1.models[":name{.+}"].$get, { param: { name } }).then(() => undefined));
+  await client.requireModel(name);
   const messages: Body["messages"] = options.system ? [{ role: "system", content: options.system }] : [];
-  const body = {
-    model: info?.submission_id ?? name,
-    messages,
-    ...(info && turnLimits(info)),
-    ...(options.maxTokens && { max_tokens: options.maxTokens }),
-  };
+  const body: Body = { model: name, messages, truncation: "auto", max_tokens: options.maxTokens };
   async function say(content: string): Promise<void> {
     messages.push({ role: "user", content });
     messages.push({ role: "assistant", content: await (options.json ? printWholeReply : streamReply)(client, body) });
@@ -67,7 +58,7 @@ export const chatCommand = clientCommand(
   "send one message, or chat line by line until Ctrl-D",
   `paddock chat HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sea salty?"`,
 )
-  .argument("<model>", "a submission's id, its repository's name, or an endpoint")
+  .argument("<model>", "a submission's id, its repository's name, a model of the folder, or an endpoint")
   .argument("[message...]")
   .option("--system <text>", "a system message, or persona")
   .option("--max-tokens <count>", "end each reply at this length", parseCount)

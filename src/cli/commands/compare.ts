@@ -1,18 +1,28 @@
 import { basename, parse } from "node:path";
 import { PaddockError, toFailure } from "../../errors/errors.js";
+import { shell } from "../../host/shell.js";
 import { parseSubmission } from "../../server/sources/submissions/settings.js";
 import { Client, api } from "../client.js";
 import { followAll } from "../follow.js";
 import { clientCommand, type ClientOptions, expiresOption, parseCount, sourceName } from "../options.js";
 import {
   BATTLES_FOR_A_VOTER,
+  checkFit,
   followPreparation,
   type SceneOptions,
   uploadScenes,
   withSceneOptions,
 } from "../preparing.js";
 import { withPreset } from "../presets.js";
-import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
+import {
+  isSource,
+  PRESET_HELP,
+  readPreset,
+  readSettingsFile,
+  requireOnServer,
+  type SettingsFile,
+  withModel,
+} from "../settings-file.js";
 import { printJson } from "../terminal.js";
 import { createInvites, printInvites } from "./invites.js";
 
@@ -47,14 +57,13 @@ async function gridOf(
         model === undefined
           ? settings
           : {
-              ...settings,
-              model_repo: sourceName(model),
+              ...withModel(settings, model),
               model_name: basename(sourceName(model)) + (label ? ` (${label})` : ""),
             };
       try {
         const whole = await withPreset(client, submission, { ...preset, ...common });
         parseSubmission(whole);
-        grid.push(whole);
+        grid.push({ ...whole, for_comparison: true });
       } catch (error) {
         throw new PaddockError(
           "invalid_request",
@@ -87,15 +96,24 @@ async function requireAllowed(
 async function compare(names: string[], options: CompareOptions): Promise<void> {
   const client = new Client(options.url);
   const { settings: files = [], invite = 0 } = options;
-  const isId = (name: string): boolean =>
-    /^([a-z0-9-]+_v\d+|blend_[a-z]+_[\d-]+)$/.test(name) && sourceName(name) === name;
-  const ids = [...new Set(names.filter(isId))];
-  const models = [...new Set(names.filter((name) => !isId(name)))];
+  const ids: string[] = [];
+  const asTheyAre: string[] = [];
+  const models: string[] = [];
+  for (const name of new Set(names)) {
+    const info = isSource(name) ? undefined : await client.info(name).catch(() => undefined);
+    if (info?.submission_id === name) ids.push(name);
+    else if (isSource(name)) models.push(name);
+    else {
+      await requireOnServer(client, name);
+      (files.length > 0 || options.preset ? models : asTheyAre).push(name);
+    }
+  }
   const grid = models.length + files.length > 0 ? await gridOf(client, models, options) : [];
-  if (ids.length + grid.length < 2 || ids.length + grid.length > MAX_GRID) {
+  const total = ids.length + asTheyAre.length + grid.length;
+  if (total < 2 || total > MAX_GRID) {
     throw new PaddockError(
       "invalid_request",
-      `A comparison takes 2 to ${MAX_GRID} submissions, and this makes ${ids.length + grid.length}. Give two models, or one and two --settings files.`,
+      `A comparison takes 2 to ${MAX_GRID} submissions, and this makes ${total}. Give two models, or one and two --settings files.`,
     );
   }
   await requireAllowed(client, await client.json(api.models["."].$get), grid.length, options);
@@ -105,15 +123,22 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
   await followAll(client, ids);
 
   const count = options.battles ?? Math.min(MAX_DEFAULT_BATTLES, BATTLES_FOR_A_VOTER * Math.max(1, invite));
-  const queued = await client.json(api.v1.arena.prepared.$post, { json: { count, models: ids, ...scenes } });
-  const invites = invite > 0 ? await createInvites(client, invite, options.expires, ids) : [];
+  const scope = { models: [...asTheyAre, ...ids], ...scenes };
+  const fit = await checkFit(client, scope);
+  const { models: rivals = [], ...queued } = await client.json(api.v1.arena.prepared.$post, {
+    json: { count, ...scope },
+  });
+  const invites = invite > 0 ? await createInvites(client, invite, options.expires, rivals) : [];
   if (!options.json) printInvites(invites);
   if (options.wait) {
     console.error("Voting can begin now. The server goes on preparing battles if you stop this command.");
   }
   const battles = options.wait ? await followPreparation(client, queued) : queued;
-  if (options.json) printJson({ submissions: ids, invites, battles });
-  else console.log(`\nVote with "paddock vote", then read the result:\n  paddock leaderboard ${ids.join(" ")}`);
+  if (options.json) printJson({ submissions: rivals, invites, battles, fit });
+  else
+    console.log(
+      `\nVote with "paddock vote", then read the result:\n  paddock leaderboard ${rivals.map(shell.quote).join(" ")}`,
+    );
 }
 
 export const compareCommand = withSceneOptions(
@@ -122,7 +147,10 @@ export const compareCommand = withSceneOptions(
     "submit every model with every settings file, prepare battles and print links for voters",
     "paddock compare HuggingFaceTB/SmolLM2-135M-Instruct openai-community/gpt2 --settings cool.yaml warm.yaml --invite 3",
   )
-    .argument("[model...]", "repositories, folders, or the ids of submissions to use as they are")
+    .argument(
+      "[model...]",
+      "repositories, paths, models of the folder, or submissions' ids, which are used as they are",
+    )
     .option("--settings <file...>", "submissions as JSON or YAML, which need not name a model")
     .option("--preset <file>", `for all of them: ${PRESET_HELP}`)
     .option("--invite <count>", "how many voters to print links for", parseCount)

@@ -48,12 +48,17 @@ async function list(name: string | undefined, { url, json }: ClientOptions): Pro
   else console.log(`There are no endpoints. Make one with "paddock promote MODEL --as NAME".`);
 }
 
-async function set(name: string, arms: string[], options: ClientOptions & { store?: number | false }): Promise<void> {
+async function set(
+  name: string,
+  arms: string[],
+  options: ClientOptions & { store?: number | false; rollback: boolean },
+): Promise<void> {
   const weights = arms
     .map((arm) => splitAssignment(arm, "my-model_v1=90"))
     .map(([model, weight]) => [model, parseNumber(weight.replace(/%$/, ""))] as const);
   const json = {
     weights: arms.length > 0 ? Object.fromEntries(weights) : undefined,
+    previous: options.rollback ? undefined : null,
     retention_days: options.store === false ? null : options.store,
   };
   printChange(await new Client(options.url).json(named.$patch, { param: { name }, json }), options);
@@ -86,6 +91,7 @@ export const endpointsCommand = command(
       .argument("[model=weight...]", "all of its arms")
       .option("--store <days>", "store its conversations for this long", parseNumber)
       .option("--no-store", "store none, and erase those that it has")
+      .option("--no-rollback", "give up its rollbacks, so that the models in them can be torn down")
       .action(set),
   )
   .addCommand(
@@ -98,7 +104,7 @@ export const promoteCommand = clientCommand(
   "paddock promote my-model_v2 --as app",
   "paddock promote my-model_v3 --as app --share 10",
 )
-  .argument("<model>", "a submission's id, or its repository's name")
+  .argument("<model>", "a submission's id, its repository's name, or a model of the folder")
   .requiredOption("--as <name>", "the endpoint, which is created if need be")
   .option("--share <percent>", "try it on this share of the users (default: 100)", (text) =>
     parseNumber(text.replace(/%$/, "")),

@@ -53,7 +53,7 @@ export const invitesCommand = command("invites", "create, list and revoke links 
     clientCommand("create", "print a link for each voter", EXAMPLE)
       .option("--count <count>", "how many voters", parseCount, 1)
       .addOption(expiresOption())
-      .option("--model <submission...>", "draw their battles from these alone (default: all that are deployed)")
+      .option("--model <model...>", "draw their battles from these alone (default: all that are in the arena)")
       .action(create),
   )
   .addCommand(clientCommand("list", "list the invites", "paddock invites list").action(list), { isDefault: true })

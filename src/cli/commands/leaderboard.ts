@@ -1,5 +1,5 @@
 import type { FactorFinding } from "../../server/arena/findings.js";
-import type { Board, BoardRow } from "../../server/arena/leaderboard.js";
+import type { Board, BoardRow, RetirementInfo } from "../../server/arena/leaderboard.js";
 import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";
@@ -11,10 +11,13 @@ function percent(chance: number | null): string {
 
 const plusMinus = (value: number, error: number): string => `${Math.round(value)} ± ${Math.round(1.96 * error)}`;
 
-function cellsOf(row: BoardRow): (string | number)[] {
+const leaving = ({ rule }: RetirementInfo): string => (rule === "withdrawn" ? rule : "retired");
+
+function cellsOf(row: BoardRow, showsCuts: boolean): (string | number)[] {
   const { rating, standard_error: error, length_controlled_rating: controlled } = row;
   const notes = [
-    row.retirement ? "retired" : row.status,
+    row.earlier_limits ? "earlier limits" : row.retirement ? leaving(row.retirement) : row.status,
+    row.retirement?.kept_because && "kept deployed",
     rating !== null && row.provisional && "provisional",
     (row.group ?? 1) > 1 && `group ${row.group}`,
   ];
@@ -25,6 +28,7 @@ function cellsOf(row: BoardRow): (string | number)[] {
     percent(row.probability_best),
     controlled === null ? "" : Math.round(controlled),
     `${row.wins}-${row.ties}-${row.losses}`,
+    ...(showsCuts ? [row.cut_share === 0 ? "0%" : percent(row.cut_share)] : []),
     notes.filter(Boolean).join(", "),
     row.name === row.model ? (row.settings ?? "") : row.name,
   ];
@@ -45,17 +49,24 @@ function printEffects(heading: string, finding: FactorFinding | null): void {
 }
 
 function printBoard({ models, verdict, effects, votes, length_effect: length }: Board): void {
+  const showsCuts = models.some((row) => row.cut_share);
   if (models.length > 0) {
-    printTable(["RANK", "MODEL", "RATING", "BEST", "SAME LENGTH", "W-T-L", "STATUS", "NAME"], models.map(cellsOf));
+    printTable(
+      ["RANK", "MODEL", "RATING", "BEST", "SAME LENGTH", "W-T-L", ...(showsCuts ? ["CUT"] : []), "STATUS", "NAME"],
+      models.map((row) => cellsOf(row, showsCuts)),
+    );
   }
   console.log(printable(`${models.length > 0 ? `\nVotes: ${votes}. ` : ""}${verdict.text}`));
   if (length) {
     console.log(`A reply twice as long as its rival gains ${plusMinus(length.points, length.standard_error)} points.`);
   }
+  if (showsCuts) console.log("CUT is the share of its replies in battles that a limit ended.");
   printEffects("WEIGHTS", effects.weights);
   printEffects("SETTINGS", effects.settings);
   for (const { model, retirement } of models) {
-    if (retirement) console.log(printable(`\n${model} was retired due to ${retirement.reason}.`));
+    if (!retirement) continue;
+    const kept = retirement.kept_because ? ` It stays deployed, since ${retirement.kept_because}.` : "";
+    console.log(printable(`\n${model} was retired due to ${retirement.reason}.${kept}`));
   }
 }
 
@@ -81,6 +92,6 @@ export const leaderboardCommand = clientCommand(
   "show the ratings, and say what is decided",
   "paddock leaderboard",
 )
-  .argument("[submission...]", "show and judge only these")
+  .argument("[model...]", "show and judge only these")
   .option("--head-to-head", "show each pair's record instead")
   .action(leaderboard);

@@ -1,8 +1,10 @@
 import type { PreparationStatus } from "../../server/arena/battles/preparation.js";
+import type { Misfit } from "../../server/arena/fit.js";
 import { Client, api } from "../client.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
 import {
   BATTLES_FOR_A_VOTER,
+  checkFit,
   followPreparation,
   type SceneOptions,
   uploadScenes,
@@ -15,14 +17,15 @@ interface PrepareOptions extends ClientOptions, SceneOptions {
   clear?: boolean;
 }
 
-async function order(client: Client, models: string[], options: PrepareOptions): Promise<PreparationStatus> {
-  const json = {
-    count: options.battles,
-    models: models.length > 0 ? models : undefined,
-    ...(await uploadScenes(client, options)),
-  };
-  const status = await client.json(api.v1.arena.prepared.$post, { json });
-  return options.wait ? followPreparation(client, status) : status;
+async function order(
+  client: Client,
+  models: string[],
+  options: PrepareOptions,
+): Promise<PreparationStatus & { fit: Misfit[] }> {
+  const scope = { models: models.length > 0 ? models : undefined, ...(await uploadScenes(client, options)) };
+  const fit = await checkFit(client, scope);
+  const status = await client.json(api.v1.arena.prepared.$post, { json: { count: options.battles, ...scope } });
+  return { ...(options.wait ? await followPreparation(client, status) : status), fit };
 }
 
 async function prepare(models: string[], options: PrepareOptions): Promise<void> {
@@ -38,7 +41,7 @@ export const prepareCommand = withSceneOptions(
     "make battles ahead, so that voters do not wait",
     "paddock prepare --battles 120 --card mira.png --chat mira.jsonl",
   )
-    .argument("[submission...]", "draw from these alone (default: all that are deployed)")
+    .argument("[model...]", "draw from these alone (default: all that are in the arena)")
     .option("--battles <count>", "each takes one vote", parseCount, BATTLES_FOR_A_VOTER)
     .option("--clear", "drop every battle that no one has seen, and make none"),
 ).action(prepare);

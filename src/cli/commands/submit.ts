@@ -17,7 +17,14 @@ import {
   sourceName,
 } from "../options.js";
 import { withPreset } from "../presets.js";
-import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
+import {
+  PRESET_HELP,
+  readPreset,
+  readSettingsFile,
+  requireOnServer,
+  type SettingsFile,
+  withModel,
+} from "../settings-file.js";
 
 function parseList(text: string): unknown {
   try {
@@ -73,10 +80,9 @@ async function submissionFrom(
     ...defined(Object.fromEntries(paramOptions.map(([name, [option]]) => [name, options[option.attributeName()]]))),
     ...defined({ stopping_words: options.stop }),
   };
-  const submission: Record<string, unknown> = {
+  let submission: Record<string, unknown> = {
     ...base,
     ...defined({
-      model_repo: model === undefined || modelIsFile ? undefined : sourceName(model),
       base_repo: options.base,
       url: options.at,
       url_model: options.atModel,
@@ -91,6 +97,10 @@ async function submissionFrom(
       reward_formatter: options.rewardFormatter,
     }),
   };
+  if (model !== undefined && !modelIsFile) {
+    submission = withModel(submission, model);
+    if (submission.parent) await requireOnServer(client, model);
+  }
   return withPreset(client, submission, { ...preset, ...(await readPreset(options.preset)) }, flags);
 }
 
@@ -105,7 +115,7 @@ export const submitCommand = clientCommand(
   "paddock submit HuggingFaceTB/SmolLM2-135M-Instruct --reward ./my-reward-model --best-of 4",
   "paddock submit --settings submission.yaml",
 )
-  .argument("[model]", SOURCE_HELP)
+  .argument("[model]", `${SOURCE_HELP}; or a model that the server has, to build on`)
   .option("--settings <file>", "a submission as JSON or YAML; flags override it")
   .option("--preset <file>", PRESET_HELP)
   .option("--lock", "ignore the settings that clients send")
@@ -118,7 +128,7 @@ export const submitCommand = clientCommand(
   .option("--reward <model>", "a reward model: a repository or a folder")
   .option("--reward-base <model>", "as --base, for the reward model")
   .option("--reward-quant <type>", "default: as --quant")
-  .option("--reward-formatter <name>", "default: pygmalion")
+  .option("--reward-formatter <name>", "default: what it was trained with, or else its own chat template or a pair")
   .option(
     "--stop <word>",
     String.raw`a stopping word, in which \n is a new line; repeat for more`,

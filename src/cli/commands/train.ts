@@ -12,7 +12,7 @@ import { clientCommand, type ClientOptions, command, parseCount, sourceName, thr
 import { printable, printJson, printTable } from "../terminal.js";
 import { downloadTraining, requireVacant, trainOnFiles, trainOnVotes } from "../training.js";
 
-/** The window that a recipe gives its reward model by default, and what a safety model is served with. */
+/** What a reward is trained on by default, and what a safety model is served with. */
 const WINDOW_TOKENS = { reward: 256, safety: 512 };
 
 interface TrainOptions extends ClientOptions {
@@ -162,7 +162,7 @@ export const improveCommand = clientCommand(
   "train a reward on the votes so far, and submit the leader again with it",
   "paddock improve --best-of 8",
 )
-  .argument("[submission]", "default: the best rated")
+  .argument("[model]", "a submission or a model of the folder (default: the best rated)")
   .addOption(baseOption(DEFAULT_REWARD_BASE))
   .option("--best-of <count>", "candidates for each reply (default: 8)", parseCount)
   .addOption(windowOption())

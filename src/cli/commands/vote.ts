@@ -1,4 +1,5 @@
 import { PaddockError } from "../../errors/errors.js";
+import { leftOut } from "../../prompt/left-out.js";
 import type { BattleView } from "../../server/arena/battles/record.js";
 import type { Winner } from "../../server/db/arena-schema.js";
 import { Client, api } from "../client.js";
@@ -6,6 +7,8 @@ import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";
 
 const SHOWN_MESSAGES = 6;
+/** Less indented than a reply's own lines can be. */
+const CUT_MARK = "\n   (cut short by a limit)";
 const ANSWERS = new Map<string, Winner>([
   ["a", "a"],
   ["b", "b"],
@@ -17,7 +20,7 @@ const NOT_COUNTED = { own_model: "one of the two is your own", voter_cap: "you h
 /** Indented, so that a reply cannot pass its second line off as the other side. */
 const indented = (text: string): string => printable(text).replaceAll("\n", "\n     ") || "(nothing)";
 
-function describe({ bot_name, user_name, persona, messages, replies }: BattleView): string {
+function describe({ bot_name, user_name, persona, messages, replies, cut }: BattleView): string {
   const history = messages
     .slice(-SHOWN_MESSAGES)
     .map(({ role, content }) => indented(`${role === "user" ? user_name : bot_name}: ${content}`));
@@ -27,15 +30,18 @@ function describe({ bot_name, user_name, persona, messages, replies }: BattleVie
     ...(about ? [printable(about), ""] : []),
     ...history,
     "",
-    `  A  ${indented(replies.a)}`,
-    `  B  ${indented(replies.b)}`,
+    `  A  ${indented(replies.a)}${cut.a ? CUT_MARK : ""}`,
+    `  B  ${indented(replies.b)}${cut.b ? CUT_MARK : ""}`,
     "",
   ].join("\n");
 }
 
 function reveal({ result }: BattleView): string {
   const ignored = result?.ignored_because ? ` This vote is not counted: ${NOT_COUNTED[result.ignored_because]}.` : "";
-  return `A was ${result?.sides.a.model}, and B was ${result?.sides.b.model}.${ignored}`;
+  const unseen = Object.entries(result?.sides ?? {}).map(([side, { truncation }]) =>
+    truncation ? `\n${side.toUpperCase()} was not shown ${leftOut(truncation)}.` : "",
+  );
+  return `A was ${result?.sides.a.model}, and B was ${result?.sides.b.model}.${ignored}${unseen.join("")}`;
 }
 
 function clientFor(link: string | undefined, url: string): Client {

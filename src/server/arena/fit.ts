@@ -13,7 +13,7 @@ export const misfitSchema = z.object({
   input_tokens: z.int().nullable(),
   truncation: truncationInfoSchema,
 });
-type Misfit = z.infer<typeof misfitSchema>;
+export type Misfit = z.infer<typeof misfitSchema>;
 
 /** What each model would not be shown of each scene. It renders the prompts, and computes nothing. */
 export async function misfitsOf(
