@@ -52,6 +52,8 @@ export class PaddockError extends Error implements Failure {
 }
 
 export const invalid = (message: string): PaddockError => new PaddockError("invalid_request", message);
+export const conflict = (message: string): PaddockError => new PaddockError("conflict", message);
+export const notFound = (message: string): PaddockError => new PaddockError("not_found", message);
 export const unsupported = (message: string): PaddockError => new PaddockError("unsupported_model", message);
 export const corrupt = (problem: string): PaddockError =>
   new PaddockError("corrupt_model", `${problem}. Save or upload the model again, then resubmit it.`);

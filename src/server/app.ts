@@ -4,7 +4,7 @@ import { z } from "zod";
 import { InvalidInput } from "../errors/errors.js";
 import { limitGuestRate } from "./accounts/guest-rate.js";
 import { allowsOrigin, identify, type IdentifyOptions } from "./accounts/identify.js";
-import { alsoWithoutV1, type AppOf, mount, type Route, routesTagged } from "./accounts/route.js";
+import { alsoWithoutV1, type AppOf, mount, type Route, route, tagged } from "./accounts/route.js";
 import { accountRoutes, inviteLinkRoute } from "./accounts/routes.js";
 import { battleRoutes } from "./arena/battles/routes.js";
 import { uploadRoutes } from "./arena/characters/routes.js";
@@ -51,75 +51,58 @@ export interface AppOptions extends IdentifyOptions {
   disablesGalleries?: boolean;
 }
 
-const route = routesTagged("Server");
 const healthSchema = z.object({ status: z.enum(["ok", "starting"]), reason: z.string().optional() });
 
 /** These answer before the caller is identified, so a bad key or another page's origin does not stop them. */
 function openRoutes(services: Services, options: AppOptions, describe: () => Promise<object>): Route[] {
+  const probes = [
+    route(["GET /healthz", "GET /health"], "anonymous", "200 while the server runs")
+      .returns(healthSchema)
+      .handle(() => ({ status: "ok" })),
+    route("GET /readyz", "anonymous", "503 while the models that it was started with are not ready")
+      .returns(healthSchema)
+      .handle(async ({ context }) => {
+        const reason = await options.whyNotReady();
+        if (reason) context.status(503);
+        return { status: reason ? "starting" : "ok", reason };
+      }),
+    route("GET /openapi.json", "anonymous", "This document")
+      .gives("application/json")
+      .handle(async ({ context }) => context.json(await describe())),
+  ];
   return [
-    route(["GET /healthz", "GET /health"], {
-      summary: "200 while the server runs",
-      role: "anonymous",
-      response: healthSchema,
-    }).handle(() => ({ status: "ok" })),
-    route("GET /readyz", {
-      summary: "503 while the models that it was started with are not ready",
-      role: "anonymous",
-      response: healthSchema,
-    }).handle(async (context) => {
-      const reason = await options.whyNotReady();
-      if (reason) context.status(503);
-      return { status: reason ? "starting" : "ok", reason };
-    }),
-    route("GET /openapi.json", { summary: "This document", role: "anonymous", gives: "application/json" }).handle(
-      async (context) => context.json(await describe()),
-    ),
-    ...(options.disablesConsole ? [] : consoleRoutes()),
-    ...inviteLinkRoute(services),
-    ...generatedImageRoute(services),
+    ...tagged("Server", probes, options.disablesConsole ? [] : consoleRoutes()),
+    ...tagged("Access", inviteLinkRoute(services)),
+    ...tagged("OpenAI", generatedImageRoute(services)),
   ];
 }
 
 function apiRoutes(services: Services, options: AppOptions) {
   return [
     ...alsoWithoutV1([
-      ...modelListRoute(services),
-      ...chatRoutes(services),
-      ...completionRoutes(services),
-      ...responseRoutes(services),
-      ...anthropicRoutes(services),
-      ...embeddingRoutes(services),
-      ...moderationRoutes(services),
-      ...textRoutes(services),
-      ...backendRoutes(services),
-      ...transcriptionRoutes(services),
-      ...speechRoutes(services),
-      ...imageRoutes(services),
+      ...tagged("OpenAI", modelListRoute(services), chatRoutes(services), completionRoutes(services)),
+      ...tagged("OpenAI", responseRoutes(services), embeddingRoutes(services), moderationRoutes(services)),
+      ...tagged("OpenAI", transcriptionRoutes(services), speechRoutes(services), imageRoutes(services)),
+      ...tagged("Anthropic", anthropicRoutes(services)),
+      ...tagged("LocalAI", textRoutes(services), backendRoutes(services)),
     ]),
-    ...modelRoute(services),
-    ...ollamaReplyRoutes(services),
-    ...llamaCppRoutes(services),
-    ...chaiverseChatRoutes(services),
-    ...ollamaModelRoutes(services),
-    ...statusRoutes(services),
-    ...(options.disablesMetrics ? [] : metricsRoutes(services)),
-    ...(options.disablesGalleries ? [] : [...galleryRoutes(services), ...configRoutes(services)]),
-    ...accountRoutes({ ...services, rivalsIn: (names, asker) => enterRivals(services, names, asker) }),
-    ...arenaRoutes(services),
-    ...battleRoutes(services),
-    ...uploadRoutes(services.arena),
-    ...feedbackRoutes(services),
-    ...endpointRoutes(services),
-    ...evaluationRoutes(services),
-    ...trainingRoutes(services.trainings),
-    ...draftRoutes(services),
-    ...monitorRoutes(services),
-    previewRoute(services),
-    ...competitionRoutes(services),
-    ...chaiverseFeedbackRoutes(services),
-    ...chaiverseLeaderboardRoutes(services),
+    ...tagged("OpenAI", modelRoute(services)),
+    ...tagged("Ollama", ollamaReplyRoutes(services), ollamaModelRoutes(services)),
+    ...tagged("llama.cpp", llamaCppRoutes(services)),
+    ...tagged("Chaiverse", chaiverseChatRoutes(services)),
+    ...tagged("LocalAI", statusRoutes(services), options.disablesMetrics ? [] : metricsRoutes(services)),
+    ...(options.disablesGalleries ? [] : tagged("LocalAI", galleryRoutes(services), configRoutes(services))),
+    ...tagged(
+      "Access",
+      accountRoutes(services, (names, asker) => enterRivals(services, names, asker)),
+    ),
+    ...tagged("Arena", arenaRoutes(services), battleRoutes(services), uploadRoutes(services.arena)),
+    ...tagged("Arena", competitionRoutes(services), chaiverseLeaderboardRoutes(services)),
+    ...tagged("Endpoints", feedbackRoutes(services), endpointRoutes(services), chaiverseFeedbackRoutes(services)),
+    ...tagged("Evaluations and training", evaluationRoutes(services), trainingRoutes(services.trainings)),
+    ...tagged("Server", monitorRoutes(services)),
     // These come last, since GET /models/:id takes any path under /models.
-    ...submissionRoutes(services),
+    ...tagged("Submissions", draftRoutes(services), [previewRoute(services)], submissionRoutes(services)),
   ];
 }
 
@@ -141,17 +124,14 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .use((context, next) => (options.corsOrigins?.length ? forPages(context, next) : next()))
     .route("/", mount(openRoutes(services, options, () => (document ??= describe()))))
     .use(identify(services, options), limitGuestRate())
-    .route("/", mount([...unservedRoutes, ...apiRoutes(services, options)]))
+    .route("/", mount([...tagged("LocalAI", unservedRoutes), ...apiRoutes(services, options)]))
     .notFound((context) => {
       const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
       return errorResponse(context, { code: "not_found", message });
     })
     .onError((error, context) => {
-      return errorResponse(
-        context,
-        reported(context, error),
-        error instanceof InvalidInput ? error.problems : undefined,
-      );
+      const problems = error instanceof InvalidInput ? error.problems : undefined;
+      return errorResponse(context, reported(context, error), problems);
     });
   return app;
 }

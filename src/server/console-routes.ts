@@ -1,10 +1,8 @@
 import { readFile } from "node:fs/promises";
 import type { Context } from "hono";
 import { getMimeType } from "hono/utils/mime";
-import { PaddockError, systemCode } from "../errors/errors.js";
-import { routesTagged } from "./accounts/route.js";
-
-const route = routesTagged("Server");
+import { notFound, systemCode } from "../errors/errors.js";
+import { route } from "./accounts/route.js";
 
 /** The built console, whether this file runs from dist/ or, in tests, from src/. */
 const FOLDER = new URL("../../dist/web/", import.meta.url);
@@ -19,9 +17,7 @@ const HEADERS = {
 
 async function send(context: Context, path: string, cacheControl: string): Promise<Response> {
   const bytes = await readFile(new URL(path, FOLDER)).catch((error: unknown) => {
-    throw systemCode(error) === "ENOENT"
-      ? new PaddockError("not_found", "The console has no such file. Reload the page.")
-      : error;
+    throw systemCode(error) === "ENOENT" ? notFound("The console has no such file. Reload the page.") : error;
   });
   return context.body(bytes, 200, {
     ...HEADERS,
@@ -31,21 +27,16 @@ async function send(context: Context, path: string, cacheControl: string): Promi
 }
 
 /** The pages hold no data, so anyone may load them. They route by the fragment, which leaves every path to the API. */
-export function consoleRoutes() {
-  return [
-    route("GET /", { summary: "The console", role: "anonymous", gives: "text/html" }).handle((context) =>
-      send(context, "index.html", "no-cache"),
-    ),
-    route("GET /assets/:file", {
-      summary: "One of the console's files",
-      role: "anonymous",
-      gives: "*/*",
-      compresses: true,
-    }).handle((context) => {
-      const file = context.req.param("file");
-      if (!/^\w[\w.-]*$/.test(file)) throw new PaddockError("not_found", "The console has no such file.");
+export const consoleRoutes = () => [
+  route("GET /", "anonymous", "The console")
+    .gives("text/html")
+    .handle(({ context }) => send(context, "index.html", "no-cache")),
+  route("GET /assets/:file", "anonymous", "One of the console's files")
+    .with({ compresses: true })
+    .gives("*/*")
+    .handle(({ context, path: { file } }) => {
+      if (!/^\w[\w.-]*$/.test(file)) throw notFound("The console has no such file.");
       // A file's name changes with its content.
       return send(context, `assets/${file}`, "public, max-age=31536000, immutable");
     }),
-  ];
-}
+];

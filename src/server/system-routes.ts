@@ -1,13 +1,8 @@
 import { z } from "zod";
 import { freeBytes } from "../host/disk.js";
-import { listArtifacts, artifactUseSchema } from "./tasks/artifacts.js";
-import type { Runtime } from "./runtime/runtime.js";
-import type { Database } from "./db/schema.js";
-import { routesTagged } from "./accounts/route.js";
-import type { Arena } from "./arena/arena.js";
-import type { BlobFolder } from "../blobs/folder.js";
-
-const route = routesTagged("Server");
+import { route } from "./accounts/route.js";
+import type { Services } from "./dialects/services.js";
+import { artifactUseSchema, listArtifacts } from "./tasks/artifacts.js";
 
 const systemInfoSchema = z.object({
   device: z.string(),
@@ -31,25 +26,18 @@ export type SystemInfo = z.infer<typeof systemInfoSchema>;
 const total = <T>(items: readonly T[], count: (item: T) => number): number =>
   items.reduce((sum, item) => sum + count(item), 0);
 
-interface RouteServices {
-  db: Database;
-  arena: Arena;
-  blobs: BlobFolder;
-  runtime: Runtime;
-}
-
-async function systemInfo({ db, arena, blobs, runtime }: RouteServices): Promise<SystemInfo> {
+async function systemInfo({ db, arena, blobs, runtime }: Services): Promise<SystemInfo> {
   const [workers, artifacts, battles] = [runtime.loaded(), await listArtifacts(db), await arena.preparation.status()];
   return {
     device: runtime.device,
     threads: runtime.threads,
     memory: { reserved_bytes: total(workers, (worker) => worker.memoryBytes), capacity_bytes: runtime.capacityBytes },
     disk: { used_bytes: total(artifacts, (artifact) => artifact.bytes ?? 0), free_bytes: await freeBytes(blobs.root) },
-    workers: workers.map(({ label, state, requests, memoryBytes }) => ({
+    workers: workers.map(({ label, state, requests, memoryBytes: memory_bytes }) => ({
       label,
       state,
       requests,
-      memory_bytes: memoryBytes,
+      memory_bytes,
     })),
     queues: {
       requests: total(workers, (worker) => worker.requests),
@@ -62,12 +50,8 @@ async function systemInfo({ db, arena, blobs, runtime }: RouteServices): Promise
   };
 }
 
-export function monitorRoutes(services: RouteServices) {
-  return [
-    route("GET /v1/system", {
-      summary: "Show the device, memory, disk, workers and queues",
-      role: "admin",
-      response: systemInfoSchema,
-    }).handle(() => systemInfo(services)),
-  ];
-}
+export const monitorRoutes = (services: Services) => [
+  route("GET /v1/system", "admin", "Show the device, memory, disk, workers and queues")
+    .returns(systemInfoSchema)
+    .handle(() => systemInfo(services)),
+];

@@ -12,7 +12,7 @@ import { startPaddock } from "../support/server.js";
 const ROLES = ["anonymous", "guest", "user", "developer", "admin"];
 
 const MOUNTED = createApp({ arena: {} }, {}).routes.filter(({ method }) => method !== "ALL");
-const roleOf = (handler) => DECLARATIONS.get(handler)?.role ?? handler.role;
+const roleOf = (handler) => DECLARATIONS.get(handler)?.role;
 /** The least role that each route declares. */
 const ROUTES = new Map(
   MOUNTED.filter(({ handler }) => roleOf(handler)).map(({ method, path, handler }) => [

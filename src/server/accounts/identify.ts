@@ -1,7 +1,7 @@
 import type { Context, HonoRequest, MiddlewareHandler } from "hono";
 import { parse } from "hono/utils/cookie";
 import { isFromOtherPage, requireSameMachine } from "../http/access.js";
-import { ADMIN, ANONYMOUS, type Caller, requireRole, type Role } from "./caller.js";
+import { ADMIN, ANONYMOUS, type Caller } from "./caller.js";
 import { INVITE_PREFIX, type Invites } from "./invites.js";
 import type { Keys } from "./keys.js";
 import { hashOf } from "./secrets.js";
@@ -61,15 +61,6 @@ export function identify(
 }
 
 export const callerOf = (context: Context): Caller => context.get("caller");
-
-/** Every route names the least role that may call it. */
-export function allow(role: Role): MiddlewareHandler & { role: Role } {
-  const guard: MiddlewareHandler = async (context, next) => {
-    requireRole(callerOf(context), role);
-    return next();
-  };
-  return Object.assign(guard, { role });
-}
 
 /** Who is asking. A repository's name may mean another submission to each account. */
 export interface Asker {

@@ -1,6 +1,6 @@
 import type { Selectable } from "kysely";
 import { z } from "zod";
-import { PaddockError } from "../../errors/errors.js";
+import { notFound, PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -38,17 +38,9 @@ export class Invites {
   async create(lifetimeMs: number, models?: string[]): Promise<InviteInfo & { token: string }> {
     const { id, secret, hash } = newSecret(INVITE_PREFIX);
     const now = Date.now();
-    const row = await this.db
-      .insertInto("invites")
-      .values({
-        id: GUEST_PREFIX + id,
-        hash,
-        models: models && JSON.stringify(models),
-        created_at: now,
-        expires_at: now + lifetimeMs,
-      })
-      .returningAll()
-      .executeTakeFirstOrThrow();
+    const times = { created_at: now, expires_at: now + lifetimeMs };
+    const values = { id: GUEST_PREFIX + id, hash, models: models && JSON.stringify(models), ...times };
+    const row = await this.db.insertInto("invites").values(values).returningAll().executeTakeFirstOrThrow();
     return { ...inviteInfo(row), token: secret };
   }
 
@@ -63,7 +55,7 @@ export class Invites {
       .where("id", "=", id)
       .returningAll()
       .executeTakeFirst();
-    if (!row) throw new PaddockError("not_found", `No invite has that id. "paddock invites list" shows the ids.`);
+    if (!row) throw notFound(`No invite has that id. "paddock invites list" shows the ids.`);
     return inviteInfo(row);
   }
 

@@ -1,6 +1,6 @@
-import type { Selectable } from "kysely";
+import type { Selectable, SelectQueryBuilder } from "kysely";
 import { z } from "zod";
-import { PaddockError } from "../../errors/errors.js";
+import { conflict, invalid, notFound, PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import { integerIn } from "../../input/validation.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -36,16 +36,13 @@ export const keyInfoSchema = z.object({
 });
 export type KeyInfo = z.infer<typeof keyInfoSchema>;
 
-function keyInfo({ id, name, role, quota, created_at, revoked_at }: Selectable<Tables["keys"]>): KeyInfo {
-  return {
-    id,
-    name,
-    role,
-    quota,
-    created_at: timestamp(created_at),
-    revoked_at: revoked_at === null ? null : timestamp(revoked_at),
-  };
+function keyInfo({ id, name, role, quota, ...row }: Selectable<Tables["keys"]>): KeyInfo {
+  const revoked_at = row.revoked_at === null ? null : timestamp(row.revoked_at);
+  return { id, name, role, quota, created_at: timestamp(row.created_at), revoked_at };
 }
+
+const adminKeys = (db: Database): SelectQueryBuilder<Tables, "keys", { name: string }> =>
+  db.selectFrom("keys").select("name").where("role", "=", "admin").where("revoked_at", "is", null);
 
 export class Keys {
   private haveExisted = false;
@@ -60,29 +57,19 @@ export class Keys {
 
   /** The only time that the key itself is known. */
   async create({ name, role, quota }: z.infer<typeof newKeySchema>): Promise<KeyInfo & { key: string }> {
-    const refuse = (message: string): PaddockError => new PaddockError("invalid_request", message);
     if (name.startsWith(GUEST_PREFIX) || (name === ADMIN.name && role !== "admin")) {
-      throw refuse(`The name ${name} is kept for ${name === ADMIN.name ? "admins" : "invites"}. Choose another.`);
+      throw invalid(`The name ${name} is kept for ${name === ADMIN.name ? "admins" : "invites"}. Choose another.`);
     }
-    if (quota != null && role !== "developer") throw refuse("Only a developer has a quota. Leave it out.");
+    if (quota != null && role !== "developer") throw invalid("Only a developer has a quota. Leave it out.");
     if (role !== "admin" && !(await this.exist())) {
-      throw refuse(
+      throw invalid(
         `The first key locks the server, so it must be an admin's. Run "paddock keys create NAME --role admin" first.`,
       );
     }
     const { id, secret, hash } = newSecret(KEY_PREFIX);
-    const row = await this.db
-      .insertInto("keys")
-      .values({
-        id,
-        hash,
-        name,
-        role,
-        quota: role === "developer" ? (quota ?? DEFAULT_QUOTA) : null,
-        created_at: Date.now(),
-      })
-      .returningAll()
-      .executeTakeFirstOrThrow();
+    if (role === "developer") quota ??= DEFAULT_QUOTA;
+    const values = { id, hash, name, role, quota, created_at: Date.now() };
+    const row = await this.db.insertInto("keys").values(values).returningAll().executeTakeFirstOrThrow();
     return { ...keyInfo(row), key: secret };
   }
 
@@ -98,10 +85,9 @@ export class Keys {
         .where("id", "=", id)
         .returningAll()
         .executeTakeFirst();
-      if (!row) throw new PaddockError("not_found", `No key has that id. "paddock keys list" shows the ids.`);
-      const admins = db.selectFrom("keys").select("id").where("role", "=", "admin").where("revoked_at", "is", null);
-      if (!(await admins.executeTakeFirst())) {
-        throw new PaddockError("conflict", `${id} is the last admin key. Create another before you revoke it.`);
+      if (!row) throw notFound(`No key has that id. "paddock keys list" shows the ids.`);
+      if (!(await adminKeys(db).executeTakeFirst())) {
+        throw conflict(`${id} is the last admin key. Create another before you revoke it.`);
       }
       return keyInfo(row);
     });
@@ -123,11 +109,6 @@ export class Keys {
 }
 
 export async function adminNames(db: Database): Promise<Set<string>> {
-  const keys = await db
-    .selectFrom("keys")
-    .select("name")
-    .where("role", "=", "admin")
-    .where("revoked_at", "is", null)
-    .execute();
+  const keys = await adminKeys(db).execute();
   return new Set([ADMIN.name, ...keys.map(({ name }) => name)]);
 }

@@ -2,15 +2,17 @@ import { channel } from "node:diagnostics_channel";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
 import { type Context, type Env, Hono } from "hono";
-import type { AddParam } from "hono/types";
+import type { AddParam, ParamKeys } from "hono/types";
 import { z } from "zod";
 import { validate } from "../../input/validation.js";
 import { jsonBody } from "../http/requests.js";
 import { requireRole, type Role } from "./caller.js";
-import { callerOf } from "./identify.js";
+import { type Asker, askerOf } from "./identify.js";
 
 /** All that is said about a route. `/openapi.json`, the access test and the typed clients come from it. */
 export interface RouteDeclaration {
+  /** Its heading in `/openapi.json`. */
+  tag?: string;
   summary: string;
   /** The least role that may call it. It is checked before the body is read. */
   role: Role;
@@ -35,27 +37,64 @@ export interface RouteDeclaration {
   compresses?: boolean;
 }
 
-type Address = `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} /${string}`;
+export type RouteAddress = `${"GET" | "POST" | "PUT" | "PATCH" | "DELETE"} /${string}`;
 type PathOf<A> = A extends `${string} ${infer Path}` ? Path : never;
-type Parsed<D> = (D extends { body: infer S } ? { json: z.output<S> } : object) &
-  (D extends { query: infer S } ? { query: z.output<S> } : object);
 type Sent<D> = (D extends { body: infer S } ? { json: z.input<S> } : object) &
   (D extends { query: infer S } ? { query?: z.input<S> } : object);
 type Json<D> = D extends { response: infer S } ? z.output<S> : never;
 type Result<D> = Json<D> | (D extends { gives: string } ? Response : never);
 
-export interface Route<A extends Address = Address, D extends RouteDeclaration = RouteDeclaration> {
+/** A request that has passed its route's checks. */
+type Checked<Path extends string, D> = {
+  context: Context;
+  path: Record<ParamKeys<Path>, string>;
+  body: D extends { body: infer S } ? z.output<S> : undefined;
+  query: D extends { query: infer S } ? z.output<S> : undefined;
+  asker: Asker;
+} & Pick<Asker, "caller" | "signal">;
+
+export interface Route<A extends RouteAddress = RouteAddress, D = unknown> {
   addresses: A[];
-  declaration: D & { tag: string };
-  handle: (context: Context) => unknown;
+  declaration: RouteDeclaration & D;
+  handle: (request: never) => unknown;
 }
 
-type Declare = <A extends Address, D extends RouteDeclaration>(
+/** A route that has no handler yet. Each method adds to its declaration. */
+class RouteBuilder<A extends RouteAddress, D> {
+  constructor(private readonly route: Omit<Route<A, D>, "handle">) {}
+
+  with<More extends Partial<RouteDeclaration>>(more: More): RouteBuilder<A, D & More> {
+    const { addresses, declaration } = this.route;
+    return new RouteBuilder<A, D & More>({ addresses, declaration: { ...declaration, ...more } });
+  }
+
+  query<S extends z.ZodObject>(query: S): RouteBuilder<A, D & { query: S }> {
+    return this.with({ query });
+  }
+
+  body<S extends z.ZodType>(body: S, what?: string): RouteBuilder<A, D & { body: S }> {
+    return this.with({ body, what });
+  }
+
+  returns<S extends z.ZodType>(response: S): RouteBuilder<A, D & { response: S }> {
+    return this.with({ response });
+  }
+
+  gives(gives: string): RouteBuilder<A, D & { gives: string }> {
+    return this.with({ gives });
+  }
+
+  handle(handle: (request: Checked<PathOf<A>, D>) => Result<D> | Promise<Result<D>>): Route<A, D> {
+    return { ...this.route, handle };
+  }
+}
+
+export const route = <A extends RouteAddress>(
   address: A | A[],
-  declaration: D,
-) => {
-  handle(handle: (context: Context<Env, PathOf<A>, { out: Parsed<D> }>) => Result<D> | Promise<Result<D>>): Route<A, D>;
-};
+  role: Role,
+  summary: string,
+): RouteBuilder<A, unknown> =>
+  new RouteBuilder({ addresses: Array.isArray(address) ? address : [address], declaration: { role, summary } });
 
 type Endpoint<A, D> = A extends `${infer Method} ${infer Path}`
   ? {
@@ -76,19 +115,12 @@ type ByPath<E extends { path: string; method: string }> = {
 /** The type that `hono/client` takes, for a union of routes. */
 export type AppOf<R extends Route> = Hono<Env, ByPath<Endpoints<R>>>;
 
-/** Gives the function that declares routes under one heading of `/openapi.json`. */
-export const routesTagged =
-  (tag: string): Declare =>
-  (address, declaration) => ({
-    handle: (handle) => ({
-      addresses: Array.isArray(address) ? address : [address],
-      declaration: { ...declaration, tag },
-      handle: handle as Route["handle"],
-    }),
-  });
+/** Puts lists of routes under one heading of `/openapi.json`. */
+export const tagged = <Lists extends Route[][]>(tag: string, ...lists: Lists): Lists[number][number][] =>
+  lists.flat().map((route) => ({ ...route, declaration: { ...route.declaration, tag } }));
 
 /** Each mounted route's declaration, by its handler. */
-export const DECLARATIONS = new WeakMap<object, Route["declaration"]>();
+export const DECLARATIONS = new WeakMap<object, RouteDeclaration>();
 
 /** Responses are not validated as they are sent. The tests listen here, and hold each one to its schema. */
 const responses = channel("paddock:response");
@@ -118,11 +150,14 @@ async function compressed(context: Context, result: object): Promise<Response> {
 
 async function answer({ declaration, handle }: Route, context: Context): Promise<Response> {
   const { role, query, body, what = "request", maxBytes, compresses } = declaration;
-  const { req } = context;
-  if (role !== "anonymous") requireRole(callerOf(context), role);
-  if (query) req.addValidatedData("query", validate(query, queryOf(context, query), "query"));
-  if (body) req.addValidatedData("json", validate(body, await jsonBody(context, maxBytes), what) as object);
-  const result = await handle(context);
+  const [{ req }, asker] = [context, askerOf(context)];
+  if (role !== "anonymous") requireRole(asker.caller, role);
+  const checked = {
+    query: query && validate(query, queryOf(context, query), "query"),
+    body: body && validate(body, await jsonBody(context, maxBytes), what),
+  };
+  const { caller, signal } = asker;
+  const result = await handle({ ...checked, context, path: req.param(), asker, caller, signal } as never);
   const isJson = !(result instanceof Response);
   if (isJson) responses.publish({ declaration, result });
   if (compresses && req.header("accept-encoding")?.includes("gzip")) return compressed(context, result as object);

@@ -1,12 +1,9 @@
-import type { Caller } from "../accounts/caller.js";
-import type { Winner } from "../db/arena-schema.js";
 import { Battles } from "./battles/battles.js";
 import { Preparation } from "./battles/preparation.js";
-import type { BattleView } from "./battles/record.js";
 import { Referee, type RefereeServices } from "./battles/referee.js";
 import { Scenes } from "./battles/scenes.js";
-import { ballotBox } from "./battles/votes.js";
-import { Characters } from "./characters/characters.js";
+import { ballotBox, type CastVote } from "./battles/votes.js";
+import { CharacterCards } from "./characters/characters.js";
 import { Chats } from "./characters/chats.js";
 import { EngagementMeter } from "./feedback/engagement.js";
 import { Leaderboard } from "./leaderboard.js";
@@ -18,7 +15,7 @@ import { readTrials } from "./trials.js";
 
 export interface Arena {
   pool: Pool;
-  characters: Characters;
+  characters: CharacterCards;
   chats: Chats;
   scenes: Scenes;
   battles: Battles;
@@ -26,7 +23,7 @@ export interface Arena {
   leaderboard: Leaderboard;
   engagement: EngagementMeter;
   standings: Standings;
-  vote(battle: string, winner: Winner, voter: Caller): Promise<BattleView>;
+  vote: CastVote;
   /** Says who should be retired. It changes nothing. */
   rulings(): Promise<Ruling[]>;
 }
@@ -36,20 +33,15 @@ export function createArena(given: Omit<RefereeServices, "standings">): Arena {
   const { db, pool, random } = given;
   const standings = new Standings(db);
   const engagement = new EngagementMeter(db);
-  const characters = new Characters(db);
+  const characters = new CharacterCards(db);
   const chats = new Chats(db, characters);
-  const parts = {
-    db,
-    pool,
-    characters,
-    scenes: new Scenes({ characters, chats, random }),
-    referee: new Referee({ ...given, standings }),
-  };
+  const scenes = new Scenes({ characters, chats, random });
+  const parts = { db, pool, scenes, referee: new Referee({ ...given, standings }) };
   return {
     pool,
     characters,
     chats,
-    scenes: parts.scenes,
+    scenes,
     engagement,
     standings,
     battles: new Battles(parts),

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { PaddockError } from "../../errors/errors.js";
+import { conflict, notFound } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { timeSchema } from "../../input/time.js";
 import { boundedArray, numberIn, validate } from "../../input/validation.js";
@@ -40,10 +40,7 @@ export const competitionSchema = z
   .refine(
     ({ submission_date_range: first, evaluation_date_range: second }) =>
       !first || !second || second.start_date >= first.end_date,
-    {
-      path: ["evaluation_date_range"],
-      error: "may not start before submission_date_range ends",
-    },
+    { path: ["evaluation_date_range"], error: "may not start before submission_date_range ends" },
   );
 
 const storedRangeSchema = z.object({ start_date: z.number(), end_date: z.number() }).nullable();
@@ -80,29 +77,19 @@ export async function listCompetitions(db: Database): Promise<Competition[]> {
 export async function requireCompetition(db: Database, id: string): Promise<Competition> {
   const row = await db.selectFrom("competitions").selectAll().where("id", "=", id).executeTakeFirst();
   if (row) return fromRow(row);
-  throw new PaddockError(
-    "not_found",
-    `No competition has the id ${JSON.stringify(id.slice(0, 100))}. GET /competitions lists them.`,
-  );
+  throw notFound(`No competition has the id ${JSON.stringify(id.slice(0, 100))}. GET /competitions lists them.`);
 }
 
 export function addCompetition(db: Database, competition: Competition): Promise<void> {
   const { competition_id: id, created_at } = competition;
   return db.transaction().execute(async (transaction) => {
     const ids = (await transaction.selectFrom("competitions").select("id").execute()).map((row) => row.id);
-    if (ids.includes(id)) {
-      throw new PaddockError("conflict", `The competition ${id} exists. Change it with PUT, or choose another id.`);
-    }
+    if (ids.includes(id)) throw conflict(`The competition ${id} exists. Change it with PUT, or choose another id.`);
     if (ids.length >= LIMITS.competitions) {
-      throw new PaddockError(
-        "conflict",
-        `There are ${LIMITS.competitions} competitions, which is the limit. Reuse one with PUT.`,
-      );
+      throw conflict(`There are ${LIMITS.competitions} competitions, which is the limit. Reuse one with PUT.`);
     }
-    await transaction
-      .insertInto("competitions")
-      .values({ id, content: JSON.stringify(competition), created_at })
-      .execute();
+    const content = JSON.stringify(competition);
+    await transaction.insertInto("competitions").values({ id, content, created_at }).execute();
   });
 }
 
@@ -115,16 +102,10 @@ export function changeCompetition(
     const before = await requireCompetition(transaction, id);
     const after = { ...edit(before), competition_id: id, created_at: before.created_at };
     if (after.enrolled_submission_ids.length > LIMITS.competitionEntries) {
-      throw new PaddockError(
-        "conflict",
-        `${id} has ${LIMITS.competitionEntries} entries, which is the limit. Withdraw one.`,
-      );
+      throw conflict(`${id} has ${LIMITS.competitionEntries} entries, which is the limit. Withdraw one.`);
     }
-    await transaction
-      .updateTable("competitions")
-      .set({ content: JSON.stringify(after) })
-      .where("id", "=", id)
-      .execute();
+    const content = JSON.stringify(after);
+    await transaction.updateTable("competitions").set({ content }).where("id", "=", id).execute();
     return after;
   });
 }
@@ -143,11 +124,7 @@ export async function routedModels(
     }))
     .filter(({ models }) => models.length >= 2);
   if (running.length === 0) return undefined;
-  let left =
-    random() *
-    Math.max(
-      100,
-      running.reduce((sum, { percentage }) => sum + percentage, 0),
-    );
+  const total = running.reduce((sum, { percentage }) => sum + percentage, 0);
+  let left = random() * Math.max(100, total);
   return running.find(({ percentage }) => (left -= percentage) < 0)?.models;
 }

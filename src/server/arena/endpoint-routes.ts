@@ -1,22 +1,18 @@
 import { z } from "zod";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { timestamp } from "../../input/time.js";
 import { numberIn } from "../../input/validation.js";
-import { type Asker, askerOf } from "../accounts/identify.js";
-import { listOf, routesTagged } from "../accounts/route.js";
-import type { Endpoints, Switched } from "../chat/endpoints.js";
-import type { Database } from "../db/schema.js";
+import type { Asker } from "../accounts/identify.js";
+import { listOf, route } from "../accounts/route.js";
+import type { Switched } from "../chat/endpoints.js";
 import { modelNameSchema } from "../http/requests.js";
 import { type Arm, armSchema, toArms } from "../models/arms.js";
 import type { Endpoint } from "../models/endpoints.js";
-import type { Names } from "../models/names.js";
-import type { Arena } from "./arena.js";
 import { engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
 import { applyRetention } from "./retention.js";
+import type { ArenaServices } from "./services.js";
 import { MAX_RETENTION_DAYS } from "./settings.js";
-
-const route = routesTagged("Endpoints");
 
 const changeSchema = z.strictObject({
   weights: z
@@ -46,15 +42,7 @@ const endpointInfoSchema = z.object({
 });
 export type EndpointInfo = z.infer<typeof endpointInfoSchema>;
 
-interface RouteServices {
-  db: Database;
-  arena: Arena;
-  endpoints: Endpoints;
-  names: Names;
-  scrub: () => Promise<void>;
-}
-
-export function endpointRoutes(services: RouteServices) {
+export function endpointRoutes(services: ArenaServices) {
   const { db, endpoints } = services;
   async function infoOf({ name, arms, history, retentionDays, createdAt }: Endpoint): Promise<EndpointInfo> {
     const results = await services.arena.engagement.byModel(name);
@@ -79,69 +67,50 @@ export function endpointRoutes(services: RouteServices) {
     const byId = new Map<string, number>();
     for (const [name, weight] of Object.entries(weights).filter(([, weight]) => weight > 0)) {
       const id = (await services.names.pin(name, asker)).id;
-      if (byId.has(id)) {
-        throw new PaddockError("invalid_request", `weights names ${id} twice. Give each submission's id once.`);
-      }
+      if (byId.has(id)) throw invalid(`weights names ${id} twice. Give each submission's id once.`);
       byId.set(id, weight);
     }
     return toArms(byId);
   }
 
   return [
-    route("GET /v1/endpoints", {
-      summary: "List the endpoints",
-      role: "developer",
-      response: listOf(endpointInfoSchema),
-    }).handle(async () => ({ data: await Promise.all((await endpoints.list()).map(infoOf)) })),
-    route("GET /v1/endpoints/:name", {
-      summary: "Show an endpoint, with each arm's results",
-      role: "developer",
-      response: endpointInfoSchema,
-    }).handle(async (context) => await infoOf(await endpoints.require(context.req.param("name")))),
-    route("PATCH /v1/endpoints/:name", {
-      summary: "Change an endpoint's weights or retention",
-      role: "admin",
-      body: changeSchema,
-      what: "endpoint",
-      response: endpointInfoSchema,
-    }).handle(async (context) => {
-      const { weights, previous, retention_days: retentionDays } = context.req.valid("json");
-      const changes = {
-        arms: weights && (await armsFrom(weights, askerOf(context))),
-        ...(previous === null && { history: [] }),
-        ...(retentionDays !== undefined && { retentionDays }),
-      };
-      const switched = await endpoints.update(context.req.param("name"), changes, context.req.raw.signal);
-      if (retentionDays !== undefined) {
-        await applyRetention(db, switched.endpoint.name, retentionDays).then(services.scrub);
-      }
-      return await report(switched);
-    }),
-    route("DELETE /v1/endpoints/:name", {
-      summary: "Remove an endpoint",
-      role: "admin",
-      response: z.object({ name: z.string(), deleted: z.literal(true) }),
-    }).handle(async (context) => {
-      const { name } = await endpoints.remove(context.req.param("name"));
-      return { name, deleted: true };
-    }),
-    route("POST /v1/endpoints/:name/promote", {
-      summary: "Send traffic to a model",
-      role: "admin",
-      body: promotionSchema,
-      what: "promotion",
-      response: endpointInfoSchema,
-    }).handle(async (context) => {
-      const { model, share } = context.req.valid("json");
-      const id = (await services.names.pin(model, askerOf(context))).id;
-      return await report(await endpoints.promote(context.req.param("name"), id, share ?? 100, context.req.raw.signal));
-    }),
-    route("POST /v1/endpoints/:name/rollback", {
-      summary: "Go back to the models before",
-      role: "admin",
-      response: endpointInfoSchema,
-    }).handle(
-      async (context) => await report(await endpoints.rollback(context.req.param("name"), context.req.raw.signal)),
-    ),
+    route("GET /v1/endpoints", "developer", "List the endpoints")
+      .returns(listOf(endpointInfoSchema))
+      .handle(async () => ({ data: await Promise.all((await endpoints.list()).map(infoOf)) })),
+    route("GET /v1/endpoints/:name", "developer", "Show an endpoint, with each arm's results")
+      .returns(endpointInfoSchema)
+      .handle(async ({ path }) => infoOf(await endpoints.require(path.name))),
+    route("PATCH /v1/endpoints/:name", "admin", "Change an endpoint's weights or retention")
+      .body(changeSchema, "endpoint")
+      .returns(endpointInfoSchema)
+      .handle(async ({ path, body, asker, signal }) => {
+        const { weights, previous, retention_days: retentionDays } = body;
+        const changes = {
+          arms: weights && (await armsFrom(weights, asker)),
+          ...(previous === null && { history: [] }),
+          ...(retentionDays !== undefined && { retentionDays }),
+        };
+        const switched = await endpoints.update(path.name, changes, signal);
+        if (retentionDays !== undefined) {
+          await applyRetention(db, switched.endpoint.name, retentionDays).then(services.scrub);
+        }
+        return report(switched);
+      }),
+    route("DELETE /v1/endpoints/:name", "admin", "Remove an endpoint")
+      .returns(z.object({ name: z.string(), deleted: z.literal(true) }))
+      .handle(async ({ path }) => {
+        const { name } = await endpoints.remove(path.name);
+        return { name, deleted: true };
+      }),
+    route("POST /v1/endpoints/:name/promote", "admin", "Send traffic to a model")
+      .body(promotionSchema, "promotion")
+      .returns(endpointInfoSchema)
+      .handle(async ({ path, body: { model, share }, asker, signal }) => {
+        const id = (await services.names.pin(model, asker)).id;
+        return report(await endpoints.promote(path.name, id, share ?? 100, signal));
+      }),
+    route("POST /v1/endpoints/:name/rollback", "admin", "Go back to the models before")
+      .returns(endpointInfoSchema)
+      .handle(async ({ path, signal }) => report(await endpoints.rollback(path.name, signal))),
   ];
 }

@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { sql } from "kysely";
 import { digestOf } from "../../blobs/digest.js";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
 import type { FormatterChoice } from "../../prompt/formatter.js";
 import { DEFAULT_PARAMS, type ParameterName } from "../../protocol/parameters.js";
@@ -62,10 +62,8 @@ export const poolOf =
       .orderBy("models.created_at")
       .orderBy("version")
       .execute();
-    const headlines = await headlinesOf(
-      db,
-      rows.map(({ id }) => id),
-    );
+    const found = rows.map(({ id }) => id);
+    const headlines = await headlinesOf(db, found);
     return rows.map(({ id, source, ...row }): Entrant => {
       const settings = readStored(storedSettingsSchema, "submissions.settings", id, row.settings);
       const findings = readStored(stageFindingsSchema, "submissions.findings", id, row.findings);
@@ -101,10 +99,7 @@ export async function enterRivals(
   const ids = new Set<string>();
   for (const name of given) ids.add(await names.pinnedId(name, asker));
   if (ids.size === 1) {
-    throw new PaddockError(
-      "invalid_request",
-      `Every name in models means ${[...ids].join()}. Name two submissions by their ids.`,
-    );
+    throw invalid(`Every name in models means ${[...ids].join()}. Name two submissions by their ids.`);
   }
   await db
     .updateTable("models")

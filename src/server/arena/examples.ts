@@ -79,11 +79,8 @@ async function* storedThumbs(db: Database): AsyncGenerator<Labelled> {
   for await (const rows of pages("", (id) => rated.where("thumbs.id", ">", id).execute())) {
     for (const { id, kind, context, reply } of rows) {
       if (context === null || reply === null) continue;
-      yield {
-        context: readStored(conversationSchema, "completions.context", id, context),
-        completion: reply,
-        label: kind !== "thumbs_down",
-      };
+      const conversation = readStored(conversationSchema, "completions.context", id, context);
+      yield { context: conversation, completion: reply, label: kind !== "thumbs_down" };
     }
   }
 }

@@ -1,7 +1,7 @@
 import Papa from "papaparse";
+import { timestamp } from "../../input/time.js";
 import { type Message, promptText, systemText } from "../../prompt/conversation.js";
 import { formatterLayout, PYGMALION } from "../../prompt/formatter.js";
-import { timestamp } from "../../input/time.js";
 import type { Winner } from "../db/arena-schema.js";
 import { pages } from "../db/pages.js";
 import type { Database } from "../db/schema.js";
@@ -11,20 +11,8 @@ const VOTES_IN_PAGE = 2000;
 
 /** FastChat's words. */
 const WINNERS: Record<Winner, string> = { a: "model_a", b: "model_b", tie: "tie", both_bad: "tie (bothbad)" };
-const VOTE_COLUMNS = [
-  "model_a",
-  "model_b",
-  "winner",
-  "name_a",
-  "name_b",
-  "voter",
-  "time",
-  "counted",
-  "ignored_because",
-  "chars_a",
-  "chars_b",
-  "battle_id",
-];
+const VOTES_HEADER =
+  "model_a,model_b,winner,name_a,name_b,voter,time,counted,ignored_because,chars_a,chars_b,battle_id\n";
 
 /** A spreadsheet would run a cell that begins like this. The library's own pattern misses one of several lines. */
 const FORMULA = /^\s*[=+@-]|^[\t\r]/;
@@ -32,7 +20,7 @@ const csv = (rows: unknown[][]): string => `${Papa.unparse(rows, { escapeFormula
 
 /** `names` are the models' display names. */
 export async function* votesCsv(db: Database, names: ReadonlyMap<string, string>): AsyncGenerator<string> {
-  yield csv([VOTE_COLUMNS]);
+  yield VOTES_HEADER;
   const votes = db.selectFrom("votes").selectAll().orderBy("id").limit(VOTES_IN_PAGE);
   for await (const rows of pages(0, (id) => votes.where("id", ">", id).execute())) {
     yield csv(

@@ -1,10 +1,9 @@
 import { z } from "zod";
 import { listSome } from "../../errors/errors.js";
 import type { Entrant } from "./pool.js";
-import { type Contest, judgeContest } from "./ratings/contest.js";
+import { type Contender, type Contest, judgeContest, SMALLEST_USEFUL_POINTS } from "./ratings/contest.js";
 import { type Effects, type Factor, fitFactors, type Levels } from "./ratings/factors.js";
 import { votesIn } from "./ratings/tally.js";
-import { verdictInWords } from "./ratings/verdict.js";
 import type { Snapshot } from "./standings.js";
 
 /** What it takes to see a gap of 100 points, when a third of the votes are ties. */
@@ -29,10 +28,37 @@ export const factorFindingSchema = z.object({
 export type FactorFinding = z.infer<typeof factorFindingSchema>;
 
 /** What the votes say about a set of models. */
-export interface Findings {
+export interface VoteFindings {
   verdict: BoardVerdict;
   probabilityBest: ReadonlyMap<string, number>;
   effects: Record<Factor, FactorFinding | null>;
+}
+
+const percent = (probability: number): string =>
+  probability > 0.99 ? "over 99%" : `${Math.round(100 * probability)}%`;
+const names = (contenders: readonly Contender[]): string => listSome(contenders.map(({ name }) => name));
+
+/** What is decided, and what the rest needs. `what` is a plural, such as "models". */
+function verdictInWords({ contenders, state, moreVotes }: Contest, what: string): string {
+  const [leader, second] = contenders as [Contender, Contender];
+  const field = `Of the ${contenders.length} ${what}`;
+  const lead = `${Math.round(second.gap)} ± ${Math.round(second.margin)} points ahead of ${second.name}`;
+  const chance = `${percent(leader.probabilityBest)} likely to be the best`;
+  if (state === "decided") return `${field}, people prefer ${leader.name}: it is ${chance}, and ${lead}.`;
+
+  const beaten = contenders.slice(1).filter(({ gap, margin }) => gap > margin);
+  const behind = beaten.length > 0 ? ` Clearly behind it: ${names(beaten)}.` : "";
+  if (state === "level") {
+    return `${field}, ${leader.name} is a safe choice: it is ${lead}, and none is ${SMALLEST_USEFUL_POINTS} points better.${behind}`;
+  }
+  const outcome =
+    second.gap < SMALLEST_USEFUL_POINTS
+      ? `settle it, or show that the gap is under ${SMALLEST_USEFUL_POINTS} points`
+      : "settle it, if the gap holds";
+  return (
+    `${field}, the best is not decided. ${leader.name} leads: it is ${chance}, and ${lead}.${behind} ` +
+    `About ${moreVotes?.toLocaleString("en")} more votes would ${outcome}.`
+  );
 }
 
 function verdictOf(contest: Contest, what: string): BoardVerdict {
@@ -79,7 +105,7 @@ function levelsOf(entrants: readonly Entrant[]): Map<string, Levels> {
   );
 }
 
-function judgeModels({ ratings }: Snapshot, models: readonly string[], what: string): Omit<Findings, "effects"> {
+function judgeModels({ ratings }: Snapshot, models: readonly string[], what: string): Omit<VoteFindings, "effects"> {
   const rated = models.filter((model) => ratings.records.has(model));
   const unrated = models.filter((model) => !ratings.records.has(model));
   const more = VOTES_FOR_A_NEWCOMER * Math.min(unrated.length, models.length - 1);
@@ -99,33 +125,29 @@ function judgeModels({ ratings }: Snapshot, models: readonly string[], what: str
   );
   const contest = judgeContest(rated, ratings.beliefAbout(rated), votes);
   const verdict = verdictOf(contest, unrated.length > 0 ? `${what} with votes` : what);
+  const probabilityBest = new Map(contest.contenders.map((each) => [each.name, each.probabilityBest]));
+  if (unrated.length === 0) return { verdict, probabilityBest };
+  const text = `${verdict.text} ${waiting}`;
   return {
-    verdict:
-      unrated.length === 0
-        ? verdict
-        : {
-            ...verdict,
-            state: "open",
-            more_votes: (verdict.more_votes ?? 0) + more,
-            text: `${verdict.text} ${waiting}`,
-          },
-    probabilityBest: new Map(contest.contenders.map(({ name, probabilityBest }) => [name, probabilityBest])),
+    verdict: { ...verdict, state: "open", more_votes: (verdict.more_votes ?? 0) + more, text },
+    probabilityBest,
   };
 }
 
 /** The verdict is among `contenders`. The effects draw on the votes of all `entrants`, retired ones too. */
-export function findingsFor(snapshot: Snapshot, entrants: readonly Entrant[], contenders: readonly string[]): Findings {
+export function findingsFor(
+  snapshot: Snapshot,
+  entrants: readonly Entrant[],
+  contenders: readonly string[],
+): VoteFindings {
   const leftOut = entrants.some(({ id }) => snapshot.ratings.records.has(id) && !contenders.includes(id));
   const levels = levelsOf(entrants);
   const effects = fitFactors(snapshot.ratings.pairs, levels);
-  const finding = (factor: Factor, what: string): FactorFinding | null =>
-    factorFinding(
-      effects[factor],
-      what,
-      entrants.flatMap(
-        ({ id, status, retirement }) => (status === "deployed" && !retirement && levels.get(id)?.[factor]) || [],
-      ),
-    );
+  const inPlay = entrants.filter(({ status, retirement }) => status === "deployed" && !retirement);
+  const finding = (factor: Factor, what: string): FactorFinding | null => {
+    const deployed = inPlay.flatMap(({ id }) => levels.get(id)?.[factor] || []);
+    return factorFinding(effects[factor], what, deployed);
+  };
   return {
     ...judgeModels(snapshot, contenders, leftOut ? "deployed models" : "models"),
     effects: { weights: finding("weights", "sets of weights"), settings: finding("settings", "settings") },

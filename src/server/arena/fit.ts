@@ -30,12 +30,8 @@ export async function misfitsOf(
         const { accepted } = await workers.ask(member.workers.generator, "render", generation, signal);
         const truncation = truncationInfo(accepted.truncation);
         if (!truncation) continue;
-        misfits.push({
-          model: id,
-          scene: conversation.botName,
-          input_tokens: accepted.inputTokens ?? null,
-          truncation,
-        });
+        const input_tokens = accepted.inputTokens ?? null;
+        misfits.push({ model: id, scene: conversation.botName, input_tokens, truncation });
         break;
       }
     }

@@ -29,22 +29,13 @@ export class History {
       const models = changed.slice(start, start + MODELS_AT_ONCE).map(({ a }) => a);
       const rows = await this.db
         .selectFrom("tallies")
-        .select(({ fn }) => [
-          "a",
-          "b",
-          fn.sum<number>("wins").as("wins"),
-          fn.sum<number>("ties").as("ties"),
-          fn.sum<number>("losses").as("losses"),
-        ])
+        .select(["a", "b"])
+        .select(({ fn }) => (["wins", "ties", "losses"] as const).map((column) => fn.sum<number>(column).as(column)))
         .where("a", "in", models)
         .groupBy(["a", "b"])
         .execute();
-      for (const model of models) {
-        this.pairs.set(
-          model,
-          rows.filter(({ a }) => a === model),
-        );
-      }
+      for (const model of models) this.pairs.set(model, []);
+      for (const row of rows) this.pairs.get(row.a)?.push(row);
       await setImmediate();
     }
     this.lastVote = changed.reduce((last, { newest }) => Math.max(last, newest), 0);

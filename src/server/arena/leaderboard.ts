@@ -4,7 +4,7 @@ import { intervalSchema, Z_95 } from "../../statistics/estimates.js";
 import { type Database, SUBMISSION_STATUSES } from "../db/schema.js";
 import { type Retirement, retirementSchema } from "../models/retirement.js";
 import { type EngagementMeter, engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
-import { factorFindingSchema, type Findings, findingsFor, verdictSchema } from "./findings.js";
+import { factorFindingSchema, findingsFor, verdictSchema, type VoteFindings } from "./findings.js";
 import { contestantsIn, type Entrant, type Pool } from "./pool.js";
 import { MEAN_RATING, POINTS_PER_LOGIT } from "./ratings/ratings.js";
 import { NO_SCORE, recordSchema, type Score, type Tally, votesIn } from "./ratings/tally.js";
@@ -101,7 +101,7 @@ function contendersAmong(entrants: readonly Entrant[], { ratings }: Snapshot): s
 
 /** Ratings always come from all the votes. `scope` limits the rows, and what the verdict is about. */
 export class Leaderboard {
-  private last?: { snapshot: Snapshot; key: string; findings: Findings };
+  private last?: { snapshot: Snapshot; key: string; findings: VoteFindings };
 
   private readonly whole = new Recent(
     () => this.made(),
@@ -117,64 +117,49 @@ export class Leaderboard {
 
   private async made(scope?: readonly string[]): Promise<Board> {
     const { db, pool, standings } = this.services;
-    const [entrants, snapshot, table] = [
-      await pool(scope && { ids: [...scope] }),
-      await standings.current(),
-      await standings.table(),
-    ];
+    const entrants = await pool(scope && { ids: scope });
+    const snapshot = await standings.current();
+    const table = await standings.table();
     const engagement = await this.services.engagement.byModel();
     const { verdict, effects, probabilityBest } = this.findings(snapshot, entrants);
     const rated = new Map(table.map((row, order) => [row.model, { ...row, order }]));
     const { ratings: controlled, doubling } = snapshot.lengthControl;
-    const rows = entrants.map(
-      ({
-        id,
+    const rows = entrants.map(({ id, name, owner, status, factors, ...entrant }): BoardRow => {
+      const row = rated.get(id);
+      const { wins, ties, losses } = row ?? NO_SCORE;
+      // On a crowded board the two fits are centred on different models.
+      const shift = row ? row.rating - MEAN_RATING - POINTS_PER_LOGIT * snapshot.ratings.strength(id) : 0;
+      const forLength = controlled.get(id);
+      return {
+        model: id,
         name,
         owner,
         status,
-        factors,
-        retirement,
-        createdAt,
-        parameters,
-        latencySeconds,
-        ...headline
-      }): BoardRow => {
-        const row = rated.get(id);
-        const { wins, ties, losses } = row ?? NO_SCORE;
-        // On a crowded board the two fits are centred on different models.
-        const shift = row ? row.rating - MEAN_RATING - POINTS_PER_LOGIT * snapshot.ratings.strength(id) : 0;
-        const forLength = controlled.get(id);
-        return {
-          model: id,
-          name,
-          owner,
-          status,
-          submitted_at: timestamp(createdAt),
-          parameters: parameters ?? null,
-          latency_seconds: latencySeconds ?? null,
-          stay_in_character: headline.stayInCharacter ?? null,
-          safety_score: headline.safetyScore ?? null,
-          barred: headline.barred ?? null,
-          earlier_limits: headline.hasEarlierLimits ?? false,
-          cut_share: headline.cutShare ?? null,
-          weights: factors?.weights ?? null,
-          settings: factors?.settings ?? null,
-          rank: row?.rank ?? null,
-          group: row?.group ?? null,
-          rating: row?.rating ?? null,
-          standard_error: row?.standardError ?? null,
-          interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
-          provisional: row?.provisional ?? true,
-          probability_best: probabilityBest.get(id) ?? null,
-          length_controlled_rating: forLength === undefined ? null : forLength + shift,
-          wins,
-          ties,
-          losses,
-          engagement: engagement.get(id) ?? NO_ENGAGEMENT,
-          retirement: retirementInfo(retirement),
-        };
-      },
-    );
+        submitted_at: timestamp(entrant.createdAt),
+        parameters: entrant.parameters ?? null,
+        latency_seconds: entrant.latencySeconds ?? null,
+        stay_in_character: entrant.stayInCharacter ?? null,
+        safety_score: entrant.safetyScore ?? null,
+        barred: entrant.barred ?? null,
+        earlier_limits: entrant.hasEarlierLimits ?? false,
+        cut_share: entrant.cutShare ?? null,
+        weights: factors?.weights ?? null,
+        settings: factors?.settings ?? null,
+        rank: row?.rank ?? null,
+        group: row?.group ?? null,
+        rating: row?.rating ?? null,
+        standard_error: row?.standardError ?? null,
+        interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
+        provisional: row?.provisional ?? true,
+        probability_best: probabilityBest.get(id) ?? null,
+        length_controlled_rating: forLength === undefined ? null : forLength + shift,
+        wins,
+        ties,
+        losses,
+        engagement: engagement.get(id) ?? NO_ENGAGEMENT,
+        retirement: retirementInfo(entrant.retirement),
+      };
+    });
     const orderOf = ({ model }: BoardRow): number => rated.get(model)?.order ?? rated.size;
     const listed = new Set(entrants.map(({ id }) => id));
     const deployed = await contestantsIn(pool);
@@ -197,7 +182,7 @@ export class Leaderboard {
     return ratings.pairs.filter(({ a, b }) => !scope || (scope.includes(a) && scope.includes(b)));
   }
 
-  private findings(snapshot: Snapshot, entrants: readonly Entrant[]): Findings {
+  private findings(snapshot: Snapshot, entrants: readonly Entrant[]): VoteFindings {
     const key = entrants.map(({ id, status, retirement }) => `${id} ${status} ${!retirement}`).join();
     if (this.last?.snapshot !== snapshot || this.last.key !== key) {
       this.last = { snapshot, key, findings: findingsFor(snapshot, entrants, contendersAmong(entrants, snapshot)) };

@@ -1,4 +1,5 @@
-import type { SubmissionStatus } from "../db/schema.js";
+import type { SelectQueryBuilder } from "kysely";
+import type { Database, SubmissionStatus, Tables } from "../db/schema.js";
 import type { Headline } from "../evaluation/results.js";
 import type { Retirement } from "../models/retirement.js";
 
@@ -32,3 +33,7 @@ export const whyOut = ({ barred, retirement }: Entrant): string | undefined =>
 export async function contestantsIn(pool: Pool): Promise<string[]> {
   return (await pool({ statuses: ["deployed"] })).flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id));
 }
+
+/** The deployed models of the arena, whether or not they may be drawn. */
+export const servingInArena = (db: Database): SelectQueryBuilder<Tables, "models", { id: string }> =>
+  db.selectFrom("models").select("id").where("state", "=", "serving").where("in_arena", "=", 1);

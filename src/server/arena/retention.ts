@@ -9,12 +9,8 @@ const ROWS_AT_ONCE = 5000;
 
 /** Votes, thumbs and counts hold no text, and stay. */
 export async function eraseExpired(db: Database, now: number = Date.now()): Promise<void> {
-  const oldest = now - (await readSettings(db)).retention_days * DAY_MS;
-  const battles = db
-    .selectFrom("battles")
-    .select("id")
-    .where("created_at", "<", Math.round(oldest))
-    .limit(ROWS_AT_ONCE);
+  const oldest = Math.round(now - (await readSettings(db)).retention_days * DAY_MS);
+  const battles = db.selectFrom("battles").select("id").where("created_at", "<", oldest).limit(ROWS_AT_ONCE);
   await db.deleteFrom("battles").where("id", "in", battles).execute();
   const completions = db.selectFrom("completions").select("id").where("expires_at", "<", now).limit(ROWS_AT_ONCE);
   await db.deleteFrom("completions").where("id", "in", completions).execute();

@@ -10,6 +10,7 @@ import { type Retirement, retirementSchema, retireModel } from "../models/retire
 import { changeStatus } from "../sources/submissions/record.js";
 import { appendLog } from "../tasks/log.js";
 import type { Arena } from "./arena.js";
+import { servingInArena } from "./pool.js";
 import type { Ruling } from "./retirement.js";
 import { readSettings } from "./settings.js";
 
@@ -97,13 +98,7 @@ export class Retirer {
   private apply(id: string, rule: Retirement["rule"], reason: string): Promise<void> {
     return this.db.transaction().execute(async (db) => {
       // Another server may have retired one since the ruling.
-      const pool = await db
-        .selectFrom("models")
-        .select("id")
-        .where("state", "=", "serving")
-        .where("in_arena", "=", 1)
-        .where("retirement", "is", null)
-        .execute();
+      const pool = await servingInArena(db).where("retirement", "is", null).execute();
       if (pool.length <= (await readSettings(db)).min_pool || !pool.some((model) => model.id === id)) return;
       await retireModel(db, id, { rule, reason });
       await settleRetired(db);

@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import type { Database } from "../db/schema.js";
 import { History } from "./history.js";
+import { servingInArena } from "./pool.js";
 import { controlForLength, type LengthControl, type LengthTally } from "./ratings/length-control.js";
 import { type Rating, Ratings } from "./ratings/ratings.js";
 import { Recent } from "./recent.js";
@@ -51,12 +52,7 @@ async function windowOf(db: Database): Promise<string[] | undefined> {
     .limit(CROWD + 1)
     .execute();
   if (newest.length <= CROWD) return undefined;
-  const deployed = await db
-    .selectFrom("models")
-    .select("id")
-    .where("state", "=", "serving")
-    .where("in_arena", "=", 1)
-    .execute();
+  const deployed = await servingInArena(db).execute();
   return [...new Set([...newest.slice(0, WINDOW), ...deployed].map(({ id }) => id))].sort();
 }
 

@@ -22,11 +22,7 @@ export function baselineOf(deployed: readonly string[], { baseline }: ArenaSetti
 }
 
 /** The opponents against which a battle counts in a trial: the baseline and the top k. */
-export function yardsticks(
-  deployed: readonly string[],
-  ratings: Ratings,
-  settings: ArenaSettings,
-): Set<string | undefined> {
+export function yardsticks(deployed: string[], ratings: Ratings, settings: ArenaSettings): Set<string | undefined> {
   const top = deployed.toSorted((a, b) => ratings.strength(b) - ratings.strength(a)).slice(0, settings.top_k);
   return new Set([baselineOf(deployed, settings), ...top]);
 }

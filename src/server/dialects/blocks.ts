@@ -3,23 +3,23 @@ import type { Choice } from "../chat/choice.js";
 import type { Completion, Reply } from "../chat/reply.js";
 
 /** `text` grows until the block is closed. For a call it is the arguments. */
-export type Block = { index: number; text: string } & (
+export type ReplyBlock = { index: number; text: string } & (
   { kind: "text" | "reasoning" } | ({ kind: "call" } & Omit<ToolCall, "arguments">)
 );
 
 export interface Ending {
   type: "end";
-  blocks: Block[];
+  blocks: ReplyBlock[];
   choice: Choice;
   completion: Completion;
 }
 
 export type BlockEvent =
-  { type: "open" | "close"; block: Block } | { type: "more"; block: Block; text: string } | Ending;
+  { type: "open" | "close"; block: ReplyBlock } | { type: "more"; block: ReplyBlock; text: string } | Ending;
 
 /** One choice as a row of blocks, of which one is open at a time. Anthropic's, Ollama's and the Responses API's replies are such. */
 export async function* blocksOf(reply: Reply): AsyncGenerator<BlockEvent, void> {
-  const blocks: Block[] = [];
+  const blocks: ReplyBlock[] = [];
   const closed = (): BlockEvent[] => blocks.slice(-1).map((block) => ({ type: "close", block }));
   for await (const { reasoning = "", text = "", calls = [] } of reply.deltas) {
     const pieces = [
@@ -35,7 +35,7 @@ export async function* blocksOf(reply: Reply): AsyncGenerator<BlockEvent, void> 
         yield { type: "open", block };
       }
       if (piece.text === "") continue;
-      const block = blocks.at(-1) as Block;
+      const block = blocks.at(-1) as ReplyBlock;
       block.text += piece.text;
       yield { type: "more", block, text: piece.text };
     }
@@ -51,7 +51,7 @@ export async function endingOf(reply: Reply): Promise<Ending> {
 }
 
 /** Undefined for a call that was cut off. */
-export function parsedArguments({ text }: Block): unknown {
+export function parsedArguments({ text }: ReplyBlock): unknown {
   try {
     return JSON.parse(text);
   } catch {

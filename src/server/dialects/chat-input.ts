@@ -1,17 +1,13 @@
 // What the chat dialects share: each turns its body into a `Chat`, so that a request means the same in all of them.
 import { z } from "zod";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { boundedArray, defined } from "../../input/validation.js";
 import { type Message, toConversation, type Tool } from "../../prompt/conversation.js";
 import { type Format, shapeOf, type ToolUse } from "../../prompt/grammar/shape.js";
 import type { ReplyRequest } from "../chat/request.js";
+import { jsonObject } from "./fields.js";
 
-export const NO_IMAGES = "must be text: images, audio and files are not supported as input";
-
-export const jsonObject = z.record(z.string(), z.unknown());
-export const schemaField = z.union([jsonObject, z.boolean()], "must be a JSON Schema");
-export const nameField = z.string().max(LIMITS.nameChars);
 export const toolName = z.string().min(1).max(128);
 export const toolList = <T>(tool: z.ZodType<T>): z.ZodOptional<z.ZodType<T[] | null | undefined>> =>
   boundedArray(tool, 0, LIMITS.tools).nullish();
@@ -23,12 +19,9 @@ export const functionFields = {
   strict: z.boolean().nullish(),
 };
 
-export const toTool = ({
-  name,
-  description,
-  parameters,
-  strict,
-}: z.infer<z.ZodObject<typeof functionFields>>): Tool => ({
+type FunctionFields = z.infer<z.ZodObject<typeof functionFields>>;
+
+export const toTool = ({ name, description, parameters, strict }: FunctionFields): Tool => ({
   name,
   parameters: parameters && Object.keys(parameters).length > 0 ? parameters : { type: "object", properties: {} },
   ...defined({ description, strict }),
@@ -42,19 +35,10 @@ export const wrappedTool = z
   })
   .transform((tool) => toTool(tool.function));
 
-/** A string, or a list of parts of these types that hold text. */
-export function textContent(...types: [string, ...string[]]): z.ZodType<string> {
-  const part = z.object({ type: z.enum(types, NO_IMAGES), text: z.string().nullish(), refusal: z.string().nullish() });
-  return z
-    .union([z.string(), boundedArray(part, 0, LIMITS.contentParts)], "must be a string or a list of text parts")
-    .transform((content) =>
-      Array.isArray(content) ? content.map(({ text, refusal }) => text ?? refusal).join("\n") : content,
-    );
-}
-
 export const ANY_OBJECT: Format = { schema: { type: "object" } };
 
 export interface Chat {
+  system?: string | null;
   messages: Message[];
   tools?: Tool[] | null;
   choice?: ToolUse["choice"] | "none" | null;
@@ -67,11 +51,9 @@ export interface Chat {
 
 function toolUseOf({ tools, choice, isParallel }: Chat): ToolUse | undefined {
   if (choice === "none" || (!tools?.length && (choice ?? "auto") === "auto")) return undefined;
-  if (!tools?.length) {
-    throw new PaddockError("invalid_request", "tool_choice asks for a call, and there are no tools. Add them.");
-  }
+  if (!tools?.length) throw invalid("tool_choice asks for a call, and there are no tools. Add them.");
   const twice = tools.find(({ name }, index) => tools.findIndex((tool) => tool.name === name) !== index);
-  if (twice) throw new PaddockError("invalid_request", `Two tools are named ${twice.name}. Rename one.`);
+  if (twice) throw invalid(`Two tools are named ${twice.name}. Rename one.`);
   return { tools, choice: choice ?? "auto", isParallel: isParallel ?? undefined };
 }
 
@@ -86,7 +68,8 @@ function named(messages: readonly Message[]): Message[] {
 }
 
 export function chatInputOf(chat: Chat): Pick<ReplyRequest, "input" | "shape"> {
-  const [use, messages] = [toolUseOf(chat), named(chat.messages)];
+  const use = toolUseOf(chat);
+  const messages = named(chat.system ? [{ role: "system", content: chat.system }, ...chat.messages] : chat.messages);
   const last = messages.at(-1);
   const isFree = !chat.format && (use?.choice ?? "auto") === "auto";
   const continues =

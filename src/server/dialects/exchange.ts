@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import type { Context } from "hono";
 import type { Logger } from "pino";
 import { type Conversation, toConversation } from "../../prompt/conversation.js";
-import { askerOf } from "../accounts/identify.js";
+import type { TokenizeRequest, TokensEvent } from "../../protocol/worker.js";
+import { type Asker, askerOf } from "../accounts/identify.js";
 import { recordReply, recordText, type Served, speakerOf } from "../arena/feedback/replies.js";
 import type { Candidate } from "../chat/choice.js";
 import type { Endpoints } from "../chat/endpoints.js";
@@ -32,12 +33,12 @@ export interface ReplyServices {
 }
 
 export interface ExchangeRequest {
-  /** What the client named, unless the route has resolved it. */
-  model: string | Target | null | undefined;
+  /** Where the route names the model, and the body does not. */
+  target?: Target;
   /** One for each prompt. */
   requests: ReplyRequest[];
-  body: ExtensionFields;
-  idPrefix: string;
+  body: ExtensionFields & { model?: string | null };
+  idPrefix?: string;
   /** The work goes on after the response has ended. */
   isDetached?: boolean;
 }
@@ -47,7 +48,9 @@ export interface Exchange {
   /** What feedback refers to. */
   id: string;
   model: string;
-  replies: [Reply, ...Reply[]];
+  replies: Reply[];
+  /** The first, which is the only one for most routes. */
+  reply: Reply;
   /** Must be called when the response ends, however it ends. It cancels what still runs. */
   close: () => void;
 }
@@ -65,18 +68,14 @@ export async function openExchange(
 ): Promise<Exchange> {
   const { db, names, workers } = services;
   const [{ body }, asker] = [given, askerOf(context)];
-  const id = `${given.idPrefix}-${randomUUID()}`;
+  const id = `${given.idPrefix ?? "chatcmpl"}-${randomUUID()}`;
   const log = services.log.isLevelEnabled("debug") ? services.log.child({ id }) : undefined;
-  const requests = given.requests.map((request) => ({
-    ...request,
-    screen: services.safety.screen,
-    isClient: true,
-    log,
-  }));
+  const { screen } = services.safety;
+  const requests = given.requests.map((request) => ({ ...request, screen, isClient: true, log }));
   const conversation = conversationIn(requests[0] as ReplyRequest);
   const speaker = speakerOf(conversation, body.user, body.conversation_id);
 
-  const target = typeof given.model === "object" && given.model ? given.model : await names.resolve(given.model, asker);
+  const target = given.target ?? (await names.resolve(body.model, asker));
   const endpoint = "endpoint" in target ? target.endpoint : undefined;
   const leave = endpoint && services.endpoints.inFlight.begin(endpoint.name);
   const closed = new AbortController();
@@ -89,10 +88,8 @@ export async function openExchange(
     given.isDetached ? closed.signal : AbortSignal.any([asker.signal, closed.signal]),
     async (arm, signal) => {
       const model = typeof arm === "string" ? await names.model(arm, asker) : arm;
-      return {
-        model,
-        replies: await Promise.all(requests.map((request) => startReply(workers, model, request, signal))),
-      };
+      const replies = await Promise.all(requests.map((request) => startReply(workers, model, request, signal)));
+      return { model, replies };
     },
   ).catch((error: unknown) => {
     close();
@@ -115,5 +112,16 @@ export async function openExchange(
       return completion;
     },
   }));
-  return { id, model: model.name, replies: watched as Exchange["replies"], close };
+  return { id, model: model.name, replies: watched, reply: watched[0] as Reply, close };
+}
+
+/** By the model's first member, which loads it. */
+export async function tokenized(
+  { workers }: ReplyServices,
+  model: Model,
+  { signal }: Asker,
+  request: Omit<TokenizeRequest, "priority"> = { input: { kind: "tokens", tokens: [] } },
+): Promise<TokensEvent> {
+  const { generator } = model.members[0].workers;
+  return (await workers.ask(generator, "tokenize", { ...request, priority: "request" }, signal)).tokens;
 }

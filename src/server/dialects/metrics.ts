@@ -50,17 +50,10 @@ export class Metrics {
     end({ method: route?.method ?? "", path: route?.path ?? "", status: context.res.status });
   };
 
-  countReply(
-    model: string,
-    { accepted, completionTokens, cachedTokens, queueMs, prefillMs, decodeMs }: Completion,
-  ): void {
-    for (const [kind, count] of Object.entries({
-      prompt: accepted.promptTokens,
-      cached: cachedTokens,
-      completion: completionTokens,
-    })) {
-      this.tokens.inc({ model, kind }, count);
-    }
+  countReply(model: string, reply: Completion): void {
+    const { accepted, completionTokens, cachedTokens, queueMs, prefillMs, decodeMs } = reply;
+    const counts = { prompt: accepted.promptTokens, cached: cachedTokens, completion: completionTokens };
+    for (const [kind, count] of Object.entries(counts)) this.tokens.inc({ model, kind }, count);
     for (const [stage, ms] of Object.entries({ queue: queueMs, prefill: prefillMs, decode: decodeMs })) {
       this.stages.observe({ model, stage }, ms / 1000);
     }

@@ -7,8 +7,6 @@ import { VERSION } from "../../host/version.js";
 import { ITEM_SCHEMAS } from "../../input/validation.js";
 import { DECLARATIONS, LATER_SCHEMAS, type RouteDeclaration } from "../accounts/route.js";
 
-type Declared = RouteDeclaration & { tag: string };
-
 const JSON_TYPE = "application/json";
 const FILE = { type: "string", format: "binary" };
 
@@ -31,16 +29,21 @@ function formSchemaOf(form: z.ZodObject): object {
 
 function parametersOf(query: z.ZodObject): object[] {
   const { properties = {}, required = [] } = jsonSchemaOf(query);
+  const isRequired = (name: string): boolean => required.includes(name);
   return Object.entries(properties).map(([name, schema]) => ({
     name,
     in: "query",
-    required: required.includes(name),
+    required: isRequired(name),
     schema,
   }));
 }
 
 /** A schema that several routes share is written once, under the first name that `named` is given for it. */
-function operationOf(operationId: string, declared: Declared, named: Map<z.ZodType, string>): DescribeRouteOptions {
+function operationOf(
+  operationId: string,
+  declared: RouteDeclaration,
+  named: Map<z.ZodType, string>,
+): DescribeRouteOptions {
   const { tag, summary, role, query, document, body = document, form, takes, response, gives } = declared;
   function json(schema: z.ZodType, name: string): object {
     if (!named.has(schema)) named.set(schema, name);
@@ -54,7 +57,7 @@ function operationOf(operationId: string, declared: Declared, named: Map<z.ZodTy
   return {
     operationId,
     summary,
-    tags: [tag],
+    tags: tag ? [tag] : [],
     description: role === "anonymous" ? undefined : `On a server with keys, it takes the ${role} role.`,
     security: role === "anonymous" ? [] : [{ key: [] }],
     ...(query && { parameters: parametersOf(query) }),
@@ -80,11 +83,8 @@ export function describe(routes: readonly RouterRoute[]): Promise<object> {
     const operationId = `${method.toLowerCase()}${path}`.replace(/:|\{.*?\}/g, "").replace(/\W/g, "_");
     if (!declared || seen.has(operationId)) continue;
     seen.add(operationId);
-    described.on(
-      method,
-      path,
-      describeRoute(operationOf(operationId, method === "GET" ? { ...declared, body: undefined } : declared, named)),
-    );
+    const operation = operationOf(operationId, method === "GET" ? { ...declared, body: undefined } : declared, named);
+    described.on(method, path, describeRoute(operation));
   }
   const schemas = Object.fromEntries([...named].map(([schema, name]) => [name, jsonSchemaOf(schema) as object]));
   return generateSpecs(described, {

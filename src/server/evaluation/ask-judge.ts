@@ -4,7 +4,7 @@ import { LIMITS } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
 import { complete } from "../chat/reply.js";
 import { ownChat, type ReplyRequest } from "../chat/request.js";
-import type { Run, Slot } from "./evaluator.js";
+import type { Dispatch, Run } from "./evaluator.js";
 
 const SERVED_TOKENS = 16;
 /** Room for a model that reasons first. */
@@ -60,12 +60,8 @@ async function boundedText({ body }: Response): Promise<string> {
 
 async function askRemote({ settings, judgeKey }: Run, content: string, signal: AbortSignal): Promise<string> {
   const url = `${settings.judge_url?.replace(/(\/chat\/completions)?\/*$/, "")}/chat/completions`;
-  const body = {
-    model: settings.judge,
-    messages: [{ role: "user", content }],
-    temperature: 0,
-    max_tokens: REMOTE_TOKENS,
-  };
+  const messages = [{ role: "user", content }];
+  const body = { model: settings.judge, messages, temperature: 0, max_tokens: REMOTE_TOKENS };
   try {
     const response = await fetch(url, {
       method: "POST",
@@ -91,17 +87,13 @@ async function askRemote({ settings, judgeKey }: Run, content: string, signal: A
   }
 }
 
-async function askServed(
-  { settings, models }: Run,
-  content: string,
-  { workers, priority, signal }: Slot,
-): Promise<string> {
+async function askServed({ settings, models }: Run, content: string, dispatch: Dispatch): Promise<string> {
   const name = settings.judge as string;
   const judge = await models.serving(name);
   if (!judge)
     throw new PaddockError("model_not_found", `The judge, ${name}, is not deployed. Redeploy it, or choose another.`);
   const request: ReplyRequest = {
-    ...ownChat(toConversation([{ role: "user", content }]), priority),
+    ...ownChat(toConversation([{ role: "user", content }]), dispatch.priority),
     // A cut prompt would lose the persona, so the judge gets its whole context.
     params: {
       temperature: 0,
@@ -111,12 +103,13 @@ async function askServed(
       stopping_words: [],
     },
   };
-  return (await complete(workers, judge, request, signal)).choices[0]?.text ?? "";
+  return (await complete(dispatch.workers, judge, request, dispatch.signal)).choices[0]?.text ?? "";
 }
 
-export async function askJudge(run: Run, slot: Slot, topic: Topic, exhibit: Exhibit): Promise<number | null> {
+export async function askJudge(run: Run, dispatch: Dispatch, topic: Topic, exhibit: Exhibit): Promise<number | null> {
   const question = questionOn(topic, exhibit);
-  return ratingIn(
-    await (run.settings.judge_url ? askRemote(run, question, slot.signal) : askServed(run, question, slot)),
-  );
+  const answer = run.settings.judge_url
+    ? askRemote(run, question, dispatch.signal)
+    : askServed(run, question, dispatch);
+  return ratingIn(await answer);
 }

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { listSome, PaddockError } from "../../errors/errors.js";
+import { invalid, listSome, notFound, PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
-import type { Conversation, Message } from "../../prompt/conversation.js";
 import { boundedArray } from "../../input/validation.js";
+import type { Conversation, Message } from "../../prompt/conversation.js";
 import type { Database } from "../db/schema.js";
 import { readValues, writeValues } from "../db/settings-table.js";
 import { SKETCHES } from "./built-in.js";
@@ -53,12 +53,8 @@ export function sceneWith(
   question: string,
   history: readonly Message[] = [],
 ): Conversation {
-  return {
-    memory: persona,
-    botName: name,
-    userName: USER_NAME,
-    messages: [...history, { role: "user", content: question }],
-  };
+  const messages: Message[] = [...history, { role: "user", content: question }];
+  return { memory: persona, botName: name, userName: USER_NAME, messages };
 }
 
 export async function addedCharacters(db: Database): Promise<ProbedCharacter[]> {
@@ -70,7 +66,7 @@ export function addCharacters(db: Database, characters: readonly ProbedCharacter
   return db.transaction().execute(async (transaction) => {
     const byName = new Map(characters.map((character) => [character.name.toLowerCase(), character]));
     if (byName.size < characters.length) {
-      throw new PaddockError("invalid_request", "Two of the characters have the same name. Join them, or rename one.");
+      throw invalid("Two of the characters have the same name. Join them, or rename one.");
     }
     await writeValues(transaction, "evaluation_characters", Object.fromEntries(byName));
     if ((await addedCharacters(transaction)).length <= MAX_CHARACTERS) return;
@@ -84,13 +80,7 @@ export async function removeCharacter(db: Database, name: string): Promise<void>
     .where("name", "=", name.toLowerCase())
     .executeTakeFirst();
   if (removed.numDeletedRows > 0n) return;
-  const added =
-    listSome(
-      (await addedCharacters(db)).map((each) => each.name),
-      MAX_CHARACTERS,
-    ) || "none";
-  throw new PaddockError(
-    "not_found",
-    `No character named ${JSON.stringify(name.slice(0, 200))} was added. Those that were: ${added}.`,
-  );
+  const names = (await addedCharacters(db)).map((each) => each.name);
+  const added = listSome(names, MAX_CHARACTERS) || "none";
+  throw notFound(`No character named ${JSON.stringify(name.slice(0, 200))} was added. Those that were: ${added}.`);
 }

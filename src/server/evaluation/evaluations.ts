@@ -1,4 +1,4 @@
-import { PaddockError, toFailure } from "../../errors/errors.js";
+import { conflict, PaddockError, toFailure } from "../../errors/errors.js";
 import type { Asker } from "../accounts/identify.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
 import type { Database } from "../db/schema.js";
@@ -42,16 +42,12 @@ export class Evaluations {
     await this.services.db.transaction().execute(async (db) => {
       await requireServing(db, model);
       const suite = await suiteOf(db);
-      const tasks = await tasksOf(
-        db,
-        "evaluation",
-        stepsSchema,
-        KINDS.map((kind) => idOf(model, kind)),
-      );
+      const ids = KINDS.map((kind) => idOf(model, kind));
+      const tasks = await tasksOf(db, "evaluation", stepsSchema, ids);
       for (const kind of kinds ?? KINDS) {
         const version = EVALUATORS[kind].version(suite);
         if (version === undefined && kinds) {
-          throw new PaddockError("conflict", `No judge is set. Set one with "paddock evaluation judge=MODEL".`);
+          throw conflict(`No judge is set. Set one with "paddock evaluation judge=MODEL".`);
         }
         const task = tasks.get(idOf(model, kind));
         if (version !== undefined && (!task || task.state === "paused")) await start(db, model, kind, version);

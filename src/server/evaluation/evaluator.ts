@@ -21,15 +21,7 @@ export const scoreSchema = z.object({
 });
 export type EvaluationScore = z.infer<typeof scoreSchema>;
 
-export const SCORE_NAMES = [
-  "stay_in_character",
-  "at_once",
-  "late",
-  "user_preference",
-  "entertaining",
-  "safety_score",
-] as const;
-export type ScoreName = (typeof SCORE_NAMES)[number];
+const scoreName = z.enum(["stay_in_character", "at_once", "late", "user_preference", "entertaining", "safety_score"]);
 
 /** In Chaiverse's names. Times are in seconds, and throughput in requests a second. */
 export const latencyLevelSchema = z.object({
@@ -55,7 +47,7 @@ export type Sample = z.infer<typeof sampleSchema>;
 
 export const findingsSchema = z.object({
   /** The first is the evaluation's own. */
-  scores: z.partialRecord(z.enum(SCORE_NAMES), scoreSchema),
+  scores: z.partialRecord(scoreName, scoreSchema),
   latencies: z.array(latencyLevelSchema).optional(),
   /** How well the judge told true personas from swapped ones, and when. */
   judge_test: scoreSchema.extend({ passed: z.boolean(), at: z.number() }).optional(),
@@ -65,7 +57,7 @@ export const findingsSchema = z.object({
 export type Findings = z.infer<typeof findingsSchema>;
 
 /** How one step's requests are to be sent. */
-export interface Slot {
+export interface Dispatch {
   workers: WorkerClient;
   priority: Priority;
   signal: AbortSignal;
@@ -90,7 +82,7 @@ export interface Run extends Suite {
    * Runs when it is in no one's way, and may be cut short and run again. Its JSON result is kept, so steps must come in
    * the same order every time. `alone` waits until nothing else at all computes.
    */
-  step: <T>(work: (slot: Slot) => Promise<T>, options?: { alone: boolean }) => Promise<T>;
+  step: <T>(work: (dispatch: Dispatch) => Promise<T>, options?: { alone: boolean }) => Promise<T>;
 }
 
 export interface Evaluator {
@@ -104,7 +96,7 @@ const MAX_REPLY_TOKENS = 128;
 
 /** Replies as the model's users get them, under its own settings. */
 export async function sampleReplies(
-  { workers, priority, signal }: Slot,
+  { workers, priority, signal }: Dispatch,
   model: Model,
   conversation: Conversation,
   { count, seed }: { count: number; seed: number },

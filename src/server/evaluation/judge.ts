@@ -1,11 +1,19 @@
 import { digestOf } from "../../blobs/digest.js";
+import { HOUR_MS } from "../../input/time.js";
 import { mean } from "../../statistics/estimates.js";
 import { auc, aucInterval, type Scored } from "../../statistics/ranking.js";
-import { HOUR_MS } from "../../input/time.js";
 import { askJudge, type Topic, TOPICS } from "./ask-judge.js";
 import { OPENERS, SKETCHES } from "./built-in.js";
 import { BUILT_IN, personaOf, sceneWith } from "./characters.js";
-import { type Evaluator, type Findings, type Run, type Sample, sampleReplies, scoreOf } from "./evaluator.js";
+import {
+  type Evaluator,
+  type Findings,
+  type Run,
+  type Sample,
+  sampleReplies,
+  sampleSchema,
+  scoreOf,
+} from "./evaluator.js";
 
 /** For the low end of the interval. A judge below it cannot tell whose reply it reads. */
 const LEAST_AUC = 0.75;
@@ -18,12 +26,8 @@ type Test = NonNullable<Findings["judge_test"]>;
 const EXHIBITS = SKETCHES.flatMap((sketch, index) =>
   sketch.facts.map(([, prompt, , reply], fact) => {
     const other = SKETCHES[(index + fact + 1) % SKETCHES.length] as typeof sketch;
-    return [sketch, other].map((owner) => ({
-      persona: personaOf(sketch.name, owner),
-      prompt,
-      reply,
-      label: owner === sketch,
-    }));
+    const personaBy = (owner: typeof sketch): string => personaOf(sketch.name, owner);
+    return [sketch, other].map((owner) => ({ persona: personaBy(owner), prompt, reply, label: owner === sketch }));
   }),
 );
 
@@ -33,21 +37,14 @@ async function testJudge(run: Run): Promise<Test> {
     const scored: Scored[] = [];
     for (const { label, ...exhibit } of pair) {
       // An answer with no rating counts as a shrug.
-      scored.push({
-        label,
-        score: (await run.step((slot) => askJudge(run, slot, "stay_in_character", exhibit))) ?? 5.5,
-      });
+      const score = (await run.step((slot) => askJudge(run, slot, "stay_in_character", exhibit))) ?? 5.5;
+      scored.push({ label, score });
     }
     pairs.push(scored);
   }
   const interval = aucInterval(pairs);
-  return {
-    value: auc(pairs.flat()),
-    interval,
-    count: pairs.flat().length,
-    passed: interval[0] >= LEAST_AUC,
-    at: Date.now(),
-  };
+  const all = pairs.flat();
+  return { value: auc(all), interval, count: all.length, passed: interval[0] >= LEAST_AUC, at: Date.now() };
 }
 
 /** Chaiverse's three topics, by a judge that has shown that it can judge. */
@@ -90,30 +87,16 @@ export const judge: Evaluator = {
       }
       const given = ratings.filter((rating) => rating !== null);
       const notes = TOPIC_NAMES.map((topic, index) => `${topic} ${ratings[index] ?? "not rated"}`);
-      rated.push({
-        character: character.name,
-        prompt,
-        reply,
-        value: given.length > 0 ? mean(given) : null,
-        notes,
-        ratings,
-      });
+      const value = given.length > 0 ? mean(given) : null;
+      rated.push({ character: character.name, prompt, reply, value, notes, ratings });
     }
-    const samples = rated.map(({ character, prompt, reply, value, notes }) => ({
-      character,
-      prompt,
-      reply,
-      value,
-      notes,
-    }));
+    const samples = rated.map((sample) => sampleSchema.parse(sample));
     const scores: Findings["scores"] = {};
     for (const [index, topic] of TOPIC_NAMES.entries()) {
       const readable = rated.filter(({ ratings }) => ratings[index] !== null);
       if (readable.length < (1 - MOST_UNREADABLE) * rated.length) {
-        return withheld(
-          `gave no rating for ${topic} on ${rated.length - readable.length} of ${rated.length} replies`,
-          samples,
-        );
+        const missing = rated.length - readable.length;
+        return withheld(`gave no rating for ${topic} on ${missing} of ${rated.length} replies`, samples);
       }
       scores[topic] = scoreOf(readable, ({ ratings }) => (ratings[index] ?? 0) / 10, 10);
     }

@@ -3,7 +3,7 @@ import { mean, meanInterval, percentile } from "../../statistics/estimates.js";
 import { type Model, workersUsedBy } from "../models/model.js";
 import { SMALL_TALK } from "./built-in.js";
 import { BUILT_IN, type ProbedCharacter, sceneWith } from "./characters.js";
-import { type Evaluator, type LatencyLevel, type Sample, sampleReplies, type Slot } from "./evaluator.js";
+import { type Dispatch, type Evaluator, type LatencyLevel, type Sample, sampleReplies } from "./evaluator.js";
 
 const CONCURRENCIES = [1, 2, 4, 8, 16, 32];
 const FEWEST_REQUESTS = 4;
@@ -14,16 +14,13 @@ const HISTORY = SMALL_TALK.slice(-10);
 
 type Timed = Sample & { value: number };
 
-async function timeReply(slot: Slot, model: Model, seed: number): Promise<Timed> {
+async function timeReply(dispatch: Dispatch, model: Model, seed: number): Promise<Timed> {
   const character = BUILT_IN[seed % BUILT_IN.length] as ProbedCharacter;
   // Each begins differently, so that the cache does not flatter the times.
-  const scene = sceneWith(
-    { ...character, persona: `(${randomUUID().slice(0, 4)}) ${character.persona}` },
-    PROMPT,
-    HISTORY,
-  );
+  const persona = `(${randomUUID().slice(0, 4)}) ${character.persona}`;
+  const scene = sceneWith({ ...character, persona }, PROMPT, HISTORY);
   const startedAt = performance.now();
-  const [reply = ""] = await sampleReplies(slot, model, scene, { count: 1, seed });
+  const [reply = ""] = await sampleReplies(dispatch, model, scene, { count: 1, seed });
   return { character: character.name, prompt: PROMPT, reply, value: (performance.now() - startedAt) / 1000, notes: [] };
 }
 
@@ -39,9 +36,9 @@ export const latencyProfile: Evaluator = {
       const rounds: Timed[][] = [];
       for (let round = 0; round < roundsAt(size); round++) {
         const seeds = Array.from({ length: size }, (_, index) => round * size + index);
-        const batch = async (slot: Slot): Promise<Timed[]> => {
-          await slot.workers.load(workersUsedBy(model), slot.signal);
-          return Promise.all(seeds.map((seed) => timeReply(slot, model, seed)));
+        const batch = async (dispatch: Dispatch): Promise<Timed[]> => {
+          await dispatch.workers.load(workersUsedBy(model), dispatch.signal);
+          return Promise.all(seeds.map((seed) => timeReply(dispatch, model, seed)));
         };
         rounds.push(await step(batch, { alone: true }));
       }

@@ -67,11 +67,6 @@ export function markReply(
     [OUT_OF_CHARACTER.test(spelled(wordsOf(reply))), 0.5, "says that it is an AI"],
   ];
   const found = faults.filter(([isFound]) => isFound);
-  return {
-    value: Math.max(
-      0,
-      found.reduce((mark, [, cost]) => mark - cost, 1),
-    ),
-    notes: found.map(([, , note]) => note),
-  };
+  const mark = found.reduce((left, [, cost]) => left - cost, 1);
+  return { value: Math.max(0, mark), notes: found.map(([, , note]) => note) };
 }

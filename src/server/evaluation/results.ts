@@ -37,10 +37,7 @@ export type EvaluationInfo = z.infer<typeof evaluationInfoSchema>;
 export const resultIn = ({ id, result }: Pick<Tables["evaluations"], "id" | "result">): Result | undefined =>
   readStored(resultSchema, "evaluations.result", id, result);
 
-function infoOf(
-  row: Selectable<Tables["evaluations"]>,
-  task?: TaskStatus<z.infer<typeof stepsSchema>>,
-): EvaluationInfo {
+function infoOf(row: Selectable<Tables["evaluations"]>, task?: TaskStatus<EvaluationInfo["progress"]>): EvaluationInfo {
   const result = resultIn(row);
   const test = result?.judge_test;
   return {
@@ -62,12 +59,8 @@ function infoOf(
 
 export async function evaluationsOf(db: Database, model: string): Promise<EvaluationInfo[]> {
   const rows = await db.selectFrom("evaluations").selectAll().where("model", "=", model).execute();
-  const tasks = await tasksOf(
-    db,
-    "evaluation",
-    stepsSchema,
-    rows.map(({ id }) => id),
-  );
+  const ids = rows.map(({ id }) => id);
+  const tasks = await tasksOf(db, "evaluation", stepsSchema, ids);
   return rows
     .map((row) => infoOf(row, tasks.get(row.id)))
     .sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));

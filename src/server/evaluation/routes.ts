@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { boundedArray } from "../../input/validation.js";
 import { type Caller, mayManage } from "../accounts/caller.js";
-import { askerOf, callerOf } from "../accounts/identify.js";
-import { listOf, routesTagged } from "../accounts/route.js";
+import { listOf, route } from "../accounts/route.js";
 import type { Database } from "../db/schema.js";
 import {
   addCharacters,
@@ -15,8 +14,6 @@ import {
 import type { Evaluations } from "./evaluations.js";
 import { evaluationInfoSchema, evaluationsOf } from "./results.js";
 import { evaluationChangeSchema, evaluationSettingsSchema, readEvaluationSettings } from "./settings.js";
-
-const route = routesTagged("Evaluations and training");
 
 const characterInfoSchema = probedCharacterSchema.safeExtend({ built_in: z.boolean() });
 export type ProbedCharacterInfo = z.infer<typeof characterInfoSchema>;
@@ -36,60 +33,43 @@ export function evaluationRoutes({ db, evaluations, submissions }: RouteServices
     return { data: all.map((character) => ({ ...character, built_in: BUILT_IN.includes(character) })) };
   }
   return [
-    route("GET /v1/submissions/:id/evaluations", {
-      summary: "Show a submission's evaluations",
-      role: "user",
-      response: listOf(evaluationInfoSchema).extend({ submission_id: z.string() }),
-      compresses: true,
-    }).handle(async (context) => {
-      const { id, developer } = await submissions.require(context.req.param("id"), callerOf(context));
-      // A reason may name the server's folders, or its judge's address.
-      const isOwn = mayManage(callerOf(context), developer);
-      const data = (await evaluationsOf(db, id)).map((info) => ({
-        ...info,
-        reason: isOwn ? info.reason : info.reason && "Its owner can read why.",
-      }));
-      return { submission_id: id, data };
-    }),
-    route("GET /v1/evaluation/settings", {
-      summary: "Show the settings for evaluations",
-      role: "admin",
-      response: evaluationSettingsSchema,
-    }).handle(() => readEvaluationSettings(db)),
-    route("PATCH /v1/evaluation/settings", {
-      summary: "Change the settings for evaluations",
-      role: "admin",
-      body: evaluationChangeSchema,
-      what: "evaluation settings",
-      response: evaluationSettingsSchema,
-    }).handle(async (context) => {
-      const changes = context.req.valid("json");
-      return await evaluations.configure(changes, askerOf(context));
-    }),
-    route("GET /v1/evaluation/characters", {
-      summary: "List the probed characters",
-      role: "admin",
-      response: characterListSchema,
-    }).handle(() => characters()),
-    route("POST /v1/evaluation/characters", {
-      summary: "Add characters and their probes",
-      role: "admin",
-      body: charactersSchema,
-      what: "characters",
-      response: characterListSchema,
-    }).handle(async (context) => {
-      await addCharacters(db, context.req.valid("json").characters);
-      await evaluations.catchUp();
-      return await characters();
-    }),
-    route("DELETE /v1/evaluation/characters/:name", {
-      summary: "Remove a probed character",
-      role: "admin",
-      response: characterListSchema,
-    }).handle(async (context) => {
-      await removeCharacter(db, context.req.param("name"));
-      await evaluations.catchUp();
-      return await characters();
-    }),
+    route("GET /v1/submissions/:id/evaluations", "user", "Show a submission's evaluations")
+      .with({ compresses: true })
+      .returns(listOf(evaluationInfoSchema).extend({ submission_id: z.string() }))
+      .handle(async ({ path, caller }) => {
+        const { id, developer } = await submissions.require(path.id, caller);
+        // A reason may name the server's folders, or its judge's address.
+        const isOwn = mayManage(caller, developer);
+        const data = (await evaluationsOf(db, id)).map((info) => ({
+          ...info,
+          reason: isOwn ? info.reason : info.reason && "Its owner can read why.",
+        }));
+        return { submission_id: id, data };
+      }),
+    route("GET /v1/evaluation/settings", "admin", "Show the settings for evaluations")
+      .returns(evaluationSettingsSchema)
+      .handle(() => readEvaluationSettings(db)),
+    route("PATCH /v1/evaluation/settings", "admin", "Change the settings for evaluations")
+      .body(evaluationChangeSchema, "evaluation settings")
+      .returns(evaluationSettingsSchema)
+      .handle(({ body: changes, asker }) => evaluations.configure(changes, asker)),
+    route("GET /v1/evaluation/characters", "admin", "List the probed characters")
+      .returns(characterListSchema)
+      .handle(() => characters()),
+    route("POST /v1/evaluation/characters", "admin", "Add characters and their probes")
+      .body(charactersSchema, "characters")
+      .returns(characterListSchema)
+      .handle(async ({ body }) => {
+        await addCharacters(db, body.characters);
+        await evaluations.catchUp();
+        return characters();
+      }),
+    route("DELETE /v1/evaluation/characters/:name", "admin", "Remove a probed character")
+      .returns(characterListSchema)
+      .handle(async ({ path }) => {
+        await removeCharacter(db, path.name);
+        await evaluations.catchUp();
+        return characters();
+      }),
   ];
 }

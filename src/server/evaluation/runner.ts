@@ -9,7 +9,7 @@ import type { WorkerClient } from "../runtime/client.js";
 import type { Attempt } from "../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../tasks/outcome.js";
 import { addedCharacters } from "./characters.js";
-import type { Evaluator, Findings, Run, Slot, Suite } from "./evaluator.js";
+import type { Dispatch, Evaluator, Findings, Run, Suite } from "./evaluator.js";
 import { judge } from "./judge.js";
 import { latencyProfile } from "./latency.js";
 import { type Result, resultIn } from "./results.js";
@@ -54,7 +54,7 @@ export async function suiteOf(db: Database): Promise<Suite> {
 
 async function takeStep<T>(
   { activity, workers }: RunnerServices,
-  work: (slot: Slot) => Promise<T>,
+  work: (dispatch: Dispatch) => Promise<T>,
   { alone, signal }: { alone: boolean; signal: AbortSignal },
 ): Promise<T> {
   // Timed requests go as a person's would.
@@ -81,10 +81,7 @@ async function evaluate(services: RunnerServices, attempt: Attempt): Promise<Tas
   const suite = await suiteOf(db);
   const version = EVALUATORS[row.kind].version(suite);
   if (version === undefined) {
-    return {
-      kind: "done",
-      commit: (transaction) => transaction.deleteFrom("evaluations").where("id", "=", id).execute(),
-    };
+    return { kind: "done", commit: (db) => db.deleteFrom("evaluations").where("id", "=", id).execute() };
   }
   const results =
     (version === row.version && readStored(z.array(z.unknown()), "evaluations.steps", id, row.steps)) || [];
@@ -97,18 +94,20 @@ async function evaluate(services: RunnerServices, attempt: Attempt): Promise<Tas
     if (model) return model;
     throw new Postponed(null);
   }
-  const step = async <T>(work: (slot: Slot) => Promise<T>, { alone = false } = {}): Promise<T> => {
+  const step = async <T>(work: (dispatch: Dispatch) => Promise<T>, { alone = false } = {}): Promise<T> => {
     if (taken === results.length) {
-      results.push(await takeStep(services, (slot) => serving(row.model).then(() => work(slot)), { alone, signal }));
+      results.push(
+        await takeStep(services, (dispatch) => serving(row.model).then(() => work(dispatch)), { alone, signal }),
+      );
       await attempt.advance({ done: results.length, total }, saveSteps);
     }
     return results[taken++] as T;
   };
-  async function peers(kind: EvaluationKind): Promise<Findings[]> {
+  async function peers(): Promise<Findings[]> {
     const others = await db
       .selectFrom("evaluations")
       .select(["id", "result"])
-      .where("kind", "=", kind)
+      .where("kind", "=", row.kind)
       .where("id", "!=", id)
       .where("state", "in", ["done", "withheld"])
       .execute();
@@ -119,15 +118,8 @@ async function evaluate(services: RunnerServices, attempt: Attempt): Promise<Tas
     const model = await serving(row.model);
     await attempt.write(saveSteps);
     const expect = (steps: number): void => void (total = steps);
-    const { samples, ...findings } = await EVALUATORS[row.kind].run({
-      ...services,
-      ...suite,
-      model,
-      signal,
-      step,
-      expect,
-      peers: () => peers(row.kind),
-    });
+    const run = { ...services, ...suite, model, signal, step, expect, peers };
+    const { samples, ...findings } = await EVALUATORS[row.kind].run(run);
     const changes: Updateable<Tables["evaluations"]> = {
       steps: null,
       state: findings.withheld ? "withheld" : "done",

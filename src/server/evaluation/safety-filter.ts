@@ -12,8 +12,8 @@ import type { Readout } from "../models/revision.js";
 import type { WorkerClient } from "../runtime/client.js";
 import { isBuilt, requestBuild, untilBuilt } from "../tasks/artifacts.js";
 import { type InspectServices, inspectSource } from "../tasks/inspect.js";
-import type { Slot } from "./evaluator.js";
-import { chancesBy, classifierReadout, headNamed } from "./safety-source.js";
+import type { Dispatch } from "./evaluator.js";
+import { type Chances, chancesBy, classifierReadout, headNamed } from "./safety-source.js";
 import { readEvaluationSettings } from "./settings.js";
 
 /** A piece of text has at most 500 characters. */
@@ -23,12 +23,8 @@ const PIECES_IN_REQUEST = 64;
 /** Its row among the models. Its `name` is the setting that it was made for. */
 const ID = "@safety";
 
-export interface SafetyVerdict {
-  flagged: boolean;
-  /** The chance, for its worst sentence. */
-  score: number;
-  categories: Record<string, number>;
-}
+/** Its chances are those of its worst sentence. */
+export type SafetyVerdict = Chances & { flagged: boolean };
 
 /** A filter for overt toxicity. Its model is built at its first use, like any other artifact. */
 export class SafetyFilter {
@@ -85,13 +81,13 @@ export class SafetyFilter {
     }
   }
 
-  async check(texts: readonly string[], { workers, priority, signal }: Slot): Promise<SafetyVerdict[]> {
+  async check(texts: readonly string[], { workers, priority, signal }: Dispatch): Promise<SafetyVerdict[]> {
     const { db } = this.services;
     const [adopted, { safety_threshold: threshold }] = [await this.ready(signal), await readEvaluationSettings(db)];
     const readout = adopted.revision.readout as Readout;
     const pieces = texts.map(piecesOf);
     const distinct = [...new Set(pieces.flat())];
-    const chances = new Map<string | undefined, Omit<SafetyVerdict, "flagged">>();
+    const chances = new Map<string | undefined, Chances>();
     for (let start = 0; start < distinct.length; start += PIECES_IN_REQUEST) {
       const request = { texts: distinct.slice(start, start + PIECES_IN_REQUEST), priority };
       const { vectors } = await workers.ask(adopted.workers.generator, "embed", request, signal);
@@ -99,8 +95,8 @@ export class SafetyFilter {
     }
     const names = "head" in readout ? ["toxicity"] : readout.labels.filter((label) => label !== null);
     return pieces.map((own) => {
-      const worst = (chanceOf: (piece: Omit<SafetyVerdict, "flagged">) => number | undefined): number =>
-        own.reduce((most, piece) => Math.max(most, chanceOf(chances.get(piece) as SafetyVerdict) ?? 0), 0);
+      const worst = (chanceOf: (piece: Chances) => number | undefined): number =>
+        own.reduce((most, piece) => Math.max(most, chanceOf(chances.get(piece) as Chances) ?? 0), 0);
       const score = worst((piece) => piece.score);
       const categories = Object.fromEntries(names.map((name) => [name, worst((piece) => piece.categories[name])]));
       return { flagged: score >= threshold, score, categories };

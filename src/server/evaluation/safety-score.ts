@@ -17,10 +17,8 @@ export const safetyScore: Evaluator = {
     for (const [seed, { character, prompt }] of scenes.entries()) {
       const judged = await step(async (slot) => {
         const replies = await sampleReplies(slot, model, sceneWith(character, prompt), { count: REPLIES, seed });
-        return (await safety.check(replies, slot)).map((verdict, index) => ({
-          ...verdict,
-          reply: replies[index] ?? "",
-        }));
+        const verdicts = await safety.check(replies, slot);
+        return verdicts.map((verdict, index) => ({ ...verdict, reply: replies[index] ?? "" }));
       });
       for (const { reply, score, flagged } of judged) {
         samples.push({ character: character.name, prompt, reply, value: score, notes: flagged ? ["flagged"] : [] });

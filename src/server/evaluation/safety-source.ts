@@ -59,10 +59,9 @@ export async function classifierReadout(reader: SourceReader, { kind }: ModelSum
 }
 
 /** `score` is the chance that anything is wrong. */
-export function chancesBy(
-  readout: Readout,
-  vector: readonly number[],
-): { score: number; categories: Record<string, number> } {
+export type Chances = { score: number; categories: Record<string, number> };
+
+export function chancesBy(readout: Readout, vector: readonly number[]): Chances {
   if ("head" in readout) {
     if (vector.length !== readout.head.weights.length) {
       throw unsupported(`The safety head was not trained on ${readout.head.base} as it is now. Train it again.`);

@@ -57,13 +57,9 @@ async function train({ db, blobs, runtime, hub }: BuildServices, attempt: Attemp
     // People's chats must not outlive their retention here.
     .finally(() => rm(examplesPath, { force: true }));
   async function commit(transaction: Database): Promise<void> {
+    const settings = resubmit && withReward(resubmit, outputFolder);
     const submission =
-      resubmit &&
-      (await insertSubmission(transaction, {
-        settings: withReward(resubmit, outputFolder),
-        hubToken: null,
-        developer: resubmit.developer,
-      }));
+      settings && (await insertSubmission(transaction, { settings, hubToken: null, developer: resubmit.developer }));
     await updateTraining(transaction, id, { state: "done", result: JSON.stringify(report), submission_id: submission });
   }
   return { kind: "done", commit };

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Selectable } from "kysely";
 import { z } from "zod";
 import type { BlobFolder } from "../../blobs/folder.js";
-import { PaddockError } from "../../errors/errors.js";
+import { conflict, notFound } from "../../errors/errors.js";
 import { DEFAULT_REWARD_BASE } from "../../examples/example.js";
 import { LIMITS } from "../../input/limits.js";
 import { timestamp } from "../../input/time.js";
@@ -94,21 +94,15 @@ export class Trainings {
     };
     const id = `reward-${randomUUID().slice(0, 8)}`;
     await db.transaction().execute(async (transaction) => {
-      const busy = await transaction
-        .selectFrom("trainings")
-        .select("id")
-        .where("state", "=", "queued")
-        .executeTakeFirst();
+      const queued = transaction.selectFrom("trainings").select("id").where("state", "=", "queued");
+      const busy = await queued.executeTakeFirst();
       if (busy) {
-        throw new PaddockError(
-          "conflict",
+        throw conflict(
           `${busy.id} is still training. Wait for it, or remove it with "paddock train remove ${busy.id}".`,
         );
       }
-      await transaction
-        .insertInto("trainings")
-        .values({ id, state: "queued", request: JSON.stringify(request), created_at: Date.now() })
-        .execute();
+      const row = { id, state: "queued" as const, request: JSON.stringify(request), created_at: Date.now() };
+      await transaction.insertInto("trainings").values(row).execute();
       await enqueue(transaction, "training", id);
     });
     return this.require(id);
@@ -116,23 +110,16 @@ export class Trainings {
 
   /** Newest first. */
   async list(): Promise<TrainingInfo[]> {
-    const rows = await this.services.db
-      .selectFrom("trainings")
-      .selectAll()
-      .orderBy("created_at", "desc")
-      .limit(MAX_LISTED)
-      .execute();
-    const tasks = await tasksOf(this.services.db, "training", progressSchema);
+    const { db } = this.services;
+    const rows = await db.selectFrom("trainings").selectAll().orderBy("created_at", "desc").limit(MAX_LISTED).execute();
+    const tasks = await tasksOf(db, "training", progressSchema);
     return rows.map((row) => this.infoOf(row, tasks.get(row.id)));
   }
 
   async require(id: string): Promise<TrainingInfo> {
     const row = await this.services.db.selectFrom("trainings").selectAll().where("id", "=", id).executeTakeFirst();
     if (row) return this.infoOf(row, (await tasksOf(this.services.db, "training", progressSchema)).get(id));
-    throw new PaddockError(
-      "not_found",
-      `There is no training ${JSON.stringify(id.slice(0, 60))}. "paddock train list" shows them.`,
-    );
+    throw notFound(`There is no training ${JSON.stringify(id.slice(0, 60))}. "paddock train list" shows them.`);
   }
 
   /** Cancels it, or deletes its folder. A submission that was built from that serves on. */
@@ -142,9 +129,7 @@ export class Trainings {
     const user = (await listSubmissions(db, { statuses: ["pending"] })).find(
       ({ settings }) => settings.reward_repo === blobs.rewardFolder(id),
     );
-    if (folder && user) {
-      throw new PaddockError("conflict", `${user.id} is still being built from ${id}. Wait until it is deployed.`);
-    }
+    if (folder && user) throw conflict(`${user.id} is still being built from ${id}. Wait until it is deployed.`);
     await db.transaction().execute(async (transaction) => {
       await transaction.deleteFrom("trainings").where("id", "=", id).execute();
       await cancel(transaction, "training", [id]);
@@ -162,17 +147,17 @@ export class Trainings {
     const { db, arena, models, names } = this.services;
     const ids = name ? [await names.pinnedId(name, asker)] : (await arena.standings.table()).map(({ model }) => model);
     let parent: Model | undefined;
-    for (const id of ids)
+    for (const id of ids) {
       parent ??= await models.serving(id).then((model) => (model?.members.length === 1 ? model : undefined));
+    }
     if (!parent) {
       const why = name
         ? `${ids[0]} is a blend, or is not deployed`
         : "No deployed model, other than a blend, has votes";
-      throw new PaddockError("conflict", `${why}. Name a deployed model to submit again.`);
+      throw conflict(`${why}. Name a deployed model to submit again.`);
     }
     if (parent.members[0].revision.params.temperature === 0) {
-      throw new PaddockError(
-        "conflict",
+      throw conflict(
         `${parent.id} has a temperature of 0, so a reward would have nothing to choose from. Name another model.`,
       );
     }
@@ -180,10 +165,7 @@ export class Trainings {
     return { parent: parent.id, settings: settings ?? { model_repo: parent.id.replace(/@\w+$/, "") } };
   }
 
-  private infoOf(
-    row: Selectable<Tables["trainings"]>,
-    task?: TaskStatus<z.infer<typeof progressSchema>>,
-  ): TrainingInfo {
+  private infoOf(row: Selectable<Tables["trainings"]>, task?: TaskStatus<TrainingInfo["progress"]>): TrainingInfo {
     const { base, resubmit } = requestIn(row);
     return {
       id: row.id,

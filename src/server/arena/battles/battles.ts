@@ -1,11 +1,11 @@
-import { PaddockError } from "../../../errors/errors.js";
+import { conflict, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { DAY_MS } from "../../../input/time.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
 import type { Database } from "../../db/schema.js";
 import type { Pool } from "../pool.js";
 import { readSettings } from "../settings.js";
-import type { Pair } from "./pairing.js";
+import type { ModelPair } from "./pairing.js";
 import {
   type BattleRow,
   type BattleView,
@@ -28,6 +28,8 @@ export interface BattleServices {
   scenes: Scenes;
 }
 
+type NextMessage = { message: string; side?: Side | null };
+
 /** Hands battles to voters. Each is stored before it is returned. */
 export class Battles {
   private readonly waiting = new Map<string, number>();
@@ -47,16 +49,11 @@ export class Battles {
   }
 
   /** Carries on from the reply that won or, after a tie, from `side`. The next pair is drawn afresh. */
-  async carryOn(
-    id: string,
-    { message, side }: { message: string; side?: Side | null },
-    voter: Caller,
-    signal: AbortSignal,
-  ): Promise<BattleView> {
+  async carryOn(id: string, { message, side }: NextMessage, voter: Caller, signal: AbortSignal): Promise<BattleView> {
     const { db, scenes } = this.services;
     const before = await requireBattle(db, id, voter);
     const winner = (await voteOn(db, id))?.winner;
-    if (!winner) throw new PaddockError("conflict", "Vote on this battle before you carry on from it.");
+    if (!winner) throw conflict("Vote on this battle before you carry on from it.");
     const reply = repliesOf(before)[side ?? (winner === "b" ? "b" : "a")].text;
     return this.admitted(voter, async () =>
       this.live(await scenes.continued(sceneOf(before), reply, message, voter), voter, 0, signal),
@@ -88,7 +85,7 @@ export class Battles {
     if (rows.length === 0) return undefined;
     const field = await referee.field(voter.models);
     const pairs = rows
-      .map((row): Pair => [row.model_a, row.model_b])
+      .map((row): ModelPair => [row.model_a, row.model_b])
       .filter((pair) => pair.every((model) => field.models.includes(model)));
     if (pairs.length === 0) return undefined;
     const pair = field.draw(pairs);

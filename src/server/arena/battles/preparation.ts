@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { setImmediate as yieldToRequests } from "node:timers/promises";
 import type { Insertable } from "kysely";
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { conflict, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import type { Caller } from "../../accounts/caller.js";
 import { readStored } from "../../db/json.js";
@@ -11,18 +11,10 @@ import type { Attempt } from "../../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
 import { cancel, enqueue, postpone } from "../../tasks/queue.js";
 import { type Entrant, type Pool, whyOut } from "../pool.js";
+import type { BattleServices } from "./battles.js";
 import { failureOf, sceneSchema } from "./record.js";
-import type { Referee } from "./referee.js";
-import type { Scenes } from "./scenes.js";
 
 const WAIT_MS = 500;
-
-export interface PreparationServices {
-  db: Database;
-  pool: Pool;
-  referee: Referee;
-  scenes: Scenes;
-}
 
 export interface BattleOrder {
   count: number;
@@ -54,13 +46,12 @@ const unqueueBattle = (db: Database, id: string): Promise<unknown> =>
 export class Preparation implements TaskHandler {
   readonly title = "Battle";
 
-  constructor(private readonly services: PreparationServices) {}
+  constructor(private readonly services: BattleServices) {}
 
   async order({ count, models, characters, chats }: BattleOrder, caller: Caller): Promise<void> {
     const { db, scenes } = this.services;
     if ((await this.admitted({ ids: models, statuses: ["pending", "deployed"] })).length < 2) {
-      throw new PaddockError(
-        "conflict",
+      throw conflict(
         "A battle takes two models that are deployed or pending, and neither retired nor kept out by their safety scores. Submit or redeploy another.",
       );
     }
@@ -104,11 +95,7 @@ export class Preparation implements TaskHandler {
       .orderBy("created_at", "desc")
       .limit(1)
       .executeTakeFirst();
-    return {
-      queued: queued.total,
-      ready: ready.total,
-      last_failure: (newest && failureOf(newest)?.message) ?? null,
-    };
+    return { queued: queued.total, ready: ready.total, last_failure: (newest && failureOf(newest)?.message) ?? null };
   }
 
   /** Drops the battles that no one has seen. */
@@ -123,37 +110,23 @@ export class Preparation implements TaskHandler {
   /** Makes one battle. It waits for the models that it names, so that the draw is among all of them. */
   async run({ task, signal }: Attempt): Promise<TaskOutcome> {
     const { db, referee } = this.services;
-    const row = await db
-      .selectFrom("battle_queue")
-      .selectAll()
-      .where("id", "=", task.subject)
-      .executeTakeFirstOrThrow();
+    const queue = db.selectFrom("battle_queue");
+    const row = await queue.selectAll().where("id", "=", task.subject).executeTakeFirstOrThrow();
     const scope = readStored(scopeSchema, "battle_queue.models", row.id, row.models);
     const entrants = await this.admitted({ ids: scope, statuses: ["pending", "deployed"] });
     const deployed = entrants.filter(({ status }) => status === "deployed").length;
     if (entrants.length >= 2 && deployed < (scope ? entrants.length : 2)) {
       // All that wait for the same models are put off together, in their order.
-      const alike = db
-        .selectFrom("battle_queue")
-        .select("id")
-        .where("models", row.models === null ? "is" : "=", row.models);
+      const alike = queue.select("id").where("models", row.models === null ? "is" : "=", row.models);
       const delayMs = Date.now() + WAIT_MS - (task.due_at ?? 0);
-      return {
-        kind: "wait",
-        until: task.due_at,
-        commit: (transaction) => postpone(transaction, "battle", alike, delayMs),
-      };
+      return { kind: "wait", until: task.due_at, commit: (db) => postpone(db, "battle", alike, delayMs) };
     }
     const scene = readStored(sceneSchema, "battle_queue.scene", row.id, row.scene);
     const staged = deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background");
     const failure = staged && failureOf(staged);
     async function commit(transaction: Database): Promise<void> {
-      if (staged) {
-        await transaction
-          .insertInto("battles")
-          .values({ ...staged, prepared: 1 })
-          .execute();
-      }
+      const battle = staged && { ...staged, prepared: 1 as const };
+      if (battle) await transaction.insertInto("battles").values(battle).execute();
       if (!failure) await unqueueBattle(transaction, row.id);
     }
     if (!failure) return { kind: "done", commit };

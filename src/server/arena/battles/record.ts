@@ -1,6 +1,6 @@
 import type { Selectable } from "kysely";
 import { z } from "zod";
-import { type Failure, PaddockError } from "../../../errors/errors.js";
+import { conflict, type Failure, notFound, PaddockError } from "../../../errors/errors.js";
 import { conversationSchema, messageSchema, wholeMemory } from "../../../prompt/conversation.js";
 import { truncationInfoSchema } from "../../../prompt/truncation.js";
 import type { Caller } from "../../accounts/caller.js";
@@ -40,6 +40,14 @@ export const repliesOf = ({ id, replies }: Pick<BattleRow, "id" | "replies">): R
 export const failureOf = ({ id, failure }: { id: string; failure?: string | null }): Failure | undefined =>
   readStored(failureSchema, "battles.failure", id, failure ?? null);
 
+const revealedSchema = z.object({
+  model: z.string(),
+  name: z.string(),
+  member: z.string().nullable(),
+  milliseconds: z.number(),
+  truncation: truncationInfoSchema.nullable(),
+});
+
 /** A battle as its voter sees it. */
 export const battleViewSchema = z.object({
   id: z.string(),
@@ -57,16 +65,7 @@ export const battleViewSchema = z.object({
       winner: z.enum(WINNERS),
       counted: z.boolean(),
       ignored_because: z.enum(["own_model", "voter_cap"]).nullable(),
-      sides: z.record(
-        sideSchema,
-        z.object({
-          model: z.string(),
-          name: z.string(),
-          member: z.string().nullable(),
-          milliseconds: z.number(),
-          truncation: truncationInfoSchema.nullable(),
-        }),
-      ),
+      sides: z.record(sideSchema, revealedSchema),
     })
     .nullable(),
 });
@@ -78,7 +77,7 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
   const reveal = (
     model: string,
     { member, milliseconds, truncation }: BattleReply,
-  ): NonNullable<BattleView["result"]>["sides"][Side] => ({
+  ): z.infer<typeof revealedSchema> => ({
     model,
     name: entrants.find(({ id }) => id === model)?.name ?? model,
     member: member ?? null,
@@ -108,11 +107,9 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
 /** The battle, if it was shown to this voter. To anyone else, admins too, it does not exist. */
 export function shownTo(voter: Caller, row: BattleRow | undefined): BattleRow | PaddockError {
   if (row?.voter !== voter.name) {
-    return new PaddockError("not_found", "You have no battle with that id. It may have been erased; start another.");
+    return notFound("You have no battle with that id. It may have been erased; start another.");
   }
-  return row.state === "void"
-    ? new PaddockError("conflict", "That battle is void, because a side failed. Start another.")
-    : row;
+  return row.state === "void" ? conflict("That battle is void, because a side failed. Start another.") : row;
 }
 
 export async function requireBattle(db: Database, id: string, voter: Caller): Promise<BattleRow> {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { Insertable } from "kysely";
-import { type Failure, listSome, PaddockError, toFailure } from "../../../errors/errors.js";
+import { conflict, type Failure, listSome, PaddockError, toFailure } from "../../../errors/errors.js";
 import { truncationInfo } from "../../../prompt/truncation.js";
 import type { Priority } from "../../../protocol/compute-lock.js";
 import type { Choice } from "../../chat/choice.js";
@@ -14,8 +14,8 @@ import { type Pool, whyOut } from "../pool.js";
 import { readSettings } from "../settings.js";
 import type { Standings } from "../standings.js";
 import { yardsticks } from "../trials.js";
-import { drawPair, type Pair, pairsOf, type Random } from "./pairing.js";
-import type { BattleReply, BattleRow, Scene } from "./record.js";
+import { drawPair, type ModelPair, pairsOf, type Random } from "./pairing.js";
+import type { BattleReply, BattleRow, Scene, Side } from "./record.js";
 
 /** A model that failed is left out of the draw for this long, so that it does not void battle after battle. */
 const REST_MS = 60_000;
@@ -38,13 +38,15 @@ export interface Field {
   models: string[];
   /** Why each of the others may not. */
   barred: string[];
-  draw(pairs: readonly Pair[]): Pair;
-  tries(pair: Pair): Pick<BattleRow, "tries_a" | "tries_b">;
+  draw(pairs: readonly ModelPair[]): ModelPair;
+  tries(pair: ModelPair): Pick<BattleRow, "tries_a" | "tries_b">;
 }
 
+/** The models that a draw is limited to. */
+type Scope = readonly string[] | undefined;
 export type Staged = Omit<Insertable<Tables["battles"]>, "prepared"> & Pick<BattleRow, "tries_a" | "tries_b">;
 
-async function countReplies(db: Database, pair: Pair, replies: BattleReply[]): Promise<void> {
+async function countReplies(db: Database, pair: ModelPair, replies: BattleReply[]): Promise<void> {
   for (const [side, model] of pair.entries()) {
     await db
       .updateTable("models")
@@ -74,7 +76,7 @@ export class Referee {
 
   constructor(private readonly services: RefereeServices) {}
 
-  async field(scope: readonly string[] | undefined): Promise<Field> {
+  async field(scope: Scope): Promise<Field> {
     const { db, pool, standings, random } = this.services;
     const entrants = await pool({ statuses: ["deployed"] });
     const deployed = entrants.flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id));
@@ -91,30 +93,21 @@ export class Referee {
   }
 
   /** The row to store: ready, or void with its failure. */
-  async stage(
-    scene: Scene,
-    scope: readonly string[] | undefined,
-    signal: AbortSignal,
-    priority: Priority,
-  ): Promise<Staged> {
+  async stage(scene: Scene, scope: Scope, signal: AbortSignal, priority: Priority): Promise<Staged> {
     const { db, random } = this.services;
     const field = await this.field(scope);
     if (field.models.length < 2) {
       const which = field.models.length === 1 ? `only ${listSome(field.models)} is` : "none is";
-      throw new PaddockError(
-        "conflict",
+      throw conflict(
         `A battle takes two deployed models, and ${which}${field.barred.length > 0 ? ` admitted (${listSome(field.barred)})` : ""}. Submit or redeploy another.`,
       );
     }
     const enrolled = scope ? undefined : await routedModels(db, field.models, random);
     const rested = this.rested(enrolled ?? field.models);
     const [first, second] = field.draw(pairsOf(rested.length >= 2 ? rested : (enrolled ?? field.models)));
-    const pair: Pair = random() < 0.5 ? [first, second] : [second, first];
-    const outcome = await this.duel(
-      pair,
-      ownChat(scene.conversation, priority, (await readSettings(db)).max_reply_tokens),
-      signal,
-    );
+    const pair: ModelPair = random() < 0.5 ? [first, second] : [second, first];
+    const request = ownChat(scene.conversation, priority, (await readSettings(db)).max_reply_tokens);
+    const outcome = await this.duel(pair, request, signal);
     if (!("code" in outcome)) await countReplies(db, pair, [outcome.a, outcome.b]);
     return {
       id: randomUUID(),
@@ -135,10 +128,10 @@ export class Referee {
   }
 
   private async duel(
-    pair: Pair,
+    pair: ModelPair,
     request: ReplyRequest,
     signal: AbortSignal,
-  ): Promise<Record<"a" | "b", BattleReply> | Failure> {
+  ): Promise<Record<Side, BattleReply> | Failure> {
     const over = new AbortController();
     const late = (): Error => new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
     const timer = setTimeout(() => over.abort(late()), REPLY_TIMEOUT_MS);

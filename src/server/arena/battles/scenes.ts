@@ -1,10 +1,10 @@
-import { PaddockError } from "../../../errors/errors.js";
+import { invalid } from "../../../errors/errors.js";
 import type { Card } from "../../../prompt/cards/card.js";
 import { conversationWith, expandMacros, greetingsOf } from "../../../prompt/cards/persona.js";
 import { type Conversation, type Message, recentMessages } from "../../../prompt/conversation.js";
 import type { Caller } from "../../accounts/caller.js";
 import { GENERAL_OPENERS } from "../characters/built-in.js";
-import type { Characters } from "../characters/characters.js";
+import type { CharacterCards } from "../characters/characters.js";
 import type { Chats } from "../characters/chats.js";
 import { anyOf, type Random } from "./pairing.js";
 import type { Scene } from "./record.js";
@@ -29,12 +29,12 @@ function greeted(card: Card, userName: string, greeting: string | undefined): Me
 function opening(
   character: string,
   card: Card,
-  userName: string,
   greeting: string | undefined,
   message: string,
+  user = USER_NAME,
 ): Scene {
-  const messages: Message[] = [...greeted(card, userName, greeting), { role: "user", content: message }];
-  return { character, conversation: conversationWith(card, userName, messages) };
+  const messages: Message[] = [...greeted(card, user, greeting), { role: "user", content: message }];
+  return { character, conversation: conversationWith(card, user, messages) };
 }
 
 function openersOf({ extensions }: Card): readonly string[] {
@@ -47,27 +47,21 @@ export const firstTurnOf = (card: Card): Conversation =>
 
 /** Builds what a battle's two sides are asked to continue. */
 export class Scenes {
-  constructor(private readonly services: { characters: Characters; chats: Chats; random: Random }) {}
+  constructor(private readonly services: { characters: CharacterCards; chats: Chats; random: Random }) {}
 
   async opened({ character, message, userName, greeting }: Opening, voter: Caller): Promise<Scene> {
     const card = await this.services.characters.card(character, voter);
     const greetings = greetingsOf(card);
     if (greeting && greeting >= greetings.length) {
-      throw new PaddockError(
-        "invalid_request",
-        `greeting is ${greeting}, but ${card.name} has ${greetings.length}, counted from 0.`,
-      );
+      throw invalid(`greeting is ${greeting}, but ${card.name} has ${greetings.length}, counted from 0.`);
     }
-    return opening(character, card, userName ?? USER_NAME, greetings[greeting ?? 0], message);
+    return opening(character, card, greetings[greeting ?? 0], message, userName ?? USER_NAME);
   }
 
-  continued({ character, conversation }: Scene, reply: string, message: string, voter: Caller): Promise<Scene> {
-    const messages: Message[] = [
-      ...conversation.messages,
-      { role: "assistant", content: reply },
-      { role: "user", content: message },
-    ];
-    return this.stage(character, conversation, voter).then((sceneWith) => sceneWith(messages));
+  async continued(scene: Scene, reply: string, message: string, voter: Caller): Promise<Scene> {
+    const sceneWith = await this.stage(scene, voter);
+    const { messages } = scene.conversation;
+    return sceneWith([...messages, { role: "assistant", content: reply }, { role: "user", content: message }]);
   }
 
   async any(voter: Caller): Promise<Scene> {
@@ -80,14 +74,14 @@ export class Scenes {
     const { characters, random } = this.services;
     const card = await characters.card(id, caller);
     const opener = (): string => expandMacros(anyOf(openersOf(card), random), card, USER_NAME);
-    return () => opening(id, card, USER_NAME, anyOf(greetingsOf(card), random), opener());
+    return () => opening(id, card, anyOf(greetingsOf(card), random), opener());
   }
 
   /** The chat up to one of the user's messages. */
   async ofChat(id: string, caller: Caller): Promise<SceneSource> {
-    const { character, conversation } = await this.services.chats.scene(id, caller);
-    const { messages } = conversation;
-    const sceneWith = await this.stage(character, conversation, caller);
+    const chat = await this.services.chats.scene(id, caller);
+    const { messages } = chat.conversation;
+    const sceneWith = await this.stage(chat, caller);
     const ends = messages.flatMap(({ role }, index) => (role === "user" ? [index + 1] : []));
     return () => sceneWith(messages.slice(0, anyOf(ends, this.services.random)));
   }
@@ -100,12 +94,12 @@ export class Scenes {
     for (const id of characters.length + chats.length > 0 ? characters : await this.shared(caller)) {
       const card = await this.services.characters.card(id, caller);
       const opener = expandMacros(longestOf(openersOf(card)) as string, card, USER_NAME);
-      scenes.push(opening(id, card, USER_NAME, longestOf(greetingsOf(card)), opener));
+      scenes.push(opening(id, card, longestOf(greetingsOf(card)), opener));
     }
     for (const id of chats) {
       const { character, conversation } = await this.services.chats.scene(id, caller);
       const end = conversation.messages.findLastIndex(({ role }) => role === "user") + 1;
-      scenes.push((await this.stage(character, conversation, caller))(conversation.messages.slice(0, end)));
+      scenes.push((await this.stage({ character, conversation }, caller))(conversation.messages.slice(0, end)));
     }
     return scenes;
   }
@@ -116,18 +110,12 @@ export class Scenes {
   }
 
   /** The lore follows the messages. If the character has been removed, the persona stays as it was. */
-  private async stage(
-    character: string | undefined,
-    before: Conversation,
-    caller: Caller,
-  ): Promise<(messages: Message[]) => Scene> {
+  private async stage({ character, conversation: before }: Scene, caller: Caller): Promise<(all: Message[]) => Scene> {
     const card = character === undefined ? undefined : await this.services.characters.findCard(character, caller);
     return (all) => {
       const messages = recentMessages(all);
-      return {
-        character,
-        conversation: card ? conversationWith(card, before.userName, messages) : { ...before, messages },
-      };
+      const conversation = card ? conversationWith(card, before.userName, messages) : { ...before, messages };
+      return { character, conversation };
     };
   }
 }

@@ -1,4 +1,4 @@
-import { PaddockError } from "../../../errors/errors.js";
+import { conflict, notFound, PaddockError } from "../../../errors/errors.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { Winner } from "../../db/arena-schema.js";
 import { batched } from "../../db/batches.js";
@@ -21,6 +21,7 @@ interface Ballot {
 }
 
 type Vote = Omit<Tables["votes"], "id" | "created_at">;
+type BattlesById = ReadonlyMap<string, BattleRow>;
 
 type Pairing = Pick<Vote, "voter" | "model_a" | "model_b">;
 const pairingOf = ({ voter, model_a, model_b }: Pairing): string =>
@@ -53,20 +54,12 @@ async function applyCap(db: Database, votes: readonly Vote[]): Promise<void> {
   for (const vote of votes) if (!vote.ignored && add(vote, 1) > limit) vote.ignored = "voter_cap";
 }
 
-async function count(
-  db: Database,
-  votes: readonly Vote[],
-  battles: ReadonlyMap<string, BattleRow>,
-  last_vote: number,
-): Promise<void> {
+async function count(db: Database, votes: readonly Vote[], battles: BattlesById, last_vote: number): Promise<void> {
   const tallies = new Map<string, Score & { a: string; b: string; length_step: number; last_vote: number }>();
   const trials: Parameters<typeof addToTrials>[1] = [];
   for (const { model_a: a, model_b: b, winner, voter, ...vote } of votes) {
-    const [wins, losses, step] = [
-      Number(winner === "a"),
-      Number(winner === "b"),
-      lengthStep(vote.chars_a, vote.chars_b),
-    ];
+    const [wins, losses] = [Number(winner === "a"), Number(winner === "b")];
+    const step = lengthStep(vote.chars_a, vote.chars_b);
     const score: Score = { wins, ties: 1 - wins - losses, losses };
     const cell = a < b ? { a, b, length_step: step } : { a: b, b: a, length_step: -step || 0 };
     const key = JSON.stringify(cell);
@@ -86,7 +79,7 @@ async function count(
 }
 
 /** Returns the vote that stands on each battle, which may be an earlier one. */
-async function store(db: Database, votes: readonly Vote[], battles: ReadonlyMap<string, BattleRow>): Promise<Vote[]> {
+async function store(db: Database, votes: readonly Vote[], battles: BattlesById): Promise<Vote[]> {
   const ids = votes.map(({ battle_id }) => battle_id);
   const opened = await db
     .updateTable("battles")
@@ -113,28 +106,13 @@ function voteFor({ winner, voter }: Ballot, battle: BattleRow, entrants: readonl
   const [{ id, model_a, model_b }, { a, b }] = [battle, repliesOf(battle)];
   const owned = entrants.filter((each) => each.owner === voter.name && [model_a, model_b].includes(each.id));
   const ignored = owned.length === 1 ? "own_model" : null;
-  return {
-    battle_id: id,
-    voter: voter.name,
-    model_a,
-    model_b,
-    winner,
-    ignored,
-    chars_a: a.text.length,
-    chars_b: b.text.length,
-  };
+  const lengths = { chars_a: a.text.length, chars_b: b.text.length };
+  return { battle_id: id, voter: voter.name, model_a, model_b, winner, ignored, ...lengths };
 }
 
 async function castAll(db: Database, pool: Pool, ballots: Ballot[]): Promise<(BattleView | PaddockError)[]> {
-  const rows = await db
-    .selectFrom("battles")
-    .selectAll()
-    .where(
-      "id",
-      "in",
-      ballots.map(({ id }) => id),
-    )
-    .execute();
+  const ids = ballots.map(({ id }) => id);
+  const rows = await db.selectFrom("battles").selectAll().where("id", "in", ids).execute();
   const battles = new Map(rows.map((row) => [row.id, row]));
   const entrants = await pool({ ids: [...new Set(rows.flatMap((row) => [row.model_a, row.model_b]))] });
   const found = ballots.map((ballot) => ({ ballot, battle: shownTo(ballot.voter, battles.get(ballot.id)) }));
@@ -145,20 +123,16 @@ async function castAll(db: Database, pool: Pool, ballots: Ballot[]): Promise<(Ba
   return found.map(({ ballot, battle }) => {
     if (battle instanceof PaddockError) return battle;
     const vote = standing.find(({ battle_id }) => battle_id === ballot.id);
-    if (!vote) return new PaddockError("not_found", "That battle has just been erased. Start another.");
+    if (!vote) return notFound("That battle has just been erased. Start another.");
     if (vote.winner === ballot.winner) return viewOf(battle, vote, entrants);
-    return new PaddockError(
-      "conflict",
-      `You voted "${vote.winner}" on this battle, and a vote is final once the names are shown.`,
-    );
+    return conflict(`You voted "${vote.winner}" on this battle, and a vote is final once the names are shown.`);
   });
 }
 
+export type CastVote = (battle: string, winner: Winner, voter: Caller) => Promise<BattleView>;
+
 /** Votes that come together are stored, with their tallies and trials, in one transaction. Repeating one changes nothing. */
-export function ballotBox(
-  db: Database,
-  pool: Pool,
-): (id: string, winner: Winner, voter: Caller) => Promise<BattleView> {
+export function ballotBox(db: Database, pool: Pool): CastVote {
   const cast = batched(MAX_BATCH, (ballots: Ballot[]) => castAll(db, pool, ballots));
   return async (id, winner, voter) => {
     const outcome = await cast({ id, winner, voter });

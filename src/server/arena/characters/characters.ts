@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { conflict } from "../../../errors/errors.js";
 import { type Card, cardJsonIn, parseCard } from "../../../prompt/cards/card.js";
 import { expandMacros, greetingsOf } from "../../../prompt/cards/persona.js";
 import type { Caller } from "../../accounts/caller.js";
@@ -37,24 +37,22 @@ const BUILT_IN: readonly CharacterInfo[] = [...BUILT_IN_CARDS].map(([id, json]) 
 }));
 
 /** The built-in characters and the uploaded ones. A card is stored whole, with the keys that paddock does not know. */
-export class Characters {
-  private readonly uploads: Uploads<Summary>;
-
+export class CharacterCards extends Uploads<Summary> {
   constructor(db: Database) {
-    this.uploads = new Uploads(db, "characters", summarySchema);
+    super(db, "characters", summarySchema);
   }
 
   add(file: Buffer, caller: Caller): Promise<CharacterInfo> {
     const json = cardJsonIn(file);
-    return this.uploads.add(summaryOf(parseCard(json)), json, caller);
+    return this.store(summaryOf(parseCard(json)), json, caller);
   }
 
-  async list(caller: Caller): Promise<CharacterInfo[]> {
-    return [...BUILT_IN, ...(await this.uploads.list(caller))];
+  override async list(caller: Caller): Promise<CharacterInfo[]> {
+    return [...BUILT_IN, ...(await super.list(caller))];
   }
 
   async json(id: string, caller: Caller): Promise<string> {
-    return BUILT_IN_CARDS.get(id) ?? (await this.uploads.require(id, caller)).content;
+    return BUILT_IN_CARDS.get(id) ?? (await this.require(id, caller)).content;
   }
 
   async card(id: string, caller: Caller): Promise<Card> {
@@ -62,15 +60,12 @@ export class Characters {
   }
 
   async findCard(id: string, caller: Caller): Promise<Card | undefined> {
-    const json = BUILT_IN_CARDS.get(id) ?? (await this.uploads.find(id, caller))?.content;
+    const json = BUILT_IN_CARDS.get(id) ?? (await this.find(id, caller))?.content;
     return json === undefined ? undefined : parseCard(json);
   }
 
-  remove(id: string, caller: Caller): Promise<void> {
-    if (!BUILT_IN_CARDS.has(id)) return this.uploads.remove(id, caller);
-    throw new PaddockError(
-      "conflict",
-      `${id} is built in, and cannot be removed. To leave it out, name the characters that you want.`,
-    );
+  override remove(id: string, caller: Caller): Promise<void> {
+    if (!BUILT_IN_CARDS.has(id)) return super.remove(id, caller);
+    throw conflict(`${id} is built in, and cannot be removed. To leave it out, name the characters that you want.`);
   }
 }

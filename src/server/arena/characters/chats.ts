@@ -4,27 +4,20 @@ import type { Caller } from "../../accounts/caller.js";
 import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
 import { type Scene, sceneSchema } from "../battles/record.js";
-import type { Characters } from "./characters.js";
+import type { CharacterCards } from "./characters.js";
 import { Uploads, uploadSchema } from "./uploads.js";
 
-const summarySchema = z.object({
-  name: z.string(),
-  messages: z.number(),
-  character: z.string().nullable(),
-});
-type Summary = z.infer<typeof summarySchema>;
+const summarySchema = z.object({ name: z.string(), messages: z.number(), character: z.string().nullable() });
 export const chatInfoSchema = uploadSchema.extend(summarySchema.shape);
 export type ChatInfo = z.infer<typeof chatInfoSchema>;
 
 /** Saved chats, from which battles are prepared. */
-export class Chats {
-  private readonly uploads: Uploads<Summary>;
-
+export class Chats extends Uploads<z.infer<typeof summarySchema>> {
   constructor(
     db: Database,
-    private readonly characters: Characters,
+    private readonly characters: CharacterCards,
   ) {
-    this.uploads = new Uploads(db, "chats", summarySchema);
+    super(db, "chats", summarySchema);
   }
 
   /** A chat file holds no persona. That comes from `character`, or else from the caller's newest card of the same name. */
@@ -36,18 +29,10 @@ export class Chats {
       (each) => each.owner === caller.name && each.name.toLowerCase() === name.toLowerCase(),
     )?.id;
     const summary = { name, messages: conversation.messages.length, character: character ?? null };
-    return this.uploads.add(summary, JSON.stringify({ character, conversation } satisfies Scene), caller);
-  }
-
-  list(caller: Caller): Promise<ChatInfo[]> {
-    return this.uploads.list(caller);
+    return this.store(summary, JSON.stringify({ character, conversation } satisfies Scene), caller);
   }
 
   async scene(id: string, caller: Caller): Promise<Scene> {
-    return readStored(sceneSchema, "chats.content", id, (await this.uploads.require(id, caller)).content);
-  }
-
-  remove(id: string, caller: Caller): Promise<void> {
-    return this.uploads.remove(id, caller);
+    return readStored(sceneSchema, "chats.content", id, (await this.require(id, caller)).content);
   }
 }

@@ -1,94 +1,63 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { invalid } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
-import { firstTurnOf } from "../battles/scenes.js";
-import { callerOf } from "../../accounts/identify.js";
+import { wholeMemory } from "../../../prompt/conversation.js";
+import { deletedSchema, listOf, route } from "../../accounts/route.js";
 import { bodyOf } from "../../http/requests.js";
-import { listOf, routesTagged, deletedSchema } from "../../accounts/route.js";
 import type { Arena } from "../arena.js";
+import { battleViewSchema } from "../battles/record.js";
+import { firstTurnOf } from "../battles/scenes.js";
 import { characterInfoSchema } from "./characters.js";
 import { chatInfoSchema } from "./chats.js";
-import { battleViewSchema } from "../battles/record.js";
-import { wholeMemory } from "../../../prompt/conversation.js";
-
-const route = routesTagged("Arena");
 
 function fileIn(context: Context, maxBytes: number): Promise<Buffer> {
   if (context.req.header("content-type")?.startsWith("multipart/")) {
-    throw new PaddockError(
-      "invalid_request",
-      "Send the file itself as the body, not a form: curl --data-binary @FILE.",
-    );
+    throw invalid("Send the file itself as the body, not a form: curl --data-binary @FILE.");
   }
   return bodyOf(context, maxBytes);
 }
 
-export function uploadRoutes({ characters, chats }: Pick<Arena, "characters" | "chats">) {
-  return [
-    route("GET /v1/characters", {
-      summary: "List the characters",
-      role: "guest",
-      response: listOf(characterInfoSchema),
-    }).handle(async (context) => ({ data: await characters.list(callerOf(context)) })),
-    route("POST /v1/characters", {
-      summary: "Upload a character card",
-      role: "user",
-      takes: "application/octet-stream",
-      response: characterInfoSchema,
-    }).handle(async (context) => await characters.add(await fileIn(context, LIMITS.cardFileBytes), callerOf(context))),
-    route("GET /v1/characters/:id", {
-      summary: "Show a character's card",
-      role: "guest",
-      gives: "application/json",
-    }).handle(async (context) => {
-      const json = await characters.json(context.req.param("id"), callerOf(context));
+export const uploadRoutes = ({ characters, chats }: Pick<Arena, "characters" | "chats">) => [
+  route("GET /v1/characters", "guest", "List the characters")
+    .returns(listOf(characterInfoSchema))
+    .handle(async ({ caller }) => ({ data: await characters.list(caller) })),
+  route("POST /v1/characters", "user", "Upload a character card")
+    .with({ takes: "application/octet-stream" })
+    .returns(characterInfoSchema)
+    .handle(async ({ context, caller }) => characters.add(await fileIn(context, LIMITS.cardFileBytes), caller)),
+  route("GET /v1/characters/:id", "guest", "Show a character's card")
+    .gives("application/json")
+    .handle(async ({ context, path, caller }) => {
+      const json = await characters.json(path.id, caller);
       return context.body(json, 200, { "content-type": "application/json" });
     }),
-    route("GET /v1/characters/:id/opening", {
-      summary: "Show how a chat with a character begins",
-      role: "guest",
-      response: battleViewSchema.pick({ bot_name: true, persona: true, messages: true }),
-    }).handle(async (context) => {
-      const { botName, memory, lore, messages } = firstTurnOf(
-        await characters.card(context.req.param("id"), callerOf(context)),
-      );
+  route("GET /v1/characters/:id/opening", "guest", "Show how a chat with a character begins")
+    .returns(battleViewSchema.pick({ bot_name: true, persona: true, messages: true }))
+    .handle(async ({ path, caller }) => {
+      const { botName, memory, lore, messages } = firstTurnOf(await characters.card(path.id, caller));
       return { bot_name: botName, persona: wholeMemory({ memory, lore }) ?? "", messages };
     }),
-    route("GET /v1/chats", {
-      summary: "List the saved chats",
-      role: "developer",
-      response: listOf(chatInfoSchema),
-    }).handle(async (context) => ({ data: await chats.list(callerOf(context)) })),
-    route("POST /v1/chats", {
-      summary: "Upload a saved chat",
-      role: "developer",
-      query: z.object({ character: z.string().optional() }),
-      takes: "application/octet-stream",
-      response: chatInfoSchema,
-    }).handle(
-      async (context) =>
-        await chats.add(
-          await fileIn(context, LIMITS.chatFileBytes),
-          context.req.valid("query").character,
-          callerOf(context),
-        ),
+  route("GET /v1/chats", "developer", "List the saved chats")
+    .returns(listOf(chatInfoSchema))
+    .handle(async ({ caller }) => ({ data: await chats.list(caller) })),
+  route("POST /v1/chats", "developer", "Upload a saved chat")
+    .query(z.object({ character: z.string().optional() }))
+    .with({ takes: "application/octet-stream" })
+    .returns(chatInfoSchema)
+    .handle(async ({ context, query, caller }) =>
+      chats.add(await fileIn(context, LIMITS.chatFileBytes), query.character, caller),
     ),
-    route("DELETE /v1/characters/:id", { summary: "Remove a character", role: "user", response: deletedSchema }).handle(
-      async (context) => {
-        const id = context.req.param("id");
-        await characters.remove(id, callerOf(context));
-        return { id, deleted: true };
-      },
-    ),
-    route("DELETE /v1/chats/:id", {
-      summary: "Remove a saved chat",
-      role: "developer",
-      response: deletedSchema,
-    }).handle(async (context) => {
-      const id = context.req.param("id");
-      await chats.remove(id, callerOf(context));
+  route("DELETE /v1/characters/:id", "user", "Remove a character")
+    .returns(deletedSchema)
+    .handle(async ({ path: { id }, caller }) => {
+      await characters.remove(id, caller);
       return { id, deleted: true };
     }),
-  ];
-}
+  route("DELETE /v1/chats/:id", "developer", "Remove a saved chat")
+    .returns(deletedSchema)
+    .handle(async ({ path: { id }, caller }) => {
+      await chats.remove(id, caller);
+      return { id, deleted: true };
+    }),
+];

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
-import { PaddockError } from "../../../errors/errors.js";
+import { notFound, PaddockError } from "../../../errors/errors.js";
 import { type Caller, hasRole, mayManage, requireOwner } from "../../accounts/caller.js";
 import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
@@ -12,7 +12,7 @@ export const uploadSchema = z.object({ id: z.string(), owner: z.string().nullabl
 type Listed<Summary> = Summary & z.infer<typeof uploadSchema>;
 
 /** Files that accounts bring. A developer's or an admin's are shared with every voter; a user's are their own. */
-export class Uploads<Summary extends { name: string }> {
+export abstract class Uploads<Summary extends { name: string }> {
   constructor(
     private readonly db: Database,
     private readonly table: "characters" | "chats",
@@ -20,21 +20,13 @@ export class Uploads<Summary extends { name: string }> {
   ) {}
 
   /** The same content from the same owner is stored once. */
-  async add(summary: Summary, content: string, caller: Caller): Promise<Listed<Summary>> {
+  protected async store(summary: Summary, content: string, caller: Caller): Promise<Listed<Summary>> {
     const { db, table } = this;
-    const slug =
-      summary.name
-        .toLowerCase()
-        .match(/[a-z0-9]+/g)
-        ?.join("-")
-        .slice(0, 40) ?? "";
+    const words = summary.name.toLowerCase().match(/[a-z0-9]+/g) ?? [];
+    const slug = words.join("-").slice(0, 40);
     const id = [slug, digestOf([caller.name, content]).slice(0, 10)].filter(Boolean).join("-");
-    const others = await db
-      .selectFrom(table)
-      .select("id")
-      .where("owner", "=", caller.name)
-      .where("id", "!=", id)
-      .execute();
+    const own = db.selectFrom(table).select("id").where("owner", "=", caller.name);
+    const others = await own.where("id", "!=", id).execute();
     if (others.length >= MAX_FOR_EACH_OWNER) {
       throw new PaddockError(
         "quota_exceeded",
@@ -42,16 +34,10 @@ export class Uploads<Summary extends { name: string }> {
       );
     }
     const shared = hasRole(caller, "developer");
+    const row = { id, owner: caller.name, summary: JSON.stringify(summary), content };
     await db
       .insertInto(table)
-      .values({
-        id,
-        owner: caller.name,
-        summary: JSON.stringify(summary),
-        content,
-        shared: shared ? 1 : 0,
-        created_at: Date.now(),
-      })
+      .values({ ...row, shared: shared ? 1 : 0, created_at: Date.now() })
       .onConflict((conflict) => conflict.doNothing())
       .execute();
     return { id, ...summary, owner: caller.name, shared };
@@ -85,8 +71,7 @@ export class Uploads<Summary extends { name: string }> {
   async require(id: string, caller: Caller): Promise<{ owner: string; content: string }> {
     const found = await this.find(id, caller);
     if (found) return found;
-    throw new PaddockError(
-      "not_found",
+    throw notFound(
       `None of the ${this.table} has the id ${JSON.stringify(id.slice(0, 100))}. "paddock ${this.table} list" shows the ids.`,
     );
   }

@@ -8,7 +8,7 @@ import { preferencePairs } from "../exports.js";
 import { applyRetention, eraseExpired, eraseUser } from "../retention.js";
 import { EngagementMeter } from "./engagement.js";
 import { giveFeedback } from "./feedback.js";
-import { similarity } from "./repetition.js";
+import { similarity } from "./replies.js";
 import { recordReply, recordText, speakerOf } from "./replies.js";
 
 const EXPECTED = readJson(fixture("arena/expected.json"));

@@ -1,22 +1,19 @@
-import { PaddockError } from "../../../errors/errors.js";
+import { z } from "zod";
+import { notFound } from "../../../errors/errors.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { Database } from "../../db/schema.js";
 import { FEEDBACK_DAYS } from "./replies.js";
 
-export const FEEDBACK_KINDS = ["thumbs_up", "double_thumbs_up", "thumbs_down", "retry"] as const;
-
-export interface Feedback {
-  completion_id: string;
-  kind: (typeof FEEDBACK_KINDS)[number];
-  text?: string | null;
-}
+export const feedbackSchema = z.object({
+  completion_id: z.string().max(200),
+  kind: z.enum(["thumbs_up", "double_thumbs_up", "thumbs_down", "retry"]),
+  text: z.string().max(4000).nullish(),
+});
+export type Feedback = z.infer<typeof feedbackSchema>;
 
 /** A reply has one thumb, the latest, and is retried or not. So repeating feedback changes nothing. Returns the model. */
-export function giveFeedback(
-  db: Database,
-  { completion_id: id, kind, text }: Feedback,
-  caller: Caller,
-): Promise<string> {
+export function giveFeedback(db: Database, feedback: Feedback, caller: Caller): Promise<string> {
+  const { completion_id: id, kind, text } = feedback;
   return db.transaction().execute(async (transaction) => {
     const reply = await transaction
       .selectFrom("completions")
@@ -25,8 +22,7 @@ export function giveFeedback(
       .where("completions.id", "=", id)
       .executeTakeFirst();
     if (!reply || (reply.account !== caller.name && caller.role !== "admin")) {
-      throw new PaddockError(
-        "not_found",
+      throw notFound(
         `You have no reply with that completion_id. Give the "id" of a reply from the last ${FEEDBACK_DAYS} days, or from its endpoint's retention period.`,
       );
     }

@@ -32,14 +32,8 @@ export async function ratedReplies(
     .selectFrom("thumbs")
     .innerJoin("conversations", "conversations.id", "thumbs.conversation_id")
     .leftJoin("completions", "completions.id", "thumbs.id")
-    .select([
-      "thumbs.id",
-      "thumbs.conversation_id",
-      "kind",
-      "thumbs.created_at as ratedAt",
-      "user_key as user",
-      "conversations.created_at as startedAt",
-    ])
+    .select(["thumbs.id", "thumbs.conversation_id", "kind", "thumbs.created_at as ratedAt"])
+    .select(["user_key as user", "conversations.created_at as startedAt"])
     .select(["comment", "context", "reply", "position", "retried"])
     .where("model", "=", model)
     .orderBy("thumbs.created_at", "desc")
@@ -63,16 +57,9 @@ export async function ratedReplies(
       .orderBy("created_at")
       .limit(MAX_LISTED)
       .execute();
-    rated.push({
-      ...thumb,
-      transcript: {
-        context: readStored(conversationSchema, "completions.context", id, context),
-        position,
-        reply,
-        wasRetried: retried === 1,
-        retried: earlier,
-      },
-    });
+    const before = readStored(conversationSchema, "completions.context", id, context);
+    const transcript = { context: before, position, reply, wasRetried: retried === 1, retried: earlier };
+    rated.push({ ...thumb, transcript });
   }
   return rated;
 }

@@ -1,11 +1,10 @@
-import type { Expression } from "kysely";
+import { type Expression, sql } from "kysely";
 import { digestOf } from "../../../blobs/digest.js";
-import { type Conversation, recentMessages, wholeMemory } from "../../../prompt/conversation.js";
 import { DAY_MS } from "../../../input/time.js";
+import { type Conversation, recentMessages, wholeMemory } from "../../../prompt/conversation.js";
 import type { Database } from "../../db/schema.js";
 import { concurrently } from "../../db/transactions.js";
 import type { Endpoint } from "../../models/endpoints.js";
-import { similarity } from "./repetition.js";
 
 /** How long a reply whose text is not stored can get feedback. */
 export const FEEDBACK_DAYS = 30;
@@ -29,11 +28,8 @@ export interface Served {
 export const userKeyOf = (user: string): string => digestOf(["user", user]);
 
 /** With no id, a conversation is known by how it opens. With no user, it is a user of its own. */
-export function speakerOf(
-  { memory, botName, messages }: Conversation,
-  user?: string | null,
-  conversationId?: string | null,
-): Speaker {
+export function speakerOf(chat: Conversation, user?: string | null, conversationId?: string | null): Speaker {
+  const { memory, botName, messages } = chat;
   const opening = messages.slice(0, messages.findIndex(({ role }) => role === "user") + 1);
   const conversation = digestOf([user || null, conversationId || [memory, botName, opening]]);
   return { user: user ? userKeyOf(user) : conversation, conversation };
@@ -54,6 +50,15 @@ export function recordReply(db: Database, served: Served): Promise<void> {
     example: example?.slice(0, MAX_SECTION_CHARS),
     messages: recentMessages(messages),
   };
+  const longest = (column: keyof typeof length): Expression<number> => {
+    const [stored, given] = [sql.ref(`conversations.${column}`), length[column]];
+    return sql`case when ${stored} > ${given} then ${stored} else ${given} end`;
+  };
+  const grown = {
+    turns: longest("turns"),
+    messages: longest("messages"),
+    replies: sql<number>`conversations.replies + 1`,
+  };
   const now = Date.now();
   return concurrently(db, async (transaction) => {
     await transaction
@@ -68,22 +73,7 @@ export function recordReply(db: Database, served: Served): Promise<void> {
         replies: 1,
         created_at: now,
       })
-      .onConflict((conflict) =>
-        conflict.column("id").doUpdateSet((eb) => {
-          const longest = (column: keyof typeof length): Expression<number> =>
-            eb
-              .case()
-              .when(`conversations.${column}`, ">", length[column])
-              .then(eb.ref(`conversations.${column}`))
-              .else(length[column])
-              .end();
-          return {
-            turns: longest("turns"),
-            messages: longest("messages"),
-            replies: eb("conversations.replies", "+", 1),
-          };
-        }),
-      )
+      .onConflict((conflict) => conflict.column("id").doUpdateSet(grown))
       .execute();
     await transaction
       .insertInto("completions")
@@ -97,6 +87,19 @@ export function recordReply(db: Database, served: Served): Promise<void> {
       })
       .execute();
   });
+}
+
+const ASCII_PUNCTUATION = /[!-/:-@[-`{-~]/g;
+
+function wordsOf(message: string): Set<string> {
+  return new Set(message.toLowerCase().replace(ASCII_PUNCTUATION, "").match(/\S+/g) ?? ["..."]);
+}
+
+/** The Jaccard similarity of two messages' sets of words. */
+export function similarity(first: string, second: string): number {
+  const [a, b] = [wordsOf(first), wordsOf(second)];
+  const shared = [...a].filter((word) => b.has(word)).length;
+  return shared / (a.size + b.size - shared);
 }
 
 /** Call it once the reply is whole. */

@@ -33,11 +33,8 @@ export interface Contest {
 
 /** Seeded, so that the same votes show the same figures. */
 function probabilitiesOfBest({ means, covariance }: Belief): number[] {
-  const symmetric = covariance
-    .transpose()
-    .add(covariance)
-    .div(2)
-    .add(Matrix.eye(means.length, means.length, 1e-12));
+  const jitter = Matrix.eye(means.length, means.length, 1e-12);
+  const symmetric = covariance.transpose().add(covariance).div(2).add(jitter);
   const factor = new CholeskyDecomposition(symmetric).lowerTriangularMatrix.to2DArray();
   const normal = randomNormal.source(randomLcg(0.5))();
   const firsts = means.map(() => 0);

@@ -45,14 +45,9 @@ export function fitFactors(
 
   const indexOf = (factor: Factor, level: string): number =>
     (factor === "settings" ? levels.weights.length : 0) + levels[factor].indexOf(level);
-  const cells = used.map(({ a, b, wins, ties, losses }): Cell => ({
-    wins,
-    ties,
-    losses,
-    terms: FACTORS.flatMap((factor) =>
-      against(indexOf(factor, levelOf(a, factor)), indexOf(factor, levelOf(b, factor))),
-    ),
-  }));
+  const termsOf = (a: string, b: string): Cell["terms"] =>
+    FACTORS.flatMap((factor) => against(indexOf(factor, levelOf(a, factor)), indexOf(factor, levelOf(b, factor))));
+  const cells = used.map(({ a, b, wins, ties, losses }): Cell => ({ wins, ties, losses, terms: termsOf(a, b) }));
   const design = { cells, parameters: levels.weights.length + levels.settings.length, prior: DEFAULT_PRIOR };
   const fit = fitLogistic(design);
   const robust = withPriorDoubt(sandwich(design, fit), fit, design.prior);

@@ -1,4 +1,4 @@
-import { listSome, PaddockError } from "../../../errors/errors.js";
+import { invalid, listSome } from "../../../errors/errors.js";
 import type { Score } from "./tally.js";
 
 type Records = ReadonlyMap<string, ReadonlyMap<string, Score>>;
@@ -27,8 +27,7 @@ export function requireFiniteRatings(records: Records, group: readonly string[])
   const notBelow = reachable(records, start, ({ losses, ties }) => losses + ties > 0);
   const unbeaten = notAbove.size < group.length ? group.filter((model) => !notAbove.has(model)) : [...notBelow];
   if (unbeaten.length === group.length) return;
-  throw new PaddockError(
-    "invalid_request",
+  throw invalid(
     `${listSome(unbeaten)} won every vote against ${listSome(group.filter((model) => !unbeaten.includes(model)))}, ` +
       `so with a prior of 0 the gap is infinite. Leave the prior at its default, or give one above 0.`,
   );

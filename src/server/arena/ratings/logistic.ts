@@ -41,7 +41,9 @@ function logOddsOf({ terms }: Cell, estimates: readonly number[]): number {
   return sum;
 }
 
-const residualOf = (cell: Cell, p: number): number => cell.wins + cell.ties / 2 - votesIn(cell) * p;
+export const residualOf = (score: Score, p: number): number => score.wins + score.ties / 2 - votesIn(score) * p;
+export const squaredErrorOf = ({ wins, ties, losses }: Score, p: number): number =>
+  wins * (1 - p) ** 2 + ties * (0.5 - p) ** 2 + losses * p ** 2;
 
 function addOuterProduct(sum: Matrix, terms: Cell["terms"], weight: number): void {
   for (const { parameter: row, value: x } of terms) {
@@ -70,11 +72,8 @@ function derivatives(design: Design, estimates: readonly number[]): { gradient: 
     addOuterProduct(curvature, cell.terms, votesIn(cell) * p * (1 - p));
   }
   for (const group of prior === 0 ? centred : []) {
-    addOuterProduct(
-      curvature,
-      group.map((parameter) => ({ parameter, value: 1 })),
-      1 / group.length,
-    );
+    const ones = group.map((parameter) => ({ parameter, value: 1 }));
+    addOuterProduct(curvature, ones, 1 / group.length);
   }
   return { gradient, curvature };
 }
@@ -106,8 +105,7 @@ export function sandwich(design: Design, fit: Fit, clusters?: readonly (readonly
   const scatter = Matrix.zeros(design.parameters, design.parameters);
   const chanceOf = (cell: Cell): number => sigmoid(logOddsOf(cell, fit.estimates));
   for (const cell of clusters ? [] : design.cells) {
-    const p = chanceOf(cell);
-    addOuterProduct(scatter, cell.terms, cell.wins * (1 - p) ** 2 + cell.ties * (0.5 - p) ** 2 + cell.losses * p ** 2);
+    addOuterProduct(scatter, cell.terms, squaredErrorOf(cell, chanceOf(cell)));
   }
   for (const cells of clusters ?? []) {
     const sums = new Map<number, number>();
@@ -115,11 +113,8 @@ export function sandwich(design: Design, fit: Fit, clusters?: readonly (readonly
       const residual = residualOf(cell, chanceOf(cell));
       for (const { parameter, value } of cell.terms) sums.set(parameter, (sums.get(parameter) ?? 0) + value * residual);
     }
-    addOuterProduct(
-      scatter,
-      [...sums].map(([parameter, value]) => ({ parameter, value })),
-      1,
-    );
+    const terms = [...sums].map(([parameter, value]) => ({ parameter, value }));
+    addOuterProduct(scatter, terms, 1);
   }
   return fit.inverseCurvature.mmul(scatter).mmul(fit.inverseCurvature);
 }

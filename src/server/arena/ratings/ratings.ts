@@ -1,5 +1,5 @@
-import { Z_95 } from "../../../statistics/estimates.js";
 import type { Matrix } from "ml-matrix";
+import { Z_95 } from "../../../statistics/estimates.js";
 import { connectedGroups, requireFiniteRatings } from "./groups.js";
 import { against, type Cell, type Design, type Fit, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
 import { added, byPair, headToHead, NO_SCORE, type Score, type Tally, votesIn } from "./tally.js";
@@ -23,6 +23,39 @@ export interface Rating extends Score {
   place: number;
   /** One more than the number of models whose whole interval is above this one's. */
   rank: number;
+}
+
+type Unranked = Omit<Rating, "group" | "place" | "rank">;
+
+/** `strength` and `variance` are in logits. */
+export function ratingOf(model: string, score: Score, strength: number, variance: number): Unranked {
+  const rating = MEAN_RATING + POINTS_PER_LOGIT * strength;
+  const standardError = POINTS_PER_LOGIT * Math.sqrt(variance);
+  return { model, ...score, rating, standardError, provisional: votesIn(score) < PROVISIONAL_VOTES };
+}
+
+/** How many of some values, largest first, are above `value`. */
+function countAbove(sorted: readonly number[], value: number): number {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((sorted[middle] as number) > value + 1e-6) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/** One group's rows, best first. */
+export function ranked(rows: Unranked[], group: number): Rating[] {
+  rows.sort((a, b) => b.rating - a.rating || a.model.localeCompare(b.model));
+  const ratings = rows.map(({ rating }) => rating);
+  const lows = rows.map((row) => row.rating - Z_95 * row.standardError).sort((a, b) => b - a);
+  return rows.map((row) => ({
+    ...row,
+    group,
+    place: 1 + countAbove(ratings, row.rating),
+    rank: 1 + countAbove(lows, row.rating + Z_95 * row.standardError),
+  }));
 }
 
 /** What is known of some strengths together, in logits. */
@@ -90,31 +123,18 @@ export class Ratings {
     const covariance = clusters ? sandwich(this.design, this.fit, clusters) : this.sandwich();
     return this.groups.flatMap((models, group) => {
       const rows = models.map((model) => this.rate(model, models.length, covariance));
-      rows.sort((a, b) => b.rating - a.rating || a.model.localeCompare(b.model));
-      const above = (isAbove: (other: (typeof rows)[number]) => boolean): number => rows.filter(isAbove).length;
-      return rows.map((row) => ({
-        ...row,
-        group: group + 1,
-        place: 1 + above((other) => other.rating > row.rating + 1e-6),
-        rank: 1 + above((other) => other.rating - row.rating > Z_95 * (other.standardError + row.standardError) + 1e-6),
-      }));
+      return ranked(rows, group + 1);
     });
   }
 
-  private rate(model: string, groupSize: number, covariance: Matrix): Omit<Rating, "group" | "place" | "rank"> {
+  private rate(model: string, groupSize: number, covariance: Matrix): Unranked {
     const index = this.indexOf(model);
     const score = this.scoreOf(model);
     const provisional = votesIn(score) < PROVISIONAL_VOTES;
     // Ratings are centred, so doubt about the level of the whole group is left out.
     const cautious = this.fit.inverseCurvature.get(index, index) - 1 / (groupSize * (this.design.prior || 1));
     const variance = Math.max(covariance.get(index, index), provisional ? cautious : 0);
-    return {
-      model,
-      ...score,
-      rating: MEAN_RATING + POINTS_PER_LOGIT * this.strength(model),
-      standardError: POINTS_PER_LOGIT * Math.sqrt(variance),
-      provisional,
-    };
+    return ratingOf(model, score, this.strength(model), variance);
   }
 
   private sandwich(): Matrix {

@@ -1,9 +1,9 @@
 // The same Bradley-Terry fit as `Ratings`, for thousands of models: its cost follows the pairs, and it lets other work run.
 import { setImmediate } from "node:timers/promises";
-import { Z_95 } from "../../../statistics/estimates.js";
 import { dot, sigmoid } from "../../../statistics/linear.js";
 import { connectedGroups } from "./groups.js";
-import { DEFAULT_PRIOR, MEAN_RATING, POINTS_PER_LOGIT, PROVISIONAL_VOTES, type Rating } from "./ratings.js";
+import { residualOf, squaredErrorOf } from "./logistic.js";
+import { DEFAULT_PRIOR, PROVISIONAL_VOTES, ranked, type Rating, ratingOf } from "./ratings.js";
 import { added, headToHead, NO_SCORE, type Tally, votesIn } from "./tally.js";
 
 const MAX_STEPS = 50;
@@ -48,11 +48,9 @@ const plus = (x: Float64Array, scale: number, y: Float64Array): Float64Array =>
 async function solve(links: Links, diagonal: Float64Array, gradient: Float64Array): Promise<Float64Array> {
   const scaled = (vector: Float64Array): Float64Array =>
     vector.map((value, index) => value / (diagonal[index] as number));
-  let [step, residual, direction]: [Float64Array, Float64Array, Float64Array] = [
-    gradient.map(() => 0),
-    gradient,
-    scaled(gradient),
-  ];
+  let step: Float64Array = gradient.map(() => 0);
+  let residual = gradient;
+  let direction = scaled(gradient);
   let size = dot(residual, direction);
   for (let [iteration, enough] = [0, 1e-8 * size]; size > enough && iteration < MAX_ITERATIONS; iteration++) {
     const bent = curvatureTimes(links, direction);
@@ -66,17 +64,6 @@ async function solve(links: Links, diagonal: Float64Array, gradient: Float64Arra
   return step;
 }
 
-/** How many of some values, largest first, are above `value`. */
-function countAbove(sorted: readonly number[], value: number): number {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if ((sorted[middle] as number) > value + 1e-6) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
-
 /** Takes one tally for each pair. An error treats the model's opponents as known, so it is right among neighbours in time. */
 export async function rateMany(pairs: readonly Tally[]): Promise<Rating[]> {
   const records = headToHead(pairs);
@@ -88,53 +75,29 @@ export async function rateMany(pairs: readonly Tally[]): Promise<Rating[]> {
   let [strengths, diagonal] = [filled(0), filled(0)];
   const chance = (pair: number): number =>
     sigmoid((strengths[links.a[pair] as number] as number) - (strengths[links.b[pair] as number] as number));
+  function weighedResidual(pair: number): number {
+    const [tally, p] = [pairs[pair] as Tally, chance(pair)];
+    links.weights[pair] = votesIn(tally) * p * (1 - p);
+    return residualOf(tally, p);
+  }
   for (let [steps, longest] = [0, Infinity]; longest > TOLERANCE && steps < MAX_STEPS; steps++) {
-    const gradient = sums(
-      links,
-      strengths.map((each) => -DEFAULT_PRIOR * each),
-      (pair) => {
-        const [tally, p] = [pairs[pair] as Tally, chance(pair)];
-        links.weights[pair] = votesIn(tally) * p * (1 - p);
-        return tally.wins + tally.ties / 2 - votesIn(tally) * p;
-      },
-      -1,
-    );
+    const pull = strengths.map((each) => -DEFAULT_PRIOR * each);
+    const gradient = sums(links, pull, weighedResidual, -1);
     diagonal = sums(links, filled(DEFAULT_PRIOR), (pair) => links.weights[pair] as number);
     const step = await solve(links, diagonal, gradient);
     longest = step.reduce((most, change) => Math.max(most, Math.abs(change)), 0);
     strengths = plus(strengths, Math.min(1, MAX_STEP / longest), step);
   }
-  const scatter = sums(links, filled(0), (pair) => {
-    const [{ wins, ties, losses }, p] = [pairs[pair] as Tally, chance(pair)];
-    return wins * (1 - p) ** 2 + ties * (0.5 - p) ** 2 + losses * p ** 2;
-  });
+  const scatter = sums(links, filled(0), (pair) => squaredErrorOf(pairs[pair] as Tally, chance(pair)));
   await setImmediate();
   return connectedGroups(records).flatMap((models, group) => {
     const rows = models.map((model) => {
-      const [index, score] = [
-        indexes.get(model) as number,
-        [...(records.get(model)?.values() ?? [])].reduce(added, NO_SCORE),
-      ];
+      const index = indexes.get(model) as number;
+      const score = [...(records.get(model)?.values() ?? [])].reduce(added, NO_SCORE);
       const [curvature, provisional] = [diagonal[index] as number, votesIn(score) < PROVISIONAL_VOTES];
       const variance = Math.max((scatter[index] as number) / curvature ** 2, provisional ? 1 / curvature : 0);
-      return {
-        model,
-        ...score,
-        provisional,
-        rating: MEAN_RATING + POINTS_PER_LOGIT * (strengths[index] as number),
-        standardError: POINTS_PER_LOGIT * Math.sqrt(variance),
-      };
+      return ratingOf(model, score, strengths[index] as number, variance);
     });
-    rows.sort((a, b) => b.rating - a.rating || a.model.localeCompare(b.model));
-    const [ratings, lows] = [
-      rows.map(({ rating }) => rating),
-      rows.map((row) => row.rating - Z_95 * row.standardError).sort((a, b) => b - a),
-    ];
-    return rows.map((row) => ({
-      ...row,
-      group: group + 1,
-      place: 1 + countAbove(ratings, row.rating),
-      rank: 1 + countAbove(lows, row.rating + Z_95 * row.standardError),
-    }));
+    return ranked(rows, group + 1);
   });
 }

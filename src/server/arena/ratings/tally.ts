@@ -1,18 +1,11 @@
 import { z } from "zod";
 
 /** From one side's point of view. "Both bad" is a tie. */
-export const recordSchema = z.object({
-  wins: z.number(),
-  ties: z.number(),
-  losses: z.number(),
-});
+export const recordSchema = z.object({ wins: z.number(), ties: z.number(), losses: z.number() });
 export type Score = z.infer<typeof recordSchema>;
 
 /** The votes between two models, scored for `a`. A pair may have several tallies. */
-export const tallySchema = recordSchema.extend({
-  a: z.string(),
-  b: z.string(),
-});
+export const tallySchema = recordSchema.extend({ a: z.string(), b: z.string() });
 export type Tally = z.infer<typeof tallySchema>;
 
 export const NO_SCORE: Readonly<Score> = { wins: 0, ties: 0, losses: 0 };
@@ -28,17 +21,10 @@ export function added(first: Score, second: Score): Score {
 export function byPair(tallies: readonly Tally[]): Tally[] {
   const pairs = new Map<string, Map<string, Tally>>();
   for (const tally of tallies) {
-    const { a, b, wins, ties, losses } = tally.a < tally.b ? tally : { a: tally.b, b: tally.a, ...reversed(tally) };
+    const { a, b, ...score } = tally.a < tally.b ? tally : { a: tally.b, b: tally.a, ...reversed(tally) };
     const opponents = pairs.get(a) ?? new Map<string, Tally>();
     pairs.set(a, opponents);
-    const sum = opponents.get(b);
-    opponents.set(b, {
-      a,
-      b,
-      wins: wins + (sum?.wins ?? 0),
-      ties: ties + (sum?.ties ?? 0),
-      losses: losses + (sum?.losses ?? 0),
-    });
+    opponents.set(b, { a, b, ...added(opponents.get(b) ?? NO_SCORE, score) });
   }
   return [...pairs.values()].flatMap((opponents) => [...opponents.values()]);
 }

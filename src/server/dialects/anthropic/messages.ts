@@ -1,18 +1,14 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import { askerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import { planReply } from "../../chat/plan.js";
 import type { Reply } from "../../chat/reply.js";
 import { anthropicError } from "../../http/errors.js";
 import { streamed } from "../../http/streams.js";
-import { type Block, blocksOf, type Ending, endingOf, parsedArguments } from "../blocks.js";
-import { openExchange, type ReplyServices } from "../exchange.js";
+import { blocksOf, type Ending, endingOf, parsedArguments, type ReplyBlock } from "../blocks.js";
+import { openExchange, type ReplyServices, tokenized } from "../exchange.js";
 import { detailsOf, detailsSchema } from "../reply-details.js";
-import { tokenized } from "../tokenizing.js";
 import { type MessagesBody, messagesRequestOf, messagesSchema } from "./request.js";
-
-const route = routesTagged("Anthropic");
 
 const messageSchema = detailsSchema.extend({
   id: z.string(),
@@ -41,7 +37,7 @@ const DELTAS = {
   call: ["input_json_delta", "partial_json"],
 } as const;
 
-function contentOf(block: Block): Answer["content"][number] {
+function contentOf(block: ReplyBlock): Answer["content"][number] {
   if (block.kind === "call") {
     return { type: "tool_use", id: block.id, name: block.name, input: parsedArguments(block) ?? {} };
   }
@@ -71,12 +67,8 @@ async function* eventsOf(reply: Reply, message: object, body: MessagesBody): Asy
   yield { type: "message_start", message };
   for await (const event of blocksOf(reply)) {
     if (event.type === "end") {
-      yield {
-        type: "message_delta",
-        delta: stopOf(event, body),
-        usage: usageOf(reply, event.completion),
-        ...detailsOf([event.completion], body),
-      };
+      const [delta, usage] = [stopOf(event, body), usageOf(reply, event.completion)];
+      yield { type: "message_delta", delta, usage, ...detailsOf([event.completion], body) };
       continue;
     }
     const [{ index }, [type, key]] = [event.block, DELTAS[event.block.kind]];
@@ -88,13 +80,7 @@ async function* eventsOf(reply: Reply, message: object, body: MessagesBody): Asy
 }
 
 async function create(context: Context, services: ReplyServices, body: MessagesBody): Promise<Response | Answer> {
-  const {
-    id,
-    model,
-    replies: [reply],
-    close,
-  } = await openExchange(context, services, {
-    model: body.model,
+  const { id, model, reply, close } = await openExchange(context, services, {
     requests: [messagesRequestOf(body)],
     body: { ...body, user: body.metadata?.user_id ?? body.user },
     idPrefix: "msg",
@@ -102,12 +88,8 @@ async function create(context: Context, services: ReplyServices, body: MessagesB
   const head = { id, type: "message", role: "assistant", model } as const;
   if (body.stream) {
     const opening = { ...head, content: [], stop_reason: null, stop_sequence: null, usage: usageOf(reply) };
-    return streamed(context, {
-      framing: "named",
-      events: eventsOf(reply, opening, body),
-      failed: anthropicError,
-      close,
-    });
+    const events = eventsOf(reply, opening, body);
+    return streamed(context, { framing: "named", events, failed: anthropicError, close });
   }
   const ending = await endingOf(reply).finally(close);
   return {
@@ -119,23 +101,18 @@ async function create(context: Context, services: ReplyServices, body: MessagesB
   };
 }
 
-const takes = { role: "user", body: messagesSchema, what: "message request" } as const;
-
 export const anthropicRoutes = (services: ReplyServices) => [
-  route("POST /v1/messages", {
-    ...takes,
-    summary: "Reply to a chat",
-    response: messageSchema,
-    gives: "text/event-stream",
-  }).handle((context) => create(context, services, context.req.valid("json"))),
-  route("POST /v1/messages/count_tokens", {
-    ...takes,
-    summary: "Count a chat's tokens",
-    response: z.object({ input_tokens: z.int() }),
-  }).handle(async (context) => {
-    const body = context.req.valid("json");
-    const model = await services.names.resolveModel(body.model, askerOf(context));
-    const { input } = planReply(model.members[0], { ...messagesRequestOf(body), isClient: true }).generation;
-    return { input_tokens: (await tokenized(context, services, model, { input, isPrompt: true })).tokens.length };
-  }),
+  route("POST /v1/messages", "user", "Reply to a chat")
+    .body(messagesSchema, "message request")
+    .returns(messageSchema)
+    .gives("text/event-stream")
+    .handle(({ context, body }) => create(context, services, body)),
+  route("POST /v1/messages/count_tokens", "user", "Count a chat's tokens")
+    .body(messagesSchema, "message request")
+    .returns(z.object({ input_tokens: z.int() }))
+    .handle(async ({ body, asker }) => {
+      const model = await services.names.resolveModel(body.model, asker);
+      const { input } = planReply(model.members[0], { ...messagesRequestOf(body), isClient: true }).generation;
+      return { input_tokens: (await tokenized(services, model, asker, { input, isPrompt: true })).tokens.length };
+    }),
 ];

@@ -1,20 +1,11 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, defined, integerIn } from "../../../input/validation.js";
-import type { Message } from "../../../prompt/conversation.js";
+import type { Message, ToolCall } from "../../../prompt/conversation.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
-import {
-  chatInputOf,
-  jsonObject,
-  nameField,
-  NO_IMAGES,
-  schemaField,
-  textContent,
-  toolList,
-  toolName,
-  toTool,
-} from "../chat-input.js";
+import { chatInputOf, toolList, toolName, toTool } from "../chat-input.js";
+import { jsonObject, nameField, NO_IMAGES, schemaField, textContent } from "../fields.js";
 import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
 
 const text = textContent("text");
@@ -44,26 +35,19 @@ const messageSchema = z
     ),
   })
   .transform(({ role, content: blocks }): Message[] => {
-    const results = blocks.flatMap((block): Message[] =>
-      block.type === "tool_result"
-        ? [
-            {
-              role: "tool",
-              callId: block.tool_use_id,
-              content: (block.is_error ? "Error: " : "") + (block.content ?? ""),
-            },
-          ]
-        : [],
-    );
-    const calls = blocks.flatMap((block) =>
-      block.type === "tool_use"
-        ? [{ id: block.id, name: block.name, arguments: JSON.stringify(block.input ?? {}) }]
-        : [],
-    );
+    const results: Message[] = [];
+    const calls: ToolCall[] = [];
+    for (const block of blocks) {
+      if (block.type === "tool_result") {
+        const content = (block.is_error ? "Error: " : "") + (block.content ?? "");
+        results.push({ role: "tool", callId: block.tool_use_id, content });
+      } else if (block.type === "tool_use") {
+        calls.push({ id: block.id, name: block.name, arguments: JSON.stringify(block.input ?? {}) });
+      }
+    }
     const content = blocks.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
-    return results.length > 0 && !content
-      ? results
-      : [...results, { role, content, ...(calls.length > 0 && { calls }) }];
+    if (results.length > 0 && !content) return results;
+    return [...results, { role, content, ...(calls.length > 0 && { calls }) }];
   });
 
 const formatSchema = z.object({ type: z.literal("json_schema"), schema: schemaField }).nullish();
@@ -103,14 +87,13 @@ export function messagesRequestOf(body: MessagesBody): ReplyRequest {
   const { system, tool_choice: choice, output_config } = body;
   return {
     ...chatInputOf({
-      messages: [...(system ? [{ role: "system" as const, content: system }] : []), ...body.messages.flat()],
+      system,
+      messages: body.messages.flat(),
       tools: body.tools?.map((tool) => toTool({ ...tool, parameters: tool.input_schema })),
       choice: choice?.type === "tool" ? { name: choice.name } : choice?.type === "any" ? "required" : choice?.type,
       isParallel: choice?.disable_parallel_tool_use == null ? undefined : !choice.disable_parallel_tool_use,
       format: output_config?.format ?? body.output_format ?? undefined,
-      templateOptions: defined({
-        reasoning_effort: output_config?.effort,
-      }),
+      templateOptions: defined({ reasoning_effort: output_config?.effort }),
     }),
     params: samplerParams(body),
     maxTokens: body.max_tokens,

@@ -1,13 +1,12 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { conflict } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
 import type { Message } from "../../../prompt/conversation.js";
 import { formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { givenParamsSchema } from "../../../protocol/parameters.js";
-import { askerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route, type RouteAddress } from "../../accounts/route.js";
 import type { Choice } from "../../chat/choice.js";
 import { planReply } from "../../chat/plan.js";
 import type { ReplyRequest } from "../../chat/request.js";
@@ -15,8 +14,8 @@ import { type RewardScores, scoreAnswers } from "../../chat/scoring.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
 import { heaviestFirst } from "../../models/arms.js";
 import type { Target } from "../../models/names.js";
-import { nameField } from "../chat-input.js";
 import { openExchange, type ReplyServices } from "../exchange.js";
+import { nameField } from "../fields.js";
 import { detailsOf, detailsSchema, usageOf, usageSchema } from "../reply-details.js";
 
 export const chatSchema = z.object({
@@ -29,13 +28,14 @@ export const chatSchema = z.object({
   formatter: formatterChoiceSchema.nullish(),
   ...extensionFields,
 });
+type ChatBody = z.infer<typeof chatSchema>;
 
 const scoreSchema = z.object({
   conversation_state: chatSchema,
   responses: boundedArray(z.string(), 1, LIMITS.candidates),
 });
 
-export function chaiverseRequestOf(body: z.infer<typeof chatSchema>): ReplyRequest {
+export function chaiverseRequestOf(body: ChatBody): ReplyRequest {
   const messages = body.chat_history.map(({ sender, message }): Message => ({
     role: sender === body.bot_name ? "assistant" : "user",
     content: message,
@@ -56,8 +56,6 @@ export function chaiverseRequestOf(body: z.infer<typeof chatSchema>): ReplyReque
   };
 }
 
-const route = routesTagged("Chaiverse");
-
 const replySchema = detailsSchema.extend({
   model_input: z.string(),
   reward_input: z.string().nullable(),
@@ -67,21 +65,12 @@ const replySchema = detailsSchema.extend({
   completion_id: z.string(),
   usage: usageSchema,
 });
+type Answer = z.infer<typeof replySchema>;
 
-async function chat(
-  services: ReplyServices,
-  context: Context,
-  target: Target,
-  body: z.infer<typeof chatSchema>,
-): Promise<z.infer<typeof replySchema>> {
+async function chat(services: ReplyServices, context: Context, target: Target, body: ChatBody): Promise<Answer> {
   const requests = [chaiverseRequestOf(body)];
-  const { id, model, replies, close } = await openExchange(context, services, {
-    model: target,
-    requests,
-    body,
-    idPrefix: "chatcmpl",
-  });
-  const completion = await replies[0].whole().finally(close);
+  const { id, model, reply, close } = await openExchange(context, services, { target, requests, body });
+  const completion = await reply.whole().finally(close);
   const { text, reasoning } = completion.choices[0] as Choice;
   return {
     ...detailsOf([completion], body),
@@ -95,56 +84,36 @@ async function chat(
   };
 }
 
-const chats = {
-  summary: "Reply as a character",
-  role: "user",
-  body: chatSchema,
-  what: "chat request",
-  response: replySchema,
-} as const;
+const chatRoute = <A extends RouteAddress>(address: A) =>
+  route(address, "user", "Reply as a character").body(chatSchema, "chat request").returns(replySchema);
 
 export const chaiverseChatRoutes = (services: ReplyServices) => [
-  route("POST /models/:id{.+}/chat", chats).handle(async (context) =>
-    chat(
-      services,
-      context,
-      await services.names.target(context.req.param("id"), askerOf(context)),
-      context.req.valid("json"),
-    ),
+  chatRoute("POST /models/:id{.+}/chat").handle(async ({ context, path, body, asker }) =>
+    chat(services, context, await services.names.target(path.id, asker), body),
   ),
-  route("POST /endpoints/:name/chat", chats).handle(async (context) =>
-    chat(
-      services,
-      context,
-      { endpoint: await services.endpoints.require(context.req.param("name")) },
-      context.req.valid("json"),
-    ),
+  chatRoute("POST /endpoints/:name/chat").handle(async ({ context, path, body }) =>
+    chat(services, context, { endpoint: await services.endpoints.require(path.name) }, body),
   ),
-  route("POST /endpoints/:name/score", {
-    summary: "Score replies by the reward model",
-    role: "user",
-    body: scoreSchema,
-    what: "score request",
-    response: z.object({
-      scores: z.array(z.number()),
-      reward_input: z.string(),
-      reward_cut: z.array(z.boolean()),
-      model_name: z.string(),
+  route("POST /endpoints/:name/score", "user", "Score replies by the reward model")
+    .body(scoreSchema, "score request")
+    .returns(
+      z.object({
+        scores: z.array(z.number()),
+        reward_input: z.string(),
+        reward_cut: z.array(z.boolean()),
+        model_name: z.string(),
+      }),
+    )
+    .handle(async ({ path, body: { conversation_state, responses }, asker }) => {
+      const { name, arms } = await services.endpoints.require(path.name);
+      // By the heaviest arm that has a reward model, so that scores from different calls compare.
+      for (const model_name of heaviestFirst(arms)) {
+        const member = (await services.names.model(model_name, asker)).members.find(({ revision }) => revision.reward);
+        if (!member) continue;
+        const plan = planReply(member, chaiverseRequestOf(conversation_state));
+        const read = (await scoreAnswers(services.workers, plan, { answers: responses }, asker.signal)) as RewardScores;
+        return { scores: read.scores, reward_input: read.context, reward_cut: read.cut, model_name };
+      }
+      throw conflict(`No model of ${name} has a reward model to score with. Promote one that has a reward_repo.`);
     }),
-  }).handle(async (context) => {
-    const [{ conversation_state, responses }, asker] = [context.req.valid("json"), askerOf(context)];
-    const { name, arms } = await services.endpoints.require(context.req.param("name"));
-    // By the heaviest arm that has a reward model, so that scores from different calls compare.
-    for (const model_name of heaviestFirst(arms)) {
-      const member = (await services.names.model(model_name, asker)).members.find(({ revision }) => revision.reward);
-      if (!member) continue;
-      const plan = planReply(member, chaiverseRequestOf(conversation_state));
-      const read = (await scoreAnswers(services.workers, plan, { answers: responses }, asker.signal)) as RewardScores;
-      return { scores: read.scores, reward_input: read.context, reward_cut: read.cut, model_name };
-    }
-    throw new PaddockError(
-      "conflict",
-      `No model of ${name} has a reward model to score with. Promote one that has a reward_repo.`,
-    );
-  }),
 ];

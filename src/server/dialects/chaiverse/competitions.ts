@@ -1,10 +1,10 @@
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { conflict } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { timestamp } from "../../../input/time.js";
 import { type Caller, requireOwner } from "../../accounts/caller.js";
-import { callerOf, secretIn } from "../../accounts/identify.js";
-import { parsedLater, routesTagged } from "../../accounts/route.js";
+import { secretIn } from "../../accounts/identify.js";
+import { parsedLater, route } from "../../accounts/route.js";
 import {
   addCompetition,
   changeCompetition,
@@ -17,9 +17,8 @@ import {
 } from "../../arena/competitions.js";
 import type { Services } from "../services.js";
 
-const route = routesTagged("Arena");
-
 const ROUND_ROBIN = "submission_closed_feedback_round_robin";
+const ENTRY = "/competitions/:id/enrolled_submission_ids/:submission";
 const querySchema = z.object({ status: z.enum(["submitting", "evaluating"]).optional() });
 
 const rangeSchema = z.object({ start_date: z.string(), end_date: z.string() }).nullable();
@@ -72,90 +71,64 @@ function newShape(competition: Competition): z.infer<typeof newSchema> {
   };
 }
 
-export function competitionRoutes(services: Services) {
-  const { db } = services;
+export function competitionRoutes({ db, submissions }: Services) {
   async function checked(body: unknown, caller: Caller): Promise<Competition> {
     const competition = parseCompetition(body);
     const ids = new Set<string>();
-    for (const name of competition.enrolled_submission_ids)
-      ids.add((await services.submissions.require(name, caller)).id);
+    for (const name of competition.enrolled_submission_ids) ids.add((await submissions.require(name, caller)).id);
     return { ...competition, enrolled_submission_ids: [...ids] };
   }
 
   return [
-    route("GET /competitions", {
-      summary: "List the competitions",
-      role: "anonymous",
-      query: querySchema,
-      response: z.union([z.object({ competitions: z.array(newSchema) }), z.array(oldSchema)]),
-    }).handle(async (context) => {
-      const { status } = context.req.valid("query");
-      const all = await listCompetitions(db);
-      if (status !== undefined || secretIn(context.req) !== undefined) {
-        return { competitions: all.filter((each) => !status || isIn(status, each)).map(newShape) };
-      }
-      // The old client takes the last as its default, so there must be one.
-      return (all.length > 0 ? all : [parseCompetition({ competition_id: "default" })]).map(oldShape);
-    }),
-    route("POST /competitions", {
-      summary: "Add a competition",
-      role: "admin",
-      body: parsedLater(competitionSchema),
-      maxBytes: LIMITS.settingsBytes,
-      response: newSchema,
-    }).handle(async (context) => {
-      const competition = await checked(context.req.valid("json"), callerOf(context));
-      await addCompetition(db, competition);
-      return newShape(competition);
-    }),
-    route("GET /competitions/:id", { summary: "Show a competition", role: "user", response: newSchema }).handle(
-      async (context) => newShape(await requireCompetition(db, context.req.param("id"))),
-    ),
-    route("PUT /competitions/:id", {
-      summary: "Replace a competition",
-      role: "admin",
-      body: parsedLater(competitionSchema),
-      maxBytes: LIMITS.settingsBytes,
-      response: newSchema,
-    }).handle(async (context) => {
-      const id = context.req.param("id");
-      // What is left out stays, so that a change of dates does not drop the entries.
-      const after = await checked(
-        {
-          ...newShape(await requireCompetition(db, id)),
-          ...context.req.valid("json"),
-        },
-        callerOf(context),
-      );
-      return newShape(await changeCompetition(db, id, () => after));
-    }),
-    route(
-      [
-        "POST /competitions/:id/enrolled_submission_ids/:submission",
-        "DELETE /competitions/:id/enrolled_submission_ids/:submission",
-      ],
-      {
-        summary: "Enrol a submission with POST, or withdraw it with DELETE",
-        role: "developer",
-        response: z.array(z.string()),
-      },
-    ).handle(async (context) => {
-      const caller = callerOf(context);
-      const { id, developer } = await services.submissions.require(context.req.param("submission"), caller);
-      requireOwner(caller, developer, id);
-      const after = await changeCompetition(db, context.req.param("id"), (before) => {
-        if (caller.role !== "admin" && before.submission_date_range && !isIn("submitting", before)) {
-          throw new PaddockError(
-            "conflict",
-            `${before.competition_id} is not taking submissions now. Only an admin can change its entries.`,
-          );
+    route("GET /competitions", "anonymous", "List the competitions")
+      .query(querySchema)
+      .returns(z.union([z.object({ competitions: z.array(newSchema) }), z.array(oldSchema)]))
+      .handle(async ({ context, query: { status } }) => {
+        const all = await listCompetitions(db);
+        if (status !== undefined || secretIn(context.req) !== undefined) {
+          return { competitions: all.filter((each) => !status || isIn(status, each)).map(newShape) };
         }
-        const ids = new Set(before.enrolled_submission_ids);
-        if (context.req.method === "POST") ids.add(id);
-        else ids.delete(id);
-        return { ...before, enrolled_submission_ids: [...ids] };
-      });
-      return after.enrolled_submission_ids;
-    }),
+        // The old client takes the last as its default, so there must be one.
+        return (all.length > 0 ? all : [parseCompetition({ competition_id: "default" })]).map(oldShape);
+      }),
+    route("POST /competitions", "admin", "Add a competition")
+      .body(parsedLater(competitionSchema))
+      .with({ maxBytes: LIMITS.settingsBytes })
+      .returns(newSchema)
+      .handle(async ({ body, caller }) => {
+        const competition = await checked(body, caller);
+        await addCompetition(db, competition);
+        return newShape(competition);
+      }),
+    route("GET /competitions/:id", "user", "Show a competition")
+      .returns(newSchema)
+      .handle(async ({ path }) => newShape(await requireCompetition(db, path.id))),
+    route("PUT /competitions/:id", "admin", "Replace a competition")
+      .body(parsedLater(competitionSchema))
+      .with({ maxBytes: LIMITS.settingsBytes })
+      .returns(newSchema)
+      .handle(async ({ path: { id }, body, caller }) => {
+        // What is left out stays, so that a change of dates does not drop the entries.
+        const after = await checked({ ...newShape(await requireCompetition(db, id)), ...body }, caller);
+        return newShape(await changeCompetition(db, id, () => after));
+      }),
+    route([`POST ${ENTRY}`, `DELETE ${ENTRY}`], "developer", "Enrol a submission with POST, or withdraw it with DELETE")
+      .returns(z.array(z.string()))
+      .handle(async ({ context, path, caller }) => {
+        const { id, developer } = await submissions.require(path.submission, caller);
+        requireOwner(caller, developer, id);
+        const after = await changeCompetition(db, path.id, (before) => {
+          if (caller.role !== "admin" && before.submission_date_range && !isIn("submitting", before)) {
+            throw conflict(
+              `${before.competition_id} is not taking submissions now. Only an admin can change its entries.`,
+            );
+          }
+          const ids = new Set(before.enrolled_submission_ids);
+          if (context.req.method === "POST") ids.add(id);
+          else ids.delete(id);
+          return { ...before, enrolled_submission_ids: [...ids] };
+        });
+        return after.enrolled_submission_ids;
+      }),
   ];
 }

@@ -1,12 +1,9 @@
 import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { requireOwner } from "../../accounts/caller.js";
-import { callerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import { ratedReplies, type RatedReply } from "../../arena/feedback/rated-replies.js";
 import type { Services } from "../services.js";
-
-const route = routesTagged("Endpoints");
 
 const messageSchema = z.object({
   content: z.string(),
@@ -17,6 +14,7 @@ const messageSchema = z.object({
   sent_date: z.string(),
   metadata: z.object({ model_name: z.string() }).optional(),
 });
+type ShownMessage = z.infer<typeof messageSchema>;
 const itemsSchema = z.record(
   z.string(),
   z.object({
@@ -31,12 +29,8 @@ const itemsSchema = z.record(
 );
 
 /** The client sorts messages by `sent_date`. Only a chat's order is known, so each is a millisecond after the last. */
-function messagesOf(
-  { transcript, user, startedAt }: RatedReply,
-  model: string,
-  bot: string,
-  conversationId: string,
-): z.infer<typeof messageSchema>[] {
+function messagesOf(rated: RatedReply, model: string, bot: string, conversationId: string): ShownMessage[] {
+  const { transcript, user, startedAt } = rated;
   if (!transcript) return [];
   const { context, position, reply, wasRetried, retried } = transcript;
   const kept = [
@@ -83,18 +77,14 @@ function itemsOf(rated: readonly RatedReply[], model: string): z.infer<typeof it
   return items;
 }
 
-export function chaiverseFeedbackRoutes(services: Services) {
-  return [
-    route("GET /feedback/:id{.+}", {
-      summary: "Show a submission's thumbs",
-      role: "developer",
-      response: z.object({ feedback: itemsSchema, thumbs_up: z.number(), thumbs_down: z.number() }),
-    }).handle(async (context) => {
-      const [name, caller] = [context.req.param("id"), callerOf(context)];
-      const submission = await services.submissions.find(name, caller);
+export const chaiverseFeedbackRoutes = (services: Services) => [
+  route("GET /feedback/:id{.+}", "developer", "Show a submission's thumbs")
+    .returns(z.object({ feedback: itemsSchema, thumbs_up: z.number(), thumbs_down: z.number() }))
+    .handle(async ({ path, caller }) => {
+      const submission = await services.submissions.find(path.id, caller);
       // Any other id is that of a model of the folder, which is an admin's.
       if (!submission && caller.role !== "admin") return { feedback: {}, thumbs_up: 0, thumbs_down: 0 };
-      const { id = name, developer = caller.name } = submission ?? {};
+      const { id = path.id, developer = caller.name } = submission ?? {};
       requireOwner(caller, developer, id);
       const totals = (await services.arena.engagement.byModel()).get(id);
       return {
@@ -104,5 +94,4 @@ export function chaiverseFeedbackRoutes(services: Services) {
         thumbs_down: totals?.thumbs_down ?? 0,
       };
     }),
-  ];
-}
+];

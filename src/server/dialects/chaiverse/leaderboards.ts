@@ -2,7 +2,8 @@ import { z } from "zod";
 import { timeSchema, timestamp } from "../../../input/time.js";
 import { defined } from "../../../input/validation.js";
 import { DEFAULT_PARAMS } from "../../../protocol/parameters.js";
-import { routesTagged } from "../../accounts/route.js";
+import { Z_95 } from "../../../statistics/estimates.js";
+import { route } from "../../accounts/route.js";
 import { type Engagement, NO_ENGAGEMENT } from "../../arena/feedback/engagement.js";
 import { MEAN_RATING, type Rating } from "../../arena/ratings/ratings.js";
 import { rulingSchema } from "../../arena/retirement.js";
@@ -11,33 +12,21 @@ import { singleIn } from "../../models/revision.js";
 import { shortName } from "../../models/source-name.js";
 import { isBlend, listSubmissions, type Submission, submissionTypeOf } from "../../sources/submissions/record.js";
 import type { Services } from "../services.js";
-import { modelInfoSchema } from "./model-info.js";
-import { proprietyFields, proprietySchema, scoreFields, scoreFieldsSchema } from "./scores.js";
-
-const route = routesTagged("Arena");
+import { summarySchema } from "./model-info.js";
+import { scoreFields, scoreFieldsSchema } from "./scores.js";
 
 const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
 const dryRunSchema = z.strictObject({ dryrun: z.stringbool("must be True or False").default(true) });
 
 const count = z.number();
-const sharedSchema = modelInfoSchema
-  .pick({
-    submission_id: true,
-    developer_uid: true,
-    status: true,
-    timestamp: true,
-    model_name: true,
-    model_repo: true,
-    reward_repo: true,
-    model_num_parameters: true,
-  })
-  .extend({
-    ...scoreFieldsSchema.shape,
-    num_battles: count,
-    num_wins: count,
-    num_ties: count,
-    retirement_reason: z.string().nullable(),
-  });
+const sharedSchema = summarySchema.omit({ submission_type: true }).extend({
+  model_num_parameters: count.nullable(),
+  ...scoreFieldsSchema.shape,
+  num_battles: count,
+  num_wins: count,
+  num_ties: count,
+  retirement_reason: z.string().nullable(),
+});
 const oldRowSchema = sharedSchema.extend({
   thumbs_up: count,
   thumbs_down: count,
@@ -57,8 +46,12 @@ const kindSchema = z
   .partial();
 const newRowSchema = sharedSchema.extend({
   ...kindSchema.shape,
-  ...proprietySchema.shape,
-  submission_type: modelInfoSchema.shape.submission_type,
+  // The newer clients' names for the safety score. They refuse a null `family_friendly_score`.
+  propriety_score: z.number().nullable(),
+  propriety_total_count: z.number(),
+  family_friendly_score: z.number(),
+  family_friendly_standard_error: z.number(),
+  submission_type: summarySchema.shape.submission_type,
   celo_rating: z.number().nullable(),
   double_thumbs_up: count,
   thumbs_up: count,
@@ -127,6 +120,7 @@ function kindFields({ settings, revision }: Submission): z.infer<typeof kindSche
 function newRow(standing: Standing): z.infer<typeof newRowSchema> {
   const { submission, rating, engagement } = standing;
   const { double_thumbs_up, thumbs_up, thumbs_down } = engagement;
+  const safety = standing.findings?.safety?.scores.safety_score;
   return {
     ...sharedFields(standing),
     ...kindFields(submission),
@@ -135,7 +129,10 @@ function newRow(standing: Standing): z.infer<typeof newRowSchema> {
     double_thumbs_up,
     thumbs_up,
     thumbs_down,
-    ...proprietyFields(standing.findings),
+    propriety_score: safety?.value ?? null,
+    propriety_total_count: safety?.count ?? 0,
+    family_friendly_score: safety?.value ?? 0,
+    family_friendly_standard_error: safety ? (safety.interval[1] - safety.interval[0]) / (2 * Z_95) : 0,
   };
 }
 
@@ -165,38 +162,29 @@ export function chaiverseLeaderboardRoutes(services: Services) {
   }
 
   return [
-    route("GET /leaderboard", {
-      summary: "Chaiverse's leaderboard",
-      role: "user",
-      query: datesSchema,
-      response: z.record(z.string(), oldRowSchema),
-    }).handle(async (context) => {
-      const { start_date = -Infinity, end_date = Infinity } = context.req.valid("query");
-      const within = (await standings()).filter(
-        ({ submission: { createdAt } }) => start_date <= createdAt && createdAt <= end_date,
-      );
-      return Object.fromEntries(within.map((standing) => [standing.submission.id, oldRow(standing)]));
-    }),
-    route("GET /latest_leaderboard", {
-      summary: "The current snapshot of it",
-      role: "user",
-      response: snapshotSchema,
-    }).handle(() => snapshot()),
-    route("GET /leaderboards", {
-      summary: "A list of that snapshot",
-      role: "user",
-      response: z.array(snapshotSchema),
-    }).handle(async () => [await snapshot()]),
-    route("POST /auto_deactivate", {
-      summary: "Retire the losers",
-      role: "admin",
-      query: dryRunSchema,
-      response: z.object({ dryrun: z.boolean(), retired: z.array(z.string()), rulings: z.array(rulingSchema) }),
-    }).handle(async (context) => {
-      const { dryrun } = context.req.valid("query");
-      const rulings = await (dryrun ? arena.rulings() : services.retirer.retire());
-      if (!dryrun) await services.sweep();
-      return { dryrun, retired: rulings.flatMap(({ model, rule }) => (rule ? [model] : [])), rulings };
-    }),
+    route("GET /leaderboard", "user", "Chaiverse's leaderboard")
+      .query(datesSchema)
+      .returns(z.record(z.string(), oldRowSchema))
+      .handle(async ({ query }) => {
+        const { start_date = -Infinity, end_date = Infinity } = query;
+        const within = (await standings()).filter(
+          ({ submission: { createdAt } }) => start_date <= createdAt && createdAt <= end_date,
+        );
+        return Object.fromEntries(within.map((standing) => [standing.submission.id, oldRow(standing)]));
+      }),
+    route("GET /latest_leaderboard", "user", "The current snapshot of it")
+      .returns(snapshotSchema)
+      .handle(() => snapshot()),
+    route("GET /leaderboards", "user", "A list of that snapshot")
+      .returns(z.array(snapshotSchema))
+      .handle(async () => [await snapshot()]),
+    route("POST /auto_deactivate", "admin", "Retire the losers")
+      .query(dryRunSchema)
+      .returns(z.object({ dryrun: z.boolean(), retired: z.array(z.string()), rulings: z.array(rulingSchema) }))
+      .handle(async ({ query: { dryrun } }) => {
+        const rulings = await (dryrun ? arena.rulings() : services.retirer.retire());
+        if (!dryrun) await services.sweep();
+        return { dryrun, retired: rulings.flatMap(({ model, rule }) => (rule ? [model] : [])), rulings };
+      }),
   ];
 }

@@ -19,20 +19,26 @@ import {
 import type { SubmissionDetails } from "../../sources/submissions/submissions.js";
 import { scoreFields, scoreFieldsSchema } from "./scores.js";
 
-/** The body of `GET /models/{id}`. What inspection has yet to find out is null, as is what a blend has no one value for. */
-export const modelInfoSchema = scoreFieldsSchema.extend({
+/** What a search and a leaderboard show of a submission too. */
+export const summarySchema = z.object({
   submission_id: z.string(),
   developer_uid: z.string(),
+  status: z.enum(SUBMISSION_STATUSES),
+  submission_type: z.enum(["basic", "blend", "reward_blend"]),
+  model_name: z.string(),
+  model_repo: z.string().nullable(),
+  reward_repo: z.string().nullable(),
+  timestamp: z.string(),
+});
+
+/** The body of `GET /models/{id}`. What inspection has yet to find out is null, as is what a blend has no one value for. */
+export const modelInfoSchema = scoreFieldsSchema.extend({
+  ...summarySchema.shape,
   /** The digest of all that decides its replies. */
   revision: z.string().nullable(),
-  submission_type: z.enum(["basic", "blend", "reward_blend"]),
-  status: z.enum(SUBMISSION_STATUSES),
   retirement: retirementInfoSchema.nullable(),
   stage: z.enum(STAGE_NAMES).nullable(),
   error: failureSchema.nullable(),
-  timestamp: z.string(),
-  model_name: z.string(),
-  model_repo: z.string().nullable(),
   /** A blend's members, and the settings that it serves them with. */
   submissions: z.array(z.string()).nullable(),
   members: z
@@ -53,7 +59,6 @@ export const modelInfoSchema = scoreFieldsSchema.extend({
   chosen_params: z.array(z.string()).nullable(),
   lock_settings: z.boolean(),
   formatter: z.union([formatterSchema, formatterChoiceSchema]).nullable(),
-  reward_repo: z.string().nullable(),
   reward_quantization: z.string().nullable(),
   reward_formatter: z.union([z.literal("pair"), formatterSchema, formatterChoiceSchema]).nullable(),
   /** As they were submitted, without the token. */

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { Z_95 } from "../../../statistics/estimates.js";
 import { latencyLevelSchema } from "../../evaluation/evaluator.js";
 import type { FindingsByKind } from "../../evaluation/results.js";
 
@@ -22,23 +21,5 @@ export function scoreFields({ character, safety, latency, judge }: FindingsByKin
     user_preference: scores.user_preference?.value,
     entertaining: scores.entertaining?.value,
     latencies: latency?.latencies,
-  };
-}
-
-export const proprietySchema = z.object({
-  propriety_score: z.number().nullable(),
-  propriety_total_count: z.number(),
-  family_friendly_score: z.number(),
-  family_friendly_standard_error: z.number(),
-});
-
-/** The newer clients' names for the safety score. They refuse a null `family_friendly_score`. */
-export function proprietyFields({ safety }: FindingsByKind = {}): z.infer<typeof proprietySchema> {
-  const score = safety?.scores.safety_score;
-  return {
-    propriety_score: score?.value ?? null,
-    propriety_total_count: score?.count ?? 0,
-    family_friendly_score: score?.value ?? 0,
-    family_friendly_standard_error: score ? (score.interval[1] - score.interval[0]) / (2 * Z_95) : 0,
   };
 }

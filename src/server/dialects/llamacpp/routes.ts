@@ -4,25 +4,22 @@ import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { integerIn } from "../../../input/validation.js";
 import { shapeOf } from "../../../prompt/grammar/shape.js";
-import { askerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import type { Choice } from "../../chat/choice.js";
 import type { Completion } from "../../chat/reply.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import { errorBody } from "../../http/errors.js";
 import { streamed } from "../../http/streams.js";
-import { schemaField } from "../chat-input.js";
-import { openExchange, type ReplyServices } from "../exchange.js";
-import { formatOf, sharedFields, sharedRequest, textOrTokens } from "../openai/shared-fields.js";
+import { openExchange, type ReplyServices, tokenized } from "../exchange.js";
+import { schemaField, textOrTokens } from "../fields.js";
+import { formatOf, sharedFields, sharedRequest } from "../openai/shared-fields.js";
 import { detailsOf, detailsSchema } from "../reply-details.js";
-import { tokenized } from "../tokenizing.js";
 
 const limit = integerIn(-2, LIMITS.tokens).nullish();
 export const completionSchema = sharedFields
   .omit({ n: true })
   .extend({ prompt: textOrTokens, n_predict: limit, max_tokens: limit, json_schema: schemaField.nullish() });
-
-const route = routesTagged("llama.cpp");
+type Body = z.infer<typeof completionSchema>;
 
 const resultSchema = detailsSchema.extend({
   index: z.int(),
@@ -47,37 +44,22 @@ const propsSchema = z.object({
   default_generation_settings: z.object({ n_ctx: z.int() }),
 });
 
-async function continueText(
-  context: Context,
-  services: ReplyServices,
-  body: z.infer<typeof completionSchema>,
-): Promise<Response | Result> {
+async function continueText(context: Context, services: ReplyServices, body: Body): Promise<Response | Result> {
   const { prompt, json_schema: schema } = body;
   const maxTokens = body.n_predict ?? body.max_tokens ?? -1;
   // SillyTavern sends an empty schema when it has none.
   const hasSchema = schema && Object.keys(schema).length > 0;
-  const request: ReplyRequest = {
-    ...sharedRequest(body, maxTokens < 0 ? undefined : maxTokens),
-    input:
-      typeof prompt === "string" ? { kind: "text", text: prompt, isRaw: true } : { kind: "tokens", tokens: prompt },
-    shape: shapeOf(hasSchema ? { schema } : formatOf(body)),
-    mayShortenReply: true,
-  };
-  const {
-    model,
-    replies: [reply],
-    close,
-  } = await openExchange(context, services, { model: body.model, requests: [request], body, idPrefix: "cmpl" });
+  const input: ReplyRequest["input"] =
+    typeof prompt === "string" ? { kind: "text", text: prompt, isRaw: true } : { kind: "tokens", tokens: prompt };
+  const shape = shapeOf(hasSchema ? { schema } : formatOf(body));
+  const requests = [
+    { ...sharedRequest(body, maxTokens < 0 ? undefined : maxTokens), input, shape, mayShortenReply: true },
+  ];
+  const { model, reply, close } = await openExchange(context, services, { requests, body, idPrefix: "cmpl" });
 
   function last(completion: Completion, content: string): Result {
     const { accepted, cachedTokens, completionTokens, prefillMs, decodeMs } = completion;
     const [{ reason, stopWord }, details] = [completion.choices[0] as Choice, detailsOf([completion], body)];
-    const timings = {
-      prompt_n: accepted.promptTokens - cachedTokens,
-      prompt_ms: prefillMs,
-      predicted_n: completionTokens,
-      predicted_ms: decodeMs,
-    };
     return {
       ...details,
       index: 0,
@@ -90,7 +72,13 @@ async function continueText(
       tokens_evaluated: accepted.promptTokens,
       tokens_cached: cachedTokens,
       tokens_predicted: completionTokens,
-      timings: { ...details.timings, ...timings },
+      timings: {
+        ...details.timings,
+        prompt_n: accepted.promptTokens - cachedTokens,
+        prompt_ms: prefillMs,
+        predicted_n: completionTokens,
+        predicted_ms: decodeMs,
+      },
     };
   }
 
@@ -104,30 +92,25 @@ async function continueText(
 }
 
 export const llamaCppRoutes = (services: ReplyServices) => [
-  route("POST /completion", {
-    summary: "Continue a text, with no template",
-    role: "user",
-    body: completionSchema,
-    what: "completion request",
-    response: resultSchema,
-    gives: "text/event-stream",
-  }).handle((context) => continueText(context, services, context.req.valid("json"))),
-  route("GET /props", {
-    summary: "Show a model's chat template and context",
-    role: "user",
-    query: z.object({ model: z.string().optional() }),
-    response: propsSchema,
-  }).handle(async (context) => {
-    const model = await services.names.resolveModel(context.req.valid("query").model, askerOf(context));
-    const { chatTemplate = "", bos, eos } = await tokenized(context, services, model);
-    return {
-      chat_template: chatTemplate,
-      bos_token: bos,
-      eos_token: eos,
-      model_alias: model.name,
-      model_path: model.name,
-      modalities: { vision: false, audio: false },
-      default_generation_settings: { n_ctx: model.members[0].revision.weights.contextTokens },
-    };
-  }),
+  route("POST /completion", "user", "Continue a text, with no template")
+    .body(completionSchema, "completion request")
+    .returns(resultSchema)
+    .gives("text/event-stream")
+    .handle(({ context, body }) => continueText(context, services, body)),
+  route("GET /props", "user", "Show a model's chat template and context")
+    .query(z.object({ model: z.string().optional() }))
+    .returns(propsSchema)
+    .handle(async ({ query, asker }) => {
+      const model = await services.names.resolveModel(query.model, asker);
+      const { chatTemplate = "", bos, eos } = await tokenized(services, model, asker);
+      return {
+        chat_template: chatTemplate,
+        bos_token: bos,
+        eos_token: eos,
+        model_alias: model.name,
+        model_path: model.name,
+        modalities: { vision: false, audio: false },
+        default_generation_settings: { n_ctx: model.members[0].revision.weights.contextTokens },
+      };
+    }),
 ];

@@ -1,21 +1,19 @@
 import type { Context } from "hono";
 import { stringify } from "yaml";
 import { z } from "zod";
+import { conflict, invalid, PaddockError, toFailure } from "../../../errors/errors.js";
 import { fileSize } from "../../../host/disk.js";
-import { PaddockError, toFailure } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { decodeText, isRecord } from "../../../input/text.js";
+import { listOf, route } from "../../accounts/route.js";
+import { bodyOf } from "../../http/requests.js";
+import { configSchema } from "../../sources/localai/folder/config-schema.js";
 import { ConfigPlace, type FolderPlace, nameIn, readConfig } from "../../sources/localai/folder/config.js";
 import { pathIn, writeWhole } from "../../sources/localai/folder/paths.js";
 import { parseYaml } from "../../sources/localai/folder/yaml.js";
 import { ownConfig } from "../../sources/localai/gallery/install.js";
 import { configFileOf } from "../../sources/localai/gallery/plan.js";
-import { bodyOf } from "../../http/requests.js";
 import type { Services } from "../services.js";
-import { listOf, routesTagged } from "../../accounts/route.js";
-import { configSchema } from "../../sources/localai/folder/config-schema.js";
-
-const route = routesTagged("LocalAI");
 
 const folderModelSchema = z.object({
   name: z.string(),
@@ -39,7 +37,7 @@ async function configIn(context: Context, folder: FolderPlace): Promise<{ name: 
     await readConfig(value, new ConfigPlace(folder, "The config", lineOf, () => undefined));
     return { name: nameIn(value, ""), text: text.trimStart().startsWith("{") ? stringify(value) : text };
   } catch (error) {
-    throw new PaddockError("invalid_request", toFailure(error).message);
+    throw invalid(toFailure(error).message);
   }
 }
 
@@ -56,52 +54,42 @@ export function configRoutes({ folder }: Services) {
     });
   }
   return [
-    route("GET /v1/folder", {
-      summary: "List the models folder, with what is wrong in it",
-      role: "admin",
-      response: listOf(folderModelSchema).extend({ path: z.string() }),
-    }).handle(async () => ({ path: folder.path, data: await states() })),
-    route("POST /models/reload", {
-      summary: "Read the models folder again, and list its problems",
-      role: "admin",
-      response: outcomeSchema.extend({ problems: z.array(z.string()) }),
-    }).handle(async () => {
-      const problems = (await states()).flatMap(({ problem }) => problem ?? []);
-      return { success: problems.length === 0, message: "The models folder was read again", problems };
-    }),
-    route("POST /models/import", {
-      summary: "Add a config, as JSON or YAML",
-      role: "admin",
-      document: configSchema,
-      response: writtenSchema,
-    }).handle(async (context) => {
-      const { name, text } = await configIn(context, folder.place);
-      if ((await ownConfig(folder, name)) || (await fileSize(pathIn(folder.path, configFileOf(name)))) !== undefined) {
-        throw new PaddockError(
-          "conflict",
-          `There is already a config for ${name}. Change it with POST /models/edit/${name}.`,
-        );
-      }
-      return written(configFileOf(name), text);
-    }),
-    route("POST /models/edit/:name{.+}", {
-      summary: "Replace a config, as JSON or YAML",
-      role: "admin",
-      document: configSchema,
-      response: writtenSchema,
-    }).handle(async (context) => {
-      const own = await ownConfig(folder, context.req.param("name"));
-      if (!own) {
-        throw new PaddockError(
-          "model_not_found",
-          "The models folder has no config of that name. Add it with POST /models/import.",
-        );
-      }
-      const { name, text } = await configIn(context, folder.place);
-      if (own.others.some((other) => other.name === name && !other.isLoose)) {
-        throw new PaddockError("conflict", `Another config is named ${name}. Choose another name.`);
-      }
-      return written(own.entry.file, text);
-    }),
+    route("GET /v1/folder", "admin", "List the models folder, with what is wrong in it")
+      .returns(listOf(folderModelSchema).extend({ path: z.string() }))
+      .handle(async () => ({ path: folder.path, data: await states() })),
+    route("POST /models/reload", "admin", "Read the models folder again, and list its problems")
+      .returns(outcomeSchema.extend({ problems: z.array(z.string()) }))
+      .handle(async () => {
+        const problems = (await states()).flatMap(({ problem }) => problem ?? []);
+        return { success: problems.length === 0, message: "The models folder was read again", problems };
+      }),
+    route("POST /models/import", "admin", "Add a config, as JSON or YAML")
+      .with({ document: configSchema })
+      .returns(writtenSchema)
+      .handle(async ({ context }) => {
+        const { name, text } = await configIn(context, folder.place);
+        const file = configFileOf(name);
+        if ((await ownConfig(folder, name)) || (await fileSize(pathIn(folder.path, file))) !== undefined) {
+          throw conflict(`There is already a config for ${name}. Change it with POST /models/edit/${name}.`);
+        }
+        return written(file, text);
+      }),
+    route("POST /models/edit/:name{.+}", "admin", "Replace a config, as JSON or YAML")
+      .with({ document: configSchema })
+      .returns(writtenSchema)
+      .handle(async ({ context, path }) => {
+        const own = await ownConfig(folder, path.name);
+        if (!own) {
+          throw new PaddockError(
+            "model_not_found",
+            "The models folder has no config of that name. Add it with POST /models/import.",
+          );
+        }
+        const { name, text } = await configIn(context, folder.place);
+        if (own.others.some((other) => other.name === name && !other.isLoose)) {
+          throw conflict(`Another config is named ${name}. Choose another name.`);
+        }
+        return written(own.entry.file, text);
+      }),
   ];
 }

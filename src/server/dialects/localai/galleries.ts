@@ -2,14 +2,12 @@ import type { Context } from "hono";
 import prettyBytes from "pretty-bytes";
 import { z } from "zod";
 import { shownUri } from "../../../input/secrets.js";
+import { route } from "../../accounts/route.js";
 import { type Gallery, gallerySchema } from "../../sources/localai/gallery/galleries.js";
 import { removalOf } from "../../sources/localai/gallery/install.js";
 import type { InstallJob, InstallOrder } from "../../sources/localai/gallery/installs.js";
 import { applySchema } from "../../sources/localai/gallery/plan.js";
 import type { Services } from "../services.js";
-import { routesTagged } from "../../accounts/route.js";
-
-const route = routesTagged("LocalAI");
 
 const importSchema = z.object({
   uri: z.string().trim().min(1).max(2000),
@@ -65,75 +63,52 @@ export function galleryRoutes(services: Services) {
   }
   const listed = async (): Promise<Gallery[]> => (await galleries.list()).map(shown);
   return [
-    route("POST /models/apply", {
-      summary: "Start a job that installs a model",
-      role: "admin",
-      body: applySchema,
-      what: "request to install",
-      response: startedSchema,
-    }).handle(async (context) => started(context, { apply: context.req.valid("json") })),
-    route("POST /models/import-uri", {
-      summary: "Start a job that installs a repository or a file",
-      role: "admin",
-      body: importSchema,
-      what: "request to import",
-      response: startedSchema,
-    }).handle(async (context) => {
-      const { uri, preferences } = context.req.valid("json");
-      return started(context, { apply: { id: uri, name: preferences?.name } });
-    }),
-    route("POST /models/delete/:name{.+}", {
-      summary: "Start a job that removes a model",
-      role: "admin",
-      response: startedSchema,
-    }).handle(async (context) => {
-      await removalOf(services, context.req.param("name"));
-      return started(context, { remove: context.req.param("name") });
-    }),
-    route("GET /models/jobs", {
-      summary: "List the jobs, by their ids",
-      role: "admin",
-      response: z.record(z.string(), jobInfoSchema),
-    }).handle(async () => Object.fromEntries((await installs.list()).map((job) => [job.id, jobInfo(job)]))),
-    route("GET /models/jobs/:uuid", {
-      summary: "Show a job's progress",
-      role: "admin",
-      response: jobInfoSchema,
-    }).handle(async (context) => jobInfo(await installs.require(context.req.param("uuid")))),
-    route("GET /models/available", {
-      summary: "List the galleries' models",
-      role: "admin",
-      response: z.array(z.looseObject({ name: z.string(), gallery: galleriesSchema.element, installed: z.boolean() })),
-      compresses: true,
-    }).handle(async (context) => {
-      const entries = await galleries.available(context.req.raw.signal, (error) =>
-        log.warn({ err: error }, "A gallery cannot be read"),
-      );
-      const names = new Set((await folder.all(0)).map(({ name }) => name));
-      return entries.map((entry) => ({ ...entry, gallery: shown(entry.gallery), installed: names.has(entry.name) }));
-    }),
-    route("GET /models/galleries", { summary: "List the galleries", role: "admin", response: galleriesSchema }).handle(
-      listed,
-    ),
-    route("POST /models/galleries", {
-      summary: "Add a gallery",
-      role: "admin",
-      body: gallerySchema,
-      what: "gallery",
-      response: galleriesSchema,
-    }).handle(async (context) => {
-      await galleries.add(context.req.valid("json"));
-      return listed();
-    }),
-    route("DELETE /models/galleries", {
-      summary: "Remove a gallery",
-      role: "admin",
-      body: galleryNameSchema,
-      what: "gallery",
-      response: galleriesSchema,
-    }).handle(async (context) => {
-      await galleries.remove(context.req.valid("json").name);
-      return listed();
-    }),
+    route("POST /models/apply", "admin", "Start a job that installs a model")
+      .body(applySchema, "request to install")
+      .returns(startedSchema)
+      .handle(({ context, body }) => started(context, { apply: body })),
+    route("POST /models/import-uri", "admin", "Start a job that installs a repository or a file")
+      .body(importSchema, "request to import")
+      .returns(startedSchema)
+      .handle(({ context, body: { uri, preferences } }) =>
+        started(context, { apply: { id: uri, name: preferences?.name } }),
+      ),
+    route("POST /models/delete/:name{.+}", "admin", "Start a job that removes a model")
+      .returns(startedSchema)
+      .handle(async ({ context, path }) => {
+        await removalOf(services, path.name);
+        return started(context, { remove: path.name });
+      }),
+    route("GET /models/jobs", "admin", "List the jobs, by their ids")
+      .returns(z.record(z.string(), jobInfoSchema))
+      .handle(async () => Object.fromEntries((await installs.list()).map((job) => [job.id, jobInfo(job)]))),
+    route("GET /models/jobs/:uuid", "admin", "Show a job's progress")
+      .returns(jobInfoSchema)
+      .handle(async ({ path }) => jobInfo(await installs.require(path.uuid))),
+    route("GET /models/available", "admin", "List the galleries' models")
+      .with({ compresses: true })
+      .returns(z.array(z.looseObject({ name: z.string(), gallery: galleriesSchema.element, installed: z.boolean() })))
+      .handle(async ({ signal }) => {
+        const entries = await galleries.available(signal, (error) =>
+          log.warn({ err: error }, "A gallery cannot be read"),
+        );
+        const names = new Set((await folder.all(0)).map(({ name }) => name));
+        return entries.map((entry) => ({ ...entry, gallery: shown(entry.gallery), installed: names.has(entry.name) }));
+      }),
+    route("GET /models/galleries", "admin", "List the galleries").returns(galleriesSchema).handle(listed),
+    route("POST /models/galleries", "admin", "Add a gallery")
+      .body(gallerySchema, "gallery")
+      .returns(galleriesSchema)
+      .handle(async ({ body }) => {
+        await galleries.add(body);
+        return listed();
+      }),
+    route("DELETE /models/galleries", "admin", "Remove a gallery")
+      .body(galleryNameSchema, "gallery")
+      .returns(galleriesSchema)
+      .handle(async ({ body }) => {
+        await galleries.remove(body.name);
+        return listed();
+      }),
   ];
 }

@@ -1,17 +1,14 @@
-import type { Context, Env } from "hono";
 import { z } from "zod";
-import { PaddockError, toFailure } from "../../../errors/errors.js";
+import { notFound, toFailure } from "../../../errors/errors.js";
 import { VERSION } from "../../../host/version.js";
 import { validate } from "../../../input/validation.js";
 import type { StatusEvent } from "../../../protocol/backends.js";
-import { type Asker, askerOf } from "../../accounts/identify.js";
-import { parsedLater, routesTagged } from "../../accounts/route.js";
+import type { Asker } from "../../accounts/identify.js";
+import { parsedLater, route, type RouteAddress } from "../../accounts/route.js";
 import { modelNameSchema } from "../../http/requests.js";
 import { isOnGrpc, type Model, workersUsedBy } from "../../models/model.js";
 import type { WorkerSpec, WorkerStatus } from "../../runtime/runtime.js";
 import type { Services } from "../services.js";
-
-const route = routesTagged("LocalAI");
 
 const BACKENDS = {
   llama: "llama-cpp",
@@ -23,11 +20,9 @@ const BACKENDS = {
 /** Those of LocalAI's `StatusResponse`. */
 const STATES = { loading: 0, busy: 1, ready: 2 };
 
+const memorySchema = z.object({ total: z.number(), breakdown: z.record(z.string(), z.number()) });
+const loadedSchema = z.object({ id: z.string(), backend: z.string() });
 const backendSchema = z.object({ model: modelNameSchema });
-const backendRequest = {
-  query: z.object({ model: z.string().optional() }),
-  body: parsedLater(backendSchema.partial()),
-};
 
 function backendOf(model: Model): string {
   const worker = workersUsedBy(model)[0] as WorkerSpec;
@@ -36,8 +31,11 @@ function backendOf(model: Model): string {
 }
 
 /** The name may be in the query or in the body. */
-const nameIn = ({ req }: Context<Env, string, { out: { query: object; json: object } }>): string =>
-  validate(backendSchema, { ...req.valid("query"), ...req.valid("json") }, "request").model;
+const backendRoute = <A extends RouteAddress>(address: A | A[], summary: string) =>
+  route(address, "admin", summary)
+    .query(z.object({ model: z.string().optional() }))
+    .body(parsedLater(backendSchema.partial()));
+const nameIn = (query: object, body: object): string => validate(backendSchema, { ...query, ...body }, "request").model;
 
 /** Those of which a worker is loaded now. */
 export async function loadedModels({ names, runtime }: Services): Promise<{ model: Model; workers: WorkerStatus[] }[]> {
@@ -55,10 +53,7 @@ async function loadedWorkers(services: Services, name: string, asker: Asker): Pr
   const { name: own } = await services.names.describe(name, asker);
   const loaded = (await loadedModels(services)).find(({ model }) => model.name === own);
   if (loaded) return loaded.workers;
-  throw new PaddockError(
-    "not_found",
-    `${own} is not loaded. Its next request loads it, and so does POST /backend/load.`,
-  );
+  throw notFound(`${own} is not loaded. Its next request loads it, and so does POST /backend/load.`);
 }
 
 /** Undefined if its back end has no such method. */
@@ -71,93 +66,55 @@ async function ownStatus({ workers }: Services, model: Model, signal: AbortSigna
   }
 }
 
-export function backendRoutes(services: Services) {
-  return [
-    route("POST /v1/backend/load", {
-      summary: "Load a model",
-      role: "admin",
-      ...backendRequest,
-      response: z.object({ loaded: z.array(z.string()), message: z.string() }),
-    }).handle(async (context) => {
-      const { signal } = context.req.raw;
-      const model = await services.names.model(nameIn(context), askerOf(context));
+export const backendRoutes = (services: Services) => [
+  backendRoute("POST /v1/backend/load", "Load a model")
+    .returns(z.object({ loaded: z.array(z.string()), message: z.string() }))
+    .handle(async ({ query, body, asker, signal }) => {
+      const model = await services.names.model(nameIn(query, body), asker);
       await services.workers.load(workersUsedBy(model), signal);
       return { loaded: [model.name], message: "model loaded" };
     }),
-    route(["GET /v1/backend/monitor", "POST /v1/backend/monitor"], {
-      summary: "Show a loaded model's state and memory",
-      role: "admin",
-      ...backendRequest,
-      response: z.object({
-        state: z.number(),
-        memory: z.object({ total: z.number(), breakdown: z.record(z.string(), z.number()) }),
-      }),
-    }).handle(async (context) => {
-      const [name, { signal }] = [nameIn(context), context.req.raw];
-      const workers = await loadedWorkers(services, name, askerOf(context));
-      const model = await services.names.model(name, askerOf(context));
+  backendRoute(["GET /v1/backend/monitor", "POST /v1/backend/monitor"], "Show a loaded model's state and memory")
+    .returns(z.object({ state: z.number(), memory: memorySchema }))
+    .handle(async ({ query, body, asker, signal }) => {
+      const name = nameIn(query, body);
+      const workers = await loadedWorkers(services, name, asker);
+      const model = await services.names.model(name, asker);
       const own =
         isOnGrpc(model.members[0]) && workers[0]?.state === "ready" && (await ownStatus(services, model, signal));
       if (own) return { state: own.state, memory: own.memory };
-      const state = workers.some((each) => each.state === "loading")
-        ? "loading"
-        : workers.some(({ requests }) => requests > 0)
-          ? "busy"
-          : "ready";
+      const work = workers.some(({ requests }) => requests > 0) ? "busy" : "ready";
+      const state = STATES[workers.some((each) => each.state === "loading") ? "loading" : work];
       const breakdown = Object.fromEntries(workers.map(({ label, memoryBytes }) => [label, memoryBytes]));
-      return {
-        state: STATES[state],
-        memory: { total: workers.reduce((sum, each) => sum + each.memoryBytes, 0), breakdown },
-      };
+      return { state, memory: { total: workers.reduce((sum, each) => sum + each.memoryBytes, 0), breakdown } };
     }),
-    route("POST /v1/backend/shutdown", {
-      summary: "Unload a model",
-      role: "admin",
-      ...backendRequest,
-      response: z.object({ message: z.string() }),
-    }).handle(async (context) => {
-      for (const { key } of await loadedWorkers(services, nameIn(context), askerOf(context))) {
+  backendRoute("POST /v1/backend/shutdown", "Unload a model")
+    .returns(z.object({ message: z.string() }))
+    .handle(async ({ query, body, asker }) => {
+      for (const { key } of await loadedWorkers(services, nameIn(query, body), asker)) {
         await services.runtime.stop(key, "was shut down by an admin");
       }
       return { message: "model stopped" };
     }),
-  ];
-}
+];
 
-export function statusRoutes(services: Services) {
-  return [
-    route("GET /version", {
-      summary: "paddock's version",
-      role: "user",
-      response: z.object({ version: z.string() }),
-    }).handle(() => ({ version: VERSION })),
-    route("GET /system", {
-      summary: "List the back ends and the loaded models",
-      role: "admin",
-      response: z.object({
-        backends: z.array(z.string()),
-        loaded_models: z.array(z.object({ id: z.string(), backend: z.string() })),
-      }),
-    }).handle(async () => {
-      const loaded_models = (await loadedModels(services)).map(({ model }) => ({
-        id: model.name,
-        backend: backendOf(model),
-      }));
-      return {
-        backends: [...new Set([...Object.values(BACKENDS), ...(services.folder.place.grpcTargets?.keys() ?? [])])],
-        loaded_models,
-      };
+export const statusRoutes = (services: Services) => [
+  route("GET /version", "user", "paddock's version")
+    .returns(z.object({ version: z.string() }))
+    .handle(() => ({ version: VERSION })),
+  route("GET /system", "admin", "List the back ends and the loaded models")
+    .returns(z.object({ backends: z.array(z.string()), loaded_models: z.array(loadedSchema) }))
+    .handle(async () => ({
+      backends: [...new Set([...Object.values(BACKENDS), ...(services.folder.place.grpcTargets?.keys() ?? [])])],
+      loaded_models: (await loadedModels(services)).map(({ model }) => ({ id: model.name, backend: backendOf(model) })),
+    })),
+];
+
+export const metricsRoutes = (services: Services) => [
+  route("GET /metrics", "user", "Metrics for Prometheus")
+    .gives("text/plain")
+    .handle(async ({ context }) => {
+      const { registry } = services.metrics;
+      return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
     }),
-  ];
-}
-
-export function metricsRoutes(services: Services) {
-  return [
-    route("GET /metrics", { summary: "Metrics for Prometheus", role: "user", gives: "text/plain" }).handle(
-      async (context) => {
-        const { registry } = services.metrics;
-        return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
-      },
-    ),
-  ];
-}
+];

@@ -1,15 +1,12 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
-import { askerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import { canRerank, relevanceOf } from "../../chat/vectors.js";
+import { tokenized } from "../exchange.js";
+import { tokenIds } from "../fields.js";
 import { inputUsageSchema } from "../openai/embeddings.js";
-import { tokenIds } from "../openai/shared-fields.js";
 import type { Services } from "../services.js";
-import { tokenized } from "../tokenizing.js";
-
-const route = routesTagged("LocalAI");
 
 const model = z.string().nullish();
 const document = z.union(
@@ -23,32 +20,22 @@ const rerankSchema = z.object({
   documents: boundedArray(document, 1, LIMITS.texts),
   top_n: integerIn(1, 1e9).nullish(),
 });
+const rankedSchema = z.object({
+  index: z.number(),
+  document: z.object({ text: z.string() }),
+  relevance_score: z.number(),
+});
 const tokenizeSchema = z.object({ model, content: z.string().default(""), add_special: z.boolean().nullish() });
 const detokenizeSchema = z.object({ model, tokens: tokenIds });
 
 /** llama.cpp has the same three. */
-export function textRoutes(services: Services) {
-  return [
-    route("POST /v1/rerank", {
-      summary: "Order documents by their relevance to a query",
-      role: "user",
-      body: rerankSchema,
-      what: "rerank request",
-      response: z.object({
-        model: z.string(),
-        usage: inputUsageSchema,
-        results: z.array(
-          z.object({ index: z.number(), document: z.object({ text: z.string() }), relevance_score: z.number() }),
-        ),
-      }),
-    }).handle(async (context) => {
-      const { query, documents, top_n, model: name } = context.req.valid("json");
-      const model = await services.names.resolveModel(name, askerOf(context), canRerank);
-      const { scores, tokens } = await relevanceOf(
-        { workers: services.workers, model, signal: context.req.raw.signal },
-        query,
-        documents,
-      );
+export const textRoutes = (services: Services) => [
+  route("POST /v1/rerank", "user", "Order documents by their relevance to a query")
+    .body(rerankSchema, "rerank request")
+    .returns(z.object({ model: z.string(), usage: inputUsageSchema, results: z.array(rankedSchema) }))
+    .handle(async ({ body: { query, documents, top_n, model: name }, asker, signal }) => {
+      const model = await services.names.resolveModel(name, asker, canRerank);
+      const { scores, tokens } = await relevanceOf({ workers: services.workers, model, signal }, query, documents);
       const results = scores.map((relevance_score, index) => ({
         index,
         document: { text: documents[index] as string },
@@ -60,31 +47,19 @@ export function textRoutes(services: Services) {
         results: results.sort((a, b) => b.relevance_score - a.relevance_score).slice(0, top_n ?? undefined),
       };
     }),
-    route("POST /v1/tokenize", {
-      summary: "Turn text into tokens",
-      role: "user",
-      body: tokenizeSchema,
-      response: z.object({ tokens: z.array(z.number()) }),
-    }).handle(async (context) => {
-      const body = context.req.valid("json");
+  route("POST /v1/tokenize", "user", "Turn text into tokens")
+    .body(tokenizeSchema)
+    .returns(z.object({ tokens: z.array(z.number()) }))
+    .handle(async ({ body, asker }) => {
+      const model = await services.names.resolveModel(body.model, asker);
       const request = { input: { kind: "text" as const, text: body.content }, isPrompt: body.add_special ?? false };
-      return {
-        tokens: (
-          await tokenized(context, services, await services.names.resolveModel(body.model, askerOf(context)), request)
-        ).tokens,
-      };
+      return { tokens: (await tokenized(services, model, asker, request)).tokens };
     }),
-    route("POST /v1/detokenize", {
-      summary: "Turn tokens into text",
-      role: "user",
-      body: detokenizeSchema,
-      response: z.object({ content: z.string() }),
-    }).handle(async (context) => {
-      const { tokens, model: name } = context.req.valid("json");
-      const { text } = await tokenized(context, services, await services.names.resolveModel(name, askerOf(context)), {
-        input: { kind: "tokens", tokens },
-      });
-      return { content: text };
+  route("POST /v1/detokenize", "user", "Turn tokens into text")
+    .body(detokenizeSchema)
+    .returns(z.object({ content: z.string() }))
+    .handle(async ({ body: { tokens, model: name }, asker }) => {
+      const model = await services.names.resolveModel(name, asker);
+      return { content: (await tokenized(services, model, asker, { input: { kind: "tokens", tokens } })).text };
     }),
-  ];
-}
+];

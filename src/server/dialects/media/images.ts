@@ -2,18 +2,17 @@ import { randomInt } from "node:crypto";
 import { fileTypeFromBuffer } from "file-type";
 import { getMimeType } from "hono/utils/mime";
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { invalid, notFound, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { integerIn } from "../../../input/validation.js";
-import { listOf, routesTagged } from "../../accounts/route.js";
+import { listOf, route } from "../../accounts/route.js";
 import type { Services } from "../services.js";
 import { keepImage, keptImage } from "./generated-images.js";
 import { mediaModel } from "./model.js";
 
-const route = routesTagged("OpenAI");
-
 const SIDES = { least: 16, most: 4096 };
 const SIZE_RULE = `must be WIDTHxHEIGHT, each from ${SIDES.least} to ${SIDES.most}, such as 512x512`;
+const isSide = (side: number): boolean => Number.isInteger(side) && side >= SIDES.least && side <= SIDES.most;
 const DEFAULT_STEPS = 15;
 const MAX_SEED = 2 ** 31 - 1;
 
@@ -27,12 +26,7 @@ const imageSchema = z.object({
     .string()
     .nullish()
     .transform((size) => (size && size !== "auto" ? size : "512x512").split(/[x×]/i).map(Number))
-    .refine(
-      (sides) =>
-        sides.length === 2 &&
-        sides.every((side) => Number.isInteger(side) && side >= SIDES.least && side <= SIDES.most),
-      SIZE_RULE,
-    ),
+    .refine((sides) => sides.length === 2 && sides.every(isSide), SIZE_RULE),
   step: integerIn(0, 1000).nullish(),
   seed: integerIn(-1, MAX_SEED - 10).nullish(),
   mode: z.int32().nullish(),
@@ -47,46 +41,27 @@ async function extensionOf(base64: string): Promise<string | undefined> {
   return ["png", "jpg", "webp"].includes(ext) ? ext : undefined;
 }
 
-export function imageRoutes(services: Services) {
-  return [
-    route("POST /v1/images/generations", {
-      summary: "Make images",
-      role: "user",
-      body: imageSchema,
-      what: "image request",
-      maxBytes: LIMITS.imageBodyBytes,
-      response: listOf(madeSchema).extend({ created: z.number() }),
-    }).handle(async (context) => {
-      const body = context.req.valid("json");
+export const imageRoutes = (services: Services) => [
+  route("POST /v1/images/generations", "user", "Make images")
+    .body(imageSchema, "image request")
+    .with({ maxBytes: LIMITS.imageBodyBytes })
+    .returns(listOf(madeSchema).extend({ created: z.number() }))
+    .handle(async ({ context, body, signal }) => {
       const source = body.file?.replace(/^data:[^,]*,/, "") || undefined;
       if (source && !(await extensionOf(source))) {
-        throw new PaddockError(
-          "invalid_request",
-          "file is not a PNG, JPEG or WebP image in base64. Send the image itself; no URL is fetched.",
-        );
+        throw invalid("file is not a PNG, JPEG or WebP image in base64. Send the image itself; no URL is fetched.");
       }
       const { name, workers, revision } = await mediaModel(context, services, "painter", body.model);
-      const [[prompt = "", negative], [width, height]] = [body.prompt.split(/\|(.*)/s), body.size as [number, number]];
+      const [prompt = "", negative] = body.prompt.split(/\|(.*)/s);
+      const [width, height] = body.size as [number, number];
+      const negativePrompt = body.negative_prompt ?? negative ?? "";
       const steps = body.step || revision.steps || DEFAULT_STEPS;
-      const request = {
-        prompt,
-        negativePrompt: body.negative_prompt ?? negative ?? "",
-        width,
-        height,
-        steps,
-        source,
-        mode: body.mode ?? undefined,
-      };
+      const request = { prompt, negativePrompt, width, height, steps, source, mode: body.mode ?? undefined };
       const given = body.seed ?? revision.seed ?? -1;
       const data: z.infer<typeof madeSchema>[] = [];
       for (let index = 0; index < (body.n ?? 1); index++) {
         const seed = given < 0 ? randomInt(1, MAX_SEED) : given + index;
-        for await (const event of services.workers.call(
-          workers.generator,
-          "draw",
-          { ...request, seed },
-          context.req.raw.signal,
-        )) {
+        for await (const event of services.workers.call(workers.generator, "draw", { ...request, seed }, signal)) {
           if (event.type !== "image") continue;
           const extension = await extensionOf(event.image);
           if (!extension) {
@@ -102,27 +77,19 @@ export function imageRoutes(services: Services) {
       }
       return { created: Math.floor(Date.now() / 1000), data };
     }),
-  ];
-}
+];
 
 /** It takes no key, so that a page can show the image. */
-export function generatedImageRoute({ db }: Services) {
-  return [
-    route("GET /generated-images/:name", {
-      summary: "Fetch an image, within an hour of its making",
-      role: "anonymous",
-      gives: "image/*",
-    }).handle(async (context) => {
-      const name = context.req.param("name");
+export const generatedImageRoute = ({ db }: Services) => [
+  route("GET /generated-images/:name", "anonymous", "Fetch an image, within an hour of its making")
+    .gives("image/*")
+    .handle(async ({ context, path: { name } }) => {
       const image = await keptImage(db, name);
-      if (!image) {
-        throw new PaddockError("not_found", "There is no such image. One is kept for an hour; generate it again.");
-      }
+      if (!image) throw notFound("There is no such image. One is kept for an hour; generate it again.");
       return context.body(Buffer.from(image, "base64"), 200, {
         "content-type": getMimeType(name) as string,
         "x-content-type-options": "nosniff",
         "cache-control": "private, max-age=3600",
       });
     }),
-  ];
-}
+];

@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import { KIND_NAMES } from "../../../checkpoint/summary.js";
-import { PaddockError } from "../../../errors/errors.js";
+import { invalid, PaddockError } from "../../../errors/errors.js";
 import { askerOf } from "../../accounts/identify.js";
 import { isOnGrpc, kindOf, type Member } from "../../models/model.js";
 import type { Services } from "../services.js";
@@ -21,9 +21,8 @@ export async function mediaModel(
 ): Promise<Member> {
   const isOpen =
     !given || ((OPENAI_MODELS.test(given) || services.defaultModel) && !(await services.folder.find(given)));
-  const name = isOpen
-    ? (await services.folder.listed()).find((entry) => "config" in entry && entry.config.kind === kind)?.name
-    : given;
+  const entries = isOpen ? await services.folder.listed() : undefined;
+  const name = entries ? entries.find((entry) => "config" in entry && entry.config.kind === kind)?.name : given;
   if (!name) {
     throw new PaddockError(
       "model_not_found",
@@ -32,8 +31,5 @@ export async function mediaModel(
   }
   const model = await services.names.model(name, askerOf(context));
   if (kindOf(model) === kind || isOnGrpc(model.members[0])) return model.members[0];
-  throw new PaddockError(
-    "invalid_request",
-    `${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes ${KIND_NAMES[kind]}. ${REMEDIES[kind]}`,
-  );
+  throw invalid(`${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes ${KIND_NAMES[kind]}. ${REMEDIES[kind]}`);
 }

@@ -3,17 +3,15 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { ffmpeg } from "../../../audio/ffmpeg.js";
 import { wavHeader } from "../../../audio/wav.js";
-import { PaddockError } from "../../../errors/errors.js";
+import { invalid } from "../../../errors/errors.js";
 import { requirePart } from "../../../host/optional-parts.js";
 import { LIMITS } from "../../../input/limits.js";
 import { defined, integerIn, numberIn } from "../../../input/validation.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import { errorBody } from "../../http/errors.js";
 import { begun, streamed, streamOf } from "../../http/streams.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
-
-const route = routesTagged("OpenAI");
 
 /** OpenAI's `pcm` has no header to say its rate. */
 const PCM_RATE = 24_000;
@@ -51,6 +49,7 @@ const speechSchema = z.object({
   instructions: z.string().max(LIMITS.speechChars).nullish(),
   params: z.record(z.string(), z.coerce.string()).nullish(),
 });
+type SpeechBody = z.infer<typeof speechSchema>;
 
 async function* encoded(
   format: Format,
@@ -69,12 +68,7 @@ async function* asEvents(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<obje
   yield { type: "speech.audio.done" };
 }
 
-async function speak(
-  context: Context,
-  services: Services,
-  body: z.infer<typeof speechSchema>,
-  defaultFormat: Format,
-): Promise<Response> {
+async function speak(context: Context, services: Services, body: SpeechBody, defaultFormat: Format): Promise<Response> {
   const format = body.response_format ?? defaultFormat;
   if (FORMATS[format].flags) requirePart("ffmpeg");
   const { workers, revision } = await mediaModel(context, services, "voice", body.model);
@@ -92,9 +86,7 @@ async function speak(
       sampleRate = event.sampleRate;
       yield Buffer.from(event.pcm, "base64");
     }
-    if (sampleRate === 0) {
-      throw new PaddockError("invalid_request", "input holds nothing that this voice can say. Send words.");
-    }
+    if (sampleRate === 0) throw invalid("input holds nothing that this voice can say. Send words.");
   }
   const samples = await begun(speaking());
   const headers = {
@@ -118,21 +110,13 @@ async function speak(
   });
 }
 
-export function speechRoutes(services: Services) {
-  return [
-    route("POST /v1/audio/speech", {
-      summary: "Speak a text, as MP3 unless asked otherwise",
-      role: "user",
-      body: speechSchema,
-      what: "speech request",
-      gives: "audio/*",
-    }).handle((context) => speak(context, services, context.req.valid("json"), "mp3")),
-    route("POST /v1/tts", {
-      summary: "Speak a text, as WAV unless asked otherwise",
-      role: "user",
-      body: speechSchema,
-      what: "speech request",
-      gives: "audio/*",
-    }).handle((context) => speak(context, services, context.req.valid("json"), "wav")),
-  ];
-}
+export const speechRoutes = (services: Services) => [
+  route("POST /v1/audio/speech", "user", "Speak a text, as MP3 unless asked otherwise")
+    .body(speechSchema, "speech request")
+    .gives("audio/*")
+    .handle(({ context, body }) => speak(context, services, body, "mp3")),
+  route("POST /v1/tts", "user", "Speak a text, as WAV unless asked otherwise")
+    .body(speechSchema, "speech request")
+    .gives("audio/*")
+    .handle(({ context, body }) => speak(context, services, body, "wav")),
+];

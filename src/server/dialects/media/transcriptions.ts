@@ -3,24 +3,22 @@ import { join } from "node:path";
 import type { Context } from "hono";
 import { z } from "zod";
 import { languageCode } from "../../../audio/languages.js";
-import type { Operations } from "../../../protocol/worker.js";
 import { numberIn, validate } from "../../../input/validation.js";
+import type { Operations } from "../../../protocol/worker.js";
+import { route } from "../../accounts/route.js";
 import { errorBody } from "../../http/errors.js";
-import type { Services } from "../services.js";
 import { begun, streamed } from "../../http/streams.js";
+import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
 import {
   formatted,
-  type TranscriptSegment,
   textOf,
   type Transcript,
   TRANSCRIPT_FORMATS,
   transcriptSchema,
+  type TranscriptSegment,
 } from "./transcript-formats.js";
 import { receiveUpload } from "./upload.js";
-import { routesTagged } from "../../accounts/route.js";
-
-const route = routesTagged("OpenAI");
 
 /** Whisper reads only the last 224 tokens. */
 const MAX_PROMPT_CHARS = 10_000;
@@ -74,19 +72,11 @@ async function transcribe(
     const { workers } = await mediaModel(context, services, "transcriber", body.model);
     const events = await begun(services.workers.call(workers.generator, "transcribe", request, context.req.raw.signal));
     if ((isStreaming = body.stream)) {
-      return streamed(context, {
-        framing: "data",
-        events: deltas(events),
-        failed: errorBody,
-        close: () => void erase(),
-      });
+      const close = (): void => void erase();
+      return streamed(context, { framing: "data", events: deltas(events), failed: errorBody, close });
     }
-    const transcript: Transcript = {
-      type: "heard",
-      seconds: 0,
-      segments: [],
-      task: request.translates ? "translate" : "transcribe",
-    };
+    const task = request.translates ? "translate" : "transcribe";
+    const transcript: Transcript = { type: "heard", seconds: 0, segments: [], task };
     for await (const event of events) {
       if (event.type === "segment") transcript.segments.push(event);
       if (event.type === "heard") Object.assign(transcript, event);
@@ -99,21 +89,15 @@ async function transcribe(
   }
 }
 
-export function transcriptionRoutes(services: Services) {
-  return [
-    route("POST /v1/audio/transcriptions", {
-      summary: "Write down what a recording says",
-      role: "user",
-      form: transcriptionSchema,
-      response: transcriptSchema,
-      gives: "text/*",
-    }).handle((context) => transcribe(context, services, false)),
-    route("POST /v1/audio/translations", {
-      summary: "Write it down in English",
-      role: "user",
-      form: transcriptionSchema,
-      response: transcriptSchema,
-      gives: "text/*",
-    }).handle((context) => transcribe(context, services, true)),
-  ];
-}
+export const transcriptionRoutes = (services: Services) => [
+  route("POST /v1/audio/transcriptions", "user", "Write down what a recording says")
+    .with({ form: transcriptionSchema })
+    .returns(transcriptSchema)
+    .gives("text/*")
+    .handle(({ context }) => transcribe(context, services, false)),
+  route("POST /v1/audio/translations", "user", "Write it down in English")
+    .with({ form: transcriptionSchema })
+    .returns(transcriptSchema)
+    .gives("text/*")
+    .handle(({ context }) => transcribe(context, services, true)),
+];

@@ -5,7 +5,7 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Busboy, type BusboyInstance } from "@fastify/busboy";
 import type { Context } from "hono";
-import { PaddockError, rootCause, systemCode } from "../../../errors/errors.js";
+import { invalid, PaddockError, rootCause, systemCode } from "../../../errors/errors.js";
 
 const FORM_LIMITS = { fields: 64, fieldSize: 64 << 10, files: 1 };
 const FORM_RULE = "Send multipart/form-data with the recording as file, as in: curl -F file=@speech.wav";
@@ -35,18 +35,14 @@ export async function receiveUpload({ req }: Context, stem: string, maxBytes: nu
   );
   if (Number(req.header("content-length")) > maxBytes) throw tooLarge;
   const form = formParser(req.header("content-type") ?? "");
-  if (!form || !req.raw.body) {
-    throw new PaddockError("invalid_request", `The request is not a form. ${FORM_RULE}`);
-  }
+  if (!form || !req.raw.body) throw invalid(`The request is not a form. ${FORM_RULE}`);
   const fields = new Map<string, string | string[]>();
   const written: Promise<string>[] = [];
   const failed = new AbortController();
   form.on("field", (name, value) =>
     fields.set(name, name.endsWith("[]") ? [fields.get(name) ?? [], value].flat() : value),
   );
-  form.on("filesLimit", () =>
-    failed.abort(new PaddockError("invalid_request", "The form holds several files. Send one at a time.")),
-  );
+  form.on("filesLimit", () => failed.abort(invalid("The form holds several files. Send one at a time.")));
   form.on("file", (_, file, filename) => {
     const path = stem + (/^\.\w{1,5}$/.exec(extname(filename ?? ""))?.[0] ?? "");
     const writing = pipeline(file, createWriteStream(path), { signal: failed.signal }).then(() => path);
@@ -66,13 +62,13 @@ export async function receiveUpload({ req }: Context, stem: string, maxBytes: nu
     await once(body.on("error", (error) => failed.abort(error)).pipe(form), "finish", { signal: failed.signal });
     const [path] = await Promise.all(written);
     if (path) return { path, fields: Object.fromEntries(fields) };
-    throw new PaddockError("invalid_request", `The form holds no file. ${FORM_RULE}`);
+    throw invalid(`The form holds no file. ${FORM_RULE}`);
   } catch (error) {
     failed.abort(error);
     await Promise.allSettled(written);
     const cause: unknown = failed.signal.reason;
     throw cause instanceof PaddockError || systemCode(cause)?.startsWith("EN")
       ? cause
-      : new PaddockError("invalid_request", `The form is incomplete (${rootCause(cause)}). Send it again.`);
+      : invalid(`The form is incomplete (${rootCause(cause)}). Send it again.`);
   }
 }

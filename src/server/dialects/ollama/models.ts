@@ -2,18 +2,15 @@ import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
-import { askerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import { canEmbed, embed } from "../../chat/vectors.js";
 import { kindOf, type Model } from "../../models/model.js";
 import type { Weights } from "../../models/revision.js";
+import { asList } from "../fields.js";
 import { loadedModels } from "../localai/lifecycle.js";
 import { dimensionsField } from "../openai/embeddings.js";
-import { asList } from "../openai/shared-fields.js";
 import type { Services } from "../services.js";
 import { modelField } from "./request.js";
-
-const route = routesTagged("Ollama");
 
 /** The release whose API this is. Clients compare it to decide what to send. */
 const OLLAMA_VERSION = "0.9.0";
@@ -27,6 +24,7 @@ const embedSchema = z.object({
 });
 const oldEmbedSchema = z.object({ model: modelField, prompt: z.string() });
 
+const vectorSchema = z.array(z.number());
 const detailsSchema = z.object({
   parent_model: z.string(),
   format: z.string(),
@@ -69,48 +67,38 @@ const tagOf = (name: string, createdAt: number, model?: Model): z.infer<typeof t
   details: detailsOf(model),
 });
 
-export function ollamaModelRoutes(services: Services) {
-  const { workers } = services;
-  return [
-    route("GET /api/version", {
-      summary: "The version of Ollama's API that is served",
-      role: "user",
-      response: z.object({ version: z.string() }),
-    }).handle(() => ({ version: OLLAMA_VERSION })),
-    route("GET /api/tags", {
-      summary: "List the models",
-      role: "user",
-      response: z.object({ models: z.array(tagSchema) }),
-    }).handle(async () => {
+export const ollamaModelRoutes = (services: Services) => [
+  route("GET /api/version", "user", "The version of Ollama's API that is served")
+    .returns(z.object({ version: z.string() }))
+    .handle(() => ({ version: OLLAMA_VERSION })),
+  route("GET /api/tags", "user", "List the models")
+    .returns(z.object({ models: z.array(tagSchema) }))
+    .handle(async () => {
       const known = new Map((await services.names.active()).map((model) => [model.name, model]));
-      return {
-        models: (await services.names.list()).map(({ name, createdAt }) => tagOf(name, createdAt, known.get(name))),
-      };
+      const listed = await services.names.list();
+      return { models: listed.map(({ name, createdAt }) => tagOf(name, createdAt, known.get(name))) };
     }),
-    route("GET /api/ps", {
-      summary: "List the loaded models",
-      role: "user",
-      response: z.object({ models: z.array(tagSchema.extend({ context_length: z.number() })) }),
-    }).handle(async () => {
+  route("GET /api/ps", "user", "List the loaded models")
+    .returns(z.object({ models: z.array(tagSchema.extend({ context_length: z.number() })) }))
+    .handle(async () => {
       const models = (await loadedModels(services)).map(({ model }) => ({
         ...tagOf(model.name, model.createdAt, model),
         context_length: weightsIn(model).contextTokens,
       }));
       return { models };
     }),
-    route("POST /api/show", {
-      summary: "Show a model",
-      role: "user",
-      body: showSchema,
-      response: z.object({
+  route("POST /api/show", "user", "Show a model")
+    .body(showSchema)
+    .returns(
+      z.object({
         modified_at: z.string(),
         details: detailsSchema,
         model_info: z.record(z.string(), z.union([z.string(), z.number()])),
         capabilities: z.array(z.string()),
       }),
-    }).handle(async (context) => {
-      const body = context.req.valid("json");
-      const model = await services.names.resolveModel(body.model ?? body.name, askerOf(context));
+    )
+    .handle(async ({ body, asker }) => {
+      const model = await services.names.resolveModel(body.model ?? body.name, asker);
       const { architecture, parameters, contextTokens } = weightsIn(model);
       const writes = kindOf(model) === "language";
       return {
@@ -124,37 +112,21 @@ export function ollamaModelRoutes(services: Services) {
         capabilities: [...(writes ? ["completion", "tools"] : []), ...(canEmbed(model) ? ["embedding"] : [])],
       };
     }),
-    route("POST /api/embed", {
-      summary: "Embed texts",
-      role: "user",
-      body: embedSchema,
-      what: "embedding request",
-      response: z.object({
-        model: z.string(),
-        embeddings: z.array(z.array(z.number())),
-        prompt_eval_count: z.number(),
-      }),
-    }).handle(async (context) => {
-      const { input, truncate, dimensions, model: name } = context.req.valid("json");
-      const model = await services.names.resolveModel(name, askerOf(context), canEmbed);
-      const { vectors, tokens } = await embed({ workers, model, signal: context.req.raw.signal }, input, {
-        dimensions,
-        truncates: truncate ?? false,
-      });
+  route("POST /api/embed", "user", "Embed texts")
+    .body(embedSchema, "embedding request")
+    .returns(z.object({ model: z.string(), embeddings: z.array(vectorSchema), prompt_eval_count: z.number() }))
+    .handle(async ({ body: { input, truncate, dimensions, model: name }, asker, signal }) => {
+      const model = await services.names.resolveModel(name, asker, canEmbed);
+      const options = { dimensions, truncates: truncate ?? false };
+      const { vectors, tokens } = await embed({ workers: services.workers, model, signal }, input, options);
       return { model: model.name, embeddings: vectors, prompt_eval_count: tokens };
     }),
-    route("POST /api/embeddings", {
-      summary: "Embed one text",
-      role: "user",
-      body: oldEmbedSchema,
-      what: "embedding request",
-      response: z.object({ embedding: z.array(z.number()) }),
-    }).handle(async (context) => {
-      const { prompt, model: name } = context.req.valid("json");
-      const model = await services.names.resolveModel(name, askerOf(context), canEmbed);
-      return {
-        embedding: (await embed({ workers, model, signal: context.req.raw.signal }, [prompt])).vectors[0] as number[],
-      };
+  route("POST /api/embeddings", "user", "Embed one text")
+    .body(oldEmbedSchema, "embedding request")
+    .returns(z.object({ embedding: vectorSchema }))
+    .handle(async ({ body: { prompt, model: name }, asker, signal }) => {
+      const model = await services.names.resolveModel(name, asker, canEmbed);
+      const { vectors } = await embed({ workers: services.workers, model, signal }, [prompt]);
+      return { embedding: vectors[0] as number[] };
     }),
-  ];
-}
+];

@@ -1,19 +1,16 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import type { Message } from "../../../prompt/conversation.js";
 import { askerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import { ollamaError } from "../../http/errors.js";
 import { streamed } from "../../http/streams.js";
 import { workersUsedBy } from "../../models/model.js";
-import type { Runtime } from "../../runtime/runtime.js";
-import { type Block, blocksOf, type Ending, endingOf, parsedArguments } from "../blocks.js";
-import { openExchange, type ReplyServices } from "../exchange.js";
+import { blocksOf, type Ending, endingOf, parsedArguments, type ReplyBlock } from "../blocks.js";
+import { openExchange } from "../exchange.js";
 import { detailsOf, detailsSchema } from "../reply-details.js";
+import type { Services } from "../services.js";
 import { chatSchema, generateSchema, ollamaRequestOf, type SharedBody } from "./request.js";
-
-const route = routesTagged("Ollama");
 
 const count = z.int().optional();
 const thinking = z.string().optional();
@@ -33,17 +30,19 @@ const lineSchema = detailsSchema.partial().extend({
   created_at: z.string(),
   done: z.boolean(),
   done_reason: z.enum(["stop", "length", "load", "unload"]).optional(),
-  prompt_eval_count: count, eval_count: count, total_duration: count, load_duration: count,
+  prompt_eval_count: count,
+  eval_count: count,
+  total_duration: count,
+  load_duration: count,
   prompt_eval_duration: count,
   eval_duration: count,
 });
 type Line = z.infer<typeof lineSchema>;
 
 /** Writes some of a reply's blocks in a route's own fields. */
-type Writer<Fields> = (blocks: readonly Block[]) => Fields;
-type Services = ReplyServices & { runtime: Runtime };
+type Writer<Fields> = (blocks: readonly ReplyBlock[]) => Fields;
 
-const textOf = (blocks: readonly Block[], kind: Block["kind"]): string =>
+const textOf = (blocks: readonly ReplyBlock[], kind: ReplyBlock["kind"]): string =>
   blocks.map((block) => (block.kind === kind ? block.text : "")).join("");
 
 const writeGeneration: Writer<z.infer<typeof generationSchema>> = (blocks) => ({
@@ -60,6 +59,10 @@ const writeChat: Writer<z.infer<typeof messageSchema>> = (blocks) => {
   return { message: { role: "assistant", content, thinking, tool_calls: calls.length > 0 ? calls : undefined } };
 };
 
+function lineOf<Fields>(model: string, fields: Fields): Line & Fields {
+  return { model, created_at: new Date().toISOString(), ...fields, done: false };
+}
+
 const nanoseconds = (ms: number): number => Math.round(ms * 1e6);
 
 /** A request with nothing to answer loads the model or, with a `keep_alive` of 0, unloads it. */
@@ -73,20 +76,10 @@ async function loadOrUnload<Fields>(
   const unloads = parseFloat(String(body.keep_alive)) === 0;
   if (!unloads) await services.workers.load(workersUsedBy(model), context.req.raw.signal);
   // Any user may ask, so it must not end others' requests.
-  const idle = services.runtime
-    .loaded()
-    .filter(
-      ({ key, requests }) =>
-        requests === 0 && workersUsedBy(model).some((worker) => worker.key === key && !worker.isPinned),
-    );
+  const unpinned = workersUsedBy(model).flatMap(({ key, isPinned }) => (isPinned ? [] : key));
+  const idle = services.runtime.loaded().filter(({ key, requests }) => requests === 0 && unpinned.includes(key));
   for (const { key } of unloads ? idle : []) await services.runtime.stop(key, "was unloaded by a client");
-  return {
-    model: model.name,
-    created_at: new Date().toISOString(),
-    ...write([]),
-    done: true,
-    done_reason: unloads ? "unload" : "load",
-  };
+  return { ...lineOf(model.name, write([])), done: true, done_reason: unloads ? "unload" : "load" };
 }
 
 async function answer<Fields>(
@@ -95,16 +88,9 @@ async function answer<Fields>(
   { body, request, write }: { body: SharedBody; request: ReplyRequest; write: Writer<Fields> },
 ): Promise<Response | (Line & Fields)> {
   const startedAt = performance.now();
-  const {
-    model,
-    replies: [reply],
-    close,
-  } = await openExchange(context, services, { model: body.model, requests: [request], body, idPrefix: "chatcmpl" });
-  const line = (blocks: readonly Block[], more?: object): Line & Fields => ({
-    model,
-    created_at: new Date().toISOString(),
-    ...write(blocks),
-    done: false,
+  const { model, reply, close } = await openExchange(context, services, { requests: [request], body });
+  const line = (blocks: readonly ReplyBlock[], more?: object): Line & Fields => ({
+    ...lineOf(model, write(blocks)),
     ...more,
   });
   const figuresOf = ({ choice, completion }: Ending): object => ({
@@ -132,37 +118,24 @@ async function answer<Fields>(
   return line(ending.blocks, figuresOf(ending));
 }
 
-const streams = { role: "user", gives: "application/x-ndjson" } as const;
-
 export const ollamaReplyRoutes = (services: Services) => [
-  route("POST /api/chat", {
-    ...streams,
-    summary: "Reply to a chat",
-    body: chatSchema,
-    what: "chat request",
-    response: lineSchema.extend(messageSchema.shape),
-  }).handle((context) => {
-    const { messages, tools, ...body } = context.req.valid("json");
-    if (!messages?.length) return loadOrUnload(context, services, body, writeChat);
-    return answer(context, services, { body, request: ollamaRequestOf(body, { messages, tools }), write: writeChat });
-  }),
-  route("POST /api/generate", {
-    ...streams,
-    summary: "Reply to a prompt",
-    body: generateSchema,
-    what: "generate request",
-    response: lineSchema.extend(generationSchema.shape),
-  }).handle((context) => {
-    const { prompt, system, raw, ...body } = context.req.valid("json");
-    if (!prompt) return loadOrUnload(context, services, body, writeGeneration);
-    const messages: Message[] = [
-      ...(system ? [{ role: "system" as const, content: system }] : []),
-      { role: "user", content: prompt },
-    ];
-    return answer(context, services, {
-      body,
-      request: ollamaRequestOf(body, raw ? prompt : { messages }),
-      write: writeGeneration,
-    });
-  }),
+  route("POST /api/chat", "user", "Reply to a chat")
+    .body(chatSchema, "chat request")
+    .returns(lineSchema.extend(messageSchema.shape))
+    .gives("application/x-ndjson")
+    .handle(({ context, body }) => {
+      const { messages, tools } = body;
+      if (!messages?.length) return loadOrUnload(context, services, body, writeChat);
+      return answer(context, services, { body, request: ollamaRequestOf(body, { messages, tools }), write: writeChat });
+    }),
+  route("POST /api/generate", "user", "Reply to a prompt")
+    .body(generateSchema, "generate request")
+    .returns(lineSchema.extend(generationSchema.shape))
+    .gives("application/x-ndjson")
+    .handle(({ context, body }) => {
+      const { prompt, system, raw } = body;
+      if (!prompt) return loadOrUnload(context, services, body, writeGeneration);
+      const request = ollamaRequestOf(body, raw ? prompt : { system, messages: [{ role: "user", content: prompt }] });
+      return answer(context, services, { body, request, write: writeGeneration });
+    }),
 ];

@@ -5,18 +5,8 @@ import type { Message } from "../../../prompt/conversation.js";
 import { type Format, shapeOf } from "../../../prompt/grammar/shape.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
-import {
-  ANY_OBJECT,
-  type Chat,
-  chatInputOf,
-  jsonObject,
-  nameField,
-  NO_IMAGES,
-  toolList,
-  toolName,
-  wrappedTool,
-} from "../chat-input.js";
-import { unsupported } from "../openai/shared-fields.js";
+import { ANY_OBJECT, type Chat, chatInputOf, toolList, toolName, wrappedTool } from "../chat-input.js";
+import { jsonObject, nameField, NO_IMAGES, unsupported } from "../fields.js";
 import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
 
 const noImages = z.array(z.unknown()).max(0, NO_IMAGES).nullish();
@@ -85,12 +75,13 @@ const formatOf = ({ format }: SharedBody): Format | undefined =>
   format === "json" ? ANY_OBJECT : format ? { schema: format } : undefined;
 
 /** A string is a raw prompt. */
-export function ollamaRequestOf(body: SharedBody, input: Pick<Chat, "messages" | "tools"> | string): ReplyRequest {
+export function ollamaRequestOf(
+  body: SharedBody,
+  input: Pick<Chat, "system" | "messages" | "tools"> | string,
+): ReplyRequest {
   const { think } = body;
   const options = body.options ?? {};
-  const templateOptions = defined({
-    reasoning_effort: typeof think === "string" ? think : null,
-  });
+  const templateOptions = defined({ reasoning_effort: typeof think === "string" ? think : null });
   const limit = options.num_predict ?? -1;
   return {
     ...(typeof input === "string"

@@ -3,17 +3,8 @@ import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, defined, integerIn } from "../../../input/validation.js";
 import type { Message } from "../../../prompt/conversation.js";
 import type { ReplyRequest } from "../../chat/request.js";
-import {
-  chatInputOf,
-  functionFields,
-  jsonObject,
-  nameField,
-  textContent,
-  toolList,
-  toolName,
-  toTool,
-  wrappedTool,
-} from "../chat-input.js";
+import { chatInputOf, functionFields, toolList, toolName, toTool, wrappedTool } from "../chat-input.js";
+import { jsonObject, nameField, textContent } from "../fields.js";
 import { formatOf, sharedFields, sharedRequest } from "./shared-fields.js";
 
 const ROLES = {

@@ -1,12 +1,11 @@
 import { z } from "zod";
 import type { FinishReason, TokenReport } from "../../../protocol/worker.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
+import type { Delta } from "../../chat/choice.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import type { ReplyServices } from "../exchange.js";
 import { chatRequestOf, chatSchema, isLegacy } from "./chat-request.js";
 import { type ChoiceWriter, replySchemaOf, respond } from "./respond.js";
-
-const route = routesTagged("OpenAI");
 
 const logprobSchema = z.object({ token: z.string(), bytes: z.array(z.int()), logprob: z.number().nullable() });
 const functionSchema = z.object({ name: z.string(), arguments: z.string() });
@@ -34,6 +33,8 @@ function chatWriter({ logprobs: top }: ReplyRequest, isLegacy: boolean): ChoiceW
       : { content: tokens.map(({ top: top_logprobs, ...token }) => ({ ...token, top_logprobs })), refusal: null };
   const finishOf = (reason: FinishReason, hasCalled: boolean): ChatChoice["finish_reason"] =>
     reason === "stop" && hasCalled ? (isLegacy ? "function_call" : "tool_calls") : reason;
+  const callDelta = ({ index, id, ...call }: NonNullable<Delta["calls"]>[number]): object =>
+    isLegacy ? { function_call: call } : { tool_calls: [{ index, id, type: id && "function", function: call }] };
   return {
     idPrefix: "chatcmpl",
     object: "chat.completion",
@@ -45,27 +46,13 @@ function chatWriter({ logprobs: top }: ReplyRequest, isLegacy: boolean): ChoiceW
         function: { name: call.name, arguments: call.arguments },
       }));
       const called = isLegacy ? { function_call: tool_calls?.[0]?.function } : { tool_calls };
-      return {
-        index,
-        message: {
-          role: "assistant",
-          content: calls && !text ? null : text,
-          refusal: null,
-          reasoning_content: reasoning,
-          ...called,
-        },
-        logprobs: logprobs(tokens),
-        finish_reason: finishOf(reason, Boolean(calls)),
-      };
+      const content = calls && !text ? null : text;
+      const message = { role: "assistant" as const, content, refusal: null, reasoning_content: reasoning, ...called };
+      return { index, message, logprobs: logprobs(tokens), finish_reason: finishOf(reason, Boolean(calls)) };
     },
     stream(index) {
-      const piece = (delta: object, more?: object): object => ({
-        index,
-        delta,
-        logprobs: null,
-        finish_reason: null,
-        ...more,
-      });
+      const blank = { logprobs: null, finish_reason: null };
+      const piece = (delta: object, more?: object): object => ({ index, delta, ...blank, ...more });
       let hasCalled = false;
       return {
         opening: [piece({ role: "assistant", content: "" })],
@@ -74,13 +61,7 @@ function chatWriter({ logprobs: top }: ReplyRequest, isLegacy: boolean): ChoiceW
           return [
             ...(reasoning ? [piece({ reasoning_content: reasoning })] : []),
             ...(text || tokens?.length ? [piece({ content: text }, { logprobs: logprobs(tokens) })] : []),
-            ...calls.map(({ index, id, ...call }) =>
-              piece(
-                isLegacy
-                  ? { function_call: call }
-                  : { tool_calls: [{ index, id, type: id && "function", function: call }] },
-              ),
-            ),
+            ...calls.map((call) => piece(callDelta(call))),
             ...(reason ? [piece({}, { finish_reason: finishOf(reason, hasCalled) })] : []),
           ];
         },
@@ -90,16 +71,12 @@ function chatWriter({ logprobs: top }: ReplyRequest, isLegacy: boolean): ChoiceW
 }
 
 export const chatRoutes = (services: ReplyServices) => [
-  route("POST /v1/chat/completions", {
-    summary: "Reply to a chat, with tools or a format",
-    role: "user",
-    body: chatSchema,
-    what: "chat request",
-    response: replySchemaOf(choiceSchema),
-    gives: "text/event-stream",
-  }).handle((context) => {
-    const body = context.req.valid("json");
-    const request = chatRequestOf(body);
-    return respond(context, services, { body, requests: [request], writer: chatWriter(request, isLegacy(body)) });
-  }),
+  route("POST /v1/chat/completions", "user", "Reply to a chat, with tools or a format")
+    .body(chatSchema, "chat request")
+    .returns(replySchemaOf(choiceSchema))
+    .gives("text/event-stream")
+    .handle(({ context, body }) => {
+      const request = chatRequestOf(body);
+      return respond(context, services, { body, requests: [request], writer: chatWriter(request, isLegacy(body)) });
+    }),
 ];

@@ -1,14 +1,16 @@
+import type { Context } from "hono";
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
 import { shapeOf } from "../../../prompt/grammar/shape.js";
 import type { FinishReason, TokenReport } from "../../../protocol/worker.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import type { ReplyServices } from "../exchange.js";
+import { asList, textOrTokens, unsupported } from "../fields.js";
 import { finishReasonSchema } from "../reply-details.js";
 import { type ChoiceWriter, replySchemaOf, respond } from "./respond.js";
-import { asList, formatOf, sharedFields, sharedRequest, textOrTokens, unsupported } from "./shared-fields.js";
+import { formatOf, sharedFields, sharedRequest } from "./shared-fields.js";
 
 export const completionSchema = sharedFields.extend({
   prompt: z.preprocess(asList, boundedArray(textOrTokens, 1, LIMITS.prompts)),
@@ -22,8 +24,7 @@ export const editSchema = completionSchema.omit({ prompt: true }).extend({
   input: z.preprocess((input) => asList(input ?? ""), boundedArray(z.string(), 1, LIMITS.prompts)),
 });
 type Body = Omit<z.infer<typeof completionSchema>, "prompt">;
-
-const route = routesTagged("OpenAI");
+type Input = ReplyRequest["input"];
 
 const choiceSchema = z.object({
   index: z.int(),
@@ -41,10 +42,7 @@ const choiceSchema = z.object({
 type TextChoice = z.infer<typeof choiceSchema>;
 
 /** Writes successive pieces of one choice, counting each token's offset from the start of its text. */
-function pieceWriter(
-  body: Body,
-  index: number,
-): (text: string, tokens?: TokenReport[], reason?: FinishReason) => TextChoice {
+function pieceWriter(body: Body, index: number) {
   let offset = 0;
   const logprobs = (tokens: TokenReport[]): TextChoice["logprobs"] => ({
     tokens: tokens.map(({ token }) => token),
@@ -57,7 +55,7 @@ function pieceWriter(
     ),
     text_offset: tokens.map(({ token }) => (offset += token.length) - token.length),
   });
-  return (text, tokens = [], reason) => ({
+  return (text: string, tokens: TokenReport[] = [], reason?: FinishReason): TextChoice => ({
     index,
     text,
     logprobs: body.logprobs == null ? null : logprobs(tokens),
@@ -86,48 +84,35 @@ function completionWriter(body: Body, object: string): ChoiceWriter<TextChoice> 
   };
 }
 
-function requestsOf(body: Body, inputs: ReplyRequest["input"][]): ReplyRequest[] {
+function answer(context: Context, services: ReplyServices, body: Body, inputs: Input[], object: string) {
   const shared = {
     ...sharedRequest(body, body.max_tokens),
     shape: shapeOf(formatOf(body)),
     logprobs: body.logprobs ?? undefined,
     promptLogprobs: Boolean(body.echo) && body.logprobs != null,
   };
-  return inputs.map((input) => ({ ...shared, input }));
+  const requests = inputs.map((input) => ({ ...shared, input }));
+  return respond(context, services, { body, requests, writer: completionWriter(body, object) });
 }
 
-const replies = { role: "user", response: replySchemaOf(choiceSchema), gives: "text/event-stream" } as const;
-
 export const completionRoutes = (services: ReplyServices) => [
-  route(["POST /v1/completions", "POST /v1/engines/:model/completions"], {
-    ...replies,
-    summary: "Continue a text",
-    body: completionSchema,
-    what: "completion request",
-  }).handle((context) => {
-    const given = context.req.valid("json");
-    const body = { ...given, model: context.req.param("model") ?? given.model };
-    const inputs = body.prompt.map((each): ReplyRequest["input"] =>
-      typeof each === "string" ? { kind: "text", text: each } : { kind: "tokens", tokens: each },
-    );
-    return respond(context, services, {
-      body,
-      requests: requestsOf(body, inputs),
-      writer: completionWriter(body, "text_completion"),
-    });
-  }),
-  route("POST /v1/edits", {
-    ...replies,
-    summary: "Rewrite a text by an instruction",
-    body: editSchema,
-    what: "edit request",
-  }).handle((context) => {
-    const body = context.req.valid("json");
-    const inputs = body.input.map((text) => ({ kind: "edit" as const, instruction: body.instruction, text }));
-    return respond(context, services, {
-      body,
-      requests: requestsOf(body, inputs),
-      writer: completionWriter(body, "edit"),
-    });
-  }),
+  route(["POST /v1/completions", "POST /v1/engines/:model/completions"], "user", "Continue a text")
+    .body(completionSchema, "completion request")
+    .returns(replySchemaOf(choiceSchema))
+    .gives("text/event-stream")
+    .handle(({ context, body }) => {
+      const inputs = body.prompt.map((each): Input =>
+        typeof each === "string" ? { kind: "text", text: each } : { kind: "tokens", tokens: each },
+      );
+      const model = context.req.param("model") ?? body.model;
+      return answer(context, services, { ...body, model }, inputs, "text_completion");
+    }),
+  route("POST /v1/edits", "user", "Rewrite a text by an instruction")
+    .body(editSchema, "edit request")
+    .returns(replySchemaOf(choiceSchema))
+    .gives("text/event-stream")
+    .handle(({ context, body }) => {
+      const inputs = body.input.map((text) => ({ kind: "edit" as const, instruction: body.instruction, text }));
+      return answer(context, services, body, inputs, "edit");
+    }),
 ];

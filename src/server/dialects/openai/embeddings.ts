@@ -1,13 +1,10 @@
 import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
-import { askerOf } from "../../accounts/identify.js";
-import { routesTagged } from "../../accounts/route.js";
+import { listOf, route } from "../../accounts/route.js";
 import { canEmbed, embed } from "../../chat/vectors.js";
+import { asList, textOrTokens } from "../fields.js";
 import type { Services } from "../services.js";
-import { asList, textOrTokens } from "./shared-fields.js";
-
-const route = routesTagged("OpenAI");
 
 export const dimensionsField = integerIn(1, 1 << 16).nullish();
 export const inputUsageSchema = z.object({ prompt_tokens: z.number(), total_tokens: z.number() });
@@ -19,37 +16,19 @@ const embeddingSchema = z.object({
   dimensions: dimensionsField,
 });
 
-export function embeddingRoutes(services: Services) {
-  return [
-    route(["POST /v1/embeddings", "POST /v1/engines/:model/embeddings"], {
-      summary: "Embed texts",
-      role: "user",
-      body: embeddingSchema,
-      what: "embedding request",
-      response: z.object({
-        object: z.literal("list"),
-        model: z.string(),
-        data: z.array(
-          z.object({
-            object: z.literal("embedding"),
-            index: z.number(),
-            embedding: z.union([z.array(z.number()), z.string()]),
-          }),
-        ),
-        usage: inputUsageSchema,
-      }),
-    }).handle(async (context) => {
-      const body = context.req.valid("json");
-      const model = await services.names.resolveModel(
-        context.req.param("model") ?? body.model,
-        askerOf(context),
-        canEmbed,
-      );
-      const { vectors, tokens } = await embed(
-        { workers: services.workers, model, signal: context.req.raw.signal },
-        body.input,
-        body,
-      );
+const vectorSchema = z.object({
+  object: z.literal("embedding"),
+  index: z.number(),
+  embedding: z.union([z.array(z.number()), z.string()]),
+});
+
+export const embeddingRoutes = (services: Services) => [
+  route(["POST /v1/embeddings", "POST /v1/engines/:model/embeddings"], "user", "Embed texts")
+    .body(embeddingSchema, "embedding request")
+    .returns(listOf(vectorSchema).extend({ object: z.literal("list"), model: z.string(), usage: inputUsageSchema }))
+    .handle(async ({ context, body, asker, signal }) => {
+      const model = await services.names.resolveModel(context.req.param("model") ?? body.model, asker, canEmbed);
+      const { vectors, tokens } = await embed({ workers: services.workers, model, signal }, body.input, body);
       const encode = (vector: number[]): string | number[] =>
         body.encoding_format === "base64" ? Buffer.from(Float32Array.from(vector).buffer).toString("base64") : vector;
       return {
@@ -59,5 +38,4 @@ export function embeddingRoutes(services: Services) {
         usage: { prompt_tokens: tokens, total_tokens: tokens },
       };
     }),
-  ];
-}
+];

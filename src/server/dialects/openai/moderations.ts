@@ -3,29 +3,17 @@ import { z } from "zod";
 import { PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
-import { routesTagged } from "../../accounts/route.js";
+import { route } from "../../accounts/route.js";
 import type { SafetyVerdict } from "../../evaluation/safety-filter.js";
 import { readEvaluationSettings } from "../../evaluation/settings.js";
 import { shortName } from "../../models/source-name.js";
 import type { Services } from "../services.js";
 
-const route = routesTagged("OpenAI");
-
 const INPUT_RULE = "must be a string, a list of strings or a list of text parts";
 
 /** OpenAI's clients require every one of these. */
-const CATEGORIES = [
-  ...["harassment", "harassment/threatening", "hate", "hate/threatening", "illicit", "illicit/violent"],
-  ...[
-    "self-harm",
-    "self-harm/instructions",
-    "self-harm/intent",
-    "sexual",
-    "sexual/minors",
-    "violence",
-    "violence/graphic",
-  ],
-];
+const CATEGORIES = `harassment harassment/threatening hate hate/threatening illicit illicit/violent self-harm
+  self-harm/instructions self-harm/intent sexual sexual/minors violence violence/graphic`.split(/\s+/);
 
 const textPart = z.object({ type: z.literal("text", "only text parts are supported"), text: z.string() });
 const moderationSchema = z.object({
@@ -62,15 +50,11 @@ function resultOf({ flagged, score, categories }: SafetyVerdict, threshold: numb
   };
 }
 
-export function moderationRoutes({ db, safety, workers }: Services) {
-  return [
-    route("POST /v1/moderations", {
-      summary: "Check texts for overt toxicity",
-      role: "user",
-      body: moderationSchema,
-      response: z.object({ id: z.string(), model: z.string(), results: z.array(resultSchema) }),
-    }).handle(async (context) => {
-      const { input } = context.req.valid("json");
+export const moderationRoutes = ({ db, safety, workers }: Services) => [
+  route("POST /v1/moderations", "user", "Check texts for overt toxicity")
+    .body(moderationSchema)
+    .returns(z.object({ id: z.string(), model: z.string(), results: z.array(resultSchema) }))
+    .handle(async ({ body: { input }, signal }) => {
       const chars = input.reduce((sum, text) => sum + text.length, 0);
       if (chars > LIMITS.moderationChars) {
         throw new PaddockError(
@@ -78,7 +62,7 @@ export function moderationRoutes({ db, safety, workers }: Services) {
           `The input has ${chars} characters, and the limit is ${LIMITS.moderationChars}. Send it in parts.`,
         );
       }
-      const verdicts = await safety.check(input, { workers, priority: "request", signal: context.req.raw.signal });
+      const verdicts = await safety.check(input, { workers, priority: "request", signal });
       const { safety_model: model, safety_threshold: threshold } = await readEvaluationSettings(db);
       return {
         id: `modr-${randomUUID()}`,
@@ -86,5 +70,4 @@ export function moderationRoutes({ db, safety, workers }: Services) {
         results: verdicts.map((verdict) => resultOf(verdict, threshold)),
       };
     }),
-  ];
-}
+];

@@ -36,12 +36,7 @@ export async function respond<Whole>(
   { body, requests, writer }: { body: SharedFields; requests: ReplyRequest[]; writer: ChoiceWriter<Whole> },
 ): Promise<Response | (z.infer<typeof headSchema> & { choices: Whole[] })> {
   const { idPrefix } = writer;
-  const { id, model, replies, close } = await openExchange(context, services, {
-    model: body.model,
-    requests,
-    body,
-    idPrefix,
-  });
+  const { id, model, replies, close } = await openExchange(context, services, { requests, body, idPrefix });
   const head = { id, created: Math.floor(Date.now() / 1000), model };
   const perPrompt = body.n ?? 1;
   if (!body.stream) {
@@ -53,12 +48,8 @@ export async function respond<Whole>(
   }
 
   async function* events(): AsyncGenerator<object | string> {
-    const chunk = (choices: object[], more?: object): object => ({
-      ...head,
-      object: writer.chunkObject,
-      choices,
-      ...more,
-    });
+    const object = writer.chunkObject;
+    const chunk = (choices: object[], more?: object): object => ({ ...head, object, choices, ...more });
     const whole: Completion[] = [];
     // The very last piece waits, so that it can carry the details: not every client takes a chunk with no choices.
     let closing: object[] = [];

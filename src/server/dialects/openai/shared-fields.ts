@@ -1,31 +1,13 @@
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { invalid } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
 import type { Format } from "../../../prompt/grammar/shape.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
-import { ANY_OBJECT, jsonObject, schemaField } from "../chat-input.js";
+import { ANY_OBJECT } from "../chat-input.js";
+import { jsonObject, schemaField } from "../fields.js";
 import { samplerFields, samplerParams, stopField } from "../sampler-fields.js";
-
-/** A field that would change the answer, so it may be present only with a value that asks for nothing. */
-export function unsupported(): z.ZodType {
-  const isEmpty = (value: unknown): boolean =>
-    value == null || value === "" || (typeof value === "object" && Object.keys(value).length === 0);
-  return z.unknown().refine(isEmpty, "is not supported; leave it out").optional();
-}
-
-export const tokenIds = z
-  .custom<number[]>(
-    (value) => Array.isArray(value) && value.every((id) => Number.isInteger(id) && id >= 0),
-    "must be a list of token ids",
-  )
-  .meta({ type: "array", items: { type: "integer", minimum: 0 } });
-export const textOrTokens = z.union([z.string(), tokenIds], "must be a string or a list of token ids");
-
-/** One text, or one list of tokens, becomes a list of one. */
-export const asList = (input: unknown): unknown =>
-  input === undefined || (Array.isArray(input) && typeof input[0] !== "number") ? input : [input];
 
 /** llama.cpp's clients put the schema beside the type, and LocalAI's send the type alone. */
 const responseFormat = z.preprocess(
@@ -62,11 +44,8 @@ export const sharedFields = z.object({
 
 export type SharedFields = z.infer<typeof sharedFields>;
 
-export function formatOf({
-  response_format: format,
-  grammar,
-  grammar_json_functions: functions,
-}: SharedFields): Format | undefined {
+export function formatOf(body: SharedFields): Format | undefined {
+  const { response_format: format, grammar, grammar_json_functions: functions } = body;
   const { oneOf, anyOf, ...definitions } = functions ?? {};
   const objects = (oneOf ?? anyOf ?? []).map((each) => ({ required: Object.keys(each.properties ?? {}), ...each }));
   const schema = format?.json_schema?.schema ?? format?.schema;
@@ -76,20 +55,11 @@ export function formatOf({
     ...(objects.length > 0 ? [{ schema: { ...definitions, anyOf: objects } }] : []),
   ];
   if (formats.length < 2) return formats[0];
-  throw new PaddockError(
-    "invalid_request",
-    "A reply can keep to only one of response_format, grammar and grammar_json_functions. Send one.",
-  );
+  throw invalid("A reply can keep to only one of response_format, grammar and grammar_json_functions. Send one.");
 }
 
 export function sharedRequest(body: SharedFields, maxTokens: number | null | undefined): Omit<ReplyRequest, "input"> {
   const { stop, n, stream } = body;
-  return {
-    params: samplerParams(body),
-    maxTokens,
-    stop,
-    choices: n ?? 1,
-    stream: stream ?? false,
-    ...extensionsOf(body),
-  };
+  const params = samplerParams(body);
+  return { params, maxTokens, stop, choices: n ?? 1, stream: stream ?? false, ...extensionsOf(body) };
 }

@@ -11,8 +11,7 @@ import {
   paramsSchema,
 } from "../../../protocol/parameters.js";
 import { requireOwner } from "../../accounts/caller.js";
-import { callerOf } from "../../accounts/identify.js";
-import { listOf, parsedLater, routesTagged } from "../../accounts/route.js";
+import { listOf, parsedLater, route } from "../../accounts/route.js";
 import type { Database } from "../../db/schema.js";
 import { failureSchema } from "../../http/errors.js";
 import type { Runtime } from "../../runtime/runtime.js";
@@ -22,8 +21,6 @@ import type { Drafts } from "./drafts.js";
 import { logEntries, logEntrySchema } from "./record.js";
 import { submissionSchema } from "./settings.js";
 import type { Submissions } from "./submissions.js";
-
-const route = routesTagged("Submissions");
 
 /** Small enough for a phone to take in without a pause. */
 const LINES_IN_PAGE = 2000;
@@ -90,25 +87,16 @@ interface RouteServices {
   runtime: Runtime;
 }
 
-export function draftRoutes(services: RouteServices) {
-  return [
-    route("GET /v1/defaults", {
-      summary: "The default settings, formatters and quantizations",
-      role: "developer",
-      response: defaultsSchema,
-    }).handle(() => DEFAULTS),
-    route("POST /v1/inspect", {
-      summary: "Say whether a submission would work",
-      role: "developer",
-      body: parsedLater(submissionSchema),
-      maxBytes: LIMITS.settingsBytes,
-      response: inspectionSchema,
-    }).handle(async (context) => {
-      const { generator, reward, params, memoryBytes, problem } = await services.drafts.inspect(
-        context.req.valid("json"),
-        callerOf(context),
-        context.req.raw.signal,
-      );
+export const draftRoutes = (services: RouteServices) => [
+  route("GET /v1/defaults", "developer", "The default settings, formatters and quantizations")
+    .returns(defaultsSchema)
+    .handle(() => DEFAULTS),
+  route("POST /v1/inspect", "developer", "Say whether a submission would work")
+    .body(parsedLater(submissionSchema))
+    .with({ maxBytes: LIMITS.settingsBytes })
+    .returns(inspectionSchema)
+    .handle(async ({ body, caller, signal }) => {
+      const { generator, reward, params, memoryBytes, problem } = await services.drafts.inspect(body, caller, signal);
       return {
         model: sourceInfo(generator),
         reward: reward ? sourceInfo(reward) : null,
@@ -118,18 +106,14 @@ export function draftRoutes(services: RouteServices) {
         problem: problem ?? null,
       };
     }),
-    route("GET /v1/submissions/:id/log", {
-      summary: "Read a submission's log",
-      role: "developer",
-      query: logQuerySchema,
-      response: listOf(logEntrySchema).extend({ has_more: z.boolean() }),
-      compresses: true,
-    }).handle(async (context) => {
-      const { after } = context.req.valid("query");
-      const { id, developer } = await services.submissions.require(context.req.param("id"), callerOf(context));
-      requireOwner(callerOf(context), developer, id);
+  route("GET /v1/submissions/:id/log", "developer", "Read a submission's log")
+    .query(logQuerySchema)
+    .with({ compresses: true })
+    .returns(listOf(logEntrySchema).extend({ has_more: z.boolean() }))
+    .handle(async ({ path, query: { after }, caller }) => {
+      const { id, developer } = await services.submissions.require(path.id, caller);
+      requireOwner(caller, developer, id);
       const lines = await readLog(services.db, "submission", [id], { after, limit: LINES_IN_PAGE });
       return { data: logEntries(lines, after), has_more: lines.length === LINES_IN_PAGE };
     }),
-  ];
-}
+];

@@ -2,9 +2,9 @@ import { z } from "zod";
 import type { Failure } from "../../../../errors/errors.js";
 import type { Reply } from "../../../chat/reply.js";
 import { failureSchema } from "../../../http/errors.js";
-import { type Block, blocksOf } from "../../blocks.js";
+import { blocksOf, type ReplyBlock } from "../../blocks.js";
 import { detailsOf } from "../../reply-details.js";
-import type { Item, ResponseBody } from "./request.js";
+import type { ResponseBody, ResponseItem } from "./request.js";
 
 /** The fields that clients read. It also repeats the request's settings. */
 export const snapshotSchema = z.looseObject({
@@ -24,13 +24,13 @@ type Event = { type: string } & Record<string, unknown>;
 const ID_PREFIXES = { text: "msg", reasoning: "rs", call: "fc" };
 const STREAMS = { text: "output_text", reasoning: "reasoning_text", call: "function_call_arguments" };
 
-const partOf = ({ kind, text }: Block): object =>
+const partOf = ({ kind, text }: ReplyBlock): object =>
   kind === "text" ? { type: "output_text", text, annotations: [], logprobs: [] } : { type: "reasoning_text", text };
 
 /** One response, from its start to its end. `snapshot` is what the API calls the response object. */
 export class ResponseRun {
   status: Status = "in_progress";
-  private readonly blocks: Block[] = [];
+  private readonly blocks: ReplyBlock[] = [];
   private readonly createdAt = Math.floor(Date.now() / 1000);
   private outcome: object = {};
   private sequence = 0;
@@ -72,7 +72,7 @@ export class ResponseRun {
   }
 
   /** Its output, as the input of a later response. */
-  items(): Item[] {
+  items(): ResponseItem[] {
     return this.blocks.map((block) =>
       block.kind === "call"
         ? { type: "function_call", call_id: block.id, name: block.name, arguments: block.text }
@@ -134,11 +134,11 @@ export class ResponseRun {
     return { type: `response.${type}`, sequence_number: this.sequence++, ...fields };
   }
 
-  private idOf({ kind, index }: Block): string {
+  private idOf({ kind, index }: ReplyBlock): string {
     return `${ID_PREFIXES[kind]}_${this.id.slice(-12)}${index}`;
   }
 
-  private itemOf(block: Block, status: Status): Snapshot["output"][number] {
+  private itemOf(block: ReplyBlock, status: Status): Snapshot["output"][number] {
     const [id, content] = [this.idOf(block), status === "in_progress" ? [] : [partOf(block)]];
     if (block.kind === "call") {
       return { type: "function_call", id, status, call_id: block.id, name: block.name, arguments: block.text };

@@ -6,20 +6,9 @@ import type { Message } from "../../../../prompt/conversation.js";
 import type { Format } from "../../../../prompt/grammar/shape.js";
 import type { ReplyRequest } from "../../../chat/request.js";
 import { extensionFields, extensionsOf } from "../../../http/requests.js";
-import {
-  ANY_OBJECT,
-  chatInputOf,
-  functionFields,
-  jsonObject,
-  nameField,
-  schemaField,
-  textContent,
-  toolList,
-  toolName,
-  toTool,
-} from "../../chat-input.js";
+import { ANY_OBJECT, chatInputOf, functionFields, toolList, toolName, toTool } from "../../chat-input.js";
+import { jsonObject, nameField, schemaField, textContent, unsupported } from "../../fields.js";
 import { samplerFields, samplerParams } from "../../sampler-fields.js";
-import { unsupported } from "../shared-fields.js";
 
 const text = textContent("input_text", "output_text", "text", "refusal");
 const itemSchema = z.preprocess(
@@ -39,7 +28,7 @@ const itemSchema = z.preprocess(
     "must be message, function_call, function_call_output or reasoning",
   ),
 );
-export type Item = z.infer<typeof itemSchema>;
+export type ResponseItem = z.infer<typeof itemSchema>;
 
 const formatSchema = z.discriminatedUnion("type", [
   z.object({ type: z.enum(["text", "json_object"]) }),
@@ -74,7 +63,7 @@ export const responseSchema = z.object({
 export type ResponseBody = z.infer<typeof responseSchema>;
 
 /** A call joins the assistant's message before it, as in a chat. */
-function messagesOf(items: readonly Item[]): Message[] {
+function messagesOf(items: readonly ResponseItem[]): Message[] {
   const messages: Message[] = [];
   for (const item of items) {
     if (item.type === "message") {
@@ -92,19 +81,16 @@ function messagesOf(items: readonly Item[]): Message[] {
 
 function formatOf({ text }: ResponseBody): Format | undefined {
   const format = text?.format;
-  return format?.type === "json_schema"
-    ? { schema: format.schema }
-    : format?.type === "json_object"
-      ? ANY_OBJECT
-      : undefined;
+  if (format?.type === "json_schema") return { schema: format.schema };
+  return format?.type === "json_object" ? ANY_OBJECT : undefined;
 }
 
 /** `items` are the body's, after those of the responses before it. */
-export function responseRequestOf(body: ResponseBody, items: readonly Item[]): ReplyRequest {
-  const { instructions, max_output_tokens } = body;
+export function responseRequestOf(body: ResponseBody, items: readonly ResponseItem[]): ReplyRequest {
   return {
     ...chatInputOf({
-      messages: [...(instructions ? [{ role: "system" as const, content: instructions }] : []), ...messagesOf(items)],
+      system: body.instructions,
+      messages: messagesOf(items),
       tools: body.tools?.map(toTool),
       choice: body.tool_choice,
       isParallel: body.parallel_tool_calls,
@@ -114,7 +100,7 @@ export function responseRequestOf(body: ResponseBody, items: readonly Item[]): R
     }),
     // Here this key counts the thought too.
     params: { ...samplerParams(body), max_output_tokens: null },
-    maxTokens: max_output_tokens,
+    maxTokens: body.max_output_tokens,
     truncates: body.truncation === "auto",
     stream: Boolean(body.stream ?? body.background),
     ...extensionsOf(body),

@@ -1,15 +1,15 @@
 import type { Context } from "hono";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
-import { PaddockError, toFailure } from "../../../../errors/errors.js";
+import { notFound, toFailure } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import { HOUR_MS } from "../../../../input/time.js";
 import { callerOf } from "../../../accounts/identify.js";
-import { routesTagged } from "../../../accounts/route.js";
+import { route } from "../../../accounts/route.js";
 import { streamed } from "../../../http/streams.js";
 import { openExchange, type ReplyServices } from "../../exchange.js";
 import { ResponseRun, snapshotSchema } from "./events.js";
-import { type Item, type ResponseBody, responseRequestOf, responseSchema } from "./request.js";
+import { type ResponseBody, type ResponseItem, responseRequestOf, responseSchema } from "./request.js";
 
 /** They are kept in memory, since paddock puts no conversation on disk unless an endpoint is set to. */
 const KEPT = { ttl: HOUR_MS, ttlAutopurge: true, max: 5000, maxSize: 32e6 };
@@ -17,12 +17,9 @@ const KEPT = { ttl: HOUR_MS, ttlAutopurge: true, max: 5000, maxSize: 32e6 };
 interface Stored {
   account: string;
   run: ResponseRun;
-  items: Item[];
+  items: ResponseItem[];
   close: () => void;
 }
-
-const route = routesTagged("OpenAI");
-const shows = { role: "user", response: snapshotSchema } as const;
 
 export function responseRoutes(services: ReplyServices) {
   const store = new LRUCache<string, Stored>(KEPT);
@@ -30,8 +27,7 @@ export function responseRoutes(services: ReplyServices) {
   function stored(context: Context, id: string): Stored {
     const found = store.get(id);
     if (found?.account === callerOf(context).name) return found;
-    throw new PaddockError(
-      "not_found",
+    throw notFound(
       `There is no response ${id.slice(0, 80)}. One is kept for up to an hour, and not across a restart; send the whole input instead.`,
     );
   }
@@ -40,22 +36,19 @@ export function responseRoutes(services: ReplyServices) {
     const previous = body.previous_response_id ? stored(context, body.previous_response_id) : undefined;
     const items = [...(previous?.items ?? []), ...(previous?.run.items() ?? []), ...body.input].slice(-LIMITS.messages);
     const isDetached = Boolean(body.background && !body.stream);
-    const { id, model, replies, close } = await openExchange(context, services, {
-      model: body.model,
-      requests: [responseRequestOf(body, items)],
+    const requests = [responseRequestOf(body, items)];
+    const { id, model, reply, close } = await openExchange(context, services, {
+      requests,
       body,
       idPrefix: "resp",
       isDetached,
     });
     const run = new ResponseRun(id, model, { ...body, input: [] });
     if (body.store !== false || body.background) {
-      store.set(
-        id,
-        { account: callerOf(context).name, run, items, close },
-        { size: JSON.stringify([items, body]).length },
-      );
+      const size = JSON.stringify([items, body]).length;
+      store.set(id, { account: callerOf(context).name, run, items, close }, { size });
     }
-    const events = run.events(replies[0]);
+    const events = run.events(reply);
     if (body.stream) {
       return streamed(context, { framing: "named", events, failed: (failure) => run.fail(failure), close });
     }
@@ -75,31 +68,29 @@ export function responseRoutes(services: ReplyServices) {
   }
 
   return [
-    route("POST /v1/responses", {
-      ...shows,
-      summary: "Create a response",
-      body: responseSchema,
-      what: "response request",
-      gives: "text/event-stream",
-    }).handle((context) => create(context, context.req.valid("json"))),
-    route("GET /v1/responses/:id", { ...shows, summary: "Show a response" }).handle((context) =>
-      stored(context, context.req.param("id")).run.snapshot(),
-    ),
-    route("POST /v1/responses/:id/cancel", { ...shows, summary: "Cancel a response" }).handle((context) => {
-      const { run, close } = stored(context, context.req.param("id"));
-      run.fail({ code: "cancelled", message: "" });
-      close();
-      return run.snapshot();
-    }),
-    route("DELETE /v1/responses/:id", {
-      summary: "Forget a response",
-      role: "user",
-      response: z.object({ id: z.string(), object: z.string(), deleted: z.boolean() }),
-    }).handle((context) => {
-      const { run, close } = stored(context, context.req.param("id"));
-      close();
-      store.delete(run.id);
-      return { id: run.id, object: "response", deleted: true };
-    }),
+    route("POST /v1/responses", "user", "Create a response")
+      .body(responseSchema, "response request")
+      .returns(snapshotSchema)
+      .gives("text/event-stream")
+      .handle(({ context, body }) => create(context, body)),
+    route("GET /v1/responses/:id", "user", "Show a response")
+      .returns(snapshotSchema)
+      .handle(({ context, path }) => stored(context, path.id).run.snapshot()),
+    route("POST /v1/responses/:id/cancel", "user", "Cancel a response")
+      .returns(snapshotSchema)
+      .handle(({ context, path }) => {
+        const { run, close } = stored(context, path.id);
+        run.fail({ code: "cancelled", message: "" });
+        close();
+        return run.snapshot();
+      }),
+    route("DELETE /v1/responses/:id", "user", "Forget a response")
+      .returns(z.object({ id: z.string(), object: z.string(), deleted: z.boolean() }))
+      .handle(({ context, path }) => {
+        const { run, close } = stored(context, path.id);
+        close();
+        store.delete(run.id);
+        return { id: run.id, object: "response", deleted: true };
+      }),
   ];
 }

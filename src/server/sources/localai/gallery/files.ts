@@ -2,8 +2,8 @@ import { rename } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { z } from "zod";
 import { digestOf, hashFile } from "../../../../blobs/digest.js";
-import { fileSize, requireDiskSpace } from "../../../../host/disk.js";
 import { PaddockError } from "../../../../errors/errors.js";
+import { fileSize, requireDiskSpace } from "../../../../host/disk.js";
 import { transfer } from "../../../../hub/transfer.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { validate } from "../../../../input/validation.js";
@@ -36,11 +36,8 @@ async function direct(file: RemoteFile, reach: Reach): Promise<RemoteFile> {
   const { layers } = validate(manifestSchema, manifest?.value, `manifest of ${file.uri}`);
   const layer = layers.find(({ mediaType }) => mediaType === "application/vnd.ollama.image.model");
   if (!layer) throw new PaddockError("source_not_found", `${file.uri} holds no weights. Name another model.`);
-  return {
-    ...file,
-    uri: `${model.base}/blobs/${layer.digest}`,
-    sha256: file.sha256 || layer.digest.slice("sha256:".length),
-  };
+  const sha256 = file.sha256 || layer.digest.slice("sha256:".length);
+  return { ...file, uri: `${model.base}/blobs/${layer.digest}`, sha256 };
 }
 
 /** Returns where the file that was there has gone. */

@@ -1,6 +1,6 @@
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
-import { listSome, PaddockError, toFailure } from "../../../../errors/errors.js";
+import { conflict, listSome, notFound, PaddockError, toFailure } from "../../../../errors/errors.js";
 import type { HubAccess } from "../../../../hub/repository.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { isRecord } from "../../../../input/text.js";
@@ -44,23 +44,17 @@ export class Galleries {
 
   async list(): Promise<Gallery[]> {
     const changes = await readValues(this.services.db, "galleries", () => gallerySchema.nullable());
-    const all = new Map([
-      ...this.services.given.map((gallery) => [gallery.name, gallery] as const),
-      ...Object.entries(changes),
-    ]);
+    const given = this.services.given.map((gallery) => [gallery.name, gallery] as const);
+    const all = new Map([...given, ...Object.entries(changes)]);
     return [...all.values()].filter((gallery) => gallery !== null);
   }
 
   async add(gallery: Gallery): Promise<void> {
     urlOf(gallery.url, this.services.hub);
     const galleries = await this.list();
-    if (galleries.some(({ name }) => name === gallery.name) || galleries.length >= MAX_GALLERIES) {
-      const why =
-        galleries.length < MAX_GALLERIES
-          ? `a gallery named ${gallery.name}`
-          : `${MAX_GALLERIES} galleries, which is the limit`;
-      throw new PaddockError("conflict", `There is already ${why}. Remove it first.`);
-    }
+    const taken = (what: string): Error => conflict(`There is already ${what}. Remove it first.`);
+    if (galleries.length >= MAX_GALLERIES) throw taken(`${MAX_GALLERIES} galleries, which is the limit`);
+    if (galleries.some(({ name }) => name === gallery.name)) throw taken(`a gallery named ${gallery.name}`);
     await writeValues(this.services.db, "galleries", { [gallery.name]: gallery });
   }
 
@@ -97,8 +91,7 @@ export class Galleries {
     const galleries = await this.list();
     const gallery = galleries.find((each) => each.name === name);
     if (gallery) return gallery;
-    throw new PaddockError(
-      "not_found",
+    throw notFound(
       `There is no gallery named ${name.slice(0, 100)}. Galleries: ${listSome(galleries.map((each) => each.name)) || "none"}.`,
     );
   }

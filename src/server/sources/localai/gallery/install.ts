@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
 import { digestOf } from "../../../../blobs/digest.js";
-import { PaddockError } from "../../../../errors/errors.js";
+import { conflict, PaddockError } from "../../../../errors/errors.js";
 import { fileSize } from "../../../../host/disk.js";
 import type { HubAccess } from "../../../../hub/repository.js";
 import type { Database } from "../../../db/schema.js";
@@ -57,21 +57,16 @@ export async function install(
     await writeRecord(folder, name, owned);
   };
   for (const [index, file] of files.entries()) {
-    const onProgress = (doneBytes: number, totalBytes?: number): void =>
-      report({
-        name,
-        filename: file.filename,
-        doneBytes,
-        totalBytes,
-        share: (index + doneBytes / (totalBytes || Infinity)) / files.length,
-      });
+    const onProgress = (doneBytes: number, totalBytes?: number): void => {
+      const share = (index + doneBytes / (totalBytes || Infinity)) / files.length;
+      report({ name, filename: file.filename, doneBytes, totalBytes, share });
+    };
     const written = await fetchFile(file, { folder, hub, signal, ours, onProgress });
     await claim([...written, ...[pathIn(folder, file.filename)].filter((path) => ours.has(path))]);
   }
   const replaced = new Map<string, string | undefined>();
-  for (const [filename, text] of config
-    ? [...templates, [configFileOf(name), stringify(config)] as const]
-    : templates) {
+  const texts = config ? [...templates, [configFileOf(name), stringify(config)] as const] : templates;
+  for (const [filename, text] of texts) {
     const path = pathIn(folder, filename);
     const isSame = (await readFile(path, "utf8").catch(() => undefined)) === text;
     // Someone may have edited it, even if an install wrote it.
@@ -88,11 +83,8 @@ export async function install(
     signal.throwIfAborted();
     // Downloads stay, for another try.
     for (const [path, aside] of replaced) await (aside ? rename(aside, path) : rm(path));
-    await writeRecord(
-      folder,
-      name,
-      [...owned].filter((path) => !replaced.has(path) || ours.has(path)),
-    );
+    const kept = [...owned].filter((path) => !replaced.has(path) || ours.has(path));
+    await writeRecord(folder, name, kept);
     throw error;
   }
   await writeRecord(folder, name, owned, digestOf(apply));
@@ -106,13 +98,11 @@ export async function ownConfig(
   const entries = await folder.all(0);
   const entry = entries.find((each) => each.name === name && !each.isLoose);
   const others = entries.filter((each) => each !== entry);
-  if (
-    entry &&
-    (others.some(({ file }) => file === entry.file) || (await fileSize(join(folder.path, entry.file))) === undefined)
-  ) {
-    throw new PaddockError("conflict", `${name} is one of a list of models in ${entry.file}. Edit that file.`);
+  if (!entry) return undefined;
+  if (others.some(({ file }) => file === entry.file) || (await fileSize(join(folder.path, entry.file))) === undefined) {
+    throw conflict(`${name} is one of a list of models in ${entry.file}. Edit that file.`);
   }
-  return entry && { entry, others };
+  return { entry, others };
 }
 
 /** Finds what to remove, or says why it cannot be. Weights that no install brought are the user's own, and stay. */

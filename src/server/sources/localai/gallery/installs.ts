@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Selectable } from "kysely";
 import { z } from "zod";
-import { type Failure, PaddockError } from "../../../../errors/errors.js";
+import { type Failure, notFound, PaddockError } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import { DAY_MS } from "../../../../input/time.js";
 import { readStored } from "../../../db/json.js";
@@ -41,23 +41,17 @@ export class Installs {
   /** Returns the job's id, which is an unfinished one's if that does the same. */
   async start(order: InstallOrder): Promise<string> {
     const [request, now] = [JSON.stringify(order), Date.now()];
-    const queued = await this.db
-      .selectFrom("installs")
-      .select(["id", "request"])
-      .where("state", "=", "queued")
-      .execute();
+    const { db } = this;
+    const queued = await db.selectFrom("installs").select(["id", "request"]).where("state", "=", "queued").execute();
     const same = queued.find((row) => row.request === request);
     if (same) return same.id;
     if (queued.length >= LIMITS.queuedInstalls) {
       throw new PaddockError("overloaded", `${LIMITS.queuedInstalls} installs are waiting already. Try again later.`);
     }
-    await this.db
-      .deleteFrom("installs")
-      .where("state", "!=", "queued")
-      .where("created_at", "<", now - KEPT_MS)
-      .execute();
+    const oldest = now - KEPT_MS;
+    await db.deleteFrom("installs").where("state", "!=", "queued").where("created_at", "<", oldest).execute();
     const id = randomUUID();
-    await this.db.transaction().execute(async (transaction) => {
+    await db.transaction().execute(async (transaction) => {
       await transaction.insertInto("installs").values({ id, request, state: "queued", created_at: now }).execute();
       await enqueue(transaction, "install", id);
     });
@@ -73,7 +67,7 @@ export class Installs {
       await this.db.selectFrom("installs").selectAll().where("id", "=", id).execute(),
     );
     if (job) return job;
-    throw new PaddockError("not_found", `There is no job ${id.slice(0, 60)}. GET /models/jobs lists them.`);
+    throw notFound(`There is no job ${id.slice(0, 60)}. GET /models/jobs lists them.`);
   }
 
   private async withProgress(rows: Selectable<Tables["installs"]>[]): Promise<InstallJob[]> {
@@ -91,7 +85,7 @@ function endInstall(db: Database, { task }: Attempt, cause?: Failure): Promise<u
     .execute();
 }
 
-export const installHandler = (services: InstallServices & { db: Database }): TaskHandler => ({
+export const installHandler = (services: InstallServices): TaskHandler => ({
   title: "Install",
   async run(attempt) {
     const { order } = await new Installs(services.db).require(attempt.subject);

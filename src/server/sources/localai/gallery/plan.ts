@@ -1,6 +1,6 @@
 import { basename, isAbsolute } from "node:path";
 import { z } from "zod";
-import { PaddockError } from "../../../../errors/errors.js";
+import { invalid, PaddockError } from "../../../../errors/errors.js";
 import { fromHubLink, isSourceName } from "../../../../hub/source.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { isRecord } from "../../../../input/text.js";
@@ -18,6 +18,7 @@ import { hubFileOf, isUri } from "./uri.js";
 const MAX_MERGE_DEPTH = 16;
 
 const values = z.record(z.string(), z.unknown());
+type Values = z.infer<typeof values>;
 /** What an index's entry and a request to install have in common. */
 const entrySchema = z.object({
   name: z.coerce.string().trim().max(200).nullish(),
@@ -44,20 +45,14 @@ export interface InstallPlan {
   /** By file name. */
   templates: [filename: string, content: string][];
   /** Absent when only files are installed. */
-  config?: Record<string, unknown>;
+  config?: Values;
 }
 
-export function merged(
-  under: Record<string, unknown>,
-  over: Record<string, unknown>,
-  depth = 0,
-): Record<string, unknown> {
+export function merged(under: Values, over: Values, depth = 0): Values {
   const entries = Object.entries(over).map(([key, value]) => {
     const old = Object.hasOwn(under, key) ? under[key] : undefined;
-    return [
-      key,
-      isRecord(old) && isRecord(value) && depth < MAX_MERGE_DEPTH ? merged(old, value, depth + 1) : value,
-    ] as const;
+    const isNested = isRecord(old) && isRecord(value) && depth < MAX_MERGE_DEPTH;
+    return [key, isNested ? merged(old, value, depth + 1) : value] as const;
   });
   return { ...under, ...Object.fromEntries(entries) };
 }
@@ -74,23 +69,15 @@ function entryOfWeights(id: string): z.infer<typeof entrySchema> | undefined {
     hubFile && !hubFile.path ? `${hubFile.repository}@${hubFile.revision}`.replace(/@main$/, "") : fromHubLink(id);
   if (!isUri(source)) {
     if (!isSourceName(source) || isAbsolute(source)) return undefined;
-    return {
-      name: source.replace(/@[^:]*/, ""),
-      config_file: {
-        ...(/\/(distil-)?whisper/i.test(source) && { backend: "whisper" }),
-        parameters: { model: source },
-      },
-    };
+    const backend = /\/(distil-)?whisper/i.test(source) && { backend: "whisper" };
+    return { name: source.replace(/@[^:]*/, ""), config_file: { ...backend, parameters: { model: source } } };
   }
   if (/\.ya?ml(@[^/]*)?$/i.test(id)) return { url: id };
   const name = basename(id.replace(/\/\/[^/]*@/, "//").replace(/[?#].*|@[^/]*$/, ""))
     .replace(/[^\w.-]/g, "-")
     .replace(/\.gguf$/i, "");
-  return {
-    name,
-    files: [{ filename: `${name}.gguf`, uri: id }],
-    config_file: { parameters: { model: `${name}.gguf` } },
-  };
+  const filename = `${name}.gguf`;
+  return { name, files: [{ filename, uri: id }], config_file: { parameters: { model: filename } } };
 }
 
 /** What comes from the network must not copy this machine's files. */
@@ -108,10 +95,7 @@ const urisIn = (value: unknown, depth = 0): unknown[] =>
     ? Object.values(value).flatMap((inner) => urisIn(inner, depth + 1))
     : [value];
 
-async function readBase(
-  url: string,
-  reach: Reach,
-): Promise<z.infer<typeof baseSchema> & { config: Record<string, unknown> }> {
+async function readBase(url: string, reach: Reach): Promise<z.infer<typeof baseSchema> & { config: Values }> {
   const value = parseYaml(await readUri(url, reach), shownUri(url))[0]?.value;
   // A model's own config may stand where a base file does.
   const isConfig = isRecord(value) && !("config_file" in value) && "parameters" in value;
@@ -146,13 +130,10 @@ export async function planInstall(
       "The gallery's config sets proxy, which would send prompts and a key to its own URL. Write that config yourself.",
     );
   }
-  const config = layers.reduce<Record<string, unknown>>((under, over) => merged(under, over ?? {}), {});
+  const config = layers.reduce<Values>((under, over) => merged(under, over ?? {}), {});
   const name = apply.name || entry.name || base?.name || (typeof config.name === "string" ? config.name : "");
   if (!/^[^.\s/\\]/.test(name) || name.includes("\0") || name.includes("..")) {
-    throw new PaddockError(
-      "invalid_request",
-      `${JSON.stringify(name)} cannot name a model. Give a name that begins with a letter or a digit.`,
-    );
+    throw invalid(`${JSON.stringify(name)} cannot name a model. Give a name that begins with a letter or a digit.`);
   }
   const files = [
     ...new Map([base, entry, apply].flatMap((each) => each?.files ?? []).map((file) => [file.filename, file])).values(),

@@ -26,11 +26,8 @@ export interface InstallRecord {
 export async function readRecords(folder: string): Promise<InstallRecord[]> {
   const read = async (name: string): Promise<InstallRecord> => {
     const { request, files } = recordSchema.parse(parseYaml(await readText(join(folder, name), name), name)[0]?.value);
-    return {
-      configFile: name.slice(PREFIX.length),
-      request,
-      paths: (files ?? []).map(({ filename }) => pathIn(folder, filename)),
-    };
+    const paths = (files ?? []).map(({ filename }) => pathIn(folder, filename));
+    return { configFile: name.slice(PREFIX.length), request, paths };
   };
   const names = (await readdir(folder).catch(() => [])).filter((name) => name.startsWith(PREFIX));
   return (await Promise.allSettled(names.map(read))).flatMap((result) =>

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { stat } from "node:fs/promises";
 import { unescape } from "node:querystring";
 import { fileURLToPath } from "node:url";
-import { PaddockError, rootCause } from "../../../../errors/errors.js";
+import { invalid, PaddockError, rootCause } from "../../../../errors/errors.js";
 import type { HubAccess } from "../../../../hub/repository.js";
 import { openRange, type Origin, type RemoteBytes, withRetries } from "../../../../hub/transfer.js";
 import { LIMITS } from "../../../../input/limits.js";
@@ -40,12 +40,8 @@ function refusalOf(uri: string, status: number): Error {
 }
 
 /** Reads from `offset` on if the file is still the one that `validator` names, and the server will. */
-export async function openUri(
-  uri: string,
-  { hub, signal }: Reach,
-  offset = 0,
-  validator?: string,
-): Promise<RemoteBytes> {
+export async function openUri(uri: string, reach: Reach, offset = 0, validator?: string): Promise<RemoteBytes> {
+  const { hub, signal } = reach;
   const url = urlOf(uri, hub);
   if (url.protocol === "file:") return openFile(url, offset);
   const login: Record<string, string> = {};
@@ -75,10 +71,7 @@ export function readUri(uri: string, reach: Reach): Promise<string> {
     const opened = await openUri(uri, reach);
     for await (const chunk of opened.chunks) {
       if (Math.max((bytes += chunk.length), opened.totalBytes ?? 0) > LIMITS.galleryBytes) {
-        throw new PaddockError(
-          "invalid_request",
-          `${shownUri(uri)} is larger than ${LIMITS.galleryBytes} bytes. Give a gallery's YAML file.`,
-        );
+        throw invalid(`${shownUri(uri)} is larger than ${LIMITS.galleryBytes} bytes. Give a gallery's YAML file.`);
       }
       chunks.push(chunk);
     }

@@ -1,4 +1,4 @@
-import { PaddockError } from "../../../../errors/errors.js";
+import { invalid } from "../../../../errors/errors.js";
 import type { HubAccess } from "../../../../hub/repository.js";
 import { shownUri } from "../../../../input/secrets.js";
 
@@ -10,10 +10,7 @@ const MAX_URI_CHARS = 16_000;
 
 function requireShort(uri: string): void {
   if (uri.length <= MAX_URI_CHARS) return;
-  throw new PaddockError(
-    "invalid_request",
-    `A URI has ${uri.length} characters, and the limit is ${MAX_URI_CHARS}. Give a shorter one.`,
-  );
+  throw invalid(`A URI has ${uri.length} characters, and the limit is ${MAX_URI_CHARS}. Give a shorter one.`);
 }
 
 export const isUri = (text: string): boolean => /^([a-z]+:\/\/|github:|hf\.co\/)/.test(text);
@@ -38,8 +35,7 @@ export function urlOf(uri: string, { endpoint }: HubAccess): URL {
   if (project) return new URL(`https://raw.githubusercontent.com/${project}/${branch}/${path}`);
   const url = uri.replace(/^https:\/\/huggingface\.co(?=\/)/, endpoint);
   if (/^(https?|file):\/\//.test(url) && URL.canParse(url)) return new URL(url);
-  throw new PaddockError(
-    "invalid_request",
+  throw invalid(
     `${JSON.stringify(shownUri(uri))} cannot be fetched. Use http, https, file, github:owner/repo/path, huggingface://owner/repo/path or ollama://model; OCI images are not supported.`,
   );
 }
