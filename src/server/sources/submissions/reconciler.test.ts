@@ -3,7 +3,7 @@ import { beforeAll, expect, test } from "vitest";
 import { atEnd, scratch } from "../../../../test/support/fixtures.js";
 import { PaddockError } from "../../../errors/errors.js";
 import { ADMIN } from "../../accounts/caller.js";
-import { Models } from "../../models/models.js";
+import { Names } from "../../models/names.js";
 import { openDatabase } from "../../db/open.js";
 import { Attempt, LEASE_MS } from "../../tasks/attempt.js";
 import { runAttempt } from "../../tasks/outcome.js";
@@ -18,7 +18,7 @@ beforeAll(async () => {
   const database = await openDatabase(scratch());
   atEnd(database.close);
   db = database.db;
-  submissions = new Submissions({ db, models: new Models(db), collector: idle });
+  submissions = new Submissions({ db, names: new Names({ db }), collector: idle });
 });
 
 /** Later than any lease lasts, as if its owner had died. */
@@ -42,7 +42,7 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
   );
   await fc.assert(
     fc.asyncProperty(fc.array(event, { maxLength: 16, size: "max" }), async (events) => {
-      const id = await submissions.submit({ model_repo: "a/b" }, "hf_secret", ADMIN);
+      const id = await submissions.submit({ model_repo: "a/b" }, "hf_secret", { caller: ADMIN });
       const expected = { status: "pending", done: 0, faults: [], commits: [] };
       const commits = [];
       let log = [];
@@ -68,7 +68,7 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
         if (name === "bad input") Object.assign(expected, { status: "failed", faults: [`fault ${step}`] });
         if (name === "teardown") expected.status = "torndown";
 
-        const record = await submissions.details(id);
+        const record = await submissions.details(id, ADMIN);
         expect([record.status, record.stage, commits]).toEqual([
           expected.status,
           STAGES[expected.done] ?? null,
@@ -91,20 +91,20 @@ test("through any run of outcomes, restarts and teardowns, the record follows th
 });
 
 test("a retry logs its cause, attempt and delay", async () => {
-  const id = await submissions.submit({ model_repo: "e/f" }, null, ADMIN);
+  const id = await submissions.submit({ model_repo: "e/f" }, null, { caller: ADMIN });
   await runStage(id, throwing("hub_unavailable", "DNS failed.\nTwice."));
-  expect((await submissions.details(id)).log.at(-1)).toMatchObject({
+  expect((await submissions.details(id, ADMIN)).log.at(-1)).toMatchObject({
     level: "WARNING",
     entry: "Pipeline stage inspect attempt 1 of 3 failed; retrying in 0.001s. DNS failed. Twice.",
   });
 });
 
 test("a clean-up error is logged beside the first error, and does not replace it", async () => {
-  const id = await submissions.submit({ model_repo: "g/h" }, null, ADMIN);
+  const id = await submissions.submit({ model_repo: "g/h" }, null, { caller: ADMIN });
   await runStage(id, throwing("corrupt_model", "The first cause."));
   const collector = { sweep: () => Promise.reject(new Error("EBUSY")) };
   await new Submissions({ db, collector }).teardown(id, ADMIN);
-  const { status, failure, log } = await submissions.details(id);
+  const { status, failure, log } = await submissions.details(id, ADMIN);
   expect([status, failure.message, log.at(-1).entry]).toEqual([
     "torndown",
     "The first cause.",
