@@ -37,6 +37,7 @@ test("an adapter on a base of the user's choice is served under a BERT reward mo
     model_repo: "a/lora",
     base_repo: "a/base",
     reward_repo: judge,
+    reward_formatter: "pygmalion",
     reward_quantization: "F32",
     generation_params: { max_output_tokens: 8 },
   });

@@ -122,10 +122,8 @@ describe("a model that loses in the arena", () => {
   test("cannot be taken from a rollback, at any depth, until the endpoint forgets it", async () => {
     const targets = [ids["one rollback away"], ids["two rollbacks away"]];
     for (const id of targets) {
-      for (const action of ["deactivate", "teardown"]) {
-        const { status, body } = await server.call(`/models/${id}/${action}`, {});
-        expect([status, body.error?.message], action).toEqual([409, expect.stringContaining("app")]);
-      }
+      const { status, body } = await server.call(`/models/${id}/teardown`, {});
+      expect([status, body.error?.message]).toEqual([409, expect.stringContaining("app")]);
     }
     for (const model of targets) {
       expect((await server.ok("/v1/endpoints/app/rollback", {})).arms[0]).toMatchObject({ model, weight: 100 });

@@ -103,7 +103,8 @@ test("settings are shown as they apply, and equal ones are one revision", async 
     [greedy.submission, greedy.chatml, greedy.locked, greedy["plain lines"], again].map(server.info),
   );
   const open = { temperature: 0, top_k: 40, stopping_words: [], max_input_tokens: null, max_output_tokens: null };
-  for (const info of [template, chatml, locked]) expect(info.generation_params).toMatchObject(open);
+  for (const info of [template, locked]) expect(info.generation_params).toMatchObject(open);
+  expect(chatml.generation_params).toMatchObject({ ...open, stopping_words: ["<|im_end|>"] });
   expect(plain.generation_params).toMatchObject({ ...open, stopping_words: ["\n"], max_output_tokens: 64 });
   expect(template.revision).toMatch(/^[0-9a-f]{8,}$/);
   expect([twin, chatml, plain].map(({ revision }) => revision === template.revision)).toEqual([true, false, false]);

@@ -43,6 +43,8 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
     const hub = await startHub();
     const server = await startPaddock({ data, hub: hub.access });
     for (const { path, key, ...answer } of reads) {
+      // One that was never inspected stores no settings, and shows today's defaults.
+      if (answer.body?.model_repo && !answer.body.model_architecture) delete answer.body.generation_params;
       expect(await answerOf(server, { path, key }), path).toMatchObject(answer);
     }
     return { server, hub };
@@ -57,8 +59,11 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
     ],
   ])("reads back whole %s, and loses nothing to the clean-up", async (_, make) => {
     const data = await make();
-    const { build_logs, submission_logs, ...counts } = rowCounts(copyOf(release));
+    const { build_logs, submission_logs, auxiliary_models = 0, ...counts } = rowCounts(copyOf(release));
     counts.task_logs ??= build_logs + submission_logs;
+    // Every submission has a model, and so has the safety setting.
+    if (auxiliary_models)
+      Object.assign(counts, { models: counts.submissions + 1, uses: counts.uses + auxiliary_models });
     const files = Object.entries(contentsOf(fixture(`data/${release}`))).filter(([name]) => /[/\\]/.test(name));
     await (await opened(data)).server.close();
     expect(rowCounts(data)).toMatchObject(counts);

@@ -236,6 +236,7 @@ describe("blends", () => {
   test("a blend outlives its member's teardown, and keeps answering when that member is dead", async () => {
     await server.ok("/v1/endpoints/kept", undefined, "DELETE");
     await server.ok("/v1/endpoints/split", undefined, "DELETE");
+    await server.ok("/v1/endpoints/app", { previous: null }, "PATCH");
     await server.ok(`/models/${GPT2}/teardown`);
     const members = async (id, more) =>
       new Set(

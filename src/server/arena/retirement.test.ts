@@ -13,12 +13,11 @@ const ratings = new Ratings(
   ].map(([a, wins]) => ({ a, b: "old", wins, ties: 0, losses: 1 })),
 );
 const lost = (losses, more) => ({ wins: 0, ties: 0, losses, voters: 3, ...more });
-function rule(trials, settings, endpoints = {}) {
+function rule(trials, settings) {
   const state = {
     deployed,
     ratings,
     trials: new Map(Object.entries(trials)),
-    endpoints: new Map(Object.entries(endpoints)),
   };
   return ruleOnPool({ ...state, settings: { ...DEFAULT_SETTINGS, ...settings } });
 }
@@ -27,26 +26,18 @@ test.each([
   [
     { d: lost(8) },
     {},
-    {},
     "evidence",
     /^evidence that it is worse: 0 won, 0 tied and 8 lost .* e-value of 22\.3 where 20 retires$/,
   ],
-  [{ d: lost(7) }, {}, {}, null, /^too little evidence/],
-  [{ d: lost(8) }, { tolerated_deficit: 50 }, {}, null, /^too little evidence/],
-  [{ d: lost(50, { voters: 2 }) }, {}, {}, null, /^retirement takes 3 voters, despite/],
-  [{ d: lost(50) }, {}, { d: "app" }, null, /^it serves the endpoint app/],
-  [{ old: lost(50) }, {}, {}, null, /^it is the baseline/],
-  [{ old: lost(50) }, { baseline: "b" }, {}, "evidence", /^evidence/],
-  [
-    { d: lost(50, { wins: 50 }) },
-    { vote_budget: 100 },
-    {},
-    "vote_budget",
-    /budget of 100 .* no proof that it is worse/,
-  ],
-  [{ b: lost(50, { wins: 50 }) }, { vote_budget: 100 }, {}, null, /^too little evidence/],
-])("%j under %j", (trials, settings, endpoints, expected, reason) => {
-  const ruling = rule(trials, settings, endpoints).find(({ model }) => model in trials);
+  [{ d: lost(7) }, {}, null, /^too little evidence/],
+  [{ d: lost(8) }, { tolerated_deficit: 50 }, null, /^too little evidence/],
+  [{ d: lost(50, { voters: 2 }) }, {}, null, /^retirement takes 3 voters, despite/],
+  [{ old: lost(50) }, {}, null, /^it is the baseline/],
+  [{ old: lost(50) }, { baseline: "b" }, "evidence", /^evidence/],
+  [{ d: lost(50, { wins: 50 }) }, { vote_budget: 100 }, "vote_budget", /budget of 100 .* no proof that it is worse/],
+  [{ b: lost(50, { wins: 50 }) }, { vote_budget: 100 }, null, /^too little evidence/],
+])("%j under %j", (trials, settings, expected, reason) => {
+  const ruling = rule(trials, settings).find(({ model }) => model in trials);
   expect([ruling.rule, ruling.reason]).toEqual([expected, expect.stringMatching(reason)]);
 });
 

@@ -17,7 +17,7 @@ export const arenaSettingsSchema = z.strictObject({
   vote_budget: integerIn(1, 1e9).nullable(),
   grace_hours: numberIn(0, 24 * 365),
   uniform_share: numberIn(0, 1),
-  max_reply_tokens: integerIn(16, LIMITS.tokens),
+  max_reply_tokens: integerIn(1, LIMITS.tokens),
   votes_per_voter_and_pair: integerIn(1, 1e9),
   battles_per_voter_and_day: integerIn(1, 1e9),
   retention_days: numberIn(0.001, MAX_RETENTION_DAYS),

@@ -45,12 +45,12 @@ export interface Candidate extends Choice {
 type WorkerEvent = Extract<GenerationEvent, { candidate: number }>;
 
 function partsOptions(
-  { request: { input, keepsThoughts }, generation }: ReplyPlan,
+  { request: { input, shape, keepsThoughts }, generation }: ReplyPlan,
   { syntax }: Accepted,
 ): [sent: PartsOptions, thought: PartsOptions] {
   if (input.kind !== "chat") return [{}, {}];
   const { tools = [] } = input.conversation;
-  const { reasoning } = replyOptionsOf(generation, syntax);
+  const { reasoning } = replyOptionsOf({ ...generation, shape }, syntax);
   const calls = syntax?.calls && { ...syntax.calls, names: tools.map(({ name }) => name) };
   return [{ reasoning: keepsThoughts && !calls ? undefined : reasoning, calls }, { reasoning }];
 }

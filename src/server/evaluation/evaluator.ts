@@ -1,13 +1,11 @@
 import { z } from "zod";
 import type { Conversation } from "../../prompt/conversation.js";
-import type { Priority } from "../../protocol/compute-lock.js";
 import { clusteredShare, intervalSchema, momentsOf } from "../../statistics/estimates.js";
 import { clustered } from "../../statistics/ranking.js";
 import { complete } from "../chat/reply.js";
 import { ownChat } from "../chat/request.js";
 import type { Model } from "../models/model.js";
 import type { Models } from "../models/models.js";
-import type { WorkerClient } from "../runtime/client.js";
 import type { ProbedCharacter } from "./characters.js";
 import type { SafetyFilter } from "./safety-filter.js";
 import type { EvaluationSettings } from "./settings.js";
@@ -55,13 +53,6 @@ export const findingsSchema = z.object({
   withheld: z.string().optional(),
 });
 export type Findings = z.infer<typeof findingsSchema>;
-
-/** How one step's requests are to be sent. */
-export interface Dispatch {
-  workers: WorkerClient;
-  priority: Priority;
-  signal: AbortSignal;
-}
 
 export interface Suite {
   settings: EvaluationSettings;

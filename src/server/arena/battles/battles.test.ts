@@ -31,7 +31,7 @@ async function arenaOf(ids, settings = {}) {
     random: seeded(1),
     pool: async ({ ids, statuses } = {}) =>
       entrants.filter(({ id, status }) => (ids?.includes(id) ?? true) && (statuses?.includes(status) ?? true)),
-    async reply(model, conversation) {
+    async reply(model, { input: { conversation } }) {
       asked.push({ model, conversation });
       if (dead.has(model)) throw new PaddockError("worker_failed", "It crashed.");
       return { text: ` ${model}\n` };

@@ -113,7 +113,7 @@ test("a model that wins only by length loses its lead under length control", () 
 });
 
 describe("verdicts", () => {
-  const entrant = (id) => ({ id, recipe: { artifact: id[0], weights: id[0], settings: id[1] } });
+  const entrant = (id) => ({ id, factors: { artifact: id[0], weights: id[0], settings: id[1] } });
   const findings = (ids, ...tallies) => findingsFor(new Snapshot(tallies), ids.map(entrant), ids);
 
   test("the probability of being best is the normal distribution's", () => {
@@ -162,7 +162,7 @@ describe("verdicts", () => {
     });
   });
 
-  test("pooling decides the weights while the recipes are still open", () => {
+  test("pooling decides the weights while the models are still open", () => {
     const ids = ["a1", "a2", "a3", "b1", "b2", "b3"];
     const tallies = ids.flatMap((a, index) =>
       ids.slice(index + 1).map((b) => (a[0] === b[0] ? tally(a, b, 3, 2, 3) : tally(a, b, 4, 2, 2))),

@@ -2,6 +2,7 @@ import { randomLcg } from "d3-random";
 import { expect, test } from "vitest";
 import { openScratchDatabase } from "../../db/open.js";
 import { poolOf } from "../entrants.js";
+import { addModel, updateModel } from "../../models/models.js";
 import { createArena } from "../arena.js";
 import { Ratings } from "./ratings.js";
 import { rateMany } from "./sparse.js";
@@ -45,6 +46,9 @@ test("a crowded board rates everyone, and judges those that are deployed", async
       created_at: model,
     };
     await db.insertInto("submissions").values(row).execute();
+    const { id, status, created_at } = row;
+    await addModel(db, { id, source: "submission", name: id, owner: "admin", in_arena: 1, created_at });
+    await updateModel(db, id, { state: status === "deployed" ? "serving" : "stopped" });
   }
   await db
     .insertInto("tallies")

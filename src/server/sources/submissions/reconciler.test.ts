@@ -103,7 +103,7 @@ test("a clean-up error is logged beside the first error, and does not replace it
   const id = await submissions.submit({ model_repo: "g/h" }, null, { caller: ADMIN });
   await runStage(id, throwing("corrupt_model", "The first cause."));
   const collector = { sweep: () => Promise.reject(new Error("EBUSY")) };
-  await new Submissions({ db, collector }).teardown(id, ADMIN);
+  await new Submissions({ db, collector, names: new Names({ db }) }).teardown(id, ADMIN);
   const { status, failure, log } = await submissions.details(id, ADMIN);
   expect([status, failure.message, log.at(-1).entry]).toEqual([
     "torndown",

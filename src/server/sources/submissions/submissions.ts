@@ -42,17 +42,21 @@ export interface SubmissionDetails extends Submission {
   log: LogLine[];
 }
 
-/** An endpoint's arms must answer, and so must those that a rollback would bring back. */
-async function requireUnneeded(db: Database, id: string): Promise<void> {
-  const endpoint = (await modelsBehindEndpoints(db)).get(id);
-  if (!endpoint) return;
-  const { name, arms } = endpoint;
-  throw new PaddockError(
-    "conflict",
-    arms.some(({ model }) => model === id)
-      ? `${id} serves the endpoint ${name}. Promote another model as ${name}, or remove the endpoint, first.`
-      : `The endpoint ${name} could roll back to ${id}. Give that up first, with "paddock endpoints set ${name} --no-rollback".`,
-  );
+/** An endpoint's arms must answer. Those that a rollback would bring back must keep their files. */
+async function requireUnneeded(db: Database, id: string, { losesFiles = false } = {}): Promise<void> {
+  const { name, arms } = (await modelsBehindEndpoints(db)).get(id) ?? {};
+  if (arms?.some(({ model }) => model === id)) {
+    throw new PaddockError(
+      "conflict",
+      `${id} serves the endpoint ${name}. Promote another model as ${name}, or remove the endpoint, first.`,
+    );
+  }
+  if (name && losesFiles) {
+    throw new PaddockError(
+      "conflict",
+      `The endpoint ${name} could roll back to ${id}. Give that up first, with "paddock endpoints set ${name} --no-rollback".`,
+    );
+  }
 }
 
 async function stopServing(db: Database, { id, retirement }: Submission, reason: string): Promise<void> {
@@ -155,9 +159,8 @@ export class Submissions {
       this.change(name, caller, async (db, submission) => {
         const { id, status } = submission;
         if (status === "torndown") return;
-        await (status === "deployed"
-          ? stopServing(db, submission, "a request to tear it down")
-          : requireUnneeded(db, id));
+        await requireUnneeded(db, id, { losesFiles: true });
+        if (status === "deployed") await stopServing(db, submission, "a request to tear it down");
         await changeStatus(db, id, "torndown", "a request to tear it down");
       });
     return this.services.withReserve?.(tearDown) ?? tearDown();

@@ -1,6 +1,6 @@
 import { basename, extname, relative } from "node:path";
 import type { ModelKind } from "../../../../checkpoint/summary.js";
-import { InvalidInput, PaddockError, toFailure } from "../../../../errors/errors.js";
+import { PaddockError } from "../../../../errors/errors.js";
 import { isRecord } from "../../../../input/text.js";
 import { defined, validate } from "../../../../input/validation.js";
 import type { FormatterChoice } from "../../../../prompt/formatter.js";
@@ -10,53 +10,15 @@ import type { GrpcBackend, OutsideBackend } from "../../../../protocol/backends.
 import { type GenerationParams, spellingsIn } from "../../../../protocol/parameters.js";
 import type { CleanUp } from "../../../../reply/clean-up.js";
 import type { SingleRevision } from "../../../models/revision.js";
-import { type Engine, engineOf, kindMeant } from "./backends/choice.js";
-import { type GrpcTargets, isPassedOn } from "./backends/grpc.js";
+import { type BackendKind, engineOf, kindMeant } from "./backends/choice.js";
+import { isPassedOn } from "./backends/grpc.js";
 import { grpcBackendOf, urlBackendOf } from "./backends/outside.js";
 import { sdServerOf } from "./backends/sd-server.js";
+import type { ConfigPlace, FolderPlace } from "./config-place.js";
 import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
 import { pathIn } from "./paths.js";
 import { goFormatterOf, readSlots } from "./templates.js";
 import { ELSEWHERE, locateFile, locateWeights, type Sources, sourcesOf, type WeightsPlace } from "./weights.js";
-import type { YamlValue } from "./yaml.js";
-
-export interface FolderPlace {
-  path: string;
-  /** A list of configs that lies elsewhere. */
-  configFile?: string;
-  grpcTargets?: GrpcTargets;
-}
-
-/** Where a config is, for its errors. */
-export class ConfigPlace {
-  constructor(
-    readonly within: FolderPlace,
-    readonly file: string,
-    readonly lineOf: YamlValue["lineOf"],
-    /** Hears of each file whose change would change the config. */
-    readonly watch: (path: string) => void,
-  ) {}
-
-  get folder(): string {
-    return this.within.path;
-  }
-
-  /** Puts the file and the line of the key at `path` before an error's message. */
-  async at<T>(path: string[], work: () => T | Promise<T>): Promise<T> {
-    try {
-      return await work();
-    } catch (error) {
-      const { code, message } = toFailure(error);
-      const [problem] = error instanceof InvalidInput ? error.problems : [];
-      const line = this.lineOf([...path, ...(problem?.field.split(".") ?? [])]);
-      const key = path.length > 0 ? `, ${path.join(".")}` : "";
-      throw new PaddockError(
-        code === "invalid_request" ? "invalid_config" : code,
-        `${this.file}, line ${line}${key}: ${message}`,
-      );
-    }
-  }
-}
 
 export interface ModelConfig {
   /** Absent where the weights say. */
@@ -108,7 +70,7 @@ function cleanUpOf(values: ConfigValues): CleanUp | undefined {
 export function checkValues(
   value: unknown,
   { grpcTargets = new Map() }: FolderPlace,
-): { values: ConfigValues; engine: Engine; ignored: string[] } {
+): { values: ConfigValues; engine: BackendKind; ignored: string[] } {
   if (!isRecord(value)) {
     throw new PaddockError("invalid_config", "It is not a model's config. Give keys such as name and parameters.");
   }

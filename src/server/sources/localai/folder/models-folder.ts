@@ -3,7 +3,8 @@ import { join } from "node:path";
 import pLimit from "p-limit";
 import type { Logger } from "pino";
 import { PaddockError, toFailure } from "../../../../errors/errors.js";
-import type { FolderPlace, ModelConfig } from "./config.js";
+import type { FolderPlace } from "./config-place.js";
+import type { ModelConfig } from "./config.js";
 import { type Entry, fileNames, scan } from "./scan.js";
 
 /** A busy server looks at the disk no more often than this. */

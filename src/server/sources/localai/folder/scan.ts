@@ -1,8 +1,9 @@
 import { readdir, stat } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { fileSize } from "../../../../host/disk.js";
 import { type Failure, PaddockError, systemCode, toFailure } from "../../../../errors/errors.js";
-import { ConfigPlace, type FolderPlace, nameIn, type ReadConfig, readConfig } from "./config.js";
+import { fileSize } from "../../../../host/disk.js";
+import { ConfigPlace, type FolderPlace } from "./config-place.js";
+import { nameIn, type ReadConfig, readConfig } from "./config.js";
 import { isOldFormat, magicOf } from "./weights.js";
 import { parseYaml, readText } from "./yaml.js";
 

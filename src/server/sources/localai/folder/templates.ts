@@ -1,10 +1,10 @@
 import { relative } from "node:path";
-import { fileSize } from "../../../../host/disk.js";
 import { PaddockError } from "../../../../errors/errors.js";
+import { fileSize } from "../../../../host/disk.js";
 import type { GoFormatter } from "../../../../prompt/go/layout.js";
 import { type SlotName, SLOTS, SlotTemplate, type TemplateSource } from "../../../../prompt/go/slots.js";
+import type { ConfigPlace } from "./config-place.js";
 import type { ConfigValues } from "./config-schema.js";
-import type { ConfigPlace } from "./config.js";
 import { pathIn } from "./paths.js";
 import { readText } from "./yaml.js";
 

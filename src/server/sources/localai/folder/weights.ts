@@ -6,8 +6,8 @@ import { fromHubLink, isSourceName } from "../../../../hub/source.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { hubFileOf, isUri } from "../gallery/uri.js";
 import { stockVoiceFiles } from "./backends/voices.js";
+import type { ConfigPlace } from "./config-place.js";
 import type { ConfigValues, RemoteFile } from "./config-schema.js";
-import type { ConfigPlace } from "./config.js";
 import { pathIn } from "./paths.js";
 
 /** By their first four bytes. */

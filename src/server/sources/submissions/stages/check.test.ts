@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { PaddockError } from "../../../../errors/errors.js";
-import { defaultParams } from "../../../models/default-params.js";
+import { backendWeights, newRevision } from "../../../models/revise.js";
 import { check, checkTimeoutMs } from "./check.js";
 import { mean, percentile } from "../../../../statistics/estimates.js";
 
@@ -18,12 +18,13 @@ test("percentiles match Chaiverse's own log", () => {
 });
 
 test("the timeout is 20 s, or more for a model that is measured to be slow", () => {
-  expect(checkTimeoutMs({ prefillMs: 150, decodeMs: 450, completionTokens: 30 })).toBe(20_000);
+  expect(checkTimeoutMs({ prefillMs: 150, decodeMs: 450, completionTokens: 30, choices: [] })).toBe(20_000);
   expect(
     checkTimeoutMs({
       prefillMs: 2000,
       decodeMs: 8000,
       completionTokens: 40,
+      choices: [],
       selection: { ranked: Array(4), rewardMs: 1000 },
     }),
   ).toBe(260_000);
@@ -32,10 +33,8 @@ test("the timeout is 20 s, or more for a model that is measured to be slow", () 
 test("a failed round logs why each request failed, and the worker's state", async () => {
   const lines = [];
   let calls = 0;
-  const model = {
-    kind: "basic",
-    members: [{ recipe: { params: defaultParams(false), generator: {} }, workers: { generator: { label: "a/b" } } }],
-  };
+  const revision = newRevision("language", backendWeights("a/b", { kind: "url" }));
+  const model = { revision, members: [{ revision, workers: { generator: { label: "a/b" } } }] };
   const outcome = await check({
     submission: {},
     signal: new AbortController().signal,

@@ -4,10 +4,10 @@ import { PaddockError } from "../../../../../errors/errors.js";
 import type { ConfigValues } from "../config-schema.js";
 import type { GrpcTargets } from "./grpc.js";
 
-export type Engine = "llama" | "whisper" | "piper" | "sd-server" | "url" | "grpc";
+export type BackendKind = "llama" | "whisper" | "piper" | "sd-server" | "url" | "grpc";
 
 const HARDWARE = /^(cpu|cuda\d*|vulkan|metal|rocm)-/;
-const ENGINES: [names: RegExp, engine: Engine][] = [
+const ENGINES: [names: RegExp, engine: BackendKind][] = [
   [
     /^(llama(-stable|-cpp|\.cpp)?|go-llama|gpt4all(-llama|-mpt|-j)?|falcon(-ggml)?|gptneox|dolly|gpt2|gptj|mpt|replit|starcoder|bloomz|rwkv|bert-embeddings|huggingface-embeddings|sentencetransformers|rerankers)$/,
     "llama",
@@ -27,7 +27,7 @@ const KINDS: [words: RegExp, kind: ModelKind][] = [
 const mediaKindOf = (word: string): ModelKind | undefined => KINDS.find(([words]) => words.test(word))?.[1];
 
 /** Undefined for a name that is not known, whose weights libllama then tries. */
-export function engineOf({ backend, parameters }: ConfigValues, targets: GrpcTargets): Engine | undefined {
+export function engineOf({ backend, parameters }: ConfigValues, targets: GrpcTargets): BackendKind | undefined {
   if (!backend) return /\.onnx$/i.test(parameters?.model ?? "") ? "piper" : "llama";
   if (targets.has(backend)) return "grpc";
   const engine = ENGINES.find(([names]) => names.test(backend.replace(HARDWARE, "")))?.[1];
@@ -40,7 +40,7 @@ export function engineOf({ backend, parameters }: ConfigValues, targets: GrpcTar
 
 /** Undefined where the weights say. */
 export function kindMeant(
-  engine: Engine,
+  engine: BackendKind,
   { backend = "", known_usecases: uses = [], embeddings, reranking }: ConfigValues,
 ): ModelKind | undefined {
   if (engine === "llama") return undefined;
