@@ -46,7 +46,7 @@ type Result<D> = Json<D> | (D extends { gives: string } ? Response : never);
 
 /** A request that has passed its route's checks. */
 type Checked<Path extends string, D> = {
-  context: Context;
+  context: Context<Env, string>;
   path: Record<ParamKeys<Path>, string>;
   body: D extends { body: infer S } ? z.output<S> : undefined;
   query: D extends { query: infer S } ? z.output<S> : undefined;

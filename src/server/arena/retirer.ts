@@ -53,8 +53,9 @@ async function settleRetired(db: Database): Promise<void> {
       );
     } else if (keptBecause !== retirement.keptBecause) {
       await change({ keptBecause });
-      if (status)
+      if (status) {
         await log(`It is out of battles due to ${retirement.reason}. It stays deployed, since ${keptBecause}`);
+      }
     }
   }
 }

@@ -90,8 +90,9 @@ async function askRemote({ settings, judgeKey }: Run, content: string, signal: A
 async function askServed({ settings, models }: Run, content: string, dispatch: Dispatch): Promise<string> {
   const name = settings.judge as string;
   const judge = await models.serving(name);
-  if (!judge)
+  if (!judge) {
     throw new PaddockError("model_not_found", `The judge, ${name}, is not deployed. Redeploy it, or choose another.`);
+  }
   const request: ReplyRequest = {
     ...ownChat(toConversation([{ role: "user", content }]), dispatch.priority),
     // A cut prompt would lose the persona, so the judge gets its whole context.
