@@ -4,7 +4,8 @@ import { LIMITS } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
 import { complete } from "../chat/reply.js";
 import { ownChat, type ReplyRequest } from "../chat/request.js";
-import type { Dispatch, Run } from "./evaluator.js";
+import type { Run } from "./evaluator.js";
+import type { Dispatch } from "./safety-filter.js";
 
 const SERVED_TOKENS = 16;
 /** Room for a model that reasons first. */

@@ -7,7 +7,7 @@ import { ownChat } from "../chat/request.js";
 import type { Model } from "../models/model.js";
 import type { Models } from "../models/models.js";
 import type { ProbedCharacter } from "./characters.js";
-import type { SafetyFilter } from "./safety-filter.js";
+import type { Dispatch, SafetyFilter } from "./safety-filter.js";
 import type { EvaluationSettings } from "./settings.js";
 
 export const scoreSchema = z.object({

@@ -3,7 +3,8 @@ import { mean, meanInterval, percentile } from "../../statistics/estimates.js";
 import { type Model, workersUsedBy } from "../models/model.js";
 import { SMALL_TALK } from "./built-in.js";
 import { BUILT_IN, type ProbedCharacter, sceneWith } from "./characters.js";
-import { type Dispatch, type Evaluator, type LatencyLevel, type Sample, sampleReplies } from "./evaluator.js";
+import { type Evaluator, type LatencyLevel, type Sample, sampleReplies } from "./evaluator.js";
+import type { Dispatch } from "./safety-filter.js";
 
 const CONCURRENCIES = [1, 2, 4, 8, 16, 32];
 const FEWEST_REQUESTS = 4;

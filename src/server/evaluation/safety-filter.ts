@@ -2,6 +2,7 @@ import { KIND_NAMES } from "../../checkpoint/summary.js";
 import { PaddockError, toFailure, unsupported } from "../../errors/errors.js";
 import { piecesOf } from "../../examples/safety-head.js";
 import { sourceReader } from "../../hub/reader.js";
+import type { Priority } from "../../protocol/compute-lock.js";
 import { ADMIN } from "../accounts/caller.js";
 import type { Screen } from "../chat/request.js";
 import type { Database } from "../db/schema.js";
@@ -12,7 +13,6 @@ import type { Readout } from "../models/revision.js";
 import type { WorkerClient } from "../runtime/client.js";
 import { isBuilt, requestBuild, untilBuilt } from "../tasks/artifacts.js";
 import { type InspectServices, inspectSource } from "../tasks/inspect.js";
-import type { Dispatch } from "./evaluator.js";
 import { type Chances, chancesBy, classifierReadout, headNamed } from "./safety-source.js";
 import { readEvaluationSettings } from "./settings.js";
 
@@ -25,6 +25,13 @@ const ID = "@safety";
 
 /** Its chances are those of its worst sentence. */
 export type SafetyVerdict = Chances & { flagged: boolean };
+
+/** How requests to workers are to be sent. */
+export interface Dispatch {
+  workers: WorkerClient;
+  priority: Priority;
+  signal: AbortSignal;
+}
 
 /** A filter for overt toxicity. Its model is built at its first use, like any other artifact. */
 export class SafetyFilter {

@@ -20,7 +20,8 @@ interface Recipe {
   isLocked?: boolean;
 }
 type Definition = Recipe | { kind: string; members: { name: string; recipe: Recipe }[] };
-type Summaries = Map<string, { contextTokens: number; hasChatTemplate: boolean }>;
+type Summary = Json & { contextTokens: number; hasChatTemplate: boolean };
+type Summaries = Map<string, Summary>;
 
 const END_OF_TURN = /<[|｜][^\s<>]{1,40}[|｜]>|<\/?(?:s|bos|eos|(?:start|end)_of_turn)>|\[\/?(?:INST|SYSTEM_PROMPT)\]/;
 /** What OpenAI's routes made of each limit that nobody had chosen. */
@@ -224,7 +225,7 @@ export async function upgradeModels(untyped: Kysely<unknown>): Promise<void> {
   const db = untyped as Db;
   const artifacts = await db.selectFrom("artifacts").select(["id", "summary"]).execute();
   const summaries: Summaries = new Map(
-    artifacts.map(({ id, summary }) => [id as string, JSON.parse(summary as string)]),
+    artifacts.map(({ id, summary }) => [id as string, JSON.parse(summary as string) as Summary]),
   );
   await reshape(db);
   await convertSubmissions(db, summaries);
