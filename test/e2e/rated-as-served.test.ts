@@ -176,7 +176,8 @@ describe("a card with much lore", () => {
   test.each([
     ["its example dialogue", 1500, ["description", "lore", "greeting"], ["prompt"], 0],
     ["then old history", 1150, ["description", "lore"], ["prompt"], 1],
-    ["then its lore", 800, ["description"], ["lore", "prompt"], 1],
+    // History takes the room that is too small for an entry of lore.
+    ["then its lore", 800, ["description", "greeting"], ["lore", "prompt"], 0],
     ["and only then its persona", 300, [], ["lore", "memory", "prompt"], 1],
   ])("loses %s, which is said beforehand and in the battle", async (_, max_input_tokens, kept, shortened, dropped) => {
     const { tight } = await deployAll(server, { tight: atUrl("tight", { max_input_tokens, truncation_step: 0 }) });

@@ -121,7 +121,9 @@ function startBestOf(workers: WorkerClient, model: Model, lead: ReplyPlan, signa
       if (lead.request.stream) resolve({ accepted, deltas: deltas(), whole: () => completion });
     };
     const sources = [{ plans: [lead], count: lead.generation.candidates }];
-    const completion = bestOf(workers, { sources, lead, onAccepted }, signal).then((selection) => selected(model, selection));
+    const completion = bestOf(workers, { sources, lead, onAccepted }, signal).then((selection) =>
+      selected(model, selection),
+    );
     completion.then(finished).then(resolve, reject);
   });
 }

@@ -7,7 +7,12 @@ import { defined } from "../../input/validation.js";
 import { WELL_KNOWN_SPECIAL } from "../../prompt/fence.js";
 import { type FormatterChoice, PYGMALION, resolveFormatter } from "../../prompt/formatter.js";
 import type { MediaBackend, OutsideBackend } from "../../protocol/backends.js";
-import { CHAIVERSE_LIMITS, DEFAULT_PARAMS, type GenerationParams, type GivenParams } from "../../protocol/parameters.js";
+import {
+  CHAIVERSE_LIMITS,
+  DEFAULT_PARAMS,
+  type GenerationParams,
+  type GivenParams,
+} from "../../protocol/parameters.js";
 import { artifactKey, type WantedArtifact } from "../tasks/artifacts.js";
 import { type SingleRevision, type Weights, weightsSchema } from "./revision.js";
 

@@ -157,13 +157,14 @@ async function convertSubmissions(db: Db, summaries: Summaries): Promise<void> {
       revision: definition ? await storeRevision(db, revisionOf(definition, summaries, lifts)) : null,
       url_keys: keys.length > 0 ? JSON.stringify(Object.fromEntries(keys)) : null,
     });
-    if (lifts)
+    if (lifts) {
       changed.set(id, {
         name: id,
         owner: row.owner,
         created_at,
         revision: revisionOf(definition as Definition, summaries, false),
       });
+    }
   }
   for (const id of await moveVotes(db, [...changed.keys()])) {
     const { revision, ...row } = changed.get(id) as Json;
