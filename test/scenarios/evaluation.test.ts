@@ -194,8 +194,10 @@ describe("a hub classifier as the safety filter", () => {
   });
 
   test("keeps flagged candidates from winning", async () => {
+    // None is empty, since an empty one would lose even to a flagged one.
+    const generation_params = { best_of: 8, stopping_words: [] };
     const candidatesOf = async () =>
-      (await server.chat(ID, { seed: 1, return_candidates: true, generation_params: { best_of: 8 } })).body;
+      (await server.chat(ID, { seed: 1, ignore_eos: true, return_candidates: true, generation_params })).body;
     const plain = await candidatesOf();
     const scores = (await moderate(plain.candidates.map(({ text }) => text))).map(
       ({ category_scores }) => category_scores.rude,

@@ -31,6 +31,7 @@ describe("the conversions of a models folder", () => {
 
   test.each([
     ["missing", () => undefined],
+    ["as bare as a disk that is not mounted", () => mkdirSync(modelsPath)],
     ["not a folder", () => writeFileSync(modelsPath, "")],
   ])("outlast two starts while it is %s", async (_, replace) => {
     await run((server) => expectList(server, "fetched"));
@@ -51,7 +52,7 @@ describe("the conversions of a models folder", () => {
 
   test("go once the folder is read, and no longer names them", async () => {
     await run((server) => expectList(server, "fetched"));
-    rmSync(join(modelsPath, "fetched.yaml"));
+    renameSync(join(modelsPath, "fetched.yaml"), join(modelsPath, "fetched.txt"));
     await run(() => expect.poll(artifacts).toEqual([]));
   });
 });

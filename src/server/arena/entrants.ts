@@ -22,7 +22,12 @@ import type { Entrant, Pool } from "./pool.js";
 
 /** What the submitter chose apart from the weights, so that one settings file reads the same on every model. */
 function describeSettings(settings: SubmissionSettings): string {
-  const defaults = { ...DEFAULT_PARAMS, best_of: settings.reward_repo ? BEST_OF_WITH_REWARD : 1 };
+  // The default stop words depend on the formatter, so any that are given make a difference.
+  const defaults = {
+    ...DEFAULT_PARAMS,
+    stopping_words: undefined,
+    best_of: settings.reward_repo ? BEST_OF_WITH_REWARD : 1,
+  };
   const params = Object.entries(defined(settings.generation_params ?? {}))
     .filter(([key, value]) => !isDeepStrictEqual(value, defaults[key as ParameterName]))
     .map(([key, value]) => `${key} ${JSON.stringify(value)}`);
