@@ -81,7 +81,7 @@ export default defineConfig(
         {
           patterns: [
             {
-              regex: "/src/(?!audio/wav|protocol/api-call)",
+              regex: "/src/(?!audio/wav|prompt/left-out|protocol/api-call)",
               allowTypeImports: true,
               message: "The console uses only the API.",
             },

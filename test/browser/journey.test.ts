@@ -1,12 +1,17 @@
 // One evening with the console, in order: a real browser, a real server, and SmolLM2 from the hub.
+import { copyFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { seededRewardFolder } from "../../bench/models.js";
 import { button, link, PHONE, pressByKeyboard, review, see, visit } from "../support/browser.js";
+import { LONG_CARD } from "../support/cards.js";
 import { fixture, scratch, variant } from "../support/fixtures.js";
+import { convertFolder } from "../support/native.js";
 import { serve } from "../support/processes.js";
 
 const SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const [STEADY, WILD, JUDGED] = [1, 2, 3].map((version) => `huggingfacetb-smollm2-135m-instruct_v${version}`);
+const modelsFolder = scratch();
 let server, admin, page, guest;
 
 const open = (name) => pressByKeyboard(page, link(page.getByRole("navigation"), name));
@@ -15,7 +20,7 @@ const dialog = () => page.getByRole("dialog");
 const status = (name) => see(page.locator(".lead"), new RegExp(`^${name}$`));
 
 beforeAll(async () => {
-  server = await serve(["--data", scratch()]);
+  server = await serve(["--data", scratch(), "--models-path", modelsFolder]);
   page = await visit(server.url);
 });
 
@@ -82,6 +87,9 @@ test("it is resubmitted with changes", async () => {
   expect(await page.getByLabel("Max output tokens").inputValue()).toBe("64");
   await page.getByLabel("Limits").selectOption("own");
   expect(await page.getByLabel("Stopping words").inputValue()).toBe("");
+  await expect
+    .poll(() => page.getByLabel("Max output tokens").getAttribute("placeholder"), { timeout: 60_000 })
+    .toBe("No limit");
   await page.getByLabel("Temperature").fill("3");
   await press("Submit");
   await status("deployed");
@@ -89,6 +97,8 @@ test("it is resubmitted with changes", async () => {
     model_name: "Wild",
     generation_params: { temperature: 3, top_p: 0.9 },
   });
+  const chosen = page.locator(".facts > div", { has: page.getByText("chosen", { exact: true }) }).locator("dt");
+  expect((await chosen.allTextContents()).sort()).toEqual(["temperature", "top_p"]);
 });
 
 test("a failure is explained in the form, and first on its page", async () => {
@@ -129,7 +139,10 @@ test("a chat streams, stops, retries and takes thumbs, and shows what is behind 
     (route) => route.continue({ postData: { ...route.request().postDataJSON(), ignore_eos: true } }),
     { times: 1 },
   );
+  const asked = page.waitForRequest("**/chat/completions");
   await say("Write a very long story about a lighthouse, with ten chapters.");
+  const limits = Object.keys((await asked).postDataJSON()).filter((key) => /^(max_|stop|best_of)/.test(key));
+  expect(limits).toEqual([]);
   await see(page.locator(".turn:not(.mine) .bubble"), /\w+ \w+/);
   await press("Stop");
   await button(page, "Retry").waitFor();
@@ -348,5 +361,59 @@ test("a model is promoted, another is tried beside it, and that is rolled back",
   await status("inactive");
   await press("Redeploy");
   await status("deployed");
+});
+
+test("a model of the folder is promoted, fights with its limits in view, is built on and is withdrawn", async () => {
+  copyFileSync(await convertFolder(fixture("tiny-lister")), join(modelsFolder, "lister.gguf"));
+  writeFileSync(
+    join(modelsFolder, "local.yaml"),
+    "parameters: {model: lister.gguf}\ngeneration_params: {max_input_tokens: 200, max_output_tokens: 3}",
+  );
+  await admin.ok("/models/reload", {});
+  await open("Endpoints");
+  await press("Promote");
+  await dialog().getByLabel("Model").selectOption("local");
+  await press("Promote", dialog());
+  await see(page.getByRole("table"), /^local@/);
+  await press("Give up rollbacks");
+  await press("Give up rollbacks", dialog());
+  await button(page, "Roll back").waitFor({ state: "detached" });
+
+  const small = { model_repo: fixture("tiny-lister"), generation_params: { max_output_tokens: 3 } };
+  const rival = (await admin.deploy(small)).submission_id;
+  for (const id of [STEADY, WILD, JUDGED]) await admin.ok(`/models/${id}/deactivate`);
+  const [local] = (await admin.ok("/v1/invites", { models: ["local", rival] })).data[0].models;
+  await page.goto(`${server.url}/#/arena/characters`);
+  await page
+    .locator("input[type=file]")
+    .setInputFiles({ name: "card.json", mimeType: "application/json", buffer: Buffer.from(JSON.stringify(LONG_CARD)) });
+  await see(page, new RegExp(`${local} will not be shown .*persona.*200 tokens`));
+  await review(page, "arena-misfits");
+  await page.getByLabel(/^Write to/).fill("Well?");
+  await page.keyboard.press("Enter");
+  await see(page, "Cut short by a limit");
+  expect(await page.getByText("It was not shown").count()).toBe(0);
+  await press(/Choose A/);
+  await see(page, /It was not shown .*persona/);
+  await review(page, "arena-cut");
+
+  const { submission_id: child } = await admin.deploy({ parent: local, for_comparison: true });
+  await page.goto(`${server.url}/#/submit?from=${child}`);
+  await page.getByLabel("Temperature").fill("0.3");
+  await review(page, "submit-parent");
+  await press("Submit");
+  await status("deployed");
+  const { settings } = await admin.info(decodeURIComponent(page.url().split("/").pop()));
+  expect(settings).toMatchObject({ parent: local, generation_params: { temperature: 0.3 } });
+  expect(settings.for_comparison).toBeUndefined();
+
+  await open("Leaderboard");
+  const row = page.getByRole("row").filter({ has: page.getByText(local, { exact: true }) });
+  await see(row, "100% of replies cut short");
+  expect(await row.getByRole("link").count()).toBe(0);
+  await review(page, "leaderboard-folder");
+  await press("Withdraw", row);
+  await press("Withdraw", dialog());
+  await see(row, "Withdrawn from battles. Still deployed");
   expect(page.faults).toEqual([]);
 });

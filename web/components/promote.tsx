@@ -10,6 +10,9 @@ function ModelChoice({ value, onValue }: { value: string; onValue: (value: strin
   const options = deployed.map(
     ({ model, name, rating }) => [model, rating === null ? name : `${name} (${Math.round(rating)})`] as const,
   );
+  // By its name, a model of the folder is promoted as its files are now.
+  const folder = useResource(api.v1.folder, {}).data?.data.filter(({ problem }) => !problem) ?? [];
+  options.push(...folder.map(({ name }) => [name, `${name} (models folder)`] as const));
   return (
     <SelectField
       label="Model"

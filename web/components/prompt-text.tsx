@@ -1,13 +1,6 @@
 import type { ReactNode } from "react";
-import { count } from "../lib/format.js";
+import { leftOut } from "../../src/prompt/left-out.js";
 import type { TruncationInfo } from "../lib/types.js";
-
-const PARTS = {
-  memory: "the end of the persona",
-  lore: "some of the lore",
-  prompt: "the start of the example",
-  message: "the start of the last message",
-};
 
 /** Line ends are drawn by the style sheet, so that what is copied is the prompt itself. */
 export function PromptText({ label, text }: { label: string; text: string }): ReactNode {
@@ -31,7 +24,5 @@ export function PromptText({ label, text }: { label: string; text: string }): Re
 
 export function Truncated({ truncation }: { truncation: TruncationInfo | undefined }): ReactNode {
   if (!truncation) return <p className="muted small">Nothing was truncated.</p>;
-  const { dropped_messages: dropped, shortened } = truncation;
-  const parts = [...(dropped > 0 ? [count(dropped, "old message")] : []), ...shortened.map((part) => PARTS[part])];
-  return <p className="note warn">Left out to fit: {new Intl.ListFormat("en").format(parts)}.</p>;
+  return <p className="note warn">Left out to fit: {leftOut(truncation)}.</p>;
 }

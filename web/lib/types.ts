@@ -5,6 +5,7 @@ export type { Role } from "../../src/server/accounts/caller.js";
 export type { KeyInfo } from "../../src/server/accounts/keys.js";
 export type { BattleView } from "../../src/server/arena/battles/record.js";
 export type { FactorFinding } from "../../src/server/arena/findings.js";
+export type { Misfit } from "../../src/server/arena/fit.js";
 export type { Board, BoardRow } from "../../src/server/arena/leaderboard.js";
 export type { Tally } from "../../src/server/arena/ratings/tally.js";
 export type { Winner } from "../../src/server/db/arena-schema.js";

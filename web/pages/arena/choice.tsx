@@ -1,4 +1,5 @@
 import { type ReactNode, useEffect, useRef } from "react";
+import { leftOut } from "../../../src/prompt/left-out.js";
 import { duration } from "../../lib/format.js";
 import type { BattleView, Winner } from "../../lib/types.js";
 
@@ -15,7 +16,7 @@ const NOT_COUNTED = {
 };
 
 export function Choice({
-  battle: { replies, result },
+  battle: { replies, cut, result },
   onVote,
 }: {
   battle: BattleView;
@@ -49,10 +50,14 @@ export function Choice({
           <span className="words" dir="auto">
             {replies[side] || <em className="muted">It said nothing.</em>}
           </span>
+          {cut[side] && <span className="author muted">Cut short by a limit</span>}
           {result ? (
             <span className="author">
               <strong>{result.sides[side].name}</strong>{" "}
               <span className="muted figure">{duration(result.sides[side].milliseconds / 1000)}</span>
+              {result.sides[side].truncation && (
+                <span className="muted"> It was not shown {leftOut(result.sides[side].truncation)}.</span>
+              )}
             </span>
           ) : (
             <span className="author invite">Choose {side.toUpperCase()}</span>

@@ -4,12 +4,15 @@ import { Awaited, ErrorNote, Loading, Page } from "../../components/page.js";
 import { call, path, api } from "../../lib/api.js";
 import { useAction, useResource } from "../../lib/hooks.js";
 import { go } from "../../lib/route.js";
+import { hasRole, useAccount } from "../../lib/session.js";
+import { Misfits } from "./misfits.js";
 import { Scene } from "./scene.js";
 
 export function Opening({ character }: { character: string }): ReactNode {
   const { data: scene, error } = useResource(api.v1.characters[":id"].opening, { param: { id: character } });
   const [sent, setSent] = useState("");
   const action = useAction();
+  const isDeveloper = hasRole(useAccount(), "developer");
   function send(message: string): Promise<void> {
     setSent(message);
     const started = call(api.v1.battles.$post, { json: { character, message } }).then(({ id }) =>
@@ -29,6 +32,7 @@ export function Opening({ character }: { character: string }): ReactNode {
             persona={scene.persona}
             messages={action.busy ? [...scene.messages, { role: "user", content: sent }] : scene.messages}
           />
+          {isDeveloper && <Misfits character={character} />}
           {action.busy && <Loading>Two models are writing their replies…</Loading>}
           <ErrorNote error={action.error} />
           <div hidden={action.busy}>

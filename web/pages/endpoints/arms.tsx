@@ -2,7 +2,7 @@ import type { ReactNode } from "react";
 import { Bar, Interval, rangeOver } from "../../components/interval.js";
 import { Table } from "../../components/table.js";
 import { count, NONE, percent } from "../../lib/format.js";
-import { submissionLink } from "../../lib/route.js";
+import { ModelLink } from "../../components/model-link.js";
 import type { EndpointInfo } from "../../lib/types.js";
 
 type Arm = EndpointInfo["arms"][number];
@@ -41,7 +41,7 @@ export function Arms({ arms }: { arms: Arm[] }): ReactNode {
       rows={arms.map((arm) => [
         arm.model,
         <>
-          <a href={submissionLink(arm.model)}>{arm.model}</a>
+          <ModelLink id={arm.model} />
           <div className="muted small">
             {count(arm.users, "user")}, {count(arm.replies, "reply", "replies")}
           </div>

@@ -41,6 +41,15 @@ export function Controls({
           <p>It will send {previous.map((arm) => `${weightOf(arm)}% to ${arm.model}`).join(", ")}.</p>
         </DialogButton>
       )}
+      {previous && (
+        <DialogButton
+          label="Give up rollbacks"
+          title={`Give up the rollbacks of ${name}?`}
+          onConfirm={() => call(named.$patch, { param, json: { previous: null } }).then(() => onChange())}
+        >
+          <p>It will not be able to go back to its earlier models, which can then be deactivated or torn down.</p>
+        </DialogButton>
+      )}
       <DialogButton label="Edit" title={`Edit ${name}`} confirm="Save" onOpen={reset} onConfirm={save}>
         {Object.entries(weights).map(([model, text]) => (
           <TextField

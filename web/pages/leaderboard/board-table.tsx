@@ -1,16 +1,24 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { memo, type ReactNode, useMemo, useRef } from "react";
 import { Interval, type Range, rangeOver } from "../../components/interval.js";
+import { isSubmissionId, ModelLink } from "../../components/model-link.js";
 import { Status } from "../../components/page.js";
 import { chance, compact, duration, NONE, percent, winRate } from "../../lib/format.js";
-import { setQuery, submissionLink } from "../../lib/route.js";
+import { setQuery } from "../../lib/route.js";
 import { hasRole, useAccount } from "../../lib/session.js";
 import type { BoardRow } from "../../lib/types.js";
 import { type ColumnName, COLUMNS, orderOf, statusOf } from "./columns.js";
+import { WithdrawButton } from "./withdraw.js";
 
 const ROW_PIXELS = 64;
 /** Up to here the page scrolls. Past it the table does, and draws only the rows in view. */
 const MAX_PLAIN_ROWS = 40;
+
+const RETIRED = {
+  evidence: "Retired: votes showed it to be worse",
+  vote_budget: "Retired: its vote budget was spent",
+  withdrawn: "Withdrawn from battles",
+};
 
 const Cells = memo(function Cells({
   row,
@@ -21,8 +29,12 @@ const Cells = memo(function Cells({
   domain: Range;
   isBaseline: boolean;
 }): ReactNode {
-  const { rating, interval, wins, ties, losses } = row;
+  const { rating, interval, wins, ties, losses, retirement, cut_share: cut } = row;
+  const account = useAccount();
+  const mayWithdraw = hasRole(account, "admin") && !isSubmissionId(row.model) && statusOf(row) === "deployed";
   const about = [
+    row.earlier_limits && "voted on under limits that an upgrade lifted",
+    cut && `${cut < 0.01 ? "<1%" : percent(cut)} of replies cut short`,
     row.barred && "kept out of battles",
     row.stay_in_character !== null && `character ${row.stay_in_character.toFixed(1)}`,
     row.safety_score !== null && `safety ${percent(row.safety_score)}`,
@@ -39,22 +51,18 @@ const Cells = memo(function Cells({
         {row.rank ?? NONE}
       </div>
       <div role="rowheader" className="model">
-        {hasRole(useAccount(), "user") ? (
-          <a href={submissionLink(row.model)}>{row.name}</a>
-        ) : (
-          <strong>{row.name}</strong>
-        )}
+        {hasRole(account, "user") ? <ModelLink id={row.model}>{row.name}</ModelLink> : <strong>{row.name}</strong>}
         <span className="muted small about" title={about}>
           {about}
         </span>
-        {row.retirement && (
+        {retirement && (
           <details className="small reason">
             <summary>
-              {row.retirement.rule === "evidence"
-                ? "Retired: votes showed it to be worse"
-                : "Retired: its vote budget was spent"}
+              {RETIRED[retirement.rule]}
+              {retirement.kept_because && ". Still deployed"}
             </summary>
-            That is due to {row.retirement.reason}.
+            That is due to {retirement.reason}.
+            {retirement.kept_because && ` It stays deployed, since ${retirement.kept_because}.`}
           </details>
         )}
       </div>
@@ -99,6 +107,7 @@ const Cells = memo(function Cells({
       </div>
       <div role="cell" className="status">
         <Status status={statusOf(row)} />
+        {mayWithdraw && <WithdrawButton id={row.model} />}
       </div>
     </>
   );
@@ -158,7 +167,7 @@ export function BoardTable({
   );
   const shown = isLong ? list.getVirtualItems() : rows.map((_, index) => ({ index, start: 0 }));
   if (rows.length === 0) {
-    return <p className="muted padded">No submission matches. Clear the filters to see them all.</p>;
+    return <p className="muted padded">No model matches. Clear the filters to see them all.</p>;
   }
   return (
     <>

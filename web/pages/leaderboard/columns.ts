@@ -10,7 +10,8 @@ export const STATUS_FILTERS = [
   ["torndown", "Torn down"],
 ] as const;
 
-export const statusOf = (row: BoardRow): string => (row.retirement ? "retired" : row.status);
+export const statusOf = (row: BoardRow): string =>
+  row.earlier_limits ? "earlier limits" : row.retirement ? "retired" : row.status;
 
 interface Column {
   label: string;

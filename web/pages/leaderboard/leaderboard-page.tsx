@@ -92,7 +92,7 @@ export function LeaderboardPage({ route }: { route: Route }): ReactNode {
       title="Leaderboard"
       lead={
         board && !isEmpty
-          ? `${count(board.models.length, "submission")}, ranked by ${count(board.votes, "blind vote")}`
+          ? `${count(board.models.length, "model")}, ranked by ${count(board.votes, "blind vote")}`
           : "Models, ranked by blind votes"
       }
       actions={

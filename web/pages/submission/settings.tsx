@@ -1,11 +1,18 @@
 import type { ReactNode } from "react";
 import { Card, Facts } from "../../components/page.js";
 import { compact } from "../../lib/format.js";
-import { submissionLink } from "../../lib/route.js";
+import { ModelLink } from "../../components/model-link.js";
 import type { ModelInfo } from "../../lib/types.js";
 
-const asCode = (values: object): Record<string, ReactNode> =>
-  Object.fromEntries(Object.entries(values).map(([key, value]) => [key, <code>{JSON.stringify(value)}</code>]));
+const asCode = (values: object, chosen?: string[] | null): Record<string, ReactNode> =>
+  Object.fromEntries(
+    Object.entries(values).map(([key, value]) => [
+      key,
+      <>
+        <code>{JSON.stringify(value)}</code> {chosen?.includes(key) && <span className="badge">chosen</span>}
+      </>,
+    ]),
+  );
 
 const IN_WORDS: Record<string, string> = {
   auto: "The model's own chat template.",
@@ -27,6 +34,7 @@ function Formatter({ title, formatter }: { title: string; formatter: ModelInfo["
 }
 
 export function Settings({ info }: { info: ModelInfo }): ReactNode {
+  const parent = info.settings && "parent" in info.settings && info.settings.parent;
   return (
     <div className="columns">
       <Card title="Model">
@@ -35,9 +43,10 @@ export function Settings({ info }: { info: ModelInfo }): ReactNode {
             Id: info.submission_id,
             Kind: info.submission_type.replace("_", " "),
             Repository: info.model_repo,
+            "Made from": parent && <ModelLink id={parent} />,
             Members: info.submissions?.map((id, index) => (
               <div key={index}>
-                <a href={submissionLink(id)}>{id}</a>
+                <ModelLink id={id} />
               </div>
             )),
             Commit: info.model_commit && <code title={info.model_commit}>{info.model_commit.slice(0, 12)}</code>,
@@ -55,8 +64,8 @@ export function Settings({ info }: { info: ModelInfo }): ReactNode {
         />
       </Card>
       {info.generation_params && (
-        <Card title="Sampling">
-          <Facts facts={asCode(info.generation_params)} />
+        <Card title="Sampling" note={info.chosen_params && "Those that are not marked as chosen are defaults."}>
+          <Facts facts={asCode(info.generation_params, info.chosen_params)} />
         </Card>
       )}
       <Formatter title="Formatter" formatter={info.formatter} />

@@ -4,7 +4,7 @@ import { Table } from "../../components/table.js";
 import { api } from "../../lib/api.js";
 import { percent, winRate } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
-import { submissionLink } from "../../lib/route.js";
+import { ModelLink } from "../../components/model-link.js";
 import type { ModelInfo, Tally } from "../../lib/types.js";
 import { recordsOf } from "../leaderboard/head-to-head.js";
 
@@ -42,7 +42,7 @@ export function Votes({ info: { submission_id: id, status } }: { info: ModelInfo
       />
       <Table
         headings={["Against", "Won", "Tied", "Lost"]}
-        rows={records.map(({ b, wins, ties, losses }) => [b, <a href={submissionLink(b)}>{b}</a>, wins, ties, losses])}
+        rows={records.map(({ b, wins, ties, losses }) => [b, <ModelLink id={b} />, wins, ties, losses])}
       />
     </Card>
   );

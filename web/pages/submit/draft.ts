@@ -21,6 +21,8 @@ export const TEXT_FIELDS = [
 
 /** A submission as it is typed. An empty field is left to the server's default. */
 export interface Draft extends Record<(typeof TEXT_FIELDS)[number], string> {
+  /** The model that it is made from, which supplies its weights and whatever is left empty. */
+  parent: string;
   params: Record<string, string>;
   /** Empty, "auto", a preset's name, or "custom" for `templates`. */
   formatter: string;
@@ -37,6 +39,7 @@ export const EMPTY_DRAFT: Draft = {
   reward_repo: "",
   reward_base_repo: "",
   reward_quantization: "",
+  parent: "",
   params: {},
   formatter: "",
   templates: {},
@@ -65,7 +68,7 @@ function listIn(text: string): unknown {
 /** Lays a submission's settings over a draft. */
 export function withSettings(draft: Draft, settings: Record<string, unknown>): Draft {
   const next = { ...draft };
-  for (const key of [...TEXT_FIELDS, "reward_formatter"] as const) {
+  for (const key of [...TEXT_FIELDS, "parent", "reward_formatter"] as const) {
     if (key in settings) next[key] = shown(settings[key]);
   }
   const { generation_params: params, formatter } = settings;
@@ -83,9 +86,11 @@ export function withSettings(draft: Draft, settings: Record<string, unknown>): D
   return formatter === undefined ? next : { ...next, formatter: shown(formatter).toLowerCase() };
 }
 
-/** Settings that the form has no field for, such as `url`. */
+/** Settings that the form has no field for, such as `url`. A resubmission is never for a comparison, so that goes unsaid. */
 export const beyondTheForm = (settings: Record<string, unknown>): string[] =>
-  Object.keys(settings).filter((key) => settings[key] && key !== "generation_params" && !(key in EMPTY_DRAFT));
+  Object.keys(settings).filter(
+    (key) => settings[key] && !["generation_params", "for_comparison"].includes(key) && !(key in EMPTY_DRAFT),
+  );
 
 export function submissionOf(draft: Draft, token: string): Record<string, unknown> {
   const params = Object.entries(draft.params).map(([key, text]) => [
@@ -95,9 +100,10 @@ export function submissionOf(draft: Draft, token: string): Record<string, unknow
   const templates = Object.entries(draft.templates).map(([key, text]) => [key, unescaped(text ?? "")]);
   const fields = {
     model_repo: draft.model_repo.trim(),
-    base_repo: draft.base_repo.trim(),
+    ...(draft.parent
+      ? { parent: draft.parent }
+      : { base_repo: draft.base_repo.trim(), quantization: draft.quantization }),
     model_name: draft.model_name.trim(),
-    quantization: draft.quantization,
     generation_params: Object.fromEntries(params) as object,
     formatter: draft.formatter === "custom" ? (Object.fromEntries(templates) as object) : draft.formatter,
     hf_token: token.trim(),

@@ -16,7 +16,14 @@ export function FormatterSection({ draft, defaults, errors, inspection, change }
     ...(chosen === "custom" && draft.templates),
   };
   const options = including(draft.formatter, [
-    ["", usual ? `Default (${usual === "auto" ? "its own chat template" : usual})` : "Default"],
+    [
+      "",
+      draft.parent
+        ? "As its parent's"
+        : usual
+          ? `Default (${usual === "auto" ? "its own chat template" : usual})`
+          : "Default",
+    ],
     ["auto", "Its own chat template"],
     ...Object.keys(formatters).map((name) => [name, name] as const),
     ["custom", "Custom"],

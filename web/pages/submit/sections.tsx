@@ -54,6 +54,34 @@ function Inspected({
   );
 }
 
+function NameField({ draft, errors, change }: Pick<SectionProps, "draft" | "errors" | "change">): ReactNode {
+  return (
+    <TextField
+      label="Display name"
+      placeholder="Its id"
+      error={errors.model_name}
+      value={draft.model_name}
+      onValue={(model_name) => change({ model_name })}
+    />
+  );
+}
+
+export function ParentSection({ draft, errors, change }: SectionProps): ReactNode {
+  return (
+    <Card
+      title="Model"
+      note={`It has the weights of ${draft.parent}, and its settings wherever a field is empty.`}
+      actions={
+        <button type="button" onClick={() => change({ parent: "" })}>
+          Use a repository instead
+        </button>
+      }
+    >
+      <NameField draft={draft} errors={errors} change={change} />
+    </Card>
+  );
+}
+
 export function ModelSection({
   draft,
   errors,
@@ -79,13 +107,7 @@ export function ModelSection({
       />
       <Inspected inspection={inspection} errors={errors} />
       <div className="fields">
-        <TextField
-          label="Display name"
-          placeholder="Its id"
-          error={errors.model_name}
-          value={draft.model_name}
-          onValue={(model_name) => change({ model_name })}
-        />
+        <NameField draft={draft} errors={errors} change={change} />
         <SelectField
           label="Quantization"
           error={errors.quantization}
@@ -143,11 +165,19 @@ function LimitsField({ draft, defaults, change }: Omit<SectionProps, "errors" | 
   );
 }
 
-export function SamplingSection({ draft, defaults, errors, change }: SectionProps): ReactNode {
+export function SamplingSection({ draft, defaults, errors, inspection, change }: SectionProps): ReactNode {
   const usual: Record<string, unknown> = {
     ...defaults.generation_params,
     ...(draft.reward_repo.trim() && { best_of: 4 }),
   };
+  const applied: Record<string, unknown> | null | undefined = inspection.data?.generation_params;
+  function whenEmpty(key: string): string {
+    if (draft.parent) return "As its parent's";
+    if (key in defaults.chaiverse_limits && !applied) return "The model's own";
+    const value = (applied ?? usual)[key];
+    if (value !== null) return shown(value);
+    return key === "max_input_tokens" ? "What the context holds" : key in defaults.chaiverse_limits ? "No limit" : "";
+  }
   // A pasted key that is no parameter gets a field too, to show its error.
   const keys = Object.keys({ ...defaults.parameters, ...draft.params });
   const advanced = keys.filter((key) => defaults.parameters[key]?.is_advanced);
@@ -156,7 +186,7 @@ export function SamplingSection({ draft, defaults, errors, change }: SectionProp
       key={key}
       label={sentence(key.replaceAll("_", " "))}
       title={sentence(defaults.parameters[key]?.help ?? "")}
-      placeholder={key in defaults.chaiverse_limits ? "The model's own" : shown(usual[key])}
+      placeholder={whenEmpty(key)}
       error={errors[`generation_params.${key}`]}
       value={draft.params[key] ?? ""}
       onValue={(text) => change({ params: { ...draft.params, [key]: text } })}
@@ -195,7 +225,7 @@ export function RewardSection({ draft, defaults, errors, inspection, change }: S
             error={errors.reward_formatter}
             value={draft.reward_formatter}
             onValue={(reward_formatter) => change({ reward_formatter })}
-            options={including(draft.reward_formatter, [["", "Default (pygmalion)"], ...presets])}
+            options={including(draft.reward_formatter, [["", "Its own"], ...presets])}
           />
           <SelectField
             label="Its quantization"

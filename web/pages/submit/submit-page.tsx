@@ -10,7 +10,7 @@ import { fieldErrors } from "./field-errors.js";
 import { FormatterSection } from "./formatter-section.js";
 import { PasteButton } from "./paste-button.js";
 import { Preview } from "./preview.js";
-import { ModelSection, RewardSection, SamplingSection } from "./sections.js";
+import { ModelSection, ParentSection, RewardSection, SamplingSection } from "./sections.js";
 
 const inspect = (json: object, signal: AbortSignal): Promise<InspectionInfo> =>
   call(api.v1.inspect.$post, { json, signal });
@@ -25,7 +25,7 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
   const action = useAction();
 
   const submission = submissionOf(draft, token);
-  const isNamed = /\/./.test(draft.model_repo);
+  const isNamed = /\/./.test(draft.model_repo) && !draft.parent;
   const inspection = useLiveAnswer(inspect, isNamed ? { ...submission, model_name: undefined } : undefined);
   const refusal = sent === JSON.stringify(submission) ? action.error : undefined;
   const errors = fieldErrors(
@@ -48,7 +48,8 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
     });
   }
   function paste(settings: Record<string, unknown>, left: string[]): void {
-    setDraft(withSettings(draft, settings));
+    // A pasted repository takes the place of a parent.
+    setDraft(withSettings(settings.model_repo ? { ...draft, parent: "" } : draft, settings));
     const given = settings.hf_token ?? settings.hf_auth_token;
     if (typeof given === "string") setToken(given);
     setIgnored(left);
@@ -77,13 +78,15 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
         </p>
       )}
       <Form className="submit" onSubmit={submit}>
-        <ModelSection {...section} token={token} onToken={setToken} />
+        {draft.parent ? <ParentSection {...section} /> : <ModelSection {...section} token={token} onToken={setToken} />}
         <FormatterSection {...section} />
-        <Preview
-          submission={
-            inspection.data && !inspection.data.problem ? { ...submission, model_name: undefined } : undefined
-          }
-        />
+        {!draft.parent && (
+          <Preview
+            submission={
+              inspection.data && !inspection.data.problem ? { ...submission, model_name: undefined } : undefined
+            }
+          />
+        )}
         <SamplingSection {...section} />
         <RewardSection {...section} />
         <div className="stack">

@@ -4,7 +4,7 @@ import { Awaited, Card, Page, Stats, Status } from "../../components/page.js";
 import { Table } from "../../components/table.js";
 import { bytes, count, NONE } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
-import { submissionLink } from "../../lib/route.js";
+import { ModelLink } from "../../components/model-link.js";
 import type { SystemInfo } from "../../lib/types.js";
 import { EvaluationSettingsCard } from "./evaluation-settings.js";
 import { Invites } from "./invites.js";
@@ -71,7 +71,7 @@ function Machine({
                 <>
                   {models.slice(0, MAX_NAMED).map((model) => (
                     <div key={model}>
-                      <a href={submissionLink(model)}>{model}</a>
+                      <ModelLink id={model} />
                     </div>
                   ))}
                   {models.length > MAX_NAMED && `and ${models.length - MAX_NAMED} more`}
