@@ -1,9 +1,9 @@
 import { hc } from "hono/client";
-import { type Failure, PaddockError, rootCause } from "../errors/errors.js";
-import { isLoopback } from "../server/http/access.js";
-import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
-import type { Api } from "../server/app.js";
+import { type Failure, invalid, PaddockError, rootCause } from "../errors/errors.js";
 import { type ApiArguments, type ApiResponse, type ApiRoute, callRoute } from "../protocol/api-call.js";
+import type { Api } from "../server/app.js";
+import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
+import { isLoopback } from "../server/http/access.js";
 
 /** The server's routes, to give to a `Client`. */
 export const api = hc<Api>("");
@@ -28,7 +28,7 @@ export class Client {
   ) {
     this.url = (url.includes("://") ? url : `http://${url}`).replace(/(\/v1)?\/*$/, "");
     if (!URL.canParse(this.url)) {
-      throw new PaddockError("invalid_request", `"${url}" is not a URL. Write it like http://127.0.0.1:8080.`);
+      throw invalid(`"${url}" is not a URL. Write it like http://127.0.0.1:8080.`);
     }
     if (key !== undefined && !/^[\x21-\x7e]+$/.test(key)) {
       throw new PaddockError("invalid_api_key", "The key holds spaces or other symbols. Copy it again.");

@@ -2,9 +2,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import { listSome, PaddockError } from "../errors/errors.js";
 import { shell } from "../host/shell.js";
 import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
-import type { Client, SubmitRoute } from "./client.js";
-import { printable, printJson, ProgressLine } from "./terminal.js";
 import type { LogEntry } from "../server/sources/submissions/record.js";
+import type { Client, SubmitRoute } from "./client.js";
+import { printable, printJson, type ProgressLine, withProgress } from "./terminal.js";
 
 const POLL_MS = 150;
 
@@ -20,16 +20,12 @@ function showProgress(line: ProgressLine, { progress }: ModelInfo): void {
 }
 
 /** Shows a submission's log and progress until it is no longer pending. */
-export async function follow(
+export function follow(
   client: Client,
   name: string,
-  {
-    print = (entry) => console.error(formatEntry(entry)),
-    skip = 0,
-  }: { print?: (entry: LogEntry) => void; skip?: number } = {},
+  { print = (entry: LogEntry) => console.error(formatEntry(entry)), skip = 0 } = {},
 ): Promise<ModelInfo> {
-  const line = new ProgressLine();
-  try {
+  return withProgress(async (line) => {
     for (let info = await client.info(name), seen = skip; ; info = await client.info(info.submission_id)) {
       const { logs, progress, status } = info;
       if (logs.length > seen || !progress) line.clear();
@@ -39,16 +35,13 @@ export async function follow(
       showProgress(line, info);
       await delay(POLL_MS);
     }
-  } finally {
-    line.clear();
-  }
+  });
 }
 
 /** Shows each change of stage until all are deployed, and throws as soon as one cannot be. */
-export async function followAll(client: Client, ids: readonly string[]): Promise<void> {
-  const line = new ProgressLine();
+export function followAll(client: Client, ids: readonly string[]): Promise<void> {
   const stages = new Map<string, string>();
-  try {
+  return withProgress(async (line) => {
     for (let waiting = ids; waiting.length > 0; await delay(POLL_MS)) {
       const infos = await Promise.all(waiting.map((id) => client.info(id)));
       for (const info of infos) {
@@ -59,23 +52,15 @@ export async function followAll(client: Client, ids: readonly string[]): Promise
         line.clear();
         console.error(`${id}: ${now}`);
         if (status === "pending" || status === "deployed") continue;
-        if (ids.length > 1) {
-          console.error(
-            `The others stay, and can be named by id: ${listSome(
-              ids.filter((each) => each !== id),
-              64,
-            )}`,
-          );
-        }
+        const others = ids.filter((each) => each !== id);
+        if (others.length > 0) console.error(`The others stay, and can be named by id: ${listSome(others, 64)}`);
         requireDeployed(info);
       }
       const building = infos.find(({ progress }) => progress);
       if (building) showProgress(line, building);
       waiting = infos.flatMap(({ submission_id: id, status }) => (status === "pending" ? [id] : []));
     }
-  } finally {
-    line.clear();
-  }
+  });
 }
 
 export async function submitAndFollow(

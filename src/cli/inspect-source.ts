@@ -1,10 +1,10 @@
 import { z } from "zod";
 import { type QuantizationChoice, quantizationChoiceSchema, settleQuantization } from "../checkpoint/quantization.js";
 import type { ModelSummary } from "../checkpoint/summary.js";
-import { PaddockError } from "../errors/errors.js";
+import { invalid } from "../errors/errors.js";
 import { isSourceName } from "../hub/source.js";
-import type { InspectSpec } from "../protocol/job.js";
 import { validate } from "../input/validation.js";
+import type { InspectSpec } from "../protocol/job.js";
 import { runLocalJob } from "../server/runtime/local/job.js";
 import { sourceName } from "./options.js";
 
@@ -21,8 +21,7 @@ export async function resolveTyped(
   const name = sourceName(typed);
   const stray = [name, base ?? name].find((each) => !isSourceName(each));
   if (stray !== undefined) {
-    throw new PaddockError(
-      "invalid_request",
+    throw invalid(
       `"${stray}" is neither a folder nor a repository, nor a GGUF file. Write a repository as owner/name.`,
     );
   }

@@ -5,8 +5,8 @@ import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
 import { KL_LIMIT, QUANTIZATIONS } from "../checkpoint/quantization.js";
 import { fromHubLink } from "../hub/source.js";
-import { BACKENDS } from "../protocol/devices.js";
 import { HOUR_MS } from "../input/time.js";
+import { BACKENDS } from "../protocol/devices.js";
 
 export interface ClientOptions {
   url: string;
@@ -24,6 +24,13 @@ export function clientCommand(name: string, description: string, ...examples: st
   return command(name, description, ...examples)
     .addOption(urlOption())
     .option("--json", "print only JSON on stdout");
+}
+
+/** Adds one that calls the server. `example` is its arguments. A `list` with no example is the parent's default. */
+export function subcommand(parent: Command, name: string, description: string, example = ""): Command {
+  const child = clientCommand(name, description, `paddock ${parent.name()} ${name} ${example}`.trim());
+  parent.addCommand(child, { isDefault: name === "list" && example === "" });
+  return child;
 }
 
 /** The server checks the range. */

@@ -4,8 +4,8 @@ import { listSome, PaddockError } from "../errors/errors.js";
 import { leftOut } from "../prompt/left-out.js";
 import type { BattleOrder, PreparationStatus } from "../server/arena/battles/preparation.js";
 import type { Misfit } from "../server/arena/fit.js";
-import { type Client, api } from "./client.js";
-import { printable, ProgressLine } from "./terminal.js";
+import { api, type Client } from "./client.js";
+import { printable, withProgress } from "./terminal.js";
 import { uploadCards, uploadChats } from "./uploads.js";
 
 /** About a quarter of an hour of voting. */
@@ -57,10 +57,9 @@ export async function checkFit(client: Client, json: Omit<BattleOrder, "count">)
 
 /** Shows progress, and each failure as it happens, until the queue is empty. */
 export async function followPreparation(client: Client, start: PreparationStatus): Promise<PreparationStatus> {
-  const line = new ProgressLine();
   const reported = new Set([null, start.last_failure]);
   let status = start;
-  try {
+  await withProgress(async (line) => {
     while (status.queued > 0) {
       const done = Math.max(0, start.queued - status.queued);
       line.showCount(done, start.queued, `prepared ${done} of ${start.queued} battles`);
@@ -71,9 +70,7 @@ export async function followPreparation(client: Client, start: PreparationStatus
       line.clear();
       console.error(printable(`A battle was void. ${status.last_failure}`));
     }
-  } finally {
-    line.clear();
-  }
+  });
   if (status.last_failure !== null && status.ready <= start.ready) {
     throw new PaddockError("battle_void", `No battle could be prepared. ${status.last_failure}`);
   }

@@ -1,5 +1,5 @@
 // SillyTavern's presets for text completion and for chat completion.
-import { PaddockError } from "../errors/errors.js";
+import { invalid } from "../errors/errors.js";
 import { defined } from "../input/validation.js";
 import { DEFAULT_PARAMS, type Parameter, spellingsIn } from "../protocol/parameters.js";
 import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
@@ -56,7 +56,7 @@ export function fromPreset(saved: Record<string, unknown>, path: string): Record
     if (value != null) same[name] ??= isWindow(row) && value === 0 ? -1 : (row.tidy?.(value) ?? value);
   }
   if (Object.keys(same).length === 0) {
-    throw new PaddockError("invalid_request", `${path} holds no sampling settings. Export a preset from SillyTavern.`);
+    throw invalid(`${path} holds no sampling settings. Export a preset from SillyTavern.`);
   }
   const lost = Object.entries(UNSERVED).filter(([key, off]) => (preset[key] ?? off) !== off);
   if (lost.length > 0) {
@@ -115,10 +115,7 @@ export async function withPreset(
 
 export function toPreset({ generation_params: given, submission_id: id }: ModelInfo): Record<string, unknown> {
   if (!given) {
-    throw new PaddockError(
-      "invalid_request",
-      `${id} is a blend, whose members have settings of their own. Name one of them.`,
-    );
+    throw invalid(`${id} is a blend, whose members have settings of their own. Name one of them.`);
   }
   const params = { ...DEFAULT_PARAMS, ...given };
   const { temperature, dynatemp_range: range, banned_tokens, banned_strings, max_input_tokens: input } = params;

@@ -1,34 +1,25 @@
 import { Command } from "commander";
-
 import { VERSION } from "../host/version.js";
-import { arenaCommand } from "./commands/arena.js";
+import { arenaCommand, exportCommand, prepareCommand, retireCommand, withdrawCommand } from "./commands/arena.js";
 import { backupCommand, restoreCommand } from "./commands/backup.js";
-import { blendCommand } from "./commands/blend.js";
 import { charactersCommand, chatsCommand } from "./commands/characters.js";
 import { chatCommand } from "./commands/chat.js";
 import { compareCommand } from "./commands/compare.js";
 import { connectCommand } from "./commands/connect.js";
 import { convertCommand } from "./commands/convert.js";
 import { doctorCommand } from "./commands/doctor.js";
-import { endpointsCommand, promoteCommand, rollbackCommand } from "./commands/endpoints.js";
+import { endpointsCommand, forgetCommand, promoteCommand, rollbackCommand } from "./commands/endpoints.js";
 import { evaluateCommand, evaluationCommand, probesCommand } from "./commands/evaluate.js";
-import { exportCommand } from "./commands/export.js";
-import { forgetCommand } from "./commands/forget.js";
 import { inspectCommand } from "./commands/inspect.js";
 import { invitesCommand } from "./commands/invites.js";
 import { keysCommand } from "./commands/keys.js";
 import { leaderboardCommand } from "./commands/leaderboard.js";
-import { lifecycleCommands } from "./commands/lifecycle.js";
-import { listCommand } from "./commands/list.js";
-import { logsCommand } from "./commands/logs.js";
 import { modelsCommand } from "./commands/models.js";
-import { prepareCommand } from "./commands/prepare.js";
 import { rateCommand } from "./commands/rate.js";
-import { retireCommand, withdrawCommand } from "./commands/retire.js";
 import { serveCommand } from "./commands/serve.js";
-import { showCommand } from "./commands/show.js";
 import { speakCommand, transcribeCommand } from "./commands/speech.js";
-import { submitCommand } from "./commands/submit.js";
+import { lifecycleCommands, listCommand, logsCommand, showCommand } from "./commands/submissions.js";
+import { blendCommand, submitCommand } from "./commands/submit.js";
 import { improveCommand, trainCommand } from "./commands/train.js";
 import { voteCommand } from "./commands/vote.js";
 

@@ -3,7 +3,7 @@ import { dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
 import JSON5 from "json5";
 import { parse } from "yaml";
-import { PaddockError, rootCause } from "../errors/errors.js";
+import { invalid, PaddockError, rootCause } from "../errors/errors.js";
 import { isSourceName } from "../hub/source.js";
 import { LIMITS } from "../input/limits.js";
 import { isRecord } from "../input/text.js";
@@ -23,10 +23,7 @@ export async function readDataFile<T>(path: string, what: string, shape: (value:
   } catch (error) {
     // The parser's further lines quote the file, which may hold a token.
     const cause = rootCause(error).replace(/:?\n.*/s, "");
-    throw new PaddockError(
-      "invalid_request",
-      `Cannot read the ${what} in ${path}: ${cause}. Give a JSON or YAML file, saved as UTF-8.`,
-    );
+    throw invalid(`Cannot read the ${what} in ${path}: ${cause}. Give a JSON or YAML file, saved as UTF-8.`);
   }
 }
 
@@ -55,7 +52,7 @@ export async function requireOnServer(client: Client, name: string): Promise<voi
   });
   const { data: endpoints } = await client.json(api.v1.endpoints.$get);
   if (endpoints.some((endpoint) => endpoint.name.toLowerCase() === name.toLowerCase())) {
-    throw new PaddockError("invalid_request", `${name} is an endpoint. Name one of its models.`);
+    throw invalid(`${name} is an endpoint. Name one of its models.`);
   }
 }
 

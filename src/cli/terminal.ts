@@ -15,24 +15,28 @@ export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
 }
 
+/** With --json the value, and otherwise the words. */
+export function printResult({ json }: { json?: boolean }, value: unknown, words: string): void {
+  if (json) printJson(value);
+  else console.log(printable(words));
+}
+
 export function printColumns(rows: readonly (readonly [string, string])[]): void {
   const width = rows.reduce((widest, [label]) => Math.max(widest, label.length), 0);
   for (const [label, value] of rows) console.log(printable(`${label.padEnd(width)}  ${value}`));
 }
 
-export function printTable(headings: readonly string[], rows: readonly (readonly (string | number)[])[]): void {
-  const lines = [headings, ...rows].map((cells) => cells.map((cell) => printable(String(cell)).replace(/\s/g, " ")));
+type Cell = string | number | null | undefined;
+
+export function printTable(headings: readonly string[], rows: readonly (readonly Cell[])[]): void {
+  const lines = [headings, ...rows].map((cells) =>
+    cells.map((cell) => printable(String(cell ?? "")).replace(/\s/g, " ")),
+  );
   const widths = headings.map((_, column) =>
     lines.reduce((widest, cells) => Math.max(widest, cells[column]?.length ?? 0), 0),
   );
-  for (const cells of lines) {
-    console.log(
-      cells
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join("  ")
-        .trimEnd(),
-    );
-  }
+  const padded = lines.map((cells) => cells.map((cell, column) => cell.padEnd(widths[column] ?? 0)));
+  for (const cells of padded) console.log(cells.join("  ").trimEnd());
 }
 
 /** `ask` gives the next line of stdin, or undefined at its end. Prompts show only on a terminal. */
@@ -51,6 +55,12 @@ export async function withQuestions(
   } finally {
     terminal.close();
   }
+}
+
+/** The line is cleared however the work ends. */
+export function withProgress<T>(work: (line: ProgressLine) => Promise<T>): Promise<T> {
+  const line = new ProgressLine();
+  return work(line).finally(() => line.clear());
 }
 
 /** One line of progress on stderr, apart from the events that are printed around it. */

@@ -6,14 +6,14 @@ import { setTimeout as delay } from "node:timers/promises";
 import { isTransient, PaddockError } from "../errors/errors.js";
 import { requireTrainable, writeExamples } from "../examples/example.js";
 import { sourceDigest } from "../hub/source.js";
+import type { ApiRequest } from "../protocol/api-call.js";
 import type { TrainingReport, TrainSpec } from "../protocol/job.js";
 import { runLocalJob } from "../server/runtime/local/job.js";
 import type { TrainingInfo } from "../server/training/trainings.js";
-import { type Client, api } from "./client.js";
+import { api, type Client } from "./client.js";
 import { readExamples } from "./examples-file/read.js";
 import { resolveTyped } from "./inspect-source.js";
-import { printable, ProgressLine } from "./terminal.js";
-import type { ApiRequest } from "../protocol/api-call.js";
+import { printable, withProgress } from "./terminal.js";
 
 const POLL_MS = 250;
 
@@ -38,17 +38,16 @@ export async function trainOnFiles(
   const workFolder = `${spec.outputFolder}.work-${sourceDigest(source).slice(0, 8)}`;
   const examplesPath = join(workFolder, "examples.jsonl");
   await mkdir(workFolder, { recursive: true });
-  const line = new ProgressLine();
+  const job = { ...spec, source, access, examplesPath, workFolder };
   let mayResume = false;
   try {
     await writeExamples(examplesPath, examples);
     if (existsSync(spec.outputFolder)) await rmdir(spec.outputFolder);
-    return await runLocalJob("train", { ...spec, source, access, examplesPath, workFolder }, { onReport: line.report });
+    return await withProgress(({ report }) => runLocalJob("train", job, { onReport: report }));
   } catch (error) {
     mayResume = error instanceof PaddockError && isTransient(error);
     throw error;
   } finally {
-    line.clear();
     await rm(mayResume ? examplesPath : workFolder, { recursive: true, force: true });
   }
 }
@@ -59,8 +58,7 @@ export async function trainOnVotes(
 ): Promise<TrainingInfo & { report: TrainingReport }> {
   const { id } = await client.json(api.v1.trainings.$post, { json });
   console.error(`Training ${id} on the server. It goes on if this command ends.`);
-  const line = new ProgressLine();
-  try {
+  return withProgress(async (line) => {
     for (; ; await delay(POLL_MS)) {
       const info = await client.json(api.v1.trainings[":id"].$get, { param: { id } });
       if (info.error) throw new PaddockError(info.error.code, `${id} failed. ${info.error.message}`);
@@ -68,9 +66,7 @@ export async function trainOnVotes(
       const { step, done = 0, total = 0 } = info.progress ?? {};
       if (step) line.showCount(done, total, `${step}: ${Math.floor((100 * done) / total)}%`);
     }
-  } finally {
-    line.clear();
-  }
+  });
 }
 
 export async function downloadTraining(client: Client, id: string, folder: string): Promise<void> {

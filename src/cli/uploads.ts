@@ -4,7 +4,7 @@ import { PaddockError, toFailure } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
 import type { CharacterInfo } from "../server/arena/characters/characters.js";
 import type { ChatInfo } from "../server/arena/characters/chats.js";
-import { type Client, api } from "./client.js";
+import { api, type Client } from "./client.js";
 
 async function upload<T>(paths: readonly string[], maxBytes: number, send: (body: Buffer) => Promise<T>): Promise<T[]> {
   const uploaded: T[] = [];

@@ -1,4 +1,20 @@
+import { pipeline } from "node:stream/promises";
+import { Argument, Option } from "commander";
+import type { PreparationStatus } from "../../server/arena/battles/preparation.js";
+import type { Misfit } from "../../server/arena/fit.js";
+import { api, Client } from "../client.js";
+import { clientCommand, type ClientOptions, command, parseCount, urlOption } from "../options.js";
+import { requireNewFile, saveAnswer } from "../output-file.js";
+import {
+  BATTLES_FOR_A_VOTER,
+  checkFit,
+  followPreparation,
+  type SceneOptions,
+  uploadScenes,
+  withSceneOptions,
+} from "../preparing.js";
 import { settingsCommand } from "../settings-command.js";
+import { printJson } from "../terminal.js";
 
 export const arenaCommand = settingsCommand(
   "arena",
@@ -6,3 +22,113 @@ export const arenaCommand = settingsCommand(
   "min_voters=5",
   "auto_retire=false",
 );
+
+interface PrepareOptions extends ClientOptions, SceneOptions {
+  battles: number;
+  clear?: boolean;
+}
+
+async function order(
+  client: Client,
+  models: string[],
+  options: PrepareOptions,
+): Promise<PreparationStatus & { fit: Misfit[] }> {
+  const scope = { models: models.length > 0 ? models : undefined, ...(await uploadScenes(client, options)) };
+  const fit = await checkFit(client, scope);
+  const status = await client.json(api.v1.arena.prepared.$post, { json: { count: options.battles, ...scope } });
+  return { ...(options.wait ? await followPreparation(client, status) : status), fit };
+}
+
+async function prepare(models: string[], options: PrepareOptions): Promise<void> {
+  const client = new Client(options.url);
+  const status = await (options.clear ? client.json(api.v1.arena.prepared.$delete) : order(client, models, options));
+  if (options.json) printJson(status);
+  else console.log(`Battles ready: ${status.ready}. Queued: ${status.queued}.`);
+}
+
+export const prepareCommand = withSceneOptions(
+  clientCommand(
+    "prepare",
+    "make battles ahead, so that voters do not wait",
+    "paddock prepare --battles 120 --card mira.png --chat mira.jsonl",
+  )
+    .argument("[model...]", "draw from these alone (default: all that are in the arena)")
+    .option("--battles <count>", "each takes one vote", parseCount, BATTLES_FOR_A_VOTER)
+    .option("--clear", "drop every battle that no one has seen, and make none"),
+).action(prepare);
+
+async function retire({ url, json, dryRun = false }: ClientOptions & { dryRun?: boolean }): Promise<void> {
+  const client = new Client(url);
+  const result = await client.json(api.auto_deactivate.$post, { query: { dryrun: String(dryRun) } });
+  // The whole board may be minutes old, and one of chosen rows never is.
+  const query = { model: result.retired };
+  const { models } = await client.json(api.v1.arena.leaderboard.$get, { query });
+  const kept = models.flatMap(({ model, retirement }) =>
+    retirement?.kept_because && retirement.rule !== "withdrawn" ? { model, because: retirement.kept_because } : [],
+  );
+  if (json) return printJson({ ...result, kept });
+  if (result.rulings.length === 0) console.log("No model is deployed.");
+  for (const { model, rule, reason } of result.rulings) {
+    console.log(`${model} ${rule ? `${dryRun ? "would be" : "is"} retired due to` : "stays:"} ${reason}.`);
+  }
+  for (const { model, because } of kept)
+    console.log(`${model} is out of battles but stays deployed, since ${because}.`);
+}
+
+export const retireCommand = clientCommand(
+  "retire",
+  "retire the models that votes have shown to be worse, and say why the others stay",
+  "paddock retire --dry-run",
+)
+  .option("--dry-run", "change nothing")
+  .action(retire);
+
+export const withdrawCommand = clientCommand(
+  "withdraw",
+  "take a model of the folder out of battles",
+  "paddock withdraw chat",
+)
+  .argument("<model>", "its name, or the id of one of its states")
+  .action(async (name: string, { url, json }: ClientOptions) => {
+    const result = await new Client(url).json(api.v1.arena.contestants[":name{.+}"].$delete, { param: { name } });
+    if (json) printJson(result);
+    else if (result.withdrawn.length === 0) console.log(`${name} is not in battles.`);
+    else
+      for (const id of result.withdrawn) console.log(`${id} is out of battles. Its votes stay, and it still answers.`);
+  });
+
+interface ExportOptions {
+  url: string;
+  out?: string;
+  force?: boolean;
+  format: "text" | "messages";
+}
+
+async function exportData(given: string | undefined, { url, out, force, format }: ExportOptions): Promise<void> {
+  if (out !== undefined) requireNewFile(out, force);
+  const what = given ?? (/\.jsonl$/i.test(out ?? "") ? "pairs" : "votes");
+  const client = new Client(url);
+  const response = await (what === "votes"
+    ? client.request(api.v1.arena["votes.csv"].$get)
+    : client.request(api.v1.arena["pairs.jsonl"].$get, { query: { format } }));
+  if (out === undefined) return pipeline(response.body ?? [], process.stdout);
+  await saveAnswer(response, out);
+  console.error(`Wrote the ${what} to ${out}`);
+}
+
+export const exportCommand = command(
+  "export",
+  "write the votes as CSV, or preference pairs as JSONL",
+  "paddock export votes --out votes.csv",
+  "paddock export pairs --out pairs.jsonl",
+)
+  .addArgument(new Argument("[what]", "default: pairs for a .jsonl file, else votes").choices(["votes", "pairs"]))
+  .option("--out <file>", "default: stdout")
+  .option("--force", "replace the file if it exists")
+  .addOption(
+    new Option("--format <format>", "a pair's three fields as text, or as lists of messages")
+      .choices(["text", "messages"])
+      .default("text"),
+  )
+  .addOption(urlOption())
+  .action(exportData);

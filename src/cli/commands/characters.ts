@@ -1,22 +1,15 @@
-import type { Command } from "commander";
 import type { CharacterInfo } from "../../server/arena/characters/characters.js";
 import type { ChatInfo } from "../../server/arena/characters/chats.js";
-import { Client, api } from "../client.js";
-import { clientCommand, type ClientOptions, command } from "../options.js";
-import { printJson, printTable } from "../terminal.js";
+import { api, Client } from "../client.js";
+import { type ClientOptions, command, subcommand } from "../options.js";
+import { printJson, printResult, printTable } from "../terminal.js";
 import { uploadCards, uploadChats } from "../uploads.js";
 
 function printCharacters(characters: CharacterInfo[], { json }: ClientOptions): void {
   if (json) return printJson(characters);
   printTable(
     ["ID", "NAME", "GREETINGS", "LORE", "OWNER"],
-    characters.map(({ id, name, greetings, lore_entries, owner }) => [
-      id,
-      name,
-      greetings,
-      lore_entries,
-      owner ?? "built in",
-    ]),
+    characters.map((card) => [card.id, card.name, card.greetings, card.lore_entries, card.owner ?? "built in"]),
   );
 }
 
@@ -28,45 +21,43 @@ function printChats(chats: ChatInfo[], { json }: ClientOptions): void {
   );
 }
 
-function collection(
-  kind: "characters" | "chats",
-  description: string,
-  print: (client: Client, options: ClientOptions) => Promise<void>,
-): Command {
-  const list = clientCommand("list", `list the ${kind}`, `paddock ${kind} list`).action((options: ClientOptions) =>
-    print(new Client(options.url), options),
-  );
-  const remove = clientCommand("remove", "remove one", `paddock ${kind} remove mira-3f9c1a0b77`)
-    .argument("<id>")
-    .action(async (id: string, { url, json }: ClientOptions) => {
-      const removed = await new Client(url).json(api.v1[kind][":id"].$delete, { param: { id } });
-      if (json) printJson(removed);
-      else console.log(`${id} is removed.`);
-    });
-  return command(kind, description, `paddock ${kind} list`).addCommand(list, { isDefault: true }).addCommand(remove);
-}
-
-export const charactersCommand = collection(
+export const charactersCommand = command(
   "characters",
   "add, list and remove character cards",
-  async (client, options) => printCharacters((await client.json(api.v1.characters.$get)).data, options),
-).addCommand(
-  clientCommand("add", "add V1, V2 or V3 cards", "paddock characters add mira.png")
-    .argument("<file...>", "PNG or JSON")
-    .action(async (paths: string[], options: ClientOptions) =>
-      printCharacters(await uploadCards(new Client(options.url), paths), options),
-    ),
+  "paddock characters list",
 );
+subcommand(charactersCommand, "list", "list the characters").action(async (options: ClientOptions) =>
+  printCharacters((await new Client(options.url).json(api.v1.characters.$get)).data, options),
+);
+subcommand(charactersCommand, "add", "add V1, V2 or V3 cards", "mira.png")
+  .argument("<file...>", "PNG or JSON")
+  .action(async (paths: string[], options: ClientOptions) =>
+    printCharacters(await uploadCards(new Client(options.url), paths), options),
+  );
 
-export const chatsCommand = collection(
+export const chatsCommand = command(
   "chats",
   "add, list and remove saved chats to prepare battles from",
-  async (client, options) => printChats((await client.json(api.v1.chats.$get)).data, options),
-).addCommand(
-  clientCommand("add", "add SillyTavern chats; voters will read them", "paddock chats add mira.jsonl")
-    .argument("<file...>", "JSONL")
-    .option("--character <id>", "whose persona to use (default: your card of the same name)")
-    .action(async (paths: string[], options: ClientOptions & { character?: string }) =>
-      printChats(await uploadChats(new Client(options.url), paths, options.character), options),
-    ),
+  "paddock chats list",
 );
+subcommand(chatsCommand, "list", "list the chats").action(async (options: ClientOptions) =>
+  printChats((await new Client(options.url).json(api.v1.chats.$get)).data, options),
+);
+subcommand(chatsCommand, "add", "add SillyTavern chats; voters will read them", "mira.jsonl")
+  .argument("<file...>", "JSONL")
+  .option("--character <id>", "whose persona to use (default: your card of the same name)")
+  .action(async (paths: string[], options: ClientOptions & { character?: string }) =>
+    printChats(await uploadChats(new Client(options.url), paths, options.character), options),
+  );
+
+for (const [kind, parent] of [
+  ["characters", charactersCommand],
+  ["chats", chatsCommand],
+] as const) {
+  subcommand(parent, "remove", "remove one", "mira-3f9c1a0b77")
+    .argument("<id>")
+    .action(async (id: string, options: ClientOptions) => {
+      const removed = await new Client(options.url).json(api.v1[kind][":id"].$delete, { param: { id } });
+      printResult(options, removed, `${id} is removed.`);
+    });
+}

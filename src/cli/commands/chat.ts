@@ -1,9 +1,9 @@
 import { EventSourceParserStream } from "eventsource-parser/stream";
 import { type Failure, PaddockError } from "../../errors/errors.js";
-import { Client, api } from "../client.js";
+import type { ApiRequest } from "../../protocol/api-call.js";
+import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions, parseCount } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";
-import type { ApiRequest } from "../../protocol/api-call.js";
 
 const { $post } = api.v1.chat.completions;
 type Body = ApiRequest<typeof $post>["json"];

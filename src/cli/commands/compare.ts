@@ -1,8 +1,8 @@
 import { basename, parse } from "node:path";
-import { PaddockError, toFailure } from "../../errors/errors.js";
+import { invalid, PaddockError, toFailure } from "../../errors/errors.js";
 import { shell } from "../../host/shell.js";
 import { parseSubmission } from "../../server/sources/submissions/settings.js";
-import { Client, api } from "../client.js";
+import { api, Client } from "../client.js";
 import { followAll } from "../follow.js";
 import { clientCommand, type ClientOptions, expiresOption, parseCount, sourceName } from "../options.js";
 import {
@@ -24,7 +24,7 @@ import {
   withModel,
 } from "../settings-file.js";
 import { printJson } from "../terminal.js";
-import { createInvites, printInvites } from "./invites.js";
+import { printInvites } from "./invites.js";
 
 /** An evening's votes cannot tell more apart. */
 const MAX_GRID = 64;
@@ -41,11 +41,8 @@ interface CompareOptions extends ClientOptions, SceneOptions {
 type Submission = Record<string, unknown>;
 
 /** Every model with every file. Each is checked here, so that a bad one cannot leave half a grid behind. */
-async function gridOf(
-  client: Client,
-  models: string[],
-  { settings: files = [], preset: shared }: CompareOptions,
-): Promise<Submission[]> {
+async function gridOf(client: Client, models: string[], options: CompareOptions): Promise<Submission[]> {
+  const { settings: files = [], preset: shared } = options;
   const grid: Submission[] = [];
   const common = await readPreset(shared);
   const read = await Promise.all(files.map(async (file) => ({ file, ...(await readSettingsFile(file)) })));
@@ -53,38 +50,26 @@ async function gridOf(
   for (const model of models.length > 0 ? models : [undefined]) {
     for (const { file, settings, preset } of variants) {
       const label = typeof settings.model_name === "string" ? settings.model_name : file && parse(file).name;
-      const submission =
-        model === undefined
-          ? settings
-          : {
-              ...withModel(settings, model),
-              model_name: basename(sourceName(model)) + (label ? ` (${label})` : ""),
-            };
+      const model_name = model && basename(sourceName(model)) + (label ? ` (${label})` : "");
+      const submission = model === undefined ? settings : { ...withModel(settings, model), model_name };
       try {
         const whole = await withPreset(client, submission, { ...preset, ...common });
         parseSubmission(whole);
         grid.push({ ...whole, for_comparison: true });
       } catch (error) {
-        throw new PaddockError(
-          "invalid_request",
-          `${[model, file].filter(Boolean).join(" with ")}: ${toFailure(error).message}`,
-        );
+        throw invalid(`${[model, file].filter(Boolean).join(" with ")}: ${toFailure(error).message}`);
       }
     }
   }
   return grid;
 }
 
-async function requireAllowed(
-  client: Client,
-  statuses: Record<string, string>,
-  added: number,
-  { invite }: CompareOptions,
-): Promise<void> {
+async function requireAllowed(client: Client, added: number, invite: number): Promise<void> {
   const { role, quota } = await client.json(api.v1.account.$get);
   if (invite && role !== "admin") {
     throw new PaddockError("forbidden", "Only an admin can invite voters. Leave out --invite.");
   }
+  const statuses = await client.json(api.models["."].$get);
   const active = Object.values(statuses).filter((status) => status === "pending" || status === "deployed").length;
   if (quota == null || active + added <= quota) return;
   throw new PaddockError(
@@ -111,12 +96,11 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
   const grid = models.length + files.length > 0 ? await gridOf(client, models, options) : [];
   const total = ids.length + asTheyAre.length + grid.length;
   if (total < 2 || total > MAX_GRID) {
-    throw new PaddockError(
-      "invalid_request",
+    throw invalid(
       `A comparison takes 2 to ${MAX_GRID} submissions, and this makes ${total}. Give two models, or one and two --settings files.`,
     );
   }
-  await requireAllowed(client, await client.json(api.models["."].$get), grid.length, options);
+  await requireAllowed(client, grid.length, invite);
   const scenes = await uploadScenes(client, options);
   await followAll(client, ids);
   for (const submission of grid) ids.push((await client.submit("submit", submission)).submission_id);
@@ -128,7 +112,8 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
   const { models: rivals = [], ...queued } = await client.json(api.v1.arena.prepared.$post, {
     json: { count, ...scope },
   });
-  const invites = invite > 0 ? await createInvites(client, invite, options.expires, rivals) : [];
+  const wanted = { count: invite, expires_in_hours: options.expires, models: rivals };
+  const invites = invite > 0 ? (await client.json(api.v1.invites.$post, { json: wanted })).data : [];
   if (!options.json) printInvites(invites);
   if (options.wait) {
     console.error("Voting can begin now. The server goes on preparing battles if you stop this command.");

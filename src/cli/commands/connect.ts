@@ -1,11 +1,11 @@
 import { Argument } from "commander";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { shell } from "../../host/shell.js";
-import { Client, api } from "../client.js";
+import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson } from "../terminal.js";
 
-interface Target {
+interface Connection {
   url: string;
   model: string;
   /** A placeholder: the real one is never printed. */
@@ -15,7 +15,7 @@ interface Target {
 const literal = JSON.stringify;
 const HELLO = '[{"role": "user", "content": "Hello"}]';
 
-const CLIENTS: Record<string, (target: Target) => string[]> = {
+const CLIENTS: Record<string, (connection: Connection) => string[]> = {
   sillytavern: ({ url, model, key }) => [
     "In API Connections:",
     "  API       Text Completion",
@@ -62,10 +62,7 @@ const lettersOf = (name: string): string => name.toLowerCase().replace(/[^a-z]/g
 async function connect(typed: string, { url, json, model: chosen }: ClientOptions & { model?: string }): Promise<void> {
   const name = NAMES.find((each) => lettersOf(each) === lettersOf(typed));
   if (!name) {
-    throw new PaddockError(
-      "invalid_request",
-      `There are no settings for ${JSON.stringify(typed)}. Choose one of ${NAMES.join(", ")}.`,
-    );
+    throw invalid(`There are no settings for ${JSON.stringify(typed)}. Choose one of ${NAMES.join(", ")}.`);
   }
   const client = new Client(url);
   // The settings are of use before the server runs, too.

@@ -2,14 +2,14 @@ import { mkdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
 import { buildBytes, describeMeasured } from "../../checkpoint/quantization.js";
-import { requireDiskSpace } from "../../host/disk.js";
 import { PaddockError } from "../../errors/errors.js";
+import { requireDiskSpace } from "../../host/disk.js";
 import { sourceDigest } from "../../hub/source.js";
 import { runLocalJob } from "../../server/runtime/local/job.js";
 import { defaultThreads } from "../../server/runtime/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";
 import { baseOption, command, quantOption, SOURCE_HELP, threadsOption } from "../options.js";
-import { printable, printJson, ProgressLine } from "../terminal.js";
+import { printable, printResult, withProgress } from "../terminal.js";
 
 interface ConvertOptions extends SourceChoices {
   out: string;
@@ -33,36 +33,22 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
   await requireDiskSpace(dirname(outputPath), buildBytes(summary, quantization));
   for (const note of summary.notes) console.error(printable(note));
 
-  const line = new ProgressLine();
   // Named after the files, and kept on failure, so that running the command again resumes the same download.
   const downloadFolder = `${outputPath}.download-${sourceDigest(source).slice(0, 8)}`;
-  const spec = {
-    source,
-    access,
-    quantization,
-    outputPath,
-    downloadFolder,
-    withoutChecksum: !options.json,
-    threads: options.threads ?? defaultThreads(),
-  };
-  const { measured, ...built } = await runLocalJob("build", spec, { onReport: line.report }).finally(() =>
-    line.clear(),
-  );
+  const threads = options.threads ?? defaultThreads();
+  const spec = { source, access, quantization, outputPath, downloadFolder, withoutChecksum: !options.json, threads };
+  const { measured, ...built } = await withProgress(({ report }) => runLocalJob("build", spec, { onReport: report }));
   await rm(downloadFolder, { recursive: true, force: true });
-  if (options.json) {
-    printJson({
-      path: outputPath,
-      quantization: measured?.quantization ?? quantization,
-      quantization_kl: measured && { divergence: measured.klDivergence, limit: measured.klLimit },
-      architecture: summary.architecture,
-      parameters: summary.parameters,
-      ...built,
-    });
-  } else {
-    console.log(
-      `Wrote ${outputPath} (${measured ? describeMeasured(measured) : quantization}, ${prettyBytes(built.bytes)})`,
-    );
-  }
+  const result = {
+    path: outputPath,
+    quantization: measured?.quantization ?? quantization,
+    quantization_kl: measured && { divergence: measured.klDivergence, limit: measured.klLimit },
+    architecture: summary.architecture,
+    parameters: summary.parameters,
+    ...built,
+  };
+  const type = measured ? describeMeasured(measured) : quantization;
+  printResult(options, result, `Wrote ${outputPath} (${type}, ${prettyBytes(built.bytes)})`);
 }
 
 export const convertCommand = command(

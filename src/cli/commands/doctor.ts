@@ -17,62 +17,13 @@ interface DoctorOptions {
   json?: boolean;
 }
 
-interface Diagnosis {
-  cpu: { name: string; threads: number; features: string[] };
-  memory: { capacity_bytes: number; free_bytes: number };
-  device: {
-    backend: Backend;
-    name: string;
-    problems: string[];
-    gpus: { name: string; free_bytes: number; total_bytes: number }[];
-  };
-  optional_parts: { name: string; purpose: string; found: string | null; install: string }[];
-  tunings: {
-    model: string;
-    device: string;
-    flash_attention: boolean;
-    decode_threads: number;
-    prefill_threads: number;
-    batch_tokens: number;
-    chunk_tokens: number;
-    crowd_tokens: number | null;
-  }[];
-}
-
-async function diagnose(options: DoctorOptions): Promise<Diagnosis> {
-  const tunings = new Tunings(resolve(options.data));
-  if (options.resetTuning) tunings.clear();
-  const [{ cpuFeatures }, { gpus, ...device }] = await Promise.all([
-    runLocalJob("probe", {}, {}),
-    chooseDevice(options.device),
-  ]);
-  const capacity = memoryCapacityBytes();
-  return {
-    cpu: { name: cpuModel(), threads: availableParallelism(), features: cpuFeatures },
-    memory: { capacity_bytes: capacity, free_bytes: Math.min(capacity, freemem()) },
-    device: {
-      ...device,
-      gpus: gpus.map(({ name, freeBytes, totalBytes }) => ({ name, free_bytes: freeBytes, total_bytes: totalBytes })),
-    },
-    optional_parts: Object.entries(OPTIONAL_PARTS).map(([name, { purpose, install, find }]) => ({
-      name,
-      purpose,
-      found: find() ?? null,
-      install,
-    })),
-    tunings: tunings.list().map(({ tuning, ...worker }) => ({
-      ...worker,
-      flash_attention: tuning.flashAttention,
-      decode_threads: tuning.decodeThreads,
-      prefill_threads: tuning.prefillThreads,
-      batch_tokens: tuning.batchTokens,
-      chunk_tokens: tuning.chunkTokens,
-      crowd_tokens: tuning.maxRunningTokens ?? null,
-    })),
-  };
-}
-
-async function installHints({ backend, problems }: Diagnosis["device"]): Promise<[string, string][]> {
+async function installHints({
+  backend,
+  problems,
+}: {
+  backend: Backend;
+  problems: string[];
+}): Promise<[string, string][]> {
   const hints: [string, string][] = [];
   if (backend !== "cpu" || problems.length > 0) return hints;
   for (const [label, each] of [
@@ -86,7 +37,36 @@ async function installHints({ backend, problems }: Diagnosis["device"]): Promise
 }
 
 async function doctor(options: DoctorOptions): Promise<void> {
-  const diagnosis = await diagnose(options);
+  const stored = new Tunings(resolve(options.data));
+  if (options.resetTuning) stored.clear();
+  const [{ cpuFeatures }, { gpus, ...chosen }] = await Promise.all([
+    runLocalJob("probe", {}, {}),
+    chooseDevice(options.device),
+  ]);
+  const capacity = memoryCapacityBytes();
+  const diagnosis = {
+    cpu: { name: cpuModel(), threads: availableParallelism(), features: cpuFeatures },
+    memory: { capacity_bytes: capacity, free_bytes: Math.min(capacity, freemem()) },
+    device: {
+      ...chosen,
+      gpus: gpus.map(({ name, freeBytes, totalBytes }) => ({ name, free_bytes: freeBytes, total_bytes: totalBytes })),
+    },
+    optional_parts: Object.entries(OPTIONAL_PARTS).map(([name, { purpose, install, find }]) => ({
+      name,
+      purpose,
+      found: find() ?? null,
+      install,
+    })),
+    tunings: stored.list().map(({ tuning, ...worker }) => ({
+      ...worker,
+      flash_attention: tuning.flashAttention,
+      decode_threads: tuning.decodeThreads,
+      prefill_threads: tuning.prefillThreads,
+      batch_tokens: tuning.batchTokens,
+      chunk_tokens: tuning.chunkTokens,
+      crowd_tokens: tuning.maxRunningTokens ?? null,
+    })),
+  };
   if (options.json) return printJson(diagnosis);
   const { cpu, memory, device, tunings } = diagnosis;
   const room = (free: number, total: number): string => `${prettyBytes(free)} free of ${prettyBytes(total)}`;

@@ -1,10 +1,11 @@
-import type { Estimate } from "../../statistics/estimates.js";
 import type { EndpointInfo } from "../../server/arena/endpoint-routes.js";
-import { Client, api } from "../client.js";
-import { clientCommand, type ClientOptions, command, parseNumber, splitAssignment } from "../options.js";
-import { printJson, printTable } from "../terminal.js";
+import type { Estimate } from "../../statistics/estimates.js";
+import { api, Client } from "../client.js";
+import { clientCommand, type ClientOptions, command, parseNumber, splitAssignment, subcommand } from "../options.js";
+import { printJson, printResult, printTable } from "../terminal.js";
 
 const named = api.v1.endpoints[":name"];
+const parsePercent = (text: string): number => parseNumber(text.replace(/%$/, ""));
 const percent = (share: number): string => `${Number(share.toPrecision(3))}%`;
 
 function withInterval(estimate: Estimate | null, show: (value: number) => string): string {
@@ -55,7 +56,7 @@ async function set(
 ): Promise<void> {
   const weights = arms
     .map((arm) => splitAssignment(arm, "my-model_v1=90"))
-    .map(([model, weight]) => [model, parseNumber(weight.replace(/%$/, ""))] as const);
+    .map(([model, weight]) => [model, parsePercent(weight)] as const);
   const json = {
     weights: arms.length > 0 ? Object.fromEntries(weights) : undefined,
     previous: options.rollback ? undefined : null,
@@ -64,39 +65,25 @@ async function set(
   printChange(await new Client(options.url).json(named.$patch, { param: { name }, json }), options);
 }
 
-async function remove(name: string, { url, json }: ClientOptions): Promise<void> {
-  const removed = await new Client(url).json(named.$delete, { param: { name } });
-  if (json) printJson(removed);
-  else console.log(`${removed.name} is removed. Its models are still deployed.`);
+async function remove(name: string, options: ClientOptions): Promise<void> {
+  const removed = await new Client(options.url).json(named.$delete, { param: { name } });
+  printResult(options, removed, `${removed.name} is removed. Its models are still deployed.`);
 }
 
 export const endpointsCommand = command(
   "endpoints",
   "show, change and remove the names that apps call",
   "paddock endpoints list",
-)
-  .addCommand(
-    clientCommand("list", "show each arm's results, with 95% intervals", "paddock endpoints list")
-      .argument("[name]")
-      .action(list),
-    { isDefault: true },
-  )
-  .addCommand(
-    clientCommand(
-      "set",
-      "create or change an endpoint",
-      "paddock endpoints set app my-model_v1=90 my-model_v2=10 --store 30",
-    )
-      .argument("<name>")
-      .argument("[model=weight...]", "all of its arms")
-      .option("--store <days>", "store its conversations for this long", parseNumber)
-      .option("--no-store", "store none, and erase those that it has")
-      .option("--no-rollback", "give up its rollbacks, so that the models in them can be torn down")
-      .action(set),
-  )
-  .addCommand(
-    clientCommand("remove", "remove an endpoint", "paddock endpoints remove app").argument("<name>").action(remove),
-  );
+);
+subcommand(endpointsCommand, "list", "show each arm's results, with 95% intervals").argument("[name]").action(list);
+subcommand(endpointsCommand, "set", "create or change an endpoint", "app my-model_v1=90 my-model_v2=10 --store 30")
+  .argument("<name>")
+  .argument("[model=weight...]", "all of its arms")
+  .option("--store <days>", "store its conversations for this long", parseNumber)
+  .option("--no-store", "store none, and erase those that it has")
+  .option("--no-rollback", "give up its rollbacks, so that the models in them can be torn down")
+  .action(set);
+subcommand(endpointsCommand, "remove", "remove an endpoint", "app").argument("<name>").action(remove);
 
 export const promoteCommand = clientCommand(
   "promote",
@@ -106,18 +93,11 @@ export const promoteCommand = clientCommand(
 )
   .argument("<model>", "a submission's id, its repository's name, or a model of the folder")
   .requiredOption("--as <name>", "the endpoint, which is created if need be")
-  .option("--share <percent>", "try it on this share of the users (default: 100)", (text) =>
-    parseNumber(text.replace(/%$/, "")),
-  )
-  .action(async (model: string, options: ClientOptions & { as: string; share?: number }) =>
-    printChange(
-      await new Client(options.url).json(named.promote.$post, {
-        param: { name: options.as },
-        json: { model, share: options.share },
-      }),
-      options,
-    ),
-  );
+  .option("--share <percent>", "try it on this share of the users (default: 100)", parsePercent)
+  .action(async (model: string, options: ClientOptions & { as: string; share?: number }) => {
+    const request = { param: { name: options.as }, json: { model, share: options.share } };
+    printChange(await new Client(options.url).json(named.promote.$post, request), options);
+  });
 
 export const rollbackCommand = clientCommand(
   "rollback",
@@ -128,3 +108,23 @@ export const rollbackCommand = clientCommand(
   .action(async (name: string, options: ClientOptions) =>
     printChange(await new Client(options.url).json(named.rollback.$post, { param: { name } }), options),
   );
+
+async function forget(name: string, { url, json, voter }: ClientOptions & { voter?: boolean }): Promise<void> {
+  const client = new Client(url);
+  const erased = await (voter
+    ? client.json(api.v1.voters[":voter"].$delete, { param: { voter: name } })
+    : client.json(api.v1.users[":user{.+}"].$delete, { param: { user: name } }));
+  if (json) printJson(erased);
+  else if ("erased_battles" in erased) {
+    console.log(`Battles erased: ${erased.erased_battles}. Their votes stay, with no text.`);
+  } else console.log(`Conversations erased: ${erased.erased_conversations}.`);
+}
+
+export const forgetCommand = clientCommand(
+  "forget",
+  "erase what is stored of one of an app's users, or of a voter",
+  "paddock forget user-1234",
+)
+  .argument("<user>", `as the app gave it in "user"`)
+  .option("--voter", "it is a key's name or an invite's id")
+  .action(forget);

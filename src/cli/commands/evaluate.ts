@@ -1,15 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { Option } from "commander";
 import { PaddockError } from "../../errors/errors.js";
+import type { ApiRequest } from "../../protocol/api-call.js";
 import type { EvaluationScore } from "../../server/evaluation/evaluator.js";
 import type { EvaluationInfo } from "../../server/evaluation/results.js";
 import type { ProbedCharacterInfo } from "../../server/evaluation/routes.js";
-import { Client, api } from "../client.js";
-import { clientCommand, type ClientOptions, command } from "../options.js";
+import { api, Client } from "../client.js";
+import { clientCommand, type ClientOptions, command, subcommand } from "../options.js";
 import { settingsCommand } from "../settings-command.js";
 import { keysAndValues, readDataFile } from "../settings-file.js";
 import { printable, printColumns, printJson, printTable, ProgressLine } from "../terminal.js";
-import type { ApiRequest } from "../../protocol/api-call.js";
 
 const POLL_MS = 500;
 const { characters } = api.v1.evaluation;
@@ -31,17 +31,11 @@ function print(info: EvaluationInfo, withSamples = false): void {
   );
   const all = { ...scores, ...(test && { "its test's AUC": test }) };
   printColumns(Object.entries(all).map(([name, score]) => [`  ${name}`, withInterval(score)]));
-  if (latencies) {
-    printTable(
-      ["  AT ONCE", "REPLIES/S", "MEAN S", "P50 S", "P90 S"],
-      latencies.map((level) => [
-        `  ${level.batch_size}`,
-        ...[level.throughput, level.latency_mean, level.latency_p50, level.latency_p90].map((value) =>
-          value.toFixed(2),
-        ),
-      ]),
-    );
-  }
+  const rows = latencies?.map((level) => [
+    `  ${level.batch_size}`,
+    ...[level.throughput, level.latency_mean, level.latency_p50, level.latency_p90].map((value) => value.toFixed(2)),
+  ]);
+  if (rows) printTable(["  AT ONCE", "REPLIES/S", "MEAN S", "P50 S", "P90 S"], rows);
   for (const { character, prompt, reply, value, notes } of withSamples ? samples : []) {
     const about = [value?.toFixed(2) ?? "no value", ...notes].join(", ");
     console.log(printable(`\n  > ${prompt}\n  ${character}: ${reply}\n  (${about})`));
@@ -116,28 +110,19 @@ export const probesCommand = command(
   "probes",
   "add your own characters and questions to stay_in_character",
   "paddock probes add mira.yaml",
-)
-  .addCommand(
-    clientCommand("list", "list the characters", "paddock probes list").action(async (options: ClientOptions) =>
-      printCharacters(await new Client(options.url).json(characters.$get), options),
-    ),
-    { isDefault: true },
-  )
-  .addCommand(
-    clientCommand("add", "add characters, or replace those of the same names", "paddock probes add mira.yaml")
-      .argument("<file>", "JSON or YAML: name, persona, and probes of a question and its answers")
-      .action(async (path: string, options: ClientOptions) => {
-        // The server checks what the file holds.
-        const json = (await readDataFile(path, "characters", charactersIn)) as ApiRequest<
-          typeof characters.$post
-        >["json"];
-        printCharacters(await new Client(options.url).json(characters.$post, { json }), options);
-      }),
-  )
-  .addCommand(
-    clientCommand("remove", "remove a character that was added", "paddock probes remove Mira")
-      .argument("<name>")
-      .action(async (name: string, options: ClientOptions) =>
-        printCharacters(await new Client(options.url).json(characters[":name"].$delete, { param: { name } }), options),
-      ),
+);
+subcommand(probesCommand, "list", "list the characters").action(async (options: ClientOptions) =>
+  printCharacters(await new Client(options.url).json(characters.$get), options),
+);
+subcommand(probesCommand, "add", "add characters, or replace those of the same names", "mira.yaml")
+  .argument("<file>", "JSON or YAML: name, persona, and probes of a question and its answers")
+  .action(async (path: string, options: ClientOptions) => {
+    // The server checks what the file holds.
+    const json = (await readDataFile(path, "characters", charactersIn)) as ApiRequest<typeof characters.$post>["json"];
+    printCharacters(await new Client(options.url).json(characters.$post, { json }), options);
+  });
+subcommand(probesCommand, "remove", "remove a character that was added", "Mira")
+  .argument("<name>")
+  .action(async (name: string, options: ClientOptions) =>
+    printCharacters(await new Client(options.url).json(characters[":name"].$delete, { param: { name } }), options),
   );

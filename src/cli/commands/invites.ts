@@ -1,17 +1,8 @@
-import { isLoopback } from "../../server/http/access.js";
 import type { NewInvite } from "../../server/accounts/routes.js";
-import { Client, api } from "../client.js";
-import { clientCommand, type ClientOptions, command, expiresOption, parseCount } from "../options.js";
-import { printJson, printTable } from "../terminal.js";
-
-export async function createInvites(
-  client: Client,
-  count: number,
-  hours?: number,
-  models?: string[],
-): Promise<NewInvite[]> {
-  return (await client.json(api.v1.invites.$post, { json: { count, expires_in_hours: hours, models } })).data;
-}
+import { isLoopback } from "../../server/http/access.js";
+import { api, Client } from "../client.js";
+import { type ClientOptions, command, expiresOption, parseCount, subcommand } from "../options.js";
+import { printJson, printResult, printTable } from "../terminal.js";
 
 export function printInvites(invites: readonly NewInvite[]): void {
   const [first] = invites;
@@ -26,7 +17,8 @@ export function printInvites(invites: readonly NewInvite[]): void {
 }
 
 async function create(options: ClientOptions & { count: number; expires?: number; model?: string[] }): Promise<void> {
-  const invites = await createInvites(new Client(options.url), options.count, options.expires, options.model);
+  const json = { count: options.count, expires_in_hours: options.expires, models: options.model };
+  const { data: invites } = await new Client(options.url).json(api.v1.invites.$post, { json });
   (options.json ? printJson : printInvites)(invites);
 }
 
@@ -40,25 +32,20 @@ async function list({ url, json }: ClientOptions): Promise<void> {
   );
 }
 
-async function revoke(id: string, { url, json }: ClientOptions): Promise<void> {
-  const invite = await new Client(url).json(api.v1.invites[":id"].$delete, { param: { id } });
-  if (json) printJson(invite);
-  else console.log(`${invite.id} is revoked. Its votes stay.`);
+async function revoke(id: string, options: ClientOptions): Promise<void> {
+  const invite = await new Client(options.url).json(api.v1.invites[":id"].$delete, { param: { id } });
+  printResult(options, invite, `${invite.id} is revoked. Its votes stay.`);
 }
 
-const EXAMPLE = "paddock invites create --count 3 --expires 2d";
-
-export const invitesCommand = command("invites", "create, list and revoke links that let someone vote", EXAMPLE)
-  .addCommand(
-    clientCommand("create", "print a link for each voter", EXAMPLE)
-      .option("--count <count>", "how many voters", parseCount, 1)
-      .addOption(expiresOption())
-      .option("--model <model...>", "draw their battles from these alone (default: all that are in the arena)")
-      .action(create),
-  )
-  .addCommand(clientCommand("list", "list the invites", "paddock invites list").action(list), { isDefault: true })
-  .addCommand(
-    clientCommand("revoke", "revoke an invite", "paddock invites revoke guest-3f9c1a0b77de")
-      .argument("<id>")
-      .action(revoke),
-  );
+export const invitesCommand = command(
+  "invites",
+  "create, list and revoke links that let someone vote",
+  "paddock invites create --count 3 --expires 2d",
+);
+subcommand(invitesCommand, "create", "print a link for each voter", "--count 3 --expires 2d")
+  .option("--count <count>", "how many voters", parseCount, 1)
+  .addOption(expiresOption())
+  .option("--model <model...>", "draw their battles from these alone (default: all that are in the arena)")
+  .action(create);
+subcommand(invitesCommand, "list", "list the invites").action(list);
+subcommand(invitesCommand, "revoke", "revoke an invite", "guest-3f9c1a0b77de").argument("<id>").action(revoke);

@@ -2,9 +2,9 @@ import { resolve } from "node:path";
 import { Option } from "commander";
 import { validate } from "../../input/validation.js";
 import type { KeyInfo } from "../../server/accounts/keys.js";
-import { Client, api } from "../client.js";
-import { clientCommand, type ClientOptions, command, parseNumber } from "../options.js";
-import { printJson, printTable } from "../terminal.js";
+import { api, Client } from "../client.js";
+import { type ClientOptions, command, parseNumber, subcommand } from "../options.js";
+import { printJson, printResult, printTable } from "../terminal.js";
 
 async function createInFolder(folder: string, request: object): Promise<KeyInfo & { key: string }> {
   // Imported here, so that the other commands start without them.
@@ -38,37 +38,30 @@ async function list({ url, json }: ClientOptions): Promise<void> {
   if (keys.length === 0) return console.log("There are no keys, so every caller on this machine is an admin.");
   printTable(
     ["ID", "NAME", "ROLE", "QUOTA", "CREATED", ""],
-    keys.map(({ id, name, role, quota, created_at, revoked_at }) => [
-      id,
-      name,
-      role,
-      quota ?? "",
-      created_at.slice(0, 10),
-      revoked_at ? "revoked" : "",
+    keys.map((key) => [
+      key.id,
+      key.name,
+      key.role,
+      key.quota,
+      key.created_at.slice(0, 10),
+      key.revoked_at && "revoked",
     ]),
   );
 }
 
-async function revoke(id: string, { url, json }: ClientOptions): Promise<void> {
-  const key = await new Client(url).json(api.v1.keys[":id"].$delete, { param: { id } });
-  if (json) printJson(key);
-  else console.log(`${key.name}'s key ${key.id} is revoked.`);
+async function revoke(id: string, options: ClientOptions): Promise<void> {
+  const key = await new Client(options.url).json(api.v1.keys[":id"].$delete, { param: { id } });
+  printResult(options, key, `${key.name}'s key ${key.id} is revoked.`);
 }
 
-const EXAMPLE = "paddock keys create ops --role admin";
-
-export const keysCommand = command("keys", "create, list and revoke API keys", EXAMPLE)
-  .addCommand(
-    clientCommand("create", "print a new key; after the first, every request needs one", EXAMPLE)
-      .argument("<name>", "the account; keys with one name share their submissions")
-      .addOption(
-        new Option("--role <role>", "what it may do").choices(["admin", "developer", "user"]).makeOptionMandatory(),
-      )
-      .option("--quota <count>", "a developer's active submissions (default: 8)", parseNumber)
-      .option("--data <folder>", "write to the data folder of a stopped server, which needs no key")
-      .action(create),
+export const keysCommand = command("keys", "create, list and revoke API keys", "paddock keys create ops --role admin");
+subcommand(keysCommand, "create", "print a new key; after the first, every request needs one", "ops --role admin")
+  .argument("<name>", "the account; keys with one name share their submissions")
+  .addOption(
+    new Option("--role <role>", "what it may do").choices(["admin", "developer", "user"]).makeOptionMandatory(),
   )
-  .addCommand(clientCommand("list", "list the keys", "paddock keys list").action(list), { isDefault: true })
-  .addCommand(
-    clientCommand("revoke", "revoke a key", "paddock keys revoke 3f9c1a0b77de").argument("<id>").action(revoke),
-  );
+  .option("--quota <count>", "a developer's active submissions (default: 8)", parseNumber)
+  .option("--data <folder>", "write to the data folder of a stopped server, which needs no key")
+  .action(create);
+subcommand(keysCommand, "list", "list the keys").action(list);
+subcommand(keysCommand, "revoke", "revoke a key", "3f9c1a0b77de").argument("<id>").action(revoke);

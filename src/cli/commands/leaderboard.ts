@@ -1,6 +1,6 @@
 import type { FactorFinding } from "../../server/arena/findings.js";
 import type { Board, BoardRow, RetirementInfo } from "../../server/arena/leaderboard.js";
-import { Client, api } from "../client.js";
+import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";
 
@@ -70,21 +70,17 @@ function printBoard({ models, verdict, effects, votes, length_effect: length }: 
   }
 }
 
-async function leaderboard(
-  models: string[],
-  { url, json, headToHead }: ClientOptions & { headToHead?: boolean },
-): Promise<void> {
+async function leaderboard(models: string[], options: ClientOptions & { headToHead?: boolean }): Promise<void> {
+  const { url, json, headToHead } = options;
   const client = new Client(url);
   const query = { model: models };
   if (!headToHead) return (json ? printJson : printBoard)(await client.json(api.v1.arena.leaderboard.$get, { query }));
   const { data: records } = await client.json(api.v1.arena["head-to-head"].$get, { query });
-  if (json) printJson(records);
-  else {
-    printTable(
-      ["MODEL", "OPPONENT", "WON", "TIED", "LOST"],
-      records.map(({ a, b, wins, ties, losses }) => [a, b, wins, ties, losses]),
-    );
-  }
+  if (json) return printJson(records);
+  printTable(
+    ["MODEL", "OPPONENT", "WON", "TIED", "LOST"],
+    records.map(({ a, b, wins, ties, losses }) => [a, b, wins, ties, losses]),
+  );
 }
 
 export const leaderboardCommand = clientCommand(

@@ -2,39 +2,28 @@ import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 import { PaddockError } from "../../errors/errors.js";
-import type { JobInfo } from "../../server/dialects/localai/galleries.js";
-import { Client, api } from "../client.js";
-import { clientCommand, type ClientOptions, command } from "../options.js";
-import { printable, printJson, printTable, ProgressLine } from "../terminal.js";
+import { api, Client } from "../client.js";
+import { type ClientOptions, command, subcommand } from "../options.js";
+import { printable, printJson, printResult, printTable, withProgress } from "../terminal.js";
 
 const POLL_MS = 200;
 
-async function runJob(
-  { url, json }: ClientOptions,
-  verb: string,
-  start: (client: Client) => Promise<{ uuid: string }>,
-): Promise<void> {
-  const [client, line] = [new Client(url), new ProgressLine()];
-  const { uuid } = await start(client);
-  let job: JobInfo;
-  let hasSaid = false;
-  try {
-    while (!(job = await client.json(api.models.jobs[":uuid"].$get, { param: { uuid } })).processed) {
+async function followJob(options: ClientOptions, verb: string, { uuid }: { uuid: string }): Promise<void> {
+  const client = new Client(options.url);
+  const job = await withProgress(async (line) => {
+    for (let hasSaid = false; ; await delay(POLL_MS)) {
+      const job = await client.json(api.models.jobs[":uuid"].$get, { param: { uuid } });
+      if (job.processed) return job;
       if (job.total_bytes > 0) {
         line.showCount(job.progress, 100, printable(`${job.file_name}: ${job.downloaded_size} of ${job.file_size}`));
       }
-      if (!hasSaid && /\.yaml$/.test(job.file_name)) {
-        console.error("Fetching and converting the weights. It goes on if you leave.");
-        hasSaid = true;
-      }
-      await delay(POLL_MS);
+      if (hasSaid || !/\.yaml$/.test(job.file_name)) continue;
+      console.error("Fetching and converting the weights. It goes on if you leave.");
+      hasSaid = true;
     }
-  } finally {
-    line.clear();
-  }
+  });
   if (job.error !== null) throw new PaddockError("download_failed", job.error);
-  if (json) printJson(job);
-  else console.log(printable(`${verb} ${job.gallery_element_name}`));
+  printResult(options, job, `${verb} ${job.gallery_element_name}`);
 }
 
 async function listAvailable(search: string, { url, json }: ClientOptions): Promise<void> {
@@ -70,46 +59,37 @@ async function listOwn(search: string, { url, json }: ClientOptions): Promise<vo
   }
 }
 
+async function install(model: string, options: ClientOptions & { name?: string }): Promise<void> {
+  const id = /\.(gguf|ya?ml)$/i.test(model) && existsSync(model) ? pathToFileURL(model).href : model;
+  const job = await new Client(options.url).json(api.models.apply.$post, { json: { id, name: options.name } });
+  await followJob(options, "Installed", job);
+}
+
+async function remove(name: string, options: ClientOptions): Promise<void> {
+  const job = await new Client(options.url).json(api.models.delete[":name{.+}"].$post, { param: { name } });
+  await followJob(options, "Removed", job);
+}
+
 export const modelsCommand = command(
   "models",
   "list, install and remove the models of the models folder",
   "paddock models list",
-)
-  .addCommand(
-    clientCommand(
-      "list",
-      "list the folder's models, and what is wrong with any",
-      "paddock models list --available qwen",
-    )
-      .argument("[text]", "only those whose name holds it", "")
-      .option("--available", "list the galleries' models instead")
-      .action((search: string, options: ClientOptions & { available?: boolean }) =>
-        (options.available ? listAvailable : listOwn)(search.toLowerCase(), options),
-      ),
-  )
-  .addCommand(
-    clientCommand(
-      "install",
-      "download a model, and write its config",
-      "paddock models install sentence-transformers/all-MiniLM-L6-v2 --name embedder",
-    )
-      .argument("<model>", "a gallery's model, a repository, a Piper voice, or the path or URI of a GGUF or YAML file")
-      .option("--name <name>", "the name that it answers to")
-      .action((model: string, options: ClientOptions & { name?: string }) => {
-        const id = /\.(gguf|ya?ml)$/i.test(model) && existsSync(model) ? pathToFileURL(model).href : model;
-        return runJob(options, "Installed", (client) =>
-          client.json(api.models.apply.$post, { json: { id, name: options.name } }),
-        );
-      }),
-  )
-  .addCommand(
-    clientCommand(
-      "remove",
-      "delete a model's config, and the files that its install brought",
-      "paddock models remove embedder",
-    )
-      .argument("<name>")
-      .action((name: string, options: ClientOptions) =>
-        runJob(options, "Removed", (client) => client.json(api.models.delete[":name{.+}"].$post, { param: { name } })),
-      ),
+);
+subcommand(modelsCommand, "list", "list the folder's models, and what is wrong with any", "--available qwen")
+  .argument("[text]", "only those whose name holds it", "")
+  .option("--available", "list the galleries' models instead")
+  .action((search: string, options: ClientOptions & { available?: boolean }) =>
+    (options.available ? listAvailable : listOwn)(search.toLowerCase(), options),
   );
+subcommand(
+  modelsCommand,
+  "install",
+  "download a model, and write its config",
+  "sentence-transformers/all-MiniLM-L6-v2 --name embedder",
+)
+  .argument("<model>", "a gallery's model, a repository, a Piper voice, or the path or URI of a GGUF or YAML file")
+  .option("--name <name>", "the name that it answers to")
+  .action(install);
+subcommand(modelsCommand, "remove", "delete a model's config, and the files that its install brought", "embedder")
+  .argument("<name>")
+  .action(remove);

@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from "commander";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import type { Rating } from "../../server/arena/ratings/ratings.js";
 import { command, parseNumber } from "../options.js";
 import { printable, printJson, printTable } from "../terminal.js";
@@ -38,7 +38,7 @@ async function rate(path: string, { prior, cluster, json }: RateOptions): Promis
   ]);
   const { byVoter, notes } = await readVotesFile(path, cluster);
   if (cluster !== undefined && byVoter.length < 2) {
-    throw new PaddockError("invalid_request", `The column ${cluster} names only one voter. Leave out --cluster.`);
+    throw invalid(`The column ${cluster} names only one voter. Leave out --cluster.`);
   }
   const table = new Ratings(byVoter.flat(), prior).table(cluster === undefined ? undefined : byVoter);
   const hasGroups = table.some(({ group }) => group > 1);

@@ -2,97 +2,13 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { Option } from "commander";
-import type { Backend } from "../../protocol/devices.js";
-import { chooseDevice } from "../../server/runtime/local/device.js";
-import { Tunings } from "../../server/runtime/local/tunings.js";
-import type { Runtime } from "../../server/runtime/runtime.js";
-import type { RunningServer, ServerOptions } from "../../server/server.js";
-import { Client, api } from "../client.js";
+import type { RunningServer } from "../../server/server.js";
+import { api, Client } from "../client.js";
 import { follow, requireDeployed, sampleRequest } from "../follow.js";
-import { LOCALAI_OPTIONS, type LocalAiOptions, modelsPathOf, swallowed } from "../localai/options.js";
-import { clusterOption, command, dataOption, deviceOption, parseCount, sourceName, threadsOption } from "../options.js";
+import { LOCALAI_OPTIONS, modelsPathOf, swallowed } from "../localai/options.js";
+import { clusterOption, command, dataOption, deviceOption, parseCount, threadsOption } from "../options.js";
+import type { ServeOptions } from "../start-server.js";
 import { printable } from "../terminal.js";
-
-const UNWRITTEN_LOG_BYTES = 1 << 20;
-
-interface ServeOptions extends LocalAiOptions {
-  address: string;
-  data: string;
-  cluster?: string;
-  device: Backend | "auto";
-  threads?: number;
-  flashAttention: "auto" | "on" | "off";
-  cacheMemory?: number;
-  maxMemory?: number;
-  logLevel: string;
-  publicUrl?: string;
-  prepareAhead: boolean;
-  evaluate: boolean;
-  shiftCache?: boolean;
-}
-
-async function joinCluster(settingsPath: string, dataFolder: string, local: Runtime): Promise<Partial<ServerOptions>> {
-  const { openCluster, openClusterStorage } = await import("../../server/profiles/cluster.js");
-  const storage = await openClusterStorage(settingsPath, process.env);
-  return openCluster(storage, dataFolder, local).catch(async (error: unknown) => {
-    await storage.database.close();
-    throw error;
-  });
-}
-
-async function start(models: string[], options: ServeOptions): Promise<RunningServer> {
-  // Imported here, so that the other commands start without them.
-  const [
-    { pino, destination },
-    { hubAccessFromEnv },
-    { parseAddress },
-    { parsePublicUrl },
-    { LocalRuntime },
-    { startServer },
-  ] = await Promise.all([
-    import("pino"),
-    import("../../hub/repository.js"),
-    import("../../server/http/listen.js"),
-    import("../../server/http/public-url.js"),
-    import("../../server/runtime/local/runtime.js"),
-    import("../../server/server.js"),
-  ]);
-  const { localAiSettings } = await import("../localai/settings.js");
-  // A log on a full disk loses lines, and must not take the server with it.
-  const stderr = destination({ dest: 2, maxLength: UNWRITTEN_LOG_BYTES }).on("error", () => undefined);
-  const log = pino({ level: options.debug ? "debug" : options.logLevel, base: undefined }, stderr);
-  const allowInsecure = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
-  const device = await chooseDevice(options.device);
-  for (const problem of device.problems) console.error(printable(problem));
-  if (device.problems.length > 0 || device.backend !== "cpu") console.error(printable(`Computing on ${device.name}`));
-  const localAi = await localAiSettings(options);
-  const runtime = new LocalRuntime({
-    ...localAi.runtime,
-    log,
-    device,
-    shiftCache: options.shiftCache,
-    tunings: new Tunings(resolve(options.data)),
-    threads: options.threads,
-    flashAttention: options.flashAttention === "auto" ? undefined : options.flashAttention === "on",
-    cacheBytes: options.cacheMemory && options.cacheMemory * 1e6,
-    maxMemoryBytes: options.maxMemory && options.maxMemory * 1e6,
-  });
-  return startServer({
-    ...localAi.server,
-    address: parseAddress(options.address),
-    allowInsecure,
-    prepareAhead: options.prepareAhead,
-    evaluate: options.evaluate,
-    judgeKey: process.env.PADDOCK_JUDGE_KEY?.trim() || undefined,
-    publicUrl: options.publicUrl ? parsePublicUrl(options.publicUrl) : undefined,
-    dataFolder: resolve(options.data),
-    hub: hubAccessFromEnv(process.env),
-    runtime,
-    ...(options.cluster && (await joinCluster(options.cluster, resolve(options.data), runtime))),
-    log,
-    preload: models.map((model) => sourceName(model)),
-  });
-}
 
 /** Rejects if one of the models that the server was started for fails. */
 async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<void> {
@@ -108,6 +24,8 @@ async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<
 }
 
 async function serve(models: string[], options: ServeOptions): Promise<void> {
+  // Imported here, so that the other commands start without the server.
+  const { start } = await import("../start-server.js");
   const server = await start([...swallowed, ...models], options);
   console.log(`paddock is listening on ${server.url}, with its data in ${resolve(options.data)}`);
   console.log("Open that address in a browser for the console.");

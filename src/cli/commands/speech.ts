@@ -6,7 +6,7 @@ import { Option } from "commander";
 import { PaddockError } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
 import { TRANSCRIPT_FORMATS } from "../../server/dialects/media/transcript-formats.js";
-import { Client, api } from "../client.js";
+import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, urlOption } from "../options.js";
 import { requireNewFile, saveAnswer } from "../output-file.js";
 import { printable } from "../terminal.js";
@@ -18,10 +18,8 @@ interface TranscribeOptions extends ClientOptions {
   format: string;
 }
 
-async function transcribe(
-  path: string,
-  { url, json, format, translate, model, language }: TranscribeOptions,
-): Promise<void> {
+async function transcribe(path: string, options: TranscribeOptions): Promise<void> {
+  const { url, json, format, translate, model, language } = options;
   if (!(await stat(path).catch(() => undefined))?.isFile()) {
     throw new PaddockError("not_found", `There is no file ${path}. Check the path.`);
   }
@@ -51,10 +49,8 @@ async function speak(text: string, { url, out, force, ...settings }: SpeakOption
   requireNewFile(out, force);
   const input = text === "-" ? await readAll(process.stdin) : text;
   const response_format = extname(out).slice(1).replace(/^ogg$/i, "opus") || "wav";
-  await saveAnswer(
-    await new Client(url).request(api.v1.audio.speech.$post, { json: { ...settings, input, response_format } }),
-    out,
-  );
+  const json = { ...settings, input, response_format };
+  await saveAnswer(await new Client(url).request(api.v1.audio.speech.$post, { json }), out);
   console.log(`Wrote ${out}`);
 }
 

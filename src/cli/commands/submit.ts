@@ -1,9 +1,9 @@
 import { InvalidArgumentError, Option } from "commander";
 import JSON5 from "json5";
 import { z } from "zod";
-import { PaddockError } from "../../errors/errors.js";
-import { FORMATTER_NAMES } from "../../prompt/formatter.js";
+import { invalid } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
+import { FORMATTER_NAMES } from "../../prompt/formatter.js";
 import { type Parameter, PARAMETER_ROWS } from "../../protocol/parameters.js";
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
@@ -11,6 +11,7 @@ import {
   baseOption,
   clientCommand,
   type ClientOptions,
+  parseCount,
   parseNumber,
   quantOption,
   SOURCE_HELP,
@@ -46,34 +47,22 @@ function optionsOf(name: string, { schema, help, default: usual }: Parameter): [
 }
 const paramOptions = PARAMETER_ROWS.map(([name, row]) => [name, optionsOf(name, row)] as const);
 
+/** The other flags go to the server as they are. */
 interface SubmitOptions extends ClientOptions, Record<string, unknown> {
   settings?: string;
   preset?: string;
-  lock?: boolean;
-  name?: string;
-  quant?: string;
-  formatter?: string;
-  base?: string;
-  at?: string;
-  atModel?: string;
   reward?: string;
   rewardBase?: string;
-  rewardQuant?: string;
-  rewardFormatter?: string;
-  stop?: string[];
   wait: boolean;
 }
 
-async function submissionFrom(
-  client: Client,
-  model: string | undefined,
-  options: SubmitOptions,
-): Promise<Record<string, unknown>> {
+async function submit(model: string | undefined, options: SubmitOptions): Promise<void> {
+  const client = new Client(options.url);
   // A settings file may stand in the model's place.
   const modelIsFile = options.settings === undefined && /\.(json|ya?ml)$/i.test(model ?? "");
   const file = modelIsFile ? model : options.settings;
   if (file === undefined && model === undefined) {
-    throw new PaddockError("invalid_request", `Name a model or a settings file, as in "paddock submit owner/name".`);
+    throw invalid(`Name a model or a settings file, as in "paddock submit owner/name".`);
   }
   const { settings: base = {}, preset }: Partial<SettingsFile> = file === undefined ? {} : await readSettingsFile(file);
   const flags = {
@@ -101,12 +90,8 @@ async function submissionFrom(
     submission = withModel(submission, model);
     if (submission.parent) await requireOnServer(client, model);
   }
-  return withPreset(client, submission, { ...preset, ...(await readPreset(options.preset)) }, flags);
-}
-
-async function submit(model: string | undefined, options: SubmitOptions): Promise<void> {
-  const client = new Client(options.url);
-  await submitAndFollow(client, "submit", await submissionFrom(client, model, options), options);
+  const whole = await withPreset(client, submission, { ...preset, ...(await readPreset(options.preset)) }, flags);
+  await submitAndFollow(client, "submit", whole, options);
 }
 
 export const submitCommand = clientCommand(
@@ -137,3 +122,38 @@ export const submitCommand = clientCommand(
   .option("--no-wait", "print the submission's id, and return at once")
   .action(submit);
 for (const option of paramOptions.flatMap(([, options]) => options)) submitCommand.addOption(option);
+
+interface BlendOptions extends ClientOptions {
+  settings?: string;
+  name?: string;
+  reward?: string;
+  samples?: number;
+  wait: boolean;
+}
+
+async function blend(members: string[], options: BlendOptions): Promise<void> {
+  const body = {
+    ...(options.settings === undefined ? {} : (await readSettingsFile(options.settings)).settings),
+    ...defined({
+      submissions: members.length > 0 ? members : undefined,
+      model_name: options.name,
+      reward_repo: options.reward && sourceName(options.reward),
+      num_samples: options.samples,
+    }),
+  };
+  const route = body.reward_repo || body.num_samples ? "submit_reward_blend" : "submit_blend";
+  await submitAndFollow(new Client(options.url), route, body, options);
+}
+
+export const blendCommand = clientCommand(
+  "blend",
+  "submit a blend, in which one member answers each turn",
+  "paddock blend openai-community-gpt2_v1 distilbert-distilgpt2_v1",
+)
+  .argument("[model...]", "the members: submissions, or models of the folder")
+  .option("--settings <file>", "a blend as JSON or YAML, which can override members' settings")
+  .option("--name <name>", "a display name")
+  .option("--reward <model>", "let this reward model pick among all members' candidates")
+  .option("--samples <count>", "candidates for each reply of a reward blend (default: 4, or one a member)", parseCount)
+  .option("--no-wait", "print the submission's id, and return at once")
+  .action(blend);

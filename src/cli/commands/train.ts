@@ -1,15 +1,23 @@
 import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { DEFAULT_REWARD_BASE } from "../../examples/example.js";
 import { DEFAULT_SAFETY_BASE } from "../../examples/safety-head.js";
-import type { TrainingReport, TrainSpec } from "../../protocol/job.js";
 import { shell } from "../../host/shell.js";
+import type { TrainingReport, TrainSpec } from "../../protocol/job.js";
 import { defaultThreads } from "../../server/runtime/local/machine.js";
-import { Client, api } from "../client.js";
+import { api, Client } from "../client.js";
 import { follow, requireDeployed } from "../follow.js";
-import { clientCommand, type ClientOptions, command, parseCount, sourceName, threadsOption } from "../options.js";
-import { printable, printJson, printTable } from "../terminal.js";
+import {
+  clientCommand,
+  type ClientOptions,
+  command,
+  parseCount,
+  sourceName,
+  subcommand,
+  threadsOption,
+} from "../options.js";
+import { printable, printJson, printResult, printTable } from "../terminal.js";
 import { downloadTraining, requireVacant, trainOnFiles, trainOnVotes } from "../training.js";
 
 /** What a reward is trained on by default, and what a safety model is served with. */
@@ -49,7 +57,7 @@ async function train(kind: TrainSpec["kind"], options: TrainOptions): Promise<vo
   const { data, base, maxTokens, json } = options;
   if (!options.fromVotes && !(data && options.out)) {
     const orVotes = kind === "reward" ? ", or --from-votes" : "";
-    throw new PaddockError("invalid_request", `Give --data FILE and --out FOLDER${orVotes}.`);
+    throw invalid(`Give --data FILE and --out FOLDER${orVotes}.`);
   }
   let folder = options.out && resolve(options.out);
   if (folder) await requireVacant(folder);
@@ -80,8 +88,8 @@ const windowOption = (): Option =>
     `what it reads of a context and its reply (default: ${WINDOW_TOKENS.reward})`,
   ).argParser(parseWindow);
 
-function trainer(kind: TrainSpec["kind"], subcommand: Command, columns: string, base: string): Command {
-  return subcommand
+function trainer(kind: TrainSpec["kind"], declared: Command, columns: string, base: string): Command {
+  return declared
     .option("--data <file...>", `JSONL or CSV of ${columns}; needs no server`)
     .option("--out <folder>", "a new folder to write")
     .addOption(baseOption(base))
@@ -110,40 +118,34 @@ const safetyCommand = trainer(
   DEFAULT_SAFETY_BASE,
 ).option("--json", "print only JSON on stdout");
 
-const listCommand = clientCommand("list", "list the server's trainings", "paddock train list").action(
-  async ({ url, json }: ClientOptions) => {
-    const { data: trainings } = await new Client(url).json(api.v1.trainings.$get);
-    if (json) return printJson(trainings);
-    printTable(
-      ["ID", "STATE", "SUBMISSION", "RESULT"],
-      trainings.map(({ id, state, submission_id, report, error }) => [
-        id,
-        state,
-        submission_id ?? "",
-        error?.message ?? (report ? figureOf(report) : ""),
-      ]),
-    );
-  },
-);
-
-const removeCommand = clientCommand(
-  "remove",
-  "cancel one, or delete its folder",
-  "paddock train remove reward-3f9c1a0b",
-)
-  .argument("<id>")
-  .action(async (id: string, { url, json }: ClientOptions) => {
-    const removed = await new Client(url).json(api.v1.trainings[":id"].$delete, { param: { id } });
-    if (json) printJson(removed);
-    else console.log(`${id} is removed.`);
-  });
+async function list({ url, json }: ClientOptions): Promise<void> {
+  const { data: trainings } = await new Client(url).json(api.v1.trainings.$get);
+  if (json) return printJson(trainings);
+  printTable(
+    ["ID", "STATE", "SUBMISSION", "RESULT"],
+    trainings.map(({ report, ...row }) => [
+      row.id,
+      row.state,
+      row.submission_id,
+      row.error?.message ?? (report && figureOf(report)),
+    ]),
+  );
+}
 
 export const trainCommand = command(
   "train",
   "train a reward model or a safety filter",
   "paddock train reward --from-votes",
-);
-for (const each of [rewardCommand, safetyCommand, listCommand, removeCommand]) trainCommand.addCommand(each);
+)
+  .addCommand(rewardCommand)
+  .addCommand(safetyCommand)
+  .addCommand(clientCommand("list", "list the server's trainings", "paddock train list").action(list));
+subcommand(trainCommand, "remove", "cancel one, or delete its folder", "reward-3f9c1a0b")
+  .argument("<id>")
+  .action(async (id: string, options: ClientOptions) => {
+    const removed = await new Client(options.url).json(api.v1.trainings[":id"].$delete, { param: { id } });
+    printResult(options, removed, `${id} is removed.`);
+  });
 
 async function improve(model: string | undefined, options: TrainOptions & { bestOf?: number }): Promise<void> {
   const { url, json, base, bestOf, maxTokens } = options;

@@ -1,8 +1,8 @@
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { leftOut } from "../../prompt/left-out.js";
 import type { BattleView } from "../../server/arena/battles/record.js";
 import type { Winner } from "../../server/db/arena-schema.js";
-import { Client, api } from "../client.js";
+import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { printable, withQuestions } from "../terminal.js";
 
@@ -48,10 +48,7 @@ function clientFor(link: string | undefined, url: string): Client {
   if (link === undefined) return new Client(url);
   const [, base, token] = /^(.+)\/invite\/(\w+)\/?(?:[?#].*)?$/.exec(link.trim()) ?? [];
   if (base) return new Client(base, token);
-  throw new PaddockError(
-    "invalid_request",
-    "That is not an invite link. Give all of it, like http://HOST:8080/invite/invite_0123….",
-  );
+  throw invalid("That is not an invite link. Give all of it, like http://HOST:8080/invite/invite_0123….");
 }
 
 function vote(link: string | undefined, { url, json }: ClientOptions): Promise<void> {

@@ -1,16 +1,15 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
-
 import { z } from "zod";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, rootCause } from "../../errors/errors.js";
 import { type Example, isPair, MAX_EXAMPLES } from "../../examples/example.js";
-import { decodeText, parseLenientJson } from "../../input/text.js";
 import { LIMITS } from "../../input/limits.js";
+import { decodeText, parseLenientJson } from "../../input/text.js";
+import { boundedArray, validate } from "../../input/validation.js";
 import { type Message, toConversation } from "../../prompt/conversation.js";
 import type { TrainSpec } from "../../protocol/job.js";
-import { boundedArray, validate } from "../../input/validation.js";
 import { wordOf } from "../csv-header.js";
-import { type FileRecord, recordsIn, type Shape } from "./records.js";
+import { type FileRecord, type RecordShape, recordsIn } from "./records.js";
 
 const MAX_FILE_BYTES = 256e6;
 /** A reward model reads only a text's end, and every sentence of a safety example is a row to fit. */
@@ -23,7 +22,7 @@ const TEXT_KEYS = ["text", "completion", "commenttext", "comment"];
 const TOXIC_KEYS = ["label", "istoxic", "toxic"];
 const hasAll = (keys: readonly string[], ...wanted: string[]): boolean => wanted.every((key) => keys.includes(key));
 
-const SHAPES: Record<Kind, Shape> = {
+const SHAPES: Record<Kind, RecordShape> = {
   reward: {
     keys: ["prompt", "chosen", "rejected", "completion", "label", "conversationid"],
     fits: (keys) => hasAll(keys, "prompt", "chosen", "rejected") || hasAll(keys, "prompt", "completion", "label"),
@@ -133,14 +132,14 @@ export async function readExamples(
             throw new Error(`is past the limit of ${MAX_EXAMPLES} examples. Keep a sample of them`);
           }
         } catch (error) {
-          throw new PaddockError("invalid_request", `${place} ${(error as Error).message}`);
+          throw invalid(`${place} ${(error as Error).message}`);
         }
       }
       const why = kind === "reward" ? "their two replies are the same" : "they have no text";
       if (idle > 0) notes.push(`Left out ${idle} of the examples in ${path}, because ${why}.`);
     } catch (error) {
       const cause = (error as Error).message.replace(/\.$/, "");
-      throw new PaddockError("invalid_request", `Cannot read the examples in ${path}: ${cause}.`);
+      throw invalid(`Cannot read the examples in ${path}: ${cause}.`);
     }
   }
   return { examples, notes };

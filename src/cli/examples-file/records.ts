@@ -10,7 +10,7 @@ export interface FileRecord {
   fields: Map<string, unknown>;
 }
 
-export interface Shape {
+export interface RecordShape {
   /** Every key that is read. A table may have thousands of other columns. */
   keys: readonly string[];
   /** Whether these keys make an example. */
@@ -34,7 +34,7 @@ function fromJson(value: unknown, place: string): FileRecord {
   return { place, fields: new Map(Object.entries(value).map(([key, field]) => [wordOf(key), field])) };
 }
 
-function* fromTable(text: string, { keys, fits, wanted }: Shape): Generator<FileRecord> {
+function* fromTable(text: string, { keys, fits, wanted }: RecordShape): Generator<FileRecord> {
   const { delimiter, headerRow, headings } = findHeader(text, (found) => (fits(found) ? {} : undefined), wanted);
   const columns = keys.map((key) => [key, headings.indexOf(key)] as const).filter(([, column]) => column >= 0);
   const [twice] = columns.find(([key, column]) => headings.lastIndexOf(key) > column) ?? [];
@@ -55,7 +55,7 @@ function* fromTable(text: string, { keys, fits, wanted }: Shape): Generator<File
 }
 
 /** Reads JSON Lines, a JSON list or a table, whichever the text is. */
-export function* recordsIn(text: string, shape: Shape): Generator<FileRecord> {
+export function* recordsIn(text: string, shape: RecordShape): Generator<FileRecord> {
   if (/^\s*\[\s*[{\]]/.test(text)) {
     for (const [index, item] of (parsed(text, "it") as unknown[]).entries()) yield fromJson(item, `item ${index + 1}`);
   } else if (/^\s*\{/.test(text)) {

@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { parse } from "dotenv";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { readText } from "../../server/sources/localai/folder/yaml.js";
 import { printable } from "../terminal.js";
 import { LOCALAI_OPTIONS, switchValue } from "./options.js";
@@ -53,10 +53,7 @@ export function plainNames(given: Variables): Variables {
     ) {
       delete plain[name];
     } else if (SWITCHES.includes(name) && switchValue(value) === undefined) {
-      throw new PaddockError(
-        "invalid_request",
-        `${name} is ${JSON.stringify(value.slice(0, 40))}. Set it to true or false.`,
-      );
+      throw invalid(`${name} is ${JSON.stringify(value.slice(0, 40))}. Set it to true or false.`);
     } else plain[name] = value;
   }
   const level = plain.LOCALAI_LOG_LEVEL?.toLowerCase().replace("trace", "debug");

@@ -1,14 +1,14 @@
 import { resolve } from "node:path";
 import JSON5 from "json5";
 import type { z } from "zod";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, rootCause } from "../../errors/errors.js";
 import { boundedArray, validate } from "../../input/validation.js";
+import type { LocalRuntimeOptions } from "../../server/runtime/local/runtime.js";
+import type { ServerOptions } from "../../server/server.js";
 import { grpcTargets } from "../../server/sources/localai/folder/backends/grpc.js";
 import { parseYaml, readText } from "../../server/sources/localai/folder/yaml.js";
 import { DEFAULT_GALLERIES, gallerySchema } from "../../server/sources/localai/gallery/galleries.js";
 import { applySchema } from "../../server/sources/localai/gallery/plan.js";
-import type { LocalRuntimeOptions } from "../../server/runtime/local/runtime.js";
-import type { ServerOptions } from "../../server/server.js";
 import { type LocalAiOptions, modelsPathOf, UNHONOURED } from "./options.js";
 
 const MAX_ITEMS = 256;
@@ -18,10 +18,7 @@ function jsonList<T>(text: string, item: z.ZodType<T>, variable: string): T[] {
   try {
     value = JSON5.parse(text);
   } catch (error) {
-    throw new PaddockError(
-      "invalid_request",
-      `${variable} is not JSON (${rootCause(error)}). Write it like [{"name": "…", "url": "…"}].`,
-    );
+    throw invalid(`${variable} is not JSON (${rootCause(error)}). Write it like [{"name": "…", "url": "…"}].`);
   }
   return validate(boundedArray(item, 0, MAX_ITEMS), value, variable);
 }

@@ -1,11 +1,10 @@
 import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import Papa from "papaparse";
-import { PaddockError, rootCause, systemCode } from "../../errors/errors.js";
+import { invalid, rootCause, systemCode } from "../../errors/errors.js";
 import type { Tally } from "../../server/arena/ratings/tally.js";
 import { wordOf } from "../csv-header.js";
-import { type Columns, findColumns } from "./columns.js";
-import { VoteCounter } from "./counter.js";
+import { type Columns, findColumns, VoteCounter } from "./counter.js";
 
 /** The header must be in the first piece. */
 const PIECE_CHARS = 256 << 10;
@@ -66,7 +65,7 @@ function countRows(pieces: AsyncIterable<string>, columns: Columns, counter: Vot
             }
             counter.add(cells);
           } catch (error) {
-            throw new PaddockError("invalid_request", `row ${row} ${rootCause(error)}`);
+            throw invalid(`row ${row} ${rootCause(error)}`);
           }
         }
       },
@@ -94,7 +93,7 @@ export async function readVotesFile(path: string, voterHeading?: string): Promis
   } catch (error) {
     const isBinary = systemCode(error) === "ERR_ENCODING_INVALID_ENCODED_DATA";
     const cause = isBinary ? `it is not UTF-8 text. Save it as "CSV UTF-8"` : rootCause(error);
-    throw new PaddockError("invalid_request", `Cannot read the votes in ${path}: ${cause}.`);
+    throw invalid(`Cannot read the votes in ${path}: ${cause}.`);
   } finally {
     await rest.return();
   }

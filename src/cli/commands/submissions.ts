@@ -1,19 +1,26 @@
 import { defined } from "../../input/validation.js";
 import type { ModelInfo } from "../../server/dialects/chaiverse/model-info.js";
-import { Client } from "../client.js";
+import type { LogEntry } from "../../server/sources/submissions/record.js";
+import { api, Client } from "../client.js";
+import { follow, formatEntry, requireDeployed } from "../follow.js";
 import { clientCommand, type ClientOptions } from "../options.js";
 import { toPreset } from "../presets.js";
 import { printColumns, printJson } from "../terminal.js";
 
+export const listCommand = clientCommand(
+  "list",
+  "list the submissions and their statuses",
+  "paddock list --json",
+).action(async ({ url, json }: ClientOptions) => {
+  const statuses = Object.entries(await new Client(url).json(api.models["."].$get));
+  if (json) printJson(statuses.map(([id, status]) => ({ submission_id: id, status })));
+  else if (statuses.length > 0) printColumns([["SUBMISSION", "STATUS"], ...statuses]);
+  else console.log(`There are no submissions. Add one with "paddock submit owner/name".`);
+});
+
 function rows(info: ModelInfo): [string, string][] {
-  const {
-    stress_check: check,
-    quantization_kl: kl,
-    stay_in_character,
-    user_preference,
-    entertaining,
-    safety_score,
-  } = info;
+  const { stress_check: check, quantization_kl: kl } = info;
+  const { stay_in_character, user_preference, entertaining, safety_score } = info;
   const seconds = (value = NaN): string => `${value.toFixed(2)}s`;
   const pairs = (values: object, show: (value: never) => string): string =>
     Object.entries(values)
@@ -69,3 +76,45 @@ export const showCommand = clientCommand(
     else if (json) printJson(info);
     else printColumns(rows(info));
   });
+
+async function logs(name: string, options: ClientOptions & { follow?: boolean }): Promise<void> {
+  const client = new Client(options.url);
+  const print = (entry: LogEntry): void => console.log(options.json ? JSON.stringify(entry) : formatEntry(entry));
+  if (options.follow) {
+    const info = await follow(client, name, { print });
+    if (info.status === "failed") requireDeployed(info);
+    return;
+  }
+  const { logs: entries } = await client.info(name);
+  if (options.json) printJson(entries);
+  else entries.forEach(print);
+}
+
+export const logsCommand = clientCommand("logs", "print a submission's log", "paddock logs -f openai-community-gpt2_v1")
+  .argument("<submission>", "an id, or a repository's name")
+  .option("-f, --follow", "keep printing until it is deployed or has failed; with --json, one entry a line")
+  .action(logs);
+
+const ACTIONS = {
+  deactivate: "stop serving a submission, and keep its files",
+  redeploy: "serve an inactive submission again",
+  teardown: "stop a submission, and delete the files that nothing else uses",
+};
+
+type Action = keyof typeof ACTIONS;
+
+async function act(action: Action, name: string, { url, json }: ClientOptions): Promise<void> {
+  const client = new Client(url);
+  const { submission_id: id, logs } = await client.info(name);
+  await client.request(api.models[":id"][action].$post, { param: { id } });
+  const info = await follow(client, id, { skip: logs.length });
+  if (json) printJson({ submission_id: id, status: info.status });
+  if (action === "redeploy") requireDeployed(info);
+  if (!json) console.log(`${id} is ${info.status}.`);
+}
+
+export const lifecycleCommands = Object.entries(ACTIONS).map(([action, description]) =>
+  clientCommand(action, description, `paddock ${action} openai-community-gpt2_v1`)
+    .argument("<submission>", "an id, or a repository's name")
+    .action((name: string, options: ClientOptions) => act(action as Action, name, options)),
+);

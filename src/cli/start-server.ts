@@ -1,0 +1,79 @@
+import { resolve } from "node:path";
+import { destination, pino } from "pino";
+import { hubAccessFromEnv } from "../hub/repository.js";
+import type { Backend } from "../protocol/devices.js";
+import { parseAddress } from "../server/http/listen.js";
+import { parsePublicUrl } from "../server/http/public-url.js";
+import { chooseDevice } from "../server/runtime/local/device.js";
+import { LocalRuntime } from "../server/runtime/local/runtime.js";
+import { Tunings } from "../server/runtime/local/tunings.js";
+import type { Runtime } from "../server/runtime/runtime.js";
+import { type RunningServer, type ServerOptions, startServer } from "../server/server.js";
+import type { LocalAiOptions } from "./localai/options.js";
+import { localAiSettings } from "./localai/settings.js";
+import { sourceName } from "./options.js";
+import { printable } from "./terminal.js";
+
+const UNWRITTEN_LOG_BYTES = 1 << 20;
+
+export interface ServeOptions extends LocalAiOptions {
+  address: string;
+  data: string;
+  cluster?: string;
+  device: Backend | "auto";
+  threads?: number;
+  flashAttention: "auto" | "on" | "off";
+  cacheMemory?: number;
+  maxMemory?: number;
+  logLevel: string;
+  publicUrl?: string;
+  prepareAhead: boolean;
+  evaluate: boolean;
+  shiftCache?: boolean;
+}
+
+async function joinCluster(settingsPath: string, dataFolder: string, local: Runtime): Promise<Partial<ServerOptions>> {
+  const { openCluster, openClusterStorage } = await import("../server/profiles/cluster.js");
+  const storage = await openClusterStorage(settingsPath, process.env);
+  return openCluster(storage, dataFolder, local).catch(async (error: unknown) => {
+    await storage.database.close();
+    throw error;
+  });
+}
+
+export async function start(models: string[], options: ServeOptions): Promise<RunningServer> {
+  // A log on a full disk loses lines, and must not take the server with it.
+  const stderr = destination({ dest: 2, maxLength: UNWRITTEN_LOG_BYTES }).on("error", () => undefined);
+  const log = pino({ level: options.debug ? "debug" : options.logLevel, base: undefined }, stderr);
+  const allowInsecure = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
+  const device = await chooseDevice(options.device);
+  for (const problem of device.problems) console.error(printable(problem));
+  if (device.problems.length > 0 || device.backend !== "cpu") console.error(printable(`Computing on ${device.name}`));
+  const localAi = await localAiSettings(options);
+  const runtime = new LocalRuntime({
+    ...localAi.runtime,
+    log,
+    device,
+    shiftCache: options.shiftCache,
+    tunings: new Tunings(resolve(options.data)),
+    threads: options.threads,
+    flashAttention: options.flashAttention === "auto" ? undefined : options.flashAttention === "on",
+    cacheBytes: options.cacheMemory && options.cacheMemory * 1e6,
+    maxMemoryBytes: options.maxMemory && options.maxMemory * 1e6,
+  });
+  return startServer({
+    ...localAi.server,
+    address: parseAddress(options.address),
+    allowInsecure,
+    prepareAhead: options.prepareAhead,
+    evaluate: options.evaluate,
+    judgeKey: process.env.PADDOCK_JUDGE_KEY?.trim() || undefined,
+    publicUrl: options.publicUrl ? parsePublicUrl(options.publicUrl) : undefined,
+    dataFolder: resolve(options.data),
+    hub: hubAccessFromEnv(process.env),
+    runtime,
+    ...(options.cluster && (await joinCluster(options.cluster, resolve(options.data), runtime))),
+    log,
+    preload: models.map((model) => sourceName(model)),
+  });
+}
