@@ -28,7 +28,7 @@ const TEMPLATE_FIELDS = {
   response_template: NAMES,
 } as const;
 
-type TemplateName = keyof typeof TEMPLATE_FIELDS;
+export type TemplateName = keyof typeof TEMPLATE_FIELDS;
 export const templatesSchema = z.object({
   memory_template: z.string(),
   prompt_template: z.string(),

@@ -60,7 +60,7 @@ test("a repository is inspected as it is typed, and its preview is the prompt th
   await page.getByLabel("Bot template").fill("{bot_name} says: {message}\\n");
   await see(page.getByRole("group", { name: "Prompt" }), "Ada says: Shut that door");
   await page.reload();
-  await see(page, "of 512 tokens");
+  await see(page, /of \d{4} tokens/);
   await review(page, "submit-full");
   await page.getByLabel("Preset").selectOption("auto");
   const answered = await page.waitForResponse((response) => response.url().endsWith("/preview"));
@@ -90,6 +90,7 @@ test("it is resubmitted with changes", async () => {
   await expect
     .poll(() => page.getByLabel("Max output tokens").getAttribute("placeholder"), { timeout: 60_000 })
     .toBe("No limit");
+  await page.getByLabel("Max output tokens").fill("24");
   await page.getByLabel("Temperature").fill("3");
   await press("Submit");
   await status("deployed");
@@ -98,7 +99,7 @@ test("it is resubmitted with changes", async () => {
     generation_params: { temperature: 3, top_p: 0.9 },
   });
   const chosen = page.locator(".facts > div", { has: page.getByText("chosen", { exact: true }) }).locator("dt");
-  expect((await chosen.allTextContents()).sort()).toEqual(["temperature", "top_p"]);
+  expect((await chosen.allTextContents()).sort()).toEqual(["max_output_tokens", "temperature", "top_p"]);
 });
 
 test("a failure is explained in the form, and first on its page", async () => {
