@@ -30,7 +30,7 @@ test("every command has help with an example", async () => {
   const names = [...(await run(["--help"])).stdout.matchAll(/^ {2}(?!help|paddock)(\w+) /gm)].map(([, name]) => name);
   expect(names.join(" ")).toBe(
     "serve submit blend list show logs chat deactivate redeploy teardown models connect inspect convert doctor " +
-      "compare vote leaderboard prepare characters chats retire arena export rate " +
+      "compare vote leaderboard prepare characters chats retire withdraw arena export rate " +
       "evaluate evaluation probes train improve transcribe speak promote rollback endpoints forget keys invites backup restore",
   );
   for (const top of program.commands) {
@@ -188,7 +188,7 @@ test("convert needs no server, and does not overwrite unasked", async () => {
 describe("a failure exits with 1 and says why on stderr", () => {
   test.each([
     [["submit", "a/missing"], /a-missing_v1 failed. a\/missing was not found/],
-    [["submit", "gpt2"], /model_repo: must be .* owner\/name/],
+    [["submit", "gpt2"], /neither a folder nor a repository.* owner\/name.* no model named "gpt2"/],
     [["submit", "a/llama", "--temperature", "0,8"], /Give a number, such as 4 or 0.8/],
     [["submit", "--settings", fixture("story.txt")], /Cannot read the settings in .*story.txt/],
     [["show", "nothing", "--json"], /no model named "nothing". Available models: .*a\/llama/],
