@@ -1,8 +1,14 @@
 import { z } from "zod";
 import { rootCause } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
-import type { Conversation, Layout, Message, Prompt, TokenCounter } from "./conversation.js";
-import { wholeMemory } from "./conversation.js";
+import {
+  type Conversation,
+  type Layout,
+  type Message,
+  type Prompt,
+  type TokenCounter,
+  wholeMemory,
+} from "./conversation.js";
 
 type FormatPart = { literal: string } | { field: string };
 

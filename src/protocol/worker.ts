@@ -14,12 +14,12 @@ import type {
   TranscribeRequest,
   TranscriptEvent,
 } from "./backends.js";
+import type { Priority } from "./compute-lock.js";
 import type { FixedTuning, Placement, Tuning } from "./devices.js";
 import type { Sampling } from "./parameters.js";
-import type { Priority } from "./compute-lock.js";
 
 /** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
-export const PROTOCOL_VERSION = "v1";
+export const PROTOCOL_VERSION = "v2";
 
 export interface LoadOptions {
   /** The most tokens of one prompt and its reply. */

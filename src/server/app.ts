@@ -89,9 +89,10 @@ function apiRoutes(services: Services, options: AppOptions) {
     ...tagged("OpenAI", modelRoute(services)),
     ...tagged("Ollama", ollamaReplyRoutes(services), ollamaModelRoutes(services)),
     ...tagged("llama.cpp", llamaCppRoutes(services)),
-    ...tagged("Chaiverse", chaiverseChatRoutes(services)),
     ...tagged("LocalAI", statusRoutes(services), options.disablesMetrics ? [] : metricsRoutes(services)),
     ...(options.disablesGalleries ? [] : tagged("LocalAI", galleryRoutes(services), configRoutes(services))),
+    // After LocalAI's, or /models/:id/chat would take /models/delete/chat.
+    ...tagged("Chaiverse", chaiverseChatRoutes(services)),
     ...tagged(
       "Access",
       accountRoutes(services, (names, asker) => enterRivals(services, names, asker)),

@@ -102,7 +102,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   }
   const blobs = options.blobs ?? (await BlobFolder.open(dataFolder));
   const runtime = withVerifiedArtifacts(options.runtime, db, blobs);
-  await replaceLinks(db, blobs).catch((error: unknown) => log.error({ err: error }, "Could not copy a linked model"));
+  await replaceLinks(db, blobs, log);
   const activity = new Activity();
   const workers = new WorkerClient(runtime, activity);
 

@@ -124,3 +124,34 @@ test("a name follows its edited files, while an endpoint and the votes stay with
   await server.ok("/v1/endpoints/pinned/rollback", {});
   expect(await textOf("pinned")).toBe(ONE_LINE);
 });
+
+async function addModel(name) {
+  server.write(`${name}.yaml`, config(3));
+  await expect.poll(async () => (await server.call(`/v1/models/${name}`)).status).toBe(200);
+}
+
+test("only an admin has one copied into the store", async () => {
+  await addModel("private");
+  const developer = server.as((await server.ok("/v1/keys", { name: "dev", role: "developer" })).key);
+  const blend = { submissions: ["private", rival] };
+  const refused = await developer.call("/models/submit_blend", blend);
+  expect([refused.status, refused.body.error.message]).toEqual([403, expect.stringContaining("only an admin")]);
+  await server.ok("/v1/endpoints/private-app/promote", { model: "private" });
+  await developer.ok("/models/submit_blend", blend);
+});
+
+test("a comparison's variant leaves one its name", async () => {
+  await addModel("base");
+  const before = await textOf("base");
+  const variant = { parent: "base", for_comparison: true, generation_params: { max_output_tokens: 1 } };
+  const { submission_id } = await server.deploy(variant);
+  expect(await textOf(submission_id)).not.toBe(before);
+  expect(await textOf("base")).toBe(before);
+});
+
+test("one named chat can be removed, though Chaiverse's route has the same shape", async () => {
+  await addModel("chat");
+  const { uuid } = await server.ok("/models/delete/chat", {});
+  await until(async () => (await server.ok(`/models/jobs/${uuid}`)).processed);
+  expect((await server.ok("/v1/models")).data.map(({ id }) => id)).not.toContain("chat");
+});

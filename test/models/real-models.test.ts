@@ -124,7 +124,7 @@ describe("with a distilgpt2 reward model as F16", () => {
       expect(second.formatter).toEqual(PYGMALION);
 
       const { body } = await server.chat(second.submission_id, { seed: 1, return_candidates: true });
-      const alone = body.candidates.map(({ text }) => score([`${body.reward_input} ${text}`])[0]);
+      const alone = body.candidates.map(({ reward_input }) => score([reward_input])[0]);
       expect(
         maxDifference(
           body.candidates.map((candidate) => candidate.score),

@@ -31,7 +31,10 @@ describe("the conversions of a models folder", () => {
 
   test.each([
     ["missing", () => undefined],
-    ["as bare as a disk that is not mounted", () => mkdirSync(modelsPath)],
+    [
+      "a disk that is not mounted, with a stray file",
+      () => (mkdirSync(modelsPath), writeFileSync(join(modelsPath, "a.txt"), "")),
+    ],
     ["not a folder", () => writeFileSync(modelsPath, "")],
   ])("outlast two starts while it is %s", async (_, replace) => {
     await run((server) => expectList(server, "fetched"));
@@ -52,7 +55,7 @@ describe("the conversions of a models folder", () => {
 
   test("go once the folder is read, and no longer names them", async () => {
     await run((server) => expectList(server, "fetched"));
-    renameSync(join(modelsPath, "fetched.yaml"), join(modelsPath, "fetched.txt"));
+    rmSync(join(modelsPath, "fetched.yaml"));
     await run(() => expect.poll(artifacts).toEqual([]));
   });
 });

@@ -132,8 +132,12 @@ interface BlendOptions extends ClientOptions {
 }
 
 async function blend(members: string[], options: BlendOptions): Promise<void> {
+  const file = options.settings === undefined ? undefined : await readSettingsFile(options.settings);
+  if (Object.keys(file?.preset ?? {}).length > 0) {
+    throw invalid(`${options.settings} is a preset, and a blend has no samplers. Submit each member with --preset.`);
+  }
   const body = {
-    ...(options.settings === undefined ? {} : (await readSettingsFile(options.settings)).settings),
+    ...file?.settings,
     ...defined({
       submissions: members.length > 0 ? members : undefined,
       model_name: options.name,

@@ -92,8 +92,8 @@ export const poolOf =
   };
 
 /**
- * For a list that battles are to be drawn from. A model of the folder enters the arena by being named here, and one that
- * had left it gets a new trial.
+ * For a list that battles are to be drawn from. A model of the folder enters the arena when an admin names it here,
+ * and one that had left it gets a new trial.
  */
 export async function enterRivals(
   { db, names }: { db: Database; names: Names },
@@ -106,6 +106,7 @@ export async function enterRivals(
   if (ids.size === 1) {
     throw invalid(`Every name in models means ${[...ids].join()}. Name two submissions by their ids.`);
   }
+  if (asker.caller.role !== "admin") return [...ids];
   await db
     .updateTable("models")
     .set({ in_arena: 1, retirement: null })

@@ -1,13 +1,14 @@
 import { Readable } from "node:stream";
 import type { Context } from "hono";
 import { z } from "zod";
-import { conflict } from "../../errors/errors.js";
+import { conflict, toFailure } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { boundedArray, integerIn } from "../../input/validation.js";
 import { callerOf } from "../accounts/identify.js";
 import { listOf, route } from "../accounts/route.js";
 import { modelListSchema } from "../http/requests.js";
 import { streamOf } from "../http/streams.js";
+import type { Model } from "../models/model.js";
 import { modelNameSchema } from "../models/names.js";
 import { preparationStatusSchema } from "./battles/preparation.js";
 import { enterRivals } from "./entrants.js";
@@ -72,9 +73,14 @@ export function arenaRoutes(services: ArenaServices) {
       .body(orderSchema.omit({ count: true }).extend({ models: boundedArray(modelNameSchema, 1, 256).nullish() }))
       .returns(listOf(misfitSchema))
       .handle(async ({ body, asker }) => {
-        const chosen = await Promise.all(
-          (body.models ?? (await contestantsIn(arena.pool))).map((name) => names.model(name, asker)),
-        );
+        // Battles may be ordered for a model that is still pending, which has no prompts to show yet.
+        const chosen: Model[] = [];
+        for (const name of body.models ?? (await contestantsIn(arena.pool))) {
+          await names.model(name, asker).then(
+            (model) => chosen.push(model),
+            (error: unknown) => toFailure(error).code === "model_not_ready" || Promise.reject(error as Error),
+          );
+        }
         return {
           data: await misfitsOf(services.workers, chosen, await arena.scenes.longest(body, asker.caller), asker.signal),
         };

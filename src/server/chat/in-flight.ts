@@ -1,13 +1,13 @@
 import { EventEmitter, once } from "node:events";
 
-/** This server's unfinished requests, by the endpoint that they called. */
+/** This server's unfinished requests, by the name that they called. */
 export class InFlight {
   private readonly requests = new Set<{ name: string }>();
   private readonly events = new EventEmitter().setMaxListeners(0);
 
   /** Returns a function to call at the request's end. */
   begin(name: string): () => void {
-    const request = { name };
+    const request = { name: name.toLowerCase() };
     this.requests.add(request);
     return () => void (this.requests.delete(request) && this.events.emit("end"));
   }

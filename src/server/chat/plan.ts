@@ -82,7 +82,10 @@ export function planReply(member: Member, given: ReplyRequest): ReplyPlan {
   const answerTokens = maxTokens == null || isLocked ? limit("max_output_tokens") : overrides.max_output_tokens;
   const inputTokens = limit("max_input_tokens") ?? (request.truncates ? servedInputTokens(revision.weights) : null);
   const input = inputFor({ ...member, revision }, request, params);
-  const isThoughtless = input.kind === "chat" && input.conversation.templateOptions?.enable_thinking === false;
+  const { backend } = revision.weights;
+  // A back end cannot be made to close a thought, so there it is left to the template.
+  const isThoughtless =
+    !backend && input.kind === "chat" && input.conversation.templateOptions?.enable_thinking === false;
 
   // At temperature 0 every candidate would be the same.
   const candidates = params.temperature === 0 ? choices : Math.max(choices, params.best_of);
@@ -95,9 +98,7 @@ export function planReply(member: Member, given: ReplyRequest): ReplyPlan {
     maxOutputTokens: maxTokens ?? undefined,
     // A back end cannot pause.
     maxAnswerTokens:
-      revision.weights.backend && boundTokens
-        ? Math.min(boundTokens, answerTokens ?? Infinity)
-        : (answerTokens ?? undefined),
+      backend && boundTokens ? Math.min(boundTokens, answerTokens ?? Infinity) : (answerTokens ?? undefined),
     maxThoughtTokens: isThoughtless ? 0 : (params.max_thinking_tokens ?? undefined),
     pauseAt: boundTokens,
     mayShortenReply: request.mayShortenReply,

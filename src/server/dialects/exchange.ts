@@ -16,7 +16,7 @@ import type { ExtensionFields } from "../http/requests.js";
 import { armsInOrder } from "../models/arms.js";
 import type { Model } from "../models/model.js";
 import { noteCall } from "../models/models.js";
-import type { Names, Target } from "../models/names.js";
+import type { Names } from "../models/names.js";
 import type { WorkerClient } from "../runtime/client.js";
 import type { Metrics } from "./metrics.js";
 
@@ -24,6 +24,7 @@ export interface ReplyServices {
   db: Database;
   log: Logger;
   names: Names;
+  defaultModel?: string;
   workers: WorkerClient;
   endpoints: Endpoints;
   metrics: Metrics;
@@ -33,8 +34,8 @@ export interface ReplyServices {
 }
 
 export interface ExchangeRequest {
-  /** Where the route names the model, and the body does not. */
-  target?: Target;
+  /** In place of the body's model. No default stands in for it. */
+  exactName?: string;
   /** One for each prompt. */
   requests: ReplyRequest[];
   body: ExtensionFields & { model?: string | null };
@@ -75,14 +76,20 @@ export async function openExchange(
   const conversation = conversationIn(requests[0] as ReplyRequest);
   const speaker = speakerOf(conversation, body.user, body.conversation_id);
 
-  const target = given.target ?? (await names.resolve(body.model, asker));
-  const endpoint = "endpoint" in target ? target.endpoint : undefined;
-  const leave = endpoint && services.endpoints.inFlight.begin(endpoint.name);
+  // It begins before the name is resolved, so that no request slips between an endpoint's switch and its drain.
+  const leave = services.endpoints.inFlight.begin(given.exactName ?? (body.model || services.defaultModel || ""));
   const closed = new AbortController();
   const close = (): void => {
     closed.abort();
-    leave?.();
+    leave();
   };
+  const fail = (error: unknown): never => {
+    close();
+    throw error;
+  };
+  const resolving = given.exactName ? names.target(given.exactName, asker) : names.resolve(body.model, asker);
+  const target = await resolving.catch(fail);
+  const endpoint = "endpoint" in target ? target.endpoint : undefined;
   const { model, replies } = await firstThatAnswers<Model | string, { model: Model; replies: Reply[] }>(
     "model" in target ? [target.model] : armsInOrder(target.endpoint.name, target.endpoint.arms, speaker.user),
     given.isDetached ? closed.signal : AbortSignal.any([asker.signal, closed.signal]),
@@ -91,10 +98,7 @@ export async function openExchange(
       const replies = await Promise.all(requests.map((request) => startReply(workers, model, request, signal)));
       return { model, replies };
     },
-  ).catch((error: unknown) => {
-    close();
-    throw error;
-  });
+  ).catch(fail);
 
   const served: Served = { id, account: asker.caller.name, speaker, model: model.id, endpoint, conversation };
   // A failed write must not fail the reply.

@@ -32,10 +32,12 @@ export interface FolderNames {
   /** It downloads and builds nothing, and throws if the config is broken. */
   describe(name: string): Promise<ListedName | undefined>;
   list(): Promise<ListedName[]>;
+  /** By its last look at the disk. */
+  has(name: string): Promise<boolean>;
   find(name: string, signal: AbortSignal): Promise<Model | undefined>;
   first(isAble: (model: Model) => boolean, writes: boolean, signal: AbortSignal): Promise<Model | undefined>;
-  /** Stores the revision that the name has now, with a copy of its files. */
-  pin(name: string, signal: AbortSignal): Promise<Model | undefined>;
+  /** Stores the revision that the name has now, with a copy of its files. Only an admin may make the copy. */
+  pin(name: string, asker: Asker): Promise<Model | undefined>;
   /** Those that have been used, and are still in the folder. */
   active(): Promise<Model[]>;
 }
@@ -108,13 +110,13 @@ export class Names {
         `${name} could mean ${listSome(ids.sort(), 20)}. Give the id of the one that you want.`,
       );
     }
-    const model = await this.findModel(name, asker.caller, () => this.services.folder.pin(name, asker.signal));
+    const model = await this.findModel(name, asker.caller, () => this.services.folder.pin(name, asker));
     return model ?? Promise.reject(await this.whyNot(name, asker));
   }
 
   /** For the arena and for blends, which take a submission in any state. A model of the folder is pinned. */
   async pinnedId(name: string, asker: Asker): Promise<string> {
-    const model = await this.findModel(name, asker.caller, () => this.services.folder.pin(name, asker.signal));
+    const model = await this.findModel(name, asker.caller, () => this.services.folder.pin(name, asker));
     return model?.id ?? this.id(name, asker.caller);
   }
 
@@ -213,7 +215,8 @@ export class Names {
     const byId = rows.find(({ id }) => id === name);
     if (byId) return byId.state === "serving" ? models.fromRow(byId) : undefined;
     const [ahead, after] = await this.rank(rows, caller);
-    return ahead ? models.fromRow(ahead) : ((await fromFolder()) ?? models.fromRow(after));
+    const row = ahead ?? (after && !(await this.services.folder.has(name)) ? after : undefined);
+    return row ? models.fromRow(row) : fromFolder();
   }
 
   /** The rule for a repository's name, over all submissions. Those for comparisons come last, whatever names they took. */

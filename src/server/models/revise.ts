@@ -195,7 +195,13 @@ export function newRevision(
     weights,
     formatter,
     chosen: [],
-    params: { ...DEFAULT_PARAMS, ...endOfReply(formatter, weights), ...params },
+    // A back end cannot be made to close a thought, so a budget there would only lose the answer.
+    params: {
+      ...DEFAULT_PARAMS,
+      ...(weights.backend && { max_thinking_tokens: null }),
+      ...endOfReply(formatter, weights),
+      ...params,
+    },
     ...own,
   };
 }

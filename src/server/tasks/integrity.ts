@@ -1,8 +1,9 @@
 import { constants, copyFile, lstat, mkdir, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import type { Logger } from "pino";
 import { hashFile } from "../../blobs/digest.js";
 import type { BlobFolder } from "../../blobs/folder.js";
-import { PaddockError } from "../../errors/errors.js";
+import { PaddockError, rootCause } from "../../errors/errors.js";
 import { fileSize } from "../../host/disk.js";
 import { unlessAborted } from "../../input/time.js";
 import type { Database } from "../db/schema.js";
@@ -17,7 +18,7 @@ function pathsOf(spec: WorkerSpec, blobs: BlobFolder): string[] {
 }
 
 /** Format 7 linked to a submitted GGUF file. One that is still as it was submitted becomes a copy. */
-export async function replaceLinks(db: Database, blobs: BlobFolder): Promise<void> {
+export async function replaceLinks(db: Database, blobs: BlobFolder, log: Logger): Promise<void> {
   for (const { id, sha256 } of await db
     .selectFrom("artifacts")
     .select(["id", "sha256"])
@@ -25,11 +26,15 @@ export async function replaceLinks(db: Database, blobs: BlobFolder): Promise<voi
     .execute()) {
     const [path, copy] = [blobs.path(id), join(blobs.scratchFolder(id), "artifact.gguf")];
     if (!(await lstat(path).catch(() => undefined))?.isSymbolicLink()) continue;
-    if ((await hashFile(path).catch(() => undefined)) !== sha256) continue;
-    await mkdir(dirname(copy), { recursive: true });
-    await copyFile(path, copy, constants.COPYFILE_FICLONE)
-      .then(() => blobs.publish(id, copy))
-      .finally(() => blobs.removeScratch(id));
+    try {
+      if ((await hashFile(path)) !== sha256) throw new Error("the file has changed since it was submitted");
+      await mkdir(dirname(copy), { recursive: true });
+      await copyFile(path, copy, constants.COPYFILE_FICLONE);
+      await blobs.publish(id, copy);
+    } catch (error) {
+      log.error({ path, cause: rootCause(error) }, "A submitted GGUF file could not be copied, and stays a link");
+      await blobs.removeScratch(id);
+    }
   }
 }
 

@@ -18,8 +18,8 @@ import type { Model } from "../models/model.js";
 import type { Models } from "../models/models.js";
 import type { Names } from "../models/names.js";
 import { sourceName } from "../models/source-name.js";
-import { findSubmission, listSubmissions } from "../sources/submissions/record.js";
-import { settingsSchema, type SubmissionSettings } from "../sources/submissions/settings.js";
+import { findSubmission, listSubmissions, storedBasicSchema } from "../sources/submissions/record.js";
+import type { SubmissionSettings } from "../sources/submissions/settings.js";
 import { cancel, enqueue, tasksOf, type TaskStatus, untilStopped } from "../tasks/queue.js";
 
 /** Every example is read at this length, so it decides how long a training takes. */
@@ -41,7 +41,7 @@ const requestSchema = z.object({
   windowTokens: z.number(),
   /** What to submit under the reward, once there is one. */
   resubmit: z
-    .object({ parent: z.string(), developer: z.string(), settings: settingsSchema, bestOf: z.number() })
+    .object({ parent: z.string(), developer: z.string(), settings: storedBasicSchema, bestOf: z.number() })
     .optional(),
 });
 export type TrainingRequest = z.infer<typeof requestSchema>;

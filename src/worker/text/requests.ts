@@ -43,6 +43,8 @@ export function promptBudget(prompter: Prompter, budget: Budget, replyTokens = u
 
 function replyRoom(prompter: Prompter, request: GenerateRequest, builder?: PromptBuilder): number | undefined {
   const { maxOutputTokens, maxAnswerTokens, maxThoughtTokens = usualRoom(prompter) } = request;
+  // A limit that was meant for a larger model must not cost the prompt.
+  if (request.mayShortenReply && maxOutputTokens) return Math.min(maxOutputTokens, usualRoom(prompter));
   if (maxOutputTokens !== undefined || maxAnswerTokens === undefined) return maxOutputTokens;
   return maxAnswerTokens + (builder?.thinks() ? maxThoughtTokens : 0);
 }

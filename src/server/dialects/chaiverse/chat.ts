@@ -13,7 +13,6 @@ import type { ReplyRequest } from "../../chat/request.js";
 import { type RewardScores, scoreAnswers } from "../../chat/scoring.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
 import { heaviestFirst } from "../../models/arms.js";
-import type { Target } from "../../models/names.js";
 import { openExchange, type ReplyServices } from "../exchange.js";
 import { nameField } from "../fields.js";
 import { detailsOf, detailsSchema, usageOf, usageSchema } from "../reply-details.js";
@@ -67,9 +66,9 @@ const replySchema = detailsSchema.extend({
 });
 type Answer = z.infer<typeof replySchema>;
 
-async function chat(services: ReplyServices, context: Context, target: Target, body: ChatBody): Promise<Answer> {
+async function chat(services: ReplyServices, context: Context, exactName: string, body: ChatBody): Promise<Answer> {
   const requests = [chaiverseRequestOf(body)];
-  const { id, model, reply, close } = await openExchange(context, services, { target, requests, body });
+  const { id, model, reply, close } = await openExchange(context, services, { exactName, requests, body });
   const completion = await reply.whole().finally(close);
   const { text, reasoning } = completion.choices[0] as Choice;
   return {
@@ -88,11 +87,9 @@ const chatRoute = <A extends RouteAddress>(address: A) =>
   route(address, "user", "Reply as a character").body(chatSchema, "chat request").returns(replySchema);
 
 export const chaiverseChatRoutes = (services: ReplyServices) => [
-  chatRoute("POST /models/:id{.+}/chat").handle(async ({ context, path, body, asker }) =>
-    chat(services, context, await services.names.target(path.id, asker), body),
-  ),
+  chatRoute("POST /models/:id{.+}/chat").handle(({ context, path, body }) => chat(services, context, path.id, body)),
   chatRoute("POST /endpoints/:name/chat").handle(async ({ context, path, body }) =>
-    chat(services, context, { endpoint: await services.endpoints.require(path.name) }, body),
+    chat(services, context, (await services.endpoints.require(path.name)).name, body),
   ),
   route("POST /endpoints/:name/score", "user", "Score replies by the reward model")
     .body(scoreSchema, "score request")

@@ -5,6 +5,7 @@ import { LRUCache } from "lru-cache";
 import { digestOf } from "../../../blobs/digest.js";
 import { PaddockError } from "../../../errors/errors.js";
 import { WORKER_PORT } from "../../../protocol/pod.js";
+import { PROTOCOL_VERSION } from "../../../protocol/worker.js";
 import type { Database } from "../../db/schema.js";
 import type { AcquireOptions, LlamaSpec, WorkerHandle, WorkerStatus } from "../runtime.js";
 import { causeOfDeath, Diagnosis } from "./causes.js";
@@ -32,8 +33,9 @@ export class InferenceServices {
     private readonly secret: string,
   ) {}
 
+  /** A new protocol gets new services, since an old pod would misread its requests during a rollout. */
   nameOf(key: string): string {
-    return `pdk-${this.signed(`name ${this.cluster.settings.instance} ${key}`).slice(0, 16)}`;
+    return `pdk-${this.signed(`name ${PROTOCOL_VERSION} ${this.cluster.settings.instance} ${key}`).slice(0, 16)}`;
   }
 
   async acquire(spec: LlamaSpec, signal: AbortSignal, { affinity, onWaiting }: AcquireOptions): Promise<WorkerHandle> {

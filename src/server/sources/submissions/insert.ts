@@ -2,7 +2,7 @@ import type { Database } from "../../db/schema.js";
 import { addModel } from "../../models/models.js";
 import { newBlendId } from "./blend-settings.js";
 import { type AnySettings, changeStatus, findSubmission, isBlend, type Submission } from "./record.js";
-import { slugOf } from "./settings.js";
+import { slugOf, type SubmissionSettings } from "./settings.js";
 
 async function nextId(db: Database, settings: AnySettings): Promise<{ id: string; slug: string; version: number }> {
   if (isBlend(settings)) {
@@ -32,10 +32,16 @@ export async function insertSubmission(
 ): Promise<string> {
   const name = await nextId(db, settings);
   const created_at = Date.now();
-  const isForComparison = !isBlend(settings) && settings.for_comparison;
+  const { model_repo, parent, for_comparison } = settings as Partial<SubmissionSettings>;
   await addModel(db, {
-    ...{ id: name.id, source: "submission", name: isBlend(settings) ? name.id : settings.model_repo, owner: developer },
-    ...{ claim: isForComparison ? "none" : "submitted", in_arena: 1, created_at },
+    id: name.id,
+    source: "submission",
+    // A comparison's variant of a model of the folder leaves that model its name.
+    name: model_repo === undefined || (for_comparison && parent?.includes("@")) ? name.id : model_repo,
+    owner: developer,
+    claim: for_comparison ? "none" : "submitted",
+    in_arena: 1,
+    created_at,
   });
   await db
     .insertInto("submissions")

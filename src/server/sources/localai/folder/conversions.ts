@@ -1,5 +1,6 @@
 // Checkpoints and repositories that configs name. They become artifacts, as a submission's do.
-import { isAbsolute } from "node:path";
+import { appendFile, readFile } from "node:fs/promises";
+import { isAbsolute, join } from "node:path";
 import { digestOf } from "../../../../blobs/digest.js";
 import type { Database } from "../../../db/schema.js";
 import { setUses } from "../../../models/models.js";
@@ -15,6 +16,12 @@ import { type InspectServices, inspectSource } from "../../../tasks/inspect.js";
 import type { ModelsFolder } from "./models-folder.js";
 import { pathIn } from "./paths.js";
 import type { Sources } from "./weights.js";
+
+/** It lists what the folder has had converted. A disk that is not mounted lacks it, whatever else is written there. */
+const RECORD_FILE = ".paddock-conversions";
+
+const recordedIn = async (folder: string): Promise<string[]> =>
+  (await readFile(join(folder, RECORD_FILE), "utf8").catch(() => "")).split("\n").filter(Boolean);
 
 const holderOf = (folder: string, sources: Sources): string => `folder:${digestOf(folder)}:${digestOf(sources)}`;
 
@@ -38,6 +45,10 @@ export async function convert(
 ): Promise<WantedArtifact> {
   const { db, blobs } = services;
   const [name, base] = sources;
+  const holder = holderOf(folder, sources);
+  // A folder that cannot be written keeps its conversions for good.
+  if (!(await recordedIn(folder)).includes(holder))
+    await appendFile(join(folder, RECORD_FILE), `${holder}\n`).catch(() => undefined);
   const known = isAbsolute(name) ? undefined : await convertedArtifact(db, folder, sources);
   if (known && (await isBuilt(db, blobs, known))) return storedArtifact(db, known);
   const wanted = await inspectSource(services, name, { base, signal });
@@ -48,35 +59,20 @@ export async function convert(
   if (!summary.storedAs && summary.kvBytesPerToken === 0 && !summary.stateBytes) wanted.quantization = "F16";
   await db.transaction().execute(async (transaction) => {
     await requestBuild(transaction, blobs, wanted, null);
-    await setUses(transaction, holderOf(folder, sources), [artifactKey(wanted)]);
+    await setUses(transaction, holder, [artifactKey(wanted)]);
   });
   await untilBuilt(db, artifactKey(wanted), signal);
   return wanted;
 }
 
-/**
- * Leaves to the collector what was built for this folder and is no longer named in it, but only on evidence. A folder
- * that is missing, unreadable or bare may be a disk that is not mounted, and a typing error must not cost a download.
- */
-export async function releaseConversions(
-  db: Database,
-  folder: ModelsFolder,
-  { isJustEmptied = false } = {},
-): Promise<void> {
-  const entries = await folder.all(0);
-  const configs = entries.flatMap((entry) => ("config" in entry ? entry.config : []));
-  const isInDoubt = entries.some((entry) => !entry.isLoose && ("isDisabled" in entry || "failure" in entry));
-  if (isInDoubt || !(folder.hasFiles || isJustEmptied)) return;
-  const named = configs.flatMap(({ sources, reward }) =>
-    [sources, reward?.sources].filter((each) => each !== undefined),
-  );
-  await db
-    .deleteFrom("uses")
-    .where("holder", "like", `folder:${digestOf(folder.path)}:%`)
-    .where(
-      "holder",
-      "not in",
-      named.map((sources) => holderOf(folder.path, sources)),
-    )
-    .execute();
+/** Leaves to the collector what the folder's own record lists and no config names. A typing error must not cost a download. */
+export async function releaseConversions(db: Database, folder: ModelsFolder): Promise<void> {
+  const [recorded, entries] = [await recordedIn(folder.path), await folder.all(0)];
+  if (entries.some((entry) => !entry.isLoose && ("isDisabled" in entry || "failure" in entry))) return;
+  const named = entries
+    .flatMap((entry) => ("config" in entry ? [entry.config.sources, entry.config.reward?.sources] : []))
+    .map((sources) => sources && holderOf(folder.path, sources));
+  // A copied folder brings the record of the original.
+  const own = recorded.filter((holder) => holder.startsWith(`folder:${digestOf(folder.path)}:`));
+  for (const holder of own) if (!named.includes(holder)) await setUses(db, holder, []);
 }

@@ -3,8 +3,9 @@ import { KIND_NAMES } from "../../../../checkpoint/summary.js";
 import { PaddockError } from "../../../../errors/errors.js";
 import { unlessAborted } from "../../../../input/time.js";
 import { ADMIN } from "../../../accounts/caller.js";
+import type { Asker } from "../../../accounts/identify.js";
 import { modelsBehindEndpoints } from "../../../models/endpoints.js";
-import { kindOf, type Model, modelOf } from "../../../models/model.js";
+import { kindOf, type Model } from "../../../models/model.js";
 import { addModel, type Models, releaseModel, setRevision, updateModel } from "../../../models/models.js";
 import type { FolderNames, ListedName } from "../../../models/names.js";
 import { artifactsOf } from "../../../models/revision.js";
@@ -42,9 +43,17 @@ export class FolderModels implements FolderNames {
     }));
   }
 
+  async has(name: string): Promise<boolean> {
+    await this.services.folder.all();
+    return this.services.folder.lookUp(name) !== undefined;
+  }
+
   /** The first call waits for any download and build. Those go on if its caller leaves. */
   async find(name: string, signal: AbortSignal): Promise<Model | undefined> {
-    return (await this.load(name, signal))?.model;
+    const loaded = await this.load(name, signal);
+    if (!loaded?.inPlace.length) return loaded?.model;
+    // Once it is pinned its name is served from the copy too, so that one worker does for both.
+    return (loaded.current = (await this.services.models.serving(loaded.model.id)) ? loaded.copy : loaded.model);
   }
 
   /** To find out, it downloads or builds only one config that is likely to be able, and that after the others. */
@@ -62,7 +71,7 @@ export class FolderModels implements FolderNames {
     return undefined;
   }
 
-  async pin(name: string, signal: AbortSignal): Promise<Model | undefined> {
+  async pin(name: string, { caller, signal }: Asker): Promise<Model | undefined> {
     const loaded = await this.load(name, signal);
     if (!loaded) return undefined;
     const { db, blobs, models } = this.services;
@@ -73,6 +82,10 @@ export class FolderModels implements FolderNames {
         "invalid_request",
         `${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes a language model.`,
       );
+    }
+    if (caller.role !== "admin") {
+      const refusal = `${model.name} is a model of the folder, which only an admin may bring into a blend or the arena. Ask one.`;
+      return (await models.serving(id)) ?? Promise.reject(new PaddockError("forbidden", refusal));
     }
     await db.transaction().execute(async (transaction) => {
       for (const wanted of inPlace) await requestBuild(transaction, blobs, wanted, null);
@@ -88,11 +101,6 @@ export class FolderModels implements FolderNames {
     });
     for (const artifact of artifactsOf(revision)) await untilBuilt(db, artifact, signal);
     await updateModel(db, id, { state: "serving" });
-    // Its name is served from the copy too, so that one worker does for both.
-    loaded.model = modelOf(model, {
-      blobs,
-      folder: { paths: {}, isPinned: Boolean(model.members[0].workers.generator.isPinned) },
-    });
     return models.get(id);
   }
 
@@ -107,12 +115,15 @@ export class FolderModels implements FolderNames {
       (await this.services.folder.all()).filter((entry) => "config" in entry).map(({ name }) => name),
     );
     for (const name of this.known.keys()) if (!names.has(name)) this.known.delete(name);
-    return [...this.known.values()].flatMap(({ loaded }) => loaded?.model ?? []);
+    return [...this.known.values()].flatMap(({ loaded }) => loaded?.current ?? loaded?.model ?? []);
   }
 
   /** Leaves to the collector the copies that nothing needs. `needed` is the judge. */
   async releasePins(needed: string | null): Promise<void> {
     await this.services.db.transaction().execute(async (db) => {
+      // One of these may be about to build on a pin.
+      const builders = db.selectFrom("tasks").select("kind").where("kind", "in", ["submission", "training"]);
+      if (await builders.executeTakeFirst()) return;
       const rows = await db
         .selectFrom("models")
         .select("id")
@@ -124,7 +135,6 @@ export class FolderModels implements FolderNames {
       const behindEndpoints = await modelsBehindEndpoints(db);
       for (const { id } of rows.filter(({ id }) => id !== needed && !behindEndpoints.has(id))) {
         await releaseModel(db, id);
-        for (const [name, { loaded }] of this.known) if (loaded?.model.id === id) this.known.delete(name);
       }
     });
   }

@@ -38,6 +38,9 @@ export interface LoadingServices extends InspectServices {
 
 export interface LoadedConfig {
   model: Model;
+  /** The same, on the files that a pin makes, and whichever of the two last answered. */
+  copy: Model;
+  current?: Model;
   /** The files that are served where they lie, as the artifacts that a pin makes of them. */
   inPlace: WantedArtifact[];
 }
@@ -144,8 +147,7 @@ export async function loadConfig(services: LoadingServices, entry: Usable, signa
   };
   const revision = reward ? revised(own, { reward, params: config.params }) : own;
   const id = `${name}@${revisionDigest(revision).slice(0, 8)}`;
-  return {
-    inPlace,
-    model: modelOf({ id, name, revision, createdAt }, { blobs, folder: { paths, isPinned: config.isPinned } }),
-  };
+  const servedFrom = (paths: Record<string, string>): Model =>
+    modelOf({ id, name, revision, createdAt }, { blobs, folder: { paths, isPinned: config.isPinned } });
+  return { inPlace, model: servedFrom(paths), copy: servedFrom({}) };
 }

@@ -27,8 +27,6 @@ export function filesOf({ weights, adapters }: ModelConfig): string[] {
 /** LocalAI's folder of configs, templates and weights. It compares file times, since no notice comes from a network disk. */
 export class ModelsFolder {
   readonly path: string;
-  /** Whether the last look could read it, and found a file there. */
-  hasFiles = false;
   private entries: Entry[] = [];
   private byName = new Map<string, Entry>();
   private seen = { names: undefined as string | undefined, versions: new Map<string, string>(), at: -Infinity };
@@ -84,7 +82,7 @@ export class ModelsFolder {
     }
   }
 
-  private lookUp(name: string): Entry | undefined {
+  lookUp(name: string): Entry | undefined {
     return this.byName.get(name) ?? this.byName.get(name.toLowerCase());
   }
 
@@ -105,13 +103,11 @@ export class ModelsFolder {
   private async refresh(): Promise<void> {
     const at = performance.now();
     try {
-      this.hasFiles = false;
       const names = (await fileNames(this.path)).join("/");
       const changes = await Promise.all(
         [...this.seen.versions].map(async ([path, version]) => version !== (await versionOf(path))),
       );
       if (names !== this.seen.names || changes.includes(true)) await this.load(names);
-      this.hasFiles = names !== "";
     } catch (error) {
       // Submissions answer whatever is wrong with the folder.
       this.report([`The models folder ${this.path} cannot be read: ${toFailure(error).message}`], []);

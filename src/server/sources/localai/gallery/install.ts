@@ -6,8 +6,6 @@ import { digestOf } from "../../../../blobs/digest.js";
 import { conflict, PaddockError } from "../../../../errors/errors.js";
 import { fileSize } from "../../../../host/disk.js";
 import type { HubAccess } from "../../../../hub/repository.js";
-import type { Database } from "../../../db/schema.js";
-import { releaseConversions } from "../folder/conversions.js";
 import type { FolderModels } from "../folder/folder-models.js";
 import { filesOf, type ModelsFolder } from "../folder/models-folder.js";
 import { pathIn, writeWhole } from "../folder/paths.js";
@@ -18,7 +16,6 @@ import { type Apply, configFileOf, planInstall } from "./plan.js";
 import { readRecords, removeInstalled, writeRecord } from "./records.js";
 
 export interface InstallServices {
-  db: Database;
   folder: ModelsFolder;
   folderModels: FolderModels;
   galleries: Galleries;
@@ -107,7 +104,7 @@ export async function ownConfig(
 
 /** Finds what to remove, or says why it cannot be. Weights that no install brought are the user's own, and stay. */
 export async function removalOf(
-  { db, folder }: Pick<InstallServices, "db" | "folder">,
+  { folder }: Pick<InstallServices, "folder">,
   name: string,
 ): Promise<() => Promise<void>> {
   const own = await ownConfig(folder, name);
@@ -124,8 +121,5 @@ export async function removalOf(
     ...filesOf(config),
     ...Object.values(config.own.slots ?? {}).map(({ file }) => join(folder.path, file)),
   ]);
-  return async () => {
-    await removeInstalled(folder.path, own?.entry.file ?? configFileOf(name), new Set(kept));
-    await releaseConversions(db, folder, { isJustEmptied: true });
-  };
+  return () => removeInstalled(folder.path, own?.entry.file ?? configFileOf(name), new Set(kept));
 }

@@ -85,7 +85,7 @@ function endInstall(db: Database, { task }: Attempt, cause?: Failure): Promise<u
     .execute();
 }
 
-export const installHandler = (services: InstallServices): TaskHandler => ({
+export const installHandler = (services: InstallServices & { db: Database }): TaskHandler => ({
   title: "Install",
   async run(attempt) {
     const { order } = await new Installs(services.db).require(attempt.subject);
