@@ -364,7 +364,7 @@ test("a model is promoted, another is tried beside it, and that is rolled back",
   await status("deployed");
 });
 
-test("a model of the folder is promoted, fights with its limits in view, is built on and is withdrawn", async () => {
+test("a model of the folder is promoted, fights with its limits in view, is withdrawn and is built on", async () => {
   copyFileSync(await convertFolder(fixture("tiny-lister")), join(modelsFolder, "lister.gguf"));
   writeFileSync(
     join(modelsFolder, "local.yaml"),
@@ -398,6 +398,15 @@ test("a model of the folder is promoted, fights with its limits in view, is buil
   await see(page, /It was not shown .*persona/);
   await review(page, "arena-cut");
 
+  await open("Leaderboard");
+  const row = page.getByRole("row").filter({ has: page.getByText(local, { exact: true }) });
+  await see(row, "100% of replies cut short");
+  expect(await row.getByRole("link").count()).toBe(0);
+  await review(page, "leaderboard-folder");
+  await press("Withdraw", row);
+  await press("Withdraw", dialog());
+  await see(row, "Withdrawn from battles. Still deployed");
+
   const { submission_id: child } = await admin.deploy({ parent: local, for_comparison: true });
   await page.goto(`${server.url}/#/submit?from=${child}`);
   await page.getByLabel("Temperature").fill("0.3");
@@ -407,14 +416,5 @@ test("a model of the folder is promoted, fights with its limits in view, is buil
   const { settings } = await admin.info(decodeURIComponent(page.url().split("/").pop()));
   expect(settings).toMatchObject({ parent: local, generation_params: { temperature: 0.3 } });
   expect(settings.for_comparison).toBeUndefined();
-
-  await open("Leaderboard");
-  const row = page.getByRole("row").filter({ has: page.getByText(local, { exact: true }) });
-  await see(row, "100% of replies cut short");
-  expect(await row.getByRole("link").count()).toBe(0);
-  await review(page, "leaderboard-folder");
-  await press("Withdraw", row);
-  await press("Withdraw", dialog());
-  await see(row, "Withdrawn from battles. Still deployed");
   expect(page.faults).toEqual([]);
 });
