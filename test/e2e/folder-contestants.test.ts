@@ -130,16 +130,6 @@ async function addModel(name) {
   await expect.poll(async () => (await server.call(`/v1/models/${name}`)).status).toBe(200);
 }
 
-test("only an admin has one copied into the store", async () => {
-  await addModel("private");
-  const developer = server.as((await server.ok("/v1/keys", { name: "dev", role: "developer" })).key);
-  const blend = { submissions: ["private", rival] };
-  const refused = await developer.call("/models/submit_blend", blend);
-  expect([refused.status, refused.body.error.message]).toEqual([403, expect.stringContaining("only an admin")]);
-  await server.ok("/v1/endpoints/private-app/promote", { model: "private" });
-  await developer.ok("/models/submit_blend", blend);
-});
-
 test("a comparison's variant leaves one its name", async () => {
   await addModel("base");
   const before = await textOf("base");
@@ -154,4 +144,16 @@ test("one named chat can be removed, though Chaiverse's route has the same shape
   const { uuid } = await server.ok("/models/delete/chat", {});
   await until(async () => (await server.ok(`/models/jobs/${uuid}`)).processed);
   expect((await server.ok("/v1/models")).data.map(({ id }) => id)).not.toContain("chat");
+});
+
+// It is last, since the first key locks the server.
+test("only an admin has one copied into the store", async () => {
+  await addModel("private");
+  const admin = server.as((await server.ok("/v1/keys", { name: "boss", role: "admin" })).key);
+  const developer = server.as((await admin.ok("/v1/keys", { name: "dev", role: "developer" })).key);
+  const blend = { submissions: ["private", rival] };
+  const refused = await developer.call("/models/submit_blend", blend);
+  expect([refused.status, refused.body.error.message]).toEqual([403, expect.stringContaining("only an admin")]);
+  await admin.ok("/v1/endpoints/private-app/promote", { model: "private" });
+  await developer.ok("/models/submit_blend", blend);
 });
