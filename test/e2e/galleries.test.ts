@@ -21,7 +21,7 @@ const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 const gallery = () => ({ name: "mine", url: `${url}/index.yaml` });
 const visible = (folder) =>
   readdirSync(folder, { recursive: true })
-    .filter((name) => !name.startsWith("._gallery"))
+    .filter((name) => !name.startsWith("._gallery") && name !== ".paddock-conversions")
     .sort();
 
 async function finished(path, body = {}) {

@@ -17,7 +17,8 @@ const blend = async (route, body) => server.settled((await server.ok(`/models/${
 
 beforeAll(async () => {
   server = await startPaddock();
-  [, gpt2] = await Promise.all(["tiny-llama", "tiny-gpt2"].map((name) => server.deploy({ model_repo: fixture(name) })));
+  const deploy = (name) => server.deploy({ model_repo: fixture(name), generation_params: { stopping_words: [] } });
+  [, gpt2] = await Promise.all(["tiny-llama", "tiny-gpt2"].map(deploy));
 });
 
 describe("endpoints", () => {

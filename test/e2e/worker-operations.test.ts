@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { LIMITS } from "../../src/input/limits.js";
 import { PYGMALION } from "../../src/prompt/formatter.js";
 import { jsonLine, readJsonLines } from "../../src/protocol/ndjson.js";
+import { PROTOCOL_VERSION } from "../../src/protocol/worker.js";
 import { NEUTRAL } from "../../src/worker/engine/sampler.js";
 import { atEnd, fixture, readJson, STORY } from "../support/fixtures.js";
 import { convertFolder } from "../support/native.js";
@@ -26,7 +27,7 @@ async function startWorker(folder, start) {
     async call(operation, request) {
       const body = JSON.stringify({ ...request, priority: "request" });
       const options = { method: "POST", headers: { authorization: "Bearer t" }, body };
-      const response = await fetch(`http://127.0.0.1:${port}/v1/${operation}`, options);
+      const response = await fetch(`http://127.0.0.1:${port}/${PROTOCOL_VERSION}/${operation}`, options);
       return (await response.text())
         .trim()
         .split("\n")

@@ -100,16 +100,16 @@ test("a mistyped name or an endpoint is refused before anything is submitted", a
   expect(await server.ok("/models/")).toEqual(before);
 });
 
-test("a model of the folder is withdrawn, and an endpoint gives up its rollbacks", async () => {
-  expect((await run("withdraw", "local")).printed).toEqual({ withdrawn: [pinnedId("local")] });
-  expect((await run("promote", "acme-lister_v1", "--as", "app")).printed.previous).toHaveLength(1);
-  expect((await run("endpoints", "set", "app", "--no-rollback")).printed.previous).toBeNull();
-});
-
 test("with settings, a model of the folder becomes a parent, and its name still means itself", async () => {
   const { printed } = await run("compare", "local", "acme-lister_v1", "--settings", "short.yaml", "--battles", "1");
   const { settings } = await server.ok(`/models/${printed.submissions[1]}`);
   expect(settings).toMatchObject({ parent: pinnedId("local"), for_comparison: true });
   expect((await run("chat", "local", "Well?")).printed.model).toMatch(/^local(@|$)/);
   expect((await run("submit", settings.parent, "--temperature", "0")).printed.settings.parent).toBe(settings.parent);
+});
+
+test("a model of the folder is withdrawn, and an endpoint gives up its rollbacks", async () => {
+  expect((await run("withdraw", "local")).printed).toEqual({ withdrawn: [pinnedId("local")] });
+  expect((await run("promote", "acme-lister_v1", "--as", "app")).printed.previous).toHaveLength(1);
+  expect((await run("endpoints", "set", "app", "--no-rollback")).printed.previous).toBeNull();
 });

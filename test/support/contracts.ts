@@ -7,6 +7,7 @@ import { z } from "zod";
 import { getVerified } from "../../src/blobs/store.js";
 import { digestOf, hashFile } from "../../src/blobs/digest.js";
 import { resolveSource } from "../../src/hub/resolve.js";
+import { PROTOCOL_VERSION } from "../../src/protocol/worker.js";
 import { EngagementMeter } from "../../src/server/arena/feedback/engagement.js";
 import { WorkerClient } from "../../src/server/runtime/client.js";
 import { artifactKey, requestBuild } from "../../src/server/tasks/artifacts.js";
@@ -168,12 +169,15 @@ export function runtimeContract(open) {
       kvBytesPerToken: 512,
       weightBytes: built.bytes,
     };
-    const [spec, client] = [workersOf({ kind: "language", weights: model }, { blobs }).generator, new WorkerClient(runtime)];
+    const [spec, client] = [
+      workersOf({ kind: "language", weights: model }, { blobs }).generator,
+      new WorkerClient(runtime),
+    ];
     const [first, second] = await Promise.all([runtime.acquire(spec, signal), runtime.acquire(spec, signal)]);
     expect([first.origin, runtime.isReady(spec.key)]).toEqual([second.origin, true]);
     expect(runtime.loaded()).toMatchObject([{ key: spec.key, label: "a/b (F32)", state: "ready", requests: 2 }]);
     for (const handle of [first, second]) handle.release(true);
-    expect((await fetch(`${first.origin}/v1/tokenize`, { method: "POST" })).status).toBe(401);
+    expect((await fetch(`${first.origin}/${PROTOCOL_VERSION}/tokenize`, { method: "POST" })).status).toBe(401);
     const events = await all(
       client.call(spec, "tokenize", { input: { kind: "text", text: STORY }, priority: "request" }, signal),
     );

@@ -89,7 +89,9 @@ export async function openPostgres(url: string): Promise<OpenDatabase> {
   // The next query on a broken connection reports it.
   pool.on("error", () => undefined).on("connect", (client) => client.on("error", () => undefined));
   const names = new Map<string, string>();
-  const connect = async (): Promise<PostgresPoolClient> => adapted(await pool.connect().catch(unreachable), names);
+  // The pool throws at once, and does not reject, for an address that is no URL.
+  const checkOut = async (): Promise<pg.PoolClient> => pool.connect();
+  const connect = async (): Promise<PostgresPoolClient> => adapted(await checkOut().catch(unreachable), names);
   const db = new Kysely<Tables>({
     dialect: new Dialect({ pool: { connect, end: () => pool.end() } }),
     plugins: [new HandleEmptyInListsPlugin({ strategy: replaceWithNoncontingentExpression })],

@@ -46,7 +46,7 @@ test("a crowded board rates everyone, and judges those that are deployed", async
       created_at: model,
     };
     await db.insertInto("submissions").values(row).execute();
-    const { id, status, created_at } = row;
+    const { id, created_at } = row;
     await addModel(db, { id, source: "submission", name: id, owner: "admin", in_arena: 1, created_at });
     await updateModel(db, id, { state: status === "deployed" ? "serving" : "stopped" });
   }

@@ -36,8 +36,8 @@ export async function insertSubmission(
   await addModel(db, {
     id: name.id,
     source: "submission",
-    // A comparison's variant of a model of the folder leaves that model its name.
-    name: model_repo === undefined || (for_comparison && parent?.includes("@")) ? name.id : model_repo,
+    // What is made from a model of the folder leaves that model its name.
+    name: model_repo === undefined || parent?.includes("@") ? name.id : model_repo,
     owner: developer,
     claim: for_comparison ? "none" : "submitted",
     in_arena: 1,

@@ -23,6 +23,12 @@ const RECORD_FILE = ".paddock-conversions";
 const recordedIn = async (folder: string): Promise<string[]> =>
   (await readFile(join(folder, RECORD_FILE), "utf8").catch(() => "")).split("\n").filter(Boolean);
 
+/** A folder that cannot be written keeps its conversions for good. */
+async function record(folder: string, holder: string): Promise<void> {
+  if ((await recordedIn(folder)).includes(holder)) return;
+  await appendFile(join(folder, RECORD_FILE), `${holder}\n`).catch(() => undefined);
+}
+
 const holderOf = (folder: string, sources: Sources): string => `folder:${digestOf(folder)}:${digestOf(sources)}`;
 
 export async function convertedArtifact(db: Database, folder: string, sources: Sources): Promise<string | undefined> {
@@ -46,12 +52,13 @@ export async function convert(
   const { db, blobs } = services;
   const [name, base] = sources;
   const holder = holderOf(folder, sources);
-  // A folder that cannot be written keeps its conversions for good.
-  if (!(await recordedIn(folder)).includes(holder))
-    await appendFile(join(folder, RECORD_FILE), `${holder}\n`).catch(() => undefined);
   const known = isAbsolute(name) ? undefined : await convertedArtifact(db, folder, sources);
-  if (known && (await isBuilt(db, blobs, known))) return storedArtifact(db, known);
+  if (known && (await isBuilt(db, blobs, known))) {
+    await record(folder, holder);
+    return storedArtifact(db, known);
+  }
   const wanted = await inspectSource(services, name, { base, signal });
+  await record(folder, holder);
   const { source, summary } = wanted;
   // An adapter's own config names its base, and a gallery may have written that.
   if (source.base && isAbsolute(source.base.name)) pathIn(folder, source.base.name);

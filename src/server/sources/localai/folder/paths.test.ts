@@ -1,7 +1,8 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { scratch } from "../../../../../test/support/fixtures.js";
-import { ConfigPlace, readConfig } from "./config.js";
+import { ConfigPlace } from "./config-place.js";
+import { readConfig } from "./config.js";
 
 const folder = join(scratch(), "models");
 const grpcTargets = new Map([["far", { program: "never-started" }]]);
