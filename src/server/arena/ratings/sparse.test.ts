@@ -41,7 +41,7 @@ test("a crowded board rates everyone, and judges those that are deployed", async
       version: 1,
       developer_uid: "a",
       status,
-      settings: "{}",
+      settings: JSON.stringify({ model_repo: "a/b" }),
       findings: "{}",
       created_at: model,
     };
