@@ -93,10 +93,7 @@ function apiRoutes(services: Services, options: AppOptions) {
     ...(options.disablesGalleries ? [] : tagged("LocalAI", galleryRoutes(services), configRoutes(services))),
     // After LocalAI's, or /models/:id/chat would take /models/delete/chat.
     ...tagged("Chaiverse", chaiverseChatRoutes(services)),
-    ...tagged(
-      "Access",
-      accountRoutes(services, (names, asker) => enterRivals(services, names, asker)),
-    ),
+    ...tagged("Access", accountRoutes(services, enterRivals.bind(null, services))),
     ...tagged("Arena", arenaRoutes(services), battleRoutes(services), uploadRoutes(services.arena)),
     ...tagged("Arena", competitionRoutes(services), chaiverseLeaderboardRoutes(services)),
     ...tagged("Endpoints", feedbackRoutes(services), endpointRoutes(services), chaiverseFeedbackRoutes(services)),

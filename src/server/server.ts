@@ -111,22 +111,12 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const names = new Names({ db, models, folder: local.folderModels, defaultModel: options.defaultModel });
   const services = { db, blobs, hub, runtime, workers, models, names };
   const safety = new SafetyFilter(services);
-  const evaluating = {
-    ...services,
-    safety,
-    activity,
-    judgeKey: options.judgeKey,
-    workers: new WorkerClient(runtime),
-  };
+  const evaluating = { ...services, safety, activity, judgeKey: options.judgeKey, workers: new WorkerClient(runtime) };
   const evaluations = new Evaluations({ ...services, safety, automatic: options.evaluate ?? true });
   const collector = new Collector({ ...services, whileSweeping: database.whileSweeping });
   const submissions = new Submissions({ ...services, collector, withReserve: (work) => reserve.spendOn(work) });
-  const arena = createArena({
-    db,
-    pool: poolOf(db),
-    random: Math.random,
-    reply: servedReply({ ...services, screen: safety.screen }),
-  });
+  const reply = servedReply({ ...services, screen: safety.screen });
+  const arena = createArena({ db, pool: poolOf(db), random: Math.random, reply });
   const retirer = new Retirer(db, arena);
 
   /** Evaluations stay out of the way of this work. */
@@ -135,12 +125,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     run: (attempt) => activity.during("background", () => handler.run(attempt)),
   });
   const pipeline = { ...submissionHandler(services), after: () => evaluations.catchUp() };
+  const builds = blobs.isRemote ? CONCURRENT_STAGES : CONCURRENT_BUILDS;
   const kinds = {
     submission: { handler: computing(pipeline), concurrency: CONCURRENT_STAGES },
-    build: {
-      handler: computing(buildHandler(services)),
-      concurrency: blobs.isRemote ? CONCURRENT_STAGES : CONCURRENT_BUILDS,
-    },
+    build: { handler: computing(buildHandler(services)), concurrency: builds },
     // More of these at a time would only slow each other.
     evaluation: { handler: evaluationHandler(evaluating), concurrency: 1 },
     training: { handler: computing(trainingHandler(services)), concurrency: 1 },

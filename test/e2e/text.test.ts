@@ -15,7 +15,7 @@ import { prepareEmbedding, prepareGeneration } from "../../src/worker/text/reque
 import { prepareScoring } from "../../src/worker/text/scoring.js";
 import { receiveUpload } from "../../src/server/dialects/media/upload.js";
 import { chatRequestOf, chatSchema } from "../../src/server/dialects/openai/chat-request.js";
-import { inputFor } from "../../src/server/chat/input.js";
+import { inputFor } from "../../src/server/chat/plan.js";
 import { fixture, scratch, variant } from "../support/fixtures.js";
 import { startOnFolder } from "../support/folder.js";
 import { COMMIT, serveOnLoopback } from "../support/hub.js";

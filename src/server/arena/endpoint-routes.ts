@@ -8,7 +8,7 @@ import { listOf, route } from "../accounts/route.js";
 import type { Switched } from "../chat/endpoints.js";
 import { modelNameSchema } from "../http/requests.js";
 import { type Arm, armSchema, toArms } from "../models/arms.js";
-import type { Endpoint } from "../models/endpoints.js";
+import { type Endpoint, listEndpoints } from "../models/endpoints.js";
 import { engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
 import { applyRetention } from "./retention.js";
 import type { ArenaServices } from "./services.js";
@@ -76,7 +76,7 @@ export function endpointRoutes(services: ArenaServices) {
   return [
     route("GET /v1/endpoints", "developer", "List the endpoints")
       .returns(listOf(endpointInfoSchema))
-      .handle(async () => ({ data: await Promise.all((await endpoints.list()).map(infoOf)) })),
+      .handle(async () => ({ data: await Promise.all((await listEndpoints(db)).map(infoOf)) })),
     route("GET /v1/endpoints/:name", "developer", "Show an endpoint, with each arm's results")
       .returns(endpointInfoSchema)
       .handle(async ({ path }) => infoOf(await endpoints.require(path.name))),
@@ -98,10 +98,7 @@ export function endpointRoutes(services: ArenaServices) {
       }),
     route("DELETE /v1/endpoints/:name", "admin", "Remove an endpoint")
       .returns(z.object({ name: z.string(), deleted: z.literal(true) }))
-      .handle(async ({ path }) => {
-        const { name } = await endpoints.remove(path.name);
-        return { name, deleted: true };
-      }),
+      .handle(async ({ path }) => ({ name: (await endpoints.remove(path.name)).name, deleted: true })),
     route("POST /v1/endpoints/:name/promote", "admin", "Send traffic to a model")
       .body(promotionSchema, "promotion")
       .returns(endpointInfoSchema)

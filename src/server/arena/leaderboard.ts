@@ -85,13 +85,6 @@ export const boardSchema = z.object({
 });
 export type Board = z.infer<typeof boardSchema>;
 
-export interface LeaderboardServices {
-  db: Database;
-  pool: Pool;
-  standings: Standings;
-  engagement: EngagementMeter;
-}
-
 /** The deployed models or, when they are too few to compare, every one that has votes too. */
 function contendersAmong(entrants: readonly Entrant[], { ratings }: Snapshot): string[] {
   const deployed = entrants.filter(({ status, retirement }) => status === "deployed" && !retirement);
@@ -108,7 +101,9 @@ export class Leaderboard {
     ({ models }) => (models.length > LONG_BOARD ? LONG_BOARD_AGES : { freshMs: 0, usableMs: 0 }),
   );
 
-  constructor(private readonly services: LeaderboardServices) {}
+  constructor(
+    private readonly services: { db: Database; pool: Pool; standings: Standings; engagement: EngagementMeter },
+  ) {}
 
   /** A long one is the same object for some seconds. */
   board(scope?: readonly string[]): Promise<Board> {

@@ -6,10 +6,9 @@ import { LIMITS } from "../../input/limits.js";
 import { boundedArray, integerIn } from "../../input/validation.js";
 import { callerOf } from "../accounts/identify.js";
 import { listOf, route } from "../accounts/route.js";
-import { modelListSchema } from "../http/requests.js";
+import { modelListSchema, modelNameSchema } from "../http/requests.js";
 import { streamOf } from "../http/streams.js";
 import type { Model } from "../models/model.js";
-import { modelNameSchema } from "../models/names.js";
 import { preparationStatusSchema } from "./battles/preparation.js";
 import { enterRivals } from "./entrants.js";
 import { preferencePairs, votesCsv } from "./exports.js";
@@ -81,9 +80,8 @@ export function arenaRoutes(services: ArenaServices) {
             (error: unknown) => toFailure(error).code === "model_not_ready" || Promise.reject(error as Error),
           );
         }
-        return {
-          data: await misfitsOf(services.workers, chosen, await arena.scenes.longest(body, asker.caller), asker.signal),
-        };
+        const scenes = await arena.scenes.longest(body, asker.caller);
+        return { data: await misfitsOf(services.workers, chosen, scenes, asker.signal) };
       }),
     route("DELETE /v1/arena/contestants/:name{.+}", "admin", "Take a model of the folder out of battles")
       .returns(z.object({ withdrawn: z.array(z.string()) }))

@@ -5,11 +5,12 @@ import { dirname, join } from "node:path";
 import { type Kysely, sql } from "kysely";
 import { hashFile } from "../../blobs/digest.js";
 import { artifactName, copyFolder, FolderStore, getVerified, type Store } from "../../blobs/store.js";
-import { PaddockError } from "../../errors/errors.js";
+import { conflict, PaddockError } from "../../errors/errors.js";
 import { FORMAT_FILE } from "../db/format.js";
 import { openDatabase, openSnapshot } from "../db/open.js";
 import type { Database, Tables } from "../db/schema.js";
 import { isPostgres } from "../db/transactions.js";
+import { readyArtifacts } from "../tasks/artifacts.js";
 
 const PARTIAL = ".partial";
 
@@ -63,8 +64,7 @@ async function requireEmpty(db: Database, where: string): Promise<void> {
   for (const table of TABLES) {
     const { rows } = await sql`select 1 from ${sql.table(table)} limit 1`.execute(db);
     if (rows.length === 0) continue;
-    throw new PaddockError(
-      "conflict",
+    throw conflict(
       `${where} already holds ${table.replaceAll("_", " ")}, and was left as it is. Restore into a new one.`,
     );
   }
@@ -84,9 +84,6 @@ async function copyRows(from: Database, to: Database): Promise<number> {
   }
   return count;
 }
-
-const builtIn = (db: Database): Promise<{ id: string; sha256: string | null }[]> =>
-  db.selectFrom("artifacts").select(["id", "sha256"]).where("state", "=", "ready").execute();
 
 /** Reads a data folder as it is at one moment, even while its server runs, and changes nothing in it. */
 export async function withDataFolder<T>(
@@ -112,7 +109,7 @@ async function moveUp(partial: string): Promise<void> {
 export async function copyToFolder(from: Installation, folder: string): Promise<Copied> {
   const present = await readdir(folder).catch(() => undefined);
   if (present?.some((name) => name !== PARTIAL)) {
-    throw new PaddockError("conflict", `${folder} is not empty, and was left as it is. Give a new folder.`);
+    throw conflict(`${folder} is not empty, and was left as it is. Give a new folder.`);
   }
   // One that exists may be a mounted volume, which no rename can replace or cross into.
   const partial = present ? join(folder, PARTIAL) : folder + PARTIAL;
@@ -125,7 +122,7 @@ export async function copyToFolder(from: Installation, folder: string): Promise<
   try {
     const source = from.db.transaction().setIsolationLevel("repeatable read");
     copied.rows = await source.execute((rows) => database.db.transaction().execute((to) => copyRows(rows, to)));
-    for (const { id, sha256 } of await builtIn(database.db)) {
+    for (const { id, sha256 } of await readyArtifacts(database.db)) {
       await getVerified(from.store, artifactName(id), join(partial, artifactName(id)), sha256);
       copied.artifacts++;
     }
@@ -144,7 +141,7 @@ export async function copyToFolder(from: Installation, folder: string): Promise<
 /** The rows go last, and all at once, so it can be run again after any failure. */
 export async function copyToCluster(from: Installation & { store: FolderStore }, to: Installation): Promise<Copied> {
   await requireEmpty(to.db, "The cluster's database");
-  const artifacts = await builtIn(from.db);
+  const artifacts = await readyArtifacts(from.db);
   for (const { id, sha256 } of artifacts) {
     const path = from.store.path(artifactName(id));
     if ((await hashFile(path).catch(() => undefined)) !== sha256) {

@@ -5,7 +5,7 @@ import type { Candidate } from "./choice.js";
 import { firstThatAnswers } from "./failover.js";
 import { generate, type Generated } from "./generation.js";
 import type { ReplyPlan } from "./plan.js";
-import { rewardInputOf, scoreAnswers } from "./scoring.js";
+import { scoreAnswers } from "./scoring.js";
 
 /** The share of the candidates that early rejection finishes. */
 const KEPT_SHARE = 1 / 4;
@@ -55,19 +55,14 @@ function firstRoundTokens({ generation, params, scorer }: ReplyPlan, kept: numbe
   return scorer === "reward" && canResume && tokens && tokens < longest && kept < total ? tokens : undefined;
 }
 
+const byScore = (candidates: RankedCandidate[]): RankedCandidate[] => candidates.toSorted((a, b) => b.score - a.score);
+
 /** A flagged candidate wins only when all that say something are flagged, and an empty one only when all are empty. */
-async function inOrder(
-  { request, generation }: ReplyPlan,
-  byScore: RankedCandidate[],
-  signal: AbortSignal,
-): Promise<RankedCandidate[]> {
-  const flags =
-    (await request.screen?.(
-      byScore.map(({ answer }) => answer),
-      generation.priority,
-      signal,
-    )) ?? [];
-  const marked = byScore.map((each, index): RankedCandidate => ({
+async function inOrder(plan: ReplyPlan, whole: RankedCandidate[], signal: AbortSignal): Promise<RankedCandidate[]> {
+  const ranked = byScore(whole);
+  const answers = ranked.map(({ answer }) => answer);
+  const flags = (await plan.request.screen?.(answers, plan.generation.priority, signal)) ?? [];
+  const marked = ranked.map((each, index): RankedCandidate => ({
     ...each,
     setAside: each.answer.trim() === "" ? "empty" : flags[index] ? "flagged" : undefined,
   }));
@@ -102,12 +97,8 @@ export async function bestOf(
     const written = await Promise.all(writing);
     const candidates = written.flatMap((from) => from.candidates.map((candidate) => ({ ...candidate, from })));
     const [startedAt, { accepted }] = [performance.now(), written[0] as Generated];
-    const read = await scoreAnswers(
-      workers,
-      lead,
-      { prompt: accepted.prompt, answers: candidates.map(({ answer }) => answer) },
-      signal,
-    );
+    const answers = candidates.map(({ answer }) => answer);
+    const read = await scoreAnswers(workers, lead, { prompt: accepted.prompt, answers }, signal);
     if (read) selection.rewardMs += performance.now() - startedAt;
     selection.stats.push(written.map(({ stats }) => stats).reduce((a, b) => (b.decodeMs > a.decodeMs ? b : a)));
     return candidates.map((candidate, index) => ({
@@ -115,21 +106,16 @@ export async function bestOf(
       score: read?.scores[index] ?? candidate.meanLogprob ?? -Number.MAX_VALUE,
       rewardInput: read?.inputs[index],
       isRewardCut: read?.cut[index],
-      shownInput: read && rewardInputOf(lead, read, index),
+      // Five templates leave the answer out of it, as on Chaiverse. Any other layout has text after the answer.
+      shownInput: typeof lead.member.revision.reward?.formatter === "object" ? read?.context : read?.inputs[index],
     }));
   }
 
-  const byScore = (candidates: RankedCandidate[]): RankedCandidate[] =>
-    candidates.toSorted((a, b) => b.score - a.score);
-  const first = byScore(
-    await round(
-      sources.map(({ plans, count }) =>
-        firstThatAnswers(plans, signal, (plan, signal) =>
-          write(plan, { candidates: count, ...(pauseAt && { pauseAt }) }, signal),
-        ),
-      ),
-    ),
-  );
+  const writing = sources.map(({ plans, count }) => {
+    const changes = { candidates: count, ...(pauseAt && { pauseAt }) };
+    return firstThatAnswers(plans, signal, (plan, signal) => write(plan, changes, signal));
+  });
+  const first = byScore(await round(writing));
   const paused = pauseAt ? first.filter(({ tokenIds }) => tokenIds) : [];
   const survivors = paused.slice(0, kept);
   const resumed = [...new Set(survivors.map(({ from }) => from))].map((source) => {
@@ -138,12 +124,10 @@ export async function bestOf(
       .map(({ index, tokenIds = [] }) => ({ candidate: index, tokens: tokenIds }));
     return write(source.plan, { resume }, signal);
   });
-  const whole = [
-    ...first.filter((each) => !paused.includes(each)),
-    ...(resumed.length > 0 ? await round(resumed) : []),
-  ];
+  const whole = first.filter((each) => !paused.includes(each));
+  if (resumed.length > 0) whole.push(...(await round(resumed)));
   selection.ranked = [
-    ...(await inOrder(lead, byScore(whole), signal)),
+    ...(await inOrder(lead, whole, signal)),
     ...paused.slice(kept).map((each) => ({ ...each, setAside: "rejected_early" as const })),
   ];
   return selection;

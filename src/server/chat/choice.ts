@@ -99,12 +99,8 @@ export class CandidateReader {
     const { index } = candidate;
     if (part.type === "call") {
       const calls = (candidate.calls ??= []);
-      const call = {
-        index: calls.length,
-        id: `call_${randomBytes(12).toString("hex")}`,
-        name: part.name,
-        arguments: "",
-      };
+      const id = `call_${randomBytes(12).toString("hex")}`;
+      const call = { index: calls.length, id, name: part.name, arguments: "" };
       calls.push({ ...call });
       return { index, calls: [call] };
     }

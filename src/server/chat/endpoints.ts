@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import pLimit from "p-limit";
-import { listSome, PaddockError, toFailure } from "../../errors/errors.js";
+import { conflict, invalid, listSome, PaddockError, toFailure } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
 import type { Database } from "../db/schema.js";
@@ -49,18 +49,10 @@ export class Endpoints {
 
   constructor(private readonly services: { db: Database; models: Models; workers: WorkerClient }) {}
 
-  find(name: string): Promise<Endpoint | undefined> {
-    return findEndpoint(this.services.db, name);
-  }
-
-  list(): Promise<Endpoint[]> {
-    return listEndpoints(this.services.db);
-  }
-
   async require(name: string): Promise<Endpoint> {
-    const endpoint = await this.find(name);
+    const endpoint = await findEndpoint(this.services.db, name);
     if (endpoint) return endpoint;
-    const names = (await this.list()).map((each) => each.name);
+    const names = (await listEndpoints(this.services.db)).map((each) => each.name);
     throw new PaddockError(
       "model_not_found",
       `There is no endpoint named ${JSON.stringify(name.slice(0, 200))}. ` +
@@ -72,8 +64,7 @@ export class Endpoints {
   promote(name: string, model: string, share: number, signal: AbortSignal): Promise<Switched> {
     return this.change(name, signal, (endpoint) => {
       if (share < 100 && endpoint.arms.every((arm) => arm.model === model)) {
-        throw new PaddockError(
-          "conflict",
+        throw conflict(
           `${endpoint.name} has no other model to take the other ${100 - share}%. Promote one in full first.`,
         );
       }
@@ -96,10 +87,7 @@ export class Endpoints {
     return this.change(name, signal, (endpoint) => {
       const [arms, ...history] = endpoint.history;
       if (arms) return { ...endpoint, arms, history };
-      throw new PaddockError(
-        "conflict",
-        `${endpoint.name} has no earlier models to go back to. Promote the one that you want.`,
-      );
+      throw conflict(`${endpoint.name} has no earlier models to go back to. Promote the one that you want.`);
     });
   }
 
@@ -114,7 +102,7 @@ export class Endpoints {
   private async change(name: string, signal: AbortSignal, edit: (endpoint: Endpoint) => Endpoint): Promise<Switched> {
     const { db } = this.services;
     const { before, endpoint } = await this.oneAtATime(async () => {
-      const stored = await this.find(name);
+      const stored = await findEndpoint(db, name);
       const before = stored ?? (await this.blank(name.toLowerCase()));
       const endpoint = edit(before);
       const added = endpoint.arms.filter(({ model }) => !before.arms.some((arm) => arm.model === model));
@@ -122,10 +110,7 @@ export class Endpoints {
       await db.transaction().execute(async (transaction) => {
         for (const { model } of added) await requireServing(transaction, model);
         if (!isDeepStrictEqual(await findEndpoint(transaction, name), stored)) {
-          throw new PaddockError(
-            "conflict",
-            `${endpoint.name} was changed through another server meanwhile. Look at it, then try again.`,
-          );
+          throw conflict(`${endpoint.name} was changed through another server meanwhile. Look at it, then try again.`);
         }
         await saveEndpoint(transaction, endpoint);
       });
@@ -137,15 +122,14 @@ export class Endpoints {
 
   private async blank(name: string): Promise<Endpoint> {
     if (!NAME.test(name) || SUBMISSION_ID.test(name)) {
-      throw new PaddockError(
-        "invalid_request",
+      throw invalid(
         `${JSON.stringify(name.slice(0, 200))} cannot name an endpoint. Use up to 64 letters, digits or . _ -, not in the form of a submission's id.`,
       );
     }
     const model = (await claimantsOf(this.services.db, name)).find(({ state }) => state === "serving");
-    if (model) throw new PaddockError("conflict", `${model.id} already answers to ${name}. Choose another name.`);
-    if ((await this.list()).length >= LIMITS.endpoints) {
-      throw new PaddockError("conflict", `There are ${LIMITS.endpoints} endpoints, which is the limit. Remove one.`);
+    if (model) throw conflict(`${model.id} already answers to ${name}. Choose another name.`);
+    if ((await listEndpoints(this.services.db)).length >= LIMITS.endpoints) {
+      throw conflict(`There are ${LIMITS.endpoints} endpoints, which is the limit. Remove one.`);
     }
     return { name, arms: [], history: [], retentionDays: null, createdAt: Date.now() };
   }

@@ -26,10 +26,8 @@ export async function generate(
   changes?: Partial<GenerateRequest>,
 ): Promise<Generation> {
   const [{ member, request }, generation] = [plan, { ...plan.generation, ...changes }];
-  request.log?.debug(
-    { model: member.name, settings: { ...generation, input: undefined, shape: undefined }, input: request.input },
-    "Request",
-  );
+  const settings = { ...generation, input: undefined, shape: undefined };
+  request.log?.debug({ model: member.name, settings, input: request.input }, "Request");
   const events = workers.call(member.workers.generator, "generate", generation, signal);
   const accepted = (await events.next()).value as Accepted;
   request.log?.debug({ prompt: accepted.prompt, tokens: accepted.promptTokens }, "Prompt");
@@ -54,10 +52,8 @@ export async function generate(
   async function whole(): Promise<Generated> {
     while (!(await deltas.next()).done);
     if (!stats) throw new Error("A generation ended without its figures");
-    request.log?.debug(
-      { output: candidates.map(({ reasoning, answer, reason }) => ({ reasoning, text: answer, reason })) },
-      "Output",
-    );
+    const output = candidates.map(({ reasoning, answer, reason }) => ({ reasoning, text: answer, reason }));
+    request.log?.debug({ output }, "Output");
     return { plan, accepted, candidates, stats };
   }
   return { accepted, deltas, whole };

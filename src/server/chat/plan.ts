@@ -1,14 +1,65 @@
 import { isDeepStrictEqual } from "node:util";
-import { PaddockError } from "../../errors/errors.js";
+import { LRUCache } from "lru-cache";
+import { KIND_NAMES } from "../../checkpoint/summary.js";
+import { invalid } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { defined } from "../../input/validation.js";
-import { type GenerationParams, samplingOf } from "../../protocol/parameters.js";
-import type { GenerateRequest } from "../../protocol/worker.js";
-import type { Member } from "../models/model.js";
+import { type Conversation, promptText, toConversation } from "../../prompt/conversation.js";
+import { renderWithoutBrackets } from "../../prompt/fence.js";
+import { promptData, SlotTemplate } from "../../prompt/go/slots.js";
+import { type ReplyShape, shapeOf } from "../../prompt/grammar/shape.js";
+import { type GenerationParams, type ParameterName, samplingOf } from "../../protocol/parameters.js";
+import type { GenerateRequest, PromptInput } from "../../protocol/worker.js";
+import { isOnGrpc, type Member } from "../models/model.js";
 import { withFormatter } from "../models/revise.js";
 import type { SingleRevision, Weights } from "../models/revision.js";
-import { inputFor, shapeFor } from "./input.js";
 import type { ReplyRequest } from "./request.js";
+
+/** A grammar takes a while to compile. */
+const shapes = new LRUCache<string, ReplyShape>({ max: 64, memoMethod: (gbnf) => shapeOf({ gbnf }) as ReplyShape });
+
+function chatInput(revision: SingleRevision, conversation: Conversation, { thinking }: GenerationParams): PromptInput {
+  const { formatter, systemPrompt } = revision;
+  const options = {
+    ...revision.templateOptions,
+    ...defined({ enable_thinking: thinking }),
+    ...conversation.templateOptions,
+  };
+  // A Go template places the system prompt itself.
+  const memory = conversation.memory ?? (formatter !== "auto" && "slots" in formatter ? undefined : systemPrompt);
+  const templateOptions = Object.keys(options).length > 0 ? options : undefined;
+  return { kind: "chat", conversation: { ...conversation, memory, templateOptions }, formatter };
+}
+
+export function inputFor(member: Member, { input }: ReplyRequest, params: GenerationParams): PromptInput {
+  const { name, revision } = member;
+  if (revision.kind !== "language" && !isOnGrpc(member)) {
+    throw invalid(`${name} is ${KIND_NAMES[revision.kind]}, and cannot write replies. Name a language model.`);
+  }
+  if (input.kind === "chat") return chatInput(revision, input.conversation, params);
+  if (input.kind === "tokens") return input;
+  const [slot, Instruction] =
+    input.kind === "edit" ? (["edit", input.instruction] as const) : (["completion", ""] as const);
+  const source = input.kind === "text" && input.isRaw ? undefined : revision.slots?.[slot];
+  if (source) {
+    const given = { Input: input.text, Instruction };
+    const render = (fields: typeof given): string =>
+      new SlotTemplate(slot, source).render(promptData({ ...fields, SystemPrompt: revision.systemPrompt ?? "" }));
+    if (input.kind === "text") return { kind: "text", text: render(given) };
+    const segments = renderWithoutBrackets(given, render);
+    return { kind: "text", text: promptText(segments), segments };
+  }
+  if (input.kind === "text") return { kind: "text", text: input.text };
+  const content = `${Instruction}\n\n${input.text}`.trim();
+  return chatInput(revision, toConversation([{ role: "user", content }]), params);
+}
+
+function shapeFor({ grammar, mustCall }: SingleRevision, { shape, input }: ReplyRequest): ReplyShape | undefined {
+  if (!shape?.calls) return shape ?? (grammar === undefined ? undefined : shapes.memo(grammar));
+  // A model that had to call again after a result would never answer.
+  const hasResult = input.kind === "chat" && input.conversation.messages.at(-1)?.role === "tool";
+  return mustCall && !hasResult ? { ...shape, calls: { ...shape.calls, isRequired: true } } : shape;
+}
 
 /** A request's settings, laid over one member's revision. */
 export interface ReplyPlan {
@@ -42,12 +93,8 @@ function underLock(request: ReplyRequest, { params: own }: SingleRevision): [req
     params: answerTokens && answerTokens < limit ? { max_output_tokens: answerTokens } : {},
     ignoreEos: undefined,
   };
-  return [
-    left,
-    Object.entries(asked).flatMap(([key, value]) =>
-      isDeepStrictEqual(value, own[key as keyof GenerationParams]) ? [] : key,
-    ),
-  ];
+  const ignored = Object.entries(asked).filter(([key, value]) => !isDeepStrictEqual(value, own[key as ParameterName]));
+  return [left, ignored.map(([key]) => key)];
 }
 
 /** A model's stop words are for prose. JSON has new lines of its own, and a format may hold anything. */
@@ -69,10 +116,7 @@ export function planReply(member: Member, given: ReplyRequest): ReplyPlan {
   const overrides = defined(request.params ?? {});
   const params = { ...revision.params, ...overrides };
   if ((overrides.best_of ?? choices) < choices) {
-    throw new PaddockError(
-      "invalid_request",
-      `best_of is ${overrides.best_of}, and must be at least n, which is ${choices}.`,
-    );
+    throw invalid(`best_of is ${overrides.best_of}, and must be at least n, which is ${choices}.`);
   }
 
   // A formatter's default limits are for a chat's prose. Those that someone chose are for everything.

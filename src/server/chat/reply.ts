@@ -57,7 +57,10 @@ function completionOf(model: Model, { plan, accepted, candidates, stats }: Gener
     tokens: plan.request.logprobs === undefined ? [] : candidate.tokens,
   }));
   return {
-    ...{ ...stats, plan, accepted, choices },
+    ...stats,
+    plan,
+    accepted,
+    choices,
     completionTokens: candidates.reduce((sum, { tokenCount }) => sum + tokenCount, 0),
     member: "members" in model.revision ? plan.member.name : undefined,
     warnings: [...plan.warnings, ...checkCalls(plan.request, choices)],
@@ -79,9 +82,8 @@ function selected(model: Model, selection: Selection): Completion {
   });
   const cut = ranked.filter(({ isRewardCut }) => isRewardCut).length;
   if (cut > 0) {
-    completion.warnings.push(
-      `${cut} of ${ranked.length} candidates were cut to fit the reward model's window of ${completion.plan.params.reward_max_token_input} tokens.`,
-    );
+    const window = `the reward model's window of ${completion.plan.params.reward_max_token_input} tokens`;
+    completion.warnings.push(`${cut} of ${ranked.length} candidates were cut to fit ${window}.`);
   }
   return { ...completion, selection };
 }
@@ -153,13 +155,8 @@ export async function startReply(
   });
 }
 
-export async function complete(
-  workers: WorkerClient,
-  model: Model,
-  request: ReplyRequest,
-  signal: AbortSignal,
-): Promise<Completion> {
-  return (await startReply(workers, model, request, signal)).whole();
+export async function complete(...call: Parameters<typeof startReply>): Promise<Completion> {
+  return (await startReply(...call)).whole();
 }
 
 /** Tells the workers which reply was sent, so that they can use idle time on the conversation's next turn. */
@@ -170,11 +167,9 @@ export async function prepareNextTurn(workers: WorkerClient, { plan, member, cho
   // In a blend, or with several choices, too little of the next turn is known.
   if (member || choices.length > 1 || input.kind !== "chat" || input.conversation.opening) return;
   const reply = choices[0]?.text ?? "";
+  const isScored = plan.scorer && reward && context.kind === "chat";
   await Promise.all([
     workers.prepare(generator, { input, budget, maxReplyTokens: maxOutputTokens ?? maxAnswerTokens, reply }),
-    plan.scorer &&
-      reward &&
-      context.kind === "chat" &&
-      workers.prepare(reward, { input: context, budget: window, maxReplyTokens, reply }),
+    isScored && workers.prepare(reward, { input: context, budget: window, maxReplyTokens, reply }),
   ]);
 }

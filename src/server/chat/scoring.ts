@@ -34,20 +34,7 @@ export async function scoreAnswers(
 ): Promise<RewardScores | undefined> {
   const { reward } = plan.member.workers;
   if (!reward) return undefined;
-  const { accepted, scores } = await workers.ask(
-    reward,
-    "score",
-    { ...rewardContext(plan, prompt), replies: answers },
-    signal,
-  );
+  const request = { ...rewardContext(plan, prompt), replies: answers };
+  const { accepted, scores } = await workers.ask(reward, "score", request, signal);
   return { ...scores, context: accepted.prompt };
-}
-
-/** Five templates leave the answer out of it, as on Chaiverse. Any other layout has text of its own after the answer. */
-export function rewardInputOf(
-  { member }: ReplyPlan,
-  { context, inputs }: RewardScores,
-  index: number,
-): string | undefined {
-  return typeof member.revision.reward?.formatter === "object" ? context : inputs[index];
 }

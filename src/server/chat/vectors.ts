@@ -1,5 +1,5 @@
 import { KIND_NAMES } from "../../checkpoint/summary.js";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid, type PaddockError } from "../../errors/errors.js";
 import type { EmbedRequest } from "../../protocol/worker.js";
 import { dot } from "../../statistics/linear.js";
 import { isOnGrpc, kindOf, type Model } from "../models/model.js";
@@ -27,17 +27,13 @@ export function canEmbed(model: Model): boolean {
 export const canRerank = (model: Model): boolean => canEmbed(model) || kindOf(model) === "reward";
 
 function refusal(model: Model, wanted: string, example: string): PaddockError {
-  return new PaddockError(
-    "invalid_request",
+  return invalid(
     `${model.name} is ${KIND_NAMES[kindOf(model)]}, and gives no ${wanted}. Add a model that does, as with "paddock models install ${example}".`,
   );
 }
 
-async function outputsFor(
-  { workers, model, signal }: Call,
-  texts: EmbedRequest["texts"],
-  refusesLong: boolean,
-): Promise<Vectors> {
+async function outputsFor(call: Call, texts: EmbedRequest["texts"], refusesLong: boolean): Promise<Vectors> {
+  const { workers, model, signal } = call;
   const all: Vectors = { vectors: [], tokens: 0 };
   for (let start = 0; start < texts.length; start += TEXTS_IN_CALL) {
     const request = { texts: texts.slice(start, start + TEXTS_IN_CALL), refusesLong, priority: "request" as const };
@@ -60,10 +56,7 @@ export async function embed(
   const { vectors, tokens } = await outputsFor(call, texts, !truncates);
   const width = vectors[0]?.length ?? Infinity;
   if (dimensions && dimensions > width) {
-    throw new PaddockError(
-      "invalid_request",
-      `dimensions is ${dimensions}, and ${call.model.name} has ${width}. Ask for fewer.`,
-    );
+    throw invalid(`dimensions is ${dimensions}, and ${call.model.name} has ${width}. Ask for fewer.`);
   }
   const toUnitLength = (vector: number[]): number[] => {
     const length = Math.sqrt(dot(vector, vector)) || 1;
@@ -78,13 +71,10 @@ export async function relevanceOf(
   query: string,
   documents: string[],
 ): Promise<{ scores: number[]; tokens: number }> {
-  if (isOnGrpc(call.model.members[0]) && !canEmbed(call.model)) {
-    const { accepted, scores } = await call.workers.ask(
-      call.model.members[0].workers.generator,
-      "rerank",
-      { query, documents },
-      call.signal,
-    );
+  const [member] = call.model.members;
+  if (isOnGrpc(member) && !canEmbed(call.model)) {
+    const request = { query, documents };
+    const { accepted, scores } = await call.workers.ask(member.workers.generator, "rerank", request, call.signal);
     return { scores: scores.scores, tokens: accepted.promptTokens };
   }
   if (!canRerank(call.model)) throw refusal(call.model, "relevance scores", "cross-encoder/ms-marco-MiniLM-L6-v2");
@@ -92,10 +82,7 @@ export async function relevanceOf(
     const { vectors, tokens } = await embed(call, [query, ...documents]);
     return { scores: vectors.slice(1).map((vector) => dot(vector, vectors[0] ?? [])), tokens };
   }
-  const { vectors, tokens } = await outputsFor(
-    call,
-    documents.map((document) => ({ pair: [query, document] })),
-    true,
-  );
+  const pairs: EmbedRequest["texts"] = documents.map((document) => ({ pair: [query, document] }));
+  const { vectors, tokens } = await outputsFor(call, pairs, true);
   return { scores: vectors.map(([first = NaN, second]) => (second === undefined ? first : second - first)), tokens };
 }

@@ -43,14 +43,8 @@ export class Collector {
   async removeLeftovers(): Promise<void> {
     const { db, blobs } = this.services;
     const ids = [...new Set((await blobs.store.list("builds/")).map((name) => name.split("/")[1] as string))];
-    for (const { id } of await db
-      .selectFrom("artifacts")
-      .select("id")
-      .where("id", "in", ids)
-      .where("state", "=", "ready")
-      .execute()) {
-      await blobs.removeScratch(id);
-    }
+    const built = db.selectFrom("artifacts").select("id").where("id", "in", ids).where("state", "=", "ready");
+    for (const { id } of await built.execute()) await blobs.removeScratch(id);
   }
 
   private async wanted(): Promise<Set<string>> {

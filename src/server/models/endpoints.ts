@@ -37,10 +37,8 @@ export async function listEndpoints(db: Database): Promise<Endpoint[]> {
   return (await db.selectFrom("endpoints").selectAll().orderBy("name").execute()).map(fromRow);
 }
 
-export async function saveEndpoint(
-  db: Database,
-  { name, arms, history, retentionDays, createdAt }: Endpoint,
-): Promise<void> {
+export async function saveEndpoint(db: Database, endpoint: Endpoint): Promise<void> {
+  const { name, arms, history, retentionDays, createdAt } = endpoint;
   const columns = { arms: JSON.stringify(arms), history: JSON.stringify(history), retention_days: retentionDays };
   await db
     .insertInto("endpoints")

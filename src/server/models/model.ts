@@ -28,12 +28,8 @@ export function modelOf(
 ): Model {
   const { revision } = record;
   const members = "members" in revision ? revision.members : [{ name, revision }];
-  return {
-    ...record,
-    id,
-    name,
-    members: members.map((member) => ({ ...member, workers: workersOf(member.revision, hosting) })) as Model["members"],
-  };
+  const hosted = members.map((member) => ({ ...member, workers: workersOf(member.revision, hosting) }));
+  return { ...record, id, name, members: hosted as Model["members"] };
 }
 
 export function workersUsedBy({ members }: Pick<Model, "members">): WorkerSpec[] {

@@ -2,7 +2,7 @@ import type { Insertable, Selectable, UpdateObject } from "kysely";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import type { BlobFolder } from "../../blobs/folder.js";
-import { PaddockError } from "../../errors/errors.js";
+import { conflict } from "../../errors/errors.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
 import { type Model, modelOf } from "./model.js";
@@ -13,16 +13,14 @@ import { shortName } from "./source-name.js";
 const CALL_PRECISION_MS = 60_000;
 const MAX_CACHED_REVISIONS = 10_000;
 
-export const urlKeysSchema = z.record(z.string(), z.string());
+const urlKeysSchema = z.record(z.string(), z.string());
 
 /** Revisions never change, so each is read and validated once. */
 const revisions = new LRUCache<string, Revision>({ max: MAX_CACHED_REVISIONS });
 
 /** For a row of `models` that is joined to its revision's content. */
-export function revisionIn({
-  revision: digest,
-  content,
-}: Record<"revision" | "content", string | null>): Revision | undefined {
+export function revisionIn(row: Record<"revision" | "content", string | null>): Revision | undefined {
+  const { revision: digest, content } = row;
   if (!digest || !content) return undefined;
   if (!revisions.has(digest)) revisions.set(digest, readStored(revisionSchema, "revisions.content", digest, content));
   return revisions.get(digest);
@@ -76,10 +74,7 @@ export async function releaseModel(db: Database, id: string): Promise<void> {
 export async function requireServing(db: Database, id: string): Promise<void> {
   const row = await db.selectFrom("models").select("state").where("id", "=", id).executeTakeFirst();
   if (row?.state === "serving") return;
-  throw new PaddockError(
-    "conflict",
-    `${id} is not deployed. Bring it back with "paddock redeploy ${id}", then try again.`,
-  );
+  throw conflict(`${id} is not deployed. Bring it back with "paddock redeploy ${id}", then try again.`);
 }
 
 /** An app's calls keep a model deployed when it loses in the arena. */

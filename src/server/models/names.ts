@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { ModelKind } from "../../checkpoint/summary.js";
-import { listSome, PaddockError } from "../../errors/errors.js";
-import { boundedArray } from "../../input/validation.js";
+import { conflict, listSome, PaddockError } from "../../errors/errors.js";
 import { ADMIN, type Caller } from "../accounts/caller.js";
 import type { Asker } from "../accounts/identify.js";
 import { adminNames } from "../accounts/keys.js";
@@ -18,8 +17,6 @@ import { shortName } from "./source-name.js";
 const MAX_LISTED_NAMES = 50;
 
 export const modelNameSchema = z.string().trim().min(1).max(1000);
-/** Pairs grow with the square, and no one can vote on this many. */
-export const modelListSchema = boundedArray(modelNameSchema, 2, 256);
 
 export interface ListedName {
   name: string;
@@ -68,15 +65,11 @@ export class Names {
       inKey || (name && writes) ? undefined : await (writes ? this.anyWriter(asker.caller, fromFolder) : fromFolder());
     if (model) return { model };
     if (!name) throw await this.notFound("", "The request names no model.");
-    return (await this.find(name, asker)) ?? Promise.reject(await this.whyNot(name, asker));
+    return this.target(name, asker);
   }
 
   /** For work that one model does alone. An endpoint's is its heaviest arm's. */
-  async resolveModel(
-    given: string | null | undefined,
-    asker: Asker,
-    isAble?: (model: Model) => boolean,
-  ): Promise<Model> {
+  async resolveModel(given: string | null | undefined, asker: Asker, isAble = canWrite): Promise<Model> {
     const target = await this.resolve(given, asker, isAble);
     return "model" in target ? target.model : this.model(heaviestFirst(target.endpoint.arms)[0] as string, asker);
   }
@@ -105,10 +98,7 @@ export class Names {
     const rows = await claimantsOf(this.services.db, name);
     const ids = rows.flatMap(({ id, state }) => (state === "serving" ? id : []));
     if (ids.length > 1 && !rows.some(({ id }) => id === name)) {
-      throw new PaddockError(
-        "conflict",
-        `${name} could mean ${listSome(ids.sort(), 20)}. Give the id of the one that you want.`,
-      );
+      throw conflict(`${name} could mean ${listSome(ids.sort(), 20)}. Give the id of the one that you want.`);
     }
     const model = await this.findModel(name, asker.caller, () => this.services.folder.pin(name, asker));
     return model ?? Promise.reject(await this.whyNot(name, asker));
@@ -139,11 +129,8 @@ export class Names {
 
   /** A stored model's id, in any state. */
   async id(name: string, caller: Caller): Promise<string> {
-    return (
-      (await this.submissionId(name, caller)) ??
-      (await this.services.models.get(name))?.id ??
-      Promise.reject(await this.notFound(name))
-    );
+    const id = (await this.submissionId(name, caller)) ?? (await this.services.models.get(name))?.id;
+    return id ?? Promise.reject(await this.notFound(name));
   }
 
   /** By id or by repository: the submission that answers to the caller, or else their own newest, or else the newest. */
@@ -151,29 +138,18 @@ export class Names {
     const rows = (await claimantsOf(this.services.db, name)).filter(({ source }) => source === "submission");
     const [ahead, after] = await this.rank(rows, caller);
     const newest = rows.toSorted((a, b) => b.created_at - a.created_at);
-    return (
-      rows.find(({ id }) => id === name) ??
-      ahead ??
-      after ??
-      newest.find(({ owner }) => owner === caller.name) ??
-      newest[0]
-    )?.id;
+    const ownNewest = newest.find(({ owner }) => owner === caller.name);
+    return (rows.find(({ id }) => id === name) ?? ahead ?? after ?? ownNewest ?? newest[0])?.id;
   }
 
   /** Every name that answers, but for folders' paths: endpoints, repositories, ids and the models folder. */
   async list(): Promise<ListedName[]> {
     const { db, folder } = this.services;
-    const rows = await db
-      .selectFrom("models")
-      .select(["id", "name", "created_at as createdAt"])
-      .where("state", "=", "serving")
-      .where("source", "=", "submission")
-      .orderBy("created_at", "desc")
-      .execute();
+    const rows = (await this.servingSubmissions()).sort((a, b) => b.created_at - a.created_at);
     const all = [
       ...(await listEndpoints(db)),
-      ...rows.map(({ name, createdAt }) => ({ name: shortName(name), createdAt })),
-      ...rows.map(({ id, createdAt }) => ({ name: id, createdAt })),
+      ...rows.map(({ name, created_at }) => ({ name: shortName(name), createdAt: created_at })),
+      ...rows.map(({ id, created_at }) => ({ name: id, createdAt: created_at })),
       ...(await folder.list()),
     ];
     const seen = new Set<string>();
@@ -210,29 +186,27 @@ export class Names {
     caller: Caller,
     fromFolder: () => Promise<Own | undefined>,
   ): Promise<Model | Own | undefined> {
-    const { db, models } = this.services;
+    const { db, models, folder } = this.services;
     const rows = (await claimantsOf(db, name)).filter(({ source }) => source !== "safety");
     const byId = rows.find(({ id }) => id === name);
     if (byId) return byId.state === "serving" ? models.fromRow(byId) : undefined;
     const [ahead, after] = await this.rank(rows, caller);
-    const row = ahead ?? (after && !(await this.services.folder.has(name)) ? after : undefined);
+    const row = ahead ?? (after && !(await folder.has(name)) ? after : undefined);
     return row ? models.fromRow(row) : fromFolder();
   }
 
   /** The rule for a repository's name, over all submissions. Those for comparisons come last, whatever names they took. */
   private async anyWriter(caller: Caller, fromFolder: () => Promise<Model | undefined>): Promise<Model | undefined> {
-    const { db, models } = this.services;
-    const rows = await db
-      .selectFrom("models")
-      .selectAll()
-      .where("source", "=", "submission")
-      .where("state", "=", "serving")
-      .execute();
-    const [ahead, after] = await this.rank(
-      rows.map((row) => (row.claim === "vacant" ? { ...row, claim: "none" as const } : row)),
-      caller,
-    );
+    const { models } = this.services;
+    const rows = await this.servingSubmissions();
+    for (const row of rows) if (row.claim === "vacant") row.claim = "none";
+    const [ahead, after] = await this.rank(rows, caller);
     return ahead ? models.fromRow(ahead) : ((await fromFolder()) ?? models.fromRow(after));
+  }
+
+  private servingSubmissions(): Promise<ModelRow[]> {
+    const submissions = this.services.db.selectFrom("models").selectAll().where("source", "=", "submission");
+    return submissions.where("state", "=", "serving").execute();
   }
 
   private async rank(rows: ModelRow[], caller: Caller): Promise<(ModelRow | undefined)[]> {

@@ -33,11 +33,8 @@ export interface RevisionChanges {
 const commitOf = (source: Source): string | undefined => (source.kind === "hub" ? source.commit : undefined);
 
 function servedTokens({ maxContextTokens, shortRopeTokens = 0 }: Weights, step: number, needed: number): number {
-  return Math.min(
-    maxContextTokens,
-    needed <= shortRopeTokens ? shortRopeTokens : Infinity,
-    Math.ceil(needed / step) * step,
-  );
+  const ropeLimit = needed <= shortRopeTokens ? shortRopeTokens : Infinity;
+  return Math.min(maxContextTokens, ropeLimit, Math.ceil(needed / step) * step);
 }
 
 export function weightsOf(artifact: WantedArtifact): Weights {
@@ -65,20 +62,15 @@ export function backendWeights(source: string, backend: MediaBackend | OutsideBa
 }
 
 /** A reply ends with its turn. Where turns are plain lines, that is at a newline or after 64 tokens, as on Chaiverse. */
-function endOfReply(
-  formatter: SingleRevision["formatter"],
-  { contextTokens }: Weights,
-): Pick<GenerationParams, "stopping_words" | "max_output_tokens"> {
+function endOfReply(formatter: SingleRevision["formatter"], { contextTokens }: Weights): Partial<GenerationParams> {
   if (formatter === "auto" || "slots" in formatter) return { stopping_words: [], max_output_tokens: null };
   const afterMessage = formatter.bot_template.split("{message}").slice(1).at(-1);
   // As a stop word, it also ends the turn of a model whose vocabulary lacks the token.
   const [endOfTurn] = afterMessage?.match(WELL_KNOWN_SPECIAL) ?? [];
   if (endOfTurn) return { stopping_words: [endOfTurn], max_output_tokens: null };
   const { stopping_words, max_output_tokens } = CHAIVERSE_LIMITS;
-  return {
-    stopping_words: [...stopping_words],
-    max_output_tokens: Math.min(max_output_tokens, contextTokens >> 1 || Infinity),
-  };
+  const tokens = Math.min(max_output_tokens, contextTokens >> 1 || Infinity);
+  return { stopping_words: [...stopping_words], max_output_tokens: tokens };
 }
 
 function requireTemplate<Given>(formatter: Given, { hasChatTemplate, source }: Weights): Given {
@@ -88,9 +80,10 @@ function requireTemplate<Given>(formatter: Given, { hasChatTemplate, source }: W
   );
 }
 
-/** The context that holds `needed` tokens. `what` names the settings that ask for them. */
-function contextFor(weights: Weights, role: keyof typeof CONTEXT_STEP_TOKENS, needed: number, what: string): number {
-  if (needed <= weights.maxContextTokens) return servedTokens(weights, CONTEXT_STEP_TOKENS[role], needed);
+/** With the context that holds `needed` tokens. `what` names the settings that ask for them. */
+function withContext(weights: Weights, role: keyof typeof CONTEXT_STEP_TOKENS, needed: number, what: string): Weights {
+  const contextTokens = servedTokens(weights, CONTEXT_STEP_TOKENS[role], needed);
+  if (needed <= weights.maxContextTokens) return { ...weights, contextTokens };
   throw invalid(
     `${what} is ${needed}, but the context of ${weights.source} holds ${weights.maxContextTokens} tokens. Lower it.`,
   );
@@ -110,10 +103,8 @@ export function withFormatter(revision: SingleRevision, choice: FormatterChoice 
 }
 
 /** It reads a conversation as it was trained to, unless a formatter is given. */
-function withReward(
-  revision: SingleRevision,
-  { artifact, formatter: choice }: NonNullable<RevisionChanges["reward"]>,
-): SingleRevision {
+function withReward(revision: SingleRevision, reward: NonNullable<RevisionChanges["reward"]>): SingleRevision {
+  const { artifact, formatter: choice } = reward;
   const { kind, rewardLayout: layout = { formatter: "pygmalion" } } = artifact.summary;
   const weights = weightsOf(artifact);
   if (kind !== "reward") {
@@ -142,24 +133,14 @@ function withContexts({ weights, reward, ...revision }: SingleRevision): SingleR
   const what = limits.map(([key, tokens]) => `${key} (${tokens})`).join(" plus ");
   const needed = (input ?? 0) + (output ?? 0);
   const fits = weights.backend !== undefined || needed <= weights.contextTokens;
-  return {
-    ...revision,
-    weights: fits ? weights : { ...weights, contextTokens: contextFor(weights, "language", needed, what) },
-    reward: reward && {
-      ...reward,
-      weights: {
-        ...reward.weights,
-        contextTokens: contextFor(reward.weights, "reward", window ?? 1, "reward_max_token_input"),
-      },
-    },
-  };
+  const served = fits ? weights : withContext(weights, "language", needed, what);
+  const scoring = reward && withContext(reward.weights, "reward", window ?? 1, "reward_max_token_input");
+  return { ...revision, weights: served, reward: scoring && { ...reward, weights: scoring } };
 }
 
 /** Lays choices over a revision, and refuses those that its models cannot meet. */
-export function revised(
-  before: SingleRevision,
-  { params, formatter, reward, isLocked }: RevisionChanges,
-): SingleRevision {
+export function revised(before: SingleRevision, changes: RevisionChanges): SingleRevision {
+  const { params, formatter, reward, isLocked } = changes;
   if (before.kind !== "language") {
     const what = before.kind === "reward" ? "a classifier" : KIND_NAMES[before.kind];
     const remedy = before.kind === "reward" ? "it as reward_repo, and a language model" : "a language model";
@@ -180,16 +161,11 @@ export function revised(
   return withContexts(reward ? withReward(revision, reward) : revision);
 }
 
-/** With nothing chosen. `own` holds its source's defaults, such as LocalAI's. */
-export function newRevision(
-  kind: ModelKind,
-  weights: Weights,
-  {
-    params,
-    formatter = weights.hasChatTemplate ? "auto" : PYGMALION,
-    ...own
-  }: Partial<Omit<SingleRevision, "params">> & { params?: Partial<GenerationParams> } = {},
-): SingleRevision {
+type SourceDefaults = Partial<Omit<SingleRevision, "params">> & { params?: Partial<GenerationParams> };
+
+/** With nothing chosen. `defaults` are its source's, such as LocalAI's. */
+export function newRevision(kind: ModelKind, weights: Weights, defaults: SourceDefaults = {}): SingleRevision {
+  const { params, formatter = weights.hasChatTemplate ? "auto" : PYGMALION, ...own } = defaults;
   return {
     kind,
     weights,

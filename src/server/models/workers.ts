@@ -42,10 +42,8 @@ export const urlKeyName = ({ url, model }: UrlBackend): string => `${url} ${mode
 function withKey(backend: MediaBackend | OutsideBackend, { urlKeys }: Hosting): MediaBackend | OutsideBackend {
   if (backend.kind === "grpc") return { ...backend, token: process.env.LOCALAI_GRPC_AUTH_TOKEN || undefined };
   if (backend.kind !== "url") return backend;
-  return {
-    ...backend,
-    key: backend.keyVariable ? process.env[backend.keyVariable]?.trim() : urlKeys?.[urlKeyName(backend)],
-  };
+  const key = backend.keyVariable ? process.env[backend.keyVariable]?.trim() : urlKeys?.[urlKeyName(backend)];
+  return { ...backend, key };
 }
 
 function loadOptions(weights: Weights, minPoolTokens: number): LoadOptions {
@@ -64,13 +62,8 @@ function workerOf(weights: Weights, kind: ModelKind, hosting: Hosting): WorkerSp
   if (backend) {
     const keyed = withKey(backend, hosting);
     const memoryBytes = weightBytes > 0 ? weightBytes + MEDIA_BYTES : BRIDGE_BYTES;
-    return {
-      key: digestOf([keyed, weights.version]),
-      label: source,
-      backend: keyed,
-      memoryBytes,
-      isPinned: folder?.isPinned,
-    };
+    const key = digestOf([keyed, weights.version]);
+    return { key, label: source, backend: keyed, memoryBytes, isPinned: folder?.isPinned };
   }
   const pathOf = (key: string): string => folder?.paths[key] ?? blobs.path(key);
   const adapters = weights.adapters?.map(({ artifact, scale }) => ({ path: pathOf(artifact), scale }));

@@ -2,15 +2,15 @@
 import { KubeConfig } from "@kubernetes/client-node";
 import { BlobFolder } from "../../blobs/folder.js";
 import { S3Store } from "../../blobs/s3.js";
-import { PaddockError } from "../../errors/errors.js";
+import { invalid } from "../../errors/errors.js";
 import { validate } from "../../input/validation.js";
-import { parseYaml, readText } from "../sources/localai/folder/yaml.js";
 import { requireKnownFormat } from "../db/format.js";
 import type { OpenDatabase } from "../db/open.js";
 import { openPostgres } from "../db/postgres.js";
 import { KubernetesRuntime } from "../runtime/kubernetes/runtime.js";
 import { clusterSchema, type ClusterSettings } from "../runtime/kubernetes/settings.js";
 import type { Runtime } from "../runtime/runtime.js";
+import { parseYaml, readText } from "../sources/localai/folder/yaml.js";
 
 export interface ClusterStorage {
   settings: ClusterSettings;
@@ -18,16 +18,11 @@ export interface ClusterStorage {
   store: S3Store;
 }
 
-export async function openClusterStorage(
-  settingsPath: string,
-  { DATABASE_URL }: NodeJS.ProcessEnv,
-): Promise<ClusterStorage> {
+export async function openClusterStorage(settingsPath: string, env: NodeJS.ProcessEnv): Promise<ClusterStorage> {
   const given = parseYaml(await readText(settingsPath, settingsPath), settingsPath)[0]?.value;
   const settings = validate(clusterSchema, given, settingsPath);
-  if (!DATABASE_URL) {
-    throw new PaddockError("invalid_request", "A cluster keeps its records in PostgreSQL. Set DATABASE_URL.");
-  }
-  return { settings, store: new S3Store(settings.s3), database: await openPostgres(DATABASE_URL) };
+  if (!env.DATABASE_URL) throw invalid("A cluster keeps its records in PostgreSQL. Set DATABASE_URL.");
+  return { settings, store: new S3Store(settings.s3), database: await openPostgres(env.DATABASE_URL) };
 }
 
 /** It finds the API server as kubectl does, or from inside a pod. */
@@ -39,19 +34,13 @@ export async function openCluster(
 ): Promise<{ database: OpenDatabase; blobs: BlobFolder; runtime: Runtime }> {
   requireKnownFormat(dataFolder);
   const blobs = await BlobFolder.open(dataFolder, { store, cacheFolder: settings.cache?.folder });
-  return {
-    database,
-    blobs,
-    runtime: await KubernetesRuntime.open({ config, settings, db: database.db, blobs, local }),
-  };
+  const runtime = await KubernetesRuntime.open({ config, settings, db: database.db, blobs, local });
+  return { database, blobs, runtime };
 }
 
 function defaultConfig(): KubeConfig {
   const config = new KubeConfig();
   config.loadFromDefault();
   if (config.getCurrentCluster()?.server.startsWith("https:")) return config;
-  throw new PaddockError(
-    "invalid_request",
-    "No Kubernetes API server is known, over HTTPS. Run paddock in a pod, or set KUBECONFIG.",
-  );
+  throw invalid("No Kubernetes API server is known, over HTTPS. Run paddock in a pod, or set KUBECONFIG.");
 }

@@ -48,11 +48,7 @@ const measuredIn = ({ id, measured }: Stored<"measured">): MeasuredQuantization 
 
 /** What an earlier inspection of the same files found. */
 export async function knownSummary(db: Database, source: Source): Promise<ModelSummary | undefined> {
-  const rows = await db
-    .selectFrom("artifacts")
-    .select(["id", "summary"])
-    .where("source_key", "=", sourceKey(source))
-    .execute();
+  const rows = await db.selectFrom("artifacts").selectAll().where("source_key", "=", sourceKey(source)).execute();
   return rows.map(summaryIn).find(({ version }) => version === SUMMARY_VERSION);
 }
 
@@ -63,13 +59,11 @@ export async function storedArtifact(db: Database, key: string): Promise<WantedA
 
 /** What "auto" chose, once the artifact is built. */
 export async function measuredOf(db: Database, key: string): Promise<MeasuredQuantization | undefined> {
-  const row = await db
-    .selectFrom("artifacts")
-    .select(["id", "measured"])
-    .where("id", "=", key)
-    .executeTakeFirstOrThrow();
-  return measuredIn(row);
+  return measuredIn(await db.selectFrom("artifacts").selectAll().where("id", "=", key).executeTakeFirstOrThrow());
 }
+
+export const readyArtifacts = (db: Database): Promise<Stored<"sha256">[]> =>
+  db.selectFrom("artifacts").select(["id", "sha256"]).where("state", "=", "ready").execute();
 
 /** True only if the file is there too, since someone may have deleted it by hand. */
 export async function isBuilt(db: Database, blobs: BlobFolder, key: string): Promise<boolean> {
@@ -137,20 +131,13 @@ export const artifactUseSchema = z.object({
 export type ArtifactUse = z.infer<typeof artifactUseSchema>;
 
 export async function listArtifacts(db: Database): Promise<ArtifactUse[]> {
-  const rows = await db
-    .selectFrom("artifacts")
-    .select(["id", "state", "bytes", "inputs", "measured"])
-    .orderBy("bytes", "desc")
-    .execute();
+  const query = db.selectFrom("artifacts").select(["id", "state", "bytes", "inputs", "measured"]);
   const artifacts = new Map<string, ArtifactUse>();
-  for (const { inputs, measured, ...row } of rows) {
-    const { source, quantization } = inputsIn({ ...row, inputs });
-    artifacts.set(row.id, {
-      ...row,
-      source: source.name,
-      quantization: measuredIn({ ...row, measured })?.quantization ?? quantization,
-      models: [],
-    });
+  for (const row of await query.orderBy("bytes", "desc").execute()) {
+    const { id, state, bytes } = row;
+    const { source, quantization: asked } = inputsIn(row);
+    const quantization = measuredIn(row)?.quantization ?? asked;
+    artifacts.set(id, { id, state, bytes, source: source.name, quantization, models: [] });
   }
   for (const use of await db.selectFrom("uses").selectAll().execute()) {
     artifacts.get(use.artifact_id)?.models.push(use.holder.startsWith("folder:") ? "the models folder" : use.holder);

@@ -40,8 +40,7 @@ export class Attempt {
     const task = await transaction
       .updateTable("tasks")
       .set({ lease: randomUUID(), lease_until: now + LEASE_MS })
-      .where("kind", "=", kind)
-      .where("subject", "=", subject)
+      .where((eb) => eb.and({ kind, subject }))
       .where("due_at", "<=", now)
       .where("lease_until", "<=", now)
       .returningAll()
@@ -107,14 +106,8 @@ export class Attempt {
   /** Changes the task's row, if the lease is still held. */
   async update(db: Database, changes: Updateable<Tables["tasks"]>): Promise<boolean> {
     const { kind, subject, lease } = this.task;
-    const { numUpdatedRows } = await db
-      .updateTable("tasks")
-      .set(changes)
-      .where("kind", "=", kind)
-      .where("subject", "=", subject)
-      .where("lease", "=", lease)
-      .executeTakeFirst();
-    return numUpdatedRows > 0n;
+    const own = db.updateTable("tasks").where((eb) => eb.and({ kind, subject, lease }));
+    return (await own.set(changes).executeTakeFirst()).numUpdatedRows > 0n;
   }
 
   private storeProgress(): void {

@@ -5,24 +5,19 @@ import { hashFile } from "../../blobs/digest.js";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { artifactName } from "../../blobs/store.js";
 import { bytesToBuild } from "../../checkpoint/downloads.js";
-import { PaddockError } from "../../errors/errors.js";
+import { conflict } from "../../errors/errors.js";
 import { requireDiskSpace } from "../../host/disk.js";
 import { isUnchanged } from "../../hub/folder.js";
-import type { HubAccess } from "../../hub/repository.js";
 import { folderOf, type FolderSource, type SourceFile } from "../../hub/source.js";
 import type { BuiltFile, JobReport } from "../../protocol/job.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Runtime } from "../runtime/runtime.js";
 import { storedArtifact } from "./artifacts.js";
 import type { Attempt } from "./attempt.js";
+import type { InspectServices } from "./inspect.js";
 import type { TaskHandler, TaskOutcome } from "./outcome.js";
 
-export interface BuildServices {
-  db: Database;
-  blobs: BlobFolder;
-  runtime: Runtime;
-  hub: HubAccess;
-}
+export type BuildServices = InspectServices & { runtime: Runtime };
 
 const updateArtifact = (db: Database, id: string, changes: Updateable<Tables["artifacts"]>): Promise<unknown> =>
   db.updateTable("artifacts").set(changes).where("id", "=", id).execute();
@@ -33,8 +28,7 @@ async function copy(blobs: BlobFolder, id: string, source: FolderSource, outputP
   await mkdir(dirname(outputPath), { recursive: true });
   await requireDiskSpace(dirname(outputPath), bytes);
   await copyFile(join(folderOf(source), name), outputPath, constants.COPYFILE_FICLONE);
-  if (!(await isUnchanged(source)))
-    throw new PaddockError("conflict", `${name} changed while it was copied. Try again.`);
+  if (!(await isUnchanged(source))) throw conflict(`${name} changed while it was copied. Try again.`);
   if (blobs.isRemote) await blobs.store.put(artifactName(id), outputPath);
   return { bytes, sha256: await hashFile(outputPath) };
 }

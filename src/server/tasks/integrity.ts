@@ -8,22 +8,18 @@ import { fileSize } from "../../host/disk.js";
 import { unlessAborted } from "../../input/time.js";
 import type { Database } from "../db/schema.js";
 import type { Runtime, WorkerSpec } from "../runtime/runtime.js";
+import { readyArtifacts } from "./artifacts.js";
 
 /** The files that a worker on this machine loads. */
 function pathsOf(spec: WorkerSpec, blobs: BlobFolder): string[] {
   if ("backend" in spec) return "modelPath" in spec.backend ? [spec.backend.modelPath] : [];
-  return blobs.isRemote && spec.artifact
-    ? []
-    : [spec.modelPath, ...(spec.options.adapters ?? []).map(({ path }) => path)];
+  if (blobs.isRemote && spec.artifact) return [];
+  return [spec.modelPath, ...(spec.options.adapters ?? []).map(({ path }) => path)];
 }
 
 /** Format 7 linked to a submitted GGUF file. One that is still as it was submitted becomes a copy. */
 export async function replaceLinks(db: Database, blobs: BlobFolder, log: Logger): Promise<void> {
-  for (const { id, sha256 } of await db
-    .selectFrom("artifacts")
-    .select(["id", "sha256"])
-    .where("state", "=", "ready")
-    .execute()) {
+  for (const { id, sha256 } of await readyArtifacts(db)) {
     const [path, copy] = [blobs.path(id), join(blobs.scratchFolder(id), "artifact.gguf")];
     if (!(await lstat(path).catch(() => undefined))?.isSymbolicLink()) continue;
     try {

@@ -42,13 +42,10 @@ export function readLog(
 
 /** A submission's log is kept for good, and holds a copy of its builds' lines. */
 export async function eraseOldLogs(db: Database): Promise<void> {
+  const kinds = TASK_KINDS.filter((kind) => kind !== "submission");
   await db
     .deleteFrom("task_logs")
-    .where(
-      "kind",
-      "in",
-      TASK_KINDS.filter((kind) => kind !== "submission"),
-    )
+    .where("kind", "in", kinds)
     .where("created_at", "<", Date.now() - KEPT_MS)
     .where("subject", "not in", db.selectFrom("tasks").select("subject"))
     .execute();

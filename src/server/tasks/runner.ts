@@ -71,12 +71,8 @@ export class TaskRunner {
   private async abortCancelled(transaction: Database): Promise<void> {
     for (const attempt of this.running.keys()) {
       const { kind, subject, lease } = attempt.task;
-      const row = await transaction
-        .selectFrom("tasks")
-        .select("lease")
-        .where("kind", "=", kind)
-        .where("subject", "=", subject)
-        .executeTakeFirst();
+      const leases = transaction.selectFrom("tasks").select("lease");
+      const row = await leases.where("kind", "=", kind).where("subject", "=", subject).executeTakeFirst();
       if (row?.lease !== lease) attempt.abort();
     }
   }

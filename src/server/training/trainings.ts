@@ -14,6 +14,7 @@ import { learnableExamples } from "../arena/examples.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
 import { failureSchema } from "../http/errors.js";
+import { modelNameSchema } from "../http/requests.js";
 import type { Model } from "../models/model.js";
 import type { Models } from "../models/models.js";
 import type { Names } from "../models/names.js";
@@ -30,7 +31,7 @@ export const trainingOrderSchema = z.strictObject({
   base: sourceName.default(DEFAULT_REWARD_BASE),
   max_tokens: integerIn(16, 8192).nullish(),
   submit: z.boolean().default(false),
-  model: z.string().trim().min(1).max(1000).nullish(),
+  model: modelNameSchema.nullish(),
   best_of: integerIn(2, LIMITS.candidates).default(8),
 });
 type Order = z.infer<typeof trainingOrderSchema>;
@@ -126,9 +127,8 @@ export class Trainings {
   async remove(name: string): Promise<void> {
     const { db, blobs } = this.services;
     const { id, folder } = await this.require(name);
-    const user = (await listSubmissions(db, { statuses: ["pending"] })).find(
-      ({ settings }) => settings.reward_repo === blobs.rewardFolder(id),
-    );
+    const pending = await listSubmissions(db, { statuses: ["pending"] });
+    const user = pending.find(({ settings }) => settings.reward_repo === blobs.rewardFolder(id));
     if (folder && user) throw conflict(`${user.id} is still being built from ${id}. Wait until it is deployed.`);
     await db.transaction().execute(async (transaction) => {
       await transaction.deleteFrom("trainings").where("id", "=", id).execute();

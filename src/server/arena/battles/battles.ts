@@ -63,13 +63,8 @@ export class Battles {
   /** The one that the voter was dealt and has not voted on, else a prepared one, else one that is made now. */
   async next(voter: Caller, signal: AbortSignal): Promise<BattleView> {
     const { db, scenes } = this.services;
-    const open = await db
-      .selectFrom("battles")
-      .selectAll()
-      .where("voter", "=", voter.name)
-      .where("state", "=", "shown")
-      .where("prepared", "=", 1)
-      .executeTakeFirst();
+    const shown = db.selectFrom("battles").selectAll().where("voter", "=", voter.name).where("state", "=", "shown");
+    const open = await shown.where("prepared", "=", 1).executeTakeFirst();
     if (open) return viewOf(open);
     return this.admitted(voter, async () => {
       const prepared = await this.claimPrepared(voter);

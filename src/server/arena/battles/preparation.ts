@@ -62,10 +62,9 @@ export class Preparation implements TaskHandler {
         `${queued + ready} battles await a vote, and the limit is ${LIMITS.preparedBattles}. Ask for fewer.`,
       );
     }
+    const cast = characters.length + chats.length > 0 ? characters : await scenes.shared(caller);
     const sources = [
-      ...(characters.length + chats.length > 0 ? characters : await scenes.shared(caller)).map(
-        (id) => () => scenes.ofCharacter(id, caller),
-      ),
+      ...cast.map((id) => () => scenes.ofCharacter(id, caller)),
       ...chats.map((id) => () => scenes.ofChat(id, caller)),
     ];
     // Every source is opened before anything is queued, so that one bad id refuses the whole order.
@@ -89,12 +88,8 @@ export class Preparation implements TaskHandler {
     const total = db.fn.countAll<number>().as("total");
     const queued = await db.selectFrom("battle_queue").select(total).executeTakeFirstOrThrow();
     const ready = await db.selectFrom("battles").select(total).where("state", "=", "ready").executeTakeFirstOrThrow();
-    const newest = await db
-      .selectFrom("battles")
-      .select(["id", "failure"])
-      .orderBy("created_at", "desc")
-      .limit(1)
-      .executeTakeFirst();
+    const latest = db.selectFrom("battles").select(["id", "failure"]).orderBy("created_at", "desc");
+    const newest = await latest.limit(1).executeTakeFirst();
     return { queued: queued.total, ready: ready.total, last_failure: (newest && failureOf(newest)?.message) ?? null };
   }
 

@@ -31,11 +31,12 @@ const replySchema = z.object({
 });
 export type BattleReply = z.infer<typeof replySchema>;
 const repliesSchema = z.object({ a: replySchema, b: replySchema });
+export type Replies = z.infer<typeof repliesSchema>;
 
 export const sceneOf = ({ id, scene }: Pick<BattleRow, "id" | "scene">): Scene =>
   readStored(sceneSchema, "battles.scene", id, scene);
 /** Only a void battle has none. */
-export const repliesOf = ({ id, replies }: Pick<BattleRow, "id" | "replies">): Record<Side, BattleReply> =>
+export const repliesOf = ({ id, replies }: Pick<BattleRow, "id" | "replies">): Replies =>
   readStored(repliesSchema, "battles.replies", id, replies ?? "null");
 export const failureOf = ({ id, failure }: { id: string; failure?: string | null }): Failure | undefined =>
   readStored(failureSchema, "battles.failure", id, failure ?? null);
@@ -84,6 +85,12 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
     milliseconds,
     truncation: truncation ?? null,
   });
+  const result = vote && {
+    winner: vote.winner,
+    counted: vote.ignored === null,
+    ignored_because: vote.ignored,
+    sides: { a: reveal(row.model_a, a), b: reveal(row.model_b, b) },
+  };
   return {
     id: row.id,
     character: character ?? null,
@@ -93,14 +100,7 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
     messages: conversation.messages,
     replies: { a: a.text, b: b.text },
     cut: { a: a.isCut ?? false, b: b.isCut ?? false },
-    result: vote
-      ? {
-          winner: vote.winner,
-          counted: vote.ignored === null,
-          ignored_because: vote.ignored,
-          sides: { a: reveal(row.model_a, a), b: reveal(row.model_b, b) },
-        }
-      : null,
+    result: result ?? null,
   };
 }
 

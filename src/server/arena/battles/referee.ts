@@ -15,7 +15,7 @@ import { readSettings } from "../settings.js";
 import type { Standings } from "../standings.js";
 import { yardsticks } from "../trials.js";
 import { drawPair, type ModelPair, pairsOf, type Random } from "./pairing.js";
-import type { BattleReply, BattleRow, Scene, Side } from "./record.js";
+import type { BattleReply, BattleRow, Replies, Scene } from "./record.js";
 
 /** A model that failed is left out of the draw for this long, so that it does not void battle after battle. */
 const REST_MS = 60_000;
@@ -82,11 +82,10 @@ export class Referee {
     const deployed = entrants.flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id));
     const [settings, { ratings }] = [await readSettings(db), await standings.current()];
     const counted = yardsticks(deployed, ratings, settings);
+    const inScope = entrants.filter(({ id }) => scope?.includes(id) ?? true);
     return {
-      models: deployed.filter((model) => scope?.includes(model) ?? true),
-      barred: entrants
-        .filter((entrant) => whyOut(entrant) && (scope?.includes(entrant.id) ?? true))
-        .map((entrant) => `${entrant.id} is kept out: ${whyOut(entrant)}`),
+      models: inScope.flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id)),
+      barred: inScope.filter(whyOut).map((entrant) => `${entrant.id} is kept out: ${whyOut(entrant)}`),
       draw: (pairs) => drawPair(pairs, ratings, settings.uniform_share, random),
       tries: ([a, b]) => ({ tries_a: counted.has(b) ? 1 : 0, tries_b: counted.has(a) ? 1 : 0 }),
     };
@@ -127,11 +126,7 @@ export class Referee {
     return models.filter((model) => (this.restingUntil.get(model) ?? 0) <= Date.now());
   }
 
-  private async duel(
-    pair: ModelPair,
-    request: ReplyRequest,
-    signal: AbortSignal,
-  ): Promise<Record<Side, BattleReply> | Failure> {
+  private async duel(pair: ModelPair, request: ReplyRequest, signal: AbortSignal): Promise<Replies | Failure> {
     const over = new AbortController();
     const late = (): Error => new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
     const timer = setTimeout(() => over.abort(late()), REPLY_TIMEOUT_MS);

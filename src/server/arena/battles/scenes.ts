@@ -26,15 +26,9 @@ function greeted(card: Card, userName: string, greeting: string | undefined): Me
   return greeting ? [{ role: "assistant", content: expandMacros(greeting, card, userName) }] : [];
 }
 
-function opening(
-  character: string,
-  card: Card,
-  greeting: string | undefined,
-  message: string,
-  user = USER_NAME,
-): Scene {
+function opening(id: string, card: Card, greeting: string | undefined, message: string, user = USER_NAME): Scene {
   const messages: Message[] = [...greeted(card, user, greeting), { role: "user", content: message }];
-  return { character, conversation: conversationWith(card, user, messages) };
+  return { character: id, conversation: conversationWith(card, user, messages) };
 }
 
 function openersOf({ extensions }: Card): readonly string[] {

@@ -44,12 +44,8 @@ export abstract class Uploads<Summary extends { name: string }> {
   }
 
   async list(caller: Caller): Promise<Listed<Summary>[]> {
-    const rows = await this.db
-      .selectFrom(this.table)
-      .select(["id", "owner", "summary", "shared"])
-      .orderBy("created_at")
-      .execute();
-    return rows
+    const all = this.db.selectFrom(this.table).select(["id", "owner", "summary", "shared"]);
+    return (await all.orderBy("created_at").execute())
       .filter(({ owner, shared }) => shared || mayManage(caller, owner))
       .map(({ id, owner, summary, shared }) => ({
         id,
@@ -60,11 +56,8 @@ export abstract class Uploads<Summary extends { name: string }> {
   }
 
   async find(id: string, caller: Caller): Promise<{ owner: string; content: string } | undefined> {
-    const row = await this.db
-      .selectFrom(this.table)
-      .select(["owner", "content", "shared"])
-      .where("id", "=", id)
-      .executeTakeFirst();
+    const all = this.db.selectFrom(this.table).select(["owner", "content", "shared"]);
+    const row = await all.where("id", "=", id).executeTakeFirst();
     return row && (row.shared || mayManage(caller, row.owner)) ? row : undefined;
   }
 
