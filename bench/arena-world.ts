@@ -8,8 +8,7 @@ import { type ArenaSettings, changeSettings } from "../src/server/arena/settings
 import type { Winner } from "../src/server/db/arena-schema.js";
 import { openScratchDatabase } from "../src/server/db/open.js";
 import type { Database } from "../src/server/db/schema.js";
-import { insertSubmission } from "../src/server/sources/submissions/insert.js";
-import { changeStatus } from "../src/server/sources/submissions/record.js";
+import { changeStatus, insertSubmission } from "../src/server/sources/submissions/record.js";
 import { sigmoid } from "../src/statistics/linear.js";
 
 /** LLMFAO has 39%. */

@@ -15,7 +15,8 @@ export type { EvaluationSettings } from "../../src/server/evaluation/settings.js
 export type { TrainingInfo } from "../../src/server/training/trainings.js";
 export type { ModelInfo } from "../../src/server/dialects/chaiverse/model-info.js";
 export type { NewInvite } from "../../src/server/accounts/routes.js";
-export type { Defaults, InspectionInfo } from "../../src/server/sources/submissions/routes.js";
+export type { InspectionInfo } from "../../src/server/sources/submissions/drafts.js";
+export type { Defaults } from "../../src/server/sources/submissions/routes.js";
 export type { PreviewInfo } from "../../src/server/dialects/chaiverse/preview.js";
 export type { EndpointInfo } from "../../src/server/arena/endpoint-routes.js";
 export type { SystemInfo } from "../../src/server/system-routes.js";

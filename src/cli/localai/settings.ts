@@ -5,7 +5,7 @@ import { invalid, rootCause } from "../../errors/errors.js";
 import { boundedArray, validate } from "../../input/validation.js";
 import type { LocalRuntimeOptions } from "../../server/runtime/local/runtime.js";
 import type { ServerOptions } from "../../server/server.js";
-import { grpcTargets } from "../../server/sources/localai/folder/backends/grpc.js";
+import { grpcTargets } from "../../server/sources/localai/folder/grpc.js";
 import { parseYaml, readText } from "../../server/sources/localai/folder/yaml.js";
 import { DEFAULT_GALLERIES, gallerySchema } from "../../server/sources/localai/gallery/galleries.js";
 import { applySchema } from "../../server/sources/localai/gallery/plan.js";

@@ -1,8 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { openScratchDatabase } from "../db/open.js";
-import { insertSubmission } from "../sources/submissions/insert.js";
-import { changeStatus } from "../sources/submissions/record.js";
+import { changeStatus, insertSubmission } from "../sources/submissions/record.js";
 import { claimantsOf, rankClaimants } from "./claims.js";
 
 const ACCOUNTS = ["admin", "ann", "bob", "app"];

@@ -6,7 +6,7 @@ import { resolveSource } from "../../hub/resolve.js";
 import type { JobReport } from "../../protocol/job.js";
 import { learnableExamples } from "../arena/examples.js";
 import type { Database, Tables } from "../db/schema.js";
-import { insertSubmission } from "../sources/submissions/insert.js";
+import { insertSubmission } from "../sources/submissions/record.js";
 import type { SubmissionSettings } from "../sources/submissions/settings.js";
 import type { Attempt } from "../tasks/attempt.js";
 import type { BuildServices } from "../tasks/build.js";

@@ -5,9 +5,14 @@ import { LIMITS } from "../../../input/limits.js";
 import { mayManage, requireOwner } from "../../accounts/caller.js";
 import { parsedLater, route, type RouteAddress } from "../../accounts/route.js";
 import { findingsOf, KINDS } from "../../evaluation/results.js";
-import { blendSchema, parseBlend, rewardBlendSchema } from "../../sources/submissions/blend-settings.js";
 import { type AnySettings, listSubmissions } from "../../sources/submissions/record.js";
-import { parseSubmission, submissionSchema } from "../../sources/submissions/settings.js";
+import {
+  blendSchema,
+  parseBlend,
+  parseSubmission,
+  rewardBlendSchema,
+  submissionSchema,
+} from "../../sources/submissions/settings.js";
 import type { Services } from "../services.js";
 import { modelInfo, modelInfoSchema, publicInfo, summarySchema } from "./model-info.js";
 

@@ -3,8 +3,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import { PaddockError, toFailure } from "../../../errors/errors.js";
 import { workersUsedBy } from "../../models/model.js";
 import type { WorkerClient } from "../../runtime/client.js";
-import type { GrpcTargets } from "./folder/backends/grpc.js";
 import { FolderModels, type FolderServices } from "./folder/folder-models.js";
+import type { GrpcTargets } from "./folder/grpc.js";
 import { ModelsFolder } from "./folder/models-folder.js";
 import { Galleries, type Gallery } from "./gallery/galleries.js";
 import { isInstalled } from "./gallery/install.js";
@@ -26,7 +26,7 @@ export interface FolderOptions {
   load?: string[];
 }
 
-export interface OpenFolder {
+interface OpenFolder {
   folder: ModelsFolder;
   folderModels: FolderModels;
   galleries: Galleries;
@@ -40,14 +40,8 @@ export interface OpenFolder {
 /** Puts the models folder, its galleries and their jobs together. */
 export function openFolder(services: Omit<FolderServices, "folder">, options: FolderOptions): OpenFolder {
   const { db, blobs, hub, log } = services;
-  const folder = new ModelsFolder(
-    {
-      path: options.modelsPath ?? join(blobs.root, "models"),
-      configFile: options.configFile,
-      grpcTargets: options.grpcTargets,
-    },
-    log,
-  );
+  const { modelsPath = join(blobs.root, "models"), configFile, grpcTargets } = options;
+  const folder = new ModelsFolder({ path: modelsPath, configFile, grpcTargets }, log);
   const folderModels = new FolderModels({ ...services, folder, contextTokens: options.contextTokens });
   const parts = { folder, folderModels, galleries: new Galleries({ db, hub, given: options.galleries ?? [] }) };
   const installs = new Installs(db);
@@ -69,10 +63,8 @@ export function openFolder(services: Omit<FolderServices, "folder">, options: Fo
     for (const name of options.load ?? []) {
       const model = await folderModels.find(name, signal);
       if (!model) {
-        throw new PaddockError(
-          "model_not_found",
-          `LOAD_TO_MEMORY names ${name}, which is not in the models folder. Correct it.`,
-        );
+        const message = `LOAD_TO_MEMORY names ${name}, which is not in the models folder. Correct it.`;
+        throw new PaddockError("model_not_found", message);
       }
       await workers.load(workersUsedBy(model), signal);
     }

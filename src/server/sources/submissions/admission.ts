@@ -10,20 +10,13 @@ const NO_HUB_TOKEN = "";
 
 /** Run it in the transaction that makes one more of the caller's submissions pending. */
 export async function requireRoom(db: Database, { name, quota }: Caller): Promise<void> {
-  const pending = await db.selectFrom("submissions").select("id").where("status", "=", "pending").execute();
-  if (pending.length >= LIMITS.pendingSubmissions) {
-    throw new PaddockError(
-      "overloaded",
-      `${LIMITS.pendingSubmissions} submissions are pending. Wait for some to finish.`,
-    );
+  const ids = db.selectFrom("submissions").select("id");
+  const limit = LIMITS.pendingSubmissions;
+  if ((await ids.where("status", "=", "pending").execute()).length >= limit) {
+    throw new PaddockError("overloaded", `${limit} submissions are pending. Wait for some to finish.`);
   }
   if (quota === undefined) return;
-  const active = await db
-    .selectFrom("submissions")
-    .select("id")
-    .where("developer_uid", "=", name)
-    .where("status", "in", ["pending", "deployed"])
-    .execute();
+  const active = await ids.where("developer_uid", "=", name).where("status", "in", ["pending", "deployed"]).execute();
   if (active.length < quota) return;
   const which = active.length > 0 ? `: ${listSome(active.map(({ id }) => id))}. Deactivate one, or ask` : ". Ask";
   throw new PaddockError(
@@ -32,25 +25,17 @@ export async function requireRoom(db: Database, { name, quota }: Caller): Promis
   );
 }
 
+const adminOnly = (action: string, remedy = "Ask one, or submit its repository"): PaddockError =>
+  new PaddockError("forbidden", `Only an admin may ${action}. ${remedy}.`);
+
 /** The server's folders, its network and its hub token are an admin's. Returns the token to store. */
 export function requireSourceAccess(caller: Caller, settings: AnySettings, hubToken: string | null): string | null {
   if (caller.role === "admin") return hubToken;
-  if ("url" in settings && settings.url) {
-    throw new PaddockError(
-      "forbidden",
-      "Only an admin may submit a model at a URL. Ask one, or submit its repository.",
-    );
-  }
-  if ("parent" in settings && settings.parent) {
-    throw new PaddockError("forbidden", "Only an admin may build on another model. Ask one, or submit its repository.");
-  }
+  if ("url" in settings && settings.url) throw adminOnly("submit a model at a URL");
+  if ("parent" in settings && settings.parent) throw adminOnly("build on another model");
   const own = isBlend(settings) ? [] : [settings.model_repo, settings.base_repo];
   const folder = [...own, settings.reward_repo, settings.reward_base_repo].find((name) => isAbsolute(name ?? ""));
-  if (folder) {
-    throw new PaddockError(
-      "forbidden",
-      `Only an admin may submit a folder such as ${folder}. Upload the model to the hub, and give its owner/name.`,
-    );
-  }
+  if (folder)
+    throw adminOnly(`submit a folder such as ${folder}`, "Upload the model to the hub, and give its owner/name");
   return hubToken ?? NO_HUB_TOKEN;
 }

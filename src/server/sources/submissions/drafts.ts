@@ -1,37 +1,169 @@
+// What a submission's settings come to, from headers alone.
 import { LRUCache } from "lru-cache";
 import pLimit from "p-limit";
+import prettyBytes from "pretty-bytes";
+import { z } from "zod";
 import type { ModelSummary } from "../../../checkpoint/summary.js";
-import { type Failure, PaddockError, toFailure } from "../../../errors/errors.js";
+import { invalid, PaddockError, toFailure } from "../../../errors/errors.js";
 import type { HubAccess } from "../../../hub/repository.js";
+import type { UrlBackend } from "../../../protocol/backends.js";
 import type { InspectSpec } from "../../../protocol/job.js";
-import type { GenerationParams } from "../../../protocol/parameters.js";
+import { paramsSchema } from "../../../protocol/parameters.js";
 import type { Accepted } from "../../../protocol/worker.js";
 import type { Caller } from "../../accounts/caller.js";
 import { planReply } from "../../chat/plan.js";
 import type { ReplyRequest } from "../../chat/request.js";
-import type { SingleRevision } from "../../models/revision.js";
-import { workersOf } from "../../models/workers.js";
-import type { JobOptions, RunJob, Runtime } from "../../runtime/runtime.js";
-import { sourceKey, type WantedArtifact } from "../../tasks/artifacts.js";
-import { requireDisk } from "../../tasks/inspect.js";
+import { failureSchema } from "../../http/errors.js";
+import type { Models } from "../../models/models.js";
+import { backendWeights, BEST_OF_WITH_REWARD, newRevision, revised, weightsOf } from "../../models/revise.js";
+import {
+  artifactsOf,
+  type Revision,
+  type RouterRevision,
+  type SingleRevision,
+  singlesOf,
+} from "../../models/revision.js";
+import { urlKeyName, workersOf } from "../../models/workers.js";
+import type { JobOptions, RunJob, Runtime, WorkerSpec } from "../../runtime/runtime.js";
+import { isBuilt, sourceKey, type WantedArtifact } from "../../tasks/artifacts.js";
+import { type InspectServices, inspectSource, requireDisk } from "../../tasks/inspect.js";
 import { requireSourceAccess } from "./admission.js";
-import { type Draft, draftOf, type DraftServices, memoryFor, requireMemory } from "./draft.js";
-import { parseSubmission } from "./settings.js";
+import { type AnySettings, findSubmission, isBlend } from "./record.js";
+import { parseSubmission, type SubmissionSettings } from "./settings.js";
+
+interface DraftServices extends InspectServices {
+  models: Models;
+}
+
+export interface Draft {
+  /** What must be built. A blend, a URL and a submission with a parent have no weights of their own. */
+  generator?: WantedArtifact;
+  reward?: WantedArtifact;
+  /** Throws if the settings do not suit the models. */
+  revise: () => Revision;
+  urlKeys: Record<string, string>;
+}
+
+/** Another model's revision, to build on. The copy goes on whatever becomes of that model. */
+async function inherited(services: DraftServices, id: string, urlKeys: Draft["urlKeys"]): Promise<SingleRevision> {
+  const { db, blobs, models } = services;
+  const status = (await findSubmission(db, id))?.status;
+  const member = (await models.get(id))?.members[0];
+  const built = await Promise.all((member ? artifactsOf(member.revision) : []).map((key) => isBuilt(db, blobs, key)));
+  const hasLostBackend = member?.revision.weights.backend && status === "torndown";
+  if (!member || status === "failed" || built.includes(false) || hasLostBackend) {
+    const fate = status === "failed" || status === "torndown" ? `is ${status}` : "has lost its files";
+    throw invalid(`${id} ${fate}, so nothing can be built on it. Submit it again, and use the new id.`);
+  }
+  const worker = member.workers.generator;
+  const backend = worker && "backend" in worker ? worker.backend : undefined;
+  if (backend?.kind === "url" && backend.key && !backend.keyVariable) urlKeys[urlKeyName(backend)] = backend.key;
+  return member.revision;
+}
+
+export function urlBackendIn({ model_repo, url, url_model, url_timeout_seconds }: SubmissionSettings): UrlBackend {
+  const timeoutMs = url_timeout_seconds ? 1000 * url_timeout_seconds : undefined;
+  return { kind: "url", url: url as string, model: url_model ?? model_repo, timeoutMs };
+}
+
+/** A reward model takes the model's type if it can, unless that is left to be measured. */
+export async function draftOf(services: DraftServices, settings: AnySettings, signal: AbortSignal): Promise<Draft> {
+  const own = isBlend(settings) || settings.url || settings.parent ? undefined : settings;
+  const { reward_repo, reward_base_repo, reward_quantization, reward_formatter } = settings;
+  const preferred = own?.quantization === "auto" ? undefined : own?.quantization;
+  const rewardOptions = { base: reward_base_repo, quantization: reward_quantization, preferred, signal };
+  const [generator, rewardArtifact] = await Promise.all([
+    own && inspectSource(services, own.model_repo, { base: own.base_repo, quantization: own.quantization, signal }),
+    reward_repo ? inspectSource(services, reward_repo, rewardOptions) : undefined,
+  ]);
+  const reward = rewardArtifact && { artifact: rewardArtifact, formatter: reward_formatter };
+  const draft = { generator, reward: rewardArtifact, urlKeys: {} };
+
+  if (isBlend(settings)) {
+    const members: RouterRevision["members"] = [];
+    for (const name of settings.submissions)
+      members.push({ name, revision: await inherited(services, name, draft.urlKeys) });
+    const samples = reward && { best_of: settings.num_samples ?? Math.max(BEST_OF_WITH_REWARD, members.length) };
+    const overridden = ({ name, revision }: (typeof members)[number]): (typeof members)[number] => {
+      const { generation_params, formatter } = settings.override?.[name] ?? {};
+      return { name, revision: revised(revision, { params: { ...generation_params, ...samples }, formatter, reward }) };
+    };
+    return { ...draft, revise: () => ({ kind: reward ? "reward_blend" : "blend", members: members.map(overridden) }) };
+  }
+  const { parent, generation_params: params, formatter, lock_settings: isLocked } = settings;
+  const base = parent
+    ? await inherited(services, parent, draft.urlKeys)
+    : generator
+      ? newRevision(generator.summary.kind, weightsOf(generator))
+      : newRevision("language", {
+          ...backendWeights(settings.model_repo, urlBackendIn(settings)),
+          architecture: "remote",
+        });
+  return { ...draft, revise: () => revised(base, { params, formatter, reward, isLocked }) };
+}
+
+/** Each member of a blend must fit, with its reward model. Returns the most that one needs. */
+export function memoryFor({ blobs }: DraftServices, revision: Revision): { bytes: number; labels: string[] } {
+  return singlesOf(revision)
+    .map((single) => Object.values(workersOf(single, { blobs })).filter(Boolean) as WorkerSpec[])
+    .map((workers) => ({
+      bytes: workers.reduce((sum, each) => sum + each.memoryBytes, 0),
+      labels: workers.map(({ label }) => label),
+    }))
+    .reduce((a, b) => (b.bytes > a.bytes ? b : a));
+}
+
+export function requireMemory({ bytes, labels }: ReturnType<typeof memoryFor>, capacityBytes: number): void {
+  if (bytes <= capacityBytes) return;
+  throw new PaddockError(
+    "out_of_memory",
+    `Serving ${labels.join(" with ")} needs ${prettyBytes(bytes)} of memory, and paddock may ` +
+      `use ${prettyBytes(capacityBytes)} here. Choose a smaller quantization or model, or a larger machine.`,
+  );
+}
 
 /** Each is a process of about 150 MB. */
 const CONCURRENT_JOBS = 2;
 const MAX_WAITING = 16;
 const MAX_REMEMBERED = 64;
 
-export interface Inspection {
-  generator: WantedArtifact;
-  reward?: WantedArtifact;
+const sourceInfoSchema = z.object({
+  architecture: z.string(),
+  parameters: z.number(),
+  context_tokens: z.number(),
+  has_chat_template: z.boolean(),
+  quantization: z.string(),
+  bytes: z.record(z.string(), z.number()),
+  notes: z.array(z.string()),
+});
+
+export const inspectionSchema = z.object({
+  model: sourceInfoSchema,
+  reward: sourceInfoSchema.nullable(),
   /** As they would apply. */
-  params?: GenerationParams;
-  memoryBytes?: number;
-  /** Why the submission would fail. */
-  problem?: Failure;
+  generation_params: paramsSchema.nullable(),
+  memory_bytes: z.number().nullable(),
+  capacity_bytes: z.number(),
+  /** Why it would fail, though its files can be read. */
+  problem: failureSchema.nullable(),
+});
+export type InspectionInfo = z.infer<typeof inspectionSchema>;
+
+function sourceInfo({ summary, quantization }: WantedArtifact): InspectionInfo["model"] {
+  const { architecture, parameters, contextTokens, hasChatTemplate, weightBytes, notes } = summary;
+  return {
+    architecture,
+    parameters,
+    context_tokens: contextTokens,
+    has_chat_template: hasChatTemplate,
+    quantization,
+    bytes: weightBytes,
+    notes,
+  };
 }
+
+type SubmissionBody = Record<string, unknown>;
+type SourceDraft = Draft & { generator: WantedArtifact; access: HubAccess };
 
 /** Answers questions about a submission that has not been made, from its headers and tokenizer alone. */
 export class Drafts {
@@ -41,14 +173,23 @@ export class Drafts {
 
   constructor(private readonly services: DraftServices & { runtime: Runtime }) {}
 
-  async inspect(body: Record<string, unknown>, caller: Caller, signal: AbortSignal): Promise<Inspection> {
+  async inspect(body: SubmissionBody, caller: Caller, signal: AbortSignal): Promise<InspectionInfo> {
     const { generator, reward, revise } = await this.read(body, caller, signal);
-    const inspection: Inspection = { generator, reward };
+    const { capacityBytes } = this.services.runtime;
+    const inspection: InspectionInfo = {
+      model: sourceInfo(generator),
+      reward: reward ? sourceInfo(reward) : null,
+      generation_params: null,
+      memory_bytes: null,
+      capacity_bytes: capacityBytes,
+      problem: null,
+    };
     try {
       const revision = revise() as SingleRevision;
       const memory = memoryFor(this.services, revision);
-      [inspection.params, inspection.memoryBytes] = [revision.params, memory.bytes];
-      requireMemory(memory, this.services.runtime.capacityBytes);
+      inspection.generation_params = revision.params;
+      inspection.memory_bytes = memory.bytes;
+      requireMemory(memory, capacityBytes);
       await requireDisk(this.services, reward ? [generator, reward] : [generator]);
     } catch (error) {
       inspection.problem = toFailure(error);
@@ -56,18 +197,10 @@ export class Drafts {
     return inspection;
   }
 
-  async preview(
-    body: Record<string, unknown>,
-    request: ReplyRequest,
-    caller: Caller,
-    signal: AbortSignal,
-  ): Promise<Accepted> {
+  async preview(body: SubmissionBody, request: ReplyRequest, caller: Caller, signal: AbortSignal): Promise<Accepted> {
     const { blobs } = this.services;
-    const {
-      generator: { source },
-      access,
-      revise,
-    } = await this.read(body, caller, signal);
+    const { generator, access, revise } = await this.read(body, caller, signal);
+    const { source } = generator;
     const revision = revise() as SingleRevision;
     const { generation } = planReply({ name: "", revision, workers: workersOf(revision, { blobs }) }, request);
     const [vocabularyPath, { contextTokens }] = [blobs.vocabularyPath(sourceKey(source)), revision.weights];
@@ -84,18 +217,11 @@ export class Drafts {
     });
   };
 
-  private async read(
-    body: Record<string, unknown>,
-    caller: Caller,
-    signal: AbortSignal,
-  ): Promise<Draft & { generator: WantedArtifact; access: HubAccess }> {
+  private async read(body: SubmissionBody, caller: Caller, signal: AbortSignal): Promise<SourceDraft> {
     const { hub } = this.services;
     const { settings, hubToken } = parseSubmission(body);
     if (settings.url || settings.parent) {
-      throw new PaddockError(
-        "invalid_request",
-        "A model at a URL, or with a parent, has no files to inspect. Submit it.",
-      );
+      throw invalid("A model at a URL, or with a parent, has no files to inspect. Submit it.");
     }
     const access = { ...hub, token: requireSourceAccess(caller, settings, hubToken) ?? hub.token };
     const runJob = (async (kind: "inspect", spec: InspectSpec, options: JobOptions) => {

@@ -1,29 +1,17 @@
-import type { Database, StageName } from "../../db/schema.js";
+import { type Database, STAGE_NAMES, type StageName } from "../../db/schema.js";
 import type { Attempt } from "../../tasks/attempt.js";
 import { appendLog } from "../../tasks/log.js";
 import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
 import { enqueue } from "../../tasks/queue.js";
+import { check } from "./check.js";
 import { changeStatus, findSubmission, updateSubmission } from "./record.js";
-import type { Stage, StageServices } from "./stage.js";
-import { build } from "./stages/build.js";
-import { check } from "./stages/check.js";
-import { deploy } from "./stages/deploy.js";
-import { inspect } from "./stages/inspect.js";
+import { build, deploy, inspect, type Stage, type StageServices } from "./stages.js";
 
-const STAGES: Record<StageName, Stage> = { inspect, build, deploy, check };
-const NEXT_STAGE: Record<StageName, StageName | null> = {
-  inspect: "build",
-  build: "deploy",
-  deploy: "check",
-  check: null,
-};
+type Stages = Record<StageName, Stage>;
+const STAGES: Stages = { inspect, build, deploy, check };
 
 /** Runs the submission's current stage once. */
-async function runStage(
-  services: StageServices,
-  stages: Record<StageName, Stage>,
-  attempt: Attempt,
-): Promise<TaskOutcome> {
+async function runStage(services: StageServices, stages: Stages, attempt: Attempt): Promise<TaskOutcome> {
   const { subject: id, signal } = attempt;
   const submission = await findSubmission(services.db, id);
   if (!submission?.stage) throw new Error(`${id} has no stage to run`);
@@ -44,7 +32,8 @@ async function runStage(
   async function commit(db: Database): Promise<void> {
     await outcome.commit?.(db);
     if (outcome.kind !== "done") return updateSubmission(db, id, { findings: JSON.stringify(findings) });
-    const [seconds, next] = [(Date.now() - startedAt) / 1000, NEXT_STAGE[stage]];
+    const seconds = (Date.now() - startedAt) / 1000;
+    const next = STAGE_NAMES[STAGE_NAMES.indexOf(stage) + 1] ?? null;
     findings.stageSeconds = { ...findings.stageSeconds, [stage]: seconds };
     await inform(db, `Pipeline stage ${stage} completed in ${seconds.toFixed(2)}s`);
     await updateSubmission(db, id, { stage: next, stage_started_at: null, findings: JSON.stringify(findings) });
@@ -60,11 +49,8 @@ export const submissionHandler = (services: StageServices, stages = STAGES): Tas
   run: (attempt) => runStage(services, stages, attempt),
   async fail(db, { task: { subject: id, stage } }, cause) {
     await updateSubmission(db, id, { failure: JSON.stringify(cause) });
-    await appendLog(db, "submission", id, {
-      level: "ERROR",
-      stage,
-      entry: `Pipeline stage ${stage} failed. ${cause.message}`,
-    });
+    const entry = `Pipeline stage ${stage} failed. ${cause.message}`;
+    await appendLog(db, "submission", id, { level: "ERROR", stage, entry });
     await changeStatus(db, id, "failed", `an error in the ${stage} stage`);
   },
 });

@@ -6,13 +6,19 @@ import { readStored } from "../../db/json.js";
 import { type Database, STAGE_NAMES, type StageName, type SubmissionStatus, type Tables } from "../../db/schema.js";
 import { failureSchema } from "../../http/errors.js";
 import { markDeployed } from "../../models/claims.js";
-import { releaseModel, revisionIn, updateModel } from "../../models/models.js";
+import { addModel, releaseModel, revisionIn, updateModel } from "../../models/models.js";
 import { type Retirement, retirementSchema } from "../../models/retirement.js";
 import type { Revision, RouterRevision } from "../../models/revision.js";
 import { appendLog, type LogLine } from "../../tasks/log.js";
 import { cancel, enqueue } from "../../tasks/queue.js";
-import { type BlendSettings, rewardBlendSchema } from "./blend-settings.js";
-import { settingsSchema, type SubmissionSettings } from "./settings.js";
+import {
+  type BlendSettings,
+  newBlendId,
+  rewardBlendSchema,
+  settingsSchema,
+  slugOf,
+  type SubmissionSettings,
+} from "./settings.js";
 
 export type AnySettings = SubmissionSettings | BlendSettings;
 
@@ -102,7 +108,7 @@ export async function listSubmissions(
 export const findSubmission = async (db: Database, id: string): Promise<Submission | undefined> =>
   (await listSubmissions(db, { ids: [id] }))[0];
 
-export type SubmissionChanges = UpdateObject<Tables, "submissions">;
+type SubmissionChanges = UpdateObject<Tables, "submissions">;
 
 export async function updateSubmission(db: Database, id: string, changes: SubmissionChanges): Promise<void> {
   await db.updateTable("submissions").set(changes).where("id", "=", id).execute();
@@ -124,11 +130,10 @@ export async function changeStatus(
     await enqueue(db, "submission", id, { stage: (await findSubmission(db, id))?.stage, hubToken });
   } else await cancel(db, "submission", [id]);
   if (status === "deployed") await markDeployed(db, id);
-  else
-    await updateModel(db, id, {
-      state: status === "pending" ? "starting" : "stopped",
-      ...(status === "failed" && { url_keys: null }),
-    });
+  else {
+    const state = status === "pending" ? "starting" : "stopped";
+    await updateModel(db, id, { state, ...(status === "failed" && { url_keys: null }) });
+  }
   if (status === "torndown") await releaseModel(db, id);
   await appendLog(db, "submission", id, { level: "INFO", entry: `${id} status is now ${status} due to ${reason}` });
 }
@@ -151,4 +156,51 @@ export function logEntries(lines: readonly LogLine[], before: number): LogEntry[
     line_number: before + index + 1,
     path: stage ?? "status",
   }));
+}
+
+async function nextId(db: Database, settings: AnySettings): Promise<{ id: string; slug: string; version: number }> {
+  if (isBlend(settings)) {
+    const id = newBlendId(new Date());
+    return (await findSubmission(db, id)) ? nextId(db, settings) : { id, slug: id, version: 1 };
+  }
+  const slug = slugOf(settings.model_repo);
+  const earlier = db.selectFrom("submissions").select("version").where("slug", "=", slug);
+  const last = await earlier.orderBy("version", "desc").executeTakeFirst();
+  const version = (last?.version ?? 0) + 1;
+  return { id: `${slug}_v${version}`, slug, version };
+}
+
+type NewSubmission = Pick<Submission, "settings" | "urlKey" | "developer"> & { hubToken: string | null };
+
+/** Run it in a transaction. Returns the new submission's id. */
+export async function insertSubmission(db: Database, submission: NewSubmission): Promise<string> {
+  const { settings, hubToken, urlKey, developer } = submission;
+  const name = await nextId(db, settings);
+  const created_at = Date.now();
+  const { model_repo, parent, for_comparison } = settings as Partial<SubmissionSettings>;
+  await addModel(db, {
+    id: name.id,
+    source: "submission",
+    // What is made from a model of the folder leaves that model its name.
+    name: model_repo === undefined || parent?.includes("@") ? name.id : model_repo,
+    owner: developer,
+    claim: for_comparison ? "none" : "submitted",
+    in_arena: 1,
+    created_at,
+  });
+  await db
+    .insertInto("submissions")
+    .values({
+      ...name,
+      developer_uid: developer,
+      url_key: urlKey,
+      created_at,
+      status: "pending",
+      stage: "inspect",
+      settings: JSON.stringify(settings),
+      findings: "{}",
+    })
+    .execute();
+  await changeStatus(db, name.id, "pending", "its submission", hubToken);
+  return name.id;
 }

@@ -13,11 +13,8 @@ import {
 import { requireOwner } from "../../accounts/caller.js";
 import { listOf, parsedLater, route } from "../../accounts/route.js";
 import type { Database } from "../../db/schema.js";
-import { failureSchema } from "../../http/errors.js";
-import type { Runtime } from "../../runtime/runtime.js";
-import type { WantedArtifact } from "../../tasks/artifacts.js";
 import { readLog } from "../../tasks/log.js";
-import type { Drafts } from "./drafts.js";
+import { type Drafts, inspectionSchema } from "./drafts.js";
 import { logEntries, logEntrySchema } from "./record.js";
 import { submissionSchema } from "./settings.js";
 import type { Submissions } from "./submissions.js";
@@ -44,50 +41,7 @@ const DEFAULTS: Defaults = {
   formatters: PRESETS,
 };
 
-const sourceInfoSchema = z.object({
-  architecture: z.string(),
-  parameters: z.number(),
-  context_tokens: z.number(),
-  has_chat_template: z.boolean(),
-  quantization: z.string(),
-  bytes: z.record(z.string(), z.number()),
-  notes: z.array(z.string()),
-});
-type SourceInfo = z.infer<typeof sourceInfoSchema>;
-
-const inspectionSchema = z.object({
-  model: sourceInfoSchema,
-  reward: sourceInfoSchema.nullable(),
-  /** As they would apply. */
-  generation_params: paramsSchema.nullable(),
-  memory_bytes: z.number().nullable(),
-  capacity_bytes: z.number(),
-  /** Why it would fail, though its files can be read. */
-  problem: failureSchema.nullable(),
-});
-export type InspectionInfo = z.infer<typeof inspectionSchema>;
-
-function sourceInfo({ summary, quantization }: WantedArtifact): SourceInfo {
-  const { architecture, parameters, contextTokens, hasChatTemplate, weightBytes, notes } = summary;
-  return {
-    architecture,
-    parameters,
-    context_tokens: contextTokens,
-    has_chat_template: hasChatTemplate,
-    quantization,
-    bytes: weightBytes,
-    notes,
-  };
-}
-
-interface RouteServices {
-  db: Database;
-  drafts: Drafts;
-  submissions: Submissions;
-  runtime: Runtime;
-}
-
-export const draftRoutes = (services: RouteServices) => [
+export const draftRoutes = (services: { db: Database; drafts: Drafts; submissions: Submissions }) => [
   route("GET /v1/defaults", "developer", "The default settings, formatters and quantizations")
     .returns(defaultsSchema)
     .handle(() => DEFAULTS),
@@ -95,17 +49,7 @@ export const draftRoutes = (services: RouteServices) => [
     .body(parsedLater(submissionSchema))
     .with({ maxBytes: LIMITS.settingsBytes })
     .returns(inspectionSchema)
-    .handle(async ({ body, caller, signal }) => {
-      const { generator, reward, params, memoryBytes, problem } = await services.drafts.inspect(body, caller, signal);
-      return {
-        model: sourceInfo(generator),
-        reward: reward ? sourceInfo(reward) : null,
-        generation_params: params ?? null,
-        memory_bytes: memoryBytes ?? null,
-        capacity_bytes: services.runtime.capacityBytes,
-        problem: problem ?? null,
-      };
-    }),
+    .handle(({ body, caller, signal }) => services.drafts.inspect(body, caller, signal)),
   route("GET /v1/submissions/:id/log", "developer", "Read a submission's log")
     .query(logQuerySchema)
     .with({ compresses: true })

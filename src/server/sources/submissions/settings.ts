@@ -1,7 +1,9 @@
+import { randomInt } from "node:crypto";
 import { z } from "zod";
 import { quantizationChoiceSchema, quantizationSchema } from "../../../checkpoint/quantization.js";
-import { PaddockError } from "../../../errors/errors.js";
-import { defined, numberIn, validate } from "../../../input/validation.js";
+import { invalid } from "../../../errors/errors.js";
+import { LIMITS } from "../../../input/limits.js";
+import { boundedArray, defined, integerIn, numberIn, validate } from "../../../input/validation.js";
 import { formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { givenParamsSchema } from "../../../protocol/parameters.js";
 import { modelNameSchema } from "../../models/names.js";
@@ -31,14 +33,12 @@ export const settingsSchema = z.strictObject({
   reward_formatter: formatterChoiceSchema.nullish(),
 });
 
-export const tokenFields = { hf_token: hubToken, hf_auth_token: hubToken };
+const URL_KEY = /^[\x21-\x7e]{0,4000}$/;
+
+const tokenFields = { hf_token: hubToken, hf_auth_token: hubToken };
 export const submissionSchema = settingsSchema.extend({
   ...tokenFields,
-  url_key: z
-    .string()
-    .trim()
-    .regex(/^[\x21-\x7e]{0,4000}$/, "must hold no spaces")
-    .nullish(),
+  url_key: z.string().trim().regex(URL_KEY, "must hold no spaces").nullish(),
 });
 
 /** What a submitter asked for, without their token. */
@@ -47,50 +47,63 @@ export type SubmissionSettings = z.infer<typeof settingsSchema>;
 /** Chaiverse's client sends these, and they mean nothing here. */
 const IGNORED_KEYS = ["validate_params", "platform", "cluster_name"];
 
-export function withoutIgnoredKeys(body: Record<string, unknown>): Record<string, unknown> {
+function withoutIgnoredKeys(body: Record<string, unknown>): Record<string, unknown> {
   return Object.fromEntries(Object.entries(body).filter(([key]) => !IGNORED_KEYS.includes(key)));
 }
 
-export function splitToken<Body extends z.infer<z.ZodObject<typeof tokenFields>>>(
-  body: Body,
-): { settings: Omit<Body, keyof typeof tokenFields>; hubToken: string | null } {
+type Tokens = z.infer<z.ZodObject<typeof tokenFields>>;
+type Parsed<Settings> = { settings: Settings; hubToken: string | null; urlKey?: string };
+
+function splitToken<Body extends Tokens>(body: Body): Parsed<Omit<Body, keyof Tokens>> {
   const { hf_token, hf_auth_token, ...settings } = body;
   return { settings, hubToken: hf_token || hf_auth_token || null };
 }
 
-export function parseSubmission(body: Record<string, unknown>): {
-  settings: SubmissionSettings;
-  hubToken: string | null;
-  urlKey?: string;
-} {
+export function parseSubmission(body: Record<string, unknown>): Parsed<SubmissionSettings> {
   const schema = body.parent == null ? submissionSchema : submissionSchema.extend({ model_repo: modelNameSchema });
-  const { url_key, ...given } = validate(
-    schema,
-    { model_repo: body.parent, ...withoutIgnoredKeys(body) },
-    "submission",
-  );
+  const named = { model_repo: body.parent, ...withoutIgnoredKeys(body) };
+  const { url_key, ...given } = validate(schema, named, "submission");
   const { url, url_model, url_timeout_seconds, quantization, base_repo } = given;
   if (given.parent && (url ?? quantization ?? base_repo)) {
-    throw new PaddockError(
-      "invalid_request",
-      "A submission with a parent has that model's weights. Leave out url, quantization and base_repo.",
-    );
+    throw invalid("A submission with a parent has that model's weights. Leave out url, quantization and base_repo.");
   }
   const strays = Object.keys(defined(url ? { quantization, base_repo } : { url_key, url_model, url_timeout_seconds }));
   if (strays.length > 0) {
-    throw new PaddockError(
-      "invalid_request",
-      `${strays.join(" and ")} cannot be used ${url ? "with" : "without"} url. Change the submission.`,
-    );
+    throw invalid(`${strays.join(" and ")} cannot be used ${url ? "with" : "without"} url. Change the submission.`);
   }
   return { ...splitToken(given), urlKey: url_key || undefined };
 }
 
 /** A submission's id is this, `_v` and a count. A folder goes by its own name. */
 export function slugOf(source: string): string {
-  return (
-    shortName(source)
-      .toLowerCase()
-      .replace(/[^a-z0-9]/g, "-") || "model"
-  );
+  const name = shortName(source).toLowerCase();
+  return name.replace(/[^a-z0-9]/g, "-") || "model";
+}
+
+const overrideSchema = settingsSchema.pick({ generation_params: true, formatter: true });
+
+export const blendSchema = settingsSchema.pick({ model_name: true }).extend({
+  submissions: boundedArray(z.string().trim().min(1).max(1000), 2, LIMITS.blendMembers),
+  override: z.record(z.string(), overrideSchema).nullish(),
+});
+export const rewardBlendSchema = blendSchema.extend({
+  ...settingsSchema.pick({ reward_base_repo: true, reward_quantization: true, reward_formatter: true }).shape,
+  reward_repo: sourceName,
+  num_samples: integerIn(1, LIMITS.candidates).nullish(),
+});
+
+/** A reward blend is one with a `reward_repo`. */
+export type BlendSettings = z.infer<typeof blendSchema> & Partial<z.infer<typeof rewardBlendSchema>>;
+
+export function parseBlend(body: Record<string, unknown>, hasReward: boolean): Parsed<BlendSettings> {
+  const schema = (hasReward ? rewardBlendSchema : blendSchema).extend(tokenFields);
+  return splitToken(validate(schema, withoutIgnoredKeys(body), hasReward ? "reward blend" : "blend"));
+}
+
+/** Like `blend_kirak_2024-06-26`. */
+export function newBlendId(now: Date): string {
+  const [consonants, vowels] = ["bdfghjklmnprstvz", "aeiou"];
+  const pattern = [consonants, vowels, consonants, vowels, consonants];
+  const word = pattern.map((letters) => letters[randomInt(letters.length)]);
+  return `blend_${word.join("")}_${now.toISOString().slice(0, 10)}`;
 }

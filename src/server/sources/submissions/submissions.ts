@@ -1,5 +1,5 @@
 import { isAbsolute } from "node:path";
-import { PaddockError, toFailure } from "../../../errors/errors.js";
+import { conflict, invalid, toFailure } from "../../../errors/errors.js";
 import { resolveSource } from "../../../hub/resolve.js";
 import type { Progress } from "../../../protocol/job.js";
 import { ADMIN, type Caller, requireOwner } from "../../accounts/caller.js";
@@ -16,21 +16,20 @@ import { buildStatuses, isBuilt, sourceKey } from "../../tasks/artifacts.js";
 import { appendLog, type LogLine, readLog } from "../../tasks/log.js";
 import { untilStopped } from "../../tasks/queue.js";
 import { requireRoom, requireSourceAccess } from "./admission.js";
-import type { BlendSettings } from "./blend-settings.js";
-import { insertSubmission } from "./insert.js";
 import {
   type AnySettings,
   changeStatus,
   findSubmission,
+  insertSubmission,
   isBlend,
   listSubmissions,
   type Submission,
   updateSubmission,
 } from "./record.js";
-import type { SubmissionSettings } from "./settings.js";
-import type { StageServices } from "./stage.js";
+import type { BlendSettings, SubmissionSettings } from "./settings.js";
+import type { StageServices } from "./stages.js";
 
-export interface SubmissionServices extends Pick<StageServices, "db" | "blobs" | "hub"> {
+interface SubmissionServices extends Pick<StageServices, "db" | "blobs" | "hub"> {
   names: Names;
   collector: Pick<Collector, "sweep">;
   /** Lets a teardown be recorded on a full disk. */
@@ -46,14 +45,12 @@ export interface SubmissionDetails extends Submission {
 async function requireUnneeded(db: Database, id: string, { losesFiles = false } = {}): Promise<void> {
   const { name, arms } = (await modelsBehindEndpoints(db)).get(id) ?? {};
   if (arms?.some(({ model }) => model === id)) {
-    throw new PaddockError(
-      "conflict",
+    throw conflict(
       `${id} serves the endpoint ${name}. Promote another model as ${name}, or remove the endpoint, first.`,
     );
   }
   if (name && losesFiles) {
-    throw new PaddockError(
-      "conflict",
+    throw conflict(
       `The endpoint ${name} could roll back to ${id}. Give that up first, with "paddock endpoints set ${name} --no-rollback".`,
     );
   }
@@ -90,9 +87,8 @@ export class Submissions {
     );
     for (const submission of (await listSubmissions(db, { ids })).reverse()) {
       const { id, status } = submission;
-      if (status === "pending" || (status === "deployed" && (await this.isCurrent(submission, settings.model_repo)))) {
-        return id;
-      }
+      if (status === "pending") return id;
+      if (status === "deployed" && (await this.isCurrent(submission, settings.model_repo))) return id;
     }
     return this.submit(settings, null, { caller: ADMIN, signal: new AbortController().signal });
   }
@@ -131,10 +127,7 @@ export class Submissions {
     return this.change(name, caller, async (db, submission) => {
       const { id, status } = submission;
       if (status === "pending") {
-        throw new PaddockError(
-          "conflict",
-          `${id} is still pending. Wait until it is deployed, or tear it down to cancel it.`,
-        );
+        throw conflict(`${id} is still pending. Wait until it is deployed, or tear it down to cancel it.`);
       }
       if (status === "deployed") await stopServing(db, submission, "a request to deactivate it");
     });
@@ -143,7 +136,7 @@ export class Submissions {
   redeploy(name: string, caller: Caller): Promise<Submission> {
     return this.change(name, caller, async (db, { id, status, retirement }) => {
       if (status === "failed" || status === "torndown") {
-        throw new PaddockError("conflict", `${id} is ${status}, and cannot be redeployed. Submit it again.`);
+        throw conflict(`${id} is ${status}, and cannot be redeployed. Submit it again.`);
       }
       // One that lost and was kept deployed only goes back into battles.
       if (retirement) await updateModel(db, id, { retirement: null });
@@ -181,10 +174,8 @@ export class Submissions {
     if (changed.status === "torndown") await untilStopped(db, "submission", id);
     // The change stands whatever happens here, and the next sweep tries again.
     await collector.sweep().catch((error: unknown) => {
-      return appendLog(db, "submission", id, {
-        level: "WARNING",
-        entry: `Clean-up failed, and will be tried again. ${toFailure(error).message}`,
-      });
+      const entry = `Clean-up failed, and will be tried again. ${toFailure(error).message}`;
+      return appendLog(db, "submission", id, { level: "WARNING", entry });
     });
     return changed;
   }
@@ -194,7 +185,7 @@ export class Submissions {
     const id = await this.services.names.pinnedId(name, asker);
     const submission = await findSubmission(this.services.db, id);
     if (!submission || !isBlend(submission.settings)) return id;
-    throw new PaddockError("invalid_request", `${id} is itself a blend. List its members instead.`);
+    throw invalid(`${id} is itself a blend. List its members instead.`);
   }
 
   private async withMemberIds(settings: BlendSettings, asker: Asker): Promise<BlendSettings> {
@@ -203,10 +194,7 @@ export class Submissions {
     const overrides = Object.entries(settings.override ?? {}).map(([name, override]) => {
       const id = submissions.includes(name) ? name : submissions[settings.submissions.indexOf(name)];
       if (id) return [id, override] as const;
-      throw new PaddockError(
-        "invalid_request",
-        `override names ${name.slice(0, 200)}, which is not in submissions. Add it there, or remove it.`,
-      );
+      throw invalid(`override names ${name.slice(0, 200)}, which is not in submissions. Add it there, or remove it.`);
     });
     return { ...settings, submissions, override: Object.fromEntries(overrides) };
   }
@@ -218,9 +206,8 @@ export class Submissions {
       if (!(await isBuilt(db, blobs, artifact))) return false;
     }
     const { base_repo: base, quantization } = settings as SubmissionSettings;
-    const folder = isAbsolute(source)
-      ? await resolveSource(source, hub, { base, quantization }).catch(() => undefined)
-      : undefined;
+    if (!isAbsolute(source)) return true;
+    const folder = await resolveSource(source, hub, { base, quantization }).catch(() => undefined);
     return !folder || sourceKey(folder) === findings.sourceKey;
   }
 }

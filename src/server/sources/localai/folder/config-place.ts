@@ -1,5 +1,5 @@
 import { InvalidInput, PaddockError, toFailure } from "../../../../errors/errors.js";
-import type { GrpcTargets } from "./backends/grpc.js";
+import type { GrpcTargets } from "./grpc.js";
 import type { YamlValue } from "./yaml.js";
 
 export interface FolderPlace {
@@ -32,10 +32,8 @@ export class ConfigPlace {
       const [problem] = error instanceof InvalidInput ? error.problems : [];
       const line = this.lineOf([...path, ...(problem?.field.split(".") ?? [])]);
       const key = path.length > 0 ? `, ${path.join(".")}` : "";
-      throw new PaddockError(
-        code === "invalid_request" ? "invalid_config" : code,
-        `${this.file}, line ${line}${key}: ${message}`,
-      );
+      const placed = `${this.file}, line ${line}${key}: ${message}`;
+      throw new PaddockError(code === "invalid_request" ? "invalid_config" : code, placed);
     }
   }
 }

@@ -34,6 +34,10 @@ export const listOf = <T>(item: z.ZodType<T>): z.ZodType<T[]> =>
     boundedArray(item, 0, MAX_LIST_ITEMS),
   );
 
+type Optional<Shape extends z.ZodRawShape> = { -readonly [Key in keyof Shape]: z.ZodOptional<Shape[Key]> };
+/** Any of its keys may be left out. */
+const section = <Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Optional<Shape>> => z.object(shape).partial();
+
 const pattern = text.check((context) => {
   try {
     goRegex(context.value);
@@ -42,19 +46,9 @@ const pattern = text.check((context) => {
   }
 });
 
-const fileSchema = z.object({
-  filename: text,
-  uri: text,
-  sha256: text
-    .pipe(
-      z
-        .string()
-        .trim()
-        .toLowerCase()
-        .regex(/^([0-9a-f]{64})?$/, "must be 64 hexadecimal digits"),
-    )
-    .nullish(),
-});
+const SHA256 = /^([0-9a-f]{64})?$/;
+const sha256 = text.pipe(z.string().trim().toLowerCase().regex(SHA256, "must be 64 hexadecimal digits"));
+const fileSchema = z.object({ filename: text, uri: text, sha256: sha256.nullish() });
 export type RemoteFile = z.infer<typeof fileSchema>;
 export const filesSchema = boundedArray(fileSchema, 0, 1000);
 
@@ -64,93 +58,81 @@ const paramFields = Object.fromEntries(
 /** LocalAI reads these at the top of a config too. */
 const mirostat = Object.fromEntries(Object.entries(paramFields).filter(([key]) => key.startsWith("mirostat")));
 
-const parametersSchema = z
-  .object({
-    model: text,
-    seed: unsetAt([-1], z.int()),
-    echo: flag,
-    ignore_eos: flag,
-    ...(paramFields as object),
-  })
-  .partial();
+const parametersSchema = section({
+  model: text,
+  seed: unsetAt([-1], z.int()),
+  echo: flag,
+  ignore_eos: flag,
+  ...(paramFields as object),
+});
 
-const templateSchema = z
-  .object({
-    chat: text,
-    chat_message: text,
-    completion: text,
-    edit: text,
-    function: text,
-    reply_prefix: text,
-    use_tokenizer_template: flag,
-    join_chat_messages_by_character: text,
-  })
-  .partial();
+const templateSchema = section({
+  chat: text,
+  chat_message: text,
+  completion: text,
+  edit: text,
+  function: text,
+  reply_prefix: text,
+  use_tokenizer_template: flag,
+  join_chat_messages_by_character: text,
+});
 
-const functionSchema = z
-  .object({
-    disable_no_action: flag,
-    no_action_function_name: text,
-    no_action_description_name: text,
-    grammar: z.object({ disable: flag, parallel_calls: flag }).partial(),
-  })
-  .partial();
+const functionSchema = section({
+  disable_no_action: flag,
+  no_action_function_name: text,
+  no_action_description_name: text,
+  grammar: section({ disable: flag, parallel_calls: flag }),
+});
 
-export const configSchema = z
-  .object({
-    name: text.pipe(z.string().trim().min(1).max(200)),
-    description: text,
-    usage: text,
-    backend: text,
-    alias: text,
-    pinned: flag,
-    disabled: flag,
-    known_usecases: listOf(text),
-    embeddings: flag,
-    reranking: flag,
-    download_files: filesSchema,
-    parameters: parametersSchema,
-    context_size: unsetAt([0], integerIn(-1, LIMITS.tokens)),
-    lora_adapter: text,
-    lora_scale: unsetAt([0], numberIn(-100, 100)),
-    lora_adapters: listOf(text),
-    lora_scales: listOf(numeric(numberIn(-100, 100))),
-    roles: z.record(z.string(), text),
-    system_prompt: text,
-    stopwords: listOf(text).pipe(
-      givenParamsSchema.shape.stopping_words as z.ZodType<string[] | null | undefined, string[]>,
-    ),
-    grammar: text.pipe(z.string().max(LIMITS.grammarChars)),
-    chat_template_kwargs: z.record(z.string(), z.unknown()),
-    reasoning_effort: text,
-    // These three are paddock's own, and mean what they do in a submission.
-    reward_repo: text,
-    reward_formatter: formatterChoiceSchema,
-    generation_params: givenParamsSchema,
-    template: templateSchema,
-    function: functionSchema,
-    cutstrings: listOf(pattern),
-    extract_regex: listOf(pattern),
-    trimspace: listOf(text),
-    trimsuffix: listOf(text),
-    proxy: z
-      .object({
-        upstream_url: serverUrl,
-        upstream_model: text,
-        api_key_env: text,
-        request_timeout_seconds: numeric(numberIn(0, 86_400)),
-      })
-      .partial(),
-    grpc: z
-      .object({ attempts: numeric(integerIn(0, 100_000)), attempts_sleep_time: numeric(numberIn(0, 3600)) })
-      .partial(),
-    tts: z.object({ voice: text }).partial(),
-    step: numeric(integerIn(0, 1000)),
-    cfg_scale: numeric(numberIn(0, 100)),
-    options: listOf(z.unknown().transform(String)),
-    ...(mirostat as object),
-  })
-  .partial();
+export const configSchema = section({
+  name: text.pipe(z.string().trim().min(1).max(200)),
+  description: text,
+  usage: text,
+  backend: text,
+  alias: text,
+  pinned: flag,
+  disabled: flag,
+  known_usecases: listOf(text),
+  embeddings: flag,
+  reranking: flag,
+  download_files: filesSchema,
+  parameters: parametersSchema,
+  context_size: unsetAt([0], integerIn(-1, LIMITS.tokens)),
+  lora_adapter: text,
+  lora_scale: unsetAt([0], numberIn(-100, 100)),
+  lora_adapters: listOf(text),
+  lora_scales: listOf(numeric(numberIn(-100, 100))),
+  roles: z.record(z.string(), text),
+  system_prompt: text,
+  stopwords: listOf(text).pipe(
+    givenParamsSchema.shape.stopping_words as z.ZodType<string[] | null | undefined, string[]>,
+  ),
+  grammar: text.pipe(z.string().max(LIMITS.grammarChars)),
+  chat_template_kwargs: z.record(z.string(), z.unknown()),
+  reasoning_effort: text,
+  // These three are paddock's own, and mean what they do in a submission.
+  reward_repo: text,
+  reward_formatter: formatterChoiceSchema,
+  generation_params: givenParamsSchema,
+  template: templateSchema,
+  function: functionSchema,
+  cutstrings: listOf(pattern),
+  extract_regex: listOf(pattern),
+  trimspace: listOf(text),
+  trimsuffix: listOf(text),
+  proxy: section({
+    upstream_url: serverUrl,
+    upstream_model: text,
+    api_key_env: text,
+    request_timeout_seconds: numeric(numberIn(0, 86_400)),
+  }),
+  grpc: section({ attempts: numeric(integerIn(0, 100_000)), attempts_sleep_time: numeric(numberIn(0, 3600)) }),
+  tts: section({ voice: text }),
+  step: numeric(integerIn(0, 1000)),
+  cfg_scale: numeric(numberIn(0, 100)),
+  options: listOf(z.unknown().transform(String)),
+  ...(mirostat as object),
+});
 export type ConfigValues = z.infer<typeof configSchema>;
 
 /** An empty value in YAML means that the key is not set. */

@@ -1,6 +1,5 @@
 import { basename, extname, relative } from "node:path";
 import type { ModelKind } from "../../../../checkpoint/summary.js";
-import { PaddockError } from "../../../../errors/errors.js";
 import { isRecord } from "../../../../input/text.js";
 import { defined, validate } from "../../../../input/validation.js";
 import type { FormatterChoice } from "../../../../prompt/formatter.js";
@@ -10,22 +9,29 @@ import type { GrpcBackend, OutsideBackend } from "../../../../protocol/backends.
 import { type GenerationParams, spellingsIn } from "../../../../protocol/parameters.js";
 import type { CleanUp } from "../../../../reply/clean-up.js";
 import type { SingleRevision } from "../../../models/revision.js";
-import { type BackendKind, engineOf, kindMeant } from "./backends/choice.js";
-import { isPassedOn } from "./backends/grpc.js";
-import { grpcBackendOf, urlBackendOf } from "./backends/outside.js";
-import { sdServerOf } from "./backends/sd-server.js";
+import { type BackendKind, engineOf, grpcBackendOf, kindMeant, sdServerOf, urlBackendOf } from "./backends.js";
 import type { ConfigPlace, FolderPlace } from "./config-place.js";
 import { configSchema, type ConfigValues, type RemoteFile, unhonouredKeys, withoutNulls } from "./config-schema.js";
+import { isPassedOn } from "./grpc.js";
 import { pathIn } from "./paths.js";
 import { goFormatterOf, readSlots } from "./templates.js";
-import { ELSEWHERE, locateFile, locateWeights, type Sources, sourcesOf, type WeightsPlace } from "./weights.js";
+import {
+  type AdapterPlace,
+  ELSEWHERE,
+  locateFile,
+  locateWeights,
+  type Sources,
+  sourcesOf,
+  type WeightsPlace,
+} from "./weights.js";
+import { invalidConfig } from "./yaml.js";
 
 export interface ModelConfig {
   /** Absent where the weights say. */
   kind?: ModelKind;
   outside?: OutsideBackend;
   weights: WeightsPlace;
-  adapters: { weights: WeightsPlace; scale: number }[];
+  adapters: AdapterPlace[];
   sources?: Sources;
   downloads: RemoteFile[];
   /** -1 is all that the model has. */
@@ -56,24 +62,16 @@ function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<Generation
 }
 
 function cleanUpOf(values: ConfigValues): CleanUp | undefined {
-  const {
-    cutstrings: cut = [],
-    extract_regex: extract = [],
-    trimspace: trimStart = [],
-    trimsuffix: trimEnd = [],
-  } = values;
-  const cleanUp = { prefix: values.template?.reply_prefix ?? "", cut, extract, trimStart, trimEnd };
+  const { cutstrings: cut = [], extract_regex: extract = [], trimspace = [], trimsuffix = [], template } = values;
+  const cleanUp = { prefix: template?.reply_prefix ?? "", cut, extract, trimStart: trimspace, trimEnd: trimsuffix };
   return values.parameters?.echo || Object.values(cleanUp).some(({ length }) => length > 0) ? cleanUp : undefined;
 }
 
+type Checked = { values: ConfigValues; engine: BackendKind; ignored: string[] };
+
 /** All that can be checked without the config's files. */
-export function checkValues(
-  value: unknown,
-  { grpcTargets = new Map() }: FolderPlace,
-): { values: ConfigValues; engine: BackendKind; ignored: string[] } {
-  if (!isRecord(value)) {
-    throw new PaddockError("invalid_config", "It is not a model's config. Give keys such as name and parameters.");
-  }
+export function checkValues(value: unknown, { grpcTargets = new Map() }: FolderPlace): Checked {
+  if (!isRecord(value)) throw invalidConfig("It is not a model's config. Give keys such as name and parameters.");
   const given = withoutNulls(value);
   const values = validate(configSchema, given, "config", "invalid_config");
   if (values.disabled || values.alias) return { values, engine: "llama", ignored: [] };
@@ -87,32 +85,23 @@ export function checkValues(
 /** It adds to `ignored`. */
 async function backendIn(
   place: ConfigPlace,
-  given: unknown,
-  { values, engine, ignored }: ReturnType<typeof checkValues>,
+  given: Record<string, unknown>,
+  { values, engine, ignored }: Checked,
 ): Promise<Pick<ModelConfig, "kind" | "outside" | "weights">> {
   const [kind, { folder }, name] = [kindMeant(engine, values), place, values.parameters?.model];
   if (engine === "url") {
-    return {
-      kind,
-      weights: ELSEWHERE,
-      outside: await place.at(["proxy"], () => urlBackendOf({ name: nameIn(given, place.file), ...values })),
-    };
+    const outside = await place.at(["proxy"], () => urlBackendOf({ name: nameIn(given, place.file), ...values }));
+    return { kind, weights: ELSEWHERE, outside };
   }
   if (engine === "grpc") {
     const target = place.within.grpcTargets?.get(values.backend as string) as GrpcBackend["target"];
-    return {
-      kind,
-      weights: ELSEWHERE,
-      outside: await place.at([], () =>
-        grpcBackendOf(folder, target, values, withoutNulls(given as Record<string, unknown>)),
-      ),
-    };
+    const outside = await place.at([], () => grpcBackendOf(folder, target, values, withoutNulls(given)));
+    return { kind, weights: ELSEWHERE, outside };
   }
   const weights = await place.at(["parameters", "model"], () => {
-    if (!name) throw new PaddockError("invalid_config", "It is missing. Name the weights there.");
-    return engine === "piper" || engine === "sd-server"
-      ? locateFile(place, name, values)
-      : locateWeights(place, name, values);
+    if (!name) throw invalidConfig("It is missing. Name the weights there.");
+    const locate = engine === "piper" || engine === "sd-server" ? locateFile : locateWeights;
+    return locate(place, name, values);
   });
   if (engine !== "sd-server") return { kind: kind ?? ("isWhisper" in weights ? "transcriber" : undefined), weights };
   const server = await place.at(["options"], () => sdServerOf(folder, (weights as { path: string }).path, values));
@@ -130,7 +119,7 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
   }
   const { parameters = {}, template = {}, grammar } = values;
   const { lora_adapter, lora_adapters = [], lora_scales = [] } = engine === "llama" ? values : {};
-  const { kind, outside, weights } = await backendIn(place, value, checked);
+  const { kind, outside, weights } = await backendIn(place, value as Record<string, unknown>, checked);
   const adapters: ModelConfig["adapters"] = [];
   for (const [key, name, scale] of [
     ...(lora_adapter ? [["lora_adapter", lora_adapter, values.lora_scale] as const] : []),
@@ -143,18 +132,15 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
   if (grammar?.trim()) await place.at(["grammar"], () => shapeOf({ gbnf: grammar }));
   const { reward_repo } = values;
   const reward = reward_repo ? await place.at(["reward_repo"], () => locateWeights(place, reward_repo, {})) : undefined;
+  const places = [weights, ...adapters.map((each) => each.weights)];
+  const downloads = places.flatMap((each) => ("downloads" in each && each.downloads) || []);
   const config: ModelConfig = {
     kind,
     outside,
     weights,
     adapters,
     sources: await place.at([lora_adapter ? "lora_adapter" : "lora_adapters"], () => sourcesOf(weights, adapters)),
-    downloads: [
-      ...(values.download_files ?? []),
-      ...[weights, ...adapters.map((each) => each.weights)].flatMap(
-        (each) => ("downloads" in each && each.downloads) || [],
-      ),
-    ],
+    downloads: [...(values.download_files ?? []), ...downloads],
     contextTokens: values.context_size ?? undefined,
     isPinned: values.pinned ?? false,
     params: { ...paramsOf(values), ...defined(values.generation_params ?? {}) },

@@ -1,6 +1,6 @@
 import { digestOf } from "../../../../blobs/digest.js";
 import { KIND_NAMES } from "../../../../checkpoint/summary.js";
-import { PaddockError } from "../../../../errors/errors.js";
+import { invalid, PaddockError } from "../../../../errors/errors.js";
 import { unlessAborted } from "../../../../input/time.js";
 import { ADMIN } from "../../../accounts/caller.js";
 import type { Asker } from "../../../accounts/identify.js";
@@ -20,12 +20,11 @@ export interface FolderServices extends LoadingServices {
   models: Models;
 }
 
+type Loading = { version: string; pending: Promise<LoadedConfig>; loaded?: LoadedConfig };
+
 /** Turns the folder's configs into models, each at its first use. */
 export class FolderModels implements FolderNames {
-  private readonly known = new Map<
-    string,
-    { version: string; pending: Promise<LoadedConfig>; loaded?: LoadedConfig }
-  >();
+  private readonly known = new Map<string, Loading>();
   private readonly closed = new AbortController();
 
   constructor(private readonly services: FolderServices) {}
@@ -78,10 +77,7 @@ export class FolderModels implements FolderNames {
     const { model, inPlace } = loaded;
     const { id, revision } = model;
     if (revision.kind !== "language") {
-      throw new PaddockError(
-        "invalid_request",
-        `${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes a language model.`,
-      );
+      throw invalid(`${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes a language model.`);
     }
     if (caller.role !== "admin") {
       const refusal = `${model.name} is a model of the folder, which only an admin may bring into a blend or the arena. Ask one.`;
@@ -89,15 +85,10 @@ export class FolderModels implements FolderNames {
     }
     await db.transaction().execute(async (transaction) => {
       for (const wanted of inPlace) await requestBuild(transaction, blobs, wanted, null);
-      await addModel(transaction, {
-        id,
-        source: "folder",
-        name: model.name,
-        owner: ADMIN.name,
-        created_at: Date.now(),
-      });
+      const now = Date.now();
+      await addModel(transaction, { id, source: "folder", name: model.name, owner: ADMIN.name, created_at: now });
       await setRevision(transaction, id, revision);
-      await updateModel(transaction, id, { claimed_at: Date.now() });
+      await updateModel(transaction, id, { claimed_at: now });
     });
     for (const artifact of artifactsOf(revision)) await untilBuilt(db, artifact, signal);
     await updateModel(db, id, { state: "serving" });
@@ -111,9 +102,8 @@ export class FolderModels implements FolderNames {
   }
 
   async active(): Promise<Model[]> {
-    const names = new Set(
-      (await this.services.folder.all()).filter((entry) => "config" in entry).map(({ name }) => name),
-    );
+    const entries = await this.services.folder.all();
+    const names = new Set(entries.filter((entry) => "config" in entry).map(({ name }) => name));
     for (const name of this.known.keys()) if (!names.has(name)) this.known.delete(name);
     return [...this.known.values()].flatMap(({ loaded }) => loaded?.current ?? loaded?.model ?? []);
   }
@@ -151,7 +141,7 @@ export class FolderModels implements FolderNames {
     // A download changes the version of the load that is making it.
     if (!known || (known.loaded && known.version !== version)) {
       const pending = loadConfig(this.services, entry, this.closed.signal);
-      const loading = (known = { version, pending, loaded: undefined as LoadedConfig | undefined });
+      const loading: Loading = (known = { version, pending });
       this.known.set(entry.name, loading);
       pending.then(
         (loaded) => (loading.loaded = loaded),

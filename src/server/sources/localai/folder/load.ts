@@ -4,7 +4,7 @@ import type { Logger } from "pino";
 import { planGguf } from "../../../../checkpoint/gguf/plan.js";
 import type { ModelKind } from "../../../../checkpoint/summary.js";
 import { whisperHeaderOf } from "../../../../checkpoint/whisper/format.js";
-import { PaddockError } from "../../../../errors/errors.js";
+import { unsupported } from "../../../../errors/errors.js";
 import { fileSize } from "../../../../host/disk.js";
 import { describeFile } from "../../../../hub/folder.js";
 import { sourceReader } from "../../../../hub/reader.js";
@@ -23,6 +23,7 @@ import { convert, convertedArtifact } from "./conversions.js";
 import { filesOf, type ModelsFolder, type Usable } from "./models-folder.js";
 import { pathIn } from "./paths.js";
 import { requireGguf } from "./weights.js";
+import { invalidConfig } from "./yaml.js";
 
 const DEFAULT_CONTEXT_TOKENS = 8192;
 const LOCALAI_PARAMS = { temperature: 0.9, top_p: 0.95, top_k: 40, repeat_last_n: 64, samplers: TEMPERATURE_LAST };
@@ -55,7 +56,7 @@ async function fileSource(path: string): Promise<FolderSource> {
   const [folder, name] = [dirname(path), basename(path)];
   if ((await fileSize(path)) !== undefined)
     return { kind: "folder", name, folder, files: [await describeFile(folder, name)] };
-  throw new PaddockError("invalid_config", `There is no file ${name} in the models folder. Add it.`);
+  throw invalidConfig(`There is no file ${name} in the models folder. Add it.`);
 }
 
 async function ggufAt({ folder, hub }: LoadingServices, path: string): Promise<WantedArtifact> {
@@ -72,8 +73,7 @@ async function otherWeights({ name, config }: Usable, kind: ModelKind, path: str
   const { outside } = config;
   if (path === undefined) return backendWeights(name, outside as OutsideBackend);
   if (!outside && kind !== "voice" && !(await whisperHeaderOf(path))) {
-    throw new PaddockError(
-      "unsupported_model",
+    throw unsupported(
       `The weights of ${name} are not Whisper's, in whisper.cpp's format. Give a file such as ggml-base.bin, or a repository such as openai/whisper-base.`,
     );
   }
@@ -86,8 +86,7 @@ function ownWeights(services: LoadingServices, { config, name, file }: Usable, a
   const weights = weightsOf(artifact);
   const { hasChatTemplate, maxContextTokens } = weights;
   if (config.template === "own" && !hasChatTemplate && artifact.summary.kind === "language") {
-    throw new PaddockError(
-      "invalid_config",
+    throw invalidConfig(
       `${file} sets use_tokenizer_template, and the weights of ${name} hold no template. Give template.chat.`,
     );
   }

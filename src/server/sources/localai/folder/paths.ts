@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, rename, rm, writeFile } from "node:fs/promises";
-import { dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
-import { PaddockError } from "../../../../errors/errors.js";
+import { mkdir, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
+import { invalid, PaddockError } from "../../../../errors/errors.js";
+
+export const CONFIG_FILE = /\.ya?ml$/i;
 
 export function isBelow(folder: string, path: string): boolean {
   const inner = relative(folder, path);
@@ -12,8 +14,7 @@ export function isBelow(folder: string, path: string): boolean {
 export function pathIn(folder: string, name: string): string {
   const path = resolve(folder, name.replaceAll("\\", "/"));
   if (isBelow(folder, path) && !name.includes("\0")) return path;
-  throw new PaddockError(
-    "invalid_request",
+  throw invalid(
     `The path ${JSON.stringify(name.slice(0, 200))} leads outside the models folder. Move the file into that folder, or link to it from there.`,
   );
 }
@@ -27,5 +28,35 @@ export async function writeWhole(path: string, text: string): Promise<void> {
     await rename(temporary, path);
   } finally {
     await rm(temporary, { force: true });
+  }
+}
+
+/** Its end need not exist. */
+function realOf(path: string): Promise<string> {
+  return realpath(path).catch(async () =>
+    dirname(path) === path ? path : join(await realOf(dirname(path)), basename(path)),
+  );
+}
+
+/** A link at its very end does not count, since a rename or a removal acts on the link. */
+export async function liesIn(folder: string, path: string): Promise<boolean> {
+  return isBelow(await realOf(folder), join(await realOf(dirname(path)), basename(path)));
+}
+
+/** Where a download or an archive may write. The user's own links are read through, and never written through. */
+export async function requireTarget(folder: string, path: string): Promise<void> {
+  const name = JSON.stringify(relative(folder, path).slice(0, 200));
+  if (!(await liesIn(folder, path))) {
+    throw new PaddockError(
+      "forbidden",
+      `${name} is behind a link that leads outside the models folder, and nothing is written there. Put the file there yourself.`,
+    );
+  }
+  // It would skip the checks on a gallery's config, or pass for an install's record of what to delete.
+  if (CONFIG_FILE.test(path) && (await realOf(dirname(path))) === (await realOf(folder))) {
+    throw new PaddockError(
+      "forbidden",
+      `${name} would be read as a config, and is not taken as a plain file. Give it as the url to install from, or a filename in a subfolder.`,
+    );
   }
 }

@@ -1,20 +1,20 @@
 import { relative } from "node:path";
-import { PaddockError } from "../../../../errors/errors.js";
 import { fileSize } from "../../../../host/disk.js";
 import type { GoFormatter } from "../../../../prompt/go/layout.js";
 import { type SlotName, SLOTS, SlotTemplate, type TemplateSource } from "../../../../prompt/go/slots.js";
 import type { ConfigPlace } from "./config-place.js";
 import type { ConfigValues } from "./config-schema.js";
 import { pathIn } from "./paths.js";
-import { readText } from "./yaml.js";
+import { invalidConfig, readText } from "./yaml.js";
+
+type Slots = GoFormatter["slots"];
 
 async function templateFile({ folder, watch }: ConfigPlace, name: string): Promise<TemplateSource | undefined> {
   const path = pathIn(folder, name.endsWith(".tmpl") ? name : `${name}.tmpl`);
   watch(path);
   const file = relative(folder, path);
-  return (await fileSize(path).catch(() => undefined)) === undefined
-    ? undefined
-    : { text: await readText(path, file), file, firstLine: 1 };
+  if ((await fileSize(path).catch(() => undefined)) === undefined) return undefined;
+  return { text: await readText(path, file), file, firstLine: 1 };
 }
 
 async function sourceFor(place: ConfigPlace, slot: SlotName, value: string): Promise<TemplateSource> {
@@ -22,34 +22,26 @@ async function sourceFor(place: ConfigPlace, slot: SlotName, value: string): Pro
   return place.at(["template", slot], async () => {
     const source = await templateFile(place, value.trim());
     if (source) return source;
-    throw new PaddockError(
-      "invalid_config",
+    throw invalidConfig(
       `There is no file ${value.trim().slice(0, 200)}.tmpl in the models folder, and the value is no template, since it has no {{ }}. Add the file.`,
     );
   });
 }
 
 /** A slot with no value takes the template that lies beside the weights, if there is one. */
-export async function readSlots(
-  place: ConfigPlace,
-  { template = {} }: ConfigValues,
-  weights?: string,
-): Promise<GoFormatter["slots"]> {
+export async function readSlots(place: ConfigPlace, { template = {} }: ConfigValues, weights?: string): Promise<Slots> {
   const beside = weights === undefined ? undefined : await templateFile(place, weights);
-  const slots: GoFormatter["slots"] = {};
+  const slots: Slots = {};
   for (const slot of SLOTS) {
     const value = template[slot];
-    const source = value
-      ? await sourceFor(place, slot, value)
-      : slot === "chat_message" || slot === "function"
-        ? undefined
-        : beside;
+    const fallback = slot === "chat_message" || slot === "function" ? undefined : beside;
+    const source = value ? await sourceFor(place, slot, value) : fallback;
     if (source) new SlotTemplate(slot, (slots[slot] = source)).check();
   }
   return slots;
 }
 
-export function goFormatterOf(values: ConfigValues, slots: GoFormatter["slots"]): GoFormatter {
+export function goFormatterOf(values: ConfigValues, slots: Slots): GoFormatter {
   const { disable_no_action, no_action_function_name, no_action_description_name, grammar } = values.function ?? {};
   const noAction = {
     name: no_action_function_name || "answer",

@@ -8,6 +8,8 @@ import { decodeText } from "../../../../input/text.js";
 /** LocalAI's own index merges entries into each other some thousands of times. */
 const MAX_ALIASES = 100_000;
 
+export const invalidConfig = (message: string): PaddockError => new PaddockError("invalid_config", message);
+
 export interface YamlValue {
   value: unknown;
   /** Where the text of the value at `path` begins, or of its nearest parent. */
@@ -16,13 +18,10 @@ export interface YamlValue {
 
 export async function readText(path: string, name: string): Promise<string> {
   const bytes = await buffer(createReadStream(path, { end: LIMITS.modelConfigBytes })).catch((error: unknown) => {
-    throw new PaddockError(
-      "invalid_config",
-      `${name} cannot be read (${rootCause(error)}). Check its path and permissions.`,
-    );
+    throw invalidConfig(`${name} cannot be read (${rootCause(error)}). Check its path and permissions.`);
   });
   if (bytes.length <= LIMITS.modelConfigBytes) return decodeText(bytes, name).replace(/\r\n?/g, "\n");
-  throw new PaddockError("invalid_config", `${name} is larger than ${LIMITS.modelConfigBytes} bytes. Split it.`);
+  throw invalidConfig(`${name} is larger than ${LIMITS.modelConfigBytes} bytes. Split it.`);
 }
 
 function located(document: Document, lines: LineCounter): YamlValue {
@@ -45,13 +44,11 @@ export function parseYaml(text: string, name: string): YamlValue[] {
     errors.filter(({ code, pos }) => code === "BAD_DQ_ESCAPE" && text[pos[0] + 1] === "'").map(({ pos }) => pos[0]),
   );
   if (strays.size > 0) {
-    return parseYaml(
-      text.replace(/\\/g, (slash, at: number) => (strays.has(at) ? "" : slash)),
-      name,
-    );
+    const mended = text.replace(/\\/g, (slash, at: number) => (strays.has(at) ? "" : slash));
+    return parseYaml(mended, name);
   }
   const refuse = (place: string, problem: string): PaddockError =>
-    new PaddockError("invalid_config", `${name}${place}: it is not valid YAML (${problem.slice(0, 200)}). Correct it.`);
+    invalidConfig(`${name}${place}: it is not valid YAML (${problem.slice(0, 200)}). Correct it.`);
   if (errors[0]) throw refuse(`, line ${lines.linePos(errors[0].pos[0]).line}`, errors[0].message);
   try {
     return documents.map((document) => located(document, lines)).filter(({ value }) => value != null);

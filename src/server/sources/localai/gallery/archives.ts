@@ -10,8 +10,7 @@ import unbzip2 from "unbzip2-stream";
 import yauzl, { type Entry, type Options, type ZipFile } from "yauzl";
 import { PaddockError, toFailure } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
-import { pathIn } from "../folder/paths.js";
-import { requireTarget } from "./targets.js";
+import { pathIn, requireTarget } from "../folder/paths.js";
 
 const ALWAYS_ALLOWED_BYTES = 64 << 20;
 

@@ -8,14 +8,13 @@ import { transfer } from "../../../../hub/transfer.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { validate } from "../../../../input/validation.js";
 import type { RemoteFile } from "../folder/config-schema.js";
-import { pathIn } from "../folder/paths.js";
+import { pathIn, requireTarget } from "../folder/paths.js";
 import { parseYaml } from "../folder/yaml.js";
 import { isArchive, unpack } from "./archives.js";
 import { openUri, type Reach, readUri } from "./remote.js";
-import { requireTarget } from "./targets.js";
 import { ollamaModelOf } from "./uri.js";
 
-export interface FolderDownload extends Reach {
+interface FolderDownload extends Reach {
   folder: string;
   onProgress?: (doneBytes: number, totalBytes: number | undefined) => void;
   /** Files that an install wrote, and may write over. Anyone else's are set aside. */

@@ -6,7 +6,7 @@ import { shownUri } from "../../../../input/secrets.js";
 import { isRecord } from "../../../../input/text.js";
 import type { Database } from "../../../db/schema.js";
 import { readValues, writeValues } from "../../../db/settings-table.js";
-import { parseYaml } from "../folder/yaml.js";
+import { invalidConfig, parseYaml } from "../folder/yaml.js";
 import { readUri } from "./remote.js";
 import { urlOf } from "./uri.js";
 
@@ -15,11 +15,9 @@ const MAX_GALLERIES = 64;
 const KEPT_FROM_CHARS = 100_000;
 const KEPT_MS = 10 * 60_000;
 
+const GALLERY_NAME = /^[^@/\\]{1,100}$/;
 export const gallerySchema = z.object({
-  name: z
-    .string()
-    .trim()
-    .regex(/^[^@/\\]{1,100}$/, "must be up to 100 characters, with no @ or slash"),
+  name: z.string().trim().regex(GALLERY_NAME, "must be up to 100 characters, with no @ or slash"),
   url: z.string().trim().max(2000),
   mirrors: z.array(z.string().max(2000)).max(8).nullish(),
 });
@@ -34,7 +32,7 @@ export const DEFAULT_GALLERIES: Gallery[] = [
 ];
 
 /** As the index has it. Its other keys are checked when it is installed, so that one bad entry spoils no other. */
-export type GalleryEntry = Record<string, unknown> & { name: string; gallery: Gallery };
+type GalleryEntry = Record<string, unknown> & { name: string; gallery: Gallery };
 
 /** The indexes that models are installed from. None is fetched until it is needed. */
 export class Galleries {
@@ -79,9 +77,8 @@ export class Galleries {
     const entries = await this.available(signal, (error) => (unread += ` ${toFailure(error).message}`), gallery);
     const entry = entries.find((each) => each.name.toLowerCase() === name.toLowerCase());
     if (entry) return entry;
-    const near = entries
-      .map((each) => each.name)
-      .filter((each) => each.toLowerCase().includes(name.toLowerCase().slice(0, 8)));
+    const start = name.toLowerCase().slice(0, 8);
+    const near = entries.map((each) => each.name).filter((each) => each.toLowerCase().includes(start));
     const hint =
       near.length > 0 ? `Similar ones: ${listSome(near)}.` : `"paddock models list --available" shows what there is.`;
     throw new PaddockError("model_not_found", `No gallery has a model named ${name.slice(0, 200)}. ${hint}${unread}`);
@@ -91,9 +88,8 @@ export class Galleries {
     const galleries = await this.list();
     const gallery = galleries.find((each) => each.name === name);
     if (gallery) return gallery;
-    throw notFound(
-      `There is no gallery named ${name.slice(0, 100)}. Galleries: ${listSome(galleries.map((each) => each.name)) || "none"}.`,
-    );
+    const names = listSome(galleries.map((each) => each.name)) || "none";
+    throw notFound(`There is no gallery named ${name.slice(0, 100)}. Galleries: ${names}.`);
   }
 
   private async entriesOf(gallery: Gallery, signal: AbortSignal): Promise<GalleryEntry[]> {
@@ -113,7 +109,7 @@ export class Galleries {
     const text = await readUri(url, { hub: this.services.hub, signal });
     const list = parseYaml(text, shownUri(url))[0]?.value ?? [];
     if (!Array.isArray(list)) {
-      throw new PaddockError("invalid_config", `${shownUri(url)} is not a list of models. Give a gallery's index.`);
+      throw invalidConfig(`${shownUri(url)} is not a list of models. Give a gallery's index.`);
     }
     const index = list.filter(isRecord).filter(({ name }) => name != null);
     if (text.length > KEPT_FROM_CHARS) this.indexes.set(url, index);

@@ -1,5 +1,5 @@
-import { readFile, rename, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { readdir, readFile, rename, rm, rmdir } from "node:fs/promises";
+import { basename, dirname, join, relative, sep } from "node:path";
 import { stringify } from "yaml";
 import { z } from "zod";
 import { digestOf } from "../../../../blobs/digest.js";
@@ -7,13 +7,64 @@ import { conflict, PaddockError } from "../../../../errors/errors.js";
 import { fileSize } from "../../../../host/disk.js";
 import type { HubAccess } from "../../../../hub/repository.js";
 import type { FolderModels } from "../folder/folder-models.js";
-import { filesOf, type ModelsFolder } from "../folder/models-folder.js";
-import { pathIn, writeWhole } from "../folder/paths.js";
-import type { Entry } from "../folder/scan.js";
+import { type Entry, filesOf, type ModelsFolder } from "../folder/models-folder.js";
+import { liesIn, pathIn, writeWhole } from "../folder/paths.js";
+import { parseYaml, readText } from "../folder/yaml.js";
 import { fetchFile, makeWay } from "./files.js";
 import type { Galleries } from "./galleries.js";
 import { type Apply, configFileOf, planInstall } from "./plan.js";
-import { readRecords, removeInstalled, writeRecord } from "./records.js";
+
+/** What each install wrote is kept beside it under LocalAI's own file name, so either program can remove the other's. */
+const PREFIX = "._gallery_";
+
+const recordSchema = z.object({
+  /** A digest of the request, once all of it is done. */
+  request: z.string().optional(),
+  files: z.array(z.object({ filename: z.string() })).nullish(),
+});
+
+interface InstallRecord {
+  configFile: string;
+  request?: string;
+  paths: string[];
+}
+
+/** One that cannot be read claims no files. */
+async function readRecords(folder: string): Promise<InstallRecord[]> {
+  const read = async (name: string): Promise<InstallRecord> => {
+    const { request, files } = recordSchema.parse(parseYaml(await readText(join(folder, name), name), name)[0]?.value);
+    const paths = (files ?? []).map(({ filename }) => pathIn(folder, filename));
+    return { configFile: name.slice(PREFIX.length), request, paths };
+  };
+  const names = (await readdir(folder).catch(() => [])).filter((name) => name.startsWith(PREFIX));
+  const results = await Promise.allSettled(names.map(read));
+  return results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : []));
+}
+
+function writeRecord(folder: string, name: string, paths: Iterable<string>, request?: string): Promise<void> {
+  const files = [...paths].map((path) => ({ filename: relative(folder, path).replaceAll(sep, "/") }));
+  const path = join(folder, PREFIX + configFileOf(name));
+  return files.length > 0 || request
+    ? writeWhole(path, stringify({ name, request, files }))
+    : rm(path, { force: true });
+}
+
+/** Deletes the config, and what its install wrote that is not among `kept`. */
+async function removeInstalled(folder: string, configFile: string, kept: ReadonlySet<string>): Promise<void> {
+  const records = await readRecords(folder);
+  const own = records.find((record) => record.configFile === configFile);
+  const shared = new Set([...kept, ...records.flatMap((record) => (record === own ? [] : record.paths))]);
+  await rm(join(folder, configFile), { force: true });
+  for (const path of own?.paths.filter((each) => !shared.has(each)) ?? []) {
+    if (!(await liesIn(folder, path))) continue;
+    await rm(path, { force: true });
+    // It fails at the first folder that still holds something.
+    for (let parent = dirname(path); parent !== folder; parent = dirname(parent)) {
+      await rmdir(parent).catch(() => undefined);
+    }
+  }
+  await rm(join(folder, PREFIX + basename(configFile)), { force: true });
+}
 
 export interface InstallServices {
   folder: ModelsFolder;
@@ -87,11 +138,10 @@ export async function install(
   await writeRecord(folder, name, owned, digestOf(apply));
 }
 
+type OwnConfig = { entry: Entry; others: Entry[] };
+
 /** The config of this name, which must have a file of its own in the folder. */
-export async function ownConfig(
-  folder: ModelsFolder,
-  name: string,
-): Promise<{ entry: Entry; others: Entry[] } | undefined> {
+export async function ownConfig(folder: ModelsFolder, name: string): Promise<OwnConfig | undefined> {
   const entries = await folder.all(0);
   const entry = entries.find((each) => each.name === name && !each.isLoose);
   const others = entries.filter((each) => each !== entry);
@@ -103,10 +153,7 @@ export async function ownConfig(
 }
 
 /** Finds what to remove, or says why it cannot be. Weights that no install brought are the user's own, and stay. */
-export async function removalOf(
-  { folder }: Pick<InstallServices, "folder">,
-  name: string,
-): Promise<() => Promise<void>> {
+export async function removalOf({ folder }: { folder: ModelsFolder }, name: string): Promise<() => Promise<void>> {
   const own = await ownConfig(folder, name);
   if (!own && !(await readRecords(folder.path)).some(({ configFile }) => configFile === configFileOf(name))) {
     const why = (await folder.all()).some((entry) => entry.name === name)

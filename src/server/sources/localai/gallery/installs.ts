@@ -1,5 +1,4 @@
 import { randomUUID } from "node:crypto";
-import type { Selectable } from "kysely";
 import { z } from "zod";
 import { type Failure, notFound, PaddockError } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
@@ -26,14 +25,6 @@ export interface InstallJob {
   failure?: Failure;
 }
 
-const fromRow = ({ id, request, state, progress, failure }: Selectable<Tables["installs"]>): InstallJob => ({
-  id,
-  order: readStored(orderSchema, "installs.request", id, request),
-  state,
-  progress: readStored(installProgressSchema, "installs.progress", id, progress),
-  failure: readStored(failureSchema, "installs.failure", id, failure),
-});
-
 /** Installs and removals, as rows that outlive a restart. */
 export class Installs {
   constructor(private readonly db: Database) {}
@@ -58,31 +49,34 @@ export class Installs {
     return id;
   }
 
-  async list(): Promise<InstallJob[]> {
-    return this.withProgress(await this.db.selectFrom("installs").selectAll().orderBy("created_at").execute());
+  list(): Promise<InstallJob[]> {
+    return this.read();
   }
 
   async require(id: string): Promise<InstallJob> {
-    const [job] = await this.withProgress(
-      await this.db.selectFrom("installs").selectAll().where("id", "=", id).execute(),
-    );
+    const [job] = await this.read(id);
     if (job) return job;
     throw notFound(`There is no job ${id.slice(0, 60)}. GET /models/jobs lists them.`);
   }
 
-  private async withProgress(rows: Selectable<Tables["installs"]>[]): Promise<InstallJob[]> {
+  private async read(only?: string): Promise<InstallJob[]> {
+    const all = this.db.selectFrom("installs").selectAll().orderBy("created_at");
+    const rows = await (only === undefined ? all : all.where("id", "=", only)).execute();
     const tasks = await tasksOf(this.db, "install", installProgressSchema);
-    return rows.map(fromRow).map((job) => ({ ...job, progress: tasks.get(job.id)?.progress ?? job.progress }));
+    return rows.map(({ id, request, state, progress, failure }) => ({
+      id,
+      order: readStored(orderSchema, "installs.request", id, request),
+      state,
+      progress: tasks.get(id)?.progress ?? readStored(installProgressSchema, "installs.progress", id, progress),
+      failure: readStored(failureSchema, "installs.failure", id, failure),
+    }));
   }
 }
 
 function endInstall(db: Database, { task }: Attempt, cause?: Failure): Promise<unknown> {
   const end = cause ? { state: "failed" as const, failure: JSON.stringify(cause) } : { state: "done" as const };
-  return db
-    .updateTable("installs")
-    .set({ ...end, progress: task.progress })
-    .where("id", "=", task.subject)
-    .execute();
+  const changes = { ...end, progress: task.progress };
+  return db.updateTable("installs").set(changes).where("id", "=", task.subject).execute();
 }
 
 export const installHandler = (services: InstallServices & { db: Database }): TaskHandler => ({

@@ -5,15 +5,14 @@ import { fromHubLink, isSourceName } from "../../../../hub/source.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { isRecord } from "../../../../input/text.js";
 import { boundedArray, validate } from "../../../../input/validation.js";
-import { stockVoiceFiles } from "../folder/backends/voices.js";
 import type { FolderPlace } from "../folder/config-place.js";
 import { filesSchema, type RemoteFile } from "../folder/config-schema.js";
 import { checkValues } from "../folder/config.js";
-import { pathIn } from "../folder/paths.js";
+import { pathIn, requireTarget } from "../folder/paths.js";
+import { stockVoiceFiles } from "../folder/weights.js";
 import { parseYaml } from "../folder/yaml.js";
 import type { Galleries } from "./galleries.js";
 import { type Reach, readUri } from "./remote.js";
-import { requireTarget } from "./targets.js";
 import { hubFileOf, isUri } from "./uri.js";
 
 const MAX_MERGE_DEPTH = 16;
@@ -40,7 +39,7 @@ const baseSchema = z.object({
   prompt_templates: boundedArray(z.object({ name: z.string(), content: z.string() }), 0, 100).nullish(),
 });
 
-export interface InstallPlan {
+interface InstallPlan {
   name: string;
   files: RemoteFile[];
   /** By file name. */
@@ -101,11 +100,10 @@ async function readBase(url: string, reach: Reach): Promise<z.infer<typeof baseS
   // A model's own config may stand where a base file does.
   const isConfig = isRecord(value) && !("config_file" in value) && "parameters" in value;
   const base = validate(baseSchema, value, `gallery file ${shownUri(url)}`);
-  const config = isConfig
-    ? value
-    : (parseYaml(base.config_file ?? "", `config_file in ${shownUri(url)}`)[0]?.value ?? {});
+  const where = `config_file in ${shownUri(url)}`;
+  const config = isConfig ? value : (parseYaml(base.config_file ?? "", where)[0]?.value ?? {});
   requireRemote(url, urisIn([base.files, config]));
-  return { ...base, config: validate(values, config, `config_file in ${shownUri(url)}`) };
+  return { ...base, config: validate(values, config, where) };
 }
 
 /** A name may be a repository's, so its slashes do not reach the file's name. */
@@ -136,9 +134,8 @@ export async function planInstall(
   if (!/^[^.\s/\\]/.test(name) || name.includes("\0") || name.includes("..")) {
     throw invalid(`${JSON.stringify(name)} cannot name a model. Give a name that begins with a letter or a digit.`);
   }
-  const files = [
-    ...new Map([base, entry, apply].flatMap((each) => each?.files ?? []).map((file) => [file.filename, file])).values(),
-  ];
+  const listed = [base, entry, apply].flatMap((each) => each?.files ?? []);
+  const files = [...new Map(listed.map((file) => [file.filename, file])).values()];
   const templates = (base?.prompt_templates ?? []).map((each): [string, string] => [`${each.name}.tmpl`, each.content]);
   for (const { filename } of files) pathIn(folder.path, filename);
   for (const [filename] of templates) await requireTarget(folder.path, pathIn(folder.path, filename));

@@ -33,10 +33,8 @@ function refusalOf(uri: string, status: number): Error {
   if (status >= 500 || status === 408 || status === 429) return new Error(`HTTP ${status}`);
   const isDenied = status === 401 || status === 403;
   const remedy = isDenied ? "Check the address, and for a gated model set HF_TOKEN" : "Check the address";
-  return new PaddockError(
-    isDenied ? "source_access_denied" : "source_not_found",
-    `${shownUri(uri)} answered HTTP ${status}. ${remedy}.`,
-  );
+  const code = isDenied ? "source_access_denied" : "source_not_found";
+  return new PaddockError(code, `${shownUri(uri)} answered HTTP ${status}. ${remedy}.`);
 }
 
 /** Reads from `offset` on if the file is still the one that `validator` names, and the server will. */
@@ -53,13 +51,11 @@ export async function openUri(uri: string, reach: Reach, offset = 0, validator?:
     request: (headers, silence) =>
       fetch(url, { headers: { ...headers, ...login }, signal: AbortSignal.any([signal, silence]) }),
     refusal: ({ status }) => refusalOf(uri, status),
-    explain: (error) =>
-      error instanceof PaddockError || signal.aborted
-        ? error
-        : new PaddockError(
-            "hub_unavailable",
-            `Could not fetch ${shownUri(uri)}: ${rootCause(error)}. Check the network, then try again.`,
-          ),
+    explain(error) {
+      if (error instanceof PaddockError || signal.aborted) return error;
+      const message = `Could not fetch ${shownUri(uri)}: ${rootCause(error)}. Check the network, then try again.`;
+      return new PaddockError("hub_unavailable", message);
+    },
   };
   return openRange(origin, { offset, validator });
 }

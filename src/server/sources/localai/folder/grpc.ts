@@ -1,12 +1,12 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { z } from "zod";
-import { PaddockError } from "../../../../../errors/errors.js";
-import type { GrpcBackend } from "../../../../../protocol/backends.js";
-import { isRecord } from "../../../../../input/text.js";
-import { defined, validate } from "../../../../../input/validation.js";
-import { flag, listOf, numeric, text } from "../config-schema.js";
-import { pathIn } from "../paths.js";
+import { invalid } from "../../../../errors/errors.js";
+import { isRecord } from "../../../../input/text.js";
+import { defined, validate } from "../../../../input/validation.js";
+import type { GrpcBackend } from "../../../../protocol/backends.js";
+import { flag, listOf, numeric, text } from "./config-schema.js";
+import { pathIn } from "./paths.js";
 
 export type GrpcTargets = ReadonlyMap<string, GrpcBackend["target"]>;
 
@@ -107,12 +107,8 @@ export const isPassedOn = (name: string): boolean => KEYS.some(({ key }) => key 
 export function modelOptionsIn(folder: string, config: Record<string, unknown>): Record<string, unknown> {
   const at = (key: string): unknown =>
     key.split(".").reduce<unknown>((value, part) => (isRecord(value) ? value[part] : undefined), config);
-  const given = validate(
-    keysSchema,
-    defined(Object.fromEntries(KEYS.map(({ key }) => [key, at(key)]))),
-    "config",
-    "invalid_config",
-  );
+  const values = defined(Object.fromEntries(KEYS.map(({ key }) => [key, at(key)])));
+  const given = validate(keysSchema, values, "config", "invalid_config");
   const options = KEYS.filter(({ key }) => key in given).map(({ key, field }) => [field, given[key]] as const);
   const paths = options.flatMap(([field, value]) => (PATH_FIELDS.test(field) ? (value as string | string[]) : []));
   for (const path of paths.filter(Boolean)) pathIn(folder, path);
@@ -126,8 +122,7 @@ export function grpcTargets(items: readonly string[]): GrpcTargets {
       const [, name, uri = ""] = /^([^:]+):(.+)$/.exec(item) ?? [];
       if (name && statSync(uri, { throwIfNoEntry: false })?.isFile()) return [name, { program: resolve(uri) }];
       if (name && /^([\w.-]+|\[[\da-f:]+\]):\d{1,5}$/i.test(uri)) return [name, { address: uri }];
-      throw new PaddockError(
-        "invalid_request",
+      throw invalid(
         `EXTERNAL_GRPC_BACKENDS has ${JSON.stringify(item)}, which names no file and no address. Write name:/path/to/program or name:host:port.`,
       );
     }),

@@ -1,8 +1,8 @@
 import { expect, test } from "vitest";
-import { PaddockError } from "../../../../errors/errors.js";
-import { backendWeights, newRevision } from "../../../models/revise.js";
+import { PaddockError } from "../../../errors/errors.js";
+import { backendWeights, newRevision } from "../../models/revise.js";
 import { check, checkTimeoutMs } from "./check.js";
-import { mean, percentile } from "../../../../statistics/estimates.js";
+import { mean, percentile } from "../../../statistics/estimates.js";
 
 test("percentiles match Chaiverse's own log", () => {
   const latencies = [1.621150255203247, 0.6683237552642822, 0.9632167816162109, 1.8486804962158203, 0.6772429943084717];

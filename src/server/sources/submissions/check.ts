@@ -1,11 +1,32 @@
-import { type Failure, isTransient, toFailure } from "../../../../errors/errors.js";
-import type { Conversation } from "../../../../prompt/conversation.js";
-import { mean, percentile, REPORTED_PERCENTILES } from "../../../../statistics/estimates.js";
-import { complete, type Completion } from "../../../chat/reply.js";
-import { ownChat } from "../../../chat/request.js";
-import { type Model, workersUsedBy } from "../../../models/model.js";
-import { logWorkerState, type Outcome, type StageContext, stagedModel } from "../stage.js";
-import { CHECK_CHATS } from "./sample-chats.js";
+import { type Failure, isTransient, toFailure } from "../../../errors/errors.js";
+import type { Conversation, Message } from "../../../prompt/conversation.js";
+import { mean, percentile, REPORTED_PERCENTILES } from "../../../statistics/estimates.js";
+import { complete, type Completion } from "../../chat/reply.js";
+import { ownChat } from "../../chat/request.js";
+import { type Model, workersUsedBy } from "../../models/model.js";
+import { logWorkerState, type Outcome, type StageContext, stagedModel } from "./stages.js";
+
+function chat(botName: string, memory: string, greeting: string, question: string): Conversation {
+  const messages: Message[] = [
+    { role: "assistant", content: greeting },
+    { role: "user", content: question },
+  ];
+  return { botName, userName: "You", memory, messages };
+}
+
+/** Model-written. No two share a persona, so the cache does not flatter the times. */
+const CHECK_CHATS: readonly Conversation[] = [
+  chat(
+    "Ada",
+    "Ada keeps a lighthouse and likes storms.",
+    "Come in, before the rain does.",
+    "How long have you lived here?",
+  ),
+  chat("Bram", "Bram is a baker who wakes at three.", "The first loaves are just out.", "What should I try?"),
+  chat("Cleo", "Cleo flies a cargo ship between moons.", "Strap in. We leave in a minute.", "What are we carrying?"),
+  chat("Dov", "Dov is a patient chess teacher.", "Your move. Take your time.", "Why did I lose the last game?"),
+  chat("Esme", "Esme guides walkers through an old forest.", "Keep to the path, please.", "What made that sound?"),
+];
 
 /** Chaiverse's limit. */
 const USUAL_TIMEOUT_MS = 20_000;
@@ -44,10 +65,8 @@ async function tryChat(
     return await complete(context.workers, model, request, AbortSignal.any([context.signal, timeout]));
   } catch (error) {
     if (!timeout.aborted) return toFailure(error);
-    return {
-      code: "check_failed",
-      message: `No reply came within ${timeoutMs / 1000} s. Submit it again when the machine is less busy.`,
-    };
+    const message = `No reply came within ${timeoutMs / 1000} s. Submit it again when the machine is less busy.`;
+    return { code: "check_failed", message };
   }
 }
 
@@ -79,21 +98,14 @@ export async function check(context: StageContext): Promise<Outcome> {
   for (const [q, value] of Object.entries(percentiles)) await log("INFO", `${q}th percentile: ${value.toFixed(3)}`);
   await log("INFO", `mean time: ${stressCheck.meanSeconds.toFixed(3)}`);
 
+  const findings = { stressCheck };
   const [first] = failures;
   if (!first) {
+    if (answers.some(Boolean)) return { kind: "done", findings };
     const message = `All ${answers.length} of its answers were empty. Check its formatter and its stopping_words.`;
-    const outcome = answers.some(Boolean)
-      ? ({ kind: "done" } as const)
-      : ({ kind: "retry", failure: { code: "check_failed", message } } as const);
-    return { ...outcome, findings: { stressCheck } };
+    return { kind: "retry", findings, failure: { code: "check_failed", message } };
   }
-  for (const worker of workersUsedBy(model)) {
-    await logWorkerState(context, "WARNING", worker);
-  }
+  for (const worker of workersUsedBy(model)) await logWorkerState(context, "WARNING", worker);
   const message = `${failures.length} of ${seconds.length} check requests failed. The first: ${first.message}`;
-  return {
-    kind: "retry",
-    findings: { stressCheck },
-    failure: { code: isTransient(first) ? "check_failed" : first.code, message },
-  };
+  return { kind: "retry", findings, failure: { code: isTransient(first) ? "check_failed" : first.code, message } };
 }
