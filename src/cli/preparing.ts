@@ -49,8 +49,9 @@ export async function checkFit(client: Client, json: Omit<BattleOrder, "count">)
       console.error(printable(`With ${scene}, ${model} will not be shown ${leftOut(truncation)}${why}. ${remedy}`));
     }
     const others = own.slice(LISTED_SCENES).map(({ scene }) => scene);
-    if (others.length > 0)
+    if (others.length > 0) {
       console.error(printable(`Nor do these fit ${model}: ${listSome(others)}. --json lists all.`));
+    }
   }
   return misfits;
 }

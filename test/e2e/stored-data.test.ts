@@ -62,8 +62,9 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
     const { build_logs, submission_logs, auxiliary_models = 0, ...counts } = rowCounts(copyOf(release));
     counts.task_logs ??= build_logs + submission_logs;
     // Every submission has a model, and so has the safety setting.
-    if (auxiliary_models)
+    if (auxiliary_models) {
       Object.assign(counts, { models: counts.submissions + 1, uses: counts.uses + auxiliary_models });
+    }
     const files = Object.entries(contentsOf(fixture(`data/${release}`))).filter(([name]) => /[/\\]/.test(name));
     await (await opened(data)).server.close();
     expect(rowCounts(data)).toMatchObject(counts);

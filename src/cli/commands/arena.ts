@@ -71,8 +71,9 @@ async function retire({ url, json, dryRun = false }: ClientOptions & { dryRun?: 
   for (const { model, rule, reason } of result.rulings) {
     console.log(`${model} ${rule ? `${dryRun ? "would be" : "is"} retired due to` : "stays:"} ${reason}.`);
   }
-  for (const { model, because } of kept)
+  for (const { model, because } of kept) {
     console.log(`${model} is out of battles but stays deployed, since ${because}.`);
+  }
 }
 
 export const retireCommand = clientCommand(
@@ -93,8 +94,9 @@ export const withdrawCommand = clientCommand(
     const result = await new Client(url).json(api.v1.arena.contestants[":name{.+}"].$delete, { param: { name } });
     if (json) printJson(result);
     else if (result.withdrawn.length === 0) console.log(`${name} is not in battles.`);
-    else
+    else {
       for (const id of result.withdrawn) console.log(`${id} is out of battles. Its votes stay, and it still answers.`);
+    }
   });
 
 interface ExportOptions {

@@ -120,10 +120,11 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
   }
   const battles = options.wait ? await followPreparation(client, queued) : queued;
   if (options.json) printJson({ submissions: rivals, invites, battles, fit });
-  else
+  else {
     console.log(
       `\nVote with "paddock vote", then read the result:\n  paddock leaderboard ${rivals.map(shell.quote).join(" ")}`,
     );
+  }
 }
 
 export const compareCommand = withSceneOptions(

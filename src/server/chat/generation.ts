@@ -40,11 +40,13 @@ export async function generate(
     for await (const event of events) {
       if (event.type === "text" || event.type === "finished") yield* readers.get(event.candidate)?.read(event) ?? [];
       if (event.type === "prompt_logprobs") {
-        for (const candidate of candidates)
+        for (const candidate of candidates) {
           yield { index: candidate.index, promptTokens: (candidate.promptTokens = event.tokens) };
+        }
       }
-      if (event.type === "done")
+      if (event.type === "done") {
         [stats, accepted.promptTokens] = [event.stats, event.promptTokens ?? accepted.promptTokens];
+      }
     }
   }
 

@@ -80,8 +80,9 @@ export async function requireServing(db: Database, id: string): Promise<void> {
 /** An app's calls keep a model deployed when it loses in the arena. */
 export async function noteCall(db: Database, { id, calledAt }: Model): Promise<void> {
   const now = Date.now();
-  if (calledAt !== undefined && Math.abs(now - calledAt) > CALL_PRECISION_MS)
+  if (calledAt !== undefined && Math.abs(now - calledAt) > CALL_PRECISION_MS) {
     await updateModel(db, id, { called_at: now });
+  }
 }
 
 /** Reads stored models by their ids. */

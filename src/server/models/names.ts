@@ -1,4 +1,3 @@
-import { z } from "zod";
 import type { ModelKind } from "../../checkpoint/summary.js";
 import { conflict, listSome, PaddockError } from "../../errors/errors.js";
 import { ADMIN, type Caller } from "../accounts/caller.js";
@@ -16,7 +15,6 @@ import { shortName } from "./source-name.js";
 
 const MAX_LISTED_NAMES = 50;
 
-export const modelNameSchema = z.string().trim().min(1).max(1000);
 
 export interface ListedName {
   name: string;
@@ -54,8 +52,9 @@ export class Names {
     const { defaultModel, folder } = this.services;
     const named = given ? await this.find(given, asker) : undefined;
     if (named) return named;
-    if (given && (!defaultModel || (await this.submissionId(given, asker.caller))))
+    if (given && (!defaultModel || (await this.submissionId(given, asker.caller)))) {
       throw await this.whyNot(given, asker);
+    }
     const writes = isAble === canWrite;
     const secret = given ? undefined : asker.secret?.();
     const inKey = secret && (await folder.list()).some(({ name }) => name === secret) ? secret : undefined;

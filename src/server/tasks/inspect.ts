@@ -44,8 +44,9 @@ export async function requireDisk({ db, blobs, hub }: InspectServices, artifacts
   let neededBytes = 0;
   for (const wanted of artifacts) {
     const key = artifactKey(wanted);
-    if (!(await isBuilt(db, blobs, key)))
+    if (!(await isBuilt(db, blobs, key))) {
       neededBytes += (await bytesToBuild(wanted, blobs.scratchFolder(key), hub)).total;
+    }
   }
   if (neededBytes > 0) await requireDiskSpace(blobs.root, neededBytes);
 }

@@ -35,7 +35,8 @@ export function requireSourceAccess(caller: Caller, settings: AnySettings, hubTo
   if ("parent" in settings && settings.parent) throw adminOnly("build on another model");
   const own = isBlend(settings) ? [] : [settings.model_repo, settings.base_repo];
   const folder = [...own, settings.reward_repo, settings.reward_base_repo].find((name) => isAbsolute(name ?? ""));
-  if (folder)
+  if (folder) {
     throw adminOnly(`submit a folder such as ${folder}`, "Upload the model to the hub, and give its owner/name");
+  }
   return hubToken ?? NO_HUB_TOKEN;
 }

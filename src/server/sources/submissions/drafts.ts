@@ -81,8 +81,9 @@ export async function draftOf(services: DraftServices, settings: AnySettings, si
 
   if (isBlend(settings)) {
     const members: RouterRevision["members"] = [];
-    for (const name of settings.submissions)
+    for (const name of settings.submissions) {
       members.push({ name, revision: await inherited(services, name, draft.urlKeys) });
+    }
     const samples = reward && { best_of: settings.num_samples ?? Math.max(BEST_OF_WITH_REWARD, members.length) };
     const overridden = ({ name, revision }: (typeof members)[number]): (typeof members)[number] => {
       const { generation_params, formatter } = settings.override?.[name] ?? {};

@@ -6,7 +6,7 @@ import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, defined, integerIn, numberIn, validate } from "../../../input/validation.js";
 import { formatterChoiceSchema } from "../../../prompt/formatter.js";
 import { givenParamsSchema } from "../../../protocol/parameters.js";
-import { modelNameSchema } from "../../models/names.js";
+import { modelNameSchema } from "../../http/requests.js";
 import { serverUrl, shortName, sourceName } from "../../models/source-name.js";
 
 const hubToken = z.string().trim().max(1000).nullish();

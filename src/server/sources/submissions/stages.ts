@@ -101,8 +101,9 @@ export async function inspect(context: StageContext): Promise<Outcome> {
   for (const entry of artifacts.flatMap(describeModel)) await log("INFO", entry);
   const revision = draft.revise();
   for (const wanted of artifacts) {
-    if (await isBuilt(db, blobs, artifactKey(wanted)))
+    if (await isBuilt(db, blobs, artifactKey(wanted))) {
       await log("INFO", `Reusing the ${wanted.quantization} build of ${wanted.source.name}`);
+    }
   }
   await requireDisk(context, artifacts);
   requireMemory(memoryFor(context, revision), runtime.capacityBytes);

@@ -54,8 +54,9 @@ export async function isHere({ db, folder }: LoadingServices, config: ModelConfi
 
 async function fileSource(path: string): Promise<FolderSource> {
   const [folder, name] = [dirname(path), basename(path)];
-  if ((await fileSize(path)) !== undefined)
+  if ((await fileSize(path)) !== undefined) {
     return { kind: "folder", name, folder, files: [await describeFile(folder, name)] };
+  }
   throw invalidConfig(`There is no file ${name} in the models folder. Add it.`);
 }
 
@@ -103,8 +104,9 @@ export async function loadConfig(services: LoadingServices, entry: Usable, signa
   const { folder, hub, blobs } = services;
   const { config, name, createdAt } = entry;
   for (const file of config.downloads) {
-    if ((await fileSize(pathIn(folder.path, file.filename))) === undefined)
+    if ((await fileSize(pathIn(folder.path, file.filename))) === undefined) {
       await fetchFile(file, { folder: folder.path, hub, signal });
+    }
   }
   const paths: Record<string, string> = {};
   const inPlace: WantedArtifact[] = [];
@@ -116,7 +118,8 @@ export async function loadConfig(services: LoadingServices, entry: Usable, signa
 
   const [path] = filesOf(config);
   const built = config.sources && (await convert(services, folder.path, config.sources, signal));
-  let [kind, weights] = [built?.summary.kind === "transcriber" ? "transcriber" : config.kind] as [ModelKind?, Weights?];
+  let kind: ModelKind | undefined = built?.summary.kind === "transcriber" ? "transcriber" : config.kind;
+  let weights: Weights;
   if (kind) {
     const contextTokens = Math.max(0, config.contextTokens ?? services.contextTokens ?? DEFAULT_CONTEXT_TOKENS);
     weights = { ...(await otherWeights(entry, kind, built ? blobs.path(artifactKey(built)) : path)), contextTokens };
