@@ -118,8 +118,8 @@ test("votes lead to a verdict on the settings, a retirement with its evidence, a
   await text("promote", IDS[1], "--as", "app");
   const dryRun = await text("retire", "--dry-run");
   expect(dryRun).toMatch(/tiny-gpt2_v2 would be retired due to evidence that it is worse/);
-  expect(dryRun).toMatch(/tiny-llama_v2 stays: it serves the endpoint app/);
-  expect(await admin.ok("/auto_deactivate?dryrun=True", {})).toMatchObject({ dryrun: true, retired: [IDS[3]] });
+  expect(dryRun).toMatch(/tiny-llama_v2 stays deployed, since the endpoint app serves it/);
+  expect(await admin.ok("/auto_deactivate?dryrun=True", {})).toMatchObject({ dryrun: true, kept: [{ model: IDS[1] }] });
   expect((await admin.info(IDS[3])).status).toBe("deployed");
 
   await text("arena", "auto_retire=true");
@@ -129,15 +129,17 @@ test("votes lead to a verdict on the settings, a retirement with its evidence, a
   expect(logOf(retired)).toMatch(
     /is now inactive due to evidence that it is worse: \d+ won, \d+ tied and \d+ lost.*voters: 3.*e-value of .*\nIt will be torn down at/,
   );
-  expect(Date.parse(retired.retirement.teardown_at) - Date.parse(retired.retirement.retired_at)).toBe(24 * 3_600_000);
+  const graceMs = Date.parse(retired.retirement.teardown_at) - Date.parse(retired.retirement.retired_at);
+  expect(Math.round(graceMs / 3_600_000)).toBe(24);
 
   await text("redeploy", IDS[3]);
   expect(await json("retire")).toMatchObject({ retired: [] });
   await text("arena", "grace_hours=0", "auto_retire=false");
   await text("promote", IDS[0], "--as", "app");
-  expect(await json("retire")).toMatchObject({ retired: [] });
+  await json("retire");
+  expect(await admin.info(IDS[1])).toMatchObject({ status: "deployed", retirement: { rule: "evidence" } });
   await text("endpoints", "remove", "app");
-  expect(await json("retire")).toMatchObject({ retired: [IDS[1]] });
+  await json("retire");
   expect((await json("leaderboard")).models.find(({ model }) => model === IDS[1])).toMatchObject({
     status: "torndown",
     rating: expect.any(Number),

@@ -65,6 +65,16 @@ test("nor does improve", async () => {
   expect(await whoAnswers()).toEqual(before);
 });
 
+test("a model of the folder is improved into a submission, and keeps its name", async () => {
+  await run("improve", "local", "--base", "acme/small", "--max-tokens", "64");
+  const [{ submission_id }] = (await server.ok("/v1/trainings")).data;
+  expect(await server.settled(submission_id)).toMatchObject({
+    status: "deployed",
+    settings: { parent: pinnedId("local") },
+  });
+  expect((await ROUTES.openai(server, "local")).body.model).toBe("local");
+});
+
 test("compare says which model a card does not fit, and what is cut", async () => {
   const { stderr } = await run("compare", "acme/small", "acme-lister_v1", "--card", "card.json", "--battles", "1");
   const warnings = stderr.split("\n").filter((line) => /\blore\b/.test(line));

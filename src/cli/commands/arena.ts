@@ -60,20 +60,12 @@ export const prepareCommand = withSceneOptions(
 async function retire({ url, json, dryRun = false }: ClientOptions & { dryRun?: boolean }): Promise<void> {
   const client = new Client(url);
   const result = await client.json(api.auto_deactivate.$post, { query: { dryrun: String(dryRun) } });
-  // The whole board may be minutes old, and one of chosen rows never is.
-  const query = { model: result.retired };
-  const { models } = await client.json(api.v1.arena.leaderboard.$get, { query });
-  const kept = models.flatMap(({ model, retirement }) =>
-    retirement?.kept_because && retirement.rule !== "withdrawn" ? { model, because: retirement.kept_because } : [],
-  );
-  if (json) return printJson({ ...result, kept });
+  if (json) return printJson(result);
   if (result.rulings.length === 0) console.log("No model is deployed.");
   for (const { model, rule, reason } of result.rulings) {
     console.log(`${model} ${rule ? `${dryRun ? "would be" : "is"} retired due to` : "stays:"} ${reason}.`);
   }
-  for (const { model, because } of kept) {
-    console.log(`${model} is out of battles but stays deployed, since ${because}.`);
-  }
+  for (const { model, because } of result.kept) console.log(`${model} stays deployed, since ${because}.`);
 }
 
 export const retireCommand = clientCommand(

@@ -92,6 +92,16 @@ export class Retirer {
     });
   }
 
+  /** The losers among `ids` that stay deployed, or would, and why. */
+  async kept(ids: readonly string[]): Promise<{ model: string; because: string }[]> {
+    const endpoints = await modelsBehindEndpoints(this.db);
+    const rows = await this.db.selectFrom("models").selectAll().where("id", "in", ids).execute();
+    return rows.flatMap((row) => {
+      const because = whyKept(row, endpoints);
+      return because ? { model: row.id, because } : [];
+    });
+  }
+
   settle(): Promise<void> {
     return this.db.transaction().execute(settleRetired);
   }

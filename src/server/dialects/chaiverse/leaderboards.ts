@@ -16,6 +16,12 @@ import { summarySchema } from "./model-info.js";
 import { scoreFields, scoreFieldsSchema } from "./scores.js";
 
 const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
+const retiredSchema = z.object({
+  dryrun: z.boolean(),
+  retired: z.array(z.string()),
+  kept: z.array(z.object({ model: z.string(), because: z.string() })),
+  rulings: z.array(rulingSchema),
+});
 const dryRunSchema = z.strictObject({ dryrun: z.stringbool("must be True or False").default(true) });
 
 const count = z.number();
@@ -180,11 +186,12 @@ export function chaiverseLeaderboardRoutes(services: Services) {
       .handle(async () => [await snapshot()]),
     route("POST /auto_deactivate", "admin", "Retire the losers")
       .query(dryRunSchema)
-      .returns(z.object({ dryrun: z.boolean(), retired: z.array(z.string()), rulings: z.array(rulingSchema) }))
+      .returns(retiredSchema)
       .handle(async ({ query: { dryrun } }) => {
         const rulings = await (dryrun ? arena.rulings() : services.retirer.retire());
         if (!dryrun) await services.sweep();
-        return { dryrun, retired: rulings.flatMap(({ model, rule }) => (rule ? [model] : [])), rulings };
+        const retired = rulings.flatMap(({ model, rule }) => (rule ? [model] : []));
+        return { dryrun, retired, kept: await services.retirer.kept(retired), rulings };
       }),
   ];
 }
