@@ -244,7 +244,8 @@ describe("Chaiverse's routes", () => {
       submission_type: "basic",
       celo_rating: rating,
       num_ties: ties,
-      max_input_tokens: 512,
+      max_input_tokens: (await admin.info(IDS[1])).context_tokens,
+      max_output_tokens: 1,
       family_friendly_score: 0,
     });
     expect(await admin.ok("/leaderboards")).toEqual([

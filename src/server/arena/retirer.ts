@@ -51,6 +51,7 @@ async function settleRetired(db: Database): Promise<void> {
       await log(
         `It will be torn down at ${timestamp(teardownAt)}. Until then, "paddock redeploy ${id}" gives it a new trial`,
       );
+      if (teardownAt <= Date.now()) await changeStatus(db, id, "torndown", "the end of its grace period");
     } else if (keptBecause !== retirement.keptBecause) {
       await change({ keptBecause });
       if (status) {
