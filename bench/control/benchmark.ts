@@ -72,7 +72,7 @@ async function deal(db: Database, submissions: number): Promise<[id: string, tok
       idOf(submissions - 1 - each),
     );
     const texts = {
-      scene: JSON.stringify({ conversation: { messages: MESSAGES } }),
+      scene: JSON.stringify({ conversation: { botName: "Ada", userName: "You", messages: MESSAGES } }),
       replies: JSON.stringify({ a: reply(), b: reply() }),
     };
     const row = {
