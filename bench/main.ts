@@ -1,6 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { Command, Option } from "commander";
-import { parseCount, sourceName } from "../src/cli/options.js";
+import { sourceName } from "../src/cli/model-name.js";
+import { parseCount } from "../src/cli/options.js";
 import { printColumns, printJson } from "../src/cli/terminal.js";
 import { toFailure } from "../src/errors/errors.js";
 import { DEFAULT_REWARD_BASE } from "../src/examples/example.js";

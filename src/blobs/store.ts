@@ -1,10 +1,10 @@
+import { randomUUID } from "node:crypto";
 import { constants } from "node:fs";
 import { copyFile, mkdir, readdir, rename, rm, stat } from "node:fs/promises";
-import { randomUUID } from "node:crypto";
 import { dirname, join, relative, sep } from "node:path";
-import { hashFile } from "./digest.js";
+import { notFound, PaddockError, systemCode } from "../errors/errors.js";
 import { fileSize } from "../host/disk.js";
-import { PaddockError, systemCode } from "../errors/errors.js";
+import { hashFile } from "./digest.js";
 
 /** Files by name, such as `artifacts/KEY.gguf`. A name that ends in a slash stands for all that are below it. */
 export interface Store {
@@ -24,7 +24,7 @@ export const scratchName = (id: string): string => `builds/${id}/`;
 export const rewardName = (id: string): string => `rewards/${id}/`;
 
 export const noSuchBlob = (name: string): PaddockError =>
-  new PaddockError("not_found", `The store has no ${name}. Submit the model again, or restore a backup.`);
+  notFound(`The store has no ${name}. Submit the model again, or restore a backup.`);
 
 /** `path` appears only once `write` has filled a file beside it. */
 async function whole(path: string, write: (partial: string) => Promise<void>): Promise<void> {

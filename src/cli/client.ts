@@ -1,5 +1,5 @@
 import { hc } from "hono/client";
-import { type Failure, invalid, PaddockError, rootCause } from "../errors/errors.js";
+import { badKey, type Failure, invalid, notFound, PaddockError, rootCause } from "../errors/errors.js";
 import { type ApiArguments, type ApiResponse, type ApiRoute, callRoute } from "../protocol/api-call.js";
 import type { Api } from "../server/app.js";
 import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
@@ -31,7 +31,7 @@ export class Client {
       throw invalid(`"${url}" is not a URL. Write it like http://127.0.0.1:8080.`);
     }
     if (key !== undefined && !/^[\x21-\x7e]+$/.test(key)) {
-      throw new PaddockError("invalid_api_key", "The key holds spaces or other symbols. Copy it again.");
+      throw badKey("The key holds spaces or other symbols. Copy it again.");
     }
   }
 
@@ -41,18 +41,14 @@ export class Client {
     if (this.key) headers.set("authorization", `Bearer ${this.key}`);
     const dispatcher = init.method === "GET" ? undefined : await patient();
     const response = await fetch(this.url + path, { ...init, headers, dispatcher }).catch((error: unknown) => {
-      throw new PaddockError(
-        "not_found",
+      throw notFound(
         `No paddock server answers at ${this.url} (${rootCause(error)}). Start one with "paddock serve", or set --url.`,
       );
     });
     if (response.ok) return response;
     const { error } = (await response.json().catch(() => ({}))) as { error?: Failure };
     if (error?.message) throw PaddockError.from(error);
-    throw new PaddockError(
-      "not_found",
-      `${this.url} answered HTTP ${response.status}, not as paddock does. Check --url.`,
-    );
+    throw notFound(`${this.url} answered HTTP ${response.status}, not as paddock does. Check --url.`);
   };
 
   request<Route extends ApiRoute>(route: Route, ...request: ApiArguments<Route>): Promise<Response> {

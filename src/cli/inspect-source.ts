@@ -6,7 +6,7 @@ import { isSourceName } from "../hub/source.js";
 import { validate } from "../input/validation.js";
 import type { InspectSpec } from "../protocol/job.js";
 import { runLocalJob } from "../server/runtime/local/job.js";
-import { sourceName } from "./options.js";
+import { sourceName } from "./model-name.js";
 
 export interface SourceChoices {
   quant?: string;

@@ -1,10 +1,7 @@
-import { statSync } from "node:fs";
 import { homedir } from "node:os";
-import { join, resolve } from "node:path";
+import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
-import { KL_LIMIT, QUANTIZATIONS } from "../checkpoint/quantization.js";
-import { fromHubLink } from "../hub/source.js";
 import { HOUR_MS } from "../input/time.js";
 import { BACKENDS } from "../protocol/devices.js";
 
@@ -63,12 +60,6 @@ function parseHours(text: string): number {
 export const expiresOption = (): Option =>
   new Option("--expires <time>", "how long the links work (default: 7d)").argParser(parseHours);
 
-export const quantOption = (): Option =>
-  new Option(
-    "--quant <type>",
-    `${QUANTIZATIONS.join(", ")}, or auto for the fastest within a KL divergence of ${KL_LIMIT} (default: Q8_0 under 3B parameters, else Q4_K_M; a GGUF's own)`,
-  );
-
 export const dataOption = (): Option =>
   new Option("--data <folder>", "where to keep models and records")
     .env("PADDOCK_DATA")
@@ -85,26 +76,3 @@ export const deviceOption = (): Option =>
 
 export const threadsOption = (otherwise: string): Option =>
   new Option("--threads <count>", `compute threads (default: ${otherwise})`).env("THREADS").argParser(parseCount);
-
-export const SOURCE_HELP =
-  "a Hugging Face repository (owner/name, with @revision or :Q4_K_M if need be), a folder or a GGUF file";
-
-export const baseOption = (): Option =>
-  new Option(
-    "--base <model>",
-    "for a LoRA adapter: the model to merge it into (default: the one that it names)",
-  ).argParser((name) => sourceName(name));
-
-/** A folder or file becomes its absolute path, and a link to the hub its `owner/name`. Anything else stays as it is. */
-export function sourceName(typed: string, base: string = process.cwd()): string {
-  const path = resolve(base, typed);
-  const found = typed === "" ? undefined : statSync(path, { throwIfNoEntry: false });
-  if (
-    /^\.\.?([/\\]|$)/.test(typed) ||
-    found?.isDirectory() ||
-    (found && /\.(gguf|safetensors|bin|pth)$/i.test(typed))
-  ) {
-    return path;
-  }
-  return fromHubLink(typed);
-}

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { rename, rm, writeFile } from "node:fs/promises";
-import { PaddockError, rootCause } from "../errors/errors.js";
+import { conflict, PaddockError, rootCause } from "../errors/errors.js";
 
 export function requireNewFile(path: string, force: boolean | undefined): void {
   if (force || !existsSync(path)) return;
-  throw new PaddockError("conflict", `${path} exists. Give --out another file name, or add --force.`);
+  throw conflict(`${path} exists. Give --out another file name, or add --force.`);
 }
 
 /** The file appears only when it is whole. */

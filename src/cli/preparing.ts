@@ -1,42 +1,15 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Command } from "commander";
 import { listSome, PaddockError } from "../errors/errors.js";
 import { leftOut } from "../prompt/left-out.js";
 import type { BattleOrder, PreparationStatus } from "../server/arena/battles/preparation.js";
 import type { Misfit } from "../server/arena/fit.js";
 import { api, type Client } from "./client.js";
-import { printable, withProgress } from "./terminal.js";
-import { uploadCards, uploadChats } from "./uploads.js";
+import { printNote, withProgress } from "./terminal.js";
 
 /** About a quarter of an hour of voting. */
 export const BATTLES_FOR_A_VOTER = 40;
 const LISTED_SCENES = 3;
 const POLL_MS = 300;
-
-export interface SceneOptions {
-  card?: string[];
-  chat?: string[];
-  character?: string[];
-  wait: boolean;
-}
-
-export function withSceneOptions(command: Command): Command {
-  return command
-    .option("--card <file...>", "character cards, as PNG or JSON (default: every shared character)")
-    .option("--character <id...>", "characters that the server already has")
-    .option("--chat <file...>", "SillyTavern chats, as JSONL")
-    .option("--no-wait", "return without waiting for the battles");
-}
-
-/** Cards go first, so that a chat finds its character. */
-export async function uploadScenes(
-  client: Client,
-  { card = [], chat = [], character = [] }: SceneOptions,
-): Promise<Pick<BattleOrder, "characters" | "chats">> {
-  for (const id of character) await client.request(api.v1.characters[":id"].$get, { param: { id } });
-  const characters = [...character, ...(await uploadCards(client, card)).map(({ id }) => id)];
-  return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };
-}
 
 /** Says on stderr what each model will not be shown of each scene. */
 export async function checkFit(client: Client, json: Omit<BattleOrder, "count">): Promise<Misfit[]> {
@@ -46,11 +19,11 @@ export async function checkFit(client: Client, json: Omit<BattleOrder, "count">)
     for (const { scene, truncation, input_tokens: budget } of own.slice(0, LISTED_SCENES)) {
       const why = budget === null ? "" : `, since its prompt may hold ${budget} tokens`;
       const remedy = "Raise its max_input_tokens or its context, or shorten the scene.";
-      console.error(printable(`With ${scene}, ${model} will not be shown ${leftOut(truncation)}${why}. ${remedy}`));
+      printNote(`With ${scene}, ${model} will not be shown ${leftOut(truncation)}${why}. ${remedy}`);
     }
     const others = own.slice(LISTED_SCENES).map(({ scene }) => scene);
     if (others.length > 0) {
-      console.error(printable(`Nor do these fit ${model}: ${listSome(others)}. --json lists all.`));
+      printNote(`Nor do these fit ${model}: ${listSome(others)}. --json lists all.`);
     }
   }
   return misfits;
@@ -69,7 +42,7 @@ export async function followPreparation(client: Client, start: PreparationStatus
       if (reported.has(status.last_failure)) continue;
       reported.add(status.last_failure);
       line.clear();
-      console.error(printable(`A battle was void. ${status.last_failure}`));
+      printNote(`A battle was void. ${status.last_failure}`);
     }
   });
   if (status.last_failure !== null && status.ready <= start.ready) {

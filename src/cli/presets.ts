@@ -4,7 +4,7 @@ import { defined } from "../input/validation.js";
 import { DEFAULT_PARAMS, type Parameter, spellingsIn } from "../protocol/parameters.js";
 import type { ModelInfo } from "../server/dialects/chaiverse/model-info.js";
 import type { Client } from "./client.js";
-import { printable } from "./terminal.js";
+import { printNote } from "./terminal.js";
 
 const SPELLINGS = spellingsIn("preset");
 /** Samplers that paddock lacks, with the value at which each is off. */
@@ -60,7 +60,7 @@ export function fromPreset(saved: Record<string, unknown>, path: string): Record
   }
   const lost = Object.entries(UNSERVED).filter(([key, off]) => (preset[key] ?? off) !== off);
   if (lost.length > 0) {
-    console.error(printable(`These settings of ${path} have no effect: ${lost.map(([key]) => key).join(", ")}.`));
+    printNote(`These settings of ${path} have no effect: ${lost.map(([key]) => key).join(", ")}.`);
   }
   const [low, high] = [Number(preset.min_temp), Number(preset.max_temp)];
   const context = preset.max_length ?? preset.openai_max_context;
@@ -104,10 +104,8 @@ export async function withPreset(
     ([key, tokens]) => key in preset && !(key in flags) && tokens !== preset[key],
   );
   for (const [key, tokens] of lowered) {
-    console.error(
-      printable(
-        `The context of ${String(submission.model_repo)} holds ${context} tokens, so the preset's ${key} is lowered to ${tokens}.`,
-      ),
+    printNote(
+      `The context of ${String(submission.model_repo)} holds ${context} tokens, so the preset's ${key} is lowered to ${tokens}.`,
     );
   }
   return { ...submission, generation_params: { ...params, ...Object.fromEntries(lowered) } };

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { api, Client } from "./client.js";
-import { clientCommand, type ClientOptions, sourceName, splitAssignment } from "./options.js";
+import { sourceName } from "./model-name.js";
+import { clientCommand, type ClientOptions, splitAssignment } from "./options.js";
 import { printColumns, printJson } from "./terminal.js";
 
 /** The server checks the type. */

@@ -3,14 +3,11 @@ import { dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
 import JSON5 from "json5";
 import { parse } from "yaml";
-import { invalid, PaddockError, rootCause } from "../errors/errors.js";
-import { isSourceName } from "../hub/source.js";
+import { invalid, rootCause } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
 import { isRecord } from "../input/text.js";
-import { defined } from "../input/validation.js";
 import { CHAIVERSE_LIMITS } from "../protocol/parameters.js";
-import { api, type Client } from "./client.js";
-import { sourceName } from "./options.js";
+import { sourceName } from "./model-name.js";
 import { fromPreset, isPreset } from "./presets.js";
 
 /** Reads JSON or YAML. `what` names the content, and `shape` throws if it is of another kind. */
@@ -39,27 +36,6 @@ export async function readPreset(path: string | undefined): Promise<Record<strin
   if (path === undefined) return {};
   if (path === "chaiverse") return CHAIVERSE_LIMITS;
   return fromPreset(await readDataFile(path, "preset", keysAndValues), path);
-}
-
-/** Any other name can only be that of a model which the server has, such as one of its models folder. */
-export const isSource = (typed: string): boolean => isSourceName(sourceName(typed));
-
-export async function requireOnServer(client: Client, name: string): Promise<void> {
-  await client.requireModel(name).catch((error: unknown) => {
-    if (!(error instanceof PaddockError) || error.code !== "model_not_found") throw error;
-    const why = `${JSON.stringify(name)} is neither a folder nor a repository, which is written owner/name.`;
-    throw new PaddockError(error.code, `${why} ${error.message}`);
-  });
-  const { data: endpoints } = await client.json(api.v1.endpoints.$get);
-  if (endpoints.some((endpoint) => endpoint.name.toLowerCase() === name.toLowerCase())) {
-    throw invalid(`${name} is an endpoint. Name one of its models.`);
-  }
-}
-
-/** Puts the typed model in place of any that the settings name. One that the server has becomes the parent. */
-export function withModel(settings: Record<string, unknown>, typed: string): Record<string, unknown> {
-  const model = isSource(typed) || settings.url ? { model_repo: sourceName(typed) } : { parent: typed };
-  return { ...defined({ ...settings, model_repo: undefined, parent: undefined }), ...model };
 }
 
 export type SettingsFile = Record<"settings" | "preset", Record<string, unknown>>;

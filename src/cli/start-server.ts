@@ -2,8 +2,7 @@ import { resolve } from "node:path";
 import { destination, pino } from "pino";
 import { hubAccessFromEnv } from "../hub/repository.js";
 import type { Backend } from "../protocol/devices.js";
-import { parseAddress } from "../server/http/listen.js";
-import { parsePublicUrl } from "../server/http/public-url.js";
+import { parseAddress, parsePublicUrl } from "../server/http/listen.js";
 import { chooseDevice } from "../server/runtime/local/device.js";
 import { LocalRuntime } from "../server/runtime/local/runtime.js";
 import { Tunings } from "../server/runtime/local/tunings.js";
@@ -11,8 +10,8 @@ import type { Runtime } from "../server/runtime/runtime.js";
 import { type RunningServer, type ServerOptions, startServer } from "../server/server.js";
 import type { LocalAiOptions } from "./localai/options.js";
 import { localAiSettings } from "./localai/settings.js";
-import { sourceName } from "./options.js";
-import { printable } from "./terminal.js";
+import { sourceName } from "./model-name.js";
+import { printNote } from "./terminal.js";
 
 const UNWRITTEN_LOG_BYTES = 1 << 20;
 
@@ -47,8 +46,8 @@ export async function start(models: string[], options: ServeOptions): Promise<Ru
   const log = pino({ level: options.debug ? "debug" : options.logLevel, base: undefined }, stderr);
   const allowInsecure = /^(1|true|yes|on)$/i.test(process.env.LOCALAI_ALLOW_INSECURE_PUBLIC_BIND ?? "");
   const device = await chooseDevice(options.device);
-  for (const problem of device.problems) console.error(printable(problem));
-  if (device.problems.length > 0 || device.backend !== "cpu") console.error(printable(`Computing on ${device.name}`));
+  for (const problem of device.problems) printNote(problem);
+  if (device.problems.length > 0 || device.backend !== "cpu") printNote(`Computing on ${device.name}`);
   const localAi = await localAiSettings(options);
   const runtime = new LocalRuntime({
     ...localAi.runtime,

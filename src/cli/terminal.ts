@@ -11,6 +11,10 @@ export function printable(text: string): string {
   return text.replace(/(?![\n\t])\p{Cc}/gu, "");
 }
 
+export const printLine = (text: string): void => console.log(printable(text));
+/** On stderr, apart from the result. */
+export const printNote = (text: string): void => console.error(printable(text));
+
 export function printJson(value: unknown): void {
   console.log(JSON.stringify(value, null, 2));
 }
@@ -18,12 +22,12 @@ export function printJson(value: unknown): void {
 /** With --json the value, and otherwise the words. */
 export function printResult({ json }: { json?: boolean }, value: unknown, words: string): void {
   if (json) printJson(value);
-  else console.log(printable(words));
+  else printLine(words);
 }
 
 export function printColumns(rows: readonly (readonly [string, string])[]): void {
   const width = rows.reduce((widest, [label]) => Math.max(widest, label.length), 0);
-  for (const [label, value] of rows) console.log(printable(`${label.padEnd(width)}  ${value}`));
+  for (const [label, value] of rows) printLine(`${label.padEnd(width)}  ${value}`);
 }
 
 type Cell = string | number | null | undefined;
@@ -86,7 +90,7 @@ export class ProgressLine {
       return this.showCount(done, total, `${step}: ${done} of ${total}`);
     }
     this.clear();
-    console.error(printable(report.entry));
+    printNote(report.entry);
   };
 
   showCount(done: number, total: number, text: string): void {

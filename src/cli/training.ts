@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { isTransient, PaddockError } from "../errors/errors.js";
+import { conflict, isTransient, PaddockError } from "../errors/errors.js";
 import { requireTrainable, writeExamples } from "../examples/example.js";
 import { sourceDigest } from "../hub/source.js";
 import type { ApiRequest } from "../protocol/api-call.js";
@@ -13,17 +13,14 @@ import type { TrainingInfo } from "../server/training/trainings.js";
 import { api, type Client } from "./client.js";
 import { readExamples } from "./examples-file/read.js";
 import { resolveTyped } from "./inspect-source.js";
-import { printable, withProgress } from "./terminal.js";
+import { printNote, withProgress } from "./terminal.js";
 
 const POLL_MS = 250;
 
 /** The result appears by rename, so nothing of the user's can be overwritten. */
 export async function requireVacant(folder: string): Promise<void> {
   if (!existsSync(folder) || (await readdir(folder).catch(() => undefined))?.length === 0) return;
-  throw new PaddockError(
-    "conflict",
-    `${folder} exists and is not an empty folder. Give --out another name, or delete it.`,
-  );
+  throw conflict(`${folder} exists and is not an empty folder. Give --out another name, or delete it.`);
 }
 
 export async function trainOnFiles(
@@ -31,7 +28,7 @@ export async function trainOnFiles(
   { base, ...spec }: Pick<TrainSpec, "kind" | "windowTokens" | "outputFolder" | "threads"> & { base: string },
 ): Promise<TrainingReport> {
   const { examples, notes } = await readExamples(paths, spec.kind);
-  for (const note of notes) console.error(printable(note));
+  for (const note of notes) printNote(note);
   requireTrainable(examples, "Give more data");
   const { source, access } = await resolveTyped(base, {});
   // Named after the base, and kept on failure, so that running the command again resumes its download.

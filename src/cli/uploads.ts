@@ -1,7 +1,9 @@
 import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import { PaddockError, toFailure } from "../errors/errors.js";
+import type { Command } from "commander";
+import { PaddockError, toFailure, tooLarge } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
+import type { BattleOrder } from "../server/arena/battles/preparation.js";
 import type { CharacterInfo } from "../server/arena/characters/characters.js";
 import type { ChatInfo } from "../server/arena/characters/chats.js";
 import { api, type Client } from "./client.js";
@@ -12,7 +14,7 @@ async function upload<T>(paths: readonly string[], maxBytes: number, send: (body
     try {
       const bytes = await buffer(createReadStream(path, { end: maxBytes }));
       if (bytes.length > maxBytes) {
-        throw new PaddockError("request_too_large", `It is larger than the limit of ${maxBytes} bytes.`);
+        throw tooLarge(`It is larger than the limit of ${maxBytes} bytes.`);
       }
       uploaded.push(await send(bytes));
     } catch (error) {
@@ -35,4 +37,29 @@ export async function uploadChats(client: Client, paths: readonly string[], char
     console.error(`None of your cards has the name of the character in ${id}, so its battles have no persona.`);
   }
   return chats;
+}
+
+export interface SceneOptions {
+  card?: string[];
+  chat?: string[];
+  character?: string[];
+  wait: boolean;
+}
+
+export function withSceneOptions(command: Command): Command {
+  return command
+    .option("--card <file...>", "character cards, as PNG or JSON (default: every shared character)")
+    .option("--character <id...>", "characters that the server already has")
+    .option("--chat <file...>", "SillyTavern chats, as JSONL")
+    .option("--no-wait", "return without waiting for the battles");
+}
+
+/** Cards go first, so that a chat finds its character. */
+export async function uploadScenes(
+  client: Client,
+  { card = [], chat = [], character = [] }: SceneOptions,
+): Promise<Pick<BattleOrder, "characters" | "chats">> {
+  for (const id of character) await client.request(api.v1.characters[":id"].$get, { param: { id } });
+  const characters = [...character, ...(await uploadCards(client, card)).map(({ id }) => id)];
+  return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };
 }

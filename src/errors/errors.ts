@@ -55,6 +55,10 @@ export const invalid = (message: string): PaddockError => new PaddockError("inva
 export const conflict = (message: string): PaddockError => new PaddockError("conflict", message);
 export const notFound = (message: string): PaddockError => new PaddockError("not_found", message);
 export const unsupported = (message: string): PaddockError => new PaddockError("unsupported_model", message);
+export const forbidden = (message: string): PaddockError => new PaddockError("forbidden", message);
+export const tooLarge = (message: string): PaddockError => new PaddockError("request_too_large", message);
+export const noSource = (message: string): PaddockError => new PaddockError("source_not_found", message);
+export const badKey = (message: string): PaddockError => new PaddockError("invalid_api_key", message);
 export const corrupt = (problem: string): PaddockError =>
   new PaddockError("corrupt_model", `${problem}. Save or upload the model again, then resubmit it.`);
 

@@ -3,7 +3,7 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { isDeepStrictEqual } from "node:util";
-import { PaddockError, rootCause } from "../errors/errors.js";
+import { noSource, rootCause } from "../errors/errors.js";
 import { fileSize } from "../host/disk.js";
 import { isGguf, isModelFile, MODEL_FOLDER } from "./model-files.js";
 import { folderOf, type FolderSource, type HubName, type HubSource, repositoryOf, type SourceFile } from "./source.js";
@@ -34,8 +34,7 @@ export async function listFolder(
     const names = (await namesIn(folder, isListed)).filter(isWanted);
     return await Promise.all(names.map((name) => describeFile(folder, name)));
   } catch (error) {
-    throw new PaddockError(
-      "source_not_found",
+    throw noSource(
       `Cannot read the folder ${folder} (${rootCause(error)}). Give a GGUF file, or a folder that holds config.json and the weights.`,
     );
   }
@@ -75,8 +74,7 @@ export async function cachedSnapshot(cache: string, { repository, revision }: Hu
   const commit = await readFile(join(folder, "refs", revision), "utf8").catch(() => revision);
   const snapshot = join(folder, "snapshots", commit.trim());
   if ((await fileSize(snapshot)) !== undefined) return snapshot;
-  throw new PaddockError(
-    "source_not_found",
+  throw noSource(
     `HF_HUB_OFFLINE is set, and ${repository} at ${revision} is not in the Hugging Face cache. Unset it to download the model.`,
   );
 }

@@ -1,4 +1,4 @@
-import { listSome, PaddockError } from "../errors/errors.js";
+import { listSome, noSource, PaddockError } from "../errors/errors.js";
 import type { SourceFile } from "./source.js";
 
 const FILE_NAMES = [
@@ -53,8 +53,7 @@ function chooseModel(where: string, models: string[], { choice, quantization }: 
   if (first && others.length === 0) return first;
   const found = first ? "several GGUF files that could be meant" : `no GGUF file for "${choice}"`;
   const listed = first ? [first, ...others] : models;
-  throw new PaddockError(
-    "source_not_found",
+  throw noSource(
     listed.length === 0
       ? `${where} holds no GGUF file. Leave out ":${choice}", and choose a quantization in the settings.`
       : `${where} has ${found}. Name one of these, by its path or as owner/name:FILE: ${listSome(listed, 30)}.`,

@@ -1,5 +1,5 @@
 import { listFiles } from "@huggingface/hub";
-import { PaddockError, rootCause, unsupported } from "../errors/errors.js";
+import { noSource, PaddockError, rootCause, unsupported } from "../errors/errors.js";
 import { hubCacheFolder } from "./folder.js";
 import { MODEL_FOLDER } from "./model-files.js";
 import type { SourceFile } from "./source.js";
@@ -159,10 +159,7 @@ export class HubRepository {
       );
     }
     if (headers.get("x-error-code") === "RevisionNotFound") {
-      return new PaddockError(
-        "source_not_found",
-        `${this.name} has no such revision (${answer}). After "@", give a branch, a tag or a commit.`,
-      );
+      return noSource(`${this.name} has no such revision (${answer}). After "@", give a branch, a tag or a commit.`);
     }
     if (status === 403) {
       return new PaddockError(
@@ -173,8 +170,7 @@ export class HubRepository {
     }
     // The hub answers 401 for a missing repository too, so as not to reveal which private ones exist.
     if (status === 401 || status === 404) {
-      return new PaddockError(
-        "source_not_found",
+      return noSource(
         `${this.name} was not found on ${endpoint} (${answer}). Check the spelling; if it is private, ` +
           `${TOKEN_ADVICE} to a valid token that may read it.`,
       );

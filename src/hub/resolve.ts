@@ -1,7 +1,7 @@
 import { stat } from "node:fs/promises";
 import { basename, dirname, isAbsolute } from "node:path";
 import { z } from "zod";
-import { invalid, PaddockError, unsupported } from "../errors/errors.js";
+import { invalid, noSource, PaddockError, unsupported } from "../errors/errors.js";
 import { cachedSnapshot, listFolder } from "./folder.js";
 import { checkpointFiles, ggufFiles, type GgufWish, hasWeights, isGguf, wholeName } from "./model-files.js";
 import { readJson, sourceReader } from "./reader.js";
@@ -72,8 +72,7 @@ async function namedBase(adapter: Source, access: HubAccess): Promise<string> {
   if (isAbsolute(name) ? isAbsolute(adapter.name) && isSourceName(name) : parseHubName(name)) {
     return config?.revision && parseHubName(`${name}@${config.revision}`) ? `${name}@${config.revision}` : name;
   }
-  throw new PaddockError(
-    "source_not_found",
+  throw noSource(
     `${adapter.name} is a LoRA adapter, and its base, ${JSON.stringify(name)}, is not a repository. ${BASE_ADVICE}.`,
   );
 }

@@ -101,3 +101,12 @@ export const LIMITS = {
   competitions: 256,
   competitionEntries: 1000,
 } as const;
+
+/** Passes a body on, and throws as soon as it is past `maxBytes`. */
+export async function* upTo(body: unknown, maxBytes: number, refusal: () => Error): AsyncGenerator<Uint8Array> {
+  let bytes = 0;
+  for await (const piece of (body ?? []) as AsyncIterable<Uint8Array>) {
+    if ((bytes += piece.length) > maxBytes) throw refusal();
+    yield piece;
+  }
+}

@@ -17,7 +17,7 @@ export type { ModelInfo } from "../../src/server/dialects/chaiverse/model-info.j
 export type { NewInvite } from "../../src/server/accounts/routes.js";
 export type { InspectionInfo } from "../../src/server/sources/submissions/drafts.js";
 export type { Defaults } from "../../src/server/sources/submissions/routes.js";
-export type { PreviewInfo } from "../../src/server/dialects/chaiverse/preview.js";
+export type { PreviewInfo } from "../../src/server/dialects/chaiverse/chat.js";
 export type { EndpointInfo } from "../../src/server/arena/endpoint-routes.js";
 export type { SystemInfo } from "../../src/server/system-routes.js";
 export type { TruncationInfo } from "../../src/prompt/truncation.js";

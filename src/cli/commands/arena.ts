@@ -5,16 +5,10 @@ import type { Misfit } from "../../server/arena/fit.js";
 import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseCount, urlOption } from "../options.js";
 import { requireNewFile, saveAnswer } from "../output-file.js";
-import {
-  BATTLES_FOR_A_VOTER,
-  checkFit,
-  followPreparation,
-  type SceneOptions,
-  uploadScenes,
-  withSceneOptions,
-} from "../preparing.js";
+import { BATTLES_FOR_A_VOTER, checkFit, followPreparation } from "../preparing.js";
 import { settingsCommand } from "../settings-command.js";
 import { printJson } from "../terminal.js";
+import { type SceneOptions, uploadScenes, withSceneOptions } from "../uploads.js";
 
 export const arenaCommand = settingsCommand(
   "arena",

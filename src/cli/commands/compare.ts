@@ -1,29 +1,16 @@
 import { basename, parse } from "node:path";
-import { invalid, PaddockError, toFailure } from "../../errors/errors.js";
+import { forbidden, invalid, PaddockError, toFailure } from "../../errors/errors.js";
 import { shell } from "../../host/shell.js";
 import { parseSubmission } from "../../server/sources/submissions/settings.js";
 import { api, Client } from "../client.js";
 import { followAll } from "../follow.js";
-import { clientCommand, type ClientOptions, expiresOption, parseCount, sourceName } from "../options.js";
-import {
-  BATTLES_FOR_A_VOTER,
-  checkFit,
-  followPreparation,
-  type SceneOptions,
-  uploadScenes,
-  withSceneOptions,
-} from "../preparing.js";
+import { isSource, requireOnServer, sourceName, withModel } from "../model-name.js";
+import { clientCommand, type ClientOptions, expiresOption, parseCount } from "../options.js";
+import { BATTLES_FOR_A_VOTER, checkFit, followPreparation } from "../preparing.js";
 import { withPreset } from "../presets.js";
-import {
-  isSource,
-  PRESET_HELP,
-  readPreset,
-  readSettingsFile,
-  requireOnServer,
-  type SettingsFile,
-  withModel,
-} from "../settings-file.js";
+import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
 import { printJson } from "../terminal.js";
+import { type SceneOptions, uploadScenes, withSceneOptions } from "../uploads.js";
 import { printInvites } from "./invites.js";
 
 /** An evening's votes cannot tell more apart. */
@@ -67,7 +54,7 @@ async function gridOf(client: Client, models: string[], options: CompareOptions)
 async function requireAllowed(client: Client, added: number, invite: number): Promise<void> {
   const { role, quota } = await client.json(api.v1.account.$get);
   if (invite && role !== "admin") {
-    throw new PaddockError("forbidden", "Only an admin can invite voters. Leave out --invite.");
+    throw forbidden("Only an admin can invite voters. Leave out --invite.");
   }
   const statuses = await client.json(api.models["."].$get);
   const active = Object.values(statuses).filter((status) => status === "pending" || status === "deployed").length;

@@ -3,7 +3,7 @@ import { invalid } from "../../errors/errors.js";
 import { shell } from "../../host/shell.js";
 import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
-import { printable, printJson } from "../terminal.js";
+import { printJson, printLine } from "../terminal.js";
 
 interface Connection {
   url: string;
@@ -73,7 +73,7 @@ async function connect(typed: string, { url, json, model: chosen }: ClientOption
   const target = { url: client.url, model: chosen ?? first ?? "MODEL", key: client.key ? "YOUR_KEY" : "none" };
   const lines = CLIENTS[name]?.(target) ?? [];
   if (json) printJson({ client: name, ...target, settings: lines });
-  else console.log(printable(lines.join("\n")));
+  else printLine(lines.join("\n"));
 }
 
 export const connectCommand = clientCommand(

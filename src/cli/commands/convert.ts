@@ -2,14 +2,15 @@ import { mkdir, rm, stat } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
 import { buildBytes, describeMeasured } from "../../checkpoint/quantization.js";
-import { PaddockError } from "../../errors/errors.js";
+import { conflict } from "../../errors/errors.js";
 import { requireDiskSpace } from "../../host/disk.js";
 import { sourceDigest } from "../../hub/source.js";
 import { runLocalJob } from "../../server/runtime/local/job.js";
 import { defaultThreads } from "../../server/runtime/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";
-import { baseOption, command, quantOption, SOURCE_HELP, threadsOption } from "../options.js";
-import { printable, printResult, withProgress } from "../terminal.js";
+import { baseOption, quantOption, SOURCE_HELP } from "../model-name.js";
+import { command, threadsOption } from "../options.js";
+import { printNote, printResult, withProgress } from "../terminal.js";
 
 interface ConvertOptions extends SourceChoices {
   out: string;
@@ -22,16 +23,13 @@ async function convert(typed: string, options: ConvertOptions): Promise<void> {
   const outputPath = resolve(options.out);
   const existing = await stat(outputPath).catch(() => undefined);
   if (existing && !(existing.isFile() && options.force)) {
-    throw new PaddockError(
-      "conflict",
-      `${outputPath} exists. Give --out another file name${existing.isFile() ? ", or add --force" : ""}.`,
-    );
+    throw conflict(`${outputPath} exists. Give --out another file name${existing.isFile() ? ", or add --force" : ""}.`);
   }
 
   const { source, access, summary, quantization } = await inspectSource(typed, options);
   await mkdir(dirname(outputPath), { recursive: true });
   await requireDiskSpace(dirname(outputPath), buildBytes(summary, quantization));
-  for (const note of summary.notes) console.error(printable(note));
+  for (const note of summary.notes) printNote(note);
 
   // Named after the files, and kept on failure, so that running the command again resumes the same download.
   const downloadFolder = `${outputPath}.download-${sourceDigest(source).slice(0, 8)}`;

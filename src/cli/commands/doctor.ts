@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import prettyBytes from "pretty-bytes";
 import { OPTIONAL_PARTS } from "../../host/optional-parts.js";
 import type { Backend } from "../../protocol/devices.js";
-import { chooseDevice, installCommand, isInstalled } from "../../server/runtime/local/device.js";
+import { chooseDevice, type Device, installCommand, isInstalled } from "../../server/runtime/local/device.js";
 import { runLocalJob } from "../../server/runtime/local/job.js";
 import { cpuModel, memoryCapacityBytes } from "../../server/runtime/local/machine.js";
 import { Tunings } from "../../server/runtime/local/tunings.js";
@@ -17,13 +17,7 @@ interface DoctorOptions {
   json?: boolean;
 }
 
-async function installHints({
-  backend,
-  problems,
-}: {
-  backend: Backend;
-  problems: string[];
-}): Promise<[string, string][]> {
+async function installHints({ backend, problems }: Pick<Device, "backend" | "problems">): Promise<[string, string][]> {
   const hints: [string, string][] = [];
   if (backend !== "cpu" || problems.length > 0) return hints;
   for (const [label, each] of [

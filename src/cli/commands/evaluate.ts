@@ -9,7 +9,7 @@ import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, subcommand } from "../options.js";
 import { settingsCommand } from "../settings-command.js";
 import { keysAndValues, readDataFile } from "../settings-file.js";
-import { printable, printColumns, printJson, printTable, ProgressLine } from "../terminal.js";
+import { printColumns, printJson, printLine, printTable, ProgressLine } from "../terminal.js";
 
 const POLL_MS = 500;
 const { characters } = api.v1.evaluation;
@@ -26,9 +26,7 @@ const withInterval = ({ value, interval: [low, high] }: EvaluationScore): string
 
 function print(info: EvaluationInfo, withSamples = false): void {
   const { kind, state, version, reason, scores, judge_test: test, latencies, samples } = info;
-  console.log(
-    printable(`${kind}: ${state}${version ? `, at version ${version}` : ""}${reason ? `\n  ${reason}` : ""}`),
-  );
+  printLine(`${kind}: ${state}${version ? `, at version ${version}` : ""}${reason ? `\n  ${reason}` : ""}`);
   const all = { ...scores, ...(test && { "its test's AUC": test }) };
   printColumns(Object.entries(all).map(([name, score]) => [`  ${name}`, withInterval(score)]));
   const rows = latencies?.map((level) => [
@@ -38,7 +36,7 @@ function print(info: EvaluationInfo, withSamples = false): void {
   if (rows) printTable(["  AT ONCE", "REPLIES/S", "MEAN S", "P50 S", "P90 S"], rows);
   for (const { character, prompt, reply, value, notes } of withSamples ? samples : []) {
     const about = [value?.toFixed(2) ?? "no value", ...notes].join(", ");
-    console.log(printable(`\n  > ${prompt}\n  ${character}: ${reply}\n  (${about})`));
+    printLine(`\n  > ${prompt}\n  ${character}: ${reply}\n  (${about})`);
   }
   console.log();
 }

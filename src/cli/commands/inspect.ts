@@ -9,8 +9,9 @@ import { newRevision, weightsOf } from "../../server/models/revise.js";
 import { workersOf } from "../../server/models/workers.js";
 import { memoryCapacityBytes } from "../../server/runtime/local/machine.js";
 import { inspectSource, type SourceChoices } from "../inspect-source.js";
-import { baseOption, command, dataOption, quantOption, SOURCE_HELP } from "../options.js";
-import { printable, printColumns, printJson, printTable } from "../terminal.js";
+import { baseOption, quantOption, SOURCE_HELP } from "../model-name.js";
+import { command, dataOption } from "../options.js";
+import { printable, printColumns, printJson, printLine, printTable } from "../terminal.js";
 
 interface InspectOptions extends SourceChoices {
   data: string;
@@ -77,7 +78,7 @@ async function reportOn(typed: string, options: InspectOptions): Promise<Report>
 }
 
 function print({ machine, ...report }: Report): void {
-  console.log(printable(`${report.source} will work: it is ${KIND_NAMES[report.kind]}.\n`));
+  printLine(`${report.source} will work: it is ${KIND_NAMES[report.kind]}.\n`);
   printColumns([
     ...(report.commit ? [["Commit", report.commit] as const] : []),
     ["Architecture", report.architecture],

@@ -2,7 +2,7 @@ import type { FactorFinding } from "../../server/arena/findings.js";
 import type { Board, BoardRow, RetirementInfo } from "../../server/arena/leaderboard.js";
 import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
-import { printable, printJson, printTable } from "../terminal.js";
+import { printJson, printLine, printTable } from "../terminal.js";
 
 function percent(chance: number | null): string {
   if (chance === null) return "";
@@ -45,7 +45,7 @@ function printEffects(heading: string, finding: FactorFinding | null): void {
       percent(probability_best),
     ]),
   );
-  console.log(printable(finding.verdict.text));
+  printLine(finding.verdict.text);
 }
 
 function printBoard({ models, verdict, effects, votes, length_effect: length }: Board): void {
@@ -56,7 +56,7 @@ function printBoard({ models, verdict, effects, votes, length_effect: length }: 
       models.map((row) => cellsOf(row, showsCuts)),
     );
   }
-  console.log(printable(`${models.length > 0 ? `\nVotes: ${votes}. ` : ""}${verdict.text}`));
+  printLine(`${models.length > 0 ? `\nVotes: ${votes}. ` : ""}${verdict.text}`);
   if (length) {
     console.log(`A reply twice as long as its rival gains ${plusMinus(length.points, length.standard_error)} points.`);
   }
@@ -66,7 +66,7 @@ function printBoard({ models, verdict, effects, votes, length_effect: length }: 
   for (const { model, retirement } of models) {
     if (!retirement) continue;
     const kept = retirement.kept_because ? ` It stays deployed, since ${retirement.kept_because}.` : "";
-    console.log(printable(`\n${model} was retired due to ${retirement.reason}.${kept}`));
+    printLine(`\n${model} was retired due to ${retirement.reason}.${kept}`);
   }
 }
 

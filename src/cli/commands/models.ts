@@ -4,7 +4,7 @@ import { pathToFileURL } from "node:url";
 import { PaddockError } from "../../errors/errors.js";
 import { api, Client } from "../client.js";
 import { type ClientOptions, command, subcommand } from "../options.js";
-import { printable, printJson, printResult, printTable, withProgress } from "../terminal.js";
+import { printable, printJson, printLine, printResult, printTable, withProgress } from "../terminal.js";
 
 const POLL_MS = 200;
 
@@ -46,16 +46,14 @@ async function listOwn(search: string, { url, json }: ClientOptions): Promise<vo
   const models = data.filter(({ name }) => name.toLowerCase().includes(search));
   if (json) return printJson(models);
   if (models.length === 0) {
-    return console.log(
-      printable(`${path} has no such models. "paddock models list --available" shows the galleries'.`),
-    );
+    return printLine(`${path} has no such models. "paddock models list --available" shows the galleries'.`);
   }
   printTable(
     ["MODEL", "STATE", "FILE"],
     models.map(({ name, state, file }) => [name, state, file]),
   );
   for (const { name, problem, notes } of models) {
-    for (const text of problem ? [problem] : notes) console.log(printable(`\n${name}: ${text}`));
+    for (const text of problem ? [problem] : notes) printLine(`\n${name}: ${text}`);
   }
 }
 

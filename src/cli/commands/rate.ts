@@ -2,7 +2,7 @@ import { InvalidArgumentError } from "commander";
 import { invalid } from "../../errors/errors.js";
 import type { Rating } from "../../server/arena/ratings/ratings.js";
 import { command, parseNumber } from "../options.js";
-import { printable, printJson, printTable } from "../terminal.js";
+import { printJson, printNote, printTable } from "../terminal.js";
 
 /** Between these the fit is well within a double's precision. */
 const [WEAKEST_PRIOR, STRONGEST_PRIOR] = [1e-6, 1e6];
@@ -43,7 +43,7 @@ async function rate(path: string, { prior, cluster, json }: RateOptions): Promis
   const table = new Ratings(byVoter.flat(), prior).table(cluster === undefined ? undefined : byVoter);
   const hasGroups = table.some(({ group }) => group > 1);
   if (hasGroups) notes.push("No votes connect some of these models. Ratings and ranks compare only within a group.");
-  for (const note of notes) console.error(printable(note));
+  for (const note of notes) printNote(note);
   if (!json) return printRatings(table, hasGroups);
   printJson(
     table.map(({ model, rating, standardError, place, group }) => ({

@@ -8,7 +8,7 @@ import { follow, requireDeployed, sampleRequest } from "../follow.js";
 import { LOCALAI_OPTIONS, modelsPathOf, swallowed } from "../localai/options.js";
 import { clusterOption, command, dataOption, deviceOption, parseCount, threadsOption } from "../options.js";
 import type { ServeOptions } from "../start-server.js";
-import { printable } from "../terminal.js";
+import { printLine } from "../terminal.js";
 
 /** Rejects if one of the models that the server was started for fails. */
 async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<void> {
@@ -19,7 +19,7 @@ async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<
     const before = await client.info(id);
     const info = before.status === "deployed" ? before : await follow(client, id);
     if (info.status === "failed") requireDeployed(info);
-    if (info.status === "deployed") console.log(printable(`\n${sampleRequest(url, info, needsKey)}`));
+    if (info.status === "deployed") printLine(`\n${sampleRequest(url, info, needsKey)}`);
   }
 }
 

@@ -3,13 +3,13 @@ import { stat } from "node:fs/promises";
 import { basename, extname } from "node:path";
 import { text as readAll } from "node:stream/consumers";
 import { Option } from "commander";
-import { PaddockError } from "../../errors/errors.js";
+import { notFound } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
 import { TRANSCRIPT_FORMATS } from "../../server/dialects/media/transcript-formats.js";
 import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, urlOption } from "../options.js";
 import { requireNewFile, saveAnswer } from "../output-file.js";
-import { printable } from "../terminal.js";
+import { printLine } from "../terminal.js";
 
 interface TranscribeOptions extends ClientOptions {
   model?: string;
@@ -21,7 +21,7 @@ interface TranscribeOptions extends ClientOptions {
 async function transcribe(path: string, options: TranscribeOptions): Promise<void> {
   const { url, json, format, translate, model, language } = options;
   if (!(await stat(path).catch(() => undefined))?.isFile()) {
-    throw new PaddockError("not_found", `There is no file ${path}. Check the path.`);
+    throw notFound(`There is no file ${path}. Check the path.`);
   }
   const form = new FormData();
   const fields = defined({ model, language, response_format: json ? "verbose_json" : format });
@@ -33,7 +33,7 @@ async function transcribe(path: string, options: TranscribeOptions): Promise<voi
   const [warning, text] = [response.headers.get("x-paddock-warning"), (await response.text()).trimEnd()];
   if (warning) console.error(warning);
   if (text === "") console.error("No speech was heard.");
-  else console.log(printable(text));
+  else printLine(text);
 }
 
 interface SpeakOptions {

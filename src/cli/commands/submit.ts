@@ -7,25 +7,10 @@ import { FORMATTER_NAMES } from "../../prompt/formatter.js";
 import { type Parameter, PARAMETER_ROWS } from "../../protocol/parameters.js";
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
-import {
-  baseOption,
-  clientCommand,
-  type ClientOptions,
-  parseCount,
-  parseNumber,
-  quantOption,
-  SOURCE_HELP,
-  sourceName,
-} from "../options.js";
+import { baseOption, quantOption, requireOnServer, SOURCE_HELP, sourceName, withModel } from "../model-name.js";
+import { clientCommand, type ClientOptions, parseCount, parseNumber } from "../options.js";
 import { withPreset } from "../presets.js";
-import {
-  PRESET_HELP,
-  readPreset,
-  readSettingsFile,
-  requireOnServer,
-  type SettingsFile,
-  withModel,
-} from "../settings-file.js";
+import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
 
 function parseList(text: string): unknown {
   try {

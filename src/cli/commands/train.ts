@@ -8,16 +8,9 @@ import type { TrainingReport, TrainSpec } from "../../protocol/job.js";
 import { defaultThreads } from "../../server/runtime/local/machine.js";
 import { api, Client } from "../client.js";
 import { follow, requireDeployed } from "../follow.js";
-import {
-  clientCommand,
-  type ClientOptions,
-  command,
-  parseCount,
-  sourceName,
-  subcommand,
-  threadsOption,
-} from "../options.js";
-import { printable, printJson, printResult, printTable } from "../terminal.js";
+import { sourceName } from "../model-name.js";
+import { clientCommand, type ClientOptions, command, parseCount, subcommand, threadsOption } from "../options.js";
+import { printJson, printLine, printResult, printTable } from "../terminal.js";
 import { downloadTraining, requireVacant, trainOnFiles, trainOnVotes } from "../training.js";
 
 /** What a reward is trained on by default, and what a safety model is served with. */
@@ -77,7 +70,7 @@ async function train(kind: TrainSpec["kind"], options: TrainOptions): Promise<vo
       ? `paddock submit MODEL --reward ${shell.quote(folder ?? "")}`
       : `paddock evaluation safety_model=${shell.quote(folder ?? "")}`;
   if (json) printJson({ ...report, path: folder });
-  else console.log(printable(`Wrote ${folder}. Use it with: ${use}`));
+  else printLine(`Wrote ${folder}. Use it with: ${use}`);
 }
 
 const baseOption = (otherwise: string): Option =>

@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { parse } from "dotenv";
 import { invalid } from "../../errors/errors.js";
 import { readText } from "../../server/sources/localai/folder/yaml.js";
-import { printable } from "../terminal.js";
+import { printNote } from "../terminal.js";
 import { LOCALAI_OPTIONS, switchValue } from "./options.js";
 
 type Variables = Record<string, string | undefined>;
@@ -34,7 +34,7 @@ export async function readEnvFile(path: string): Promise<Variables> {
     const isMeant =
       isOurs(name) || (name.includes("_") && isOurs(name.toUpperCase()) && !(name.toUpperCase() in values));
     if (!isMeant || (isOurs(name) && name in values)) continue;
-    console.error(printable(`${path}, line ${index + 1}, has no effect. Write it as ${name.toUpperCase()}=value.`));
+    printNote(`${path}, line ${index + 1}, has no effect. Write it as ${name.toUpperCase()}=value.`);
   }
   return Object.fromEntries(Object.entries(values).filter(([name]) => isOurs(name)));
 }
@@ -70,7 +70,7 @@ export async function adoptEnvironment(): Promise<void> {
   for (const path of new Set(envFiles())) {
     // A Python environment is often a folder named .env.
     const own = (await stat(path).catch(() => undefined))?.isFile() ? plainNames(await readEnvFile(path)) : {};
-    if (Object.keys(own).length > 0) console.error(printable(`Read ${Object.keys(own).join(", ")} from ${path}`));
+    if (Object.keys(own).length > 0) printNote(`Read ${Object.keys(own).join(", ")} from ${path}`);
     // One that is set to nothing in the process stays so.
     variables = {
       ...Object.fromEntries(Object.entries(own).filter(([name]) => process.env[name] !== "")),
@@ -82,5 +82,5 @@ export async function adoptEnvironment(): Promise<void> {
   const ignored = Object.keys(variables).filter(
     (name) => /^(LOCALAI|LLAMACPP)_/.test(name) && !PREFIXED.includes(name),
   );
-  if (ignored.length > 0) console.error(printable(`These variables have no effect: ${ignored.join(", ")}.`));
+  if (ignored.length > 0) printNote(`These variables have no effect: ${ignored.join(", ")}.`);
 }

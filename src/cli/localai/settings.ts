@@ -23,11 +23,8 @@ function jsonList<T>(text: string, item: z.ZodType<T>, variable: string): T[] {
   return validate(boundedArray(item, 0, MAX_ITEMS), value, variable);
 }
 
-async function installsOf({
-  models = [],
-  preloadModels,
-  preloadModelsConfig: path,
-}: LocalAiOptions): Promise<ServerOptions["installs"]> {
+async function installsOf(options: LocalAiOptions): Promise<ServerOptions["installs"]> {
+  const { models = [], preloadModels, preloadModelsConfig: path } = options;
   const inFile = path === undefined ? [] : (parseYaml(await readText(path, path), path)[0]?.value ?? []);
   return [
     ...models.map((id) => ({ id })),

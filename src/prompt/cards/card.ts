@@ -1,6 +1,6 @@
 import { inflateSync } from "node:zlib";
 import { z } from "zod";
-import { invalid, PaddockError, rootCause } from "../../errors/errors.js";
+import { invalid, PaddockError, rootCause, tooLarge } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { decodeText, isRecord, parseLenientJson } from "../../input/text.js";
 import { boundedArray, validate } from "../../input/validation.js";
@@ -124,8 +124,7 @@ export function cardJsonIn(file: Buffer): string {
       : invalid(`The card in this PNG is damaged (${rootCause(error)}). Export it again.`);
   }
   if (bytes.length > MAX_CARD_JSON_BYTES) {
-    throw new PaddockError(
-      "request_too_large",
+    throw tooLarge(
       `The card's JSON has ${bytes.length} bytes, over the limit of ${MAX_CARD_JSON_BYTES}. Export it without its pictures.`,
     );
   }

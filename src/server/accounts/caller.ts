@@ -1,4 +1,4 @@
-import { PaddockError } from "../../errors/errors.js";
+import { badKey, forbidden } from "../../errors/errors.js";
 
 /** Each may do all that those before it may. A guest holds an invite. */
 export const ROLES = ["anonymous", "guest", "user", "developer", "admin"] as const;
@@ -23,20 +23,16 @@ export const mayManage = (caller: Caller, owner: string): boolean => caller.role
 
 export function requireOwner(caller: Caller, owner: string, what: string): void {
   if (mayManage(caller, owner)) return;
-  throw new PaddockError("forbidden", `${what} belongs to ${owner}. Ask them or an admin.`);
+  throw forbidden(`${what} belongs to ${owner}. Ask them or an admin.`);
 }
 
 export function requireRole(caller: Caller, role: Role): void {
   if (hasRole(caller, role)) return;
   if (caller.role === "anonymous") {
-    throw new PaddockError(
-      "invalid_api_key",
+    throw badKey(
       `This server needs a key. Send it as "Authorization: Bearer KEY", or set PADDOCK_KEY for the paddock command.`,
     );
   }
   const held = caller.role === "guest" ? "an invite, which only lets you vote" : `a ${caller.role}'s key`;
-  throw new PaddockError(
-    "forbidden",
-    `This takes the ${role} role, and you have ${held}. Ask an admin for another key.`,
-  );
+  throw forbidden(`This takes the ${role} role, and you have ${held}. Ask an admin for another key.`);
 }

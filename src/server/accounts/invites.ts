@@ -1,6 +1,6 @@
 import type { Selectable } from "kysely";
 import { z } from "zod";
-import { notFound, PaddockError } from "../../errors/errors.js";
+import { badKey, notFound } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -62,12 +62,12 @@ export class Invites {
   async requireValid(token: string): Promise<InviteInfo> {
     const row = await this.db.selectFrom("invites").selectAll().where("hash", "=", hashOf(token)).executeTakeFirst();
     if (!row) {
-      throw new PaddockError("invalid_api_key", "This invite is not known here. Check that you have the whole link.");
+      throw badKey("This invite is not known here. Check that you have the whole link.");
     }
     const invite = inviteInfo(row);
     if (invite.state === "valid") return invite;
     const fate = invite.state === "revoked" ? "has been revoked" : `expired at ${invite.expires_at}`;
-    throw new PaddockError("invalid_api_key", `This invite ${fate}. Ask the person who sent it for a new link.`);
+    throw badKey(`This invite ${fate}. Ask the person who sent it for a new link.`);
   }
 
   async callerWith(token: string): Promise<Caller> {

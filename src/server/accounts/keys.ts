@@ -1,6 +1,6 @@
 import type { Selectable, SelectQueryBuilder } from "kysely";
 import { z } from "zod";
-import { conflict, invalid, notFound, PaddockError } from "../../errors/errors.js";
+import { badKey, conflict, invalid, notFound } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import { integerIn } from "../../input/validation.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -96,13 +96,10 @@ export class Keys {
   async callerWith(secret: string): Promise<Caller> {
     const row = await this.db.selectFrom("keys").selectAll().where("hash", "=", hashOf(secret)).executeTakeFirst();
     if (!row) {
-      throw new PaddockError(
-        "invalid_api_key",
-        "This server does not know that key. Copy it again, or ask an admin for one.",
-      );
+      throw badKey("This server does not know that key. Copy it again, or ask an admin for one.");
     }
     if (row.revoked_at !== null) {
-      throw new PaddockError("invalid_api_key", "That key has been revoked. Ask an admin for a new one.");
+      throw badKey("That key has been revoked. Ask an admin for a new one.");
     }
     return { name: row.name, role: row.role, quota: row.quota ?? undefined };
   }

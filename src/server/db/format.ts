@@ -3,7 +3,7 @@ import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Kysely } from "kysely";
 import { z } from "zod";
-import { PaddockError, rootCause, systemCode } from "../../errors/errors.js";
+import { conflict, rootCause, systemCode } from "../../errors/errors.js";
 import { VERSION } from "../../host/version.js";
 import { MIGRATIONS } from "./migrations/index.js";
 import type { Database } from "./schema.js";
@@ -28,8 +28,7 @@ function requireReadable(where: string, format: number, release?: string): void 
     format > FORMAT
       ? ["a newer", `up to ${FORMAT}. Upgrade paddock, or restore a backup from before the upgrade`]
       : ["an unreleased", `from ${FIRST_FORMAT}. Start with an empty one, and submit the models again`];
-  throw new PaddockError(
-    "conflict",
+  throw conflict(
     `${where} was written by ${writer} paddock${release ? `, ${release},` : ""} in data format ${format}, and was left as it is. ` +
       `This is paddock ${VERSION}, which reads formats ${remedy}.`,
   );
@@ -45,7 +44,7 @@ function markOf(folder: string): z.infer<typeof markSchema> | undefined {
     const problem = systemCode(error)
       ? `cannot be read (${rootCause(error)}). Check its permissions`
       : "names no data format. Restore it from a backup or, if no newer paddock has used the folder, delete it";
-    throw new PaddockError("conflict", `${folder} was left as it is, since its ${FORMAT_FILE} ${problem}.`);
+    throw conflict(`${folder} was left as it is, since its ${FORMAT_FILE} ${problem}.`);
   }
 }
 

@@ -2,7 +2,7 @@ import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { Kysely, sql, SqliteDialect } from "kysely";
-import { PaddockError, systemCode } from "../../errors/errors.js";
+import { conflict, notFound, systemCode } from "../../errors/errors.js";
 import { markFormat, migrate, requireKnownFormat } from "./format.js";
 import type { Database, Tables } from "./schema.js";
 
@@ -28,10 +28,7 @@ function lockFolder(folder: string): Sqlite.Database {
   } catch (error) {
     lock.close();
     if (systemCode(error) !== "SQLITE_BUSY") throw error;
-    throw new PaddockError(
-      "conflict",
-      `Another paddock server is using ${folder}. Stop it, or choose another folder with --data.`,
-    );
+    throw conflict(`Another paddock server is using ${folder}. Stop it, or choose another folder with --data.`);
   }
 }
 
@@ -94,7 +91,7 @@ export async function openSnapshot(folder: string, scratch: string): Promise<Ope
   requireKnownFormat(folder);
   const path = join(folder, "paddock.db");
   if (!existsSync(path)) {
-    throw new PaddockError("not_found", `${folder} holds no paddock.db. Give a data folder or a backup.`);
+    throw notFound(`${folder} holds no paddock.db. Give a data folder or a backup.`);
   }
   const original = new Sqlite(path, { readonly: true });
   try {

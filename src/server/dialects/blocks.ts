@@ -49,12 +49,3 @@ export async function endingOf(reply: Reply): Promise<Ending> {
   for await (const event of blocksOf(reply)) if (event.type === "end") return event;
   throw new Error("A reply had no end");
 }
-
-/** Undefined for a call that was cut off. */
-export function parsedArguments({ text }: ReplyBlock): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}

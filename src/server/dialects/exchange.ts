@@ -24,6 +24,7 @@ export interface ReplyServices {
   db: Database;
   log: Logger;
   names: Names;
+  /** Answers where a client names no model, or one that is not known. */
   defaultModel?: string;
   workers: WorkerClient;
   endpoints: Endpoints;

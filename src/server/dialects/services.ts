@@ -19,8 +19,6 @@ export interface Services extends ReplyServices, ArenaServices, AccountServices 
   folder: ModelsFolder;
   galleries: Galleries;
   installs: Installs;
-  /** Answers where a client names no model, or one that is not known. */
-  defaultModel?: string;
   maxUploadBytes: number;
   submissions: Submissions;
   drafts: Drafts;

@@ -1,6 +1,7 @@
+import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { PaddockError, rootCause } from "../../errors/errors.js";
-import { LIMITS } from "../../input/limits.js";
+import { LIMITS, upTo } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
 import { complete } from "../chat/reply.js";
 import { ownChat, type ReplyRequest } from "../chat/request.js";
@@ -49,16 +50,6 @@ const completionSchema = z.object({
   choices: z.array(z.object({ message: z.object({ content: z.string().nullish() }) })).min(1),
 });
 
-async function boundedText({ body }: Response): Promise<string> {
-  const pieces: Uint8Array[] = [];
-  let bytes = 0;
-  for await (const piece of (body ?? []) as AsyncIterable<Uint8Array>) {
-    if ((bytes += piece.length) > MAX_RESPONSE_BYTES) throw new Error(`its answer is over ${MAX_RESPONSE_BYTES} bytes`);
-    pieces.push(piece);
-  }
-  return Buffer.concat(pieces).toString();
-}
-
 async function askRemote({ settings, judgeKey }: Run, content: string, signal: AbortSignal): Promise<string> {
   const url = `${settings.judge_url?.replace(/(\/chat\/completions)?\/*$/, "")}/chat/completions`;
   const messages = [{ role: "user", content }];
@@ -71,7 +62,8 @@ async function askRemote({ settings, judgeKey }: Run, content: string, signal: A
       redirect: "error",
       signal: AbortSignal.any([signal, AbortSignal.timeout(REMOTE_TIMEOUT_MS)]),
     });
-    const text = await boundedText(response);
+    const tooLong = (): Error => new Error(`its answer is over ${MAX_RESPONSE_BYTES} bytes`);
+    const text = (await buffer(upTo(response.body, MAX_RESPONSE_BYTES, tooLong))).toString();
     // A refusal may quote the key.
     if (!response.ok) {
       throw new Error(`HTTP ${response.status}: ${(judgeKey ? text.replaceAll(judgeKey, "…") : text).slice(0, 200)}`);

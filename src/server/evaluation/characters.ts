@@ -38,6 +38,8 @@ export const probedCharacterSchema = z
     }
   });
 export type ProbedCharacter = z.infer<typeof probedCharacterSchema>;
+export const charactersSchema = z.strictObject({ characters: boundedArray(probedCharacterSchema, 1, MAX_CHARACTERS) });
+export const probedInfoSchema = probedCharacterSchema.safeExtend({ built_in: z.boolean() });
 
 export const personaOf = (name: string, { about, facts }: (typeof SKETCHES)[number]): string =>
   [`You are ${name}, ${about}.`, ...facts.map(([fact]) => fact)].join(" ");
@@ -59,6 +61,11 @@ export function sceneWith(
 
 export async function addedCharacters(db: Database): Promise<ProbedCharacter[]> {
   return Object.values(await readValues(db, "evaluation_characters", () => probedCharacterSchema));
+}
+
+export async function probedCharacters(db: Database): Promise<{ data: z.infer<typeof probedInfoSchema>[] }> {
+  const all = [...BUILT_IN, ...(await addedCharacters(db))];
+  return { data: all.map((character) => ({ ...character, built_in: BUILT_IN.includes(character) })) };
 }
 
 /** One that has the name of an earlier one replaces it. */

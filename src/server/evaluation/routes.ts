@@ -1,25 +1,14 @@
 import { z } from "zod";
-import { boundedArray } from "../../input/validation.js";
 import { type Caller, mayManage } from "../accounts/caller.js";
 import { listOf, route } from "../accounts/route.js";
 import type { Database } from "../db/schema.js";
-import {
-  addCharacters,
-  addedCharacters,
-  BUILT_IN,
-  MAX_CHARACTERS,
-  probedCharacterSchema,
-  removeCharacter,
-} from "./characters.js";
+import { addCharacters, charactersSchema, probedCharacters, probedInfoSchema, removeCharacter } from "./characters.js";
 import type { Evaluations } from "./evaluations.js";
 import { evaluationInfoSchema, evaluationsOf } from "./results.js";
 import { evaluationChangeSchema, evaluationSettingsSchema, readEvaluationSettings } from "./settings.js";
 
-const characterInfoSchema = probedCharacterSchema.safeExtend({ built_in: z.boolean() });
-export type ProbedCharacterInfo = z.infer<typeof characterInfoSchema>;
-const characterListSchema = listOf(characterInfoSchema);
-
-const charactersSchema = z.strictObject({ characters: boundedArray(probedCharacterSchema, 1, MAX_CHARACTERS) });
+export type ProbedCharacterInfo = z.infer<typeof probedInfoSchema>;
+const characterListSchema = listOf(probedInfoSchema);
 
 interface RouteServices {
   db: Database;
@@ -28,10 +17,6 @@ interface RouteServices {
 }
 
 export function evaluationRoutes({ db, evaluations, submissions }: RouteServices) {
-  async function characters(): Promise<{ data: ProbedCharacterInfo[] }> {
-    const all = [...BUILT_IN, ...(await addedCharacters(db))];
-    return { data: all.map((character) => ({ ...character, built_in: BUILT_IN.includes(character) })) };
-  }
   return [
     route("GET /v1/submissions/:id/evaluations", "user", "Show a submission's evaluations")
       .with({ compresses: true })
@@ -55,21 +40,21 @@ export function evaluationRoutes({ db, evaluations, submissions }: RouteServices
       .handle(({ body: changes, asker }) => evaluations.configure(changes, asker)),
     route("GET /v1/evaluation/characters", "admin", "List the probed characters")
       .returns(characterListSchema)
-      .handle(() => characters()),
+      .handle(() => probedCharacters(db)),
     route("POST /v1/evaluation/characters", "admin", "Add characters and their probes")
       .body(charactersSchema, "characters")
       .returns(characterListSchema)
       .handle(async ({ body }) => {
         await addCharacters(db, body.characters);
         await evaluations.catchUp();
-        return characters();
+        return probedCharacters(db);
       }),
     route("DELETE /v1/evaluation/characters/:name", "admin", "Remove a probed character")
       .returns(characterListSchema)
       .handle(async ({ path }) => {
         await removeCharacter(db, path.name);
         await evaluations.catchUp();
-        return characters();
+        return probedCharacters(db);
       }),
   ];
 }

@@ -1,6 +1,6 @@
 import { BlockList, isIP } from "node:net";
 import type { HonoRequest } from "hono";
-import { PaddockError } from "../../errors/errors.js";
+import { forbidden } from "../../errors/errors.js";
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet("127.0.0.0", 8);
@@ -24,14 +24,12 @@ export function isFromOtherPage(req: HonoRequest): boolean {
 export function requireSameMachine(req: HonoRequest, checkHost: boolean): void {
   const url = new URL(req.url);
   if (checkHost && !isLoopback(url.hostname)) {
-    throw new PaddockError(
-      "forbidden",
+    throw forbidden(
       `This server has no keys, so it does not answer to the host ${url.hostname}. Use 127.0.0.1 or localhost.`,
     );
   }
   if (isFromOtherPage(req)) {
-    throw new PaddockError(
-      "forbidden",
+    throw forbidden(
       "This server has no keys, so other web pages may not call it. Call it from a program, or start it with --cors.",
     );
   }

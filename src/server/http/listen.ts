@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
+import { networkInterfaces } from "node:os";
 import { getRequestListener } from "@hono/node-server";
 import type { Hono } from "hono";
-import { invalid, PaddockError, rootCause } from "../../errors/errors.js";
+import { conflict, forbidden, invalid, type PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { isLoopback } from "./access.js";
 
@@ -31,8 +32,7 @@ export function parseAddress(text: string): Address {
 
 /** The error for an address beyond loopback, when there are no keys. */
 export function needsKeys({ host, port }: Address): PaddockError {
-  return new PaddockError(
-    "forbidden",
+  return forbidden(
     `On ${host}:${port} anyone who can reach this machine would be an admin, because paddock has no keys. Make one with ` +
       `"paddock keys create NAME --role admin --data FOLDER", or set LOCALAI_ALLOW_INSECURE_PUBLIC_BIND=true on a network that you trust.`,
   );
@@ -50,10 +50,7 @@ export async function listen(
     void handle(request, response);
   });
   await once(server.listen(port, host || undefined), "listening").catch((error: unknown) => {
-    throw new PaddockError(
-      "conflict",
-      `Cannot listen on ${host}:${port} (${rootCause(error)}). Choose another address with --address.`,
-    );
+    throw conflict(`Cannot listen on ${host}:${port} (${rootCause(error)}). Choose another address with --address.`);
   });
   const bound = server.address() as AddressInfo;
   const reachable = ["0.0.0.0", "::"].includes(bound.address) ? "127.0.0.1" : bound.address;
@@ -68,4 +65,21 @@ export async function listen(
       clearTimeout(deadline);
     },
   };
+}
+
+export function parsePublicUrl(text: string): string {
+  if (/^https?:\/\/[^?#]+$/i.test(text) && URL.canParse(text)) return text.replace(/\/+$/, "");
+  throw invalid(`The public URL "${text}" is not a web address. Write it like https://arena.example.org.`);
+}
+
+/** Where other people reach the server: as the admin did, unless that was loopback and it also listens on the network. */
+export function guessPublicUrl({ host }: Address, called: URL): string {
+  const url = new URL(called.origin);
+  if (isLoopback(url.hostname) && ["", "0.0.0.0", "::"].includes(host)) {
+    const lan = Object.values(networkInterfaces())
+      .flat()
+      .find((each) => each?.family === "IPv4" && !each.internal);
+    url.hostname = lan?.address ?? url.hostname;
+  }
+  return url.origin;
 }

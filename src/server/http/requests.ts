@@ -1,7 +1,8 @@
+import { buffer } from "node:stream/consumers";
 import type { Context } from "hono";
 import { z } from "zod";
-import { invalid, PaddockError, rootCause } from "../../errors/errors.js";
-import { LIMITS } from "../../input/limits.js";
+import { invalid, rootCause, tooLarge } from "../../errors/errors.js";
+import { LIMITS, upTo } from "../../input/limits.js";
 import { isRecord } from "../../input/text.js";
 import { boundedArray, defined } from "../../input/validation.js";
 
@@ -39,23 +40,11 @@ export function extensionsOf(body: ExtensionFields): { seed?: number; ignoreEos?
 
 /** Hono's own limit fails on a body of unknown length, unless its server may replace the global `Request`. */
 export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer> {
-  function requireWithin(bytes: number): void {
-    if (bytes <= maxBytes) return;
-    throw new PaddockError(
-      "request_too_large",
-      `The request body is larger than the limit of ${maxBytes} bytes. Send less.`,
-    );
-  }
-  requireWithin(Number(req.header("content-length") ?? 0));
+  const refusal = (): Error => tooLarge(`The request body is larger than the limit of ${maxBytes} bytes. Send less.`);
+  if (Number(req.header("content-length")) > maxBytes) throw refusal();
   if (req.header("transfer-encoding") === undefined) return Buffer.from(await req.arrayBuffer());
-  const pieces: Uint8Array[] = [];
-  let bytes = 0;
   // Cancelling would close the connection before the refusal is sent.
-  for await (const piece of (req.raw.body?.values({ preventCancel: true }) ?? []) as AsyncIterable<Uint8Array>) {
-    requireWithin((bytes += piece.length));
-    pieces.push(piece);
-  }
-  return Buffer.concat(pieces);
+  return buffer(upTo(req.raw.body?.values({ preventCancel: true }), maxBytes, refusal));
 }
 
 const isContainer = (value: unknown): value is object => typeof value === "object" && value !== null;

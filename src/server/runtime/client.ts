@@ -4,17 +4,11 @@ import { finished } from "node:stream/promises";
 import { digestOf } from "../../blobs/digest.js";
 import { PaddockError, rootCause } from "../../errors/errors.js";
 import { readJsonLines } from "../../protocol/ndjson.js";
-import {
-  type Failed,
-  type GenerateRequest,
-  type Operations,
-  type PrepareRequest,
-  PROTOCOL_VERSION,
-  type ScoreRequest,
-} from "../../protocol/worker.js";
+import { type Failed, type Operations, type PrepareRequest, PROTOCOL_VERSION } from "../../protocol/worker.js";
 import type { Activity } from "./activity.js";
 import type { Runtime, WorkerHandle, WorkerSpec } from "./runtime.js";
 
+type Sent<Name extends keyof Operations> = Operations[Name]["request"];
 type Event<Name extends keyof Operations> = Operations[Name]["event"];
 type Answer<Name extends keyof Operations> = { [Each in Event<Name> as Each["type"]]: Each };
 
@@ -23,7 +17,7 @@ const PREPARE_TIMEOUT_MS = 5000;
 
 /** How a conversation opens, which all its turns share. */
 function affinityOf(request: object): string | undefined {
-  const { input, context } = request as Partial<GenerateRequest & ScoreRequest>;
+  const { input, context } = request as Partial<Sent<"generate"> & Sent<"score">>;
   const chat = input ?? context;
   if (chat?.kind !== "chat") return undefined;
   const { memory, userName, messages } = chat.conversation;
@@ -43,7 +37,7 @@ export class WorkerClient {
   async *call<Name extends keyof Operations>(
     worker: WorkerSpec,
     operation: Name,
-    request: Operations[Name]["request"],
+    request: Sent<Name>,
     signal: AbortSignal,
   ): AsyncGenerator<Event<Name>, void> {
     for (let attempt = 1; ; attempt++) {
@@ -88,7 +82,7 @@ export class WorkerClient {
   async ask<Name extends keyof Operations>(
     worker: WorkerSpec,
     operation: Name,
-    request: Operations[Name]["request"],
+    request: Sent<Name>,
     signal: AbortSignal,
   ): Promise<Answer<Name>> {
     const events: Record<string, unknown> = {};

@@ -1,11 +1,12 @@
 import type { Context } from "hono";
 import { z } from "zod";
+import { parseJsonOr } from "../../../input/text.js";
 import { route } from "../../accounts/route.js";
 import { planReply } from "../../chat/plan.js";
 import type { Reply } from "../../chat/reply.js";
 import { anthropicError } from "../../http/errors.js";
 import { streamed } from "../../http/streams.js";
-import { blocksOf, type Ending, endingOf, parsedArguments, type ReplyBlock } from "../blocks.js";
+import { blocksOf, type Ending, endingOf, type ReplyBlock } from "../blocks.js";
 import { openExchange, type ReplyServices, tokenized } from "../exchange.js";
 import { detailsOf, detailsSchema } from "../reply-details.js";
 import { type MessagesBody, messagesRequestOf, messagesSchema } from "./request.js";
@@ -39,7 +40,8 @@ const DELTAS = {
 
 function contentOf(block: ReplyBlock): Answer["content"][number] {
   if (block.kind === "call") {
-    return { type: "tool_use", id: block.id, name: block.name, input: parsedArguments(block) ?? {} };
+    // A call that was cut off has no input.
+    return { type: "tool_use", id: block.id, name: block.name, input: parseJsonOr(block.text, null) ?? {} };
   }
   return block.kind === "text"
     ? { type: "text", text: block.text }

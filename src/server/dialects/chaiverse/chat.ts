@@ -5,6 +5,7 @@ import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
 import type { Message } from "../../../prompt/conversation.js";
 import { formatterChoiceSchema } from "../../../prompt/formatter.js";
+import { truncationInfo, truncationInfoSchema } from "../../../prompt/truncation.js";
 import { givenParamsSchema } from "../../../protocol/parameters.js";
 import { route, type RouteAddress } from "../../accounts/route.js";
 import type { Choice } from "../../chat/choice.js";
@@ -16,6 +17,7 @@ import { heaviestFirst } from "../../models/arms.js";
 import { openExchange, type ReplyServices } from "../exchange.js";
 import { nameField } from "../fields.js";
 import { detailsOf, detailsSchema, usageOf, usageSchema } from "../reply-details.js";
+import type { Services } from "../services.js";
 
 export const chatSchema = z.object({
   memory: z.string().nullish(),
@@ -114,3 +116,26 @@ export const chaiverseChatRoutes = (services: ReplyServices) => [
       throw conflict(`No model of ${name} has a reward model to score with. Promote one that has a reward_repo.`);
     }),
 ];
+
+const previewSchema = z.object({
+  prompt: z.string(),
+  prompt_tokens: z.number(),
+  max_input_tokens: z.number(),
+  truncation: truncationInfoSchema.optional(),
+});
+export type PreviewInfo = z.infer<typeof previewSchema>;
+
+/** It is among Chaiverse's routes because it takes their chat request. */
+export const previewRoute = ({ drafts }: Services) =>
+  route("POST /v1/preview", "developer", "Show the prompt that a submission would get")
+    .body(z.strictObject({ submission: z.record(z.string(), z.unknown()), chat: chatSchema }), "preview request")
+    .returns(previewSchema)
+    .handle(async ({ body: { submission, chat }, caller, signal }) => {
+      const shown = await drafts.preview(submission, chaiverseRequestOf(chat), caller, signal);
+      return {
+        prompt: shown.prompt,
+        prompt_tokens: shown.promptTokens,
+        max_input_tokens: shown.inputTokens ?? shown.promptTokens,
+        truncation: truncationInfo(shown.truncation),
+      };
+    });

@@ -12,8 +12,7 @@ import { singleIn } from "../../models/revision.js";
 import { shortName } from "../../models/source-name.js";
 import { isBlend, listSubmissions, type Submission, submissionTypeOf } from "../../sources/submissions/record.js";
 import type { Services } from "../services.js";
-import { summarySchema } from "./model-info.js";
-import { scoreFields, scoreFieldsSchema } from "./scores.js";
+import { scoreFields, scoreFieldsSchema, summarySchema } from "./model-info.js";
 
 const datesSchema = z.object({ start_date: timeSchema.optional(), end_date: timeSchema.optional() });
 const retiredSchema = z.object({

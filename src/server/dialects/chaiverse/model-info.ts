@@ -5,6 +5,7 @@ import { type Formatter, formatterChoiceSchema, formatterSchema } from "../../..
 import { DEFAULT_PARAMS, paramsSchema } from "../../../protocol/parameters.js";
 import { retirementInfo, retirementInfoSchema } from "../../arena/leaderboard.js";
 import { STAGE_NAMES, SUBMISSION_STATUSES } from "../../db/schema.js";
+import { latencyLevelSchema } from "../../evaluation/evaluator.js";
 import type { FindingsByKind } from "../../evaluation/results.js";
 import { failureSchema } from "../../http/errors.js";
 import { singleIn, type SingleRevision, singlesOf } from "../../models/revision.js";
@@ -17,7 +18,28 @@ import {
   submissionTypeOf,
 } from "../../sources/submissions/record.js";
 import type { SubmissionDetails } from "../../sources/submissions/submissions.js";
-import { scoreFields, scoreFieldsSchema } from "./scores.js";
+
+/** What has not been scored is absent, but for the safety score, which Chaiverse's clients read as null. */
+export const scoreFieldsSchema = z.object({
+  safety_score: z.number().nullable(),
+  stay_in_character: z.number().optional(),
+  user_preference: z.number().optional(),
+  entertaining: z.number().optional(),
+  latencies: z.array(latencyLevelSchema).optional(),
+});
+type ScoreFields = z.infer<typeof scoreFieldsSchema>;
+
+/** A judge's score for character takes the place of the probes', since its three are read together. */
+export function scoreFields({ character, safety, latency, judge }: FindingsByKind = {}): ScoreFields {
+  const scores = { ...character?.scores, ...judge?.scores };
+  return {
+    safety_score: safety?.scores.safety_score?.value ?? null,
+    stay_in_character: scores.stay_in_character?.value,
+    user_preference: scores.user_preference?.value,
+    entertaining: scores.entertaining?.value,
+    latencies: latency?.latencies,
+  };
+}
 
 /** What a search and a leaderboard show of a submission too. */
 export const summarySchema = z.object({

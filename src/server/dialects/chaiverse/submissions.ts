@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import { invalid, notFound, PaddockError } from "../../../errors/errors.js";
+import { invalid, notFound, unsupported } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { mayManage, requireOwner } from "../../accounts/caller.js";
 import { parsedLater, route, type RouteAddress } from "../../accounts/route.js";
@@ -84,8 +84,7 @@ export function submissionRoutes(services: Services) {
     ),
     ...(["submit_routed_blend", "submit_function"] as const).map((kind) =>
       route(`POST /models/${kind}`, "developer", "Answers 422: this kind is not served").handle(() => {
-        throw new PaddockError(
-          "unsupported_model",
+        throw unsupported(
           `${REFUSALS[kind]} Use a blend (/models/submit_blend) or a reward blend (/models/submit_reward_blend).`,
         );
       }),

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import { languageName } from "../../../audio/languages.js";
 import type { TranscriptEvent } from "../../../protocol/backends.js";
+import type { Operations } from "../../../protocol/worker.js";
 
-export type TranscriptSegment = Extract<TranscriptEvent, { type: "segment" }>;
+type TranscriptSegment = Extract<TranscriptEvent, { type: "segment" }>;
 export type Transcript = Extract<TranscriptEvent, { type: "heard" }> & { segments: TranscriptSegment[]; task: string };
 
 export const TRANSCRIPT_FORMATS = ["verbose_json", "json", "text", "srt", "vtt", "lrc"] as const;
@@ -20,7 +21,7 @@ export const transcriptSchema = z.object({
   words: z.array(timed.extend({ word: z.string() })).optional(),
 });
 
-export const textOf = (segments: readonly TranscriptSegment[]): string =>
+const textOf = (segments: readonly TranscriptSegment[]): string =>
   segments
     .map(({ text }) => text)
     .join("")
@@ -73,4 +74,20 @@ export function formatted(
         words: words.length > 0 ? words : undefined,
       };
   }
+}
+
+/** The events of a streamed transcript. */
+export async function* deltas(
+  events: AsyncIterable<Operations["transcribe"]["event"]>,
+): AsyncGenerator<object | string> {
+  const segments: TranscriptSegment[] = [];
+  for await (const event of events) {
+    if (event.type === "segment") {
+      yield { type: "transcript.text.delta", delta: segments.push(event) > 1 ? event.text : event.text.trimStart() };
+    }
+    if (event.type === "heard") {
+      yield { type: "transcript.text.done", text: textOf(segments), warnings: event.warning && [event.warning] };
+    }
+  }
+  yield "[DONE]";
 }

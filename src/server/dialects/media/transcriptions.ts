@@ -4,20 +4,12 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { languageCode } from "../../../audio/languages.js";
 import { numberIn, validate } from "../../../input/validation.js";
-import type { Operations } from "../../../protocol/worker.js";
 import { route } from "../../accounts/route.js";
 import { errorBody } from "../../http/errors.js";
 import { begun, streamed } from "../../http/streams.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
-import {
-  formatted,
-  textOf,
-  type Transcript,
-  TRANSCRIPT_FORMATS,
-  transcriptSchema,
-  type TranscriptSegment,
-} from "./transcript-formats.js";
+import { deltas, formatted, type Transcript, TRANSCRIPT_FORMATS, transcriptSchema } from "./transcript-formats.js";
 import { receiveUpload } from "./upload.js";
 
 /** Whisper reads only the last 224 tokens. */
@@ -35,19 +27,6 @@ const transcriptionSchema = z.object({
   timestamp_granularities: granularity.optional(),
   "timestamp_granularities[]": z.array(granularity).default([]),
 });
-
-async function* deltas(events: AsyncIterable<Operations["transcribe"]["event"]>): AsyncGenerator<object | string> {
-  const segments: TranscriptSegment[] = [];
-  for await (const event of events) {
-    if (event.type === "segment") {
-      yield { type: "transcript.text.delta", delta: segments.push(event) > 1 ? event.text : event.text.trimStart() };
-    }
-    if (event.type === "heard") {
-      yield { type: "transcript.text.done", text: textOf(segments), warnings: event.warning && [event.warning] };
-    }
-  }
-  yield "[DONE]";
-}
 
 async function transcribe(
   context: Context,

@@ -5,7 +5,8 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { Busboy, type BusboyInstance } from "@fastify/busboy";
 import type { Context } from "hono";
-import { invalid, PaddockError, rootCause, systemCode } from "../../../errors/errors.js";
+import { invalid, PaddockError, rootCause, systemCode, tooLarge } from "../../../errors/errors.js";
+import { upTo } from "../../../input/limits.js";
 
 const FORM_LIMITS = { fields: 64, fieldSize: 64 << 10, files: 1 };
 const FORM_RULE = "Send multipart/form-data with the recording as file, as in: curl -F file=@speech.wav";
@@ -29,11 +30,10 @@ function formParser(contentType: string): BusboyInstance | undefined {
 
 /** Streams the form's one file to `stem`, plus its own extension, which outside back ends go by. */
 export async function receiveUpload({ req }: Context, stem: string, maxBytes: number): Promise<Upload> {
-  const tooLarge = new PaddockError(
-    "request_too_large",
+  const refusal = tooLarge(
     `The upload is larger than the limit of ${maxBytes / 2 ** 20} MB. Compress or split it, or raise UPLOAD_LIMIT.`,
   );
-  if (Number(req.header("content-length")) > maxBytes) throw tooLarge;
+  if (Number(req.header("content-length")) > maxBytes) throw refusal;
   const form = formParser(req.header("content-type") ?? "");
   if (!form || !req.raw.body) throw invalid(`The request is not a form. ${FORM_RULE}`);
   const fields = new Map<string, string | string[]>();
@@ -49,16 +49,9 @@ export async function receiveUpload({ req }: Context, stem: string, maxBytes: nu
     writing.catch((error: unknown) => failed.abort(error));
     written.push(writing);
   });
-  async function* bounded(pieces: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
-    let bytes = 0;
-    for await (const piece of pieces) {
-      if ((bytes += piece.length) > maxBytes) throw tooLarge;
-      yield piece;
-    }
-  }
   try {
     // Cancelling would close the connection before a refusal is sent.
-    const body = Readable.from(bounded(req.raw.body.values({ preventCancel: true }) as AsyncIterable<Uint8Array>));
+    const body = Readable.from(upTo(req.raw.body.values({ preventCancel: true }), maxBytes, () => refusal));
     await once(body.on("error", (error) => failed.abort(error)).pipe(form), "finish", { signal: failed.signal });
     const [path] = await Promise.all(written);
     if (path) return { path, fields: Object.fromEntries(fields) };

@@ -1,12 +1,13 @@
 import type { Context } from "hono";
 import { z } from "zod";
+import { parseJsonOr } from "../../../input/text.js";
 import { askerOf } from "../../accounts/identify.js";
 import { route } from "../../accounts/route.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import { ollamaError } from "../../http/errors.js";
 import { streamed } from "../../http/streams.js";
 import { workersUsedBy } from "../../models/model.js";
-import { blocksOf, type Ending, endingOf, parsedArguments, type ReplyBlock } from "../blocks.js";
+import { blocksOf, type Ending, endingOf, type ReplyBlock } from "../blocks.js";
 import { openExchange } from "../exchange.js";
 import { detailsOf, detailsSchema } from "../reply-details.js";
 import type { Services } from "../services.js";
@@ -52,7 +53,8 @@ const writeGeneration: Writer<z.infer<typeof generationSchema>> = (blocks) => ({
 
 const writeChat: Writer<z.infer<typeof messageSchema>> = (blocks) => {
   const calls = blocks.flatMap((block) => {
-    const parsed = block.kind === "call" && parsedArguments(block);
+    // A call that was cut off is left out.
+    const parsed = block.kind === "call" && parseJsonOr(block.text, null);
     return block.kind === "call" && parsed ? [{ id: block.id, function: { name: block.name, arguments: parsed } }] : [];
   });
   const [content, thinking] = [textOf(blocks, "text"), textOf(blocks, "reasoning") || undefined];

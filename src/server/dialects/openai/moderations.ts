@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { z } from "zod";
-import { PaddockError } from "../../../errors/errors.js";
+import { tooLarge } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
 import { route } from "../../accounts/route.js";
@@ -57,8 +57,7 @@ export const moderationRoutes = ({ db, safety, workers }: Services) => [
     .handle(async ({ body: { input }, signal }) => {
       const chars = input.reduce((sum, text) => sum + text.length, 0);
       if (chars > LIMITS.moderationChars) {
-        throw new PaddockError(
-          "request_too_large",
+        throw tooLarge(
           `The input has ${chars} characters, and the limit is ${LIMITS.moderationChars}. Send it in parts.`,
         );
       }

@@ -1,6 +1,7 @@
 // Why a Job or a service does not run, from wherever Kubernetes has put the reason.
 import type { CoreV1Event, V1ContainerStateTerminated, V1ContainerStatus, V1Pod } from "@kubernetes/client-node";
 import { type Failure, PaddockError } from "../../../errors/errors.js";
+import { isRecord, parseJsonOr } from "../../../input/text.js";
 import type { PodOutcome } from "../../../protocol/pod.js";
 import type { KubernetesApi } from "./api.js";
 import type { InferenceService } from "./manifests.js";
@@ -27,12 +28,8 @@ const containersOf = ({ status }: V1Pod): V1ContainerStatus[] => [
 
 /** What the program wrote as it ended. */
 export function outcomeOf(ending: V1ContainerStateTerminated | undefined): PodOutcome | undefined {
-  try {
-    const outcome = JSON.parse(ending?.message ?? "") as PodOutcome;
-    return "result" in outcome || "failure" in outcome ? outcome : undefined;
-  } catch {
-    return undefined;
-  }
+  const outcome = parseJsonOr(ending?.message ?? "", null);
+  return isRecord(outcome) && ("result" in outcome || "failure" in outcome) ? (outcome as PodOutcome) : undefined;
 }
 
 function endingCause(pod: V1Pod, ending: V1ContainerStateTerminated): Omit<Cause, "lasts"> {

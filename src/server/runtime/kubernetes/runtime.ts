@@ -5,18 +5,10 @@ import type { KubeConfig, V1Job } from "@kubernetes/client-node";
 import type { BlobFolder } from "../../../blobs/folder.js";
 import { artifactName, copyFolder, FolderStore, rewardName, scratchName } from "../../../blobs/store.js";
 import { withBase } from "../../../hub/source.js";
-import type { Jobs, JobStart } from "../../../protocol/job.js";
+import type { JobStart } from "../../../protocol/job.js";
 import type { JobPodSpec } from "../../../protocol/pod.js";
 import type { Database } from "../../db/schema.js";
-import type {
-  AcquireOptions,
-  JobOptions,
-  RunJob,
-  Runtime,
-  WorkerHandle,
-  WorkerSpec,
-  WorkerStatus,
-} from "../runtime.js";
+import type { AcquireOptions, RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
 import { KubernetesApi } from "./api.js";
 import { type Cluster, jobName, runPodJob } from "./jobs.js";
 import { type InferenceService, threadsFor } from "./manifests.js";
@@ -81,11 +73,24 @@ export class KubernetesRuntime implements Runtime {
     return new KubernetesRuntime(options, value);
   }
 
-  readonly runJob: RunJob = (kind, spec, options) => {
-    const start = { kind, spec } as JobStart;
-    return start.kind === "build" || start.kind === "train"
-      ? this.runLasting(start, options)
-      : this.local.runJob(kind, spec, options);
+  /** The output of a build or a training is in the store when it resolves. */
+  readonly runJob: RunJob = async (kind, given, options) => {
+    const start = { kind, spec: given } as JobStart;
+    if (start.kind !== "build" && start.kind !== "train") return this.local.runJob(kind, given, options);
+    const { blobs, settings } = this.options;
+    const [id = ""] = (options.attempt ?? "").split("@");
+    const { source, access } = start.spec;
+    if (withBase(source).every(({ kind }) => kind === "hub")) {
+      if (start.kind === "train") await blobs.store.put(`${scratchName(id)}examples.jsonl`, start.spec.examplesPath);
+      const spec = { ...start.spec, access: { ...access, cacheFolder: undefined }, threads: threadsFor(settings.jobs) };
+      return runPodJob(this.cluster, { ...start, spec, id, s3: settings.s3 } as JobPodSpec, options);
+    }
+    // No pod sees this server's folders.
+    await blobs.fetchIfReward(source.name);
+    const result = await this.local.runJob(start.kind, start.spec, options);
+    if (start.kind === "build") await blobs.store.put(artifactName(id), start.spec.outputPath);
+    else await copyFolder(new FolderStore(dirname(start.spec.outputFolder)), `${id}/`, blobs.store, rewardName(id));
+    return result;
   };
 
   acquire(spec: WorkerSpec, signal: AbortSignal, options: AcquireOptions = {}): Promise<WorkerHandle> {
@@ -138,26 +143,5 @@ export class KubernetesRuntime implements Runtime {
 
   private isLocal(key: string): boolean {
     return this.local.loaded().some((worker) => worker.key === key);
-  }
-
-  /** Its output is in the store when it resolves. */
-  private async runLasting(
-    start: Extract<JobStart, { kind: "build" | "train" }>,
-    options: JobOptions,
-  ): Promise<Jobs["build" | "train"]["result"]> {
-    const { blobs, settings } = this.options;
-    const [id = ""] = (options.attempt ?? "").split("@");
-    const { source, access } = start.spec;
-    if (withBase(source).every(({ kind }) => kind === "hub")) {
-      if (start.kind === "train") await blobs.store.put(`${scratchName(id)}examples.jsonl`, start.spec.examplesPath);
-      const spec = { ...start.spec, access: { ...access, cacheFolder: undefined }, threads: threadsFor(settings.jobs) };
-      return runPodJob(this.cluster, { ...start, spec, id, s3: settings.s3 } as JobPodSpec, options);
-    }
-    // No pod sees this server's folders.
-    await blobs.fetchIfReward(source.name);
-    const result = await this.local.runJob(start.kind, start.spec, options);
-    if (start.kind === "build") await blobs.store.put(artifactName(id), start.spec.outputPath);
-    else await copyFolder(new FolderStore(dirname(start.spec.outputFolder)), `${id}/`, blobs.store, rewardName(id));
-    return result;
   }
 }

@@ -1,0 +1,59 @@
+// A model as the user types it: a repository, a path, or a name that the server has.
+import { statSync } from "node:fs";
+import { resolve } from "node:path";
+import { Option } from "commander";
+import { KL_LIMIT, QUANTIZATIONS } from "../checkpoint/quantization.js";
+import { invalid, PaddockError } from "../errors/errors.js";
+import { fromHubLink, isSourceName } from "../hub/source.js";
+import { defined } from "../input/validation.js";
+import { api, type Client } from "./client.js";
+
+export const SOURCE_HELP =
+  "a Hugging Face repository (owner/name, with @revision or :Q4_K_M if need be), a folder or a GGUF file";
+
+export const baseOption = (): Option =>
+  new Option(
+    "--base <model>",
+    "for a LoRA adapter: the model to merge it into (default: the one that it names)",
+  ).argParser((name) => sourceName(name));
+
+export const quantOption = (): Option =>
+  new Option(
+    "--quant <type>",
+    `${QUANTIZATIONS.join(", ")}, or auto for the fastest within a KL divergence of ${KL_LIMIT} (default: Q8_0 under 3B parameters, else Q4_K_M; a GGUF's own)`,
+  );
+
+/** A folder or file becomes its absolute path, and a link to the hub its `owner/name`. Anything else stays as it is. */
+export function sourceName(typed: string, base: string = process.cwd()): string {
+  const path = resolve(base, typed);
+  const found = typed === "" ? undefined : statSync(path, { throwIfNoEntry: false });
+  if (
+    /^\.\.?([/\\]|$)/.test(typed) ||
+    found?.isDirectory() ||
+    (found && /\.(gguf|safetensors|bin|pth)$/i.test(typed))
+  ) {
+    return path;
+  }
+  return fromHubLink(typed);
+}
+
+/** Any other name can only be that of a model which the server has, such as one of its models folder. */
+export const isSource = (typed: string): boolean => isSourceName(sourceName(typed));
+
+export async function requireOnServer(client: Client, name: string): Promise<void> {
+  await client.requireModel(name).catch((error: unknown) => {
+    if (!(error instanceof PaddockError) || error.code !== "model_not_found") throw error;
+    const why = `${JSON.stringify(name)} is neither a folder nor a repository, which is written owner/name.`;
+    throw new PaddockError(error.code, `${why} ${error.message}`);
+  });
+  const { data: endpoints } = await client.json(api.v1.endpoints.$get);
+  if (endpoints.some((endpoint) => endpoint.name.toLowerCase() === name.toLowerCase())) {
+    throw invalid(`${name} is an endpoint. Name one of its models.`);
+  }
+}
+
+/** Puts the typed model in place of any that the settings name. One that the server has becomes the parent. */
+export function withModel(settings: Record<string, unknown>, typed: string): Record<string, unknown> {
+  const model = isSource(typed) || settings.url ? { model_repo: sourceName(typed) } : { parent: typed };
+  return { ...defined({ ...settings, model_repo: undefined, parent: undefined }), ...model };
+}
