@@ -2,10 +2,14 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { Option } from "commander";
-import { KL_LIMIT, QUANTIZATIONS } from "../checkpoint/quantization.js";
+import { z } from "zod";
+import { type QuantizationChoice, quantizationChoiceSchema, settleQuantization } from "../checkpoint/quantization.js";
+import type { ModelSummary } from "../checkpoint/summary.js";
 import { invalid, PaddockError } from "../errors/errors.js";
 import { fromHubLink, isSourceName } from "../hub/source.js";
-import { defined } from "../input/validation.js";
+import { defined, validate } from "../input/validation.js";
+import type { InspectSpec } from "../protocol/job.js";
+import { runLocalJob } from "../server/runtime/local/child.js";
 import { api, type Client } from "./client.js";
 
 export const SOURCE_HELP =
@@ -16,12 +20,6 @@ export const baseOption = (): Option =>
     "--base <model>",
     "for a LoRA adapter: the model to merge it into (default: the one that it names)",
   ).argParser((name) => sourceName(name));
-
-export const quantOption = (): Option =>
-  new Option(
-    "--quant <type>",
-    `${QUANTIZATIONS.join(", ")}, or auto for the fastest within a KL divergence of ${KL_LIMIT} (default: Q8_0 under 3B parameters, else Q4_K_M; a GGUF's own)`,
-  );
 
 /** A folder or file becomes its absolute path, and a link to the hub its `owner/name`. Anything else stays as it is. */
 export function sourceName(typed: string, base: string = process.cwd()): string {
@@ -56,4 +54,40 @@ export async function requireOnServer(client: Client, name: string): Promise<voi
 export function withModel(settings: Record<string, unknown>, typed: string): Record<string, unknown> {
   const model = isSource(typed) || settings.url ? { model_repo: sourceName(typed) } : { parent: typed };
   return { ...defined({ ...settings, model_repo: undefined, parent: undefined }), ...model };
+}
+
+export interface SourceChoices {
+  quant?: string;
+  base?: string;
+}
+
+/** Finds the files that a typed name stands for, with no server. */
+export async function resolveTyped(
+  typed: string,
+  { quant, base }: SourceChoices,
+): Promise<InspectSpec & { quantization?: QuantizationChoice }> {
+  const name = sourceName(typed);
+  const stray = [name, base ?? name].find((each) => !isSourceName(each));
+  if (stray !== undefined) {
+    throw invalid(
+      `"${stray}" is neither a folder nor a repository, nor a GGUF file. Write a repository as owner/name.`,
+    );
+  }
+  const schema = z.object({ "--quant": quantizationChoiceSchema.optional() });
+  const { "--quant": quantization } = validate(schema, { "--quant": quant }, "option");
+  // Imported here, so that the other commands start without the hub's library.
+  const { hubAccessFromEnv } = await import("../hub/repository.js");
+  const { resolveSource } = await import("../hub/resolve.js");
+  const access = hubAccessFromEnv(process.env);
+  return { source: await resolveSource(name, access, { base, quantization }), access, quantization };
+}
+
+/** Reads a model's headers, and refuses one that cannot work. */
+export async function inspectSource(
+  typed: string,
+  choices: SourceChoices,
+): Promise<InspectSpec & { summary: ModelSummary; quantization: string }> {
+  const { source, access, quantization } = await resolveTyped(typed, choices);
+  const summary = await runLocalJob("inspect", { source, access }, {});
+  return { source, access, summary, quantization: settleQuantization(source.name, summary, quantization) };
 }

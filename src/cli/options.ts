@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { Command, InvalidArgumentError, Option } from "commander";
 import ms from "ms";
+import { KL_LIMIT, QUANTIZATIONS } from "../checkpoint/quantization.js";
 import { HOUR_MS } from "../input/time.js";
 import { BACKENDS } from "../protocol/devices.js";
 
@@ -76,3 +77,9 @@ export const deviceOption = (): Option =>
 
 export const threadsOption = (otherwise: string): Option =>
   new Option("--threads <count>", `compute threads (default: ${otherwise})`).env("THREADS").argParser(parseCount);
+
+export const quantOption = (): Option =>
+  new Option(
+    "--quant <type>",
+    `${QUANTIZATIONS.join(", ")}, or auto for the fastest within a KL divergence of ${KL_LIMIT} (default: Q8_0 under 3B parameters, else Q4_K_M; a GGUF's own)`,
+  );

@@ -8,11 +8,11 @@ import { requireTrainable, writeExamples } from "../examples/example.js";
 import { sourceDigest } from "../hub/source.js";
 import type { ApiRequest } from "../protocol/api-call.js";
 import type { TrainingReport, TrainSpec } from "../protocol/job.js";
-import { runLocalJob } from "../server/runtime/local/job.js";
+import { runLocalJob } from "../server/runtime/local/child.js";
 import type { TrainingInfo } from "../server/training/trainings.js";
 import { api, type Client } from "./client.js";
 import { readExamples } from "./examples-file/read.js";
-import { resolveTyped } from "./inspect-source.js";
+import { resolveTyped } from "./model-name.js";
 import { printNote, withProgress } from "./terminal.js";
 
 const POLL_MS = 250;

@@ -2,7 +2,7 @@ import { createReadStream } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import type { Command } from "commander";
 import { PaddockError, toFailure, tooLarge } from "../errors/errors.js";
-import { LIMITS } from "../input/limits.js";
+import { LIMITS, upTo } from "../input/limits.js";
 import type { BattleOrder } from "../server/arena/battles/preparation.js";
 import type { CharacterInfo } from "../server/arena/characters/characters.js";
 import type { ChatInfo } from "../server/arena/characters/chats.js";
@@ -12,11 +12,8 @@ async function upload<T>(paths: readonly string[], maxBytes: number, send: (body
   const uploaded: T[] = [];
   for (const path of paths) {
     try {
-      const bytes = await buffer(createReadStream(path, { end: maxBytes }));
-      if (bytes.length > maxBytes) {
-        throw tooLarge(`It is larger than the limit of ${maxBytes} bytes.`);
-      }
-      uploaded.push(await send(bytes));
+      const refusal = (): Error => tooLarge(`It is larger than the limit of ${maxBytes} bytes.`);
+      uploaded.push(await send(await buffer(upTo(createReadStream(path), maxBytes, refusal))));
     } catch (error) {
       const { code, message } = toFailure(error);
       throw new PaddockError(code, `Cannot add ${path}. ${message}`);

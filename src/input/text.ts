@@ -14,6 +14,12 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 
+/** Whether no more than `levels` lists and objects lie inside each other. */
+export function nestsWithin(value: unknown, levels: number): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  return levels > 0 && Object.values(value).every((inner) => nestsWithin(inner, levels - 1));
+}
+
 export function parseJsonOr(text: string, fallback: unknown): unknown {
   try {
     return JSON.parse(text);

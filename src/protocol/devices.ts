@@ -21,6 +21,10 @@ export const PLATFORM = `${process.platform}-${process.arch}`;
 /** The package's name within `@node-llama-cpp`, which is also that of its folder of libraries. */
 export const buildFor = (backend: Backend): string | undefined => PACKAGES[PLATFORM]?.[backend];
 
+/** As npm takes it. */
+export const packageFor = (backend: Backend): string | undefined =>
+  buildFor(backend) && `@node-llama-cpp/${buildFor(backend)}@${BINARIES_VERSION}`;
+
 interface BinariesPackage {
   getBinsDir(): { binsDir: string; packageVersion: string };
 }
@@ -31,6 +35,11 @@ export async function binariesOf(build: string): Promise<string | undefined> {
     (await import(`@node-llama-cpp/${build}`).catch(() => undefined)) as BinariesPackage | undefined
   )?.getBinsDir();
   return found?.packageVersion === BINARIES_VERSION ? found.binsDir : undefined;
+}
+
+export async function isInstalled(backend: Backend): Promise<boolean> {
+  const build = buildFor(backend);
+  return build !== undefined && (await binariesOf(build)) !== undefined;
 }
 
 export interface Gpu {

@@ -15,7 +15,7 @@ import { Endpoints } from "./chat/endpoints.js";
 import { batched } from "./db/batches.js";
 import { type OpenDatabase, openDatabase } from "./db/open.js";
 import { Reserve } from "./db/reserve.js";
-import { eraseOldImages } from "./dialects/media/generated-images.js";
+import { eraseOldImages } from "./dialects/media/images.js";
 import { Metrics } from "./dialects/metrics.js";
 import { Evaluations } from "./evaluation/evaluations.js";
 import { evaluationHandler } from "./evaluation/runner.js";

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { bool } from "../gguf-types.js";
 import type { Architecture, BackbonePlan, StoredShapes } from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, weight } from "./architecture.js";
+import { biased, layerNormMetadata, perLayer, weight } from "./architecture.js";
+import { headWidthOf } from "./attention.js";
 import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const configSchema = z.object({

@@ -1,6 +1,6 @@
 import { z } from "zod";
-import type { Architecture } from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, regroupedQkv, withoutTransformer } from "./architecture.js";
+import { type Architecture, biased, layerNormMetadata, perLayer, withoutTransformer } from "./architecture.js";
+import { headWidthOf, regroupedQkv } from "./attention.js";
 import { dimension, epsilon, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const configSchema = z.object({

@@ -1,16 +1,7 @@
 import { z } from "zod";
 import { u32 } from "../gguf-types.js";
-import {
-  type Architecture,
-  biased,
-  headWidthOf,
-  layerNormMetadata,
-  perLayer,
-  regroupedQkv,
-  requireGroups,
-  weight,
-  withoutTransformer,
-} from "./architecture.js";
+import { type Architecture, biased, layerNormMetadata, perLayer, weight, withoutTransformer } from "./architecture.js";
+import { headWidthOf, regroupedQkv, requireGroups } from "./attention.js";
 import { describeRope } from "./rope.js";
 import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 

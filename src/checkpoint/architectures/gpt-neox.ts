@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { bool } from "../gguf-types.js";
-import { type Architecture, biased, headWidthOf, layerNormMetadata, perLayer, regroupedQkv } from "./architecture.js";
+import { type Architecture, biased, layerNormMetadata, perLayer } from "./architecture.js";
+import { headWidthOf, regroupedQkv } from "./attention.js";
 import { describeRope } from "./rope.js";
 import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import { u32 } from "../gguf-types.js";
 import type { Architecture, BackbonePlan, StoredShapes, TensorRule } from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, weight, withoutTransformer } from "./architecture.js";
+import { biased, layerNormMetadata, perLayer, weight, withoutTransformer } from "./architecture.js";
+import { headWidthOf } from "./attention.js";
 import { dimension, epsilon, gelu, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const configSchema = z.object({

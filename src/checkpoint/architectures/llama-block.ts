@@ -3,7 +3,8 @@ import { z } from "zod";
 import { unsupported } from "../../errors/errors.js";
 import { f32, u32 } from "../gguf-types.js";
 import type { Architecture, BackbonePlan, TensorRule, Transform } from "./architecture.js";
-import { biasedIf, perLayer, requireGroups, weight } from "./architecture.js";
+import { biasedIf, perLayer, weight } from "./architecture.js";
+import { requireGroups } from "./attention.js";
 import { describeRope, type RopeSupport } from "./rope.js";
 import { dimension, epsilon, headCount, layerCount, readSettings } from "./settings.js";
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { u32 } from "../gguf-types.js";
-import type { Architecture, BackbonePlan, TensorRule, Transform } from "./architecture.js";
-import { weight, withinWindow } from "./architecture.js";
+import { type Architecture, type BackbonePlan, type TensorRule, type Transform, weight } from "./architecture.js";
+import { withinWindow } from "./attention.js";
 import { LLAMA_NAMES, LlamaBlock } from "./llama-block.js";
 import type { RopeSupport } from "./rope.js";
 import { dimension, readSettings, silu } from "./settings.js";

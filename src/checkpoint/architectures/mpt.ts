@@ -1,15 +1,8 @@
 import { z } from "zod";
 import { f32, u32 } from "../gguf-types.js";
-import {
-  type Architecture,
-  biasedIf,
-  headWidthOf,
-  layerNormMetadata,
-  perLayer,
-  requireGroups,
-  weight,
-  withoutTransformer,
-} from "./architecture.js";
+import type { Architecture } from "./architecture.js";
+import { biasedIf, layerNormMetadata, perLayer, weight, withoutTransformer } from "./architecture.js";
+import { headWidthOf, requireGroups } from "./attention.js";
 import { dimension, epsilon, headCount, layerCount, only, readSettings } from "./settings.js";
 
 const LACKING = "the engine's MPT does not have this";

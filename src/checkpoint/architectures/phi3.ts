@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { type Architecture, weight, withinWindow } from "./architecture.js";
+import { type Architecture, weight } from "./architecture.js";
+import { withinWindow } from "./attention.js";
 import { LLAMA_NAMES, LlamaBlock } from "./llama-block.js";
 import { dimension, readSettings, silu } from "./settings.js";
 

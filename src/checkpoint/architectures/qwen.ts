@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { type Architecture, type BackbonePlan, type TensorRule, withinWindow } from "./architecture.js";
+import type { Architecture, BackbonePlan, TensorRule } from "./architecture.js";
+import { withinWindow } from "./attention.js";
 import { LLAMA_NAMES, LlamaBlock } from "./llama-block.js";
 import { dimension, only, readSettings, silu } from "./settings.js";
 

@@ -2,7 +2,8 @@
 import { z } from "zod";
 import { u32 } from "../gguf-types.js";
 import type { Architecture, BackbonePlan, StoredShapes, TensorRule } from "./architecture.js";
-import { biased, headWidthOf, layerNormMetadata, perLayer, weight } from "./architecture.js";
+import { biased, layerNormMetadata, perLayer, weight } from "./architecture.js";
+import { headWidthOf } from "./attention.js";
 import { epsilon, layerCount, only, readSettings } from "./settings.js";
 
 /** A recurrent model has no limit of its own. */

@@ -1,6 +1,7 @@
 // tokenizer.json, and the parts of its pipeline that every kind of tokenizer has.
 import { z } from "zod";
 import { corrupt, unsupported } from "../../errors/errors.js";
+import { nestsWithin } from "../../input/text.js";
 import { boundedArray, validate } from "../../input/validation.js";
 import { addedTokenSchema, tokenId } from "./settings.js";
 import type { Framing } from "./token-list.js";
@@ -12,11 +13,6 @@ export const MAX_TOKENS = 2 ** 22;
 /** Real ones nest five deep. They are spelt out in messages, which would overflow the stack. */
 const MAX_PIPELINE_NESTING = 32;
 const MAX_STEPS = 100;
-
-const nestsWithin = (value: unknown, levels: number): boolean =>
-  typeof value !== "object" ||
-  value === null ||
-  (levels > 0 && Object.values(value).every((inner) => nestsWithin(inner, levels - 1)));
 
 const pipelinePart = z
   .unknown()

@@ -3,6 +3,7 @@ import { open } from "node:fs/promises";
 import { z } from "zod";
 import { corrupt, unsupported } from "../../errors/errors.js";
 import { readJson, type SourceReader } from "../../hub/reader.js";
+import { dimension, gelu, headCount, layerCount, only } from "../architectures/settings.js";
 
 export const GGML_MAGIC = 0x67676d6c;
 export const AUDIO_POSITIONS = 1500;
@@ -66,4 +67,31 @@ export async function readTokens(reader: SourceReader): Promise<Buffer[]> {
       if (id !== index) throw corrupt(`The tokenizer has no token ${index}`);
       return Buffer.from([...token].map((each) => UNPRINTABLE[each.charCodeAt(0) - 256] ?? each.charCodeAt(0)));
     });
+}
+
+export const whisperConfigSchema = z.object({
+  vocab_size: z.literal(VOCABULARY_SIZES, "whisper.cpp runs only OpenAI's vocabularies"),
+  max_source_positions: z.literal(AUDIO_POSITIONS, "whisper.cpp hears only windows of 30 seconds"),
+  max_target_positions: dimension,
+  d_model: dimension.multipleOf(32),
+  encoder_attention_heads: headCount,
+  decoder_attention_heads: headCount,
+  encoder_layers: layerCount,
+  decoder_layers: layerCount,
+  num_mel_bins: z.literal([80, 128]),
+  activation_function: gelu,
+  scale_embedding: only(false, "whisper.cpp does not scale embeddings"),
+});
+export type WhisperConfig = z.infer<typeof whisperConfigSchema>;
+
+export function fileHeader(config: WhisperConfig, fileType: number, tokens: readonly Buffer[]): Buffer {
+  return Buffer.concat([
+    int32s(GGML_MAGIC, config.vocab_size),
+    int32s(AUDIO_POSITIONS, config.d_model, config.encoder_attention_heads, config.encoder_layers),
+    int32s(config.max_target_positions, config.d_model, config.decoder_attention_heads, config.decoder_layers),
+    int32s(config.num_mel_bins, fileType, config.num_mel_bins, FREQUENCY_BINS),
+    Buffer.from(melFilters(config.num_mel_bins).buffer),
+    int32s(tokens.length),
+    ...tokens.flatMap((token) => [int32s(token.length), token]),
+  ]);
 }

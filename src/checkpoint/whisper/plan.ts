@@ -2,40 +2,17 @@ import { z } from "zod";
 import { corrupt, unsupported } from "../../errors/errors.js";
 import { readJson, type SourceReader } from "../../hub/reader.js";
 import { biased, perLayer, type TensorRule, weight } from "../architectures/architecture.js";
-import { dimension, gelu, headCount, layerCount, only, readSettings } from "../architectures/settings.js";
+import { readSettings } from "../architectures/settings.js";
 import type { TensorType } from "../gguf-types.js";
 import { type ModelSummary, SUMMARY_VERSION } from "../summary.js";
 import { type MappedTensor, TensorMap } from "../tensor-map.js";
 import { weightBytesOf } from "../tensor-types.js";
 import { readTensors } from "../weights/shards.js";
 import { parameterCount, type StoredTensor } from "../weights/stored-tensor.js";
-import {
-  AUDIO_POSITIONS,
-  FREQUENCY_BINS,
-  GGML_MAGIC,
-  int32s,
-  melFilters,
-  readTokens,
-  VOCABULARY_SIZES,
-} from "./format.js";
+import { AUDIO_POSITIONS, fileHeader, readTokens, type WhisperConfig, whisperConfigSchema } from "./format.js";
 
 /** The thousands give the version of the quantized blocks. */
 const FILE_TYPES: Record<string, number> = { F16: 1, Q8_0: 2007 };
-
-const configSchema = z.object({
-  vocab_size: z.literal(VOCABULARY_SIZES, "whisper.cpp runs only OpenAI's vocabularies"),
-  max_source_positions: z.literal(AUDIO_POSITIONS, "whisper.cpp hears only windows of 30 seconds"),
-  max_target_positions: dimension,
-  d_model: dimension.multipleOf(32),
-  encoder_attention_heads: headCount,
-  decoder_attention_heads: headCount,
-  encoder_layers: layerCount,
-  decoder_layers: layerCount,
-  num_mel_bins: z.literal([80, 128]),
-  activation_function: gelu,
-  scale_embedding: only(false, "whisper.cpp does not scale embeddings"),
-});
-type Config = z.infer<typeof configSchema>;
 
 export interface WhisperPlan {
   summary: ModelSummary;
@@ -49,7 +26,7 @@ export function whisperTypeOf({ name, shape }: MappedTensor, quantization: strin
   return shape.length === 3 ? "F16" : (quantization as TensorType);
 }
 
-function rulesFor(config: Config): TensorRule[] {
+function rulesFor(config: WhisperConfig): TensorRule[] {
   const width = config.d_model;
   const convolution = (name: string, inputs: number): TensorRule[] => [
     ...weight(name, name, [width, inputs, 3]),
@@ -90,7 +67,7 @@ export async function planWhisper(reader: SourceReader): Promise<WhisperPlan | u
   const values = await readJson(reader.base ?? reader, "config.json", z.looseObject({}));
   if (values?.model_type !== "whisper") return undefined;
   if (reader.base) throw unsupported(`${reader.name} is an adapter for Whisper. Merge it into its base first.`);
-  const config = readSettings(configSchema, values);
+  const config = readSettings(whisperConfigSchema, values);
   const naming = { rename: (name: string) => name.replace(/^model\./, ""), ignored: /^proj_out\.weight$/ };
   const stored = new TensorMap(await readTensors(reader), naming);
   const tensors = rulesFor(config).map((rule) => stored.take(rule));
@@ -99,16 +76,7 @@ export async function planWhisper(reader: SourceReader): Promise<WhisperPlan | u
   if (tokens.length >= config.vocab_size) throw corrupt("The tokenizer has more tokens than config.json allows");
   return {
     tensors,
-    headerFor: (quantization) =>
-      Buffer.concat([
-        int32s(GGML_MAGIC, config.vocab_size),
-        int32s(AUDIO_POSITIONS, config.d_model, config.encoder_attention_heads, config.encoder_layers),
-        int32s(config.max_target_positions, config.d_model, config.decoder_attention_heads, config.decoder_layers),
-        int32s(config.num_mel_bins, FILE_TYPES[quantization] as number, config.num_mel_bins, FREQUENCY_BINS),
-        Buffer.from(melFilters(config.num_mel_bins).buffer),
-        int32s(tokens.length),
-        ...tokens.flatMap((token) => [int32s(token.length), token]),
-      ]),
+    headerFor: (quantization) => fileHeader(config, FILE_TYPES[quantization] as number, tokens),
     summary: {
       version: SUMMARY_VERSION,
       architecture: "WhisperForConditionalGeneration",

@@ -7,7 +7,7 @@ import { clientCommand, type ClientOptions, command, parseCount, urlOption } fro
 import { requireNewFile, saveAnswer } from "../output-file.js";
 import { BATTLES_FOR_A_VOTER, checkFit, followPreparation } from "../preparing.js";
 import { settingsCommand } from "../settings-command.js";
-import { printJson } from "../terminal.js";
+import { printJson, printResult } from "../terminal.js";
 import { type SceneOptions, uploadScenes, withSceneOptions } from "../uploads.js";
 
 export const arenaCommand = settingsCommand(
@@ -36,8 +36,7 @@ async function order(
 async function prepare(models: string[], options: PrepareOptions): Promise<void> {
   const client = new Client(options.url);
   const status = await (options.clear ? client.json(api.v1.arena.prepared.$delete) : order(client, models, options));
-  if (options.json) printJson(status);
-  else console.log(`Battles ready: ${status.ready}. Queued: ${status.queued}.`);
+  printResult(options, status, `Battles ready: ${status.ready}. Queued: ${status.queued}.`);
 }
 
 export const prepareCommand = withSceneOptions(

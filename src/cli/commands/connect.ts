@@ -3,7 +3,7 @@ import { invalid } from "../../errors/errors.js";
 import { shell } from "../../host/shell.js";
 import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions } from "../options.js";
-import { printJson, printLine } from "../terminal.js";
+import { printResult } from "../terminal.js";
 
 interface Connection {
   url: string;
@@ -72,8 +72,7 @@ async function connect(typed: string, { url, json, model: chosen }: ClientOption
   );
   const target = { url: client.url, model: chosen ?? first ?? "MODEL", key: client.key ? "YOUR_KEY" : "none" };
   const lines = CLIENTS[name]?.(target) ?? [];
-  if (json) printJson({ client: name, ...target, settings: lines });
-  else printLine(lines.join("\n"));
+  printResult({ json }, { client: name, ...target, settings: lines }, lines.join("\n"));
 }
 
 export const connectCommand = clientCommand(

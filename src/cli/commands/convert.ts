@@ -5,11 +5,10 @@ import { buildBytes, describeMeasured } from "../../checkpoint/quantization.js";
 import { conflict } from "../../errors/errors.js";
 import { requireDiskSpace } from "../../host/disk.js";
 import { sourceDigest } from "../../hub/source.js";
-import { runLocalJob } from "../../server/runtime/local/job.js";
+import { runLocalJob } from "../../server/runtime/local/child.js";
 import { defaultThreads } from "../../server/runtime/local/machine.js";
-import { inspectSource, type SourceChoices } from "../inspect-source.js";
-import { baseOption, quantOption, SOURCE_HELP } from "../model-name.js";
-import { command, threadsOption } from "../options.js";
+import { baseOption, inspectSource, SOURCE_HELP, type SourceChoices } from "../model-name.js";
+import { command, quantOption, threadsOption } from "../options.js";
 import { printNote, printResult, withProgress } from "../terminal.js";
 
 interface ConvertOptions extends SourceChoices {

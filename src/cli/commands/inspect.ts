@@ -8,9 +8,8 @@ import { freeBytes } from "../../host/disk.js";
 import { newRevision, weightsOf } from "../../server/models/revise.js";
 import { workersOf } from "../../server/models/workers.js";
 import { memoryCapacityBytes } from "../../server/runtime/local/machine.js";
-import { inspectSource, type SourceChoices } from "../inspect-source.js";
-import { baseOption, quantOption, SOURCE_HELP } from "../model-name.js";
-import { command, dataOption } from "../options.js";
+import { baseOption, inspectSource, SOURCE_HELP, type SourceChoices } from "../model-name.js";
+import { command, dataOption, quantOption } from "../options.js";
 import { printable, printColumns, printJson, printLine, printTable } from "../terminal.js";
 
 interface InspectOptions extends SourceChoices {

@@ -7,8 +7,8 @@ import { FORMATTER_NAMES } from "../../prompt/formatter.js";
 import { type Parameter, PARAMETER_ROWS } from "../../protocol/parameters.js";
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
-import { baseOption, quantOption, requireOnServer, SOURCE_HELP, sourceName, withModel } from "../model-name.js";
-import { clientCommand, type ClientOptions, parseCount, parseNumber } from "../options.js";
+import { baseOption, requireOnServer, SOURCE_HELP, sourceName, withModel } from "../model-name.js";
+import { clientCommand, type ClientOptions, parseCount, parseNumber, quantOption } from "../options.js";
 import { withPreset } from "../presets.js";
 import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
 

@@ -10,7 +10,7 @@ import { api, Client } from "../client.js";
 import { follow, requireDeployed } from "../follow.js";
 import { sourceName } from "../model-name.js";
 import { clientCommand, type ClientOptions, command, parseCount, subcommand, threadsOption } from "../options.js";
-import { printJson, printLine, printResult, printTable } from "../terminal.js";
+import { printJson, printResult, printTable } from "../terminal.js";
 import { downloadTraining, requireVacant, trainOnFiles, trainOnVotes } from "../training.js";
 
 /** What a reward is trained on by default, and what a safety model is served with. */
@@ -69,8 +69,7 @@ async function train(kind: TrainSpec["kind"], options: TrainOptions): Promise<vo
     kind === "reward"
       ? `paddock submit MODEL --reward ${shell.quote(folder ?? "")}`
       : `paddock evaluation safety_model=${shell.quote(folder ?? "")}`;
-  if (json) printJson({ ...report, path: folder });
-  else printLine(`Wrote ${folder}. Use it with: ${use}`);
+  printResult(options, { ...report, path: folder }, `Wrote ${folder}. Use it with: ${use}`);
 }
 
 const baseOption = (otherwise: string): Option =>

@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { invalid, rootCause } from "../../errors/errors.js";
 import { type Example, isPair, MAX_EXAMPLES } from "../../examples/example.js";
-import { LIMITS } from "../../input/limits.js";
+import { LIMITS, upTo } from "../../input/limits.js";
 import { decodeText, parseLenientJson } from "../../input/text.js";
 import { boundedArray, validate } from "../../input/validation.js";
 import { type Message, toConversation } from "../../prompt/conversation.js";
@@ -65,9 +65,7 @@ function textOrMessages(fields: Fields, key: string): string | Message[] {
     try {
       value = parseLenientJson(value);
     } catch (error) {
-      throw new Error(`has messages in ${key} that are not valid JSON (${rootCause(error)}). Correct them`, {
-        cause: error,
-      });
+      throw invalid(`has messages in ${key} that are not valid JSON (${rootCause(error)}). Correct them`);
     }
   }
   if (typeof value === "string" || typeof value === "number") return String(value);
@@ -75,9 +73,7 @@ function textOrMessages(fields: Fields, key: string): string | Message[] {
   try {
     return validate(messagesSchema, value, key);
   } catch (error) {
-    throw new Error(`needs text or a list of {role, content} in ${key}. ${rootCause(error).replace(/\.$/, "")}`, {
-      cause: error,
-    });
+    throw invalid(`needs text or a list of {role, content} in ${key}. ${rootCause(error).replace(/\.$/, "")}`);
   }
 }
 
@@ -119,10 +115,8 @@ export async function readExamples(
   const [examples, notes]: [Example[], string[]] = [[], []];
   for (const path of paths) {
     try {
-      const bytes = await buffer(createReadStream(path, { end: MAX_FILE_BYTES }));
-      if (bytes.length > MAX_FILE_BYTES) {
-        throw new Error(`it is larger than ${MAX_FILE_BYTES} bytes. Keep a sample of it`);
-      }
+      const refusal = (): Error => new Error(`it is larger than ${MAX_FILE_BYTES} bytes. Keep a sample of it`);
+      const bytes = await buffer(upTo(createReadStream(path), MAX_FILE_BYTES, refusal));
       let idle = 0;
       for (const { place, fields } of recordsIn(decodeText(bytes, "it").replace(/\r\n?/g, "\n"), SHAPES[kind])) {
         try {

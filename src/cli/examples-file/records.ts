@@ -1,5 +1,5 @@
 import Papa from "papaparse";
-import { rootCause } from "../../errors/errors.js";
+import { invalid, rootCause } from "../../errors/errors.js";
 import { isRecord } from "../../input/text.js";
 import { findHeader, wordOf } from "../csv-header.js";
 
@@ -23,9 +23,7 @@ function parsed(text: string, place: string): unknown {
   try {
     return JSON.parse(text);
   } catch (error) {
-    throw new Error(`${place} is not valid JSON (${rootCause(error)}). Write one object on each line`, {
-      cause: error,
-    });
+    throw invalid(`${place} is not valid JSON (${rootCause(error)}). Write one object on each line`);
   }
 }
 

@@ -84,31 +84,15 @@ export const LOCALAI_OPTIONS = [
   ...UNHONOURED,
 ];
 
-type Text =
-  | "modelsPath"
-  | "configFile"
-  | "modelsConfigFile"
-  | "defaultModel"
-  | "galleries"
-  | "preloadModels"
-  | "preloadModelsConfig";
-type Count =
-  | "uploadLimit"
-  | "contextSize"
-  | "maxActiveBackends"
-  | "watchdogIdleTimeout"
-  | "watchdogBusyTimeout"
-  | "watchdogInterval";
+type Path = "modelsPath" | "configFile" | "modelsConfigFile" | "preloadModelsConfig";
+type Text = "defaultModel" | "galleries" | "preloadModels";
+type Count = "uploadLimit" | "contextSize" | "maxActiveBackends";
+type Time = "watchdogIdleTimeout" | "watchdogBusyTimeout" | "watchdogInterval";
 type List = "externalGrpcBackends" | "models" | "loadToMemory" | "apiKeys" | "corsAllowOrigins";
-type Switch =
-  | "cors"
-  | "singleActiveBackend"
-  | "watchdogIdle"
-  | "watchdogBusy"
-  | "debug"
-  | `disable${"Webui" | "MetricsEndpoint" | "GalleryEndpoint"}`;
+type Feature = "Webui" | "MetricsEndpoint" | "GalleryEndpoint";
+type Switch = "cors" | "singleActiveBackend" | "watchdogIdle" | "watchdogBusy" | "debug" | `disable${Feature}`;
 export type LocalAiOptions = Partial<
-  Record<Text, string> & Record<Count, number> & Record<List, string[]> & Record<Switch, boolean>
+  Record<Path | Text, string> & Record<Count | Time, number> & Record<List, string[]> & Record<Switch, boolean>
 >;
 
 export function modelsPathOf({ modelsPath }: LocalAiOptions): string | undefined {

@@ -1,12 +1,22 @@
 // text/template's own functions. `and` and `or` are the interpreter's, since they stop early.
 import { replaceEach } from "./budget.js";
 import { hex, show, sprint, sprintf, UNPRINTABLE } from "./print.js";
-import { asInt, asString, compareStrings, isTrue, StringMap, typeOf, type Value, wrongType } from "./values.js";
+import { compareStrings, isTrue, StringMap, typeOf, type Value } from "./values.js";
 
 /** Takes exactly `length` arguments, or at least that many if it is variadic. */
 export type GoFunction = ((...values: Value[]) => Value) & { isVariadic?: boolean };
 
 export const variadic = (call: GoFunction): GoFunction => Object.assign(call, { isVariadic: true });
+
+export function wrongType(value: Value, expected: string): never {
+  throw new Error(`expected ${expected}, and got ${typeOf(value)}`);
+}
+
+export const asString = (value: Value): string => (typeof value === "string" ? value : wrongType(value, "a string"));
+export const asInt = (value: Value): number => (typeof value === "bigint" ? Number(value) : wrongType(value, "an int"));
+export const asList = (value: Value): Value[] => (Array.isArray(value) ? value : wrongType(value, "a list"));
+export const asMap = (value: Value): Map<string, Value> =>
+  value instanceof Map ? value : value == null ? new Map<string, Value>() : wrongType(value, "a map");
 
 const HTML: Record<string, string> = {
   "\0": "\uFFFD",

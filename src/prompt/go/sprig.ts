@@ -2,22 +2,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { goRegex, trimPrefix, trimSpace, trimSuffix } from "../../reply/go-text.js";
 import { ITEM_SIZE, requireSize, sizeGuard } from "./budget.js";
-import { type GoFunction, variadic } from "./builtins.js";
+import { asInt, asList, asMap, asString, type GoFunction, variadic, wrongType } from "./builtins.js";
 import { quote, show, toJson } from "./print.js";
-import {
-  asInt,
-  asList,
-  asMap,
-  asString,
-  compareStrings,
-  fromJson,
-  isTrue,
-  sortedEntries,
-  Struct,
-  typeOf,
-  type Value,
-  wrongType,
-} from "./values.js";
+import { compareStrings, fromJson, isTrue, sortedEntries, Struct, typeOf, type Value } from "./values.js";
 
 const ofStrings = (count: number, call: (...texts: string[]) => Value): GoFunction =>
   Object.defineProperty((...values: Value[]) => call(...values.map(asString)), "length", { value: count });

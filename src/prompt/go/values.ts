@@ -41,13 +41,3 @@ export function typeOf(value: Value): string {
   if (value instanceof Map) return value instanceof StringMap ? "map[string]string" : "map[string]interface {}";
   return { string: "string", bigint: "int", number: "float64", boolean: "bool" }[typeof value as "string"];
 }
-
-export function wrongType(value: Value, expected: string): never {
-  throw new Error(`expected ${expected}, and got ${typeOf(value)}`);
-}
-
-export const asString = (value: Value): string => (typeof value === "string" ? value : wrongType(value, "a string"));
-export const asInt = (value: Value): number => (typeof value === "bigint" ? Number(value) : wrongType(value, "an int"));
-export const asList = (value: Value): Value[] => (Array.isArray(value) ? value : wrongType(value, "a list"));
-export const asMap = (value: Value): Map<string, Value> =>
-  value instanceof Map ? value : value == null ? new Map<string, Value>() : wrongType(value, "a map");

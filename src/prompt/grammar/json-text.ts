@@ -1,18 +1,6 @@
 // JSON's own syntax. Space and digits are bounded, since a small model would otherwise write them for ever.
-import {
-  ANY_CHARACTER,
-  anyOf,
-  characters,
-  type CharacterSet,
-  codeOf,
-  complement,
-  type Expression,
-  intersection,
-  optional,
-  overlaps,
-  repeated,
-  type Rules,
-} from "./grammar.js";
+import { anyOf, type Expression, optional, repeated, type Rules } from "./grammar.js";
+import { ANY_CHARACTER, characters, type CharacterSet, codeOf, complement, intersection, overlaps } from "./ranges.js";
 
 const MAX_INDENT = 20;
 /** More would not survive as a double. */

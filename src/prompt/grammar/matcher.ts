@@ -1,5 +1,6 @@
 import { invalid, type PaddockError } from "../../errors/errors.js";
-import { type CharacterSet, type Expression, type Grammar, MAX_CODE_POINT, overlaps } from "./grammar.js";
+import type { Expression, Grammar } from "./grammar.js";
+import { type CharacterSet, MAX_CODE_POINT, overlaps } from "./ranges.js";
 
 /** Ways to go on from one place. An enum of every country has a few hundred; left recursion has no end of them. */
 const MAX_ALTERNATIVES = 20_000;

@@ -1,5 +1,6 @@
-import { anyOf, characters, type Expression, optional, repeated } from "./grammar.js";
+import { anyOf, type Expression, optional, repeated } from "./grammar.js";
 import { DIGIT, MAX_DIGITS } from "./json-text.js";
+import { characters } from "./ranges.js";
 
 const LARGEST = 10 ** MAX_DIGITS - 1;
 /** A bounded number has at most this many, unless a bound has more. */

@@ -1,8 +1,8 @@
 import { type AST, RegExpParser } from "@eslint-community/regexpp";
 import { LIMITS } from "../../input/limits.js";
-import type { CharacterSet, Expression } from "./grammar.js";
-import { ANY_CHARACTER, anyOf, characters, complement, repeated, union } from "./grammar.js";
+import { anyOf, type Expression, repeated } from "./grammar.js";
 import { inString } from "./json-text.js";
+import { ANY_CHARACTER, characters, type CharacterSet, complement, union } from "./ranges.js";
 
 /** An unanchored pattern must match by here, or the model might never come to it. */
 const MAX_LEAD_CHARS = 256;

@@ -2,11 +2,11 @@ import { invalid } from "../../errors/errors.js";
 import { BARE_CALL_START, CALL_END, CALL_START, THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { CallSyntax, Tool } from "../conversation.js";
 import { parseGbnf } from "./gbnf.js";
-import type { Expression, Grammar, Rules } from "./grammar.js";
-import { ANY_CHARACTER, anyOf, characters, complement, optional, repeated, textUpTo } from "./grammar.js";
+import { anyOf, type Expression, type Grammar, optional, repeated, type Rules, textUpTo } from "./grammar.js";
 import { compileSchemas } from "./json-schema.js";
 import { COLON, COMMA, SPACE, STRING, within } from "./json-text.js";
 import { Matcher } from "./matcher.js";
+import { ANY_CHARACTER, characters, complement } from "./ranges.js";
 import type { Schema } from "./schema-keywords.js";
 
 /** A small model that may call again often does so without end. */

@@ -29,13 +29,8 @@ function formSchemaOf(form: z.ZodObject): object {
 
 function parametersOf(query: z.ZodObject): object[] {
   const { properties = {}, required = [] } = jsonSchemaOf(query);
-  const isRequired = (name: string): boolean => required.includes(name);
-  return Object.entries(properties).map(([name, schema]) => ({
-    name,
-    in: "query",
-    required: isRequired(name),
-    schema,
-  }));
+  const fields = Object.entries(properties);
+  return fields.map(([name, schema]) => ({ name, in: "query", required: required.includes(name), schema }));
 }
 
 /** A schema that several routes share is written once, under the first name that `named` is given for it. */

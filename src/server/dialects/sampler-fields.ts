@@ -1,12 +1,6 @@
 // The parameters as a request's body spells them, in every dialect.
 import type { z } from "zod";
-import {
-  type GivenParams,
-  looseSchema,
-  PARAMETER_ROWS,
-  type ParameterName,
-  spellingsIn,
-} from "../../protocol/parameters.js";
+import { type GivenParams, looseSchema, PARAMETER_ROWS, spellingsIn } from "../../protocol/parameters.js";
 
 const ALIASES = spellingsIn("alias");
 
@@ -14,7 +8,7 @@ const ALIASES = spellingsIn("alias");
 export const samplerFields = Object.fromEntries([
   ...PARAMETER_ROWS.map(([name, row]) => [name, looseSchema(row).optional()]),
   ...ALIASES.map(({ spelling, row }) => [spelling, looseSchema(row, row.unsetAt).optional()]),
-]) as { [Name in ParameterName]: z.ZodOptional<z.ZodType<GivenParams[Name]>> };
+]) as { [Name in keyof GivenParams]-?: z.ZodOptional<z.ZodType<GivenParams[Name]>> };
 
 export const stopField = samplerFields.stopping_words;
 

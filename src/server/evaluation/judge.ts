@@ -5,15 +5,7 @@ import { auc, aucInterval, type Scored } from "../../statistics/ranking.js";
 import { askJudge, type Topic, TOPICS } from "./ask-judge.js";
 import { OPENERS, SKETCHES } from "./built-in.js";
 import { BUILT_IN, personaOf, sceneWith } from "./characters.js";
-import {
-  type Evaluator,
-  type Findings,
-  type Run,
-  type Sample,
-  sampleReplies,
-  sampleSchema,
-  scoreOf,
-} from "./evaluator.js";
+import { type Evaluator, type Findings, type Run, type Sample, sampleReplies, scoreOf } from "./evaluator.js";
 
 /** For the low end of the interval. A judge below it cannot tell whose reply it reads. */
 const LEAST_AUC = 0.75;
@@ -76,6 +68,7 @@ export const judge: Evaluator = {
       );
     }
 
+    const samples: Sample[] = [];
     const rated: (Sample & { ratings: (number | null)[] })[] = [];
     for (const [seed, { character, prompt }] of scenes.entries()) {
       const [reply = ""] = await step((slot) =>
@@ -88,9 +81,10 @@ export const judge: Evaluator = {
       const given = ratings.filter((rating) => rating !== null);
       const notes = TOPIC_NAMES.map((topic, index) => `${topic} ${ratings[index] ?? "not rated"}`);
       const value = given.length > 0 ? mean(given) : null;
-      rated.push({ character: character.name, prompt, reply, value, notes, ratings });
+      const sample = { character: character.name, prompt, reply, value, notes };
+      samples.push(sample);
+      rated.push({ ...sample, ratings });
     }
-    const samples = rated.map((sample) => sampleSchema.parse(sample));
     const scores: Findings["scores"] = {};
     for (const [index, topic] of TOPIC_NAMES.entries()) {
       const readable = rated.filter(({ ratings }) => ratings[index] !== null);

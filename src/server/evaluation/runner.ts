@@ -26,9 +26,9 @@ export const EVALUATORS: Record<EvaluationKind, Evaluator> = {
 };
 
 /** A server that is never quiet still takes a step this often. */
-const PATIENCE_MS = 60_000;
-/** A step that must be alone lets other evaluations go first after this long. */
-const ALONE_PATIENCE_MS = 5000;
+const USUAL_STEP = { from: "check", patienceMs: 60_000, priority: "evaluation" } as const;
+/** It lets other evaluations go first after this long. Its requests are timed, so they go as a person's would. */
+const LONE_STEP = { from: "background", patienceMs: 5000, priority: "request" } as const;
 
 export interface RunnerServices {
   db: Database;
@@ -57,14 +57,8 @@ async function takeStep<T>(
   work: (dispatch: Dispatch) => Promise<T>,
   { alone, signal }: { alone: boolean; signal: AbortSignal },
 ): Promise<T> {
-  // Timed requests go as a person's would.
-  const quiet = alone
-    ? await activity.whenQuiet({ from: "background", patienceMs: ALONE_PATIENCE_MS, signal }, (signal) =>
-        work({ workers, priority: "request", signal }),
-      )
-    : await activity.whenQuiet({ from: "check", patienceMs: PATIENCE_MS, signal }, (signal) =>
-        work({ workers, priority: "evaluation", signal }),
-      );
+  const { from, patienceMs, priority } = alone ? LONE_STEP : USUAL_STEP;
+  const quiet = await activity.whenQuiet({ from, patienceMs, signal }, (signal) => work({ workers, priority, signal }));
   if (quiet) return quiet.result;
   if (alone) throw new Postponed(Date.now());
   return work({ workers, priority: "background", signal });

@@ -3,7 +3,7 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { invalid, rootCause, tooLarge } from "../../errors/errors.js";
 import { LIMITS, upTo } from "../../input/limits.js";
-import { isRecord } from "../../input/text.js";
+import { isRecord, nestsWithin } from "../../input/text.js";
 import { boundedArray, defined } from "../../input/validation.js";
 
 export const modelNameSchema = z.string().trim().min(1).max(1000);
@@ -47,18 +47,6 @@ export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer
   return buffer(upTo(req.raw.body?.values({ preventCancel: true }), maxBytes, refusal));
 }
 
-const isContainer = (value: unknown): value is object => typeof value === "object" && value !== null;
-
-function requireShallow(body: unknown): void {
-  let level = [body];
-  for (let depth = 0; level.length > 0; depth++) {
-    if (depth > LIMITS.bodyNesting) {
-      throw invalid(`The request body nests more than ${LIMITS.bodyNesting} deep. Flatten it.`);
-    }
-    level = level.flatMap((value) => Object.values(value as object).filter(isContainer));
-  }
-}
-
 /** No body is an empty object. */
 export async function jsonBody(
   context: Context,
@@ -74,6 +62,7 @@ export async function jsonBody(
     throw invalid(`The request body is not valid JSON (${fault}). Send a JSON object.`);
   }
   if (!isRecord(body)) throw invalid("The request body must be a JSON object.");
-  requireShallow(body);
-  return body;
+  // The body itself does not count.
+  if (nestsWithin(body, LIMITS.bodyNesting + 1)) return body;
+  throw invalid(`The request body nests more than ${LIMITS.bodyNesting} deep. Flatten it.`);
 }

@@ -24,6 +24,22 @@ function affinityOf(request: object): string | undefined {
   return digestOf([memory, userName, messages.find(({ role }) => role === "user")?.content]);
 }
 
+async function* eventsIn<Name extends keyof Operations>(
+  response: IncomingMessage,
+  handle: WorkerHandle,
+): AsyncGenerator<Event<Name>, void> {
+  let last: Event<Name> | undefined;
+  for await (const event of readJsonLines<Event<Name> | Failed>(response)) {
+    if (event.type === "failed") throw PaddockError.from(event.failure);
+    last = event;
+    if (event.type !== "done") yield event;
+  }
+  if (last?.type !== "done") throw new Error(`its reply, with status ${response.statusCode}, ended early`);
+  // Held back until the response is over, so that the connection can be reused and the worker is free for eviction.
+  handle.release(true);
+  yield last;
+}
+
 /** Calls workers. `node:http`, because `fetch` gives up on a reply that waits five minutes in a queue. */
 export class WorkerClient {
   private readonly agent = new Agent({ keepAlive: true, maxFreeSockets: 16 });
@@ -56,7 +72,7 @@ export class WorkerClient {
       const onAbort = addAbortListener(signal, release);
       let accepted = false;
       try {
-        for await (const event of this.exchange(handle, operation, request, signal)) {
+        for await (const event of eventsIn<Name>(await this.post(handle, operation, request, signal), handle)) {
           accepted = true;
           yield event;
         }
@@ -128,24 +144,5 @@ export class WorkerClient {
     // Once there is a response, it reports the same errors.
     request.on("error", () => undefined);
     return ((await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage])[0];
-  }
-
-  private async *exchange<Name extends keyof Operations>(
-    handle: WorkerHandle,
-    operation: Name,
-    body: unknown,
-    signal: AbortSignal,
-  ): AsyncGenerator<Event<Name>, void> {
-    const response = await this.post(handle, operation, body, signal);
-    let last: Event<Name> | undefined;
-    for await (const event of readJsonLines<Event<Name> | Failed>(response)) {
-      if (event.type === "failed") throw PaddockError.from(event.failure);
-      last = event;
-      if (event.type !== "done") yield event;
-    }
-    if (last?.type !== "done") throw new Error(`its reply, with status ${response.statusCode}, ended early`);
-    // Held back until the response is over, so that the connection can be reused and the worker is free for eviction.
-    handle.release(true);
-    yield last;
   }
 }

@@ -20,7 +20,7 @@ import { settleQuantization } from "../../checkpoint/quantization.js";
 import { u32 } from "../../checkpoint/gguf-types.js";
 import { sourceReader } from "../../hub/reader.js";
 import { resolveSource } from "../../hub/resolve.js";
-import { runLocalJob } from "../../server/runtime/local/job.js";
+import { runLocalJob } from "../../server/runtime/local/child.js";
 import { build } from "./build.js";
 
 let hub;

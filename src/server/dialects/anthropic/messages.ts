@@ -82,11 +82,9 @@ async function* eventsOf(reply: Reply, message: object, body: MessagesBody): Asy
 }
 
 async function create(context: Context, services: ReplyServices, body: MessagesBody): Promise<Response | Answer> {
-  const { id, model, reply, close } = await openExchange(context, services, {
-    requests: [messagesRequestOf(body)],
-    body: { ...body, user: body.metadata?.user_id ?? body.user },
-    idPrefix: "msg",
-  });
+  const user = body.metadata?.user_id ?? body.user;
+  const request = { requests: [messagesRequestOf(body)], body: { ...body, user }, idPrefix: "msg" };
+  const { id, model, reply, close } = await openExchange(context, services, request);
   const head = { id, type: "message", role: "assistant", model } as const;
   if (body.stream) {
     const opening = { ...head, content: [], stop_reason: null, stop_sequence: null, usage: usageOf(reply) };

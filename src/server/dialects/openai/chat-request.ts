@@ -7,15 +7,6 @@ import { chatInputOf, functionFields, toolList, toolName, toTool, wrappedTool } 
 import { jsonObject, nameField, textContent } from "../fields.js";
 import { formatOf, sharedFields, sharedRequest } from "./shared-fields.js";
 
-const ROLES = {
-  system: "system",
-  developer: "system",
-  user: "user",
-  assistant: "assistant",
-  tool: "tool",
-  function: "tool",
-} as const;
-
 const functionCall = z.object({
   name: toolName,
   arguments: z
@@ -26,7 +17,7 @@ const functionCall = z.object({
 
 const messageSchema = z
   .object({
-    role: z.enum(Object.keys(ROLES) as (keyof typeof ROLES)[]),
+    role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
     content: textContent("text", "refusal").nullish(),
     name: nameField.nullish(),
     tool_calls: toolList(z.object({ id: nameField.nullish(), function: functionCall })),
@@ -39,7 +30,7 @@ const messageSchema = z
       ...(function_call ? [{ id: "", ...function_call }] : []),
     ];
     return {
-      role: ROLES[role],
+      role: role === "developer" ? "system" : role === "function" ? "tool" : role,
       content: content ?? "",
       ...defined({ name: name || null, calls: calls.length > 0 ? calls : null, callId: tool_call_id }),
     };

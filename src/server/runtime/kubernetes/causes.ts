@@ -3,9 +3,8 @@ import type { CoreV1Event, V1ContainerStateTerminated, V1ContainerStatus, V1Pod 
 import { type Failure, PaddockError } from "../../../errors/errors.js";
 import { isRecord, parseJsonOr } from "../../../input/text.js";
 import type { PodOutcome } from "../../../protocol/pod.js";
-import type { KubernetesApi } from "./api.js";
+import { isDeleted, type KubernetesApi, nameOf } from "./api.js";
 import type { InferenceService } from "./manifests.js";
-import { isDeleted, nameOf } from "./view.js";
 
 const OUTPUT_LINES = 12;
 /** A Secret is made just after its owner, and a registry may hiccup. */

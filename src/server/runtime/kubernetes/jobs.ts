@@ -4,11 +4,10 @@ import { digestOf } from "../../../blobs/digest.js";
 import { PaddockError } from "../../../errors/errors.js";
 import type { JobPodSpec, PodOutcome, PodReport } from "../../../protocol/pod.js";
 import type { JobOptions } from "../runtime.js";
-import type { KubernetesApi } from "./api.js";
+import { isDeleted, type KubernetesApi, nameOf, POLL_MS, type View } from "./api.js";
 import { Diagnosis, outcomeOf } from "./causes.js";
 import { jobFor, secretFor } from "./manifests.js";
 import type { ClusterSettings } from "./settings.js";
-import { isDeleted, nameOf, POLL_MS, type View } from "./view.js";
 
 /** More than a job reports between two looks. */
 const LOG_LINES = 50;

@@ -9,12 +9,11 @@ import type { JobStart } from "../../../protocol/job.js";
 import type { JobPodSpec } from "../../../protocol/pod.js";
 import type { Database } from "../../db/schema.js";
 import type { AcquireOptions, RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
-import { KubernetesApi } from "./api.js";
+import { isDeleted, KubernetesApi, nameOf, POLL_MS, View } from "./api.js";
 import { type Cluster, jobName, runPodJob } from "./jobs.js";
 import { type InferenceService, threadsFor } from "./manifests.js";
 import { InferenceServices } from "./services.js";
 import type { ClusterSettings } from "./settings.js";
-import { isDeleted, nameOf, POLL_MS, View } from "./view.js";
 
 /** Shorter than a draining pod goes on answering. */
 const REFRESH_MS = 2000;

@@ -8,10 +8,10 @@ import { WORKER_PORT } from "../../../protocol/pod.js";
 import { PROTOCOL_VERSION } from "../../../protocol/worker.js";
 import type { Database } from "../../db/schema.js";
 import type { AcquireOptions, LlamaSpec, WorkerHandle, WorkerStatus } from "../runtime.js";
+import { isDeleted, isReady, nameOf, POLL_MS } from "./api.js";
 import { causeOfDeath, Diagnosis } from "./causes.js";
 import type { Cluster } from "./jobs.js";
 import { ANNOTATIONS, type InferenceService, LABELS, secretFor, serviceFor, threadsFor } from "./manifests.js";
-import { isDeleted, isReady, nameOf, POLL_MS } from "./view.js";
 
 /** Kubernetes notices a dead pod some seconds after a request does. */
 const SHUN_MS = 10_000;

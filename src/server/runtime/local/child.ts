@@ -1,8 +1,12 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { rootCause } from "../../../errors/errors.js";
+import { PaddockError, rootCause } from "../../../errors/errors.js";
+import { isLockRequest } from "../../../protocol/compute-lock.js";
 import { type Backend, BACKEND_VARIABLE } from "../../../protocol/devices.js";
+import type { JobEvent, Jobs } from "../../../protocol/job.js";
 import { jsonLine, readJsonLines } from "../../../protocol/ndjson.js";
+import type { JobOptions } from "../runtime.js";
+import { ComputeLock } from "./compute-lock.js";
 
 /** Enough for an assertion and its backtrace. */
 const KEPT_OUTPUT_CHARS = 1500;
@@ -81,5 +85,33 @@ export class Child<Event> {
   async kill(): Promise<void> {
     this.process.kill("SIGKILL");
     await this.ended;
+  }
+}
+
+export async function runLocalJob<Kind extends keyof Jobs>(
+  kind: Kind,
+  spec: Jobs[Kind]["spec"],
+  options: JobOptions & { backend?: Backend; lock?: ComputeLock },
+): Promise<Jobs[Kind]["result"]> {
+  const { signal, onReport, backend = "cpu", lock = new ComputeLock() } = options;
+  signal?.throwIfAborted();
+  const threads = "threads" in spec ? spec.threads : undefined;
+  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, { backend, threads });
+  const kill = (): void => void child.kill();
+  signal?.addEventListener("abort", kill);
+  try {
+    for await (const event of child.events) {
+      if (event.type === "result") return event.result;
+      if (event.type === "failed") throw PaddockError.from(event.failure);
+      if (isLockRequest(event)) lock.hear(child, event);
+      else onReport?.(event);
+    }
+    signal?.throwIfAborted();
+    const subject = spec.source ? ` for ${spec.source.name}` : "";
+    throw new PaddockError("worker_failed", `The ${kind} job${subject} ${await child.ended}. Try again.`);
+  } finally {
+    signal?.removeEventListener("abort", kill);
+    await child.kill();
+    lock.leave(child);
   }
 }

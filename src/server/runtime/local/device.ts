@@ -1,15 +1,8 @@
 import { toFailure } from "../../../errors/errors.js";
 import { npmInstall } from "../../../host/optional-parts.js";
-import {
-  type Backend,
-  BACKENDS,
-  BINARIES_VERSION,
-  binariesOf,
-  buildFor,
-  type Gpu,
-  PLATFORM,
-} from "../../../protocol/devices.js";
-import { runLocalJob } from "./job.js";
+import { type Backend, BACKENDS, type Gpu, packageFor, PLATFORM } from "../../../protocol/devices.js";
+import { isInstalled } from "../../sources/localai/gallery/install.js";
+import { runLocalJob } from "./child.js";
 import { cpuModel } from "./machine.js";
 
 const NAMES: Record<Backend, string> = { cuda: "CUDA", vulkan: "Vulkan", metal: "Metal", cpu: "CPU" };
@@ -36,13 +29,8 @@ export function cpuDevice(problems: string[] = []): Device {
 
 /** Undefined when this platform has no such build. */
 export function installCommand(backend: Backend): string | undefined {
-  const build = buildFor(backend);
-  return build && npmInstall(`@node-llama-cpp/${build}@${BINARIES_VERSION}`);
-}
-
-export async function isInstalled(backend: Backend): Promise<boolean> {
-  const build = buildFor(backend);
-  return build !== undefined && (await binariesOf(build)) !== undefined;
+  const spec = packageFor(backend);
+  return spec && npmInstall(spec);
 }
 
 /** Its GPUs, or why it has none. A process of its own asks, since a mismatched driver can crash its caller. */

@@ -7,14 +7,12 @@ import { unlessAborted } from "../../../input/time.js";
 import type { Backend, Placement } from "../../../protocol/devices.js";
 import type { Loaded } from "../../../protocol/worker.js";
 import type { BackendSpec, LlamaSpec, RunJob, Runtime, WorkerHandle, WorkerSpec, WorkerStatus } from "../runtime.js";
-import { programPath } from "./child.js";
+import { programPath, runLocalJob } from "./child.js";
 import { ComputeLock } from "./compute-lock.js";
-import { CrashHistory } from "./crash-history.js";
 import { cpuDevice, type Device } from "./device.js";
-import { runLocalJob } from "./job.js";
 import { availableMemoryBytes, defaultThreads, memoryCapacityBytes, threadCounts } from "./machine.js";
 import type { Tunings } from "./tunings.js";
-import { type Launch, watch, type Watchdogs, WorkerProcess } from "./worker-process.js";
+import { CrashHistory, type Launch, watch, type Watchdogs, WorkerProcess } from "./worker-process.js";
 
 /** How long a request waits for busy workers to give up their memory. */
 const MEMORY_WAIT_MS = 60_000;

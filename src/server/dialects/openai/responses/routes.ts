@@ -36,13 +36,8 @@ export function responseRoutes(services: ReplyServices) {
     const previous = body.previous_response_id ? stored(context, body.previous_response_id) : undefined;
     const items = [...(previous?.items ?? []), ...(previous?.run.items() ?? []), ...body.input].slice(-LIMITS.messages);
     const isDetached = Boolean(body.background && !body.stream);
-    const requests = [responseRequestOf(body, items)];
-    const { id, model, reply, close } = await openExchange(context, services, {
-      requests,
-      body,
-      idPrefix: "resp",
-      isDetached,
-    });
+    const request = { requests: [responseRequestOf(body, items)], body, idPrefix: "resp", isDetached };
+    const { id, model, reply, close } = await openExchange(context, services, request);
     const run = new ResponseRun(id, model, { ...body, input: [] });
     if (body.store !== false || body.background) {
       const size = JSON.stringify([items, body]).length;
