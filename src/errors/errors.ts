@@ -59,6 +59,8 @@ export const forbidden = (message: string): PaddockError => new PaddockError("fo
 export const tooLarge = (message: string): PaddockError => new PaddockError("request_too_large", message);
 export const noSource = (message: string): PaddockError => new PaddockError("source_not_found", message);
 export const badKey = (message: string): PaddockError => new PaddockError("invalid_api_key", message);
+export const workerFailed = (message: string): PaddockError => new PaddockError("worker_failed", message);
+export const noModel = (message: string): PaddockError => new PaddockError("model_not_found", message);
 export const corrupt = (problem: string): PaddockError =>
   new PaddockError("corrupt_model", `${problem}. Save or upload the model again, then resubmit it.`);
 

@@ -1,7 +1,7 @@
 import { invalid, type PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { anyAmong, type Expression, type Grammar, repeated } from "./grammar.js";
-import { ANY_CHARACTER, codeOf, complement, MAX_CODE_POINT, union } from "./ranges.js";
+import { ANY_CHARACTER, codeOf, complement, MAX_CODE_POINT, type Range, union } from "./ranges.js";
 
 const MAX_NESTING = 100;
 

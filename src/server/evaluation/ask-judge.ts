@@ -1,6 +1,6 @@
 import { buffer } from "node:stream/consumers";
 import { z } from "zod";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { noModel, PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS, upTo } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
 import { complete } from "../chat/reply.js";
@@ -84,7 +84,7 @@ async function askServed({ settings, models }: Run, content: string, dispatch: D
   const name = settings.judge as string;
   const judge = await models.serving(name);
   if (!judge) {
-    throw new PaddockError("model_not_found", `The judge, ${name}, is not deployed. Redeploy it, or choose another.`);
+    throw noModel(`The judge, ${name}, is not deployed. Redeploy it, or choose another.`);
   }
   const request: ReplyRequest = {
     ...ownChat(toConversation([{ role: "user", content }]), dispatch.priority),

@@ -1,4 +1,3 @@
-import { buffer } from "node:stream/consumers";
 import type { Context } from "hono";
 import { z } from "zod";
 import { invalid, rootCause, tooLarge } from "../../errors/errors.js";
@@ -43,8 +42,10 @@ export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer
   const refusal = (): Error => tooLarge(`The request body is larger than the limit of ${maxBytes} bytes. Send less.`);
   if (Number(req.header("content-length")) > maxBytes) throw refusal();
   if (req.header("transfer-encoding") === undefined) return Buffer.from(await req.arrayBuffer());
+  const pieces: Uint8Array[] = [];
   // Cancelling would close the connection before the refusal is sent.
-  return buffer(upTo(req.raw.body?.values({ preventCancel: true }), maxBytes, refusal));
+  for await (const piece of upTo(req.raw.body?.values({ preventCancel: true }), maxBytes, refusal)) pieces.push(piece);
+  return Buffer.concat(pieces);
 }
 
 /** No body is an empty object. */

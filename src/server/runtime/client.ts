@@ -2,7 +2,7 @@ import { addAbortListener, once } from "node:events";
 import { Agent, type IncomingMessage, request as httpRequest } from "node:http";
 import { finished } from "node:stream/promises";
 import { digestOf } from "../../blobs/digest.js";
-import { PaddockError, rootCause } from "../../errors/errors.js";
+import { PaddockError, rootCause, workerFailed } from "../../errors/errors.js";
 import { readJsonLines } from "../../protocol/ndjson.js";
 import { type Failed, type Operations, type PrepareRequest, PROTOCOL_VERSION } from "../../protocol/worker.js";
 import type { Activity } from "./activity.js";
@@ -83,8 +83,7 @@ export class WorkerClient {
         const death = await handle.causeOfDeath();
         // The worker died before it took this request, which is therefore not one of its casualties.
         if (death && !accepted && attempt === 1) continue;
-        throw new PaddockError(
-          "worker_failed",
+        throw workerFailed(
           `The worker for ${worker.label} ${death ?? `stopped answering (${rootCause(error)})`}. Send the request again.`,
         );
       } finally {

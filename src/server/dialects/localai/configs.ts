@@ -1,7 +1,7 @@
 import type { Context } from "hono";
 import { stringify } from "yaml";
 import { z } from "zod";
-import { conflict, invalid, PaddockError, toFailure } from "../../../errors/errors.js";
+import { conflict, invalid, noModel, toFailure } from "../../../errors/errors.js";
 import { fileSize } from "../../../host/disk.js";
 import { LIMITS } from "../../../input/limits.js";
 import { decodeText, isRecord } from "../../../input/text.js";
@@ -81,10 +81,7 @@ export function configRoutes({ folder }: Services) {
       .handle(async ({ context, path }) => {
         const own = await ownConfig(folder, path.name);
         if (!own) {
-          throw new PaddockError(
-            "model_not_found",
-            "The models folder has no config of that name. Add it with POST /models/import.",
-          );
+          throw noModel("The models folder has no config of that name. Add it with POST /models/import.");
         }
         const { name, text } = await configIn(context, folder.place);
         if (own.others.some((other) => other.name === name && !other.isLoose)) {

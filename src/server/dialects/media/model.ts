@@ -1,6 +1,6 @@
 import type { Context } from "hono";
 import { KIND_NAMES } from "../../../checkpoint/summary.js";
-import { invalid, PaddockError } from "../../../errors/errors.js";
+import { invalid, noModel } from "../../../errors/errors.js";
 import { askerOf } from "../../accounts/identify.js";
 import { isOnGrpc, kindOf, type Member } from "../../models/model.js";
 import type { Services } from "../services.js";
@@ -24,10 +24,7 @@ export async function mediaModel(
   const entries = isOpen ? await services.folder.listed() : undefined;
   const name = entries ? entries.find((entry) => "config" in entry && entry.config.kind === kind)?.name : given;
   if (!name) {
-    throw new PaddockError(
-      "model_not_found",
-      `This takes ${KIND_NAMES[kind]}, and the server has none. ${REMEDIES[kind]}`,
-    );
+    throw noModel(`This takes ${KIND_NAMES[kind]}, and the server has none. ${REMEDIES[kind]}`);
   }
   const model = await services.names.model(name, askerOf(context));
   if (kindOf(model) === kind || isOnGrpc(model.members[0])) return model.members[0];

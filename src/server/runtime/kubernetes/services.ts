@@ -3,7 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import type { V1Pod } from "@kubernetes/client-node";
 import { LRUCache } from "lru-cache";
 import { digestOf } from "../../../blobs/digest.js";
-import { PaddockError } from "../../../errors/errors.js";
+import { noModel, PaddockError } from "../../../errors/errors.js";
 import { WORKER_PORT } from "../../../protocol/pod.js";
 import { PROTOCOL_VERSION } from "../../../protocol/worker.js";
 import type { Database } from "../../db/schema.js";
@@ -122,7 +122,7 @@ export class InferenceServices {
       .where("id", "=", artifact)
       .where("state", "=", "ready")
       .executeTakeFirst();
-    if (!row) throw new PaddockError("model_not_found", `${spec.label} has just been torn down. Submit it again.`);
+    if (!row) throw noModel(`${spec.label} has just been torn down. Submit it again.`);
     const threads = threadsFor(settings.workers);
     const start = { ...spec.options, shiftCache: false, tuning: { threadCounts: [threads], fixed: { threads } } };
     const pod = { name, artifact, sha256: row.sha256, s3: settings.s3, start };

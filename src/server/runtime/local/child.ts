@@ -1,6 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import { PaddockError, rootCause } from "../../../errors/errors.js";
+import { PaddockError, rootCause, workerFailed } from "../../../errors/errors.js";
 import { isLockRequest } from "../../../protocol/compute-lock.js";
 import { type Backend, BACKEND_VARIABLE } from "../../../protocol/devices.js";
 import type { JobEvent, Jobs } from "../../../protocol/job.js";
@@ -108,7 +108,7 @@ export async function runLocalJob<Kind extends keyof Jobs>(
     }
     signal?.throwIfAborted();
     const subject = spec.source ? ` for ${spec.source.name}` : "";
-    throw new PaddockError("worker_failed", `The ${kind} job${subject} ${await child.ended}. Try again.`);
+    throw workerFailed(`The ${kind} job${subject} ${await child.ended}. Try again.`);
   } finally {
     signal?.removeEventListener("abort", kill);
     await child.kill();

@@ -1,7 +1,6 @@
 import { toFailure } from "../../../errors/errors.js";
 import { npmInstall } from "../../../host/optional-parts.js";
-import { type Backend, BACKENDS, type Gpu, packageFor, PLATFORM } from "../../../protocol/devices.js";
-import { isInstalled } from "../../sources/localai/gallery/install.js";
+import { type Backend, BACKENDS, type Gpu, isInstalled, packageFor, PLATFORM } from "../../../protocol/devices.js";
 import { runLocalJob } from "./child.js";
 import { cpuModel } from "./machine.js";
 

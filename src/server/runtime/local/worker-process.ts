@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Logger } from "pino";
-import { PaddockError } from "../../../errors/errors.js";
+import { PaddockError, workerFailed } from "../../../errors/errors.js";
 import type { BackendStart } from "../../../protocol/backends.js";
 import { isLockRequest, type LockRequest } from "../../../protocol/compute-lock.js";
 import type { Loaded, WorkerStart, WorkerStarted } from "../../../protocol/worker.js";
@@ -89,10 +89,7 @@ export class WorkerProcess {
     const cause = timedOut
       ? `was still loading after ${timeoutMs / 1000} s${this.child.lastOutput()}`
       : (this.stoppedFor ?? ended);
-    throw new PaddockError(
-      "worker_failed",
-      `The worker for ${this.spec.label} did not become ready: it ${cause}. Try again.`,
-    );
+    throw workerFailed(`The worker for ${this.spec.label} did not become ready: it ${cause}. Try again.`);
   }
 }
 
@@ -157,8 +154,7 @@ export class CrashHistory {
     const backoffMs = Math.min(MAX_BACKOFF_MS, FIRST_BACKOFF_MS * 2 ** (crashes.count - TOLERATED_CRASHES));
     const waitMs = crashes.at + backoffMs - this.now();
     if (waitMs <= 0) return;
-    throw new PaddockError(
-      "worker_failed",
+    throw workerFailed(
       `The worker for ${label} is unhealthy after ${crashes.count} crashes in a row. It last ${crashes.cause}. ` +
         `Try again in ${Math.ceil(waitMs / 1000)} s.`,
     );
