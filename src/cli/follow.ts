@@ -39,10 +39,10 @@ export function follow(
 }
 
 /** Shows each change of stage until all are deployed, and throws as soon as one cannot be. */
-export function followAll(client: Client, ids: readonly string[]): Promise<void> {
+export function followAll(client: Client, ids: readonly string[], pending = ids): Promise<void> {
   const stages = new Map<string, string>();
   return withProgress(async (line) => {
-    for (let waiting = ids; waiting.length > 0; await delay(POLL_MS)) {
+    for (let waiting = pending; waiting.length > 0; await delay(POLL_MS)) {
       const infos = await Promise.all(waiting.map((id) => client.info(id)));
       for (const info of infos) {
         const { submission_id: id, stage, status } = info;

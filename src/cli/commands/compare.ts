@@ -90,8 +90,9 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
   await requireAllowed(client, grid.length, invite);
   const scenes = await uploadScenes(client, options);
   await followAll(client, ids);
+  const named = ids.length;
   for (const submission of grid) ids.push((await client.submit("submit", submission)).submission_id);
-  await followAll(client, ids);
+  await followAll(client, ids, ids.slice(named));
 
   const count = options.battles ?? Math.min(MAX_DEFAULT_BATTLES, BATTLES_FOR_A_VOTER * Math.max(1, invite));
   const scope = { models: [...asTheyAre, ...ids], ...scenes };

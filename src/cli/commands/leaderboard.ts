@@ -28,7 +28,7 @@ function cellsOf(row: BoardRow, showsCuts: boolean): (string | number)[] {
     percent(row.probability_best),
     controlled === null ? "" : Math.round(controlled),
     `${row.wins}-${row.ties}-${row.losses}`,
-    ...(showsCuts ? [row.cut_share === 0 ? "0%" : percent(row.cut_share)] : []),
+    ...(showsCuts ? [row.cut_share === null ? "" : `${Math.round(100 * row.cut_share)}%`] : []),
     notes.filter(Boolean).join(", "),
     row.name === row.model ? (row.settings ?? "") : row.name,
   ];
