@@ -144,7 +144,7 @@ test("a local installation moves into a cluster, trains there in a Job, and come
     stdout: expect.stringMatching(/and 1 artifacts to the cluster/),
   });
   expect((await paddock(["restore", data], { env: site.env })).stderr).toMatch(
-    /already holds models, and was left as it is/,
+    /already holds submissions, and was left as it is/,
   );
   const server = await site.serve({ HF_ENDPOINT: hub.url });
   expect(await stateOf(server)).toEqual(state);

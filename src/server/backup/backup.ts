@@ -61,7 +61,8 @@ async function* rowsOf(db: Database, table: keyof Tables): AsyncGenerator<Row[]>
 }
 
 async function requireEmpty(db: Database, where: string): Promise<void> {
-  for (const table of TABLES) {
+  // Submissions come first, since users know them best.
+  for (const table of new Set(["submissions", ...TABLES])) {
     const { rows } = await sql`select 1 from ${sql.table(table)} limit 1`.execute(db);
     if (rows.length === 0) continue;
     throw conflict(
