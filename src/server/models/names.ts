@@ -15,7 +15,6 @@ import { shortName } from "./source-name.js";
 
 const MAX_LISTED_NAMES = 50;
 
-
 export interface ListedName {
   name: string;
   createdAt: number;
