@@ -11,6 +11,7 @@ import { openDatabase, openSnapshot } from "../db/open.js";
 import type { Database, Tables } from "../db/schema.js";
 import { isPostgres } from "../db/transactions.js";
 import { readyArtifacts } from "../tasks/artifacts.js";
+import { NUMBERED, TABLES } from "./tables.js";
 
 const PARTIAL = ".partial";
 
@@ -24,22 +25,6 @@ export interface Copied {
   artifacts: number;
 }
 
-/** Each comes after those that it refers to. The type sees to it that none is forgotten. */
-const IS_COPIED: Record<keyof Tables, boolean> = {
-  ...{ tasks: true, task_logs: true, submissions: true, artifacts: true, revisions: true, models: true, uses: true },
-  ...{ keys: true, invites: true, characters: true, chats: true, battle_queue: true, battles: true, votes: true },
-  ...{ tallies: true, trials: true, trial_voters: true, arena_settings: true, competitions: true, endpoints: true },
-  ...{ conversations: true, completions: true, thumbs: true, evaluations: true, trainings: true },
-  ...{
-    evaluation_settings: true,
-    evaluation_characters: true,
-    installs: true,
-    galleries: true,
-  },
-  ...{ generated_images: false, cluster_secrets: false },
-};
-const TABLES = (Object.keys(IS_COPIED) as (keyof Tables)[]).filter((table) => IS_COPIED[table]);
-const NUMBERED = ["task_logs", "votes"];
 /** Keeps a statement within both databases' limits on parameters. */
 const ROWS_AT_ONCE = 500;
 

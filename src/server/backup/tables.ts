@@ -1,0 +1,20 @@
+import type { Tables } from "../db/schema.js";
+
+/** Each comes after those that it refers to. The type sees to it that none is forgotten. */
+const IS_COPIED: Record<keyof Tables, boolean> = {
+  ...{ tasks: true, task_logs: true, submissions: true, artifacts: true, revisions: true, models: true, uses: true },
+  ...{ keys: true, invites: true, characters: true, chats: true, battle_queue: true, battles: true, votes: true },
+  ...{ tallies: true, trials: true, trial_voters: true, arena_settings: true, competitions: true, endpoints: true },
+  ...{ conversations: true, completions: true, thumbs: true, evaluations: true, trainings: true },
+  ...{
+    evaluation_settings: true,
+    evaluation_characters: true,
+    installs: true,
+    galleries: true,
+  },
+  ...{ generated_images: false, cluster_secrets: false },
+};
+export const TABLES = (Object.keys(IS_COPIED) as (keyof Tables)[]).filter((table) => IS_COPIED[table]);
+export const NOT_COPIED = (Object.keys(IS_COPIED) as (keyof Tables)[]).filter((table) => !IS_COPIED[table]);
+/** Their ids come from a sequence. */
+export const NUMBERED = ["task_logs", "votes"];
