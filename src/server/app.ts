@@ -37,6 +37,7 @@ import { moderationRoutes } from "./dialects/openai/moderations.js";
 import { responseRoutes } from "./dialects/openai/responses/routes.js";
 import type { Services } from "./dialects/services.js";
 import { evaluationRoutes } from "./evaluation/routes.js";
+import { forbidEmbedding } from "./http/access.js";
 import { errorResponse, reported } from "./http/errors.js";
 import { draftRoutes } from "./sources/submissions/routes.js";
 import { monitorRoutes } from "./system-routes.js";
@@ -119,7 +120,7 @@ export function createApp(services: Services, options: AppOptions): Hono {
     })
     .use((context, next) => (options.corsOrigins?.length ? forPages(context, next) : next()))
     .route("/", mount(openRoutes(services, options, () => (document ??= describe()))))
-    .use(identify(services, options), limitGuestRate())
+    .use(forbidEmbedding, identify(services, options), limitGuestRate())
     .route("/", mount([...tagged("LocalAI", unservedRoutes), ...apiRoutes(services, options)]))
     .notFound((context) => {
       const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;

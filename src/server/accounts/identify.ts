@@ -3,7 +3,7 @@ import { parse } from "hono/utils/cookie";
 import { LRUCache } from "lru-cache";
 import { PaddockError } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
-import { isFromOtherPage, requireSameMachine } from "../http/access.js";
+import { isFromOtherPage, type Reach, refuseOtherPages } from "../http/access.js";
 import { ADMIN, ANONYMOUS, type Caller } from "./caller.js";
 import { INVITE_PREFIX, type Invites } from "./invites.js";
 import type { Keys } from "./keys.js";
@@ -24,9 +24,7 @@ export function secretIn(request: HonoRequest): string | undefined {
   return given.map((secret) => secret?.trim()).find((secret) => secret && secret !== "None");
 }
 
-export interface IdentifyOptions {
-  /** Listening beyond loopback, where callers use any host name. */
-  isPublic: boolean;
+export interface IdentifyOptions extends Reach {
   /** An admin key that lasts as long as this process, for the command that runs it. */
   ownKey: string;
   /** Admin keys from the environment, as LocalAI takes them. */
@@ -42,7 +40,7 @@ export function identify(
   { keys, invites }: { keys: Keys; invites: Invites },
   options: IdentifyOptions,
 ): MiddlewareHandler {
-  const { isPublic, ownKey, apiKeys = [] } = options;
+  const { ownKey, apiKeys = [] } = options;
   async function authenticate(request: HonoRequest): Promise<Caller> {
     const secret = secretIn(request);
     if (secret?.startsWith(INVITE_PREFIX)) return invites.callerWith(secret);
@@ -51,7 +49,7 @@ export function identify(
       if (isFromOtherPage(request) && allowsOrigin(options, request.header("origin"))) {
         return { name: "web", role: "user" };
       }
-      requireSameMachine(request, !isPublic);
+      refuseOtherPages(request, options);
       return ADMIN;
     }
     if (secret === undefined) return ANONYMOUS;

@@ -5,6 +5,7 @@ import { type Context, type Env, Hono } from "hono";
 import type { AddParam, ParamKeys } from "hono/types";
 import { z } from "zod";
 import { validate } from "../../input/validation.js";
+import { type Effect, requireIntent } from "../http/access.js";
 import { jsonBody } from "../http/requests.js";
 import { requireRole, type Role } from "./caller.js";
 import { type Asker, askerOf } from "./identify.js";
@@ -16,6 +17,8 @@ export interface RouteDeclaration {
   summary: string;
   /** The least role that may call it. It is checked before the body is read. */
   role: Role;
+  /** What its GET does besides reading. A GET that shares its handler with another method must say. */
+  effect?: Effect;
   /** A field that is a list takes every value of its key. */
   query?: z.ZodObject;
   /** JSON, under any content type. */
@@ -149,9 +152,10 @@ async function compressed(context: Context, result: object): Promise<Response> {
 }
 
 async function answer({ declaration, handle }: Route, context: Context): Promise<Response> {
-  const { role, query, body, what = "request", maxBytes, compresses } = declaration;
+  const { role, effect = "none", query, body, what = "request", maxBytes, compresses } = declaration;
   const [{ req }, asker] = [context, askerOf(context)];
   if (role !== "anonymous") requireRole(asker.caller, role);
+  requireIntent(req, effect);
   const checked = {
     query: query && validate(query, queryOf(context, query), "query"),
     body: body && validate(body, await jsonBody(context, maxBytes), what),
@@ -175,6 +179,10 @@ export const alsoWithoutV1 = <R extends Route>(routes: R[]): R[] =>
 export function mount(routes: readonly Route[]): Hono {
   const app = new Hono();
   for (const route of routes) {
+    const methods = new Set(route.addresses.map((address) => address.split(" ")[0]));
+    if (methods.has("GET") && methods.size > 1 && !route.declaration.effect) {
+      throw new Error(`${route.addresses.join(", ")} must declare its effect.`);
+    }
     const handler = (context: Context): Promise<Response> => answer(route, context);
     DECLARATIONS.set(handler, route.declaration);
     for (const address of route.addresses) app.on(...(address.split(" ") as [string, string]), handler);

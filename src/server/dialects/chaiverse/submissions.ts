@@ -1,6 +1,5 @@
-import type { Context } from "hono";
 import { z } from "zod";
-import { invalid, notFound, unsupported } from "../../../errors/errors.js";
+import { invalid, unsupported } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { mayManage, requireOwner } from "../../accounts/caller.js";
 import { parsedLater, route, type RouteAddress } from "../../accounts/route.js";
@@ -40,11 +39,6 @@ async function search({ db }: Services, query: Record<string, string>): Promise<
       wanted.every(([key, text]) => row[key as keyof Found]?.toLowerCase().includes(text.toLowerCase())),
     );
   return Object.fromEntries(found.map((row) => [row.submission_id, row]));
-}
-
-/** Hono answers HEAD with the GET handler, and a link checker must not delete a model. */
-function refuseHead({ req }: Context, action: string): void {
-  if (req.raw.method === "HEAD") throw notFound(`Use GET or POST to ${action} a submission.`);
 }
 
 /** Success is always exactly 200: Chaiverse's client raises on 201, 202 and 204. */
@@ -91,9 +85,9 @@ export function submissionRoutes(services: Services) {
     ),
     ...(["deactivate", "redeploy", "teardown"] as const).map((action) =>
       route([`GET /models/:id/${action}`, `POST /models/:id/${action}`], "developer", ACTIONS[action])
+        .with({ effect: "changes" })
         .returns(statusSchema)
-        .handle(async ({ context, path, caller }) => {
-          refuseHead(context, action);
+        .handle(async ({ path, caller }) => {
           const { id, status } = await submissions[action](path.id, caller);
           return { submission_id: id, status };
         }),
@@ -103,10 +97,10 @@ export function submissionRoutes(services: Services) {
       "developer",
       "Run a submission's evaluations again",
     )
+      .with({ effect: "changes" })
       .query(z.object({ kind: z.array(z.enum(KINDS)).optional() }))
       .returns(statusSchema)
-      .handle(async ({ context, path, query, caller }) => {
-        refuseHead(context, "evaluate");
+      .handle(async ({ path, query, caller }) => {
         const { id, status, developer } = await submissions.require(path.id, caller);
         requireOwner(caller, developer, id);
         await services.evaluations.request(id, query.kind);

@@ -98,6 +98,7 @@ export const llamaCppRoutes = (services: ReplyServices) => [
     .gives("text/event-stream")
     .handle(({ context, body }) => continueText(context, services, body)),
   route("GET /props", "user", "Show a model's chat template and context")
+    .with({ effect: "computes" })
     .query(z.object({ model: z.string().optional() }))
     .returns(propsSchema)
     .handle(async ({ query, asker }) => {

@@ -86,7 +86,7 @@ export function galleryRoutes(services: Services) {
       .returns(jobInfoSchema)
       .handle(async ({ path }) => jobInfo(await installs.require(path.uuid))),
     route("GET /models/available", "admin", "List the galleries' models")
-      .with({ compresses: true })
+      .with({ effect: "computes", compresses: true })
       .returns(z.array(z.looseObject({ name: z.string(), gallery: galleriesSchema.element, installed: z.boolean() })))
       .handle(async ({ signal }) => {
         const entries = await galleries.available(signal, (error) =>

@@ -75,6 +75,7 @@ export const backendRoutes = (services: Services) => [
       return { loaded: [model.name], message: "model loaded" };
     }),
   backendRoute(["GET /v1/backend/monitor", "POST /v1/backend/monitor"], "Show a loaded model's state and memory")
+    .with({ effect: "none" })
     .returns(z.object({ state: z.number(), memory: memorySchema }))
     .handle(async ({ query, body, asker, signal }) => {
       const name = nameIn(query, body);
