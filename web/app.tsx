@@ -1,12 +1,10 @@
-import { type ReactNode, useEffect } from "react";
-import { SWRConfig } from "swr";
+import type { ReactNode } from "react";
 import { CrashGuard } from "./components/crash-guard.js";
 import { Frame, type NavItem } from "./components/frame.js";
 import { Empty, Loading, Page } from "./components/page.js";
-import { useResource } from "./lib/hooks.js";
-import { go, type Route, useRoute } from "./lib/route.js";
-import { type Account, AccountContext, hasRole, secret, signIn } from "./lib/session.js";
-import { useStore } from "./lib/store.js";
+import { useHeartbeat } from "./lib/hooks.js";
+import { type Route, useRoute } from "./lib/route.js";
+import { type Account, AccountContext, hasRole } from "./lib/session.js";
 import type { Role } from "./lib/types.js";
 import { ArenaPage } from "./pages/arena/arena-page.js";
 import { ChatPage } from "./pages/chat/chat-page.js";
@@ -16,10 +14,6 @@ import { SignInPage } from "./pages/sign-in-page.js";
 import { SubmissionPage } from "./pages/submission/submission-page.js";
 import { SubmitPage } from "./pages/submit/submit-page.js";
 import { SystemPage } from "./pages/system/system-page.js";
-import { api } from "./lib/api.js";
-
-/** It also notices a lost connection, and a key or invite that has ended. */
-const HEARTBEAT_MS = 4000;
 
 /** By the first segment of the route. Those with a label are in the navigation. */
 const PAGES = new Map<string, { label?: string; role: Role; Content: (props: { route: Route }) => ReactNode }>([
@@ -44,8 +38,9 @@ function Routed({ route, account }: { route: Route; account: Account }): ReactNo
   );
 }
 
-function Signed({ route }: { route: Route }): ReactNode {
-  const { data: account, error } = useResource(api.v1.account, {}, HEARTBEAT_MS);
+export function App(): ReactNode {
+  const route = useRoute();
+  const { data: account, error } = useHeartbeat();
   if (error && error.code !== "unreachable") {
     return (
       <Frame>
@@ -73,23 +68,5 @@ function Signed({ route }: { route: Route }): ReactNode {
         </CrashGuard>
       </Frame>
     </AccountContext>
-  );
-}
-
-export function App(): ReactNode {
-  const route = useRoute();
-  const key = useStore(secret);
-  const invite = route.segments[0] === "invite" ? route.segments[1]?.match(/^\w+/)?.[0] : undefined;
-  useEffect(() => {
-    if (invite === undefined) return;
-    signIn(invite);
-    go("#/arena", { replace: true });
-  }, [invite]);
-  if (invite !== undefined) return null;
-  // A cache for each key, so that no one sees what the last one loaded.
-  return (
-    <SWRConfig key={key} value={{ provider: () => new Map() }}>
-      <Signed route={route} />
-    </SWRConfig>
   );
 }

@@ -1,5 +1,6 @@
 import { createRoot } from "react-dom/client";
 import { App } from "./app.js";
+import { sessionEnd } from "./lib/session.js";
 import "./styles/base.css";
 import "./styles/components.css";
 import "./styles/charts.css";
@@ -8,4 +9,6 @@ import "./styles/submissions.css";
 import "./styles/conversations.css";
 import "./styles/system.css";
 
-createRoot(document.getElementById("root") as HTMLElement).render(<App />);
+const root = createRoot(document.getElementById("root") as HTMLElement);
+root.render(<App />);
+sessionEnd.addEventListener("abort", () => root.unmount());

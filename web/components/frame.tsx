@@ -1,6 +1,6 @@
 import type { ReactNode } from "react";
 import { isConnected } from "../lib/api.js";
-import { type Account, secret, signOut } from "../lib/session.js";
+import { type Account, hidesKey, leaveInvite, secret, signOut } from "../lib/session.js";
 import { useStore } from "../lib/store.js";
 import logo from "../logo.svg";
 
@@ -44,6 +44,11 @@ export function Frame({
           {account && hasKey && (
             <div className="who">
               <span className="muted clip">{account.role === "guest" ? "Guest" : account.name}</span>
+              {hidesKey() && (
+                <button className="quiet" onClick={leaveInvite}>
+                  Leave the invite
+                </button>
+              )}
               <button className="quiet" onClick={signOut}>
                 Sign out
               </button>

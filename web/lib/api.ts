@@ -1,5 +1,5 @@
 import { hc } from "hono/client";
-import { secret } from "./session.js";
+import { dropAccount, isCurrent, secret, sessionEnd } from "./session.js";
 import { Store } from "./store.js";
 import type { Problem } from "./types.js";
 import type { Api } from "../../src/server/app.js";
@@ -30,15 +30,22 @@ export function toApiError(error: unknown): ApiError {
 export async function send(path: string, init: RequestInit = {}): Promise<Response> {
   const [key, headers] = [secret.get(), new Headers(init.headers)];
   if (key) headers.set("authorization", `Bearer ${key}`);
+  // No other page can send this. On plain HTTP beyond loopback, nothing else tells the server whose GET it is.
+  headers.set("x-requested-with", "paddock");
+  const signal = AbortSignal.any([sessionEnd, ...(init.signal ? [init.signal] : [])]);
   try {
-    const response = await fetch(`.${path}`, { ...init, headers });
+    const response = await fetch(`.${path}`, { ...init, headers, signal, cache: "no-store" });
     // Anything but paddock's own JSON, such as a proxy's error page, counts as no answer.
     const refusal = response.ok ? undefined : ((await response.json()) as { error: ApiError }).error;
     isConnected.set(true);
+    if (refusal?.code === "invalid_api_key") {
+      if (!(await isCurrent(key))) return await send(path, init);
+      dropAccount();
+    }
     if (refusal) throw new ApiError(refusal.code, refusal.message, refusal.problems);
     return response;
   } catch (error) {
-    if (!(error instanceof ApiError || init.signal?.aborted)) isConnected.set(false);
+    if (!(error instanceof ApiError || signal.aborted)) isConnected.set(false);
     throw toApiError(error);
   }
 }

@@ -1,10 +1,14 @@
 import { useEffect, useState } from "react";
-import useSWR, { type SWRResponse } from "swr";
-import { type ApiError, toApiError, send, api } from "./api.js";
+import useSWR, { type Revalidator, type SWRResponse } from "swr";
+import { type ApiError, call, toApiError, send, api } from "./api.js";
 import { type ApiRequest, type ApiResponse, type ApiRoute, withEncodedParams } from "../../src/protocol/api-call.js";
+import { type Account, confirmAccount, isCurrent, secret } from "./session.js";
+import { useStore } from "./store.js";
 import type { ModelInfo } from "./types.js";
 
 const RETRY_MS = 2000;
+/** The heartbeat notices a lost connection, and a key or invite that has ended. */
+const HEARTBEAT_MS = 4000;
 const TYPING_PAUSE_MS = 350;
 
 const lastRead = new Map<string, { text: string; value: unknown }>();
@@ -20,6 +24,32 @@ async function read<T>(path: string): Promise<T> {
   }
 }
 
+const POLLING = {
+  refreshWhenOffline: true,
+  dedupingInterval: 200,
+  onErrorRetry(error: ApiError, _key: string, _config: unknown, retry: Revalidator): void {
+    if (error.code === "unreachable") setTimeout(() => void retry(), RETRY_MS);
+  },
+};
+
+async function readAccount(): Promise<Account> {
+  const sent = secret.get();
+  const account = await call(api.v1.account.$get).catch((error: unknown) => Promise.reject(toApiError(error)));
+  if (!(await isCurrent(sent))) return readAccount();
+  confirmAccount(account);
+  return account;
+}
+
+/** It goes on in a hidden tab, so that a revoked account's page is gone before anyone turns to it. */
+export function useHeartbeat(): SWRResponse<Account, ApiError> {
+  return useSWR<Account, ApiError>(["account", useStore(secret)], readAccount, {
+    ...POLLING,
+    refreshInterval: HEARTBEAT_MS,
+    refreshWhenHidden: true,
+    keepPreviousData: true,
+  });
+}
+
 /** Keeps a GET fresh, and goes on after a lost connection. A null `request` fetches nothing. */
 export function useResource<Route extends ApiRoute>(
   resource: { $get: Route; $path(request?: object): string },
@@ -27,13 +57,9 @@ export function useResource<Route extends ApiRoute>(
   refreshMs: number | ((latest: NoInfer<ApiResponse<Route>> | undefined) => number) = 0,
 ): SWRResponse<ApiResponse<Route>, ApiError> {
   return useSWR<ApiResponse<Route>, ApiError>(request && resource.$path(withEncodedParams(request)), read, {
+    ...POLLING,
     refreshInterval: refreshMs,
-    refreshWhenOffline: true,
-    dedupingInterval: 200,
     compare: Object.is,
-    onErrorRetry(error, _key, _config, retry) {
-      if (error.code === "unreachable") setTimeout(() => void retry(), RETRY_MS);
-    },
   });
 }
 

@@ -1,3 +1,5 @@
+// It takes an invite out of the address, which must happen before the address is read.
+import "./session.js";
 import { Store, useStore } from "./store.js";
 
 const fragment = new Store(location.hash);

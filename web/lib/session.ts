@@ -1,32 +1,119 @@
+// A page load belongs to one account. When that ends, the page is loaded again, so no state in memory can outlive it.
 import { createContext, use } from "react";
 import { Store } from "./store.js";
 import type { Role } from "./types.js";
 
 /** An invite is kept beside a key, so that an admin who tries a link is not signed out by it. */
-const SLOTS = ["paddock.invite", "paddock.key"] as const;
+const [INVITE, KEY] = ["paddock.invite", "paddock.key"];
+/** A random mark that changes at each sign-in and sign-out. */
+const VISIT = "paddock.visit";
+/** Whose state the tab's own storage holds. */
+const OWNER = "paddock.owner";
 const ROLES: Role[] = ["anonymous", "guest", "user", "developer", "admin"];
-
-const saved = (): string | undefined => SLOTS.map((slot) => localStorage.getItem(slot)).find(Boolean) ?? undefined;
-
-export const secret = new Store(saved());
-
-export function signIn(given: string): void {
-  const [invite, key] = SLOTS;
-  localStorage.removeItem(invite);
-  localStorage.setItem(given.startsWith("invite_") ? invite : key, given);
-  secret.set(saved());
-}
-
-export function signOut(): void {
-  localStorage.removeItem(SLOTS.find((slot) => localStorage.getItem(slot)) ?? "");
-  sessionStorage.clear();
-  secret.set(saved());
-}
 
 export interface Account {
   name: string;
   role: Role;
 }
+
+/** Moves an invite from the address into storage. */
+function takeInvite(): boolean {
+  const token = /^#\/?invite\/(\w+)/.exec(location.hash)?.[1];
+  if (token === undefined) return false;
+  localStorage.setItem(INVITE, token);
+  history.replaceState(null, "", "#/arena");
+  return true;
+}
+
+takeInvite();
+export const secret = new Store(localStorage.getItem(INVITE) ?? localStorage.getItem(KEY) ?? undefined);
+let visit = localStorage.getItem(VISIT);
+/** Set once the server has said who is calling. */
+let owner: string | undefined;
+let lockingUp: Promise<unknown> = Promise.resolve();
+
+const ending = new AbortController();
+/** After this, the page shows, sends and stores nothing. */
+export const sessionEnd = ending.signal;
+
+function restart(): void {
+  ending.abort();
+  sessionStorage.clear();
+  location.reload();
+}
+
+function markVisit(): void {
+  visit = newId();
+  localStorage.setItem(VISIT, visit);
+}
+
+// Not randomUUID, which browsers offer only on HTTPS and loopback.
+export const newId = (): string => crypto.getRandomValues(new BigUint64Array(1)).join();
+
+export const isInvited = (): boolean => secret.get() === localStorage.getItem(INVITE);
+export const hidesKey = (): boolean => isInvited() && localStorage.getItem(KEY) !== null;
+
+export function signIn(given: string): void {
+  localStorage.removeItem(INVITE);
+  localStorage.setItem(given.startsWith("invite_") ? INVITE : KEY, given);
+  markVisit();
+  restart();
+}
+
+export function signOut(): void {
+  for (const slot of [INVITE, KEY]) localStorage.removeItem(slot);
+  markVisit();
+  restart();
+}
+
+export function leaveInvite(): void {
+  localStorage.removeItem(INVITE);
+  restart();
+}
+
+/** The admin of a server without keys makes its first. They are the same person, so the page stays, and can show it. */
+export function signInWithFirstKey<Created extends { key: string }>(creating: Promise<Created>): Promise<Created> {
+  const signedIn = creating.then((created) => {
+    localStorage.setItem(KEY, created.key);
+    markVisit();
+    owner = undefined;
+    secret.set(created.key);
+    return created;
+  });
+  lockingUp = signedIn.catch(() => undefined);
+  return signedIn;
+}
+
+/** Whether an answer to a request that carried `sent` is for the account that the page now has. */
+export async function isCurrent(sent: string | undefined): Promise<boolean> {
+  await lockingUp;
+  return sent === secret.get();
+}
+
+/** Call it before anything is shown. Without a secret, a cookie decides the account, and may change at any time. */
+export function confirmAccount({ name, role }: Account): void {
+  const confirmed = JSON.stringify([visit, name, role]);
+  if (owner === confirmed) return;
+  if (owner !== undefined) return restart();
+  if (sessionStorage.getItem(OWNER) !== confirmed) sessionStorage.clear();
+  sessionStorage.setItem(OWNER, (owner = confirmed));
+}
+
+/** The server has refused the caller. */
+export function dropAccount(): void {
+  if (owner === undefined) sessionStorage.clear();
+  else restart();
+}
+
+addEventListener("storage", () => {
+  const own = secret.get();
+  const isKept = own === undefined || [INVITE, KEY].some((slot) => localStorage.getItem(slot) === own);
+  if (!isKept || localStorage.getItem(VISIT) !== visit) restart();
+});
+addEventListener("hashchange", () => takeInvite() && restart());
+// A page in the back-forward cache hears of no sign-out, so it goes in empty and comes back by loading.
+addEventListener("pagehide", () => ending.abort());
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 export const AccountContext = createContext<Account>({ name: "", role: "anonymous" });
 export const useAccount = (): Account => use(AccountContext);

@@ -2,17 +2,17 @@ import { type ReactNode, useState } from "react";
 import { Form, TextField } from "../components/field.js";
 import { Empty, Page } from "../components/page.js";
 import type { ApiError } from "../lib/api.js";
-import { secret, signIn, signOut } from "../lib/session.js";
+import { isInvited, leaveInvite, secret, signIn, signOut } from "../lib/session.js";
 
 export function SignInPage({ error }: { error: ApiError }): ReactNode {
   const [key, setKey] = useState("");
   const tried = secret.get();
-  if (tried?.startsWith("invite_") || error.code !== "invalid_api_key") {
+  if (isInvited() || error.code !== "invalid_api_key") {
     return (
       <Page title="Welcome" narrow>
         <Empty title="This link does not work">
           <p role="alert">{error.message}</p>
-          {tried && <button onClick={signOut}>Use a key instead</button>}
+          {tried && <button onClick={isInvited() ? leaveInvite : signOut}>Use a key instead</button>}
         </Empty>
       </Page>
     );

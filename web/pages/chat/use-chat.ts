@@ -1,6 +1,7 @@
 import { useEffect, useState } from "react";
 import { type ApiError, call, toApiError, api } from "../../lib/api.js";
 import { useTabState } from "../../lib/hooks.js";
+import { newId } from "../../lib/session.js";
 import { streamReply, type Turn, type Feedback } from "./stream.js";
 
 export interface ChatState {
@@ -14,11 +15,7 @@ export interface ChatState {
   clear: () => void;
 }
 
-// Not randomUUID, which browsers offer only on HTTPS and loopback.
-const newChat = (): { id: string; turns: Turn[] } => ({
-  id: crypto.getRandomValues(new BigUint64Array(1)).join(),
-  turns: [],
-});
+const newChat = (): { id: string; turns: Turn[] } => ({ id: newId(), turns: [] });
 const give = (turn: Turn, kind: Feedback): Promise<unknown> =>
   call(api.v1.feedback.$post, { json: { completion_id: turn.id ?? "", kind } });
 

@@ -20,9 +20,11 @@ export function Invites(): ReactNode {
   const { data, mutate } = useResource(api.v1.invites, {});
   const [count, setCount] = useState("1");
   const [hours, setHours] = useState("168");
-  const [fresh, setFresh] = useState<NewInvite[]>([]);
+  const [made, setMade] = useState<NewInvite[]>([]);
+  const ended = new Set(data?.data.flatMap(({ id, state }) => (state === "valid" ? [] : id)));
+  const fresh = made.filter(({ id }) => !ended.has(id));
   async function create(): Promise<void> {
-    setFresh(
+    setMade(
       (await call(api.v1.invites.$post, { json: { count: typedNumber(count), expires_in_hours: Number(hours) } })).data,
     );
     await mutate();

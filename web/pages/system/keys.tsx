@@ -1,4 +1,4 @@
-import { type ReactNode, useEffect, useState } from "react";
+import { type ReactNode, useState } from "react";
 import { DialogButton } from "../../components/dialog.js";
 import { SelectField, TextField, typedNumber } from "../../components/field.js";
 import { Card, Status } from "../../components/page.js";
@@ -6,8 +6,7 @@ import { Table } from "../../components/table.js";
 import { call, api } from "../../lib/api.js";
 import { date, NONE } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
-import { signIn } from "../../lib/session.js";
-import { Store, useStore } from "../../lib/store.js";
+import { signInWithFirstKey } from "../../lib/session.js";
 import type { KeyInfo } from "../../lib/types.js";
 import { Secret } from "./secret.js";
 
@@ -19,24 +18,18 @@ const ROLES = [
   ["user", "User: chats and votes"],
 ] as const;
 
-/** Outside the component, since signing in with the first key mounts the page anew. */
-const freshKey = new Store<NewKey | undefined>(undefined);
-const forgetFreshKey = (): void => freshKey.set(undefined);
-
 export function Keys(): ReactNode {
   const { data, mutate } = useResource(api.v1.keys, {});
   const [form, setForm] = useState({ name: "", role: "user", quota: "" });
-  const fresh = useStore(freshKey);
-  useEffect(() => addEventListener("hashchange", forgetFreshKey, { once: true }), []);
+  const [fresh, setFresh] = useState<NewKey>();
   const isFirst = data?.data.length === 0;
   const role = isFirst ? "admin" : form.role;
   async function create(): Promise<void> {
-    const created = await call(api.v1.keys.$post, {
+    const creating = call(api.v1.keys.$post, {
       json: { name: form.name, role, quota: role === "developer" ? typedNumber(form.quota) : undefined },
     });
-    freshKey.set(created);
-    if (isFirst) signIn(created.key);
-    else await mutate();
+    setFresh(await (isFirst ? signInWithFirstKey(creating) : creating));
+    await mutate();
   }
   const button = (
     <DialogButton label="Create a key" title="Create a key" confirm="Create" onConfirm={create}>
@@ -73,7 +66,7 @@ export function Keys(): ReactNode {
   );
   return (
     <Card title="Keys" note="Only their hashes are stored." actions={button}>
-      {fresh && (
+      {fresh && !data?.data.find(({ id }) => id === fresh.id)?.revoked_at && (
         <>
           <p role="status" className="note good">
             This is the key for {fresh.name}. Save it: it is shown only now.
