@@ -22,16 +22,22 @@ async function upload<T>(paths: readonly string[], maxBytes: number, send: (body
   return uploaded;
 }
 
-export function uploadCards(client: Client, paths: readonly string[]): Promise<CharacterInfo[]> {
-  return upload(paths, LIMITS.cardFileBytes, (body) => client.json(api.v1.characters.$post, { body }));
+export function uploadCards(client: Client, paths: readonly string[], share = false): Promise<CharacterInfo[]> {
+  return upload(paths, LIMITS.cardFileBytes, (body) =>
+    client.json(api.v1.characters.$post, { query: { shared: String(share) }, body }),
+  );
 }
 
-export async function uploadChats(client: Client, paths: readonly string[], character?: string): Promise<ChatInfo[]> {
+export async function uploadChats(
+  client: Client,
+  paths: readonly string[],
+  { character, share = false }: { character?: string; share?: boolean } = {},
+): Promise<ChatInfo[]> {
   const chats = await upload(paths, LIMITS.chatFileBytes, (body) =>
-    client.json(api.v1.chats.$post, { query: { character }, body }),
+    client.json(api.v1.chats.$post, { query: { character, shared: String(share) }, body }),
   );
   for (const { id } of chats.filter((chat) => chat.character === null)) {
-    console.error(`None of your cards has the name of the character in ${id}, so its battles have no persona.`);
+    console.error(`None of your shared cards has the name of the character in ${id}, so its battles have no persona.`);
   }
   return chats;
 }
@@ -45,9 +51,12 @@ export interface SceneOptions {
 
 export function withSceneOptions(command: Command): Command {
   return command
-    .option("--card <file...>", "character cards, as PNG or JSON (default: every shared character)")
+    .option(
+      "--card <file...>",
+      "character cards to share with every voter, as PNG or JSON (default: every shared character)",
+    )
     .option("--character <id...>", "characters that the server already has")
-    .option("--chat <file...>", "SillyTavern chats, as JSONL")
+    .option("--chat <file...>", "SillyTavern chats, as JSONL; voters will read them")
     .option("--no-wait", "return without waiting for the battles");
 }
 
@@ -57,6 +66,6 @@ export async function uploadScenes(
   { card = [], chat = [], character = [] }: SceneOptions,
 ): Promise<Pick<BattleOrder, "characters" | "chats">> {
   for (const id of character) await client.request(api.v1.characters[":id"].$get, { param: { id } });
-  const characters = [...character, ...(await uploadCards(client, card)).map(({ id }) => id)];
+  const characters = [...character, ...(await uploadCards(client, card, true)).map(({ id }) => id)];
   return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };
 }

@@ -9,7 +9,7 @@ import { type Conversation, conversationSchema, recentMessages } from "../../pro
 import { readStored } from "../db/json.js";
 import { pages } from "../db/pages.js";
 import type { Database } from "../db/schema.js";
-import { repliesOf, sceneOf } from "./battles/record.js";
+import { repliesOf, type Scene, sceneOf } from "./battles/record.js";
 
 const ROWS_IN_PAGE = 100;
 
@@ -18,12 +18,15 @@ export type StoredPair = PreferencePair & { context: Conversation };
 const pairOf = (context: Conversation, chosen: string, rejected: string): StoredPair[] =>
   chosen.trim() === rejected.trim() ? [] : [{ context, chosen, rejected }];
 
+/** Whether to give a battle that a voter began or continued with a message of their own. */
+export type ChatFilter = (scene: Scene, voter: string) => boolean;
+
 /** Battles that had a winner, then stored replies that were retried, each beside the reply that the user kept. */
-export async function* storedPairs(db: Database): AsyncGenerator<StoredPair> {
+export async function* storedPairs(db: Database, givesChat: ChatFilter = () => true): AsyncGenerator<StoredPair> {
   const won = db
     .selectFrom("votes")
     .innerJoin("battles", "battles.id", "votes.battle_id")
-    .select(["votes.id", "battle_id", "winner", "scene", "replies"])
+    .select(["votes.id", "battle_id", "winner", "scene", "replies", "prepared", "votes.voter"])
     .where("winner", "in", ["a", "b"])
     .where("ignored", "is", null)
     .orderBy("votes.id")
@@ -31,9 +34,11 @@ export async function* storedPairs(db: Database): AsyncGenerator<StoredPair> {
   for await (const rows of pages(0, (id) => won.where("votes.id", ">", id).execute())) {
     for (const row of rows) {
       const battle = { ...row, id: row.battle_id };
+      const scene = sceneOf(battle);
+      if (!row.prepared && !givesChat(scene, row.voter)) continue;
       const { a, b } = repliesOf(battle);
       const [chosen, rejected] = row.winner === "a" ? [a, b] : [b, a];
-      yield* pairOf(sceneOf(battle).conversation, chosen.text, rejected.text);
+      yield* pairOf(scene.conversation, chosen.text, rejected.text);
     }
   }
 

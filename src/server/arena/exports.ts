@@ -5,7 +5,7 @@ import { formatterLayout, PYGMALION } from "../../prompt/formatter.js";
 import type { Winner } from "../db/arena-schema.js";
 import { pages } from "../db/pages.js";
 import type { Database } from "../db/schema.js";
-import { type StoredPair, storedPairs } from "./examples.js";
+import { type ChatFilter, type StoredPair, storedPairs } from "./examples.js";
 
 const VOTES_IN_PAGE = 2000;
 
@@ -46,6 +46,10 @@ function pairLine(format: PairFormat, { context: conversation, chosen, rejected 
   return `${JSON.stringify({ prompt, chosen: reply(chosen), rejected: reply(rejected) })}\n`;
 }
 
-export async function* preferencePairs(db: Database, format: PairFormat): AsyncGenerator<string> {
-  for await (const pair of storedPairs(db)) yield pairLine(format, pair);
+export async function* preferencePairs(
+  db: Database,
+  format: PairFormat,
+  givesChat?: ChatFilter,
+): AsyncGenerator<string> {
+  for await (const pair of storedPairs(db, givesChat)) yield pairLine(format, pair);
 }

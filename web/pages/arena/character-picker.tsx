@@ -1,6 +1,6 @@
 import { type ReactNode, useRef } from "react";
 import { Avatar } from "../../components/conversation.js";
-import { Awaited, ErrorNote, Page } from "../../components/page.js";
+import { Awaited, ErrorNote, Page, Status } from "../../components/page.js";
 import { ApiError, call, path, api } from "../../lib/api.js";
 import { bytes } from "../../lib/format.js";
 import { useAction, useResource } from "../../lib/hooks.js";
@@ -56,11 +56,13 @@ export function CharacterPicker(): ReactNode {
         <Awaited error={error} />
       ) : (
         <ul className="characters">
-          {data.data.map(({ id, name, blurb }) => (
+          {data.data.map(({ id, name, blurb, shared }) => (
             <li key={id}>
               <a className="card" href={linkTo(id)}>
                 <Avatar name={name} />
-                <strong>{name}</strong>
+                <strong>
+                  {name} {!shared && <Status status="private" />}
+                </strong>
                 <span className="muted small">{blurb}</span>
               </a>
             </li>

@@ -7,6 +7,7 @@ import { go } from "../../lib/route.js";
 import { hasRole, useAccount } from "../../lib/session.js";
 import { Misfits } from "./misfits.js";
 import { Scene } from "./scene.js";
+import { Sharing } from "./sharing.js";
 
 export function Opening({ character }: { character: string }): ReactNode {
   const { data: scene, error } = useResource(api.v1.characters[":id"].opening, { param: { id: character } });
@@ -32,6 +33,7 @@ export function Opening({ character }: { character: string }): ReactNode {
             persona={scene.persona}
             messages={action.busy ? [...scene.messages, { role: "user", content: sent }] : scene.messages}
           />
+          <Sharing character={character} />
           {isDeveloper && <Misfits character={character} />}
           {action.busy && <Loading>Two models are writing their replies…</Loading>}
           <ErrorNote error={action.error} />

@@ -189,7 +189,8 @@ test("prepared battles wait for their models, go to one voter each, and are made
 
 test("a saved chat gives battles that end at the user's turns, under its card's persona", async () => {
   const arena = await arenaOf(["x", "y"]);
-  await arena.characters.add(Buffer.from('{"name": "Mira", "description": "A pilot."}'), ADMIN);
+  await arena.characters.add(Buffer.from('{"name": "Mira", "description": "A pilot."}'), ADMIN, true);
+  await arena.characters.add(Buffer.from('{"name": "Mira", "description": "A private one."}'), ADMIN);
   const lines = ["1", "2", "3", "4", "5"].map((mes, index) =>
     JSON.stringify({ name: index % 2 ? "Sam" : "mira", is_user: index % 2 === 1, mes }),
   );

@@ -16,7 +16,11 @@ export const sideSchema = z.enum(["a", "b"]);
 export type Side = z.infer<typeof sideSchema>;
 
 /** What both sides are asked to continue. */
-export const sceneSchema = z.object({ character: z.string().optional(), conversation: conversationSchema });
+export const sceneSchema = z.object({
+  character: z.string().optional(),
+  chat: z.string().optional(),
+  conversation: conversationSchema,
+});
 export type Scene = z.infer<typeof sceneSchema>;
 
 const replySchema = z.object({

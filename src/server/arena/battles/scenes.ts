@@ -77,7 +77,7 @@ export class Scenes {
     const { messages } = chat.conversation;
     const sceneWith = await this.stage(chat, caller);
     const ends = messages.flatMap(({ role }, index) => (role === "user" ? [index + 1] : []));
-    return () => sceneWith(messages.slice(0, anyOf(ends, this.services.random)));
+    return () => ({ ...sceneWith(messages.slice(0, anyOf(ends, this.services.random))), chat: id });
   }
 
   /** The longest scene of each. With none named, of every shared character. */

@@ -36,15 +36,22 @@ const BUILT_IN: readonly CharacterInfo[] = [...BUILT_IN_CARDS].map(([id, json]) 
   shared: true,
 }));
 
+function refuseBuiltIn(id: string): void {
+  if (!BUILT_IN_CARDS.has(id)) return;
+  throw conflict(
+    `${id} is built in, and cannot be removed or changed. To leave it out, name the characters that you want.`,
+  );
+}
+
 /** The built-in characters and the uploaded ones. A card is stored whole, with the keys that paddock does not know. */
 export class CharacterCards extends Uploads<Summary> {
   constructor(db: Database) {
     super(db, "characters", summarySchema);
   }
 
-  add(file: Buffer, caller: Caller): Promise<CharacterInfo> {
+  add(file: Buffer, caller: Caller, share = false): Promise<CharacterInfo> {
     const json = cardJsonIn(file);
-    return this.store(summaryOf(parseCard(json)), json, caller);
+    return this.store(summaryOf(parseCard(json)), json, caller, share);
   }
 
   override async list(caller: Caller): Promise<CharacterInfo[]> {
@@ -64,8 +71,13 @@ export class CharacterCards extends Uploads<Summary> {
     return json === undefined ? undefined : parseCard(json);
   }
 
+  override setShared(id: string, isShared: boolean, caller: Caller): Promise<CharacterInfo> {
+    refuseBuiltIn(id);
+    return super.setShared(id, isShared, caller);
+  }
+
   override remove(id: string, caller: Caller): Promise<void> {
-    if (!BUILT_IN_CARDS.has(id)) return super.remove(id, caller);
-    throw conflict(`${id} is built in, and cannot be removed. To leave it out, name the characters that you want.`);
+    refuseBuiltIn(id);
+    return super.remove(id, caller);
   }
 }

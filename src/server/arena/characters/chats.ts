@@ -20,16 +20,19 @@ export class Chats extends Uploads<z.infer<typeof summarySchema>> {
     super(db, "chats", summarySchema);
   }
 
-  /** A chat file holds no persona. That comes from `character`, or else from the caller's newest card of the same name. */
-  async add(file: Buffer, character: string | undefined, caller: Caller): Promise<ChatInfo> {
+  /**
+   * A chat file holds no persona. That comes from `character`, or else from the caller's newest shared card of the same
+   * name. Voters read the persona, so a private card has to be named.
+   */
+  async add(file: Buffer, character: string | undefined, caller: Caller, share = false): Promise<ChatInfo> {
     const conversation = parseSavedChat(file);
     const name = conversation.botName;
     if (character !== undefined) await this.characters.json(character, caller);
     character ??= (await this.characters.list(caller)).findLast(
-      (each) => each.owner === caller.name && each.name.toLowerCase() === name.toLowerCase(),
+      (each) => each.shared && each.owner === caller.name && each.name.toLowerCase() === name.toLowerCase(),
     )?.id;
     const summary = { name, messages: conversation.messages.length, character: character ?? null };
-    return this.store(summary, JSON.stringify({ character, conversation } satisfies Scene), caller);
+    return this.store(summary, JSON.stringify({ character, conversation } satisfies Scene), caller, share);
   }
 
   async scene(id: string, caller: Caller): Promise<Scene> {

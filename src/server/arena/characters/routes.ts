@@ -18,14 +18,20 @@ function fileIn(context: Context, maxBytes: number): Promise<Buffer> {
   return bodyOf(context, maxBytes);
 }
 
+const uploadQuery = z.object({ shared: z.stringbool().optional() });
+const sharingSchema = z.strictObject({ shared: z.boolean() });
+
 export const uploadRoutes = ({ characters, chats }: Pick<Arena, "characters" | "chats">) => [
   route("GET /v1/characters", "guest", "List the characters")
     .returns(listOf(characterInfoSchema))
     .handle(async ({ caller }) => ({ data: await characters.list(caller) })),
   route("POST /v1/characters", "user", "Upload a character card")
+    .query(uploadQuery)
     .with({ takes: "application/octet-stream" })
     .returns(characterInfoSchema)
-    .handle(async ({ context, caller }) => characters.add(await fileIn(context, LIMITS.cardFileBytes), caller)),
+    .handle(async ({ context, query, caller }) =>
+      characters.add(await fileIn(context, LIMITS.cardFileBytes), caller, query.shared),
+    ),
   route("GET /v1/characters/:id", "guest", "Show a character's card")
     .gives("application/json")
     .handle(async ({ context, path, caller }) => {
@@ -42,12 +48,20 @@ export const uploadRoutes = ({ characters, chats }: Pick<Arena, "characters" | "
     .returns(listOf(chatInfoSchema))
     .handle(async ({ caller }) => ({ data: await chats.list(caller) })),
   route("POST /v1/chats", "developer", "Upload a saved chat")
-    .query(z.object({ character: z.string().optional() }))
+    .query(uploadQuery.extend({ character: z.string().optional() }))
     .with({ takes: "application/octet-stream" })
     .returns(chatInfoSchema)
     .handle(async ({ context, query, caller }) =>
-      chats.add(await fileIn(context, LIMITS.chatFileBytes), query.character, caller),
+      chats.add(await fileIn(context, LIMITS.chatFileBytes), query.character, caller, query.shared),
     ),
+  route("PATCH /v1/characters/:id", "developer", "Share a character with every voter, or make it private")
+    .body(sharingSchema)
+    .returns(characterInfoSchema)
+    .handle(({ path, body, caller }) => characters.setShared(path.id, body.shared, caller)),
+  route("PATCH /v1/chats/:id", "developer", "Share a saved chat with other developers, or make it private")
+    .body(sharingSchema)
+    .returns(chatInfoSchema)
+    .handle(({ path, body, caller }) => chats.setShared(path.id, body.shared, caller)),
   route("DELETE /v1/characters/:id", "user", "Remove a character")
     .returns(deletedSchema)
     .handle(async ({ path: { id }, caller }) => {

@@ -1,17 +1,24 @@
+import type { SelectQueryBuilder } from "kysely";
 import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
 import { notFound, PaddockError } from "../../../errors/errors.js";
-import { type Caller, hasRole, mayManage, requireOwner } from "../../accounts/caller.js";
+import { ADMIN, type Caller, requireOwner, requireRole } from "../../accounts/caller.js";
 import { readStored } from "../../db/json.js";
-import type { Database } from "../../db/schema.js";
+import type { Database, Tables } from "../../db/schema.js";
+import { cancel } from "../../tasks/queue.js";
 
 /** Large collections of cards reach a few hundred. */
 const MAX_FOR_EACH_OWNER = 1000;
 
 export const uploadSchema = z.object({ id: z.string(), owner: z.string().nullable(), shared: z.boolean() });
+type Row = Tables["characters" | "chats"];
+const LISTED = ["id", "owner", "summary", "shared"] as const;
 type Listed<Summary> = Summary & z.infer<typeof uploadSchema>;
 
-/** Files that accounts bring. A developer's or an admin's are shared with every voter; a user's are their own. */
+/** Whose private things the caller may read: their own and, for an admin, those from before there were keys. */
+export const ownersFor = ({ name, role }: Caller): string[] => (role === "admin" ? [name, ADMIN.name] : [name]);
+
+/** Files that accounts bring. Each is private, even from admins, until its owner shares it. */
 export abstract class Uploads<Summary extends { name: string }> {
   constructor(
     private readonly db: Database,
@@ -19,8 +26,9 @@ export abstract class Uploads<Summary extends { name: string }> {
     private readonly summarySchema: z.ZodType<Summary>,
   ) {}
 
-  /** The same content from the same owner is stored once. */
-  protected async store(summary: Summary, content: string, caller: Caller): Promise<Listed<Summary>> {
+  /** The same content from the same owner is stored once, and stays shared if it was. */
+  protected async store(summary: Summary, content: string, caller: Caller, share: boolean): Promise<Listed<Summary>> {
+    if (share) requireRole(caller, "developer");
     const { db, table } = this;
     const words = summary.name.toLowerCase().match(/[a-z0-9]+/g) ?? [];
     const slug = words.join("-").slice(0, 40);
@@ -33,35 +41,25 @@ export abstract class Uploads<Summary extends { name: string }> {
         `${caller.name} has ${MAX_FOR_EACH_OWNER} ${table}, which is the limit. Remove some.`,
       );
     }
-    const shared = hasRole(caller, "developer");
     const row = { id, owner: caller.name, summary: JSON.stringify(summary), content };
     await db
       .insertInto(table)
-      .values({ ...row, shared: shared ? 1 : 0, created_at: Date.now() })
+      .values({ ...row, shared: 0, created_at: Date.now() })
       .onConflict((conflict) => conflict.doNothing())
       .execute();
-    return { id, ...summary, owner: caller.name, shared };
+    return share ? this.setShared(id, true, caller) : this.listed(await this.require(id, caller));
   }
 
   async list(caller: Caller): Promise<Listed<Summary>[]> {
-    const all = this.db.selectFrom(this.table).select(["id", "owner", "summary", "shared"]);
-    return (await all.orderBy("created_at").execute())
-      .filter(({ owner, shared }) => shared || mayManage(caller, owner))
-      .map(({ id, owner, summary, shared }) => ({
-        id,
-        ...readStored(this.summarySchema, `${this.table}.summary`, id, summary),
-        owner,
-        shared: shared === 1,
-      }));
+    const rows = await this.visibleTo(caller).select(LISTED).orderBy("created_at").execute();
+    return rows.map((row) => this.listed(row));
   }
 
-  async find(id: string, caller: Caller): Promise<{ owner: string; content: string } | undefined> {
-    const all = this.db.selectFrom(this.table).select(["owner", "content", "shared"]);
-    const row = await all.where("id", "=", id).executeTakeFirst();
-    return row && (row.shared || mayManage(caller, row.owner)) ? row : undefined;
+  find(id: string, caller: Caller): Promise<Row | undefined> {
+    return this.visibleTo(caller).selectAll().where("id", "=", id).executeTakeFirst();
   }
 
-  async require(id: string, caller: Caller): Promise<{ owner: string; content: string }> {
+  async require(id: string, caller: Caller): Promise<Row> {
     const found = await this.find(id, caller);
     if (found) return found;
     throw notFound(
@@ -69,8 +67,40 @@ export abstract class Uploads<Summary extends { name: string }> {
     );
   }
 
+  async setShared(id: string, isShared: boolean, caller: Caller): Promise<Listed<Summary>> {
+    const row = await this.require(id, caller);
+    requireOwner(caller, row.owner, id);
+    const shared = isShared ? 1 : 0;
+    await this.db.transaction().execute(async (db) => {
+      await db.updateTable(this.table).set({ shared }).where("id", "=", id).execute();
+      if (!isShared) await this.dropUnseenBattles(db, id);
+    });
+    return this.listed({ ...row, shared });
+  }
+
   async remove(id: string, caller: Caller): Promise<void> {
     requireOwner(caller, (await this.require(id, caller)).owner, id);
-    await this.db.deleteFrom(this.table).where("id", "=", id).execute();
+    await this.db.transaction().execute(async (db) => {
+      await db.deleteFrom(this.table).where("id", "=", id).execute();
+      await this.dropUnseenBattles(db, id);
+    });
+  }
+
+  private visibleTo(caller: Caller): SelectQueryBuilder<Tables, "characters" | "chats", object> {
+    return this.db
+      .selectFrom(this.table)
+      .where((eb) => eb.or([eb("shared", "=", 1), eb("owner", "in", ownersFor(caller))]));
+  }
+
+  private listed({ id, owner, summary, shared }: Pick<Row, (typeof LISTED)[number]>): Listed<Summary> {
+    return { id, ...readStored(this.summarySchema, `${this.table}.summary`, id, summary), owner, shared: shared === 1 };
+  }
+
+  /** A prepared battle holds a copy of the text. Quotes inside a scene's text are escaped, so only the field can match. */
+  private async dropUnseenBattles(db: Database, id: string): Promise<void> {
+    const named = `%"${this.table === "chats" ? "chat" : "character"}":"${id}"%`;
+    await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", named));
+    await db.deleteFrom("battle_queue").where("scene", "like", named).execute();
+    await db.deleteFrom("battles").where("state", "=", "ready").where("scene", "like", named).execute();
   }
 }
