@@ -9,7 +9,12 @@ const UNSERVED: Record<string, RouteAddress[]> = {
 };
 
 export const unservedRoutes: Route[] = Object.entries(UNSERVED).map(([what, addresses]) =>
-  route(addresses, "user", `Answers 501: paddock does not serve ${what}`).handle(() => {
-    throw new PaddockError("not_implemented", `paddock does not serve ${what}. Send these requests to another server.`);
-  }),
+  route(addresses, "user", `Answers 501: paddock does not serve ${what}`)
+    .with({ effect: "none" })
+    .handle(() => {
+      throw new PaddockError(
+        "not_implemented",
+        `paddock does not serve ${what}. Send these requests to another server.`,
+      );
+    }),
 );
