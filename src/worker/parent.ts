@@ -1,3 +1,4 @@
+import { type Heartbeat, HEARTBEAT_MS } from "../protocol/heartbeat.js";
 import { jsonLine, readJsonLines } from "../protocol/ndjson.js";
 import type { LockOrder } from "../protocol/compute-lock.js";
 
@@ -13,6 +14,7 @@ export async function receiveSpec<Spec>({ leadsGroup = false } = {}): Promise<{
   process.on("SIGINT", () => undefined);
   process.stdout.on("error", exitAtOnce);
   process.stdin.on("close", exitAtOnce);
+  setInterval(() => tellParent<Heartbeat>({ type: "heartbeat" }), HEARTBEAT_MS).unref();
   const lines = readJsonLines(process.stdin);
   const spec = (await lines.next()).value as Spec;
   async function follow(obey: (order: LockOrder) => void): Promise<void> {

@@ -129,7 +129,7 @@ export class WorkerClient {
   }
 
   private async post(
-    { origin, token }: WorkerHandle,
+    { origin, token, frozen }: WorkerHandle,
     operation: string,
     body: unknown,
     signal: AbortSignal,
@@ -138,7 +138,7 @@ export class WorkerClient {
       method: "POST",
       agent: this.agent,
       headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
-      signal,
+      signal: frozen ? AbortSignal.any([signal, frozen]) : signal,
     });
     // Once there is a response, it reports the same errors.
     request.on("error", () => undefined);

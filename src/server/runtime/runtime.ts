@@ -30,6 +30,8 @@ export type WorkerSpec = LlamaSpec | BackendSpec;
 export interface WorkerHandle {
   origin: string;
   token: string;
+  /** Aborts if the worker stops answering with its connections still open. A local one is ended instead. */
+  frozen?: AbortSignal;
   /** `answered` shows that the worker is healthy. Later calls do nothing. */
   release(answered: boolean): void;
   /** How the worker ended, with its last output; undefined if it is still alive a moment later. */

@@ -23,6 +23,11 @@ try {
   const settings = { ...start, modelPath, token: podVariable("token") };
   // No other process waits for the pod's cores.
   const engine: EngineClient = new EngineClient(settings, () => engine.post({ type: "lock_granted", overdue: false }));
+  // An exit would wait for the stuck thread. With the port closed, requests fail and the kubelet restarts the container.
+  void engine.stalled.then((why) => {
+    console.error(`The worker ${why}.`);
+    server.http.close().closeAllConnections();
+  });
   server.serve(await partsOf(engine, settings));
   console.error("Ready");
 } catch (error) {

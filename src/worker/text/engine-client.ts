@@ -22,6 +22,7 @@ import type {
 import type { EngineGenerateRequest } from "../engine/generation.js";
 import type { EngineScoreRequest } from "../engine/scoring.js";
 import type { TurnIds } from "../engine/work.js";
+import { watchForStall } from "./stall-watch.js";
 
 export type EngineRequest = { priority: Priority; turnIds?: TurnIds } & (
   ({ kind: "generate" } & EngineGenerateRequest) | ({ kind: "score" | "embed" } & EngineScoreRequest)
@@ -33,8 +34,11 @@ export interface Addressed {
   event: EngineEvent;
 }
 
-/** `interrupts` is shared memory that counts the unread interrupts, so that the engine sees them inside a blocking call. */
-export type EngineStart = WorkerStart & { interrupts: Int32Array };
+/**
+ * Both counts are shared memory. `interrupts` has the unread ones, so that the engine sees them inside a blocking call,
+ * and `beats` shows that the engine thread lives.
+ */
+export type EngineStart = WorkerStart & { interrupts: Int32Array; beats: Int32Array };
 
 export type EngineLoaded = { type: "loaded"; model: bigint; loaded: Loaded } | Failed;
 export type ToEngine =
@@ -59,9 +63,12 @@ export class EngineClient {
   private readonly thread: Worker;
   /** The compute lock is also asked for before this resolves, for the tuning. */
   readonly loaded: Promise<Exclude<EngineLoaded, Failed>>;
+  /** Resolves if the engine thread gets stuck, with words that complete "The worker …". */
+  readonly stalled: Promise<string>;
 
   constructor(start: WorkerStart, onLockRequest: (request: LockRequest) => void) {
-    const workerData: EngineStart = { ...start, interrupts: this.interrupts };
+    const beats = new Int32Array(new SharedArrayBuffer(4));
+    const workerData: EngineStart = { ...start, interrupts: this.interrupts, beats };
     this.thread = new Worker(new URL("./engine-thread.js", import.meta.url), { workerData });
     this.loaded = new Promise((resolve, reject) => {
       this.thread.on("message", (message: FromEngine) => {
@@ -71,6 +78,7 @@ export class EngineClient {
         else resolve(message);
       });
     });
+    this.stalled = new Promise((resolve) => void this.loaded.then(() => watchForStall(beats, resolve), () => undefined));
     // The engine's state is unknown now. The runtime reports this output, and starts a new worker.
     this.thread.on("error", (error) => {
       writeSync(2, `${error.stack}\n`);

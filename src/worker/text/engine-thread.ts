@@ -29,6 +29,7 @@ import { likelyNextPrompts, turnIdsOf } from "./next-turn.js";
 import { Prompter } from "./prompter.js";
 import { promptBudget } from "./requests.js";
 import { contextBudget, rewardSource } from "./scoring.js";
+import { countBeats } from "./stall-watch.js";
 import { Outbox, StepLoop } from "./step-loop.js";
 
 /** A program answers sooner than this, and then there is nothing to prepare. */
@@ -143,6 +144,7 @@ port.on("message", (message: ToEngine) => isInterrupt(message) && Atomics.sub(st
 try {
   const { model, context, loaded } = await load();
   serve(model, context);
+  countBeats(start.beats);
   port.postMessage({ type: "loaded", model: model.pointer, loaded } satisfies EngineLoaded);
 } catch (error) {
   port.postMessage({ type: "failed", failure: toFailure(error) } satisfies EngineLoaded);

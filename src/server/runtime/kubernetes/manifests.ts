@@ -141,7 +141,7 @@ export function serviceFor(
       requests: { ...limits, ...(!settings.cache && { "ephemeral-storage": mebibytes(weightBytes) }) },
     },
     readinessProbe: { ...probeOf(`/v1/models/${pod.name}`), periodSeconds: 2 },
-    livenessProbe: { ...probeOf("/"), periodSeconds: 20, failureThreshold: 6 },
+    livenessProbe: { ...probeOf("/"), periodSeconds: 10, failureThreshold: 4 },
   };
   return {
     apiVersion: "serving.kserve.io/v1beta1",

@@ -7,11 +7,13 @@ import { noModel, PaddockError } from "../../../errors/errors.js";
 import { WORKER_PORT } from "../../../protocol/pod.js";
 import { PROTOCOL_VERSION } from "../../../protocol/worker.js";
 import type { Database } from "../../db/schema.js";
+import { patienceInWords, POD_LIVENESS } from "../liveness.js";
 import type { AcquireOptions, LlamaSpec, WorkerHandle, WorkerStatus } from "../runtime.js";
 import { isDeleted, isReady, nameOf, POLL_MS } from "./api.js";
 import { causeOfDeath, Diagnosis } from "./causes.js";
 import type { Cluster } from "./jobs.js";
 import { ANNOTATIONS, type InferenceService, LABELS, secretFor, serviceFor, threadsFor } from "./manifests.js";
+import { PodWatch } from "./pod-watch.js";
 
 /** Kubernetes notices a dead pod some seconds after a request does. */
 const SHUN_MS = 10_000;
@@ -26,6 +28,7 @@ export class InferenceServices {
   private readonly applied = new Set<string | undefined>();
   private readonly requests = new Set<{ key: string }>();
   private readonly shunned = new LRUCache<string, true>({ max: 1000, ttl: SHUN_MS });
+  private readonly watch = new PodWatch();
 
   constructor(
     private readonly cluster: Cluster,
@@ -52,13 +55,17 @@ export class InferenceServices {
     const ip = pod?.status?.podIP;
     const request = { key: spec.key };
     this.requests.add(request);
+    const origin = ip ? `http://${ip.includes(":") ? `[${ip}]` : ip}:${WORKER_PORT}` : (service.status?.address?.url ?? "");
+    const { frozen, release } = this.watch.hold(origin);
     return {
-      origin: ip ? `http://${ip.includes(":") ? `[${ip}]` : ip}:${WORKER_PORT}` : (service.status?.address?.url ?? ""),
+      origin,
+      frozen,
       token: this.signed(`token ${name}`),
-      release: () => void this.requests.delete(request),
+      release: () => void (this.requests.delete(request) && release()),
       causeOfDeath: async () => {
+        if (pod) this.shunned.set(nameOf(pod), true);
+        if (frozen.aborted) return `answered no ping for ${patienceInWords(POD_LIVENESS)}, so its pod is frozen or its node is lost`;
         if (!pod) return undefined;
-        this.shunned.set(nameOf(pod), true);
         await delay(EXIT_REPORT_MS);
         const pods = await view.pods.fresh().catch(() => view.pods.items);
         const latest = pods.find((each) => nameOf(each) === nameOf(pod));

@@ -1,10 +1,13 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
+import pidusage from "pidusage";
 import { PaddockError, rootCause, workerFailed } from "../../../errors/errors.js";
 import { isLockRequest } from "../../../protocol/compute-lock.js";
 import { type Backend, BACKEND_VARIABLE } from "../../../protocol/devices.js";
+import { isHeartbeat } from "../../../protocol/heartbeat.js";
 import type { JobEvent, Jobs } from "../../../protocol/job.js";
 import { jsonLine, readJsonLines } from "../../../protocol/ndjson.js";
+import { becomesFrozen, JOB_LIVENESS, type Liveness, patienceInWords, WORKER_LIVENESS } from "../liveness.js";
 import type { JobOptions } from "../runtime.js";
 import { ComputeLock } from "./compute-lock.js";
 
@@ -24,22 +27,29 @@ function killGroup(leader: number): void {
   }
 }
 
+/** Undefined for a process that is gone. */
+const cpuMsOf = async (pid: number | undefined): Promise<number | undefined> =>
+  (await pidusage(pid ?? NaN).catch(() => undefined))?.ctime;
+
 export interface ChildOptions {
   backend: Backend;
   threads?: number;
   /** It starts other people's programs, which end with it, and which may need the hub's token. */
   isBridge?: boolean;
+  liveness?: Liveness;
 }
 
 /** A compute process. Its spec goes through stdin, to keep secrets off the process list; it ends if that pipe closes. */
-export class Child<Event> {
+export class Child<Event extends { type: string }> {
   readonly events: AsyncGenerator<Event, void>;
   /** Resolves with the cause, in words, once the process is gone. */
   readonly ended: Promise<string>;
   private readonly process: ChildProcessWithoutNullStreams;
   private output = "";
+  private hasBeaten = false;
+  private endedFor?: string;
 
-  constructor(program: string, spec: unknown, { backend, threads, isBridge }: ChildOptions) {
+  constructor(program: string, spec: unknown, { backend, threads, isBridge, liveness = WORKER_LIVENESS }: ChildOptions) {
     // libuv's pool quantizes, and a few more threads keep file reads from queuing behind that.
     const env = {
       ...process.env,
@@ -58,14 +68,16 @@ export class Child<Event> {
     child.stderr
       .setEncoding("utf8")
       .on("data", (text: string) => (this.output = (this.output + text).slice(-KEPT_OUTPUT_CHARS)));
-    this.events = readJsonLines<Event>(child.stdout);
+    this.events = this.read();
     this.ended = new Promise((resolve) => {
       child.on("error", (error) => resolve(`could not start (${rootCause(error)})`));
       child.on("close", (code, signal) => {
         const hint = signal === "SIGKILL" ? ", by someone or by the system when memory ran out" : "";
-        resolve((signal ? `was killed with ${signal}${hint}` : `exited with code ${code}`) + this.lastOutput());
+        const cause = signal ? `was killed with ${signal}${hint}` : `exited with code ${code}`;
+        resolve((this.endedFor ?? cause) + this.lastOutput());
       });
     });
+    void this.endIfFrozen(liveness);
   }
 
   get pid(): number | undefined {
@@ -86,6 +98,34 @@ export class Child<Event> {
     this.process.kill("SIGKILL");
     await this.ended;
   }
+
+  private async *read(): AsyncGenerator<Event, void> {
+    for await (const event of readJsonLines<Event>(this.process.stdout)) {
+      this.hasBeaten = true;
+      if (!isHeartbeat(event)) yield event;
+      else if (event.stuck) void this.end(event.stuck);
+    }
+  }
+
+  /** A process that is silent because its main thread computes is only slow, and its processor time shows that. */
+  private async endIfFrozen(liveness: Liveness): Promise<void> {
+    const gone = new AbortController();
+    void this.ended.then(() => gone.abort());
+    let cpuMs: number | undefined;
+    const showsLife = async (): Promise<boolean> => {
+      const [hadBeaten, cpuMsBefore] = [this.hasBeaten, cpuMs];
+      this.hasBeaten = false;
+      cpuMs = hadBeaten ? undefined : await cpuMsOf(this.pid);
+      return hadBeaten || cpuMs !== cpuMsBefore;
+    };
+    if (!(await becomesFrozen(showsLife, liveness, gone.signal))) return;
+    await this.end(`was frozen, with no heartbeat and no processor time for ${patienceInWords(liveness)}`);
+  }
+
+  private end(why: string): Promise<void> {
+    this.endedFor ??= `${why}, and was ended`;
+    return this.kill();
+  }
 }
 
 export async function runLocalJob<Kind extends keyof Jobs>(
@@ -96,7 +136,7 @@ export async function runLocalJob<Kind extends keyof Jobs>(
   const { signal, onReport, backend = "cpu", lock = new ComputeLock() } = options;
   signal?.throwIfAborted();
   const threads = "threads" in spec ? spec.threads : undefined;
-  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, { backend, threads });
+  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, { backend, threads, liveness: JOB_LIVENESS });
   const kill = (): void => void child.kill();
   signal?.addEventListener("abort", kill);
   try {
