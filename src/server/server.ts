@@ -9,10 +9,11 @@ import { type AppOptions, createApp } from "./app.js";
 import { createArena } from "./arena/arena.js";
 import { servedReply } from "./arena/battles/referee.js";
 import { poolOf } from "./arena/entrants.js";
-import { eraseExpired } from "./arena/retention.js";
+import { eraseExpired, mendStamps } from "./arena/retention.js";
 import { Retirer } from "./arena/retirer.js";
 import { Endpoints } from "./chat/endpoints.js";
 import { batched } from "./db/batches.js";
+import { clockOf } from "./db/clock.js";
 import { type OpenDatabase, openDatabase } from "./db/open.js";
 import { Reserve } from "./db/reserve.js";
 import { eraseOldImages } from "./dialects/media/images.js";
@@ -99,6 +100,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     await database.close();
     throw needsKeys(address);
   }
+  const clock = clockOf(db);
+  await clock.start(db, (error) => log.error({ err: error }, "Could not record the time"));
+  const closeDatabase = (): Promise<void> => clock.stop(db).then(() => database.close());
   const blobs = options.blobs ?? (await BlobFolder.open(dataFolder));
   const runtime = withVerifiedArtifacts(options.runtime, db, blobs);
   await replaceLinks(db, blobs, log);
@@ -121,7 +125,11 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   /** Evaluations stay out of the way of this work. */
   const computing = (handler: TaskHandler): TaskHandler => ({
     ...handler,
-    run: (attempt) => activity.during("background", () => handler.run(attempt)),
+    run(attempt) {
+      const end = activity.begin("background");
+      attempt.aside.addEventListener("abort", end);
+      return handler.run(attempt).finally(end);
+    },
   });
   const pipeline = { ...submissionHandler(services), after: () => evaluations.catchUp() };
   const builds = blobs.isRemote ? CONCURRENT_STAGES : CONCURRENT_BUILDS;
@@ -132,12 +140,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     evaluation: { handler: evaluationHandler(evaluating), concurrency: 1 },
     training: { handler: computing(trainingHandler(services)), concurrency: 1 },
     battle: { handler: arena.preparation, concurrency: 1 },
-    // One at a time, so that a removal and an install keep their order.
     install: { handler: installHandler({ ...services, ...local }), concurrency: 1 },
+    removal: { handler: installHandler({ ...services, ...local }), concurrency: 1 },
   };
 
   const scrub = (): Promise<void> => database.scrub();
   const chores = [
+    () => mendStamps(db),
     () => retirer.retireIfAutomatic(),
     () => retirer.settle(),
     () => arena.preparation.requeueStale(),
@@ -192,7 +201,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     { ...options, isPublic: address.isPublic, ownKey, whyNotReady },
   );
   const http = await listen(app, address).catch(async (error: unknown) => {
-    await database.close();
+    await closeDatabase();
     throw error;
   });
   const sweeps = setInterval(() => void sweep(), SWEEP_INTERVAL_MS);
@@ -205,7 +214,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     if (!blobs.isRemote) await sweep();
     await runtime.close();
     for (const client of [workers, evaluating.workers]) client.close();
-    await database.close();
+    await closeDatabase();
   }
 
   try {

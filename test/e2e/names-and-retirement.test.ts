@@ -1,5 +1,6 @@
 // Neither another developer nor a lost vote takes a model from the app that calls it. The hub and the URL are stand-ins.
-import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { beforeAll, describe, expect, test } from "vitest";
+import { passTime } from "../support/clock.js";
 import { fixture, until } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { battleOf, deployAll, ROUTES } from "../support/replies.js";
@@ -79,9 +80,9 @@ describe("a model that loses in the arena", () => {
       ...Object.fromEntries(losers.map((label) => [label, atUrl(["\n"])])),
     });
     await ROUTES.openai(server, ids["called eight days ago"]);
-    vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 2 * 86_400_000, shouldAdvanceTime: true });
+    passTime(2 * 86_400_000);
     await ROUTES.openai(server, ids.called);
-    vi.setSystemTime(Date.now() + 6 * 86_400_000);
+    passTime(6 * 86_400_000);
     await server.chat(ids["called on Chaiverse's route"]);
     for (const label of ["two rollbacks away", "one rollback away", "served"]) await promote(ids[label]);
     await server.ok(`/models/${ids["only evaluated"]}/evaluate?kind=character`);
@@ -96,7 +97,6 @@ describe("a model that loses in the arena", () => {
     }
     await server.ok("/auto_deactivate?dryrun=False", {});
   });
-  afterAll(() => vi.useRealTimers());
 
   test.each(UNNEEDED)("is torn down if it was %s", async (label) => {
     await expect.poll(async () => (await server.info(ids[label])).status).toBe("torndown");

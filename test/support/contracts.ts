@@ -44,7 +44,7 @@ export function databaseContract(open) {
   test("one of many claims wins a lease, and an owner that lost it cannot write", async () => {
     const { db } = await open();
     await enqueue(db, "battle", "a");
-    const claim = () => Attempt.claim(db, { kind: "battle", subject: "a" }, Date.now());
+    const claim = () => Attempt.claim(db, { kind: "battle", subject: "a" });
     const leases = (await Promise.all(Array.from({ length: 20 }, claim))).filter(Boolean);
     expect(leases).toHaveLength(1);
     await enqueue(db, "battle", "a");
@@ -149,7 +149,7 @@ export function runtimeContract(open) {
       };
       const id = artifactKey(wanted);
       await requestBuild(db, blobs, wanted, null);
-      const attempt = await Attempt.claim(db, { kind: "build", subject: id }, Date.now());
+      const attempt = await Attempt.claim(db, { kind: "build", subject: id });
       await runAttempt(buildHandler({ db, blobs, runtime, hub: hub.access }), attempt, { firstRetryMs: 1 });
       return db.selectFrom("artifacts").selectAll().where("id", "=", id).executeTakeFirst();
     }

@@ -2,6 +2,7 @@ import type { Selectable } from "kysely";
 import { z } from "zod";
 import { badKey, notFound } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
+import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
 import type { Caller } from "./caller.js";
@@ -20,13 +21,14 @@ export const inviteInfoSchema = z.object({
 });
 export type InviteInfo = z.infer<typeof inviteInfoSchema>;
 
-function inviteInfo(row: Selectable<Tables["invites"]>): InviteInfo {
+function inviteInfo(db: Database, row: Selectable<Tables["invites"]>): InviteInfo {
+  const clock = clockOf(db);
   return {
     id: row.id,
-    state: row.revoked_at !== null ? "revoked" : row.expires_at <= Date.now() ? "expired" : "valid",
+    state: row.revoked_at !== null ? "revoked" : row.expires_at <= clock.latest() ? "expired" : "valid",
     models: readStored(inviteInfoSchema.shape.models, "invites.models", row.id, row.models) ?? null,
-    created_at: timestamp(row.created_at),
-    expires_at: timestamp(row.expires_at),
+    created_at: timestamp(clock.toWall(row.created_at)),
+    expires_at: timestamp(clock.toWall(row.expires_at)),
   };
 }
 
@@ -37,15 +39,17 @@ export class Invites {
   /** The only time that the token itself is known. */
   async create(lifetimeMs: number, models?: string[]): Promise<InviteInfo & { token: string }> {
     const { id, secret, hash } = newSecret(INVITE_PREFIX);
-    const now = Date.now();
+    const now = clockOf(this.db).latest();
     const times = { created_at: now, expires_at: now + lifetimeMs };
     const values = { id: GUEST_PREFIX + id, hash, models: models && JSON.stringify(models), ...times };
     const row = await this.db.insertInto("invites").values(values).returningAll().executeTakeFirstOrThrow();
-    return { ...inviteInfo(row), token: secret };
+    return { ...inviteInfo(this.db, row), token: secret };
   }
 
   async list(): Promise<InviteInfo[]> {
-    return (await this.db.selectFrom("invites").selectAll().orderBy("created_at").execute()).map(inviteInfo);
+    return (await this.db.selectFrom("invites").selectAll().orderBy("created_at").execute()).map((row) =>
+      inviteInfo(this.db, row),
+    );
   }
 
   async revoke(id: string): Promise<InviteInfo> {
@@ -56,7 +60,7 @@ export class Invites {
       .returningAll()
       .executeTakeFirst();
     if (!row) throw notFound(`No invite has that id. "paddock invites list" shows the ids.`);
-    return inviteInfo(row);
+    return inviteInfo(this.db, row);
   }
 
   async requireValid(token: string): Promise<InviteInfo> {
@@ -64,7 +68,7 @@ export class Invites {
     if (!row) {
       throw badKey("This invite is not known here. Check that you have the whole link.");
     }
-    const invite = inviteInfo(row);
+    const invite = inviteInfo(this.db, row);
     if (invite.state === "valid") return invite;
     const fate = invite.state === "revoked" ? "has been revoked" : `expired at ${invite.expires_at}`;
     throw badKey(`This invite ${fate}. Ask the person who sent it for a new link.`);

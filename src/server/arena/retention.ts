@@ -1,5 +1,7 @@
+import { sql } from "kysely";
 import { DAY_MS } from "../../input/time.js";
 import type { Caller } from "../accounts/caller.js";
+import { clockOf, SLACK_MS } from "../db/clock.js";
 import type { Database } from "../db/schema.js";
 import { userKeyOf } from "./feedback/replies.js";
 import { readSettings } from "./settings.js";
@@ -8,12 +10,30 @@ import { readSettings } from "./settings.js";
 const ROWS_AT_ONCE = 5000;
 
 /** Votes, thumbs and counts hold no text, and stay. */
-export async function eraseExpired(db: Database, now: number = Date.now()): Promise<void> {
+export async function eraseExpired(db: Database, now: number = clockOf(db).earliest()): Promise<void> {
   const oldest = Math.round(now - (await readSettings(db)).retention_days * DAY_MS);
   const battles = db.selectFrom("battles").select("id").where("created_at", "<", oldest).limit(ROWS_AT_ONCE);
   await db.deleteFrom("battles").where("id", "in", battles).execute();
   const completions = db.selectFrom("completions").select("id").where("expires_at", "<", now).limit(ROWS_AT_ONCE);
   await db.deleteFrom("completions").where("id", "in", completions).execute();
+}
+
+/** What was stamped while the clock was ahead counts as made now, or it would be kept for that much longer. */
+export async function mendStamps(db: Database): Promise<void> {
+  const now = clockOf(db).latest();
+  const future = now + SLACK_MS;
+  await db.updateTable("battles").set({ created_at: now }).where("created_at", ">", future).execute();
+  for (const table of ["completions", "invites"] as const) {
+    await db
+      .updateTable(table)
+      .set({ created_at: now, expires_at: sql`expires_at - created_at + ${now}` })
+      .where("created_at", ">", future)
+      .execute();
+  }
+  await db.updateTable("installs").set({ created_at: now }).where("created_at", ">", future).execute();
+  const models = db.updateTable("models");
+  await models.set({ called_at: now }).where("called_at", ">", future).execute();
+  await models.set({ claimed_at: now }).where("source", "=", "folder").where("claimed_at", ">", future).execute();
 }
 
 /** Holds what an endpoint has stored to a new limit. Null erases it. */

@@ -1,6 +1,7 @@
 import pLimit from "p-limit";
 import { DAY_MS, HOUR_MS, timestamp } from "../../input/time.js";
 import { batched } from "../db/batches.js";
+import { clockOf, SLACK_MS } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Database } from "../db/schema.js";
 import type { ModelRow } from "../models/claims.js";
@@ -17,10 +18,14 @@ import { readSettings } from "./settings.js";
 /** An app that has called a model this lately still depends on it. */
 const IN_USE_MS = 7 * DAY_MS;
 
-function whyKept({ id, source, called_at }: ModelRow, endpoints: ReadonlyMap<string, Endpoint>): string | undefined {
+function whyKept(
+  db: Database,
+  { id, source, called_at }: ModelRow,
+  endpoints: ReadonlyMap<string, Endpoint>,
+): string | undefined {
   if (source === "folder") return "it is a model of the folder";
   if (endpoints.has(id)) return `the endpoint ${endpoints.get(id)?.name} serves it or could roll back to it`;
-  return Date.now() - called_at < IN_USE_MS ? "an app has called it within a week" : undefined;
+  return clockOf(db).earliest() - called_at < IN_USE_MS ? "an app has called it within a week" : undefined;
 }
 
 /** Deactivates each retired model that nothing depends on, and tears down those whose grace period is over. */
@@ -33,25 +38,32 @@ async function settleRetired(db: Database): Promise<void> {
     .where("retirement", "is not", null)
     .where((eb) => eb.or([eb("state", "=", "serving"), eb("status", "=", "inactive")]))
     .execute();
-  const endpoints = await modelsBehindEndpoints(db);
+  const [endpoints, clock] = [await modelsBehindEndpoints(db), clockOf(db)];
+  const graceOf = (ms: number): Required<Pick<Retirement, "grace" | "teardownAt">> => {
+    const from = clock.latest();
+    return { grace: { from, ms }, teardownAt: clock.toWall(from + ms) };
+  };
   for (const row of rows) {
     const { id, status } = row;
     const retirement = readStored(retirementSchema, "models.retirement", id, row.retirement as string);
     const change = (changes: Partial<Retirement>): Promise<void> =>
       updateModel(db, id, { retirement: JSON.stringify({ ...retirement, ...changes }) });
     const log = (entry: string): Promise<void> => appendLog(db, "submission", id, { level: "INFO", entry });
-    const keptBecause = whyKept(row, endpoints);
+    const keptBecause = whyKept(db, row, endpoints);
     if (status === "inactive") {
-      const isDue = (retirement.teardownAt ?? Infinity) <= Date.now() && !endpoints.has(id);
+      const { from, ms } = retirement.grace ?? { from: 0, ms: retirement.teardownAt ?? Infinity };
+      // It began while the clock was ahead.
+      if (from > clock.latest() + SLACK_MS) await change(graceOf(ms));
+      const isDue = (ms === 0 || from + ms <= clock.earliest()) && !endpoints.has(id);
       if (isDue) await changeStatus(db, id, "torndown", "the end of its grace period");
     } else if (!keptBecause) {
-      const teardownAt = Math.round(Date.now() + (await readSettings(db)).grace_hours * HOUR_MS);
-      await change({ keptBecause, teardownAt });
+      const { grace, teardownAt } = graceOf(Math.round((await readSettings(db)).grace_hours * HOUR_MS));
+      await change({ keptBecause, grace, teardownAt });
       await changeStatus(db, id, "inactive", retirement.reason);
       await log(
         `It will be torn down at ${timestamp(teardownAt)}. Until then, "paddock redeploy ${id}" gives it a new trial`,
       );
-      if (teardownAt <= Date.now()) await changeStatus(db, id, "torndown", "the end of its grace period");
+      if (grace.ms === 0) await changeStatus(db, id, "torndown", "the end of its grace period");
     } else if (keptBecause !== retirement.keptBecause) {
       await change({ keptBecause });
       if (status) {
@@ -98,7 +110,7 @@ export class Retirer {
     const endpoints = await modelsBehindEndpoints(this.db);
     const rows = await this.db.selectFrom("models").selectAll().where("id", "in", ids).execute();
     return rows.flatMap((row) => {
-      const because = whyKept(row, endpoints);
+      const because = whyKept(this.db, row, endpoints);
       return because ? { model: row.id, because } : [];
     });
   }

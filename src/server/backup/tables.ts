@@ -12,6 +12,7 @@ const IS_COPIED: Record<keyof Tables, boolean> = {
     installs: true,
     galleries: true,
   },
+  ...{ responses: true, clock: false, erasures: false, training_authors: false },
   ...{ generated_images: false, cluster_secrets: false },
 };
 export const TABLES = (Object.keys(IS_COPIED) as (keyof Tables)[]).filter((table) => IS_COPIED[table]);

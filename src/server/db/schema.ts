@@ -3,7 +3,7 @@ import type { LogLevel } from "../../protocol/job.js";
 import type { ArenaTables } from "./arena-schema.js";
 import type { EvaluationTables } from "./evaluation-schema.js";
 
-export const TASK_KINDS = ["submission", "build", "evaluation", "training", "battle", "install"] as const;
+export const TASK_KINDS = ["submission", "build", "evaluation", "training", "battle", "install", "removal"] as const;
 export type TaskKind = (typeof TASK_KINDS)[number];
 
 export const SUBMISSION_STATUSES = ["pending", "deployed", "inactive", "failed", "torndown"] as const;
@@ -21,7 +21,19 @@ interface Credential {
 
 /** The folders that own these tables give the JSON columns their types. */
 export interface Tables extends ArenaTables, EvaluationTables {
-  /** Unfinished work. `subject` is the id of a row in the kind's own table. */
+  /** It has one row. */
+  clock: {
+    id: "clock";
+    running: number;
+    /** `running` plus this is a time that has surely come. */
+    lead: number;
+    /** How far the wall clock has been set back from that. */
+    set_back: number;
+    /** How far it has leapt ahead without being believed yet, and the running time at which it did. */
+    leap: number;
+    leap_seen_at: number;
+  };
+  /** Unfinished work. `subject` is the id of a row in the kind's own table. Its times are the clock's running times. */
   tasks: {
     kind: TaskKind;
     subject: string;
@@ -110,7 +122,33 @@ export interface Tables extends ArenaTables, EvaluationTables {
   };
   /** Changes to the galleries that the server was started with. A URL of null removes one. */
   galleries: { name: string; value: string };
-  generated_images: { name: string; base64: string; expires_at: number };
+  generated_images: {
+    name: string;
+    base64: string;
+    expires_at: number;
+    account: string | null;
+    user_key: string | null;
+  };
+  /** The Responses API's. `id` is the completion's, and it goes with that row. */
+  responses: {
+    id: string;
+    account: string;
+    /** Null when the app named no user. */
+    user_key: string | null;
+    endpoint: string | null;
+    previous: string | null;
+    status: "in_progress" | "completed" | "incomplete" | "failed" | "cancelled";
+    /** The server that writes it renews this. */
+    lease_until: number;
+    /** Its own input and output, without those of the responses before it, and their length. */
+    items: string;
+    chars: number;
+    snapshot: string;
+  };
+  /** Whose text was erased lately, so that work which began earlier does not write it back. */
+  erasures: { id: Generated<number>; author: string; created_at: number };
+  /** Whose text a running training has read. */
+  training_authors: { author: string; training: string };
   /** What the servers of a cluster derive their workers' names and tokens from. */
   cluster_secrets: { name: string; value: string };
   /** `holder` is a model's id, or names what the models folder had converted. */

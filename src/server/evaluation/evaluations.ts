@@ -1,5 +1,6 @@
 import { conflict, PaddockError, toFailure } from "../../errors/errors.js";
 import type { Asker } from "../accounts/identify.js";
+import { clockOf } from "../db/clock.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
 import type { Database } from "../db/schema.js";
 import { writeValues } from "../db/settings-table.js";
@@ -30,7 +31,7 @@ async function start(db: Database, model: string, kind: EvaluationKind, version:
     .onConflict((conflict) => conflict.column("id").doUpdateSet(fresh))
     .execute();
   // The due times keep the kinds in their order.
-  await enqueue(db, "evaluation", id, { dueAt: Date.now() - KINDS.length + KINDS.indexOf(kind) });
+  await enqueue(db, "evaluation", id, { dueAt: clockOf(db).running() - KINDS.length + KINDS.indexOf(kind) });
 }
 
 /** Decides what is to be evaluated. It only changes rows; the runner does the rest. */

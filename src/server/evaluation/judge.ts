@@ -50,7 +50,8 @@ export const judge: Evaluator = {
     // One test serves a batch of models.
     const recent = await step(
       async () =>
-        (await run.peers()).find(({ judge_test: test }) => test && test.at > Date.now() - HOUR_MS)?.judge_test ?? null,
+        (await run.peers()).find(({ judge_test: test }) => test && Math.abs(Date.now() - test.at) < HOUR_MS)
+          ?.judge_test ?? null,
     );
     run.expect(1 + (recent ? 0 : EXHIBITS.flat().length) + scenes.length * (1 + TOPIC_NAMES.length));
     const test = recent ?? (await testJudge(run));

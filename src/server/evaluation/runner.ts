@@ -1,5 +1,6 @@
 import type { Updateable } from "kysely";
 import { z } from "zod";
+import { clockOf } from "../db/clock.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
@@ -53,14 +54,14 @@ export async function suiteOf(db: Database): Promise<Suite> {
 }
 
 async function takeStep<T>(
-  { activity, workers }: RunnerServices,
+  { db, activity, workers }: RunnerServices,
   work: (dispatch: Dispatch) => Promise<T>,
   { alone, signal }: { alone: boolean; signal: AbortSignal },
 ): Promise<T> {
   const { from, patienceMs, priority } = alone ? LONE_STEP : USUAL_STEP;
   const quiet = await activity.whenQuiet({ from, patienceMs, signal }, (signal) => work({ workers, priority, signal }));
   if (quiet) return quiet.result;
-  if (alone) throw new Postponed(Date.now());
+  if (alone) throw new Postponed(clockOf(db).running());
   return work({ workers, priority: "background", signal });
 }
 

@@ -44,6 +44,8 @@ export async function markDeployed(db: Database, id: string): Promise<void> {
   const rivals = (await claimantsOf(db, row.alias)).filter(({ state }) => state === "serving");
   const claim = row.claim === "submitted" ? row.claim : rivals.length === 0 ? "vacant" : "none";
   const own = rivals.filter((rival) => claim === "submitted" && rival.owner === row.owner && rival.claim !== "none");
-  const claimed_at = Math.min(Date.now(), ...own.map((rival) => rival.claimed_at));
+  // It comes after its rivals even if the clock has been set back.
+  const last = Math.max(Date.now(), ...rivals.map((rival) => rival.claimed_at + 1));
+  const claimed_at = Math.min(last, ...own.map((rival) => rival.claimed_at));
   await updateModel(db, id, { state: "serving", claim, claimed_at });
 }

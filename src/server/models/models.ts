@@ -3,6 +3,7 @@ import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import type { BlobFolder } from "../../blobs/folder.js";
 import { conflict } from "../../errors/errors.js";
+import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
 import { type Model, modelOf } from "./model.js";
@@ -79,7 +80,7 @@ export async function requireServing(db: Database, id: string): Promise<void> {
 
 /** An app's calls keep a model deployed when it loses in the arena. */
 export async function noteCall(db: Database, { id, calledAt }: Model): Promise<void> {
-  const now = Date.now();
+  const now = clockOf(db).latest();
   if (calledAt !== undefined && Math.abs(now - calledAt) > CALL_PRECISION_MS) {
     await updateModel(db, id, { called_at: now });
   }

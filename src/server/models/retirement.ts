@@ -12,6 +12,8 @@ export const retirementSchema = z.object({
   keptBecause: z.string().optional(),
   /** Set once it no longer does. */
   teardownAt: z.number().optional(),
+  /** What decides that time: a stamp of the clock, and a length. */
+  grace: z.object({ from: z.number(), ms: z.number() }).optional(),
 });
 export type Retirement = z.infer<typeof retirementSchema>;
 

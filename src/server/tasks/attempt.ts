@@ -2,11 +2,14 @@ import { randomUUID } from "node:crypto";
 import type { Selectable, Updateable } from "kysely";
 import { PaddockError } from "../../errors/errors.js";
 import type { LogLevel } from "../../protocol/job.js";
+import { clockOf } from "../db/clock.js";
 import type { Database, Tables } from "../db/schema.js";
 import { appendLog } from "./log.js";
 
 export const LEASE_MS = 15_000;
 const PROGRESS_INTERVAL_MS = 250;
+/** How long other tasks wait behind one that hears nothing from outside. */
+export const PATIENCE_MS = 5000;
 
 type TaskRow = Selectable<Tables["tasks"]>;
 
@@ -22,7 +25,9 @@ export async function attemptsWithJobs(db: Database): Promise<string[]> {
 /** One run of a task. It holds the task's lease, and each of its writes fails once it no longer does. */
 export class Attempt {
   private readonly ended = new AbortController();
+  private readonly steppedAside = new AbortController();
   private progressTimer?: NodeJS.Timeout;
+  private patienceTimer?: NodeJS.Timeout;
 
   /** `task` is the row as it was claimed, with this attempt's own changes. */
   private constructor(
@@ -34,7 +39,7 @@ export class Attempt {
   static async claim(
     db: Database,
     { kind, subject }: Pick<TaskRow, "kind" | "subject">,
-    now: number,
+    now: number = clockOf(db).running(),
     transaction: Database = db,
   ): Promise<Attempt | undefined> {
     const task = await transaction
@@ -61,6 +66,22 @@ export class Attempt {
     return this.ended.signal;
   }
 
+  /** Aborts when the attempt gives up its place to the next task. It runs on, and keeps its lease. */
+  get aside(): AbortSignal {
+    return this.steppedAside.signal;
+  }
+
+  /** For work that waits on another server. If that takes `patienceMs` with no report, the attempt steps aside. */
+  async outside<T>(work: () => Promise<T>, patienceMs: number = PATIENCE_MS): Promise<T> {
+    const timer = (this.patienceTimer = setTimeout(() => this.steppedAside.abort(), patienceMs));
+    try {
+      return await work();
+    } finally {
+      clearTimeout(timer);
+      this.patienceTimer = undefined;
+    }
+  }
+
   abort(): void {
     clearTimeout(this.progressTimer);
     this.ended.abort();
@@ -82,6 +103,7 @@ export class Attempt {
   /** It may be called at any rate. A report that cannot be stored, as on a full disk, does not fail the work. */
   report(progress: object): void {
     this.task.progress = JSON.stringify(progress);
+    this.patienceTimer?.refresh();
     if (!this.progressTimer) this.storeProgress();
   }
 
@@ -94,7 +116,8 @@ export class Attempt {
 
   /** Whether the lease is still held. Outside a transaction, it waits for no other. */
   async renew(db: Database = this.db): Promise<boolean> {
-    if (!this.signal.aborted && !(await this.update(db, { lease_until: Date.now() + LEASE_MS }))) this.abort();
+    if (!this.signal.aborted && !(await this.update(db, { lease_until: clockOf(db).running() + LEASE_MS })))
+      this.abort();
     return !this.signal.aborted;
   }
 

@@ -1,5 +1,6 @@
 import { DAY_MS } from "../../input/time.js";
 import type { LogLevel } from "../../protocol/job.js";
+import { clockOf, SLACK_MS } from "../db/clock.js";
 import { type Database, type StageName, TASK_KINDS, type TaskKind } from "../db/schema.js";
 
 const KEPT_MS = 7 * DAY_MS;
@@ -18,9 +19,11 @@ export async function appendLog(
   subject: string,
   { level, stage, entry }: Pick<LogLine, "level" | "entry"> & Partial<Pick<LogLine, "stage">>,
 ): Promise<void> {
+  // A submission's lines are shown with their times, and never expire.
+  const created_at = kind === "submission" ? Date.now() : clockOf(db).latest();
   await db
     .insertInto("task_logs")
-    .values({ kind, subject, level, stage, entry: entry.replace(/\s*[\r\n]\s*/g, " "), created_at: Date.now() })
+    .values({ kind, subject, level, stage, entry: entry.replace(/\s*[\r\n]\s*/g, " "), created_at })
     .execute();
 }
 
@@ -43,10 +46,16 @@ export function readLog(
 /** A submission's log is kept for good, and holds a copy of its builds' lines. */
 export async function eraseOldLogs(db: Database): Promise<void> {
   const kinds = TASK_KINDS.filter((kind) => kind !== "submission");
+  const now = clockOf(db).latest();
+  const postdated = db
+    .updateTable("task_logs")
+    .where("kind", "in", kinds)
+    .where("created_at", ">", now + SLACK_MS);
+  await postdated.set({ created_at: now }).execute();
   await db
     .deleteFrom("task_logs")
     .where("kind", "in", kinds)
-    .where("created_at", "<", Date.now() - KEPT_MS)
+    .where("created_at", "<", clockOf(db).earliest() - KEPT_MS)
     .where("subject", "not in", db.selectFrom("tasks").select("subject"))
     .execute();
 }

@@ -1,4 +1,5 @@
 import { type Failure, isTransient, toFailure } from "../../errors/errors.js";
+import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Reserve } from "../db/reserve.js";
 import type { Database } from "../db/schema.js";
@@ -15,7 +16,7 @@ const MAX_DELAY_MS = 30_000;
 
 export type TaskOutcome = (
   | { kind: "done" }
-  /** By default, for a moment. Null waits for `resume`. */
+  /** A running time of the clock. By default, it waits for a moment. Null waits for `resume`. */
   | { kind: "wait"; until?: number | null }
   /** Bad input is never retried, and neither is the last attempt. */
   | { kind: "retry"; failure: Failure }
@@ -48,10 +49,11 @@ async function record(
   { handler, firstRetryMs }: OutcomeOptions & { handler: TaskHandler },
 ): Promise<TaskOutcome["kind"]> {
   const { kind, subject, stage } = attempt.task;
+  const now = clockOf(db).running();
   const warn = (entry: string): Promise<void> => appendLog(db, kind, subject, { level: "WARNING", stage, entry });
   if (outcome.kind === "done" || outcome.kind === "wait") {
     if (outcome.kind === "done") await cancel(db, kind, [subject]);
-    else await attempt.update(db, { due_at: outcome.until === undefined ? Date.now() + WAIT_MS : outcome.until });
+    else await attempt.update(db, { due_at: outcome.until === undefined ? now + WAIT_MS : outcome.until });
     await outcome.commit?.(db);
     return outcome.kind;
   }
@@ -65,7 +67,7 @@ async function record(
     const delayMs = Math.min(MAX_DELAY_MS, firstRetryMs * 3 ** (attempts - 1));
     const work = stage ? `${handler.title} ${stage}` : handler.title;
     await warn(`${work} attempt ${attempts} of ${limit} failed; retrying in ${delayMs / 1000}s. ${failure.message}`);
-    await attempt.update(db, { attempts, failure: JSON.stringify(first), due_at: Date.now() + delayMs });
+    await attempt.update(db, { attempts, failure: JSON.stringify(first), due_at: now + delayMs });
     return "retry";
   }
   // Later attempts often fail because of the first, unless they found something that no retry can mend.

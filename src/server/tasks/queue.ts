@@ -1,6 +1,7 @@
 // A task's row exists while its work is unfinished. What came of the work is kept with its subject.
 import type { Expression } from "kysely";
 import type { z } from "zod";
+import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Database, StageName, TaskKind } from "../db/schema.js";
 import type { Failure } from "../../errors/errors.js";
@@ -36,7 +37,7 @@ export async function enqueue(
   subject: string,
   options: { dueAt?: number; stage?: StageName | null; hubToken?: string | null } = {},
 ): Promise<void> {
-  const { dueAt = Date.now(), stage = null, hubToken = null } = options;
+  const { dueAt = clockOf(db).running(), stage = null, hubToken = null } = options;
   const fresh = {
     stage,
     due_at: dueAt,
@@ -80,7 +81,7 @@ export async function postpone(db: Database, kind: TaskKind, subjects: Subjects,
 export async function resume(db: Database, kind: TaskKind, subjects: Subjects): Promise<void> {
   await db
     .updateTable("tasks")
-    .set({ due_at: Date.now() })
+    .set({ due_at: clockOf(db).running() })
     .where("kind", "=", kind)
     .where("due_at", "is", null)
     .where("subject", "in", among(subjects))
@@ -109,7 +110,7 @@ export async function tasksOf<Progress>(
     rows.map(({ subject, due_at, lease_until, progress, failure }) => [
       subject,
       {
-        state: lease_until > Date.now() ? "running" : due_at === null ? "paused" : "queued",
+        state: lease_until > clockOf(db).running() ? "running" : due_at === null ? "paused" : "queued",
         progress: readStored(progressSchema, "tasks.progress", subject, progress),
         failure: readStored(failureSchema, "tasks.failure", subject, failure),
       },

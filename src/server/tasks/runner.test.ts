@@ -2,10 +2,11 @@ import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { PaddockError } from "../../errors/errors.js";
-import { DAY_MS } from "../../input/time.js";
+import { DAY_MS, HOUR_MS } from "../../input/time.js";
+import { clockOf } from "../db/clock.js";
 import { openScratchDatabase } from "../db/open.js";
 import { TASK_KINDS } from "../db/schema.js";
-import { Attempt, LEASE_MS } from "./attempt.js";
+import { Attempt, LEASE_MS, PATIENCE_MS } from "./attempt.js";
 import { appendLog, eraseOldLogs, readLog } from "./log.js";
 import { runAttempt } from "./outcome.js";
 import { cancel, enqueue, resume, tasksOf, untilStopped } from "./queue.js";
@@ -13,6 +14,7 @@ import { TaskRunner } from "./runner.js";
 
 const CONCURRENCY = 2;
 const SUBJECTS = ["a", "b", "c", "d"];
+const STEPS_MS = [-365 * DAY_MS, -HOUR_MS, HOUR_MS, 365 * DAY_MS];
 let db;
 
 // The database is in memory, so all that can happen has happened once the clock has been moved.
@@ -22,20 +24,23 @@ beforeEach(async () => {
 });
 afterEach(() => vi.useRealTimers());
 const pass = (ms = 0) => vi.advanceTimersByTimeAsync(ms);
-const claim = (now = Date.now()) => Attempt.claim(db, { kind: "build", subject: "a" }, now);
+const runningTime = () => clockOf(db).running();
+const claim = (now) => Attempt.claim(db, { kind: "build", subject: "a" }, now);
 
 /** A runner whose stand-in handler ends when it is told to. If it is aborted, it claims to be done all the same. */
 function startRunner(ends) {
   const [running, errors] = [new Map(), []];
   const handler = {
     title: "Work",
-    run: ({ subject, signal, name }) =>
+    run: (attempt) =>
       new Promise((resolve, reject) => {
+        const { subject, signal, name } = attempt;
         if (running.has(subject)) errors.push(`${subject} runs twice at once`);
         const done = () => resolve({ kind: "done", commit: async () => ends.push(`${subject} done`) });
-        running.set(subject, { name, done, resolve, reject });
+        const hang = () => void attempt.outside(() => new Promise(() => {}));
+        running.set(subject, { name, done, resolve, reject, hang });
         signal.addEventListener("abort", done);
-      }).finally(() => running.delete(subject)),
+      }).finally(() => running.delete(attempt.subject)),
     fail: async (_, { subject }, { message }) => ends.push(`${subject} failed: ${message}`),
   };
   const runner = new TaskRunner({
@@ -47,10 +52,11 @@ function startRunner(ends) {
   return { runner, running, errors };
 }
 
-test("through any run of requests, outcomes, cancels and restarts, tasks follow the rules", async () => {
+test("through any run of requests, outcomes, cancels, hangs, restarts and steps of the clock, tasks follow the rules", async () => {
   const event = fc.tuple(
     fc.oneof(
       { weight: 3, arbitrary: fc.constantFrom("enqueue", "time") },
+      { weight: 2, arbitrary: fc.constantFrom("step", "hang") },
       { weight: 4, arbitrary: fc.constant("transient") },
       { weight: 4, arbitrary: fc.constantFrom("done", "wait", "pause", "resume", "bad input", "cancel", "restart") },
     ),
@@ -58,14 +64,17 @@ test("through any run of requests, outcomes, cancels and restarts, tasks follow 
   );
   const property = fc.asyncProperty(fc.array(event, { maxLength: 40, size: "max" }), async (events) => {
     const [ends, expectedEnds, tasks] = [[], [], new Map()];
+    const [startedAt, stepless] = [runningTime(), performance.now()];
+    const elapsed = () => Math.round(startedAt + performance.now() - stepless);
     let server = startRunner(ends);
     const end = (subject, how) => (tasks.delete(subject), expectedEnds.push(`${subject} ${how}`));
     for (const [step, [name, index]] of events.entries()) {
       const before = new Set(server.running.keys());
       const isRequest = ["enqueue", "cancel", "resume"].includes(name);
       const subject = isRequest ? SUBJECTS[index] : [...before][index % before.size];
-      const [task, run, now] = [tasks.get(subject), server.running.get(subject), Date.now()];
+      const [task, run, now] = [tasks.get(subject), server.running.get(subject), elapsed()];
       if (name === "time") await pass(1000 * index ** 3);
+      else if (name === "step") vi.setSystemTime(Date.now() + STEPS_MS[index]);
       else if (name === "restart") {
         await server.runner.close();
         server = startRunner(ends);
@@ -82,7 +91,11 @@ test("through any run of requests, outcomes, cancels and restarts, tasks follow 
         await resume(db, "build", [subject]);
         if (task) task.dueAt ??= now;
       } else if (!run) continue;
-      else if (name === "done") {
+      else if (name === "hang") {
+        run.hang();
+        run.isAside = true;
+        await pass(PATIENCE_MS);
+      } else if (name === "done") {
         run.done();
         end(subject, "done");
       } else if (name === "wait" || name === "pause") {
@@ -105,8 +118,9 @@ test("through any run of requests, outcomes, cancels and restarts, tasks follow 
       ).toEqual(
         new Map([...tasks].map(([subject, { dueAt, faults }]) => [subject, [dueAt, faults.length, faults[0]]])),
       );
-      const due = [...tasks].filter(([, { dueAt }]) => dueAt !== null && dueAt <= Date.now());
-      expect(server.running.size).toBe(Math.min(CONCURRENCY, due.length));
+      const due = [...tasks].filter(([, { dueAt }]) => dueAt !== null && dueAt <= elapsed());
+      const aside = [...server.running.values()].filter(({ isAside }) => isAside).length;
+      expect(server.running.size).toBe(Math.min(CONCURRENCY + aside, due.length));
       const nextAt = Math.min(...due.flatMap(([subject, { dueAt }]) => (server.running.has(subject) ? [] : [dueAt])));
       for (const [subject, { name }] of server.running) {
         expect(name).toBe(`${subject}@${tasks.get(subject).dueAt}`);
@@ -123,7 +137,7 @@ test("a held lease cannot be claimed, and once it has expired its old holder can
   await enqueue(db, "build", "a");
   const first = await claim();
   expect(await claim()).toBeUndefined();
-  const second = await claim(Date.now() + LEASE_MS);
+  const second = await claim(runningTime() + LEASE_MS);
   await expect(first.write(async () => "written")).rejects.toThrow(/lease .* has ended/);
   await first.release();
   expect(await claim()).toBeUndefined();

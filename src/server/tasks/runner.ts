@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import type { Logger } from "pino";
+import { clockOf } from "../db/clock.js";
 import type { OpenDatabase } from "../db/open.js";
 import { type Database, TASK_KINDS, type TaskKind } from "../db/schema.js";
 import { Attempt, LEASE_MS } from "./attempt.js";
@@ -8,6 +9,8 @@ import { listenForTasks } from "./queue.js";
 
 /** This server's own changes wake it. The poll is for those of other servers, and for expired leases. */
 const POLL_MS = 2000;
+/** For each kind. An attempt that has stepped aside holds little but a connection. */
+const MAX_ASIDE = 64;
 
 export interface RunnerOptions extends OutcomeOptions {
   database: Pick<OpenDatabase, "db" | "scrub">;
@@ -51,7 +54,8 @@ export class TaskRunner {
       this.isWaking = false;
       clearTimeout(this.timer);
       if (this.isClosed) return;
-      let nextAt = Date.now() + POLL_MS;
+      const clock = clockOf(this.options.database.db);
+      let nextAt = clock.running() + POLL_MS;
       try {
         // Transactions run alone, so this one sees what the one that woke it has committed.
         const claimed = await this.options.database.db.transaction().execute(async (transaction) => {
@@ -64,7 +68,7 @@ export class TaskRunner {
       } catch (error) {
         this.options.log.error({ err: error }, "Could not claim work");
       }
-      this.timer = setTimeout(() => this.wake(), Math.max(0, nextAt - Date.now()));
+      this.timer = setTimeout(() => this.wake(), Math.max(0, nextAt - clock.running()));
     });
   }
 
@@ -80,8 +84,10 @@ export class TaskRunner {
   /** Adds to `claimed`, and returns when the next task of the kind is due. */
   private async claimDue(transaction: Database, kind: TaskKind, claimed: Attempt[]): Promise<number> {
     const { database, kinds } = this.options;
-    const busy = [...this.running.keys()].flatMap(({ task }) => (task.kind === kind ? [task.subject] : []));
-    const [free, now] = [kinds[kind].concurrency - busy.length, Date.now()];
+    const attempts = [...this.running.keys()].filter(({ task }) => task.kind === kind);
+    const busy = attempts.map(({ subject }) => subject);
+    const places = kinds[kind].concurrency + Math.min(MAX_ASIDE, attempts.filter(({ aside }) => aside.aborted).length);
+    const [free, now] = [places - busy.length, clockOf(transaction).running()];
     if (free <= 0) return Infinity;
     const tasks = await transaction
       .selectFrom("tasks")
@@ -106,6 +112,7 @@ export class TaskRunner {
     const { kind, subject, hub_token } = attempt.task;
     const report = (error: unknown): void => log.error({ err: error, kind, subject }, "Could not record work");
     const renewal = setInterval(() => void attempt.renew().catch(report), LEASE_MS / 3);
+    attempt.aside.addEventListener("abort", () => this.wake());
     try {
       await runAttempt(kinds[kind].handler, attempt, this.options);
       if (hub_token) await database.scrub();

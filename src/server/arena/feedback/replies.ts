@@ -2,6 +2,7 @@ import { type Expression, sql } from "kysely";
 import { digestOf } from "../../../blobs/digest.js";
 import { DAY_MS } from "../../../input/time.js";
 import { type Conversation, recentMessages, wholeMemory } from "../../../prompt/conversation.js";
+import { clockOf } from "../../db/clock.js";
 import type { Database } from "../../db/schema.js";
 import { concurrently } from "../../db/transactions.js";
 import type { Endpoint } from "../../models/endpoints.js";
@@ -59,7 +60,7 @@ export function recordReply(db: Database, served: Served): Promise<void> {
     messages: longest("messages"),
     replies: sql<number>`conversations.replies + 1`,
   };
-  const now = Date.now();
+  const now = clockOf(db).latest();
   return concurrently(db, async (transaction) => {
     await transaction
       .insertInto("conversations")

@@ -1,5 +1,7 @@
 import type { Kysely } from "kysely";
 import { createFormat7 } from "./007.js";
+import { addClock } from "./008/clock.js";
+import { addErasure } from "./008/erasure.js";
 import { upgradeModels } from "./008/models.js";
 import { moveTasks } from "./008/tasks.js";
 
@@ -10,5 +12,7 @@ import { moveTasks } from "./008/tasks.js";
  */
 export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> = {
   "007-cluster": createFormat7,
-  "008-revisions": (db) => moveTasks(db).then(() => upgradeModels(db)),
+  "008-revisions": async (db) => {
+    for (const step of [moveTasks, upgradeModels, addClock, addErasure]) await step(db);
+  },
 };

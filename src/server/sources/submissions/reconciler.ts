@@ -1,3 +1,4 @@
+import { clockOf } from "../../db/clock.js";
 import { type Database, STAGE_NAMES, type StageName } from "../../db/schema.js";
 import type { Attempt } from "../../tasks/attempt.js";
 import { appendLog } from "../../tasks/log.js";
@@ -16,7 +17,7 @@ async function runStage(services: StageServices, stages: Stages, attempt: Attemp
   const submission = await findSubmission(services.db, id);
   if (!submission?.stage) throw new Error(`${id} has no stage to run`);
   const { stage } = submission;
-  const startedAt = submission.stageStartedAt ?? Date.now();
+  const startedAt = submission.stageStartedAt ?? clockOf(services.db).running();
   const inform = (db: Database, entry: string): Promise<void> =>
     appendLog(db, "submission", id, { level: "INFO", stage, entry });
   if (submission.stageStartedAt === null) {
@@ -32,7 +33,7 @@ async function runStage(services: StageServices, stages: Stages, attempt: Attemp
   async function commit(db: Database): Promise<void> {
     await outcome.commit?.(db);
     if (outcome.kind !== "done") return updateSubmission(db, id, { findings: JSON.stringify(findings) });
-    const seconds = (Date.now() - startedAt) / 1000;
+    const seconds = Math.max(0, clockOf(db).running() - startedAt) / 1000;
     const next = STAGE_NAMES[STAGE_NAMES.indexOf(stage) + 1] ?? null;
     findings.stageSeconds = { ...findings.stageSeconds, [stage]: seconds };
     await inform(db, `Pipeline stage ${stage} completed in ${seconds.toFixed(2)}s`);

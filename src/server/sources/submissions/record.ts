@@ -177,6 +177,8 @@ export async function insertSubmission(db: Database, submission: NewSubmission):
   const { settings, hubToken, urlKey, developer } = submission;
   const name = await nextId(db, settings);
   const created_at = Date.now();
+  const serving = db.selectFrom("models").where("source", "=", "submission").where("state", "!=", "stopped");
+  const { newest } = await serving.select((eb) => eb.fn.max("created_at").as("newest")).executeTakeFirstOrThrow();
   const { model_repo, parent, for_comparison } = settings as Partial<SubmissionSettings>;
   await addModel(db, {
     id: name.id,
@@ -186,7 +188,8 @@ export async function insertSubmission(db: Database, submission: NewSubmission):
     owner: developer,
     claim: for_comparison ? "none" : "submitted",
     in_arena: 1,
-    created_at,
+    // A name goes to the newest, which this is even if the clock has been set back.
+    created_at: Math.max(created_at, (newest ?? 0) + 1),
   });
   await db
     .insertInto("submissions")

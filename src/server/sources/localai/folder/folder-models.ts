@@ -4,6 +4,7 @@ import { invalid, PaddockError } from "../../../../errors/errors.js";
 import { unlessAborted } from "../../../../input/time.js";
 import { ADMIN } from "../../../accounts/caller.js";
 import type { Asker } from "../../../accounts/identify.js";
+import { clockOf } from "../../../db/clock.js";
 import { modelsBehindEndpoints } from "../../../models/endpoints.js";
 import { kindOf, type Model } from "../../../models/model.js";
 import { addModel, type Models, releaseModel, setRevision, updateModel } from "../../../models/models.js";
@@ -85,7 +86,7 @@ export class FolderModels implements FolderNames {
     }
     await db.transaction().execute(async (transaction) => {
       for (const wanted of inPlace) await requestBuild(transaction, blobs, wanted, null);
-      const now = Date.now();
+      const now = clockOf(db).latest();
       await addModel(transaction, { id, source: "folder", name: model.name, owner: ADMIN.name, created_at: now });
       await setRevision(transaction, id, revision);
       await updateModel(transaction, id, { claimed_at: now });
@@ -119,7 +120,7 @@ export class FolderModels implements FolderNames {
         .select("id")
         .where("source", "=", "folder")
         .where("state", "!=", "stopped")
-        .where("claimed_at", "<", Date.now() - PIN_GRACE_MS)
+        .where("claimed_at", "<", clockOf(db).earliest() - PIN_GRACE_MS)
         .where((eb) => eb.or([eb("in_arena", "=", 0), eb("retirement", "is not", null)]))
         .execute();
       const behindEndpoints = await modelsBehindEndpoints(db);

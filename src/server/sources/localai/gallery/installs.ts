@@ -3,6 +3,7 @@ import { z } from "zod";
 import { type Failure, notFound, PaddockError } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import { DAY_MS } from "../../../../input/time.js";
+import { clockOf } from "../../../db/clock.js";
 import { readStored } from "../../../db/json.js";
 import type { Database, Tables } from "../../../db/schema.js";
 import { failureSchema } from "../../../http/errors.js";
@@ -31,15 +32,15 @@ export class Installs {
 
   /** Returns the job's id, which is an unfinished one's if that does the same. */
   async start(order: InstallOrder): Promise<string> {
-    const [request, now] = [JSON.stringify(order), Date.now()];
     const { db } = this;
+    const [request, now] = [JSON.stringify(order), clockOf(db).latest()];
     const queued = await db.selectFrom("installs").select(["id", "request"]).where("state", "=", "queued").execute();
     const same = queued.find((row) => row.request === request);
     if (same) return same.id;
     if (queued.length >= LIMITS.queuedInstalls) {
       throw new PaddockError("overloaded", `${LIMITS.queuedInstalls} installs are waiting already. Try again later.`);
     }
-    const oldest = now - KEPT_MS;
+    const oldest = clockOf(db).earliest() - KEPT_MS;
     await db.deleteFrom("installs").where("state", "!=", "queued").where("created_at", "<", oldest).execute();
     const id = randomUUID();
     await db.transaction().execute(async (transaction) => {
