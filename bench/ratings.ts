@@ -77,7 +77,7 @@ function timeLeaderboard(size: Size): Promise<object> {
           a: ids[Math.min(a, b)] as string,
           b: ids[Math.max(a, b)] as string,
           length_step: step,
-          last_vote: 1,
+          last_vote: tallies.size + 1,
           wins: 0,
           losses: 0,
         };
@@ -91,6 +91,7 @@ function timeLeaderboard(size: Size): Promise<object> {
       await db
         .insertInto("votes")
         .values({
+          id: tallies.size,
           battle_id: "",
           voter: "",
           model_a: "",
@@ -104,14 +105,19 @@ function timeLeaderboard(size: Size): Promise<object> {
       const first = await timed(() => arena.leaderboard.board());
       const again = await timed(() => arena.leaderboard.board());
       await world.vote();
-      await delay((await arena.standings.current()).reusableMs);
-      const refit = await timed(() => arena.leaderboard.board());
+      // A large board trails its votes.
+      const refit = await timed(async () => {
+        for (; ; await delay(10)) {
+          const board = await arena.leaderboard.board();
+          if (board.votes > first.result.votes) return board;
+        }
+      });
       return {
         votes: refit.result.votes,
         tallies: tallies.size,
         firstSeconds: first.seconds,
         unchangedSeconds: again.seconds,
-        afterAVoteSeconds: refit.seconds,
+        untilAVoteShowsSeconds: refit.seconds,
       };
     },
   );

@@ -6,6 +6,7 @@ import type { AddParam, ParamKeys } from "hono/types";
 import { z } from "zod";
 import { validate } from "../../input/validation.js";
 import { type Effect, requireIntent } from "../http/access.js";
+import { largeJson } from "../http/large-json.js";
 import { jsonBody } from "../http/requests.js";
 import { requireRole, type Role } from "./caller.js";
 import { type Asker, askerOf } from "./identify.js";
@@ -36,7 +37,7 @@ export interface RouteDeclaration {
   response?: z.ZodType;
   /** The media type of a `Response` that the handler may return instead, such as a stream or a file. */
   gives?: string;
-  /** Whether the response is large enough to be worth compressing. */
+  /** Whether the response is large enough to be worth compressing, and writing in slices. */
   compresses?: boolean;
 }
 
@@ -136,17 +137,20 @@ function queryOf({ req }: Context, { shape }: z.ZodObject): object {
   );
 }
 
-/** A result that is kept and sent again, as a long leaderboard is, is compressed once. */
-const packed = new WeakMap<object, Promise<Buffer>>();
+/** A result that is kept and sent again, as a long leaderboard is, is written and compressed once. */
+const [written, packed] = [new WeakMap<object, Promise<Buffer>>(), new WeakMap<object, Promise<Buffer>>()];
 
-async function compressed(context: Context, result: object): Promise<Response> {
-  const isJson = !(result instanceof Response);
-  if (!packed.has(result)) {
-    packed.set(result, promisify(gzip)(isJson ? JSON.stringify(result) : await result.arrayBuffer()));
+async function large(context: Context, result: object): Promise<Response> {
+  const gzips = context.req.header("accept-encoding")?.includes("gzip");
+  if (result instanceof Response && !gzips) return result;
+  const kept = gzips ? packed : written;
+  if (!kept.has(result)) {
+    const bytes = result instanceof Response ? result.arrayBuffer().then((all) => Buffer.from(all)) : largeJson(result);
+    kept.set(result, gzips ? bytes.then((all) => promisify(gzip)(all)) : bytes);
   }
-  return context.body((await packed.get(result)) as Buffer<ArrayBuffer>, 200, {
-    ...(isJson ? { "content-type": "application/json" } : Object.fromEntries(result.headers)),
-    "content-encoding": "gzip",
+  return context.body((await kept.get(result)) as Buffer<ArrayBuffer>, 200, {
+    ...(result instanceof Response ? Object.fromEntries(result.headers) : { "content-type": "application/json" }),
+    ...(gzips && { "content-encoding": "gzip" }),
     vary: "accept-encoding",
   });
 }
@@ -164,7 +168,7 @@ async function answer({ declaration, handle }: Route, context: Context): Promise
   const result = await handle({ ...checked, context, path: req.param(), asker, caller, signal } as never);
   const isJson = !(result instanceof Response);
   if (isJson) responses.publish({ declaration, result });
-  if (compresses && req.header("accept-encoding")?.includes("gzip")) return compressed(context, result as object);
+  if (compresses) return large(context, result as object);
   return isJson ? context.json(result) : result;
 }
 

@@ -10,7 +10,7 @@ import { Leaderboard } from "./leaderboard.js";
 import { contestantsIn, type Pool } from "./pool.js";
 import { ruleOnPool, type Ruling } from "./retirement.js";
 import { readSettings } from "./settings.js";
-import { Standings } from "./standings.js";
+import { NO_VOTES, Standings } from "./standings.js";
 import { readTrials } from "./trials.js";
 
 export interface Arena {
@@ -29,9 +29,9 @@ export interface Arena {
 }
 
 /** The arena is given its pool and a way to get replies, so that a simulation can run all of it. */
-export function createArena(given: Omit<RefereeServices, "standings">): Arena {
+export function createArena(given: Omit<RefereeServices, "standings"> & { fitsInThread?: boolean }): Arena {
   const { db, pool, random } = given;
-  const standings = new Standings(db);
+  const standings = new Standings(db, given.fitsInThread);
   const engagement = new EngagementMeter(db);
   const characters = new CharacterCards(db);
   const chats = new Chats(db, characters);
@@ -48,12 +48,12 @@ export function createArena(given: Omit<RefereeServices, "standings">): Arena {
     preparation: new Preparation(parts),
     leaderboard: new Leaderboard({ db, pool, standings, engagement }),
     vote: ballotBox(db, pool),
-    rulings: async () =>
-      ruleOnPool({
-        deployed: await contestantsIn(pool),
-        trials: await readTrials(db),
-        ratings: (await standings.current()).ratings,
-        settings: await readSettings(db),
-      }),
+    async rulings() {
+      const settings = await readSettings(db);
+      // Only a budget of votes looks at the ratings, so a vote need not wait for a fit.
+      const { ratings } = settings.vote_budget === null ? NO_VOTES : await standings.current();
+      const deployed = await contestantsIn(pool);
+      return ruleOnPool({ deployed, trials: await readTrials(db, deployed), ratings, settings });
+    },
   };
 }

@@ -8,6 +8,7 @@ import type { FormatterChoice } from "../../prompt/formatter.js";
 import { DEFAULT_PARAMS, type ParameterName } from "../../protocol/parameters.js";
 import type { Asker } from "../accounts/identify.js";
 import { readStored } from "../db/json.js";
+import { readInPages } from "../db/pages.js";
 import type { Database, SubmissionStatus } from "../db/schema.js";
 import { headlinesOf } from "../evaluation/results.js";
 import { revisionIn } from "../models/models.js";
@@ -52,7 +53,7 @@ function factorsOf({ artifact, backend, source, quantization }: Weights, setting
 /** A model of the folder is never deactivated, and the earlier revision of a submission never serves. */
 const STATUS = sql<SubmissionStatus>`coalesce(submissions.status, case models.source when 'folder' then 'deployed' else 'inactive' end)`;
 
-export const poolOf =
+const entrantsIn =
   (db: Database): Pool =>
   async ({ ids, statuses } = {}) => {
     const rows = await db
@@ -89,6 +90,25 @@ export const poolOf =
         ...headlines.get(id),
       };
     });
+  };
+
+export const poolOf =
+  (db: Database): Pool =>
+  async (filter) => {
+    const read = entrantsIn(db);
+    if (filter) return read(filter);
+    const rows = await db
+      .selectFrom("models")
+      .leftJoin("submissions", "submissions.id", "models.id")
+      .select("models.id")
+      .where("in_arena", "=", 1)
+      .orderBy("models.created_at")
+      .orderBy("version")
+      .execute();
+    return readInPages(
+      rows.map(({ id }) => id),
+      (ids) => read({ ids }),
+    );
   };
 
 /**

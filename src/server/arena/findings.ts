@@ -3,8 +3,8 @@ import { listSome } from "../../errors/errors.js";
 import type { Entrant } from "./pool.js";
 import { type Contender, type Contest, judgeContest, SMALLEST_USEFUL_POINTS } from "./ratings/contest.js";
 import { type Effects, type Factor, fitFactors, type Levels } from "./ratings/factors.js";
+import type { Evidence } from "./ratings/ratings.js";
 import { votesIn } from "./ratings/tally.js";
-import type { Snapshot } from "./standings.js";
 
 /** What it takes to see a gap of 100 points, when a third of the votes are ties. */
 const VOTES_FOR_A_NEWCOMER = 40;
@@ -26,6 +26,9 @@ export const factorFindingSchema = z.object({
   ),
 });
 export type FactorFinding = z.infer<typeof factorFindingSchema>;
+
+/** What verdicts need to know of a model. */
+export type Judged = Pick<Entrant, "id" | "factors"> & { isInPlay: boolean };
 
 /** What the votes say about a set of models. */
 export interface VoteFindings {
@@ -90,7 +93,7 @@ function factorFinding(effects: Effects | undefined, what: string, deployed: rea
   };
 }
 
-function levelsOf(entrants: readonly Entrant[]): Map<string, Levels> {
+function levelsOf(entrants: readonly Judged[]): Map<string, Levels> {
   const all = entrants.flatMap(({ id, factors }) => (factors ? [{ id, ...factors }] : []));
   const artifacts = new Map<string, Set<string>>();
   for (const { weights, artifact } of all) {
@@ -105,9 +108,9 @@ function levelsOf(entrants: readonly Entrant[]): Map<string, Levels> {
   );
 }
 
-function judgeModels({ ratings }: Snapshot, models: readonly string[], what: string): Omit<VoteFindings, "effects"> {
-  const rated = models.filter((model) => ratings.records.has(model));
-  const unrated = models.filter((model) => !ratings.records.has(model));
+function judgeModels(ratings: Evidence, models: readonly string[], what: string): Omit<VoteFindings, "effects"> {
+  const rated = models.filter((model) => ratings.has(model));
+  const unrated = models.filter((model) => !ratings.has(model));
   const more = VOTES_FOR_A_NEWCOMER * Math.min(unrated.length, models.length - 1);
   const waiting = `No votes yet for ${listSome(unrated)}. About ${more} would show a gap of 100 points.`;
   if (rated.length < 2) {
@@ -136,20 +139,20 @@ function judgeModels({ ratings }: Snapshot, models: readonly string[], what: str
 
 /** The verdict is among `contenders`. The effects draw on the votes of all `entrants`, retired ones too. */
 export function findingsFor(
-  snapshot: Snapshot,
-  entrants: readonly Entrant[],
+  ratings: Evidence,
+  entrants: readonly Judged[],
   contenders: readonly string[],
 ): VoteFindings {
-  const leftOut = entrants.some(({ id }) => snapshot.ratings.records.has(id) && !contenders.includes(id));
+  const leftOut = entrants.some(({ id }) => ratings.has(id) && !contenders.includes(id));
   const levels = levelsOf(entrants);
-  const effects = fitFactors(snapshot.ratings.pairs, levels);
-  const inPlay = entrants.filter(({ status, retirement }) => status === "deployed" && !retirement);
+  const effects = fitFactors(ratings.pairs, levels);
+  const inPlay = entrants.filter(({ isInPlay }) => isInPlay);
   const finding = (factor: Factor, what: string): FactorFinding | null => {
     const deployed = inPlay.flatMap(({ id }) => levels.get(id)?.[factor] || []);
     return factorFinding(effects[factor], what, deployed);
   };
   return {
-    ...judgeModels(snapshot, contenders, leftOut ? "deployed models" : "models"),
+    ...judgeModels(ratings, contenders, leftOut ? "deployed models" : "models"),
     effects: { weights: finding("weights", "sets of weights"), settings: finding("settings", "settings") },
   };
 }

@@ -1,21 +1,25 @@
+import { LRUCache } from "lru-cache";
 import { z } from "zod";
+import { inSlices, mapInSlices } from "../../host/slices.js";
 import { timestamp } from "../../input/time.js";
 import { intervalSchema, Z_95 } from "../../statistics/estimates.js";
 import { type Database, SUBMISSION_STATUSES } from "../db/schema.js";
 import { type Retirement, retirementSchema } from "../models/retirement.js";
 import { type EngagementMeter, engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
-import { factorFindingSchema, findingsFor, verdictSchema, type VoteFindings } from "./findings.js";
-import { contestantsIn, type Entrant, type Pool } from "./pool.js";
-import { MEAN_RATING, POINTS_PER_LOGIT } from "./ratings/ratings.js";
-import { NO_SCORE, recordSchema, type Score, type Tally, votesIn } from "./ratings/tally.js";
+import { factorFindingSchema, verdictSchema } from "./findings.js";
+import { contestantsIn, type Pool } from "./pool.js";
+import { NO_SCORE, recordSchema, type Tally } from "./ratings/tally.js";
 import { Recent } from "./recent.js";
 import { readSettings } from "./settings.js";
-import type { Snapshot, Standings } from "./standings.js";
+import type { Standings } from "./standings.js";
+import { firstModels, pairsOf, windowOf } from "./tallies.js";
 import { baselineOf } from "./trials.js";
 
-/** Making one of more rows than this holds up the server for over 50 ms. */
+/** Past this many rows, making one takes a tenth of a second. */
 const LONG_BOARD = 1000;
-const LONG_BOARD_AGES = { freshMs: 10_000, usableMs: 120_000 };
+/** A large board is made again at these ages. Until it is `USABLE_MS` old, callers do not wait for that. */
+const [FRESH_MS, LONG_FRESH_MS, USABLE_MS] = [1000, 5000, 15_000];
+const KEPT_SCOPES = 64;
 
 export const retirementInfoSchema = z.object({
   rule: retirementSchema.shape.rule,
@@ -85,46 +89,46 @@ export const boardSchema = z.object({
 });
 export type Board = z.infer<typeof boardSchema>;
 
-/** The deployed models or, when they are too few to compare, every one that has votes too. */
-function contendersAmong(entrants: readonly Entrant[], { ratings }: Snapshot): string[] {
-  const deployed = entrants.filter(({ status, retirement }) => status === "deployed" && !retirement);
-  const orRated = entrants.filter(({ id, status }) => status === "deployed" || ratings.records.has(id));
-  return (deployed.length >= 2 ? deployed : orRated).map(({ id }) => id);
-}
-
 /** Ratings always come from all the votes. `scope` limits the rows, and what the verdict is about. */
 export class Leaderboard {
-  private last?: { snapshot: Snapshot; key: string; findings: VoteFindings };
-
-  private readonly whole = new Recent(
-    () => this.made(),
-    ({ models }) => (models.length > LONG_BOARD ? LONG_BOARD_AGES : { freshMs: 0, usableMs: 0 }),
-  );
+  private readonly boards = new LRUCache<string, Recent<Board>>({ max: KEPT_SCOPES });
 
   constructor(
     private readonly services: { db: Database; pool: Pool; standings: Standings; engagement: EngagementMeter },
   ) {}
 
-  /** A long one is the same object for some seconds. */
+  /** A large one is the same object for some seconds. */
   board(scope?: readonly string[]): Promise<Board> {
-    return scope ? this.made(scope) : this.whole.get();
+    const key = JSON.stringify(scope?.toSorted() ?? null);
+    const recent =
+      this.boards.get(key) ??
+      new Recent(
+        () => this.made(scope),
+        ({ models }) => {
+          const isLong = models.length > LONG_BOARD;
+          if (!isLong && !this.services.standings.isLarge) return { freshMs: 0, usableMs: 0 };
+          return { freshMs: isLong ? LONG_FRESH_MS : FRESH_MS, usableMs: USABLE_MS };
+        },
+      );
+    this.boards.set(key, recent);
+    return recent.get();
   }
 
   private async made(scope?: readonly string[]): Promise<Board> {
     const { db, pool, standings } = this.services;
     const entrants = await pool(scope && { ids: scope });
-    const snapshot = await standings.current();
-    const table = await standings.table();
+    const judged = entrants.map(({ id, factors, status, retirement }) => {
+      return { id, factors, isDeployed: status === "deployed", isInPlay: status === "deployed" && !retirement };
+    });
+    const { table, votes, verdict, effects, probabilityBest, controlled, doubling } = await standings.review(
+      judged,
+      !scope,
+    );
     const engagement = await this.services.engagement.byModel();
-    const { verdict, effects, probabilityBest } = this.findings(snapshot, entrants);
-    const rated = new Map(table.map((row, order) => [row.model, { ...row, order }]));
-    const { ratings: controlled, doubling } = snapshot.lengthControl;
-    const rows = entrants.map(({ id, name, owner, status, factors, ...entrant }): BoardRow => {
-      const row = rated.get(id);
+    const orders = new Map(table.map(({ model }, order) => [model, order]));
+    const rows = await mapInSlices(entrants, ({ id, name, owner, status, factors, ...entrant }): BoardRow => {
+      const row = table[orders.get(id) ?? -1];
       const { wins, ties, losses } = row ?? NO_SCORE;
-      // On a crowded board the two fits are centred on different models.
-      const shift = row ? row.rating - MEAN_RATING - POINTS_PER_LOGIT * snapshot.ratings.strength(id) : 0;
-      const forLength = controlled.get(id);
       return {
         model: id,
         name,
@@ -147,7 +151,7 @@ export class Leaderboard {
         interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
         provisional: row?.provisional ?? true,
         probability_best: probabilityBest.get(id) ?? null,
-        length_controlled_rating: forLength === undefined ? null : forLength + shift,
+        length_controlled_rating: controlled.get(id) ?? null,
         wins,
         ties,
         losses,
@@ -155,33 +159,23 @@ export class Leaderboard {
         retirement: retirementInfo(entrant.retirement),
       };
     });
-    const orderOf = ({ model }: BoardRow): number => rated.get(model)?.order ?? rated.size;
-    const listed = new Set(entrants.map(({ id }) => id));
-    const deployed = await contestantsIn(pool);
-    const among = scope ? snapshot.ratings.pairs.filter(({ a, b }) => listed.has(a) && listed.has(b)) : [];
-    const votesOf = (scores: readonly Score[]): number => scores.reduce((sum, score) => sum + votesIn(score), 0);
+    const orderOf = ({ model }: BoardRow): number => orders.get(model) ?? orders.size;
     return {
-      // A vote between two of the rows is in both.
-      votes: scope ? votesOf(rows) - votesOf(among) : votesOf(table) / 2,
-      baseline: baselineOf(deployed, await readSettings(db)) ?? null,
+      votes,
+      baseline: baselineOf(await contestantsIn(pool), await readSettings(db)) ?? null,
       verdict,
       effects,
-      length_effect: rated.size > 0 ? { points: doubling.points, standard_error: doubling.standardError } : null,
+      length_effect: doubling ? { points: doubling.points, standard_error: doubling.standardError } : null,
       models: rows.sort((a, b) => orderOf(a) - orderOf(b)),
     };
   }
 
-  /** Each pair once, scored for `a`. */
+  /** Each pair once, scored for `a`. It needs no fit. With no scope, a crowded board gives those of its window. */
   async headToHead(scope?: readonly string[]): Promise<Tally[]> {
-    const { ratings } = await this.services.standings.current();
-    return ratings.pairs.filter(({ a, b }) => !scope || (scope.includes(a) && scope.includes(b)));
-  }
-
-  private findings(snapshot: Snapshot, entrants: readonly Entrant[]): VoteFindings {
-    const key = entrants.map(({ id, status, retirement }) => `${id} ${status} ${!retirement}`).join();
-    if (this.last?.snapshot !== snapshot || this.last.key !== key) {
-      this.last = { snapshot, key, findings: findingsFor(snapshot, entrants, contendersAmong(entrants, snapshot)) };
-    }
-    return this.last.findings;
+    const { db } = this.services;
+    const models = scope?.toSorted() ?? (await windowOf(db));
+    const pairs: Tally[] = [];
+    for await (const model of inSlices(models ?? firstModels(db))) pairs.push(...(await pairsOf(db, model, models)));
+    return pairs.map(({ a, b, wins, ties, losses }) => ({ a, b, wins, ties, losses }));
   }
 }

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { barFor, evidenceAgainst } from "./ratings/e-process.js";
-import type { Ratings } from "./ratings/ratings.js";
+import type { Strengths } from "./ratings/ratings.js";
 import { NO_SCORE, recordSchema, votesIn } from "./ratings/tally.js";
 import type { ArenaSettings } from "./settings.js";
 import { baselineOf, type Trial } from "./trials.js";
@@ -20,7 +20,7 @@ export interface PoolState {
   /** Oldest first. */
   deployed: readonly string[];
   trials: ReadonlyMap<string, Trial>;
-  ratings: Ratings;
+  ratings: Strengths;
   settings: ArenaSettings;
 }
 

@@ -1,151 +1,158 @@
-import { setImmediate } from "node:timers/promises";
-import pLimit from "p-limit";
+import { PaddockError } from "../../errors/errors.js";
+import { inSlices } from "../../host/slices.js";
+import { Thread } from "../../host/thread.js";
+import { batched } from "../db/batches.js";
 import type { Database } from "../db/schema.js";
-import { servingInArena } from "./pool.js";
-import { controlForLength, type LengthControl, type LengthTally } from "./ratings/length-control.js";
-import { type Rating, Ratings } from "./ratings/ratings.js";
-import { rateMany } from "./ratings/sparse.js";
-import type { Tally } from "./ratings/tally.js";
-import { Recent } from "./recent.js";
+import { createFitter, type Fitted, type Fitter, type Review, type Reviewed } from "./fitter.js";
+import { DEFAULT_PRIOR, MEAN_RATING, POINTS_PER_LOGIT, type Rating, type Strengths } from "./ratings/ratings.js";
+import { NO_SCORE, type Score } from "./ratings/tally.js";
+import { changedTallies, CROWD, firstModels, lastVoteIn, pairsOf, talliesOf, windowOf } from "./tallies.js";
 
-/** SQLite holds up the server while it sums them. */
-const MODELS_AT_ONCE = 20;
+/** Past either, a fit takes too long for a request to wait for it. */
+const [LARGE_MODELS, LARGE_TALLIES] = [60, 2000];
+/** After a large fit, the thread rests for twice as long as it took, within these bounds. */
+const [LEAST_REST_MS, MOST_REST_MS] = [1000, 10_000];
+/** For this long after the rest, a leaderboard takes the last fit while the next is made. */
+const USABLE_MS = 10_000;
 
-/** Every model's rating, on a board that is too large for `Ratings`. */
-class History {
-  /** By the first of each pair. */
-  private readonly pairs = new Map<string, Tally[]>();
-  private lastVote = 0;
-  private table: Rating[] = [];
-
-  constructor(private readonly db: Database) {}
-
-  /** Reads what has changed, and fits it all. One call at a time. */
-  async refit(): Promise<Rating[]> {
-    const changed = await this.db
-      .selectFrom("tallies")
-      .select(({ fn }) => ["a", fn.max("last_vote").as("newest")])
-      .where("last_vote", ">", this.lastVote)
-      .groupBy("a")
-      .execute();
-    if (changed.length === 0) return this.table;
-    for (let start = 0; start < changed.length; start += MODELS_AT_ONCE) {
-      const models = changed.slice(start, start + MODELS_AT_ONCE).map(({ a }) => a);
-      const rows = await this.db
-        .selectFrom("tallies")
-        .select(["a", "b"])
-        .select(({ fn }) => (["wins", "ties", "losses"] as const).map((column) => fn.sum<number>(column).as(column)))
-        .where("a", "in", models)
-        .groupBy(["a", "b"])
-        .execute();
-      for (const model of models) this.pairs.set(model, []);
-      for (const row of rows) this.pairs.get(row.a)?.push(row);
-      await setImmediate();
-    }
-    this.lastVote = changed.reduce((last, { newest }) => Math.max(last, newest), 0);
-    return (this.table = await rateMany([...this.pairs.values()].flat()));
-  }
+/** A fit, as battles and retirement read it. */
+export interface Snapshot {
+  table: Rating[];
+  ratings: Strengths;
 }
 
-/** The exact fit takes time with the cube of the models. Past this many, it covers only those deployed and the newest. */
-const [CROWD, WINDOW] = [256, 100];
-const HISTORY_AGES = { freshMs: 30_000, usableMs: 600_000 };
-
-/** The fits of the votes at one moment. Those that only the leaderboard needs are made when it first asks. */
-export class Snapshot {
-  readonly ratings: Ratings;
-  private rated?: Rating[];
-  private controlled?: LengthControl;
-
-  constructor(private readonly tallies: readonly LengthTally[]) {
-    this.ratings = new Ratings(tallies);
+function snapshotOf({ table, models, covariance }: Omit<Fitted, "tallies">): Snapshot {
+  const rows = new Map(table.map((row) => [row.model, row]));
+  const indexes = new Map(models.map((model, index) => [model, index]));
+  function between(x: string, y: string): number {
+    const [row, column] = [indexes.get(x), indexes.get(y)];
+    if (row === undefined || column === undefined) return x === y ? 1 / DEFAULT_PRIOR : 0;
+    return covariance[row * models.length + column] as number;
   }
-
-  get table(): Rating[] {
-    return (this.rated ??= this.ratings.table());
-  }
-
-  get lengthControl(): LengthControl {
-    return (this.controlled ??= controlForLength(this.tallies));
-  }
-
-  /** A fit holds up the server, so a large board may trail its votes by several times what a fit takes. */
-  get reusableMs(): number {
-    const ms = this.tallies.length / 20 + this.ratings.records.size ** 3 / 2000;
-    return ms < 100 ? 0 : ms;
-  }
+  const ratings: Strengths = {
+    strength: (model) => ((rows.get(model)?.rating ?? MEAN_RATING) - MEAN_RATING) / POINTS_PER_LOGIT,
+    gapVariance: (a, b) => between(a, a) + between(b, b) - 2 * between(a, b),
+    scoreOf: (model): Score => rows.get(model) ?? NO_SCORE,
+  };
+  return { table, ratings };
 }
 
-/** On a crowded board, the models whose votes among each other steer battles and verdicts. Undefined for all. */
-async function windowOf(db: Database): Promise<string[] | undefined> {
-  const voted = db
-    .selectFrom("models")
-    .select("id")
-    .where((eb) =>
-      eb.or(
-        (["a", "b"] as const).map((side) =>
-          eb.exists(eb.selectFrom("tallies").select(side).whereRef(side, "=", "models.id")),
-        ),
-      ),
-    );
-  const newest = await voted
-    .orderBy("created_at", "desc")
-    .limit(CROWD + 1)
-    .execute();
-  if (newest.length <= CROWD) return undefined;
-  const deployed = await servingInArena(db).execute();
-  return [...new Set([...newest.slice(0, WINDOW), ...deployed].map(({ id }) => id))].sort();
-}
+export const NO_VOTES = snapshotOf({ table: [], models: [], covariance: new Float64Array() });
 
-/** Never reads the votes. It reads each tally once, and again only when a vote has changed it. */
+/** Keeps the fits up to date. It never reads the votes, but each tally once, and again when a vote has changed it. */
 export class Standings {
-  private readonly tallies = new Map<string, LengthTally>();
-  private readonly oneAtATime = pLimit(1);
-  private readonly history: Recent<Rating[]>;
-  private window?: string[];
-  private lastVote = 0;
-  private snapshot = new Snapshot([]);
-  private reusableUntil = 0;
+  /** A large board's fits trail its votes. */
+  isLarge = false;
+  private fitter: Fitter | Thread<Fitter>["call"] = createFitter();
+  private thread?: Thread<Fitter>;
+  /** What the fitter has been given. */
+  private read: { lastVote: number; window?: string[] } = { lastVote: 0 };
+  private snapshot?: Snapshot;
+  private restsUntil = 0;
+  private refitting?: Promise<void>;
+  private announceLarge = (): void => undefined;
+  private readonly turnsLarge = new Promise<void>((resolve) => (this.announceLarge = resolve));
+  private isClosed = false;
 
-  constructor(private readonly db: Database) {
-    const history = new History(db);
-    this.history = new Recent(
-      () => history.refit(),
-      () => HISTORY_AGES,
-    );
-  }
+  /** A simulation's thousands of small fits are quicker with no thread. */
+  constructor(
+    private readonly db: Database,
+    private readonly usesThread: boolean = false,
+  ) {}
 
-  current(): Promise<Snapshot> {
-    return this.oneAtATime(async () => {
-      if (performance.now() >= this.reusableUntil) await this.refresh();
-      return this.snapshot;
-    });
+  /** It never waits for a large board's fit. Until the first of those is done, all models are level. */
+  async current(): Promise<Snapshot> {
+    if (this.isLarge) this.refitIfRested().catch(() => undefined);
+    else await (this.snapshot ? this.refit() : Promise.race([this.refit(), this.turnsLarge]));
+    return this.snapshot ?? NO_VOTES;
   }
 
   /** Of every model that has votes, by group and best first. */
   async table(): Promise<Rating[]> {
-    const snapshot = await this.current();
-    return this.window ? this.history.get() : snapshot.table;
+    await this.untilRecent();
+    return (this.snapshot ?? NO_VOTES).table;
   }
 
+  async review(entrants: Reviewed[], isWhole: boolean): Promise<Review> {
+    await this.untilRecent();
+    return this.fitter.review(entrants, isWhole);
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await this.thread?.close();
+  }
+
+  private async untilRecent(): Promise<void> {
+    if (!this.isLarge || !this.snapshot || this.thread?.call.$closed) return this.refit();
+    const [isStale, refitting] = [performance.now() > this.restsUntil + USABLE_MS, this.refitIfRested()];
+    // Whoever has to wait for one hears of the failure.
+    return isStale ? refitting : void refitting.catch(() => undefined);
+  }
+
+  private async refitIfRested(): Promise<void> {
+    if (performance.now() < this.restsUntil) return;
+    return (this.refitting ??= this.refit().finally(() => (this.refitting = undefined)));
+  }
+
+  /** Calls that come during one refit share the next. */
+  private readonly refit = batched<void, void>(Infinity, async () => {
+    const start = performance.now();
+    await this.refresh();
+    const end = performance.now();
+    this.restsUntil = end + Math.min(Math.max(2 * (end - start), LEAST_REST_MS), MOST_REST_MS);
+    return [];
+  });
+
   private async refresh(): Promise<void> {
-    const mayBeCrowded = this.window ?? (this.lastVote === 0 || this.snapshot.ratings.records.size > CROWD);
+    const lastVote = await lastVoteIn(this.db);
+    if (lastVote > 0 && this.usesThread && this.thread?.call.$closed !== false) this.startThread();
+    const [before, rated] = [this.read, this.snapshot?.table.length ?? 0];
+    const mayBeCrowded = lastVote > 0 && (before.lastVote === 0 || rated > CROWD);
     const window = mayBeCrowded ? await windowOf(this.db) : undefined;
-    if (window?.join() !== this.window?.join()) {
-      this.tallies.clear();
-      [this.window, this.lastVote] = [window, 0];
+    if (lastVote !== before.lastVote || window?.join() !== before.window?.join()) {
+      await (window ? this.readCrowd(window) : this.readChanges());
+      const fitted = await this.fitter.fit(window);
+      if (fitted.table.length > LARGE_MODELS || fitted.tallies > LARGE_TALLIES) this.noteLarge();
+      [this.snapshot, this.read] = [snapshotOf(fitted), { lastVote, window }];
     }
-    const changed = await this.db
-      .selectFrom("tallies")
-      .select(["a", "b", "length_step as lengthStep", "wins", "ties", "losses", "last_vote"])
-      .where("last_vote", ">", this.lastVote)
-      .$if(window !== undefined, (query) => query.where("a", "in", window ?? []).where("b", "in", window ?? []))
-      .execute();
-    for (const tally of changed) {
-      this.tallies.set(`${tally.a} ${tally.b} ${tally.lengthStep}`, tally);
-      this.lastVote = Math.max(this.lastVote, tally.last_vote);
+    this.snapshot ??= NO_VOTES;
+  }
+
+  /** One that has died took the tallies with it. */
+  private startThread(): void {
+    if (this.isClosed) throw new PaddockError("cancelled", "The server is stopping.");
+    this.thread = new Thread("server/arena/fitter-thread");
+    this.fitter = this.thread.call;
+    this.read = { lastVote: 0 };
+    if (this.isLarge) this.restsUntil = -Infinity;
+  }
+
+  private async readChanges(): Promise<void> {
+    let count = 0;
+    for await (const tallies of inSlices(changedTallies(this.db, this.read.window ? 0 : this.read.lastVote))) {
+      if ((count += tallies.length) > LARGE_TALLIES) this.noteLarge();
+      await this.fitter.setTallies(tallies);
     }
-    if (changed.length > 0) this.snapshot = new Snapshot([...this.tallies.values()]);
-    if (changed.length > 0 || window) this.reusableUntil = performance.now() + this.snapshot.reusableMs;
+  }
+
+  private async readCrowd(window: string[]): Promise<void> {
+    const [{ db, read }, changed] = [this, new Set<string>()];
+    this.noteLarge();
+    for await (const tallies of inSlices(read.window ? changedTallies(db, read.lastVote) : [])) {
+      for (const { a } of tallies) changed.add(a);
+    }
+    for await (const model of inSlices(read.window ? changed : firstModels(db))) {
+      await this.fitter.setPairs(await pairsOf(db, model));
+    }
+    const isSameWindow = window.join() === read.window?.join();
+    for await (const model of inSlices(window.filter((each) => !isSameWindow || changed.has(each)))) {
+      await this.fitter.setTallies(await talliesOf(db, model, window));
+    }
+  }
+
+  private noteLarge(): void {
+    this.isLarge = true;
+    this.announceLarge();
   }
 }

@@ -1,6 +1,6 @@
 import { type Expression, sql } from "kysely";
 import type { Database } from "../db/schema.js";
-import type { Ratings } from "./ratings/ratings.js";
+import type { Strengths } from "./ratings/ratings.js";
 import { added, NO_SCORE, type Score } from "./ratings/tally.js";
 import type { ArenaSettings } from "./settings.js";
 
@@ -22,7 +22,7 @@ export function baselineOf(deployed: readonly string[], { baseline }: ArenaSetti
 }
 
 /** The opponents against which a battle counts in a trial: the baseline and the top k. */
-export function yardsticks(deployed: string[], ratings: Ratings, settings: ArenaSettings): Set<string | undefined> {
+export function yardsticks(deployed: string[], ratings: Strengths, settings: ArenaSettings): Set<string | undefined> {
   const top = deployed.toSorted((a, b) => ratings.strength(b) - ratings.strength(a)).slice(0, settings.top_k);
   return new Set([baselineOf(deployed, settings), ...top]);
 }
@@ -58,7 +58,9 @@ export async function addToTrials(
   if (counts.size > 0) await add([...counts].map(([model, voters]) => ({ model, ...NO_SCORE, voters })));
 }
 
-export async function readTrials(db: Database): Promise<Map<string, Trial>> {
-  const rows = await db.selectFrom("trials").selectAll().execute();
+/** Of every model, unless some are named. */
+export async function readTrials(db: Database, models?: readonly string[]): Promise<Map<string, Trial>> {
+  const trials = db.selectFrom("trials").selectAll();
+  const rows = await (models ? trials.where("model", "in", models) : trials).execute();
   return new Map(rows.map(({ model, ...trial }) => [model, trial]));
 }

@@ -1,5 +1,5 @@
 import { sigmoid } from "../../../statistics/linear.js";
-import type { Ratings } from "../ratings/ratings.js";
+import type { Strengths } from "../ratings/ratings.js";
 
 export type ModelPair = readonly [a: string, b: string];
 export type Random = () => number;
@@ -13,7 +13,7 @@ export function pairsOf(models: readonly string[]): ModelPair[] {
 /** Favours pairs whose vote teaches most: close ones, whose gap is uncertain. Some draws are uniform, so none starves. */
 export function drawPair(
   pairs: readonly ModelPair[],
-  ratings: Ratings,
+  ratings: Strengths,
   uniformShare: number,
   random: Random,
 ): ModelPair {

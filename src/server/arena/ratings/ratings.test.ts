@@ -3,7 +3,6 @@ import { describe, expect, test } from "vitest";
 import { fixture, readJson } from "../../../../test/support/fixtures.js";
 import { readVotesFile } from "../../../cli/votes-file/read.js";
 import { findingsFor } from "../findings.js";
-import { Snapshot } from "../standings.js";
 import { judgeContest } from "./contest.js";
 import { barFor, evidenceAgainst } from "./e-process.js";
 import { controlForLength, lengthStep } from "./length-control.js";
@@ -114,7 +113,7 @@ test("a model that wins only by length loses its lead under length control", () 
 
 describe("verdicts", () => {
   const entrant = (id) => ({ id, factors: { artifact: id[0], weights: id[0], settings: id[1] } });
-  const findings = (ids, ...tallies) => findingsFor(new Snapshot(tallies), ids.map(entrant), ids);
+  const findings = (ids, ...tallies) => findingsFor(new Ratings(tallies), ids.map(entrant), ids);
 
   test("the probability of being best is the normal distribution's", () => {
     // 60 to 40 is a gap of 0.405 logits with an error of 0.204, and Φ(1.986) is 0.976.
@@ -177,7 +176,7 @@ describe("verdicts", () => {
   test("weights and settings that always go together are not told apart", () => {
     const withTwin = [entrant("a1"), { ...entrant("a1"), id: "twin" }, entrant("b2")];
     const { effects } = findingsFor(
-      new Snapshot([tally("a1", "b2", 300, 0, 100), tally("b2", "twin", 100, 0, 300)]),
+      new Ratings([tally("a1", "b2", 300, 0, 100), tally("b2", "twin", 100, 0, 300)]),
       withTwin,
       [],
     );

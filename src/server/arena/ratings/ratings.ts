@@ -27,11 +27,15 @@ export interface Rating extends Score {
 
 type Unranked = Omit<Rating, "group" | "place" | "rank">;
 
-/** `strength` and `variance` are in logits. */
-export function ratingOf(model: string, score: Score, strength: number, variance: number): Unranked {
-  const rating = MEAN_RATING + POINTS_PER_LOGIT * strength;
-  const standardError = POINTS_PER_LOGIT * Math.sqrt(variance);
-  return { model, ...score, rating, standardError, provisional: votesIn(score) < PROVISIONAL_VOTES };
+/** In logits: a strength, and its variance by the sandwich and by the inverse curvature. */
+type Estimated = Record<"strength" | "robust" | "cautious", number>;
+
+export function ratingOf(model: string, score: Score, fitted: Estimated, groupSize: number, prior: number): Unranked {
+  const provisional = votesIn(score) < PROVISIONAL_VOTES;
+  // Ratings are centred, so doubt about the level of the whole group is left out.
+  const cautious = fitted.cautious - 1 / (groupSize * (prior || 1));
+  const standardError = POINTS_PER_LOGIT * Math.sqrt(Math.max(fitted.robust, provisional ? cautious : 0));
+  return { model, ...score, rating: MEAN_RATING + POINTS_PER_LOGIT * fitted.strength, standardError, provisional };
 }
 
 /** How many of some values, largest first, are above `value`. */
@@ -64,6 +68,11 @@ export interface Belief {
   covariance: Matrix;
 }
 
+/** What pairing and retirement ask of a fit. */
+export type Strengths = Pick<Ratings, "strength" | "gapVariance" | "scoreOf">;
+/** What verdicts ask of one. */
+export type Evidence = Pick<Ratings, "pairs" | "has" | "beliefAbout">;
+
 /** A Bradley-Terry fit of some votes. */
 export class Ratings {
   readonly pairs: readonly Tally[];
@@ -90,6 +99,11 @@ export class Ratings {
     this.fit = fitLogistic(this.design);
   }
 
+  /** Whether the model has votes. */
+  has(model: string): boolean {
+    return this.indexes.has(model);
+  }
+
   scoreOf(model: string): Score {
     return [...(this.records.get(model)?.values() ?? [])].reduce(added, NO_SCORE);
   }
@@ -108,13 +122,19 @@ export class Ratings {
     return covariance(a, a) + covariance(b, b) - 2 * covariance(a, b);
   }
 
+  /** For models that have votes. It is what `gapVariance` rests on. */
+  cautiousCovariance(models: readonly string[]): Matrix {
+    const indexes = models.map((model) => this.indexOf(model));
+    return this.fit.inverseCurvature.selection(indexes, indexes);
+  }
+
   /** For models that have votes. */
   beliefAbout(models: readonly string[]): Belief {
     const indexes = models.map((model) => this.indexOf(model));
     const covariance = models.some((model) => votesIn(this.scoreOf(model)) < PROVISIONAL_VOTES)
-      ? this.fit.inverseCurvature
-      : withPriorDoubt(this.sandwich(), this.fit, this.design.prior);
-    return { means: models.map((model) => this.strength(model)), covariance: covariance.selection(indexes, indexes) };
+      ? this.cautiousCovariance(models)
+      : withPriorDoubt(this.sandwich(), this.fit, this.design.prior).selection(indexes, indexes);
+    return { means: models.map((model) => this.strength(model)), covariance };
   }
 
   /** By group, best first. With `byVoter`, the errors allow for one voter's votes being alike. */
@@ -129,12 +149,9 @@ export class Ratings {
 
   private rate(model: string, groupSize: number, covariance: Matrix): Unranked {
     const index = this.indexOf(model);
-    const score = this.scoreOf(model);
-    const provisional = votesIn(score) < PROVISIONAL_VOTES;
-    // Ratings are centred, so doubt about the level of the whole group is left out.
-    const cautious = this.fit.inverseCurvature.get(index, index) - 1 / (groupSize * (this.design.prior || 1));
-    const variance = Math.max(covariance.get(index, index), provisional ? cautious : 0);
-    return ratingOf(model, score, this.strength(model), variance);
+    const [robust, cautious] = [covariance.get(index, index), this.fit.inverseCurvature.get(index, index)];
+    const fitted = { strength: this.strength(model), robust, cautious };
+    return ratingOf(model, this.scoreOf(model), fitted, groupSize, this.design.prior);
   }
 
   private sandwich(): Matrix {

@@ -1,103 +1,147 @@
-// The same Bradley-Terry fit as `Ratings`, for thousands of models: its cost follows the pairs, and it lets other work run.
-import { setImmediate } from "node:timers/promises";
+// The same fit and errors as `Ratings`, for thousands of models. Its cost follows how many were in the arena at one time.
+import { Matrix } from "ml-matrix";
 import { dot, sigmoid } from "../../../statistics/linear.js";
 import { connectedGroups } from "./groups.js";
+import { type Graph, Laplacian, Pattern } from "./laplacian.js";
 import { residualOf, squaredErrorOf } from "./logistic.js";
-import { DEFAULT_PRIOR, PROVISIONAL_VOTES, ranked, type Rating, ratingOf } from "./ratings.js";
-import { added, headToHead, NO_SCORE, type Tally, votesIn } from "./tally.js";
+import { type Belief, DEFAULT_PRIOR, PROVISIONAL_VOTES, ranked, type Rating, ratingOf } from "./ratings.js";
+import { added, headToHead, NO_SCORE, reversed, type Score, type Tally, votesIn } from "./tally.js";
 
 const MAX_STEPS = 50;
-const MAX_ITERATIONS = 500;
 /** In logits: a five-hundredth of a point. */
 const TOLERANCE = 1e-5;
 /** A longer step of Newton's may overshoot. */
 const MAX_STEP = 1;
+/** For a central difference, whose relative error is about the square of this. */
+const NUDGE = 1e-3;
 
-/** Pair `n` is between the models `a[n]` and `b[n]`. */
-interface Links {
-  a: Int32Array;
-  b: Int32Array;
-  weights: Float64Array;
+export interface DatedTally extends Tally {
+  /** The id of the pair's latest vote. */
+  lastVote: number;
 }
 
-function curvatureTimes({ a, b, weights }: Links, vector: Float64Array): Float64Array {
-  const product = vector.map((value) => DEFAULT_PRIOR * value);
-  for (let pair = 0; pair < weights.length; pair++) {
-    const [first, second] = [a[pair] as number, b[pair] as number];
-    const flow = (weights[pair] as number) * ((vector[first] as number) - (vector[second] as number));
-    product[first] = (product[first] as number) + flow;
-    product[second] = (product[second] as number) - flow;
+/** By their latest votes. When a model's turn to be eliminated comes, only those that lived beside it are its neighbours. */
+function inOrderOfLeaving(pairs: readonly DatedTally[]): string[] {
+  const latest = new Map<string, number>();
+  for (const { a, b, lastVote } of pairs) {
+    for (const model of [a, b]) latest.set(model, Math.max(latest.get(model) ?? 0, lastVote));
   }
-  return product;
+  return [...latest].sort((x, y) => x[1] - y[1]).map(([model]) => model);
 }
 
-/** For each model, the sum over its pairs. `sign` is what the second of a pair gets. */
-function sums({ a, b }: Links, start: Float64Array, valueOf: (pair: number) => number, sign = 1): Float64Array {
-  for (let pair = 0; pair < a.length; pair++) {
-    const [first, second, value] = [a[pair] as number, b[pair] as number, valueOf(pair)];
-    start[first] = (start[first] as number) + value;
-    start[second] = (start[second] as number) + sign * value;
+/** Adds each edge's value to its first node, and takes it from its second. */
+function addFlows({ a, b }: Graph, sums: Float64Array, valueOf: (edge: number) => number): Float64Array {
+  for (let edge = 0; edge < a.length; edge++) {
+    const value = valueOf(edge);
+    sums[a[edge] as number] = (sums[a[edge] as number] as number) + value;
+    sums[b[edge] as number] = (sums[b[edge] as number] as number) - value;
   }
-  return start;
+  return sums;
 }
 
-const plus = (x: Float64Array, scale: number, y: Float64Array): Float64Array =>
-  x.map((value, index) => value + scale * (y[index] as number));
+const gapIn = ({ a, b }: Graph, values: Float64Array, edge: number): number =>
+  (values[a[edge] as number] as number) - (values[b[edge] as number] as number);
 
-/** Conjugate gradients, scaled by the diagonal. */
-async function solve(links: Links, diagonal: Float64Array, gradient: Float64Array): Promise<Float64Array> {
-  const scaled = (vector: Float64Array): Float64Array =>
-    vector.map((value, index) => value / (diagonal[index] as number));
-  let step: Float64Array = gradient.map(() => 0);
-  let residual = gradient;
-  let direction = scaled(gradient);
-  let size = dot(residual, direction);
-  for (let [iteration, enough] = [0, 1e-8 * size]; size > enough && iteration < MAX_ITERATIONS; iteration++) {
-    const bent = curvatureTimes(links, direction);
-    const length = size / dot(direction, bent);
-    [step, residual] = [plus(step, length, direction), plus(residual, -length, bent)];
-    const [next, before] = [scaled(residual), size];
-    size = dot(residual, next);
-    direction = plus(next, size / before, direction);
-    await setImmediate();
-  }
-  return step;
-}
+export class SparseRatings {
+  private readonly indexes: ReadonlyMap<string, number>;
+  private readonly scores = new Map<string, Score>();
+  private readonly groups: string[][];
+  private readonly pattern: Pattern;
+  private readonly strengths: Float64Array;
+  /** For each pair: what it adds to the curvature, and to the scatter. */
+  private readonly weights: Float64Array;
+  private readonly squaredErrors: Float64Array;
+  private readonly curvature: Laplacian;
 
-/** Takes one tally for each pair. An error treats the model's opponents as known, so it is right among neighbours in time. */
-export async function rateMany(pairs: readonly Tally[]): Promise<Rating[]> {
-  const records = headToHead(pairs);
-  await setImmediate();
-  const indexes = new Map([...records.keys()].map((model, index) => [model, index]));
-  const side = (key: "a" | "b"): Int32Array => Int32Array.from(pairs, (pair) => indexes.get(pair[key]) as number);
-  const links: Links = { a: side("a"), b: side("b"), weights: new Float64Array(pairs.length) };
-  const filled = (value: number): Float64Array => new Float64Array(indexes.size).fill(value);
-  let [strengths, diagonal] = [filled(0), filled(0)];
-  const chance = (pair: number): number =>
-    sigmoid((strengths[links.a[pair] as number] as number) - (strengths[links.b[pair] as number] as number));
-  function weighedResidual(pair: number): number {
-    const [tally, p] = [pairs[pair] as Tally, chance(pair)];
-    links.weights[pair] = votesIn(tally) * p * (1 - p);
-    return residualOf(tally, p);
-  }
-  for (let [steps, longest] = [0, Infinity]; longest > TOLERANCE && steps < MAX_STEPS; steps++) {
-    const pull = strengths.map((each) => -DEFAULT_PRIOR * each);
-    const gradient = sums(links, pull, weighedResidual, -1);
-    diagonal = sums(links, filled(DEFAULT_PRIOR), (pair) => links.weights[pair] as number);
-    const step = await solve(links, diagonal, gradient);
-    longest = step.reduce((most, change) => Math.max(most, Math.abs(change)), 0);
-    strengths = plus(strengths, Math.min(1, MAX_STEP / longest), step);
-  }
-  const scatter = sums(links, filled(0), (pair) => squaredErrorOf(pairs[pair] as Tally, chance(pair)));
-  await setImmediate();
-  return connectedGroups(records).flatMap((models, group) => {
-    const rows = models.map((model) => {
-      const index = indexes.get(model) as number;
-      const score = [...(records.get(model)?.values() ?? [])].reduce(added, NO_SCORE);
-      const [curvature, provisional] = [diagonal[index] as number, votesIn(score) < PROVISIONAL_VOTES];
-      const variance = Math.max((scatter[index] as number) / curvature ** 2, provisional ? 1 / curvature : 0);
-      return ratingOf(model, score, strengths[index] as number, variance);
+  /** Takes one tally for each pair. */
+  constructor(readonly pairs: readonly DatedTally[]) {
+    const records = headToHead(pairs);
+    this.groups = connectedGroups(records);
+    for (const [model, scores] of records) this.scores.set(model, [...scores.values()].reduce(added, NO_SCORE));
+    this.indexes = new Map(inOrderOfLeaving(pairs).map((model, index) => [model, index]));
+    const graph = { nodes: this.indexes.size, a: new Int32Array(pairs.length), b: new Int32Array(pairs.length) };
+    const edges = pairs.map((pair, edge): Score => {
+      const [a, b] = [this.indexOf(pair.a), this.indexOf(pair.b)];
+      [graph.a[edge], graph.b[edge]] = [Math.min(a, b), Math.max(a, b)];
+      return a < b ? pair : reversed(pair);
     });
-    return ranked(rows, group + 1);
-  });
+    this.pattern = new Pattern(graph);
+    const [strengths, weights] = [new Float64Array(graph.nodes), new Float64Array(edges.length)];
+    const chanceOf = (edge: number): number => sigmoid(gapIn(graph, strengths, edge));
+    function weighedResidual(edge: number): number {
+      const p = chanceOf(edge);
+      weights[edge] = votesIn(edges[edge] as Score) * p * (1 - p);
+      return residualOf(edges[edge] as Score, p);
+    }
+    for (let steps = 1; ; steps++) {
+      const pull = strengths.map((each) => -DEFAULT_PRIOR * each);
+      const gradient = addFlows(graph, pull, weighedResidual);
+      this.curvature = new Laplacian(this.pattern, weights, DEFAULT_PRIOR);
+      const step = this.curvature.solve(gradient);
+      const longest = step.reduce((most, change) => Math.max(most, Math.abs(change)), 0);
+      const share = Math.min(1, MAX_STEP / longest);
+      step.forEach((change, node) => (strengths[node] = (strengths[node] as number) + share * change));
+      if (longest < TOLERANCE || steps === MAX_STEPS) break;
+    }
+    [this.strengths, this.weights] = [strengths, weights];
+    this.squaredErrors = Float64Array.from(edges, (score, edge) => squaredErrorOf(score, chanceOf(edge)));
+  }
+
+  has(model: string): boolean {
+    return this.indexes.has(model);
+  }
+
+  /** For models that have votes. */
+  cautiousCovariance(models: readonly string[]): Matrix {
+    const indexes = models.map((model) => this.indexOf(model));
+    return new Matrix(this.inverseColumns(models).map((column) => indexes.map((index) => column[index] as number)));
+  }
+
+  /** For models that have votes. */
+  beliefAbout(models: readonly string[]): Belief {
+    const means = models.map((model) => this.strengths[this.indexOf(model)] as number);
+    if (models.some((model) => votesIn(this.scores.get(model) as Score) < PROVISIONAL_VOTES)) {
+      return { means, covariance: this.cautiousCovariance(models) };
+    }
+    const [{ graph }, columns] = [this.pattern, this.inverseColumns(models)];
+    const rows = columns.map((column) => {
+      const doubt = column.map((value) => DEFAULT_PRIOR * value);
+      addFlows(graph, doubt, (edge) => (this.squaredErrors[edge] as number) * gapIn(graph, column, edge));
+      return columns.map((other) => dot(other, doubt));
+    });
+    return { means, covariance: new Matrix(rows) };
+  }
+
+  /** By group, best first. */
+  table(): Rating[] {
+    // With curvature H and scatter S, the sandwich is the derivative of the inverse of H - tS at 0.
+    const [cautious, below, above] = [0, -NUDGE, NUDGE].map((nudge) => {
+      const weights = this.weights.map((weight, edge) => weight - nudge * (this.squaredErrors[edge] as number));
+      return new Laplacian(this.pattern, weights, DEFAULT_PRIOR).inverseDiagonal();
+    }) as [Float64Array, Float64Array, Float64Array];
+    return this.groups.flatMap((models, group) => {
+      const rows = models.map((model) => {
+        const at = (values: Float64Array): number => values[this.indexOf(model)] as number;
+        const fitted = {
+          strength: at(this.strengths),
+          cautious: at(cautious),
+          robust: (at(above) - at(below)) / (2 * NUDGE),
+        };
+        return ratingOf(model, this.scores.get(model) as Score, fitted, models.length, DEFAULT_PRIOR);
+      });
+      return ranked(rows, group + 1);
+    });
+  }
+
+  private inverseColumns(models: readonly string[]): Float64Array[] {
+    return models.map((model) => {
+      const unit = new Float64Array(this.indexes.size);
+      unit[this.indexOf(model)] = 1;
+      return this.curvature.solve(unit);
+    });
+  }
+
+  private indexOf(model: string): number {
+    return this.indexes.get(model) as number;
+  }
 }

@@ -1,0 +1,4 @@
+import { answerCalls } from "../../host/thread.js";
+import { createFitter } from "./fitter.js";
+
+answerCalls(createFitter());

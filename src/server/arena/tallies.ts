@@ -1,0 +1,84 @@
+// Reads the tallies a few at a time, since SQLite holds up the server while it runs a query.
+import type { Database } from "../db/schema.js";
+import { servingInArena } from "./pool.js";
+import type { LengthTally } from "./ratings/length-control.js";
+import type { DatedTally } from "./ratings/sparse.js";
+
+/** A dense fit takes time with the cube of the models, so a board with more than this many is crowded. */
+export const CROWD = 256;
+const NEWEST = 100;
+const TALLIES_AT_ONCE = 1000;
+
+const COLUMNS = ["a", "b", "length_step as lengthStep", "wins", "ties", "losses"] as const;
+
+/** The id of the last vote that was counted, or 0. */
+export async function lastVoteIn(db: Database): Promise<number> {
+  const latest = db.selectFrom("tallies").select("last_vote").orderBy("last_vote", "desc").limit(1);
+  return (await latest.executeTakeFirst())?.last_vote ?? 0;
+}
+
+/** Those that votes have changed after the vote `after`. One that changes again meanwhile comes in a later page. */
+export async function* changedTallies(db: Database, after: number): AsyncGenerator<LengthTally[]> {
+  for (let start = after; ;) {
+    const later = db.selectFrom("tallies").where("last_vote", ">", start);
+    const end = await later
+      .select("last_vote")
+      .orderBy("last_vote")
+      .limit(1)
+      .offset(TALLIES_AT_ONCE)
+      .executeTakeFirst();
+    yield await (end ? later.where("last_vote", "<=", end.last_vote) : later).select(COLUMNS).execute();
+    if (!end) return;
+    start = end.last_vote;
+  }
+}
+
+/** Each model that is the first of some pair. */
+export async function* firstModels(db: Database): AsyncGenerator<string> {
+  const after = (model: string): Promise<{ a: string } | undefined> =>
+    db.selectFrom("tallies").select("a").where("a", ">", model).orderBy("a").limit(1).executeTakeFirst();
+  for (let row = await after(""); row; row = await after(row.a)) yield row.a;
+}
+
+export function talliesOf(db: Database, first: string, among: readonly string[]): Promise<LengthTally[]> {
+  return db.selectFrom("tallies").select(COLUMNS).where("a", "=", first).where("b", "in", among).execute();
+}
+
+/** One sum for each pair that `first` is the first of. */
+export function pairsOf(db: Database, first: string, among?: readonly string[]): Promise<DatedTally[]> {
+  return db
+    .selectFrom("tallies")
+    .select(({ fn }) => ["a", "b", fn.max("last_vote").as("lastVote")])
+    .select(({ fn }) => (["wins", "ties", "losses"] as const).map((column) => fn.sum<number>(column).as(column)))
+    .where("a", "=", first)
+    .$if(among !== undefined, (query) => query.where("b", "in", among ?? []))
+    .groupBy(["a", "b"])
+    .orderBy("b")
+    .execute();
+}
+
+/** On a crowded board, the deployed models and the newest that have votes. Undefined on any other. */
+export async function windowOf(db: Database): Promise<string[] | undefined> {
+  const ids = await db.selectFrom("models").select("id").orderBy("created_at", "desc").execute();
+  const voted: string[] = [];
+  for (let start = 0; ids.length > CROWD && start < ids.length && voted.length <= CROWD; start += CROWD + 1) {
+    const some = ids.slice(start, start + CROWD + 1).map(({ id }) => id);
+    const rows = await db
+      .selectFrom("models")
+      .select("id")
+      .where("id", "in", some)
+      .where((eb) =>
+        eb.or(
+          (["a", "b"] as const).map((side) =>
+            eb.exists(eb.selectFrom("tallies").select(side).whereRef(side, "=", "models.id")),
+          ),
+        ),
+      )
+      .orderBy("created_at", "desc")
+      .execute();
+    voted.push(...rows.map(({ id }) => id));
+  }
+  if (voted.length <= CROWD) return undefined;
+  const deployed = await servingInArena(db).execute();
+  return [...new Set([...voted.slice(0, NEWEST), ...deployed.map(({ id }) => id)])].sort();
+}
