@@ -1,6 +1,9 @@
-import { mkdir, readdir, rename, rm, stat, utimes } from "node:fs/promises";
+import { rm, stat, utimes } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { fileSize } from "../host/disk.js";
+import { flush, flushNames, makeFolder, moveDurably } from "../host/durable.js";
+import { makePrivate, PRIVATE_FOLDER } from "../host/private.js";
+import { makeSubfolderPrivate, ownPathsIn, SUBFOLDERS } from "./layout.js";
 import { artifactName, FolderStore, getVerified, rewardName, scratchName, type Store } from "./store.js";
 
 /** Where a cluster keeps what its servers and pods share. */
@@ -28,8 +31,11 @@ export class BlobFolder {
   }
 
   static async open(root: string, remote?: Remote): Promise<BlobFolder> {
-    await rm(join(root, "uploads"), { recursive: true, force: true });
-    for (const name of ["artifacts", "vocabularies", "uploads"]) await mkdir(join(root, name), { recursive: true });
+    for (const subfolder of SUBFOLDERS) {
+      await makeFolder(join(root, subfolder), PRIVATE_FOLDER);
+      await makeSubfolderPrivate(root, subfolder);
+    }
+    for (const path of await ownPathsIn(root, "uploads")) await rm(path, { recursive: true, force: true });
     return new BlobFolder(root, remote);
   }
 
@@ -57,10 +63,9 @@ export class BlobFolder {
 
   /** They only speed up the next preview of a prompt. */
   async removeVocabularies(madeBefore: number): Promise<void> {
-    const folder = join(this.root, "vocabularies");
-    for (const name of await readdir(folder)) {
-      const made = await stat(join(folder, name)).catch(() => undefined);
-      if (made && made.mtimeMs < madeBefore) await rm(join(folder, name), { force: true });
+    for (const path of await ownPathsIn(this.root, "vocabularies")) {
+      const made = await stat(path).catch(() => undefined);
+      if (made && made.mtimeMs < madeBefore) await rm(path, { force: true });
     }
   }
 
@@ -83,9 +88,17 @@ export class BlobFolder {
     }
   }
 
-  /** A cluster's job uploads its own. */
+  /** It is on the disk once this resolves. A cluster's job uploads its own. */
   async publish(key: string, file: string): Promise<void> {
-    await rename(file, this.path(key));
+    await makePrivate(file);
+    await moveDurably(file, this.path(key));
+  }
+
+  /** Call it before a record says that a reward was trained on this machine. */
+  async keepReward(id: string): Promise<void> {
+    await makePrivate(this.rewardFolder(id));
+    await flush(this.rewardFolder(id));
+    await flushNames(dirname(this.rewardFolder(id)));
   }
 
   removeScratch(key: string): Promise<void> {

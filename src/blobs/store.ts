@@ -1,9 +1,10 @@
-import { randomUUID } from "node:crypto";
 import { constants } from "node:fs";
-import { copyFile, mkdir, readdir, rename, rm, stat } from "node:fs/promises";
+import { copyFile, readdir, rm, stat } from "node:fs/promises";
 import { dirname, join, relative, sep } from "node:path";
 import { notFound, PaddockError, systemCode } from "../errors/errors.js";
 import { fileSize } from "../host/disk.js";
+import { makeFolder, writeDurably } from "../host/durable.js";
+import { makePrivate, PRIVATE_FOLDER } from "../host/private.js";
 import { hashFile } from "./digest.js";
 
 /** Files by name, such as `artifacts/KEY.gguf`. A name that ends in a slash stands for all that are below it. */
@@ -26,16 +27,11 @@ export const rewardName = (id: string): string => `rewards/${id}/`;
 export const noSuchBlob = (name: string): PaddockError =>
   notFound(`The store has no ${name}. Submit the model again, or restore a backup.`);
 
-/** `path` appears only once `write` has filled a file beside it. */
+/** `path` appears only once `write` has filled a file beside it. It is then on the disk, and private. */
 async function whole(path: string, write: (partial: string) => Promise<void>): Promise<void> {
-  const partial = `${path}.${randomUUID()}.partial`;
-  await mkdir(dirname(path), { recursive: true });
-  try {
-    await write(partial);
-    await rename(partial, path);
-  } finally {
-    await rm(partial, { force: true });
-  }
+  await makeFolder(dirname(path), PRIVATE_FOLDER);
+  // A copy takes the mode of its original.
+  await writeDurably(path, (partial) => write(partial).then(() => makePrivate(partial)));
 }
 
 /** S3's own checksums are not to be relied on. A sound copy at `path` is kept. */

@@ -1,10 +1,12 @@
 // The two places where a head is trained: here from files, or on a server from its votes.
 import { existsSync } from "node:fs";
-import { mkdir, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
+import { mkdir, readdir, rm, rmdir, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { conflict, isTransient, PaddockError } from "../errors/errors.js";
 import { requireTrainable, writeExamples } from "../examples/example.js";
+import { moveDurably } from "../host/durable.js";
+import { PRIVATE_FOLDER } from "../host/private.js";
 import { sourceDigest } from "../hub/source.js";
 import type { ApiRequest } from "../protocol/api-call.js";
 import type { TrainingReport, TrainSpec } from "../protocol/job.js";
@@ -34,7 +36,7 @@ export async function trainOnFiles(
   // Named after the base, and kept on failure, so that running the command again resumes its download.
   const workFolder = `${spec.outputFolder}.work-${sourceDigest(source).slice(0, 8)}`;
   const examplesPath = join(workFolder, "examples.jsonl");
-  await mkdir(workFolder, { recursive: true });
+  await mkdir(workFolder, { recursive: true, mode: PRIVATE_FOLDER });
   const job = { ...spec, source, access, examplesPath, workFolder };
   let mayResume = false;
   try {
@@ -68,7 +70,7 @@ export async function trainOnVotes(
 
 export async function downloadTraining(client: Client, id: string, folder: string): Promise<void> {
   const partial = `${folder}.${process.pid}.partial`;
-  await mkdir(partial, { recursive: true });
+  await mkdir(partial, { recursive: true, mode: PRIVATE_FOLDER });
   try {
     const { files } = api.v1.trainings[":id"];
     for (const name of (await client.json(files.$get, { param: { id } })).data) {
@@ -76,7 +78,7 @@ export async function downloadTraining(client: Client, id: string, folder: strin
       await writeFile(join(partial, basename(name)), body ?? []);
     }
     if (existsSync(folder)) await rmdir(folder);
-    await rename(partial, folder);
+    await moveDurably(partial, folder);
   } finally {
     await rm(partial, { recursive: true, force: true });
   }

@@ -2,6 +2,7 @@ import { randomBytes } from "node:crypto";
 import { truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fileSize, freeBytes } from "../../host/disk.js";
+import { PRIVATE_FILE } from "../../host/private.js";
 import { toFailure } from "../../errors/errors.js";
 
 /** A start, a teardown or a failure writes a few dozen pages. */
@@ -21,7 +22,7 @@ export class Reserve {
   /** Takes the room, if there is plenty. Its bytes are random, so that no file system compresses them. */
   async keep(): Promise<void> {
     if ((await fileSize(this.path)) === RESERVE_BYTES || (await freeBytes(this.folder)) < 2 * RESERVE_BYTES) return;
-    await writeFile(this.path, randomBytes(RESERVE_BYTES));
+    await writeFile(this.path, randomBytes(RESERVE_BYTES), { mode: PRIVATE_FILE });
   }
 
   /** If `work` fails for a full disk, gives up some room and runs it again. */

@@ -7,6 +7,7 @@ import { artifactName } from "../../blobs/store.js";
 import { bytesToBuild } from "../../checkpoint/downloads.js";
 import { conflict } from "../../errors/errors.js";
 import { requireDiskSpace } from "../../host/disk.js";
+import { flush } from "../../host/durable.js";
 import { isUnchanged } from "../../hub/folder.js";
 import { folderOf, type FolderSource, type SourceFile } from "../../hub/source.js";
 import type { BuiltFile, JobReport } from "../../protocol/job.js";
@@ -52,7 +53,11 @@ async function build({ db, blobs, runtime, hub }: BuildServices, attempt: Attemp
   const built: BuiltFile = wanted.isCopy
     ? await copy(blobs, id, source as FolderSource, outputPath)
     : await runtime.runJob("build", spec, { signal, onReport, diskBytes, attempt: attempt.name }).finally(() => logged);
-  if (!blobs.isRemote) await attempt.write(() => blobs.publish(id, outputPath));
+  if (!blobs.isRemote) {
+    // Gigabytes take seconds to flush, and the transaction holds up every other.
+    await flush(outputPath);
+    await attempt.write(() => blobs.publish(id, outputPath));
+  }
   const measured = built.measured ? JSON.stringify(built.measured) : null;
   return {
     kind: "done",

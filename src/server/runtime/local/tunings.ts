@@ -3,6 +3,7 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
 import { digestOf } from "../../../blobs/digest.js";
+import { PRIVATE_FOLDER } from "../../../host/private.js";
 import { BINARIES_VERSION, type FixedTuning, type Tuning } from "../../../protocol/devices.js";
 import type { WorkerSpec } from "../runtime.js";
 import { cpuModel } from "./machine.js";
@@ -41,7 +42,7 @@ export class Tunings {
     return {
       known: this.read(file)?.tuning,
       save: (tuning) => {
-        mkdirSync(this.folder, { recursive: true });
+        mkdirSync(this.folder, { recursive: true, mode: PRIVATE_FOLDER });
         writeFileSync(join(this.folder, file), JSON.stringify({ model: label, device, tuning } satisfies TuningRecord));
       },
     };

@@ -1,7 +1,7 @@
-import { randomUUID } from "node:crypto";
-import { mkdir, realpath, rename, rm, writeFile } from "node:fs/promises";
+import { realpath, writeFile } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path";
 import { invalid, PaddockError } from "../../../../errors/errors.js";
+import { makeFolder, writeDurably } from "../../../../host/durable.js";
 
 export const CONFIG_FILE = /\.ya?ml$/i;
 
@@ -19,16 +19,10 @@ export function pathIn(folder: string, name: string): string {
   );
 }
 
-/** No reader sees half of it. */
+/** No reader sees half of it. It is private, since a config may hold a prompt, or a token in a URL. */
 export async function writeWhole(path: string, text: string): Promise<void> {
-  const temporary = join(dirname(path), `.${randomUUID()}.partial`);
-  await mkdir(dirname(path), { recursive: true });
-  try {
-    await writeFile(temporary, text, { flush: true });
-    await rename(temporary, path);
-  } finally {
-    await rm(temporary, { force: true });
-  }
+  await makeFolder(dirname(path));
+  await writeDurably(path, (partial) => writeFile(partial, text));
 }
 
 /** Its end need not exist. */
