@@ -31,13 +31,17 @@ async function record(folder: string, holder: string): Promise<void> {
 
 const holderOf = (folder: string, sources: Sources): string => `folder:${digestOf(folder)}:${digestOf(sources)}`;
 
+/** A folder that was restored or moved brings the record of what it had converted in its former place. */
 export async function convertedArtifact(db: Database, folder: string, sources: Sources): Promise<string | undefined> {
+  const own = holderOf(folder, sources);
+  const former = (await recordedIn(folder)).filter((holder) => holder.endsWith(`:${digestOf(sources)}`));
   const use = await db
     .selectFrom("uses")
     .innerJoin("artifacts", "artifacts.id", "uses.artifact_id")
     .select("id")
-    .where("holder", "=", holderOf(folder, sources))
+    .where("holder", "in", [own, ...former])
     .where("state", "=", "ready")
+    .orderBy((eb) => eb("holder", "=", own), "desc")
     .executeTakeFirst();
   return use?.id;
 }
@@ -55,6 +59,7 @@ export async function convert(
   const known = isAbsolute(name) ? undefined : await convertedArtifact(db, folder, sources);
   if (known && (await isBuilt(db, blobs, known))) {
     await record(folder, holder);
+    await db.transaction().execute((transaction) => setUses(transaction, holder, [known]));
     return storedArtifact(db, known);
   }
   const wanted = await inspectSource(services, name, { base, signal });
