@@ -4,7 +4,7 @@ import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { VERSION } from "../../src/host/version.js";
-import { copyToFolder, withDataFolder } from "../../src/server/backup/backup.js";
+import { copyToFolder } from "../../src/server/backup/backup.js";
 import { FORMAT } from "../../src/server/db/format.js";
 import { fixture, readJson, scratch } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
@@ -53,10 +53,7 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
   test.each([
     ["as it is", () => copyOf(release)],
     ["with no format file", (data = copyOf(release)) => (rmSync(join(data, "format.json")), data)],
-    [
-      "from a backup",
-      (data = scratch()) => withDataFolder(copyOf(release), (from) => copyToFolder(from, data)).then(() => data),
-    ],
+    ["from a backup", (data = scratch()) => copyToFolder({ dataFolder: copyOf(release) }, data).then(() => data)],
   ])("reads back whole %s, and loses nothing to the clean-up", async (_, make) => {
     const data = await make();
     const { build_logs, submission_logs, auxiliary_models = 0, ...counts } = rowCounts(copyOf(release));
@@ -96,7 +93,7 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
 
 test("this release's folder is checked in, with rows in every table that keeps any", async () => {
   const data = copyOf(VERSION);
-  await withDataFolder(data, (from) => copyToFolder(from, `${data}-migrated`));
+  await copyToFolder({ dataFolder: data }, `${data}-migrated`);
   const empty = Object.entries(rowCounts(`${data}-migrated`)).flatMap(([table, rows]) => (rows === 0 ? [table] : []));
   expect(empty.sort()).toEqual(TRANSIENT);
 });

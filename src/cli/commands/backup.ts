@@ -1,51 +1,75 @@
-import { existsSync } from "node:fs";
-import { join, resolve } from "node:path";
-import type { Copied, Installation } from "../../server/backup/backup.js";
+import { resolve } from "node:path";
+import type { ClusterData, Copied } from "../../server/backup/backup.js";
+import { modelsPathOf } from "../localai/options.js";
 import { clusterOption, command, dataOption } from "../options.js";
+import { printable } from "../terminal.js";
+
+/** The copy was made, and lacks something. A failure is 1. */
+const INCOMPLETE = 2;
 
 interface Place {
   data: string;
   cluster?: string;
+  modelsPath?: string;
 }
 
 // Imported late, so that the other commands start without them.
 const copying = (): Promise<typeof import("../../server/backup/backup.js")> => import("../../server/backup/backup.js");
 
-async function withCluster(settingsPath: string, use: (cluster: Installation) => Promise<Copied>): Promise<Copied> {
-  const { database, store } = await (
-    await import("../../server/profiles/cluster.js")
-  ).openClusterStorage(settingsPath, process.env);
+async function withCluster(
+  settingsPath: string,
+  purpose: "backup" | "restore",
+  use: (cluster: ClusterData) => Promise<Copied>,
+): Promise<Copied> {
+  const { openClusterStorage } = await import("../../server/profiles/cluster.js");
+  const { database, store } = await openClusterStorage(settingsPath, process.env, purpose);
   return use({ db: database.db, store }).finally(() => database.close());
 }
 
 const counted = ({ rows, artifacts }: Copied): string => `${rows} records and ${artifacts} artifacts`;
 
-async function backup(folder: string, { data, cluster }: Place): Promise<void> {
-  const { copyToFolder, withDataFolder } = await copying();
-  const save = (from: Installation): Promise<Copied> => copyToFolder(from, resolve(folder));
-  const copied = await (cluster ? withCluster(cluster, save) : withDataFolder(resolve(data), save));
-  console.log(`Saved ${counted(copied)} in ${resolve(folder)}. It holds chats and keys, so keep it private.`);
+function printOmissions({ gaps, notes }: Copied, verb: string): void {
+  for (const note of notes) console.error(printable(note));
+  if (gaps.length === 0) return;
+  for (const gap of gaps) console.error(`Not ${verb}: ${printable(gap)}`);
+  console.error(
+    `paddock: The records are whole, but not every file was ${verb}. Put those back, or submit their models again.`,
+  );
+  process.exitCode = INCOMPLETE;
 }
 
-async function restore(folder: string, { data, cluster }: Place): Promise<void> {
-  const { copyToCluster, copyToFolder, withDataFolder } = await copying();
-  const copied = await withDataFolder(resolve(folder), (from) =>
-    cluster ? withCluster(cluster, (to) => copyToCluster(from, to)) : copyToFolder(from, resolve(data)),
-  );
+async function backup(folder: string, { data, cluster, modelsPath }: Place): Promise<void> {
+  const { copyToFolder } = await copying();
+  const from = {
+    dataFolder: resolve(data),
+    modelsPath: modelsPath && resolve(modelsPath),
+    likelyModelsPath: modelsPathOf({ modelsPath: process.env.LOCALAI_MODELS_PATH ?? process.env.MODELS_PATH }),
+  };
+  const save = (cluster?: ClusterData): Promise<Copied> => copyToFolder({ ...from, cluster }, resolve(folder));
+  const copied = await (cluster ? withCluster(cluster, "backup", save) : save());
+  console.log(`Saved ${counted(copied)} in ${resolve(folder)}. It holds chats and keys, so keep it private.`);
+  printOmissions(copied, "saved");
+}
+
+async function restore(folder: string, { data, cluster, modelsPath }: Place): Promise<void> {
+  const { copyToCluster, copyToFolder } = await copying();
+  const [from, models] = [{ dataFolder: resolve(folder) }, modelsPath && resolve(modelsPath)];
+  const copied = await (cluster
+    ? withCluster(cluster, "restore", (to) => copyToCluster(from, to, models))
+    : copyToFolder(from, resolve(data), models));
   console.log(`Restored ${counted(copied)} to ${cluster ? "the cluster" : resolve(data)}`);
-  if (cluster && existsSync(join(folder, "models"))) {
-    console.error(`${join(folder, "models")} was not copied. Put it on a volume that every server mounts.`);
-  }
+  printOmissions(copied, "restored");
 }
 
 export const backupCommand = command(
   "backup",
-  "copy all records and artifacts into a new folder, even while servers run",
+  "copy all records, artifacts and the models folder into a new folder, even while servers run",
   "paddock backup ./saved",
 )
   .argument("<folder>")
   .addOption(dataOption())
   .addOption(clusterOption())
+  .option("--models-path <folder>", "where the models folder is (default: where the server last had it)")
   .action(backup);
 
 export const restoreCommand = command(
@@ -57,4 +81,5 @@ export const restoreCommand = command(
   .argument("<folder>")
   .addOption(dataOption())
   .addOption(clusterOption())
+  .option("--models-path <folder>", "a new folder for the models folder (default: one in the data folder)")
   .action(restore);

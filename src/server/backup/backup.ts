@@ -1,147 +1,201 @@
 // A backup is a data folder. So every later release opens it, and a data folder can be restored as one.
+import { existsSync } from "node:fs";
 import { mkdtemp, readdir, rename, rm, rmdir } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { type Kysely, sql } from "kysely";
 import { hashFile } from "../../blobs/digest.js";
-import { artifactName, copyFolder, FolderStore, getVerified, type Store } from "../../blobs/store.js";
+import { FolderStore, getVerified, type Store } from "../../blobs/store.js";
 import { conflict, PaddockError } from "../../errors/errors.js";
+import { flushNames, makeFolder, moveDurably } from "../../host/durable.js";
+import { makePrivate, PRIVATE_FOLDER } from "../../host/private.js";
+import { markStore, readStoreMark } from "../db/store-mark.js";
 import { FORMAT_FILE } from "../db/format.js";
-import { openDatabase, openSnapshot } from "../db/open.js";
-import type { Database, Tables } from "../db/schema.js";
-import { isPostgres } from "../db/transactions.js";
-import { readyArtifacts } from "../tasks/artifacts.js";
-import { NUMBERED, TABLES } from "./tables.js";
+import { type InstallationRecord, readInstallation, writeInstallation } from "../db/installation.js";
+import { openDatabase, requireDatabase, saveSnapshot } from "../db/open.js";
+import type { Database } from "../db/schema.js";
+import { DATABASE_FILE, LOCK_FILE, PARTIAL, peek } from "../db/sqlite/folder.js";
+import { copyEach, type FileGap, type NeededFile, neededFiles } from "./files.js";
+import { copyModels, MODELS, modelsFoldersOf, type ModelsSource, type Omissions } from "./models-folder.js";
+import { copyRows, countRows, requireEmpty } from "./rows.js";
+import { NOT_COPIED } from "./tables.js";
 
-const PARTIAL = ".partial";
+/** Each look at the records after the first finds few new files, so teardowns are unlikely to outrun this many. */
+const MAX_SNAPSHOTS = 8;
 
-export interface Installation {
+export interface ClusterData {
   db: Database;
   store: Store;
 }
 
-export interface Copied {
+/** A data folder, or a cluster and the data folder of one of its servers. */
+export interface Original extends ModelsSource {
+  cluster?: ClusterData;
+}
+
+export interface Copied extends Omissions {
   rows: number;
   artifacts: number;
 }
 
-/** Keeps a statement within both databases' limits on parameters. */
-const ROWS_AT_ONCE = 500;
-
-type Row = Record<string, unknown>;
-
-async function* rowsOf(db: Database, table: keyof Tables): AsyncGenerator<Row[]> {
-  const isCursor = isPostgres(db);
-  if (isCursor) await sql`declare ${sql.id(`all_${table}`)} cursor for select * from ${sql.table(table)}`.execute(db);
-  for (let after = 0; ;) {
-    const query = isCursor
-      ? sql<Row>`fetch ${sql.lit(ROWS_AT_ONCE)} from ${sql.id(`all_${table}`)}`
-      : sql<Row>`select rowid as place, * from ${sql.table(table)} where rowid > ${after} order by rowid limit ${ROWS_AT_ONCE}`;
-    const { rows } = await query.execute(db);
-    if (rows.length === 0) return;
-    after = rows.at(-1)?.place as number;
-    // No server holds a lease in the copy.
-    yield rows.map((row) => ({ ...row, place: undefined, lease_until: "lease_until" in row ? 0 : undefined }));
-  }
+/** Gives `use` the records as they are at one moment, brought up to date in the new folder `stage`. */
+async function withSnapshot<T>(from: Original, stage: string, use: (db: Database) => Promise<T>): Promise<T> {
+  await rm(stage, { recursive: true, force: true });
+  await makeFolder(stage, PRIVATE_FOLDER);
+  if (from.cluster) {
+    const copy = await openDatabase(stage);
+    const fill = (rows: Database): Promise<void> =>
+      copy.db.transaction().execute(async (to) => {
+        await copyRows(rows, to);
+        await writeInstallation(to, await readInstallation(rows));
+      });
+    const source = from.cluster.db.transaction().setIsolationLevel("repeatable read");
+    await source.execute(fill).finally(() => copy.close());
+    // It names the id that the copy had before it took the cluster's.
+    await rm(join(stage, FORMAT_FILE));
+  } else await saveSnapshot(from.dataFolder, join(stage, DATABASE_FILE));
+  const database = await openDatabase(stage, from.dataFolder);
+  return use(database.db).finally(() => database.close());
 }
 
-async function requireEmpty(db: Database, where: string): Promise<void> {
-  // Submissions come first, since users know them best.
-  for (const table of new Set(["submissions", ...TABLES])) {
-    const { rows } = await sql`select 1 from ${sql.table(table)} limit 1`.execute(db);
-    if (rows.length === 0) continue;
-    throw conflict(
-      `${where} already holds ${table.replaceAll("_", " ")}, and was left as it is. Restore into a new one.`,
-    );
-  }
+interface Records {
+  rows: number;
+  files: NeededFile[];
+  record: InstallationRecord;
 }
 
-/** Both are transactions. Returns the number of rows. */
-async function copyRows(from: Database, to: Database): Promise<number> {
-  let count = 0;
-  for (const table of TABLES) {
-    for await (const rows of rowsOf(from, table)) {
-      await (to as unknown as Kysely<Record<string, Row>>).insertInto(table).values(rows).execute();
-      count += rows.length;
-    }
-  }
-  for (const table of isPostgres(to) ? NUMBERED : []) {
-    await sql`select setval(pg_get_serial_sequence(${table}, 'id'), max(id)) from ${sql.table(table)}`.execute(to);
-  }
-  return count;
-}
-
-/** Reads a data folder as it is at one moment, even while its server runs, and changes nothing in it. */
-export async function withDataFolder<T>(
-  folder: string,
-  use: (from: Installation & { store: FolderStore }) => Promise<T>,
-): Promise<T> {
-  const scratch = await mkdtemp(join(tmpdir(), "paddock-"));
+/** Replaces the records in `partial` only once the new ones are whole. `models` is where the copy's models will be. */
+async function saveRecords(from: Original, partial: string, models: string): Promise<Records> {
+  const stage = join(partial, ".records");
   try {
-    const database = await openSnapshot(folder, scratch);
-    return await use({ db: database.db, store: new FolderStore(folder) }).finally(() => database.close());
+    const records = await withSnapshot(from, stage, async (db) => {
+      const record = await readInstallation(db);
+      for (const table of NOT_COPIED) if (table !== "installation") await db.deleteFrom(table).execute();
+      await writeInstallation(db, { models_folders: [{ path: models, has_existed: false }], config_file: null });
+      return { rows: await countRows(db), files: await neededFiles(db), record };
+    });
+    // With a write-ahead log, it could be read only where files can be made beside it.
+    peek(join(stage, DATABASE_FILE), (sqlite) => sqlite.pragma("journal_mode = DELETE"));
+    for (const name of [DATABASE_FILE, FORMAT_FILE, LOCK_FILE])
+      await moveDurably(join(stage, name), join(partial, name));
+    return records;
   } finally {
-    await rm(scratch, { recursive: true, force: true });
+    await rm(stage, { recursive: true, force: true });
+  }
+}
+
+/** A file that has gone may have been torn down since the snapshot. It is a gap only if the next one needs it too. */
+async function saveRecordsAndFiles(
+  from: Original,
+  partial: string,
+  models: string,
+): Promise<Records & { gaps: FileGap[] }> {
+  const [store, copy] = [from.cluster?.store ?? new FolderStore(from.dataFolder), new FolderStore(partial)];
+  const [saved, missed] = [new Set<string>(), new Set<string>()];
+  let records = await saveRecords(from, partial, models);
+  for (let snapshots = 1; ; snapshots++) {
+    const gaps = await copyEach(store, records.files, async (name, sha256) => {
+      if (!saved.has(name)) await getVerified(store, name, copy.path(name), sha256);
+      saved.add(name);
+    });
+    const news = gaps.filter(({ name, isMissing }) => isMissing && !missed.has(name));
+    for (const { name } of news) missed.add(name);
+    const later =
+      news.length > 0 && snapshots < MAX_SNAPSHOTS && (await saveRecords(from, partial, models).catch(() => undefined));
+    if (later) records = later;
+    else {
+      const isNeeded = (name: string): boolean => records.files.some((file) => name.startsWith(file.name));
+      for (const name of [...(await copy.list("artifacts/")), ...(await copy.list("rewards/"))]) {
+        if (!saved.has(name) || !isNeeded(name)) await copy.remove(name);
+      }
+      return { ...records, gaps };
+    }
   }
 }
 
 async function moveUp(partial: string): Promise<void> {
-  const files = (await readdir(partial)).filter((name) => name !== "paddock.db");
-  for (const name of [...files, "paddock.db"]) await rename(join(partial, name), join(dirname(partial), name));
+  const files = (await readdir(partial)).filter((name) => name !== DATABASE_FILE);
+  for (const name of files) await rename(join(partial, name), join(dirname(partial), name));
+  await flushNames(dirname(partial));
+  await moveDurably(join(partial, DATABASE_FILE), join(dirname(partial), DATABASE_FILE));
   await rmdir(partial);
 }
 
-/** `folder` gets its database only when all else is there. */
-export async function copyToFolder(from: Installation, folder: string): Promise<Copied> {
+/** Returns whether it exists. A new volume has lost+found. */
+async function requireVacant(folder: string): Promise<boolean> {
   const present = await readdir(folder).catch(() => undefined);
-  if (present?.some((name) => name !== PARTIAL)) {
-    throw conflict(`${folder} is not empty, and was left as it is. Give a new folder.`);
+  if (present ? present.every((name) => name === PARTIAL || name === "lost+found") : !existsSync(folder)) {
+    return present !== undefined;
   }
+  throw conflict(`${folder} is not empty, and was left as it is. Give a new folder.`);
+}
+
+function outcomeOf({ rows, files }: Records, gaps: FileGap[], models: Omissions): Copied {
+  const artifacts = files.filter(({ name }) => !name.endsWith("/") && !gaps.some((gap) => gap.name === name)).length;
+  return { rows, artifacts, gaps: [...gaps.map(({ text }) => text), ...models.gaps], notes: models.notes };
+}
+
+/** `folder` gets its database only when all else is there. The models go into it too, unless `modelsPath` is given. */
+export async function copyToFolder(from: Original, folder: string, modelsPath?: string): Promise<Copied> {
+  if (!from.cluster) requireDatabase(from.dataFolder);
+  const isPresent = await requireVacant(folder);
+  if (modelsPath) await requireVacant(modelsPath);
   // One that exists may be a mounted volume, which no rename can replace or cross into.
-  const partial = present ? join(folder, PARTIAL) : folder + PARTIAL;
-  // The files of an earlier try are kept if they are sound.
-  for (const name of [FORMAT_FILE, "paddock.db", "paddock.db-wal", "paddock.db-shm"]) {
-    await rm(join(partial, name), { force: true });
+  const partial = isPresent ? join(folder, PARTIAL) : folder + PARTIAL;
+  await makeFolder(partial, PRIVATE_FOLDER);
+  await makePrivate(partial);
+  // Of an earlier try, the artifacts are kept if they are sound.
+  await rm(join(partial, MODELS), { recursive: true, force: true });
+  const { gaps, ...records } = await saveRecordsAndFiles(from, partial, modelsPath ?? MODELS).catch(
+    async (error: unknown) => {
+      await rmdir(partial).catch(() => undefined);
+      throw error;
+    },
+  );
+  const models = await copyModels(from, records.record, { root: partial, models: modelsPath ?? join(partial, MODELS) });
+  await (isPresent ? moveUp(partial) : moveDurably(partial, folder));
+  return outcomeOf(records, gaps, models);
+}
+
+async function fillCluster(from: Original, db: Database, to: ClusterData, modelsPath?: string): Promise<Copied> {
+  const [store, record] = [new FolderStore(from.dataFolder), await readInstallation(db)];
+  const [marked, { id: own }] = [(await readStoreMark(to.store))?.installation, await readInstallation(to.db)];
+  if (marked && marked !== own && marked !== record.id) {
+    throw conflict(
+      `The bucket belongs to another installation, and was left as it is. Give an empty bucket or prefix or, if that one is gone for good, delete its ${FORMAT_FILE}.`,
+    );
   }
-  const database = await openDatabase(partial);
-  const copied = { rows: 0, artifacts: 0 };
-  try {
-    const source = from.db.transaction().setIsolationLevel("repeatable read");
-    copied.rows = await source.execute((rows) => database.db.transaction().execute((to) => copyRows(rows, to)));
-    for (const { id, sha256 } of await readyArtifacts(database.db)) {
-      await getVerified(from.store, artifactName(id), join(partial, artifactName(id)), sha256);
-      copied.artifacts++;
-    }
-    for (const name of [...(await from.store.list("rewards/")), ...(await from.store.list("models/"))]) {
-      await getVerified(from.store, name, join(partial, name));
-    }
-    // With a write-ahead log, it could be read only where files can be made beside it.
-    await sql`PRAGMA journal_mode = DELETE`.execute(database.db);
-  } finally {
-    await database.close();
+  const records = { rows: await countRows(db), files: await neededFiles(db), record };
+  const gaps = await copyEach(store, records.files, async (name, sha256) => {
+    if (sha256 && (await hashFile(store.path(name))) !== sha256) throw new PaddockError("corrupt_model", name);
+  });
+  // A store that fails is no gap in the backup, so it ends the restore.
+  for (const { name } of records.files.filter((file) => !gaps.some((gap) => gap.name === file.name))) {
+    for (const each of name.endsWith("/") ? await store.list(name) : [name]) await to.store.put(each, store.path(each));
   }
-  await (present ? moveUp(partial) : rename(partial, folder));
-  return copied;
+  const notCopied = (path: string): string =>
+    `${path} was not copied. Put it on the volume that every server mounts, or restore with --models-path.`;
+  const models = modelsPath
+    ? await copyModels(from, record, { models: modelsPath })
+    : { gaps: [], notes: modelsFoldersOf(from, record).slice(0, 1).map(notCopied) };
+  const id = marked ?? own ?? record.id;
+  await to.db.transaction().execute(async (transaction) => {
+    await requireEmpty(transaction, "The cluster's database");
+    await copyRows(db, transaction);
+    await writeInstallation(transaction, { id });
+  });
+  await markStore(to.store, id);
+  return outcomeOf(records, gaps, models);
 }
 
 /** The rows go last, and all at once, so it can be run again after any failure. */
-export async function copyToCluster(from: Installation & { store: FolderStore }, to: Installation): Promise<Copied> {
+export async function copyToCluster(from: Original, to: ClusterData, modelsPath?: string): Promise<Copied> {
+  requireDatabase(from.dataFolder);
   await requireEmpty(to.db, "The cluster's database");
-  const artifacts = await readyArtifacts(from.db);
-  for (const { id, sha256 } of artifacts) {
-    const path = from.store.path(artifactName(id));
-    if ((await hashFile(path).catch(() => undefined)) !== sha256) {
-      throw new PaddockError(
-        "corrupt_model",
-        `${path} is missing or damaged. Use another backup, or tear down its models first.`,
-      );
-    }
-    await to.store.put(artifactName(id), path);
+  if (modelsPath) await requireVacant(modelsPath);
+  const stage = await mkdtemp(join(tmpdir(), "paddock-"));
+  try {
+    return await withSnapshot(from, join(stage, "records"), (db) => fillCluster(from, db, to, modelsPath));
+  } finally {
+    await rm(stage, { recursive: true, force: true });
   }
-  await copyFolder(from.store, "rewards/", to.store, "rewards/");
-  const rows = await to.db.transaction().execute(async (transaction) => {
-    await requireEmpty(transaction, "The cluster's database");
-    return copyRows(from.db, transaction);
-  });
-  return { rows, artifacts: artifacts.length };
 }

@@ -14,6 +14,8 @@ const IS_COPIED: Record<keyof Tables, boolean> = {
   },
   ...{ responses: true, clock: false, erasures: false, training_authors: false },
   ...{ generated_images: false, cluster_secrets: false },
+  // A copy keeps the id, and has a models folder of its own.
+  ...{ installation: false },
 };
 export const TABLES = (Object.keys(IS_COPIED) as (keyof Tables)[]).filter((table) => IS_COPIED[table]);
 export const NOT_COPIED = (Object.keys(IS_COPIED) as (keyof Tables)[]).filter((table) => !IS_COPIED[table]);

@@ -1,4 +1,4 @@
-import { cpSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { Kysely, SqliteDialect } from "kysely";
@@ -6,8 +6,9 @@ import { expect, test } from "vitest";
 import { readJson, scratch } from "../../../test/support/fixtures.js";
 import { contentsOf } from "../../../test/support/stored-data.js";
 import { VERSION } from "../../host/version.js";
+import { copyToFolder } from "../backup/backup.js";
 import { createFormat7 } from "./migrations/007.js";
-import { openDatabase, openSnapshot } from "./open.js";
+import { openDatabase } from "./open.js";
 
 function releasedFolder() {
   const folder = scratch();
@@ -51,7 +52,7 @@ test("a newer database is refused untouched even if the format file is not its o
   const refusal = `${folder} was written by a newer paddock in data format 999`;
   await expect(openDatabase(folder)).rejects.toThrow(refusal);
   expect(contentsOf(folder)).toEqual(before);
-  await expect(openSnapshot(folder, scratch())).rejects.toThrow(refusal);
+  await expect(copyToFolder({ dataFolder: folder }, scratch())).rejects.toThrow(refusal);
 });
 
 test.each(["", "{", "[]", '{"format":"8"}'])("a format file of %j is not guessed at", async (text) => {
@@ -96,5 +97,38 @@ test("an upgrade that fails leaves the folder to the release before", async () =
 
   sqlite.exec("drop trigger in_the_way").close();
   await (await openDatabase(folder)).close();
-  expect(readJson(join(folder, "format.json"))).toEqual({ format: 8, paddock: VERSION });
+  expect(readJson(join(folder, "format.json"))).toEqual({
+    format: 8,
+    paddock: VERSION,
+    installation: expect.any(String),
+  });
+});
+
+test("a first start or an upgrade that was killed before its last step starts the next time", async () => {
+  const [unwritten, unmarked, upgraded] = [scratch(), scratch(), releasedFolder()];
+  new Sqlite(join(unwritten, "paddock.db")).exec("pragma journal_mode = WAL").close();
+  await (await openDatabase(unmarked)).close();
+  rmSync(join(unmarked, "format.json"));
+  writeFileSync(join(upgraded, "format.json"), JSON.stringify({ format: 8, paddock: VERSION }));
+  for (const folder of [unwritten, unmarked, upgraded]) {
+    await (await openDatabase(folder)).close();
+    expect(readJson(join(folder, "format.json")).installation).toEqual(expect.any(String));
+  }
+});
+
+test("a scrub does not wait for a reader, and the next one removes what was erased", async () => {
+  const folder = scratch();
+  const { db, scrub, close } = await openDatabase(folder);
+  const isKept = () => readFileSync(join(folder, "paddock.db-wal")).includes("a secret");
+  await db.insertInto("galleries").values({ name: "g", value: "a secret" }).execute();
+  const reader = new Sqlite(join(folder, "paddock.db"), { readonly: true });
+  reader.exec("begin; select * from galleries");
+  await db.deleteFrom("galleries").execute();
+  await scrub();
+  expect(isKept()).toBe(true);
+  reader.close();
+  await scrub();
+  expect(isKept()).toBe(false);
+  await close();
+  expect(readFileSync(join(folder, "paddock.db")).includes("a secret")).toBe(false);
 });

@@ -11,7 +11,7 @@ import {
 } from "kysely";
 import pg from "pg";
 import { invalid, PaddockError, rootCause, systemCode } from "../../errors/errors.js";
-import { migrate } from "./format.js";
+import { type BeforeCommit, migrate } from "./format.js";
 import type { OpenDatabase } from "./open.js";
 import type { Tables } from "./schema.js";
 import { LOCKS } from "./transactions.js";
@@ -25,6 +25,14 @@ const IDLE_TRANSACTION_MS = 60_000;
 const MAX_PREPARED = 500;
 /** Connection faults, a shutdown, too many clients, and a prepared statement that a migration has outdated. */
 const PASSING_STATES = /^(08|57P|53300|25P03|40P01|0A000)/;
+const FAULTS: [state: RegExp, problem: string, remedy: string][] = [
+  [/^(25006|42501)/, "cannot be written", "Point DATABASE_URL at the primary, as a user who owns its tables"],
+  [/^XX00[12]/, "is damaged", 'Restore a backup into a new one with "paddock restore"'],
+  [/^53100/, "has a full disk", "Give PostgreSQL more space"],
+];
+/** A server or a role may be set to acknowledge commits before they are flushed. A stricter setting is kept. */
+const WAIT_FOR_FLUSH =
+  "select set_config('synchronous_commit', 'on', false) where current_setting('synchronous_commit') = 'off'";
 
 /** The migrations are written for SQLite, whose integers have 64 bits and whose text sorts by its bytes. */
 class Compiler extends PostgresQueryCompiler {
@@ -63,6 +71,13 @@ function adapted(client: pg.PoolClient, names: Map<string, string>): PostgresPoo
       await client.query(`begin; select pg_advisory_xact_lock(${LOCKS.transactions})`);
       return { rows: [] };
     } catch (error) {
+      const [, problem, remedy] = FAULTS.find(([state]) => state.test(systemCode(error) ?? "")) ?? [];
+      if (problem) {
+        // After a failover, a new connection may reach the primary.
+        isBroken = true;
+        const where = `The database ${client.database} on ${client.host}`;
+        throw new PaddockError("storage_unavailable", `${where} ${problem} (${rootCause(error)}). ${remedy}.`);
+      }
       if (error instanceof pg.DatabaseError && !PASSING_STATES.test(systemCode(error) ?? "")) throw error;
       isBroken = true;
       unreachable(error);
@@ -72,7 +87,7 @@ function adapted(client: pg.PoolClient, names: Map<string, string>): PostgresPoo
 }
 
 /** Any number of servers may open it at once. */
-export async function openPostgres(url: string): Promise<OpenDatabase> {
+export async function openPostgres(url: string, beforeCommit?: BeforeCommit): Promise<OpenDatabase> {
   if (!/^postgres(ql)?:\/\//.test(url)) {
     throw invalid("DATABASE_URL must be PostgreSQL's. Write it like postgres://user:password@host/paddock.");
   }
@@ -88,9 +103,18 @@ export async function openPostgres(url: string): Promise<OpenDatabase> {
   });
   // The next query on a broken connection reports it.
   pool.on("error", () => undefined).on("connect", (client) => client.on("error", () => undefined));
-  const names = new Map<string, string>();
+  const [names, known] = [new Map<string, string>(), new WeakSet<pg.PoolClient>()];
   // The pool throws at once, and does not reject, for an address that is no URL.
-  const checkOut = async (): Promise<pg.PoolClient> => pool.connect();
+  async function checkOut(): Promise<pg.PoolClient> {
+    const client = await pool.connect();
+    if (known.has(client)) return client;
+    await client.query(WAIT_FOR_FLUSH).catch((error: unknown) => {
+      client.release(true);
+      throw error;
+    });
+    known.add(client);
+    return client;
+  }
   const connect = async (): Promise<PostgresPoolClient> => adapted(await checkOut().catch(unreachable), names);
   const db = new Kysely<Tables>({
     dialect: new Dialect({ pool: { connect, end: () => pool.end() } }),
@@ -101,7 +125,7 @@ export async function openPostgres(url: string): Promise<OpenDatabase> {
       await sql`select pg_advisory_lock(${lock})`.execute(connection);
       return work().finally(() => sql`select pg_advisory_unlock(${lock})`.execute(connection));
     });
-  await holding(LOCKS.migration, () => migrate(db, "The database")).catch(async (error: unknown) => {
+  await holding(LOCKS.migration, () => migrate(db, "The database", beforeCommit)).catch(async (error: unknown) => {
     await pool.end();
     throw error;
   });

@@ -122,6 +122,8 @@ export interface Tables extends ArenaTables, EvaluationTables {
   };
   /** Changes to the galleries that the server was started with. A URL of null removes one. */
   galleries: { name: string; value: string };
+  /** Its id, and where its models folder is. */
+  installation: { name: string; value: string };
   generated_images: {
     name: string;
     base64: string;

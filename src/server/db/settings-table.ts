@@ -2,7 +2,7 @@ import { z } from "zod";
 import { readStored } from "./json.js";
 import type { Database } from "./schema.js";
 
-type SettingsTable = "arena_settings" | "evaluation_settings" | "evaluation_characters" | "galleries";
+type SettingsTable = "arena_settings" | "evaluation_settings" | "evaluation_characters" | "galleries" | "installation";
 
 /** A table of names and JSON values, as an object. */
 export async function readValues<Value>(

@@ -6,6 +6,7 @@ import { conflict } from "../../errors/errors.js";
 import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
+import { flushedLater } from "../db/transactions.js";
 import { type Model, modelOf } from "./model.js";
 import { artifactsOf, type Revision, revisionDigest, revisionSchema } from "./revision.js";
 import { shortName } from "./source-name.js";
@@ -82,7 +83,7 @@ export async function requireServing(db: Database, id: string): Promise<void> {
 export async function noteCall(db: Database, { id, calledAt }: Model): Promise<void> {
   const now = clockOf(db).latest();
   if (calledAt !== undefined && Math.abs(now - calledAt) > CALL_PRECISION_MS) {
-    await updateModel(db, id, { called_at: now });
+    await flushedLater(db, (transaction) => updateModel(transaction, id, { called_at: now }));
   }
 }
 

@@ -2,6 +2,7 @@ import type { Kysely } from "kysely";
 import { createFormat7 } from "./007.js";
 import { addClock } from "./008/clock.js";
 import { addErasure } from "./008/erasure.js";
+import { createInstallation } from "./008/installation.js";
 import { upgradeModels } from "./008/models.js";
 import { moveTasks } from "./008/tasks.js";
 
@@ -13,6 +14,6 @@ import { moveTasks } from "./008/tasks.js";
 export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> = {
   "007-cluster": createFormat7,
   "008-revisions": async (db) => {
-    for (const step of [moveTasks, upgradeModels, addClock, addErasure]) await step(db);
+    for (const step of [moveTasks, upgradeModels, addClock, addErasure, createInstallation]) await step(db);
   },
 };
