@@ -8,7 +8,7 @@ import { DEFAULT_REWARD_BASE } from "../src/examples/example.js";
 import { isRecord } from "../src/input/text.js";
 import { benchmarkCoverage, benchmarkPairing, benchmarkRetirement } from "./arena.js";
 import { benchmarkConsole } from "./console.js";
-import { benchmarkControl } from "./control/benchmark.js";
+import { benchmarkControl, DATABASES } from "./control/benchmark.js";
 import { benchmarkConversion, benchmarkPerplexity } from "./conversion.js";
 import { benchmarkEvaluations } from "./learning/evaluations.js";
 import { benchmarkLoop, TASTES } from "./learning/loop.js";
@@ -147,7 +147,9 @@ benchmark(
   .requiredOption("--piper-python <program>", "a Python that has piper-tts")
   .option("--rounds <count>", "", parseCount, 3)
   .option("--minutes <count>", "of the long recording", parseCount, 30);
-benchmark("control", "time votes, replies and the leaderboard on PostgreSQL, with stand-in workers", benchmarkControl)
+benchmark("control", "time votes, replies and the leaderboard, with stand-in workers", benchmarkControl)
+  .addOption(new Option("--database <name>", "(default: both)").choices(DATABASES))
+  .option("--seconds <count>", "for which refits are watched", parseCount, 75)
   .option("--submissions <count>", "", parseCount, 5000)
   .option("--votes <count>", "", parseCount, 10_000_000);
 benchmark("ratings", "time paddock rate and the leaderboard on many votes", benchmarkRatings)

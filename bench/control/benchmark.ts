@@ -14,6 +14,7 @@ import { listenOnLoopback, NO_STATS } from "../../src/worker/operations-server.j
 import { Invites } from "../../src/server/accounts/invites.js";
 import { Keys } from "../../src/server/accounts/keys.js";
 import { changeSettings } from "../../src/server/arena/settings.js";
+import { openDatabase } from "../../src/server/db/open.js";
 import { openPostgres } from "../../src/server/db/postgres.js";
 import type { Database } from "../../src/server/db/schema.js";
 import { seeded } from "../arena-world.js";
@@ -24,6 +25,10 @@ import { timed } from "../timing.js";
 import { fillHistory, idOf, POOL } from "./history.js";
 
 const [VOTERS, BATTLES, AT_ONCE, REPLIES] = [1000, 20_000, 128, 2000];
+/** Chai's rate. */
+const VOTES_A_SECOND = 12;
+const PROBE_PAUSE_MS = 10;
+export const DATABASES = ["sqlite", "postgres"] as const;
 const TEXT = "A made-up line of an ordinary length, for a chat that no one has had. ";
 const MESSAGES = Array.from({ length: 11 }, (_, index) => ({ role: index % 2 ? "assistant" : "user", content: TEXT }));
 const ANSWER = [
@@ -38,6 +43,8 @@ const ANSWER = [
 interface Size {
   submissions: number;
   votes: number;
+  /** How long refits are watched. */
+  seconds: number;
 }
 
 const agent = new Agent({ keepAlive: true });
@@ -59,10 +66,10 @@ const inMs = (seconds: number[]): object => ({
 });
 
 /** Battles that have been shown, each with its voter's token. */
-async function deal(db: Database, submissions: number): Promise<[id: string, token: string][]> {
+async function deal(db: Database, submissions: number, count: number): Promise<[id: string, token: string][]> {
   const invites = await pLimit(8).map(Array(VOTERS), () => new Invites(db).create(HOUR_MS));
   const draw = randomInt.source(seeded(1));
-  const battles = Array.from({ length: BATTLES }, (_, index) => {
+  const battles = Array.from({ length: count }, (_, index) => {
     const [first, invite, reply] = [
       draw(POOL)(),
       invites[index % VOTERS],
@@ -88,7 +95,7 @@ async function deal(db: Database, submissions: number): Promise<[id: string, tok
     } as const;
     return { row, token: invite?.token ?? "" };
   });
-  for (let start = 0; start < BATTLES; start += 1000) {
+  for (let start = 0; start < count; start += 1000) {
     await db
       .insertInto("battles")
       .values(battles.slice(start, start + 1000).map(({ row }) => row))
@@ -97,17 +104,32 @@ async function deal(db: Database, submissions: number): Promise<[id: string, tok
   return battles.map(({ row, token }) => [row.id, token]);
 }
 
+type Dealt = Awaited<ReturnType<typeof deal>>;
+
+const secondsOf = async (...asked: Parameters<typeof call>): Promise<number> =>
+  (await timed(() => call(...asked))).seconds;
+
+/** Sends one request after another, with a pause between, until `work` has ended. */
+async function during(work: Promise<unknown>, pauseMs: number, send: () => Promise<number>): Promise<number[]> {
+  let isOver = false;
+  const ended = work.finally(() => (isOver = true));
+  const waits: number[] = [];
+  while (!isOver) waits.push((await Promise.all([send(), delay(pauseMs)]))[0]);
+  await ended;
+  return waits;
+}
+
 async function measure(
-  db: Database,
   { url, worker, key }: Record<"url" | "worker" | "key", string>,
+  battles: Dealt,
   size: Size,
-): Promise<object> {
-  const secondsOf = async (...asked: Parameters<typeof call>): Promise<number> =>
-    (await timed(() => call(...asked))).seconds;
-  const [board, firstBoardSeconds] = [
-    `${url}/v1/arena/leaderboard`,
-    await secondsOf(`${url}/v1/arena/leaderboard`, key),
-  ];
+): Promise<Record<string, object>> {
+  const board = (): Promise<number> => secondsOf(`${url}/v1/arena/leaderboard`, key);
+  // It reads the database, and needs no fit.
+  const unrelated = (): Promise<number> => secondsOf(`${url}/v1/arena/settings`, key);
+  await unrelated();
+  const firstBoard = board();
+  const besideFirstFit = await during(firstBoard, PROBE_PAUSE_MS, unrelated);
 
   const added: number[] = [];
   for (let index = 0; index < 2 * REPLIES; index++) {
@@ -115,63 +137,84 @@ async function measure(
     added.push((await secondsOf(`${url}/v1/chat/completions`, key, body)) - (await secondsOf(worker, key, body)));
   }
 
-  const battles = await deal(db, size.submissions);
-  const vote = ([id, token]: [string, string], index: number): Promise<number> =>
+  const vote = ([id, token]: Dealt[number], index: number): Promise<number> =>
     secondsOf(`${url}/v1/battles/${id}/vote`, token, { winner: index % 2 ? "a" : "b" });
-  const trickle = battles.splice(0, 900);
-  const { result: waits, seconds } = await timed(() => pLimit(AT_ONCE).map(battles, vote));
+  const trickle = battles.slice(BATTLES);
+  const { result: waits, seconds } = await timed(() => pLimit(AT_ONCE).map(battles.slice(0, BATTLES), vote));
 
-  // Chai's dozen votes a second, for long enough that every fit is made again.
-  const boards: number[] = [];
-  const voting = trickle.map((battle, index) => delay((1000 * index) / 12).then(() => vote(battle, index)));
-  for (let look = 0; look < 300; look++) boards.push((await Promise.all([secondsOf(board, key), delay(250)]))[0]);
-  await Promise.all(voting);
-  const { count } = await db
-    .selectFrom("votes")
-    .select(({ fn }) => fn.countAll<number>().as("count"))
-    .executeTakeFirstOrThrow();
+  const voting = Promise.all(
+    trickle.map((battle, index) => delay((1000 * index) / VOTES_A_SECOND).then(() => vote(battle, index))),
+  );
+  const [others, boards, chaiverse, drawn] = await Promise.all([
+    during(voting, PROBE_PAUSE_MS, unrelated),
+    during(voting, 250, board),
+    during(voting, 10_000, () => secondsOf(`${url}/latest_leaderboard`, key)),
+    during(voting, 500, () => secondsOf(`${url}/v1/battles`, key, { character: "ada", message: "Hello." })),
+  ]);
   return {
     addedToAReply: inMs(added.slice(REPLIES)),
-    votes: { perSecond: battles.length / seconds, lost: size.votes + BATTLES - count, ...inMs(waits) },
-    leaderboard: { firstSeconds: firstBoardSeconds, ...inMs(boards) },
+    votes: { perSecond: BATTLES / seconds, ...inMs(waits) },
+    firstLeaderboard: { seconds: await firstBoard, unrelatedRequest: inMs(besideFirstFit) },
+    duringRefits: {
+      unrelatedRequest: inMs(others),
+      vote: inMs(await voting),
+      battle: inMs(drawn),
+      leaderboard: inMs(boards),
+      chaiverseLeaderboard: inMs(chaiverse),
+    },
   };
 }
 
-export function benchmarkControl(size: Size): Promise<object> {
+function benchmarkOn(kind: (typeof DATABASES)[number], size: Size): Promise<object> {
   return withFolder(async (folder) => {
     const cleanUps: (() => unknown)[] = [() => agent.destroy()];
     try {
-      const postgres = await startPostgres(folder);
-      cleanUps.push(() => postgres.stop());
-      const databaseUrl = postgres.createDatabase();
-      const { db } = await openPostgres(databaseUrl);
-      cleanUps.push(() => db.destroy());
-      await fillHistory(db, size);
-      // The check for retirements runs after each vote, and retires no one.
-      await changeSettings(db, { min_pool: POOL });
-      const { key } = await new Keys(db).create({ name: "bench", role: "admin" });
+      const postgres = kind === "postgres" ? await startPostgres(folder) : undefined;
+      cleanUps.push(() => postgres?.stop());
+      const [databaseUrl, data] = [postgres?.createDatabase() ?? "", join(folder, "data")];
+      async function withDatabase<T>(use: (db: Database) => Promise<T>): Promise<T> {
+        const database = await (databaseUrl ? openPostgres(databaseUrl) : openDatabase(data));
+        return use(database.db).finally(() => database.close());
+      }
+      const { key, battles } = await withDatabase(async (db) => {
+        await fillHistory(db, size);
+        // The check for retirements runs after each vote, and retires no one.
+        await changeSettings(db, { min_pool: POOL });
+        const { key } = await new Keys(db).create({ name: "bench", role: "admin" });
+        return { key, battles: await deal(db, size.submissions, BATTLES + VOTES_A_SECOND * size.seconds) };
+      });
       const standIn = createServer((asked, response) => asked.resume().on("end", () => response.end(ANSWER)));
       const [worker, port] = [`http://127.0.0.1:${await listenOnLoopback(standIn)}`, await freePort()];
       cleanUps.push(() => standIn.close().closeAllConnections());
       const url = `http://127.0.0.1:${port}`;
-      const flags = [
-        "--import",
-        "tsx",
-        fileURLToPath(new URL("server.ts", import.meta.url)),
-        databaseUrl,
-        worker,
-        join(folder, "data"),
-        String(port),
-      ];
+      const program = fileURLToPath(new URL("server.ts", import.meta.url));
+      const flags = ["--import", "tsx", program, databaseUrl, worker, data, String(port)];
       const server = await startProgram(process.execPath, flags, () => call(`${url}/healthz`, key));
       cleanUps.push(() => server.stop());
-      return {
-        setup: size,
-        ...(await measure(db, { url, worker, key }, size)),
-        serverPeakMegabytes: peakMegabytes(server.child.pid as number),
-      };
+      const figures = await measure({ url, worker, key }, battles, size);
+      const serverPeakMegabytes = peakMegabytes(server.child.pid as number);
+      await server.stop("SIGKILL");
+      const { count } = await withDatabase((db) =>
+        db
+          .selectFrom("votes")
+          .select(({ fn }) => fn.countAll<number>().as("count"))
+          .executeTakeFirstOrThrow(),
+      );
+      return { ...figures, votesLostToAKill: size.votes + battles.length - count, serverPeakMegabytes };
     } finally {
       for (const cleanUp of cleanUps.reverse()) await cleanUp();
     }
   });
+}
+
+export async function benchmarkControl({
+  database,
+  submissions,
+  votes,
+  seconds,
+}: Size & { database?: string }): Promise<object> {
+  const size = { submissions, votes, seconds };
+  const results: Record<string, object> = { setup: size };
+  for (const kind of DATABASES) if (kind === (database ?? kind)) results[kind] = await benchmarkOn(kind, size);
+  return results;
 }

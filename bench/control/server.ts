@@ -1,4 +1,4 @@
-// A server on PostgreSQL whose every worker is the stand-in at the given origin.
+// A server whose every worker is the stand-in at the given origin. With no URL of a database, it is on SQLite.
 import { pino } from "pino";
 import { hubAccessFromEnv } from "../../src/hub/repository.js";
 import { openPostgres } from "../../src/server/db/postgres.js";
@@ -23,6 +23,6 @@ class StandInRuntime extends LocalRuntime {
 await startServer({
   ...{ dataFolder, log, evaluate: false, hub: hubAccessFromEnv({}) },
   address: { host: "127.0.0.1", port: Number(port), isPublic: false },
-  database: await openPostgres(databaseUrl),
+  database: databaseUrl ? await openPostgres(databaseUrl) : undefined,
   runtime: new StandInRuntime({ log }),
 });
