@@ -156,7 +156,34 @@ export interface Tables extends ArenaTables, EvaluationTables {
   /** `holder` is a model's id, or names what the models folder had converted. */
   uses: { holder: string; artifact_id: string };
   endpoints: { name: string; arms: string; history: string; retention_days: number | null; created_at: number };
-  keys: Credential & { name: string; role: KeyRole; quota: number | null };
+  keys: Credential & {
+    name: string;
+    role: KeyRole;
+    quota: number | null;
+    requests_per_minute: number | null;
+    tokens_per_minute: number | null;
+    tokens_per_day: number | null;
+  };
+  /** `key_id` is a key's or an invite's id, or names a caller who has no stored key. */
+  usage: {
+    key_id: string;
+    account: string;
+    requests: number;
+    prompt_tokens: number;
+    cached_tokens: number;
+    completion_tokens: number;
+    /** How much of each limit was used up, when a server last added to the counts. */
+    windows: string | null;
+  };
+  /** What the servers of a cluster tell each other that they are running. Each report has a new `round`. */
+  running_requests: {
+    id: string;
+    server: string;
+    round: string;
+    info: string;
+    seen_at: number;
+    is_cancelled: Generated<0 | 1>;
+  };
   invites: Credential & { models: string | null; expires_at: number };
 }
 

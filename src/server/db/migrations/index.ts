@@ -5,6 +5,7 @@ import { addErasure } from "./008/erasure.js";
 import { createInstallation } from "./008/installation.js";
 import { upgradeModels } from "./008/models.js";
 import { moveTasks } from "./008/tasks.js";
+import { addUsage } from "./008/usage.js";
 
 /**
  * In order. A name starts with the number of the data format that it leads to, so a change to the folder's files that
@@ -14,6 +15,6 @@ import { moveTasks } from "./008/tasks.js";
 export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> = {
   "007-cluster": createFormat7,
   "008-revisions": async (db) => {
-    for (const step of [moveTasks, upgradeModels, addClock, addErasure, createInstallation]) await step(db);
+    for (const step of [moveTasks, upgradeModels, addClock, addErasure, createInstallation, addUsage]) await step(db);
   },
 };
