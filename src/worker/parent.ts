@@ -10,8 +10,8 @@ export async function receiveSpec<Spec>({ leadsGroup = false } = {}): Promise<{
   // An ordinary exit would wait for native calls in flight, which can take minutes.
   const exitAtOnce = (): void =>
     void process.kill(leadsGroup && process.platform !== "win32" ? -process.pid : process.pid, "SIGKILL");
-  // Ctrl-C reaches the whole process group. The parent decides what it means.
-  process.on("SIGINT", () => undefined);
+  // A terminal and systemd signal every process. The parent decides what it means, and lets replies finish.
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => undefined);
   process.stdout.on("error", exitAtOnce);
   process.stdin.on("close", exitAtOnce);
   setInterval(() => tellParent<Heartbeat>({ type: "heartbeat" }), HEARTBEAT_MS).unref();
