@@ -13,6 +13,7 @@ export type ErrorCode =
   | "quota_exceeded"
   | "battle_void"
   | "cancelled"
+  | "shutting_down"
   | "source_not_found"
   | "source_access_denied"
   | "unsupported_model"
@@ -88,6 +89,7 @@ const TRANSIENT: ReadonlySet<ErrorCode> = new Set([
   "backend_timeout",
   "check_failed",
   "overloaded",
+  "shutting_down",
   "internal",
 ]);
 

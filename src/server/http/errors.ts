@@ -31,6 +31,7 @@ const STATUSES: Record<ErrorCode, number> = {
   hub_unavailable: 502,
   backend_failed: 502,
   model_not_ready: 503,
+  shutting_down: 503,
   battle_void: 503,
   out_of_memory: 503,
   worker_failed: 503,
@@ -83,7 +84,8 @@ declare module "hono" {
 
 /** What a client is told of an error. One that is paddock's own fault is logged too. */
 export function reported(context: Context, error: unknown): Failure {
-  const failure = toFailure(error);
+  // However its work then failed, a request that was stopped is told why.
+  const failure = toFailure(context.get("stopped")?.reason ?? error);
   if (failure.code === "internal" && !context.req.raw.signal.aborted) {
     // The route, since a path may hold an invite's token.
     context.get("log").error({ err: error, route: routePath(context) }, "A request failed");
@@ -92,7 +94,7 @@ export function reported(context: Context, error: unknown): Failure {
 }
 
 export function errorResponse(context: Context, failure: Failure, problems?: Problem[]): Response {
-  if (["overloaded", "model_not_ready", "storage_unavailable"].includes(failure.code)) {
+  if (["overloaded", "model_not_ready", "shutting_down", "storage_unavailable"].includes(failure.code)) {
     context.header("retry-after", "2");
   }
   if (failure.code === "invalid_api_key") context.header("www-authenticate", "Bearer");

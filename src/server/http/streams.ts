@@ -4,6 +4,7 @@ import { stream } from "hono/streaming";
 import type { Failure } from "../../errors/errors.js";
 import { jsonLine } from "../../protocol/ndjson.js";
 import { reported } from "./errors.js";
+import { unlessStopped } from "./stopping.js";
 
 export const FRAMINGS = {
   /** Server-sent events. */
@@ -22,8 +23,8 @@ export const FRAMINGS = {
 export interface EventStream {
   framing: keyof typeof FRAMINGS;
   events: AsyncIterable<object | string>;
-  /** The last event of a stream that fails after it has begun. */
-  failed: (failure: Failure) => object;
+  /** The last event or events of a stream that fails after it has begun. */
+  failed: (failure: Failure) => object | object[];
   /** Called when the stream ends, however it ends. */
   close: () => void;
 }
@@ -34,15 +35,24 @@ export function streamed(context: Context, { framing, events, failed, close }: E
   context.header("cache-control", "no-cache");
   context.header("transfer-encoding", "chunked");
   context.header("x-accel-buffering", "no");
+  context.set("hasErrorEvent", true);
+  const stopped = context.get("stopped");
   return stream(context, async (body) => {
+    async function send(): Promise<void> {
+      for await (const event of events) {
+        stopped?.throwIfAborted();
+        await body.write(frame(event));
+      }
+    }
+    let last: object[] = [];
     try {
-      for await (const event of events) await body.write(frame(event));
+      await unlessStopped(context, send());
     } catch (error) {
-      close();
-      await body.write(frame(failed(reported(context, error))));
+      last = [failed(reported(context, error))].flat();
     } finally {
       close();
     }
+    for (const event of last) await body.write(frame(event));
   });
 }
 
