@@ -6,6 +6,13 @@ const watch = setInterval(() => {
   clearInterval(watch);
   process.kill(process.pid, "SIGTERM");
 }, 250).unref();
+// A server that has had a signal of its own would take this one as its second, and cut its streams.
+for (const signal of ["SIGINT", "SIGTERM"]) {
+  process.once(signal, () => {
+    clearInterval(watch);
+    if (process.listenerCount(signal) === 0) process.kill(process.pid, signal);
+  });
+}
 
 process.argv.splice(2, 0, "serve");
 await import("../dist/cli/main.js");

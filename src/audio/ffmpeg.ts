@@ -9,7 +9,9 @@ const BROKEN_PIPE = ["EPIPE", "EOF", "ERR_STREAM_PREMATURE_CLOSE", "ERR_STREAM_D
 
 /** Yields what it writes. It throws `input`'s error, or else one with ffmpeg's own words. */
 export async function* ffmpeg(flags: string[], input?: AsyncIterable<Uint8Array>): AsyncGenerator<Buffer, void> {
-  const child = spawn(requirePart("ffmpeg"), ["-v", "error", ...flags, "pipe:1"], { windowsHide: true });
+  // Out of the process group, so that a Ctrl-C leaves it to finish. It ends when its pipes close.
+  const options = { detached: process.platform !== "win32", windowsHide: true };
+  const child = spawn(requirePart("ffmpeg"), ["-v", "error", ...flags, "pipe:1"], options);
   let output = "";
   child.stderr.setEncoding("utf8").on("data", (text: string) => (output = (output + text).slice(-KEPT_OUTPUT_CHARS)));
   const [closed, fed] = [once(child, "close"), input ? pipeline(input, child.stdin) : void child.stdin.end()];
