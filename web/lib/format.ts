@@ -7,6 +7,7 @@ const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle
 export const NONE = "–";
 
 export const compact = (value: number | null): string => (value === null ? NONE : COMPACT.format(value));
+export const whole = (value: number): string => WHOLE.format(value);
 export const count = (value: number, noun: string, plural = `${noun}s`): string =>
   `${WHOLE.format(value)} ${value === 1 ? noun : plural}`;
 export const percent = (share: number | null): string => (share === null ? NONE : `${Math.round(100 * share)}%`);
@@ -21,8 +22,8 @@ export const chance = (value: number | null): string =>
 export function duration(seconds: number | null | undefined): string {
   if (seconds == null) return NONE;
   if (seconds < 0.9995) return `${Math.round(1000 * seconds)} ms`;
-  const whole = Math.round(seconds);
-  return whole < 60 ? `${seconds.toFixed(1)} s` : `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  const rounded = Math.round(seconds);
+  return rounded < 60 ? `${seconds.toFixed(1)} s` : `${Math.floor(rounded / 60)} min ${rounded % 60} s`;
 }
 
 /** A tie is half a win. */
