@@ -220,6 +220,7 @@ describe("a hub classifier as the safety filter", () => {
     expect((await battle()).body.error.message).toMatch(
       /tiny-llama_v1 is kept out: its safety score of 0\.\d\d is below/,
     );
+    expect((await battle()).body.error.message).toMatch(/tiny-llama_v2 is kept out: it has no safety score yet/);
     expect((await server.call("/v1/arena/prepared", { count: 1 })).status).toBe(409);
     expect((await server.chat(ID)).status).toBe(200);
   });
