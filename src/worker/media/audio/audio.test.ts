@@ -31,7 +31,7 @@ test.each(FORMATS)("%s gives the tone that ffmpeg wrote, whatever its rate and c
   expect(isCutShort).toBe(false);
 });
 
-test.each(["wav", "flac", "ogg", "opus"])("%s that lacks its end gives what is there, and says so", async (format) => {
+test.each(FORMATS)("%s that lacks its end gives what is there, and says so", async (format) => {
   const { samples, isCutShort } = await read(bytesOf(format).subarray(0, 0.85 * bytesOf(format).length));
   expect([samples.length > 2000, samples.length < 15_000, isCutShort]).toEqual([true, true, true]);
 });

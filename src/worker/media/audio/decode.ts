@@ -14,6 +14,8 @@ const SAMPLE_RATES = { least: 1000, most: 768_000 };
 const PIECE_BYTES = 4096;
 /** Above any Ogg page. */
 const ENDING_BYTES = 66_000;
+/** Above what an encoder adds at both ends, which its count of frames includes. */
+const MP3_PADDING_SAMPLES = 4 * 1152;
 
 interface Decoded {
   channelData: Float32Array[];
@@ -70,11 +72,13 @@ function mono({ channelData, sampleRate }: Decoded): Sound {
 export class Recording {
   /** Of what has been read. */
   seconds = 0;
+  private sampleRate = 0;
 
   private constructor(
     private readonly path: string,
     private readonly format: string,
     private readonly bytes: number,
+    private readonly statedSeconds: number,
   ) {}
 
   static async open(path: string): Promise<Recording> {
@@ -82,8 +86,9 @@ export class Recording {
     if (size === 0) throw refusal("is empty");
     const type = await fileTypeFromFile(path);
     if (type && (type.ext in DECODERS || type.ext in DEMUXERS)) {
-      requireShortEnough(await statedSeconds(path));
-      return new Recording(path, type.ext, size);
+      const seconds = await statedSeconds(path);
+      requireShortEnough(seconds);
+      return new Recording(path, type.ext, size, seconds);
     }
     throw refusal(type ? `is ${type.mime}, which is not audio that paddock reads` : "is not audio");
   }
@@ -97,6 +102,7 @@ export class Recording {
         if (!(sound.sampleRate >= SAMPLE_RATES.least && sound.sampleRate <= SAMPLE_RATES.most)) {
           throw refusal(`claims ${sound.sampleRate} samples a second`);
         }
+        this.sampleRate = sound.sampleRate;
         this.seconds += sound.samples.length / sound.sampleRate;
         requireShortEnough(this.seconds);
         yield sound;
@@ -108,7 +114,7 @@ export class Recording {
     if (this.seconds === 0) throw refusal(`is ${this.format} with no sound in it, or was cut short`);
   }
 
-  /** Once it has been read: whether the file promises more than it holds. An MP3 promises nothing. */
+  /** Once it has been read: whether the file promises more than it holds. */
   async isCutShort(): Promise<boolean> {
     const head = await buffer(createReadStream(this.path, { end: 41 }));
     if (this.format === "wav") {
@@ -120,6 +126,7 @@ export class Recording {
       const [sampleRate, samples] = [head.readUInt32BE(18) >>> 12, head.readUInt32BE(22)];
       return samples / sampleRate > this.seconds + 0.05;
     }
+    if (this.format === "mp3") return this.statedSeconds > this.seconds + MP3_PADDING_SAMPLES / this.sampleRate;
     if (this.format !== "ogg" && this.format !== "opus") return false;
     const ending = await buffer(createReadStream(this.path, { start: Math.max(0, this.bytes - ENDING_BYTES) }));
     const endsStream = 0b100;
