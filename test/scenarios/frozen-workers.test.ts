@@ -15,7 +15,9 @@ test("a frozen worker is ended and logged: its stream gets the cause, and a new 
     for await (const chunk of stream) expect(chunk.choices).toHaveLength(1);
   };
   const [cut, waiting] = await Promise.all([read().catch(String), server.chat(model)]);
-  expect(cut).toMatch(/was frozen, with no heartbeat and no processor time for 15 s, and was ended.*Send the request again/);
+  expect(cut).toMatch(
+    /was frozen, with no heartbeat and no processor time for 15 s, and was ended.*Send the request again/,
+  );
   expect([waiting.status, isRunning(pid)]).toEqual([200, false]);
   expect(server.stderr).toMatch(/"cause":"was frozen.*"msg":"A worker died"/);
 }, 60_000);

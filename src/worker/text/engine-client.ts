@@ -78,7 +78,13 @@ export class EngineClient {
         else resolve(message);
       });
     });
-    this.stalled = new Promise((resolve) => void this.loaded.then(() => watchForStall(beats, resolve), () => undefined));
+    this.stalled = new Promise(
+      (resolve) =>
+        void this.loaded.then(
+          () => watchForStall(beats, resolve),
+          () => undefined,
+        ),
+    );
     // The engine's state is unknown now. The runtime reports this output, and starts a new worker.
     this.thread.on("error", (error) => {
       writeSync(2, `${error.stack}\n`);

@@ -55,7 +55,9 @@ export class InferenceServices {
     const ip = pod?.status?.podIP;
     const request = { key: spec.key };
     this.requests.add(request);
-    const origin = ip ? `http://${ip.includes(":") ? `[${ip}]` : ip}:${WORKER_PORT}` : (service.status?.address?.url ?? "");
+    const origin = ip
+      ? `http://${ip.includes(":") ? `[${ip}]` : ip}:${WORKER_PORT}`
+      : (service.status?.address?.url ?? "");
     const { frozen, release } = this.watch.hold(origin);
     return {
       origin,
@@ -64,7 +66,8 @@ export class InferenceServices {
       release: () => void (this.requests.delete(request) && release()),
       causeOfDeath: async () => {
         if (pod) this.shunned.set(nameOf(pod), true);
-        if (frozen.aborted) return `answered no ping for ${patienceInWords(POD_LIVENESS)}, so its pod is frozen or its node is lost`;
+        if (frozen.aborted)
+          return `answered no ping for ${patienceInWords(POD_LIVENESS)}, so its pod is frozen or its node is lost`;
         if (!pod) return undefined;
         await delay(EXIT_REPORT_MS);
         const pods = await view.pods.fresh().catch(() => view.pods.items);

@@ -49,7 +49,11 @@ export class Child<Event extends { type: string }> {
   private hasBeaten = false;
   private endedFor?: string;
 
-  constructor(program: string, spec: unknown, { backend, threads, isBridge, liveness = WORKER_LIVENESS }: ChildOptions) {
+  constructor(
+    program: string,
+    spec: unknown,
+    { backend, threads, isBridge, liveness = WORKER_LIVENESS }: ChildOptions,
+  ) {
     // libuv's pool quantizes, and a few more threads keep file reads from queuing behind that.
     const env = {
       ...process.env,
@@ -136,7 +140,11 @@ export async function runLocalJob<Kind extends keyof Jobs>(
   const { signal, onReport, backend = "cpu", lock = new ComputeLock() } = options;
   signal?.throwIfAborted();
   const threads = "threads" in spec ? spec.threads : undefined;
-  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(programPath("job"), { kind, spec }, { backend, threads, liveness: JOB_LIVENESS });
+  const child = new Child<JobEvent<Jobs[Kind]["result"]>>(
+    programPath("job"),
+    { kind, spec },
+    { backend, threads, liveness: JOB_LIVENESS },
+  );
   const kill = (): void => void child.kill();
   signal?.addEventListener("abort", kill);
   try {
