@@ -1,9 +1,9 @@
 import Papa from "papaparse";
 import { normalized } from "../input/text.js";
 
-const DELIMITERS = [",", ";", "\t", "|"];
+export const DELIMITERS = [",", ";", "\t", "|"];
 /** Titles and notes that people put above a table. */
-const MAX_ROWS_ABOVE_HEADER = 100;
+export const MAX_ROWS_ABOVE_HEADER = 100;
 
 export interface Header {
   delimiter: string;

@@ -45,6 +45,8 @@ export const LIMITS = {
   messageTemplateChars: 1000,
   /** Room for a long system prompt inside a template. */
   sectionTemplateChars: 16_000,
+  /** The longest that assistants are known to run with. It is part of a submission's settings. */
+  systemPromptChars: 100_000,
   /** Twice the largest request, for a whole prompt and for any value on the way to one. */
   templateOutputChars: 8 << 20,
   /** A thousand tools take a few thousand steps. */
@@ -69,6 +71,12 @@ export const LIMITS = {
   cardFileBytes: 32 << 20,
   /** Thousands of long messages, each with its swipes. */
   chatFileBytes: 32 << 20,
+  /** Ten thousand long prompts. The server parses it in one piece. */
+  sceneSetBytes: 16 << 20,
+  /** Far more than people will vote on. */
+  scenesInSet: 10_000,
+  /** About 25,000 tokens: a document and a question on it. Every battle holds a copy. */
+  sceneChars: 100_000,
   /** A config with every template inline has 10 KB. */
   modelConfigBytes: 1 << 20,
   /** LocalAI's own index has 2.4 MB. */

@@ -58,10 +58,13 @@ async function rate(path: string, { prior, cluster, json }: RateOptions): Promis
 
 export const rateCommand = command(
   "rate",
-  "rate the models in a CSV file of votes; needs no server",
+  "rate the models in a file of votes; needs no server",
   "paddock rate votes.csv",
 )
-  .argument("<file>", "with the columns left, right and winner, or model_a, model_b and winner")
+  .argument(
+    "<file>",
+    "CSV, JSON, JSON Lines or Parquet, with the columns left, right and winner, or model_a, model_b and winner",
+  )
   .option("--prior <precision>", "how hard ratings are pulled to 1000; 0 is not at all (default: 0.25)", parsePrior)
   .option("--cluster <column>", "the column that names the voter, for errors clustered by voter")
   .option("--json", "print only JSON on stdout")

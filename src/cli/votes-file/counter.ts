@@ -13,14 +13,19 @@ export interface Columns extends Header {
   counted: number;
 }
 
-function columnsIn(headings: string[]): Pick<Columns, "a" | "b" | "winner" | "counted"> | undefined {
+export const WANTED_COLUMNS = "left, right and winner, or model_a, model_b and winner";
+const FLAG_KEYS = ["winnermodela", "winnermodelb", "winnertie"];
+/** Every heading that is read. */
+export const VOTE_KEYS = ["left", "right", "modela", "modelb", "winner", ...FLAG_KEYS, "counted"];
+
+export function columnsIn(headings: string[]): Pick<Columns, "a" | "b" | "winner" | "counted"> | undefined {
   const find = (...words: string[]): number[] | undefined => {
     if (!words.every((word) => headings.includes(word))) return undefined;
     const twice = words.find((word) => headings.indexOf(word) !== headings.lastIndexOf(word));
     if (twice) throw new Error(`it has two columns named ${twice}. Delete or rename one`);
     return words.map((word) => headings.indexOf(word));
   };
-  const winner = find("winner")?.[0] ?? find("winnermodela", "winnermodelb", "winnertie");
+  const winner = find("winner")?.[0] ?? find(...FLAG_KEYS);
   if (winner === undefined) return undefined;
   const [sides, models] = [find("left", "right"), find("modela", "modelb")];
   if (sides && models) {
@@ -30,8 +35,7 @@ function columnsIn(headings: string[]): Pick<Columns, "a" | "b" | "winner" | "co
   return a === undefined || b === undefined ? undefined : { a, b, winner, counted: headings.indexOf("counted") };
 }
 
-export const findColumns = (start: string): Columns =>
-  findHeader(start, columnsIn, "left, right and winner, or model_a, model_b and winner");
+export const findColumns = (start: string): Columns => findHeader(start, columnsIn, WANTED_COLUMNS);
 
 /** The fit takes time with the cube of this. The largest public boards list a few hundred. */
 const MAX_MODELS = 1000;

@@ -1,6 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import fc from "fast-check";
+import { parquetWriteBuffer } from "hyparquet-writer";
 import { expect, test } from "vitest";
 import { scratch } from "../../../test/support/fixtures.js";
 import { byPair } from "../../server/arena/ratings/tally.js";
@@ -30,6 +31,30 @@ test.each([
   expect(await read(content)).toEqual({ pairs: [{ a: "x", b: "y", wins: 2, ties: 1, losses: 0 }], notes: [] });
 });
 
+const VOTES = [
+  { model_a: "x", model_b: "y", winner: "model_a", judge: "Zoë", conversation: [{ role: "user" }] },
+  { winner: "model_b", model_b: "x", model_a: "y", judge: "Ivo" },
+  { model_a: "x", model_b: "y", winner: "tie (bothbad)", judge: "Zoë" },
+];
+const KEYS = ["model_a", "model_b", "winner", "judge"];
+const column = (key) => VOTES.map((vote) => vote[key]);
+const PARQUET = Buffer.from(
+  parquetWriteBuffer({ columnData: KEYS.map((name) => ({ name, data: column(name) })), rowGroupSize: 2 }),
+);
+
+test.each([
+  ["JSON Lines", `\uFEFF${VOTES.map((vote) => JSON.stringify(vote)).join("\r\n")}\r\n\r\n`],
+  ["a JSON list", JSON.stringify(VOTES, null, 2)],
+  ["Python's JSON, with NaN", JSON.stringify(VOTES).replace('"judge"', '"score": NaN, "judge"')],
+  ["a list under a key", JSON.stringify({ version: 1, battles: VOTES })],
+  ["pandas' columns", JSON.stringify(Object.fromEntries(KEYS.map((key) => [key, { ...column(key) }])))],
+  ["pandas' split", JSON.stringify({ columns: KEYS, data: VOTES.map((vote) => KEYS.map((key) => vote[key])) })],
+  ["Parquet in two row groups", PARQUET],
+])("%s gives the same votes and voters", async (_, content) => {
+  expect(await read(content)).toEqual({ pairs: [{ a: "x", b: "y", wins: 2, ties: 1, losses: 0 }], notes: [] });
+  expect((await readVotesFile(path, "Judge")).byVoter).toHaveLength(2);
+});
+
 test("what is merged or left out is said", async () => {
   expect(await read("left,right,winner,counted\n'=x,Y,left,true\n=x,y,left,\nY,Y,tie,true\n=x,Y,right,FALSE")).toEqual({
     pairs: [{ a: "=x", b: "Y", wins: 2, ties: 0, losses: 0 }],
@@ -44,6 +69,12 @@ test("what is merged or left out is said", async () => {
 const HEADER = "left,right,winner\n";
 test.each([
   ["", /it is empty/],
+  ["[]", /holds no votes/],
+  ['[{"first": "x"}]', /item 1 has the keys first, and needs left/],
+  [`${JSON.stringify(VOTES[0])}\n{"model_a": "x",\n`, /line 2 is not valid JSON/],
+  [`${JSON.stringify(VOTES[0])}\n{"left": "x", "right": "y"}`, /line 2 needs the keys/],
+  [JSON.stringify([{ ...VOTES[0], winner: ["x"] }]), /item 1 has a list or an object as its winner/],
+  [PARQUET.subarray(0, 60), /it is damaged/],
   [HEADER, /holds no votes/],
   ["first,second,result\nx,y,x", /begins "first,second,result", and has no header with the columns left/],
   ["left,right,model_a,model_b,winner\n", /both left and right, and model_a and model_b/],

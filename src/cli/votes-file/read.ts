@@ -1,37 +1,20 @@
-import { createReadStream } from "node:fs";
 import { Readable } from "node:stream";
 import Papa from "papaparse";
-import { invalid, rootCause, systemCode } from "../../errors/errors.js";
+import { invalid, listSome, rootCause } from "../../errors/errors.js";
+import { isRecord } from "../../input/text.js";
 import type { Tally } from "../../server/arena/ratings/tally.js";
 import { wordOf } from "../csv-header.js";
-import { type Columns, findColumns, VoteCounter } from "./counter.js";
+import { cellOf, fieldsOf, itemsIn, looksLikeJson } from "../data-file/items.js";
+import { type DataFile, MAX_ROW_CHARS, type TextFile, withDataFile } from "../data-file/open.js";
+import { type Columns, columnsIn, findColumns, VOTE_KEYS, VoteCounter, WANTED_COLUMNS } from "./counter.js";
 
-/** The header must be in the first piece. */
-const PIECE_CHARS = 256 << 10;
 /** Few enough rows to stay in the processor's cache. */
 const PARSED_CHARS = 32 << 10;
-/** Rows that hold both conversations reach a few hundred kilobytes. An unclosed quote has no end. */
-const MAX_ROW_CHARS = 8 << 20;
 
 interface VotesFile {
   /** One list, unless a voter column was named. */
   byVoter: Tally[][];
   notes: string[];
-}
-
-/** A file's text in large pieces, with every kind of line end as \n. */
-async function* textOf(path: string): AsyncGenerator<string, void> {
-  const decoder = new TextDecoder("utf-8", { fatal: true });
-  let text = "";
-  for await (const bytes of createReadStream(path, { highWaterMark: PIECE_CHARS })) {
-    text += decoder.decode(bytes as Buffer, { stream: true });
-    if (text.length < PIECE_CHARS) continue;
-    // A last \r may be half of a line end.
-    const end = text.endsWith("\r") ? -1 : text.length;
-    yield text.slice(0, end).replace(/\r\n?/g, "\n");
-    text = text.slice(end);
-  }
-  yield (text + decoder.decode()).replace(/\r\n?/g, "\n");
 }
 
 function countRows(pieces: AsyncIterable<string>, columns: Columns, counter: VoteCounter): Promise<void> {
@@ -73,28 +56,59 @@ function countRows(pieces: AsyncIterable<string>, columns: Columns, counter: Vot
   });
 }
 
-/** Counts a CSV file of votes in one pass. Memory grows with the pairs of models, not with the rows. */
-export async function readVotesFile(path: string, voterHeading?: string): Promise<VotesFile> {
-  const rest = textOf(path);
-  try {
-    const start = (await rest.next()).value as string;
-    const columns = findColumns(start);
-    const voterColumn = voterHeading === undefined ? -1 : columns.headings.indexOf(wordOf(voterHeading));
-    if (voterHeading !== undefined && voterColumn < 0) throw new Error(`it has no column named ${voterHeading}`);
-    const counter = new VoteCounter(columns, voterColumn);
-    async function* whole(): AsyncGenerator<string> {
-      yield start;
-      yield* rest;
+function counterFor(columns: Columns, voterHeading: string | undefined): VoteCounter {
+  const voterColumn = voterHeading === undefined ? -1 : columns.headings.indexOf(wordOf(voterHeading));
+  if (voterHeading !== undefined && voterColumn < 0) throw new Error(`it has no column named ${voterHeading}`);
+  return new VoteCounter(columns, voterColumn);
+}
+
+async function countTable({ start, pieces }: TextFile, voterHeading?: string): Promise<VoteCounter> {
+  const columns = findColumns(start);
+  const counter = counterFor(columns, voterHeading);
+  await countRows(pieces, columns, counter);
+  return counter;
+}
+
+/** The first item's keys are the header. Undefined if there is no item. */
+async function countItems(file: DataFile, voterHeading?: string): Promise<VoteCounter | undefined> {
+  const isWanted = (word: string): boolean => VOTE_KEYS.includes(word) || word === wordOf(voterHeading ?? "winner");
+  let [headings, counter]: [string[], VoteCounter?] = [[]];
+  for await (const { place, value } of itemsIn(file, isWanted)) {
+    if (!isRecord(value)) throw new Error(`${place} is not an object. Write one for each vote`);
+    const fields = fieldsOf(value);
+    if (!counter) {
+      headings = [...new Set([...fields.keys(), "counted"])].filter(isWanted);
+      const found = columnsIn(headings);
+      if (!found) {
+        throw new Error(`${place} has the keys ${listSome(Object.keys(value))}, and needs ${WANTED_COLUMNS}`);
+      }
+      counter = counterFor({ ...found, headings, delimiter: ",", headerRow: 0 }, voterHeading);
     }
-    await countRows(whole(), columns, counter);
-    const [byVoter, notes] = [counter.byVoter(), counter.notes()];
+    try {
+      const cells = headings.map((key) => cellOf(fields.get(key)));
+      const nested = headings[cells.indexOf(undefined)];
+      if (nested) throw new Error(`has a list or an object as its ${nested}. Write text`);
+      if (fields.size > 0 && !headings.some((key) => fields.has(key))) {
+        throw new Error(`needs the keys ${WANTED_COLUMNS}`);
+      }
+      counter.add(cells as string[]);
+    } catch (error) {
+      throw invalid(`${place} ${rootCause(error)}`);
+    }
+  }
+  return counter;
+}
+
+/** Counts a file of votes in one pass. Memory grows with the pairs of models, and with the rows only for one JSON list. */
+export async function readVotesFile(path: string, voterHeading?: string): Promise<VotesFile> {
+  try {
+    const counter = await withDataFile(path, (file) =>
+      file.kind === "text" && !looksLikeJson(file) ? countTable(file, voterHeading) : countItems(file, voterHeading),
+    );
+    const [byVoter, notes] = [counter?.byVoter() ?? [], counter?.notes() ?? []];
     if (byVoter.length === 0) throw new Error(["it holds no votes", ...notes].join(". ").replace(/\.$/, ""));
     return { byVoter, notes };
   } catch (error) {
-    const isBinary = systemCode(error) === "ERR_ENCODING_INVALID_ENCODED_DATA";
-    const cause = isBinary ? `it is not UTF-8 text. Save it as "CSV UTF-8"` : rootCause(error);
-    throw invalid(`Cannot read the votes in ${path}: ${cause}.`);
-  } finally {
-    await rest.return();
+    throw invalid(`Cannot read the votes in ${path}: ${rootCause(error)}.`);
   }
 }

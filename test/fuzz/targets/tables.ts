@@ -1,9 +1,10 @@
-// Files of votes and of training examples.
+// Files of votes, of prompts and of training examples.
 import { randomUUID } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { readExamples } from "../../../src/cli/examples-file/read.js";
+import { readPromptsFile } from "../../../src/cli/prompts-file/read.js";
 import { readVotesFile } from "../../../src/cli/votes-file/read.js";
 import { rootCause } from "../../../src/errors/errors.js";
 import { conversationsOf } from "../../../src/examples/example.js";
@@ -24,6 +25,9 @@ export const samples = [
     "Our votes\r\nModel A;Model B;winner_model_a;winner_model_b;winner_tie;counted\r\nx;Y;1;0;0;yes\r\ny;z;0;0;1,0;0",
   ),
   sampleOf("voters", firstLines("arena/votes.csv")),
+  sampleOf("votes", [{ model_a: "x", model_b: "y", winner: "tie", counted: true }]),
+  sampleOf("prompts", "Our questions\r\n\r\nPrompt;Tag\r\nWhy?;billing"),
+  sampleOf("prompts", [{ messages: MESSAGES, tags: ["a"] }, { conversations: [{ from: "human", value: "Hi" }] }]),
   sampleOf("reward", firstLines("training/pairs.jsonl")),
   sampleOf("reward", [{ prompt: MESSAGES, completion: MESSAGES, label: true, conversation_id: 1 }]),
   sampleOf("reward", `prompt,chosen,rejected\n"[{'role': 'user', 'content': 'Hi'}]",Hello.,"Go ""away""."\nHi,a,b`),
@@ -56,6 +60,7 @@ export async function run({ kind, bytes }) {
   writeFileSync(path, bytes);
   try {
     if (kind.startsWith("vote")) return await readVotesFile(path, kind === "voters" ? "voter" : undefined);
+    if (kind === "prompts") return await readPromptsFile(path);
     const { examples } = await readExamples([path], kind);
     return kind === "safety" ? examples.map(({ completion }) => piecesOf(completion)) : conversationsOf(examples);
   } catch (error) {

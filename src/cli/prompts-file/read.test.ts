@@ -1,0 +1,123 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import fc from "fast-check";
+import { parquetWriteBuffer } from "hyparquet-writer";
+import Papa from "papaparse";
+import { expect, test } from "vitest";
+import { scratch } from "../../../test/support/fixtures.js";
+import { LIMITS } from "../../input/limits.js";
+import { readPromptsFile } from "./read.js";
+
+const folder = scratch();
+function read(name, content) {
+  writeFileSync(join(folder, name), content);
+  return readPromptsFile(join(folder, name));
+}
+
+const ASKED = ["Where is my parcel?", "Well, can I pay in €?"];
+const user = (content) => ({ role: "user", content });
+const asLines = (make) => ASKED.map((text) => JSON.stringify(make(text))).join("\n");
+const chat = (text) => ({ messages: [user(text), { role: "assistant", content: "One moment." }] });
+const parquet = (name, data) => Buffer.from(parquetWriteBuffer({ columnData: [{ name, data }], rowGroupSize: 1 }));
+
+test.each([
+  ["lines.txt", `\uFEFF${ASKED[0]} \r\n\r\n${ASKED[1]}`],
+  ["copied-column.txt", `Questions\n${ASKED.join("\n")}\n`],
+  ["typed-with-commas.csv", `prompt\n${ASKED.join("\n")}\n`],
+  ["titled.csv", `Questions\n\nPrompt\n${ASKED[0]}\n"${ASKED[1]}"\n`],
+  ["padded-title.csv", `Questions;;\r\n;;\r\nID;User prompt;Answer\r\n1;${ASKED[0]};a\r\n2;${ASKED[1]};b\r\n`],
+  ["index.csv", `,question\n0,${ASKED[0]}\n,question\n1,"${ASKED[1]}"`],
+  ["saved-as-text.txt", `id\tprompt\n1\t${ASKED[0]}\n2\t${ASKED[1]}`],
+  ["pandas.csv", `messages\n${ASKED.map((text) => `"[{'role': 'user', 'content': '${text}'}]"`).join("\n")}`],
+  ["openai.jsonl", asLines(chat)],
+  ["openai.jsonl.gz", gzipSync(asLines(chat))],
+  ["batch.jsonl", asLines((text) => ({ custom_id: "1", body: { messages: [user([{ type: "text", text }])] } }))],
+  [
+    "sharegpt.jsonl",
+    asLines((value) => ({
+      conversations: [
+        { from: "human", value },
+        { from: "gpt", value: "" },
+      ],
+    })),
+  ],
+  ["mt-bench.jsonl", asLines((text) => ({ turns: [text, "Now say it again."] }))],
+  ["bare-lists.jsonl", asLines((text) => [user(text)])],
+  ["list.json", JSON.stringify(ASKED.map(chat), null, 2)],
+  ["texts.json", JSON.stringify({ prompts: ASKED }, null, 2)],
+  ["texts.parquet", parquet("Prompt", ASKED)],
+  [
+    "chats.parquet",
+    parquet(
+      "messages",
+      ASKED.map((text) => chat(text).messages),
+    ),
+  ],
+])("%s gives the two scenes", async (name, content) => {
+  expect(await read(name, content)).toEqual({ scenes: ASKED.map((text) => ({ messages: [user(text)] })), notes: [] });
+});
+
+test("a scene keeps its system message, its history and its tag", async () => {
+  const history = [user("Hi"), { role: "assistant", content: "Hello." }, user("Why?")];
+  const system = { role: "system", content: "Be brief." };
+  const items = [
+    { messages: [{ ...system, role: "developer" }, ...history], tag: "Billing" },
+    { system: "Be brief.", instruction: "Shorten this.", input: "A text.", category: " billing" },
+    { prompt: 7, tags: ["a", "b"] },
+  ];
+  expect((await read("mixed.json", JSON.stringify(items))).scenes).toEqual([
+    { messages: [system, ...history], tag: "Billing" },
+    { messages: [system, user("Shorten this.\n\nA text.")], tag: "Billing" },
+    { messages: [user("7")], tag: "a, b" },
+  ]);
+  expect((await read("one.json", JSON.stringify(history))).scenes).toEqual([{ messages: history }]);
+});
+
+test("lines that look like something else stay lines", async () => {
+  const texts = ["[urgent] Help", "Question, what now?", "{name} wrote to me", "prompt", '"Why?" he said'];
+  expect((await read("odd.txt", texts.join("\n"))).scenes).toEqual(texts.map((text) => ({ messages: [user(text)] })));
+});
+
+test("what is left out is said", async () => {
+  const picture = { messages: [user([{ type: "image_url", image_url: {} }])] };
+  const { scenes, notes } = await read("some.json", JSON.stringify([chat("Hi"), picture, { prompt: "" }, picture]));
+  expect(scenes).toHaveLength(1);
+  expect(notes).toEqual([
+    expect.stringMatching(/^Left out 2 .* pictures or sound\. The first is item 2/),
+    expect.stringMatching(/^Left out 1 .* no message from a user\. The first is item 3/),
+  ]);
+});
+
+test.each([
+  ["empty.txt", "\n", /holds no prompts/],
+  ["headless.csv", "Why?;billing", /begins "Why\?;billing", and has no column named prompt/],
+  ["commas.csv", "prompt,tag\nWell, why?,billing", /row 2 has more cells than the header/],
+  ["quote.csv", 'prompt,tag\n"Why?,billing', /row 2 has a quote that is not closed/],
+  ["twice.csv", "prompt,Prompt\na,b", /two columns named prompt/],
+  ["keys.jsonl", '{"title": "Why?"}', /has the keys title, and needs prompt/],
+  ["cut.jsonl", '{"prompt": "a"}\n{"prompt": "b', /line 2 is not valid JSON/],
+  ["role.jsonl", '{"messages": [{"role": "narrator", "content": "a"}]}', /a message from "narrator"/],
+  ["latin.txt", Buffer.from("Zoë?", "latin1"), /not UTF-8 text/],
+  ["long.txt", "a".repeat(LIMITS.sceneChars + 1), /line 1 has 100001 characters/],
+  ["many.txt", "a\n".repeat(LIMITS.scenesInSet + 1), /line 10001 is past the limit of 10000 scenes/],
+])("%s is refused with the cause", (name, content, message) => expect(read(name, content)).rejects.toThrow(message));
+
+test("any prompts, separator and line end give the scenes that were written", async () => {
+  const text = fc
+    .string({ unit: fc.constantFrom("m", "é", ",", ";", '"', "\n", "[", "😀") })
+    .map((some) => `a${some}z`);
+  await fc.assert(
+    fc.asyncProperty(
+      fc.array(text, { minLength: 1 }),
+      fc.constantFrom(",", ";", "\t"),
+      fc.constantFrom("\n", "\r\n", "\r"),
+      fc.constantFrom(["Prompt"], ["Prompt", "Tag"]),
+      async (texts, delimiter, newline, fields) => {
+        const data = texts.map((each) => [each, "t"].slice(0, fields.length));
+        const { scenes } = await read("any.csv", Papa.unparse({ fields, data }, { delimiter, newline }));
+        expect(scenes.map(({ messages }) => messages)).toEqual(texts.map((each) => [user(each)]));
+      },
+    ),
+  );
+});
