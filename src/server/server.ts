@@ -48,6 +48,8 @@ import { Trainings } from "./training/trainings.js";
 /** Two, so that one long download does not hold up every other model. */
 const CONCURRENT_BUILDS = 2;
 const CONCURRENT_STAGES = 8;
+/** They share one network connection. One that hears nothing gives up its place. */
+const CONCURRENT_INSTALLS = 4;
 /** Actions sweep at once; this catches what failed or was cut short. */
 const SWEEP_INTERVAL_MS = 10_000;
 
@@ -140,7 +142,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     evaluation: { handler: evaluationHandler(evaluating), concurrency: 1 },
     training: { handler: computing(trainingHandler(services)), concurrency: 1 },
     battle: { handler: arena.preparation, concurrency: 1 },
-    install: { handler: installHandler({ ...services, ...local }), concurrency: 1 },
+    install: { handler: installHandler({ ...services, ...local }), concurrency: CONCURRENT_INSTALLS },
     removal: { handler: installHandler({ ...services, ...local }), concurrency: 1 },
   };
 

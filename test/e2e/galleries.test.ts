@@ -124,7 +124,7 @@ describe("no install reaches outside the models folder", () => {
     for (const name of ["fine", "linked/mine"]) tar.entry({ name }, "Theirs");
     tar.finalize();
     files.set("/a.tar", await buffer(tar));
-    return () => ["linked", "a.tar"].forEach((name) => rmSync(join(server.folder, name)));
+    return () => rmSync(join(server.folder, "linked"));
   });
 
   test.each([
@@ -169,7 +169,7 @@ test("a second model shares the first one's files, which go with the last of the
   expect(visible(server.folder)).toEqual([".keep", "llama.gguf"]);
 });
 
-test("a model comes from an Ollama registry, and a file of the user's that is in its way is set aside", async () => {
+test("a model comes from an Ollama registry, and an earlier config of its name is set aside", async () => {
   const digest = `sha256:${sha256(weights)}`;
   files.set(
     "/v2/me/tiny/manifests/1b",
@@ -207,9 +207,9 @@ test("PRELOAD_MODELS goes on after a kill from where it was, and later starts ne
   const folder = join(cwd, "weights", "gpt2");
   [stallsAt, requests.length] = [50_000, 0];
   const first = await start();
-  await until(
-    () => existsSync(folder) && readdirSync(folder).some((name) => statSync(join(folder, name)).size === stallsAt),
-  );
+  const sizes = (root) =>
+    readdirSync(root, { recursive: true }).map((name) => statSync(join(root, name), { throwIfNoEntry: false })?.size);
+  await until(() => sizes(cwd).includes(stallsAt));
   expect([(await first.call("/readyz")).status, (await first.call("/healthz")).status]).toEqual([503, 200]);
   expect(first.stderr).toMatch(/Read MODELS_PATH.* from .*\.env\n.*no effect: F16/);
   first.child.kill("SIGKILL");

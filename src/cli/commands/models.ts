@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { setTimeout as delay } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
-import { PaddockError } from "../../errors/errors.js";
+import { listSome, notFound, PaddockError } from "../../errors/errors.js";
 import { api, Client } from "../client.js";
 import { type ClientOptions, command, subcommand } from "../options.js";
 import { printable, printJson, printLine, printResult, printTable, withProgress } from "../terminal.js";
@@ -68,6 +68,24 @@ async function remove(name: string, options: ClientOptions): Promise<void> {
   await followJob(options, "Removed", job);
 }
 
+async function cancel(name: string, options: ClientOptions): Promise<void> {
+  const client = new Client(options.url);
+  const jobs = Object.entries(await client.json(api.models.jobs.$get)).filter(
+    ([, job]) => !job.processed && !job.deletion,
+  );
+  const meant = jobs.filter(([uuid, job]) => uuid === name || job.gallery_element_name === name);
+  if (meant.length === 0) {
+    const running = jobs.map(([, job]) => job.gallery_element_name);
+    throw notFound(
+      `${name} is not being installed. ${running.length > 0 ? `Name one of ${listSome(running)}` : "Nothing is"}.`,
+    );
+  }
+  for (const [uuid] of meant) {
+    const job = await client.json(api.models.jobs[":uuid"].cancel.$post, { param: { uuid } });
+    printResult(options, job, `Cancelled the install of ${job.gallery_element_name}`);
+  }
+}
+
 export const modelsCommand = command(
   "models",
   "list, install and remove the models of the models folder",
@@ -88,6 +106,9 @@ subcommand(
   .argument("<model>", "a gallery's model, a repository, a Piper voice, or the path or URI of a GGUF or YAML file")
   .option("--name <name>", "the name that it answers to")
   .action(install);
+subcommand(modelsCommand, "cancel", "stop an install, and delete what it had downloaded", "embedder")
+  .argument("<name>", "the model's name, or the job's id")
+  .action(cancel);
 subcommand(modelsCommand, "remove", "delete a model's config, and the files that its install brought", "embedder")
   .argument("<name>")
   .action(remove);

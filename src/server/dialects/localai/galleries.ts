@@ -4,8 +4,7 @@ import { z } from "zod";
 import { shownUri } from "../../../input/secrets.js";
 import { route } from "../../accounts/route.js";
 import { type Gallery, gallerySchema } from "../../sources/localai/gallery/galleries.js";
-import { removalOf } from "../../sources/localai/gallery/install.js";
-import type { InstallJob, InstallOrder } from "../../sources/localai/gallery/installs.js";
+import { type InstallJob, jobName } from "../../sources/localai/gallery/installs.js";
 import { applySchema } from "../../sources/localai/gallery/plan.js";
 import type { Services } from "../services.js";
 
@@ -33,7 +32,8 @@ const jobInfoSchema = z.object({
 });
 export type JobInfo = z.infer<typeof jobInfoSchema>;
 
-function jobInfo({ order, state, progress, failure }: InstallJob): JobInfo {
+function jobInfo(job: InstallJob): JobInfo {
+  const { order, state, progress, failure } = job;
   const { filename = "", doneBytes = 0, totalBytes = 0, share = 0 } = progress ?? {};
   return {
     processed: state !== "queued",
@@ -41,10 +41,7 @@ function jobInfo({ order, state, progress, failure }: InstallJob): JobInfo {
     error: failure?.message ?? null,
     progress: state === "done" ? 100 : Math.floor(1000 * share) / 10,
     deletion: "remove" in order,
-    gallery_element_name:
-      "remove" in order
-        ? order.remove
-        : (progress?.name ?? order.apply.name ?? shownUri(order.apply.id ?? order.apply.url ?? "")),
+    gallery_element_name: jobName(job),
     file_name: filename,
     file_size: prettyBytes(totalBytes),
     downloaded_size: prettyBytes(doneBytes),
@@ -57,8 +54,8 @@ const shown = ({ name, url }: Gallery): Gallery => ({ name, url: shownUri(url) }
 
 export function galleryRoutes(services: Services) {
   const { galleries, installs, folder, log } = services;
-  async function started(context: Context, order: InstallOrder): Promise<z.infer<typeof startedSchema>> {
-    const uuid = await installs.start(order);
+  async function started(context: Context, starting: Promise<string>): Promise<z.infer<typeof startedSchema>> {
+    const uuid = await starting;
     return { uuid, status: `${new URL(context.req.url).origin}/models/jobs/${uuid}` };
   }
   const listed = async (): Promise<Gallery[]> => (await galleries.list()).map(shown);
@@ -66,25 +63,25 @@ export function galleryRoutes(services: Services) {
     route("POST /models/apply", "admin", "Start a job that installs a model")
       .body(applySchema, "request to install")
       .returns(startedSchema)
-      .handle(({ context, body }) => started(context, { apply: body })),
+      .handle(({ context, body }) => started(context, installs.start({ apply: body }))),
     route("POST /models/import-uri", "admin", "Start a job that installs a repository or a file")
       .body(importSchema, "request to import")
       .returns(startedSchema)
       .handle(({ context, body: { uri, preferences } }) =>
-        started(context, { apply: { id: uri, name: preferences?.name } }),
+        started(context, installs.start({ apply: { id: uri, name: preferences?.name } })),
       ),
     route("POST /models/delete/:name{.+}", "admin", "Start a job that removes a model")
       .returns(startedSchema)
-      .handle(async ({ context, path }) => {
-        await removalOf(services, path.name);
-        return started(context, { remove: path.name });
-      }),
+      .handle(({ context, path }) => started(context, installs.startRemoval(path.name))),
     route("GET /models/jobs", "admin", "List the jobs, by their ids")
       .returns(z.record(z.string(), jobInfoSchema))
       .handle(async () => Object.fromEntries((await installs.list()).map((job) => [job.id, jobInfo(job)]))),
     route("GET /models/jobs/:uuid", "admin", "Show a job's progress")
       .returns(jobInfoSchema)
       .handle(async ({ path }) => jobInfo(await installs.require(path.uuid))),
+    route("POST /models/jobs/:uuid/cancel", "admin", "Cancel an install")
+      .returns(jobInfoSchema)
+      .handle(async ({ path }) => jobInfo(await installs.cancel(path.uuid))),
     route("GET /models/available", "admin", "List the galleries' models")
       .with({ effect: "computes", compresses: true })
       .returns(z.array(z.looseObject({ name: z.string(), gallery: galleriesSchema.element, installed: z.boolean() })))

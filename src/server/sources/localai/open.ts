@@ -44,7 +44,7 @@ export function openFolder(services: Omit<FolderServices, "folder">, options: Fo
   const folder = new ModelsFolder({ path: modelsPath, configFile, grpcTargets }, log);
   const folderModels = new FolderModels({ ...services, folder, contextTokens: options.contextTokens });
   const parts = { folder, folderModels, galleries: new Galleries({ db, hub, given: options.galleries ?? [] }) };
-  const installs = new Installs(db);
+  const installs = new Installs(db, folder);
   const closed = new AbortController();
   const { signal } = closed;
   let reason = options.installs?.length || options.load?.length ? "the models folder is being prepared" : undefined;

@@ -21,7 +21,7 @@ export interface FolderServices extends LoadingServices {
   models: Models;
 }
 
-type Loading = { version: string; pending: Promise<LoadedConfig>; loaded?: LoadedConfig };
+type Loading = { version: string; pending: Promise<LoadedConfig>; loaded?: LoadedConfig; dropped: AbortController };
 
 /** Turns the folder's configs into models, each at its first use. */
 export class FolderModels implements FolderNames {
@@ -105,7 +105,7 @@ export class FolderModels implements FolderNames {
   async active(): Promise<Model[]> {
     const entries = await this.services.folder.all();
     const names = new Set(entries.filter((entry) => "config" in entry).map(({ name }) => name));
-    for (const name of this.known.keys()) if (!names.has(name)) this.known.delete(name);
+    for (const name of this.known.keys()) if (!names.has(name)) this.drop(name);
     return [...this.known.values()].flatMap(({ loaded }) => loaded?.current ?? loaded?.model ?? []);
   }
 
@@ -130,6 +130,14 @@ export class FolderModels implements FolderNames {
     });
   }
 
+  /** For a config that is gone. Whatever is still being downloaded for it stops. */
+  drop(name: string): void {
+    this.known
+      .get(name)
+      ?.dropped.abort(new PaddockError("model_not_found", `${name} has been removed. Name another model.`));
+    this.known.delete(name);
+  }
+
   close(): void {
     this.closed.abort();
   }
@@ -141,12 +149,13 @@ export class FolderModels implements FolderNames {
     let known = this.known.get(entry.name);
     // A download changes the version of the load that is making it.
     if (!known || (known.loaded && known.version !== version)) {
-      const pending = loadConfig(this.services, entry, this.closed.signal);
-      const loading: Loading = (known = { version, pending });
+      const dropped = new AbortController();
+      const pending = loadConfig(this.services, entry, AbortSignal.any([this.closed.signal, dropped.signal]));
+      const loading: Loading = (known = { version, pending, dropped });
       this.known.set(entry.name, loading);
       pending.then(
         (loaded) => (loading.loaded = loaded),
-        () => this.known.delete(entry.name),
+        () => this.known.get(entry.name) === loading && this.known.delete(entry.name),
       );
     }
     return unlessAborted(known.pending, signal);

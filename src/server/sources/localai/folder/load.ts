@@ -17,11 +17,10 @@ import { backendWeights, newRevision, revised, weightsOf } from "../../../models
 import { revisionDigest, type Weights } from "../../../models/revision.js";
 import { artifactKey, type WantedArtifact } from "../../../tasks/artifacts.js";
 import type { InspectServices } from "../../../tasks/inspect.js";
-import { fetchFile } from "../gallery/files.js";
+import { fetchForConfig } from "../gallery/files.js";
 import type { ModelConfig } from "./config.js";
 import { convert, convertedArtifact } from "./conversions.js";
 import { filesOf, type ModelsFolder, type Usable } from "./models-folder.js";
-import { pathIn } from "./paths.js";
 import { requireGguf } from "./weights.js";
 import { invalidConfig } from "./yaml.js";
 
@@ -103,11 +102,7 @@ function ownWeights(services: LoadingServices, { config, name, file }: Usable, a
 export async function loadConfig(services: LoadingServices, entry: Usable, signal: AbortSignal): Promise<LoadedConfig> {
   const { folder, hub, blobs } = services;
   const { config, name, createdAt } = entry;
-  for (const file of config.downloads) {
-    if ((await fileSize(pathIn(folder.path, file.filename))) === undefined) {
-      await fetchFile(file, { folder: folder.path, hub, signal });
-    }
-  }
+  for (const file of config.downloads) await fetchForConfig(folder, name, file, { hub, signal });
   const paths: Record<string, string> = {};
   const inPlace: WantedArtifact[] = [];
   const lyingAt = (path: string, artifact: WantedArtifact): WantedArtifact => {

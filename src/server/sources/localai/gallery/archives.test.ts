@@ -27,11 +27,9 @@ async function zipOf(name, options) {
 async function unpacked(name, bytes) {
   const folder = scratch();
   writeFileSync(join(folder, name), await bytes);
-  const outcome = await unpack(
-    join(folder, name),
-    { folder, signal: new AbortController().signal },
-    async () => {},
-  ).catch((error) => error.message);
+  const outcome = await unpack(join(folder, name), new AbortController().signal, async () => {}).catch(
+    (error) => error.message,
+  );
   return { outcome, folder, left: readdirSync(folder, { recursive: true }).filter((each) => each !== name) };
 }
 

@@ -10,7 +10,7 @@ import unbzip2 from "unbzip2-stream";
 import yauzl, { type Entry, type Options, type ZipFile } from "yauzl";
 import { PaddockError, toFailure } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
-import { pathIn, requireTarget } from "../folder/paths.js";
+import { pathIn } from "../folder/paths.js";
 
 const ALWAYS_ALLOWED_BYTES = 64 << 20;
 
@@ -59,15 +59,14 @@ async function* streamedMembers(path: string): AsyncGenerator<Member> {
   }
 }
 
-/** Unpacks beside the archive, all or nothing, and returns the new files. `makeWay` is called for each before it moves in. */
+/** Unpacks beside the archive, all or nothing, and returns the new files. `allow` may refuse each by its path. */
 export async function unpack(
   path: string,
-  { folder: modelsFolder, signal }: { folder: string; signal: AbortSignal },
-  makeWay: (path: string) => Promise<unknown>,
+  signal: AbortSignal,
+  allow: (path: string) => Promise<void>,
 ): Promise<string[]> {
   const folder = dirname(path);
   const staging = join(folder, `.${basename(path)}.unpacked`);
-  await requireTarget(modelsFolder, path);
   const maxBytes = Math.max(ALWAYS_ALLOWED_BYTES, LIMITS.archiveExpansion * (await stat(path)).size);
   const names = new Set<string>();
   let [bytes, count] = [0, 0];
@@ -83,14 +82,13 @@ export async function unpack(
     for await (const { name, content } of /\.zip$/i.test(path) ? zipMembers(path) : streamedMembers(path)) {
       if (++count > LIMITS.archiveEntries) throw tooMany();
       const target = pathIn(staging, name);
-      await requireTarget(modelsFolder, join(folder, relative(staging, target)));
+      await allow(join(folder, relative(staging, target)));
       await mkdir(dirname(target), { recursive: true });
       await pipeline(counted(content), createWriteStream(target), { signal });
       names.add(relative(staging, target));
     }
     for (const name of names) {
       await mkdir(dirname(join(folder, name)), { recursive: true });
-      await makeWay(join(folder, name));
       await rename(join(staging, name), join(folder, name));
     }
     return [...names].map((name) => join(folder, name));

@@ -1,31 +1,38 @@
-import { rename } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { mkdir, rename, rm } from "node:fs/promises";
+import { basename, dirname, join, relative } from "node:path";
 import { z } from "zod";
 import { digestOf, hashFile } from "../../../../blobs/digest.js";
-import { PaddockError } from "../../../../errors/errors.js";
+import { conflict, PaddockError } from "../../../../errors/errors.js";
 import { fileSize, requireDiskSpace } from "../../../../host/disk.js";
 import { transfer } from "../../../../hub/transfer.js";
 import { shownUri } from "../../../../input/secrets.js";
+import { unlessAborted } from "../../../../input/time.js";
 import { validate } from "../../../../input/validation.js";
 import type { RemoteFile } from "../folder/config-schema.js";
+import type { ModelsFolder } from "../folder/models-folder.js";
 import { pathIn, requireTarget } from "../folder/paths.js";
 import { parseYaml } from "../folder/yaml.js";
 import { isArchive, unpack } from "./archives.js";
+import { originOf, readRecords, usedBy, writeRecord } from "./records.js";
 import { openUri, type Reach, readUri } from "./remote.js";
 import { ollamaModelOf } from "./uri.js";
 
-interface FolderDownload extends Reach {
-  folder: string;
-  onProgress?: (doneBytes: number, totalBytes: number | undefined) => void;
-  /** Files that an install wrote, and may write over. Anyone else's are set aside. */
-  ours?: ReadonlySet<string>;
-}
+/** The record of what configs have had downloaded. No model's name begins with a dot. */
+const DOWNLOADS = ".downloads.yaml";
 
 const manifestSchema = z.object({
   layers: z.array(z.object({ mediaType: z.string(), digest: z.string().regex(/^sha256:[0-9a-f]{64}$/) })),
 });
-/** Two installs, or an install and a first request, may want one file. */
 const running = new Map<string, Promise<unknown>>();
+
+/** Runs `work` once no other work on that path does. Aborting ends the wait. */
+export async function alone<T>(path: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  for (let other; (other = running.get(path));) await unlessAborted(other, signal);
+  signal.throwIfAborted();
+  const result = work().finally(() => running.delete(path));
+  running.set(path, Promise.allSettled([result]));
+  return result;
+}
 
 /** An Ollama model's weights are the layer that its manifest names. */
 async function direct(file: RemoteFile, reach: Reach): Promise<RemoteFile> {
@@ -39,19 +46,22 @@ async function direct(file: RemoteFile, reach: Reach): Promise<RemoteFile> {
   return { ...file, uri: `${model.base}/blobs/${layer.digest}`, sha256 };
 }
 
-/** Returns where the file that was there has gone. */
-export async function makeWay(path: string, ours?: FolderDownload["ours"]): Promise<string | undefined> {
-  if (ours?.has(path) || (await fileSize(path)) === undefined) return undefined;
+/** Returns where the file has gone, if there was one. */
+export async function setAside(path: string): Promise<string | undefined> {
+  if ((await fileSize(path)) === undefined) return undefined;
   const aside = `${path}.${Date.now()}.replaced`;
   await rename(path, aside);
   return aside;
 }
 
-async function download(given: RemoteFile, path: string, fetching: FolderDownload): Promise<string[]> {
-  const isHere = (await fileSize(path)) !== undefined && (!given.sha256 || (await hashFile(path)) === given.sha256);
-  if (isHere) return [];
-  await requireTarget(fetching.folder, path);
-  const file = await direct(given, fetching);
+/** `path` appears once it is whole and verified. It goes on from where an earlier attempt stopped. */
+export async function download(
+  given: RemoteFile,
+  path: string,
+  reach: Reach,
+  onProgress?: (doneBytes: number, totalBytes: number | undefined) => void,
+): Promise<void> {
+  const file = await direct(given, reach);
   const partial = join(dirname(path), `.${basename(path)}.${digestOf([file.uri, file.sha256]).slice(0, 8)}.partial`);
   const mismatch = (found: string): PaddockError =>
     new PaddockError(
@@ -61,26 +71,65 @@ async function download(given: RemoteFile, path: string, fetching: FolderDownloa
   await transfer({
     partial,
     async open(offset, validator) {
-      const opened = await openUri(file.uri, fetching, offset, validator);
+      const opened = await openUri(file.uri, reach, offset, validator);
       await requireDiskSpace(dirname(path), (opened.totalBytes ?? offset) - offset);
       return opened;
     },
     checksum: file.sha256 ? { expected: file.sha256, mismatch } : undefined,
-    onProgress: ({ bytes, added, totalBytes }) => void (added > 0 && fetching.onProgress?.(bytes, totalBytes)),
+    onProgress: ({ bytes, added, totalBytes }) => void (added > 0 && onProgress?.(bytes, totalBytes)),
   });
-  await makeWay(path, fetching.ours);
   await rename(partial, path);
-  return [path];
 }
 
-/** Downloads, verifies and unpacks, and returns what it wrote. It goes on from where an earlier attempt stopped. */
-export async function fetchFile(file: RemoteFile, fetching: FolderDownload): Promise<string[]> {
-  const path = pathIn(fetching.folder, file.filename);
-  while (running.has(path)) await running.get(path)?.catch(() => undefined);
-  const work = download(file, path, fetching).then(async (written) => [
-    ...written,
-    ...(isArchive(path) ? await unpack(path, fetching, (each) => makeWay(each, fetching.ours)) : []),
-  ]);
-  running.set(path, work);
-  return work.finally(() => running.delete(path));
+/**
+ * Downloads a file that the config of `model` lists, unless it is here. One that is known to have come from elsewhere
+ * is never taken for it, and nothing that another model uses is displaced.
+ */
+export function fetchForConfig(folder: ModelsFolder, model: string, file: RemoteFile, reach: Reach): Promise<void> {
+  const [path, origin] = [pathIn(folder.path, file.filename), originOf(file)];
+  async function requireUnused(taken: string): Promise<void> {
+    const others = (await folder.all()).filter(({ name }) => name !== model);
+    if ((await fileSize(taken)) === undefined || !usedBy(folder.path, others)(taken)) return;
+    throw conflict(
+      `${model} needs ${relative(folder.path, taken)} from ${shownUri(file.uri)}, and another model has other content under that name. Give it another filename in download_files.`,
+    );
+  }
+  return alone(path, reach.signal, async () => {
+    if ((await fileSize(path)) !== undefined) {
+      const known = (await readRecords(folder.path)).flatMap(({ files }) => files.get(path) ?? []);
+      const isRight = known.map((each) =>
+        file.sha256 && each.sha256 ? each.sha256.toLowerCase() === file.sha256 : (each.origin ?? origin) === origin,
+      );
+      if (isRight.length === 0 || isRight.includes(true)) return;
+      await requireUnused(path);
+    }
+    await requireTarget(folder.path, path);
+    const staging = join(dirname(path), `.${basename(path)}.staging`);
+    const fresh = join(staging, basename(path));
+    const placeOf = (staged: string): string => join(dirname(path), relative(staging, staged));
+    await download(file, fresh, reach);
+    try {
+      const allow = (member: string): Promise<void> => requireTarget(folder.path, placeOf(member));
+      const moving: string[] = [];
+      // The archive goes last, since it is the sign that all is there.
+      for (const staged of [...(isArchive(path) ? await unpack(fresh, reach.signal, allow) : []), fresh]) {
+        const isTaken = (await fileSize(placeOf(staged))) !== undefined;
+        if (isTaken && (await hashFile(placeOf(staged))) === (await hashFile(staged))) continue;
+        await requireUnused(placeOf(staged));
+        moving.push(staged);
+      }
+      await alone(folder.path, reach.signal, async () => {
+        for (const staged of moving) {
+          await mkdir(dirname(placeOf(staged)), { recursive: true });
+          await setAside(placeOf(staged));
+          await rename(staged, placeOf(staged));
+        }
+        const record = (await readRecords(folder.path)).find(({ configFile }) => configFile === DOWNLOADS);
+        const files = new Map(record?.files).set(path, { origin, sha256: file.sha256 || undefined });
+        await writeRecord(folder.path, { configFile: DOWNLOADS, files });
+      });
+    } finally {
+      await rm(staging, { recursive: true, force: true });
+    }
+  });
 }

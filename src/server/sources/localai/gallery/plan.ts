@@ -39,7 +39,7 @@ const baseSchema = z.object({
   prompt_templates: boundedArray(z.object({ name: z.string(), content: z.string() }), 0, 100).nullish(),
 });
 
-interface InstallPlan {
+export interface InstallPlan {
   name: string;
   files: RemoteFile[];
   /** By file name. */

@@ -15,12 +15,12 @@ export interface Reach {
   signal: AbortSignal;
 }
 
-async function openFile(url: URL, start: number): Promise<RemoteBytes> {
+async function openFile(url: URL, start: number, signal: AbortSignal): Promise<RemoteBytes> {
   try {
     const path = fileURLToPath(url);
     const found = await stat(path);
     if (!found.isFile()) throw new Error("it is no file");
-    return { start, totalBytes: found.size, chunks: createReadStream(path, { start }) };
+    return { start, totalBytes: found.size, chunks: createReadStream(path, { start, signal }) };
   } catch (error) {
     throw new PaddockError(
       "source_not_found",
@@ -41,7 +41,7 @@ function refusalOf(uri: string, status: number): Error {
 export async function openUri(uri: string, reach: Reach, offset = 0, validator?: string): Promise<RemoteBytes> {
   const { hub, signal } = reach;
   const url = urlOf(uri, hub);
-  if (url.protocol === "file:") return openFile(url, offset);
+  if (url.protocol === "file:") return openFile(url, offset, signal);
   const login: Record<string, string> = {};
   if (hub.token && url.href.startsWith(`${hub.endpoint}/`)) login.authorization = `Bearer ${hub.token}`;
   if (url.username) login.authorization = `Basic ${btoa(unescape(`${url.username}:${url.password}`))}`;
