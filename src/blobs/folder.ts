@@ -61,11 +61,11 @@ export class BlobFolder {
     return join(this.root, "vocabularies", `${key}.gguf`);
   }
 
-  /** They only speed up the next preview of a prompt. */
-  async removeVocabularies(madeBefore: number): Promise<void> {
+  /** They only speed up the next preview of a prompt, so they may go whenever the clock steps. */
+  async removeVocabularies(keptMs: number): Promise<void> {
     for (const path of await ownPathsIn(this.root, "vocabularies")) {
       const made = await stat(path).catch(() => undefined);
-      if (made && made.mtimeMs < madeBefore) await rm(path, { force: true });
+      if (made && Math.abs(Date.now() - made.mtimeMs) > keptMs) await rm(path, { force: true });
     }
   }
 

@@ -1,7 +1,7 @@
 import { addAbortListener } from "node:events";
 import { createContext, Script } from "node:vm";
 import { z } from "zod";
-import { systemCode } from "../errors/errors.js";
+import { PaddockError, systemCode } from "../errors/errors.js";
 
 export const HOUR_MS = 3_600_000;
 export const DAY_MS = 24 * HOUR_MS;
@@ -24,6 +24,24 @@ export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Prom
     const listener = addAbortListener(signal, () => reject(signal.reason as Error));
     void promise.then(resolve, reject).finally(() => listener[Symbol.dispose]());
   });
+}
+
+/** Aborts `work` after `timeoutMs`, and throws `message`. Node may collect an `AbortSignal.timeout` that only `any` holds. */
+export async function withDeadline<T>(
+  timeoutMs: number,
+  message: string,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(new PaddockError("backend_timeout", message)), timeoutMs);
+  try {
+    return await work(AbortSignal.any([signal, late.signal]));
+  } catch (error) {
+    throw late.signal.aborted ? late.signal.reason : error;
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 const [call, scope] = [new Script("work()"), createContext({})];

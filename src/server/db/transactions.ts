@@ -9,6 +9,7 @@ export const LOCKS = {
   votes: 0x7061646b0002,
   migration: 0x7061646b0003,
   sweep: 0x7061646b0004,
+  erasure: 0x7061646b0010,
 };
 
 export const isPostgres = (db: Database): boolean => db.getExecutor().adapter instanceof PostgresAdapter;

@@ -34,17 +34,19 @@ export class Collector {
           await blobs.remove(id);
           await db.deleteFrom("artifacts").where("id", "=", id).where("state", "=", "deleting").execute();
         }
-        await blobs.removeVocabularies(Date.now() - HOUR_MS);
+        await blobs.removeVocabularies(HOUR_MS);
       }),
     );
   }
 
-  /** Removes downloads that a server left when it died just after publishing their artifact. */
+  /** Removes what a server left when it died just after ending a build or a training. The latter holds people's text. */
   async removeLeftovers(): Promise<void> {
     const { db, blobs } = this.services;
     const ids = [...new Set((await blobs.store.list("builds/")).map((name) => name.split("/")[1] as string))];
     const built = db.selectFrom("artifacts").select("id").where("id", "in", ids).where("state", "=", "ready");
-    for (const { id } of await built.execute()) await blobs.removeScratch(id);
+    const training = await db.selectFrom("tasks").select("subject").where("kind", "=", "training").execute();
+    const ended = ids.filter((id) => id.startsWith("reward-") && !training.some(({ subject }) => subject === id));
+    for (const id of [...(await built.execute()).map(({ id }) => id), ...ended]) await blobs.removeScratch(id);
   }
 
   private async wanted(): Promise<Set<string>> {

@@ -41,3 +41,6 @@ export const kindOf = ({ members }: Model): ModelKind => members[0].revision.kin
 
 /** Such a back end does whatever it has a method for, whatever its kind. */
 export const isOnGrpc = ({ revision }: Member): boolean => revision.weights.backend?.kind === "grpc";
+
+/** Whether a reply of its may wait on a program that is not paddock's. */
+export const isElsewhere = ({ members }: Model): boolean => members.some(({ revision }) => revision.weights.backend);

@@ -32,11 +32,6 @@ export class Activity {
     };
   }
 
-  during<T>(priority: Priority, work: () => Promise<T>): Promise<T> {
-    const end = this.begin(priority);
-    return work().finally(end);
-  }
-
   /** Runs `work` in a quiet spell, and starts it again whenever it is disturbed. Undefined if patience runs out first. */
   async whenQuiet<T>(
     { from, patienceMs, signal }: Quiet,

@@ -77,7 +77,7 @@ export class LocalRuntime implements Runtime {
     this.device = device.name;
     this.backend = device.backend;
     this.threads = options.threads ?? defaultThreads();
-    this.crashes = new CrashHistory(options.now ?? Date.now);
+    this.crashes = new CrashHistory(options.now ?? (() => performance.now()));
     this.stopWatching = watch(this.workers, options, options.log);
   }
 
