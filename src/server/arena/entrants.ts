@@ -1,6 +1,6 @@
 // The arena's pool: every submission, and the models of the folder that have been named.
 import { isDeepStrictEqual } from "node:util";
-import { sql } from "kysely";
+import { type Expression, sql } from "kysely";
 import { digestOf } from "../../blobs/digest.js";
 import { invalid } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
@@ -53,6 +53,13 @@ function factorsOf({ artifact, backend, source, quantization }: Weights, setting
 /** A model of the folder is never deactivated, and the earlier revision of a submission never serves. */
 const STATUS = sql<SubmissionStatus>`coalesce(submissions.status, case models.source when 'folder' then 'deployed' else 'inactive' end)`;
 
+const mayHave = (db: Database, statuses: readonly SubmissionStatus[]): Expression<{ id: string }> =>
+  db
+    .selectFrom("submissions")
+    .select("id")
+    .where("status", "in", statuses)
+    .unionAll(db.selectFrom("models").select("id").where("source", "!=", "submission"));
+
 const entrantsIn =
   (db: Database): Pool =>
   async ({ ids, statuses } = {}) => {
@@ -64,7 +71,10 @@ const entrantsIn =
       .select(["settings", "findings", "content", STATUS.as("status")])
       .where("in_arena", "=", 1)
       .$if(ids !== undefined, (query) => query.where("models.id", "in", ids ?? []))
-      .$if(statuses !== undefined, (query) => query.where(STATUS, "in", statuses ?? []))
+      .$if(statuses !== undefined, (query) =>
+        // The first condition only lets an index pass over the thousands that have been torn down.
+        query.where("models.id", "in", mayHave(db, statuses ?? [])).where(STATUS, "in", statuses ?? []),
+      )
       .orderBy("models.created_at")
       .orderBy("version")
       .execute();
