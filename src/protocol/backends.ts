@@ -1,4 +1,5 @@
 // Workers that hold something other than a model on libllama.
+import type { Scope } from "./scope.js";
 
 export type MediaBackend = { kind: "whisper" | "piper"; modelPath: string };
 
@@ -53,6 +54,7 @@ export interface TranscribeRequest {
   temperature?: number;
   translates: boolean;
   withWords: boolean;
+  scope: Scope;
 }
 
 /** Times are in seconds. */
@@ -76,6 +78,7 @@ export interface SpeakRequest {
   language?: string;
   instructions?: string;
   params?: Record<string, string>;
+  scope: Scope;
 }
 
 /** 16-bit mono samples, in base64. */

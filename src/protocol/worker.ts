@@ -17,6 +17,7 @@ import type {
 import type { Priority } from "./compute-lock.js";
 import type { FixedTuning, Placement, Tuning } from "./devices.js";
 import type { Sampling } from "./parameters.js";
+import type { Scope } from "./scope.js";
 
 /** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
 export const PROTOCOL_VERSION = "v2";
@@ -89,6 +90,7 @@ export interface GenerateRequest {
   /** In place of new candidates: those of an earlier request with the same seed. Their text is sent again. */
   resume?: { candidate: number; tokens: number[] }[];
   priority: Priority;
+  scope: Scope;
 }
 
 export interface TokenLogprob {
@@ -156,6 +158,7 @@ export interface ScoreRequest {
   /** The longest reply that was allowed, if any. Cutting the context for it, not for these replies, keeps the cut stable. */
   maxReplyTokens?: number;
   priority: Priority;
+  scope: Scope;
 }
 
 export type ScoringEvent = { type: "scores"; scores: number[] };
@@ -169,6 +172,7 @@ export interface EmbedRequest {
   /** Otherwise a text that is longer than the context loses its end. */
   refusesLong?: boolean;
   priority: Priority;
+  scope: Scope;
 }
 
 /** An embedder's vectors, or a classifier's logits. */
@@ -179,6 +183,7 @@ export interface TokenizeRequest {
   /** Whether a text gets the tokenizer's leading token, as a prompt does. */
   isPrompt?: boolean;
   priority: Priority;
+  scope: Scope;
 }
 
 export type TokensEvent = {
@@ -198,6 +203,7 @@ export interface PrepareRequest {
   /** For a generator, its total limit or else its answer's. For a reward model, as it was in the request. */
   maxReplyTokens?: number;
   reply: string;
+  scope: Scope;
 }
 
 /** A stream is `accepted` if there is a prompt, the operation's own events, then `done`. `failed` ends it at any point. */
@@ -212,7 +218,7 @@ export interface Operations {
   speak: { request: SpeakRequest; event: AudioEvent | Done };
   draw: { request: DrawRequest; event: ImageEvent | Done };
   /** These two are a gRPC back end's. */
-  rerank: { request: { query: string; documents: string[] }; event: Accepted | ScoringEvent | Done };
+  rerank: { request: { query: string; documents: string[]; scope: Scope }; event: Accepted | ScoringEvent | Done };
   status: { request: object; event: StatusEvent | Done };
 }
 

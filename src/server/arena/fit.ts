@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { truncationInfo, truncationInfoSchema } from "../../prompt/truncation.js";
+import type { Scope } from "../../protocol/scope.js";
 import { planReply } from "../chat/plan.js";
 import { ownChat } from "../chat/request.js";
 import type { Model } from "../models/model.js";
@@ -20,13 +21,14 @@ export async function misfitsOf(
   workers: WorkerClient,
   models: Model[],
   scenes: Scene[],
+  scope: Scope,
   signal: AbortSignal,
 ): Promise<Misfit[]> {
   const misfits: Misfit[] = [];
   for (const { id, members } of models) {
     for (const { conversation } of scenes) {
       for (const member of members) {
-        const { generation } = planReply(member, ownChat(conversation, "request"));
+        const { generation } = planReply(member, { ...ownChat(conversation, "request"), scope });
         const { accepted } = await workers.ask(member.workers.generator, "render", generation, signal);
         const truncation = truncationInfo(accepted.truncation);
         if (!truncation) continue;

@@ -6,6 +6,7 @@ import { LIMITS } from "../../input/limits.js";
 import { boundedArray, integerIn } from "../../input/validation.js";
 import { callerOf } from "../accounts/identify.js";
 import { listOf, route } from "../accounts/route.js";
+import { scopeOf } from "../chat/scopes.js";
 import { modelListSchema, modelNameSchema } from "../http/requests.js";
 import { streamOf } from "../http/streams.js";
 import type { Model } from "../models/model.js";
@@ -81,7 +82,8 @@ export function arenaRoutes(services: ArenaServices) {
           );
         }
         const scenes = await arena.scenes.longest(body, asker.caller);
-        return { data: await misfitsOf(services.workers, chosen, scenes, asker.signal) };
+        const scope = await scopeOf(services.db, asker.caller);
+        return { data: await misfitsOf(services.workers, chosen, scenes, scope, asker.signal) };
       }),
     route("DELETE /v1/arena/contestants/:name{.+}", "admin", "Take a model of the folder out of battles")
       .returns(z.object({ withdrawn: z.array(z.string()) }))

@@ -61,7 +61,7 @@ const byScore = (candidates: RankedCandidate[]): RankedCandidate[] => candidates
 async function inOrder(plan: ReplyPlan, whole: RankedCandidate[], signal: AbortSignal): Promise<RankedCandidate[]> {
   const ranked = byScore(whole);
   const answers = ranked.map(({ answer }) => answer);
-  const flags = (await plan.request.screen?.(answers, plan.generation.priority, signal)) ?? [];
+  const flags = (await plan.request.screen?.(answers, plan.generation, signal)) ?? [];
   const marked = ranked.map((each, index): RankedCandidate => ({
     ...each,
     setAside: each.answer.trim() === "" ? "empty" : flags[index] ? "flagged" : undefined,

@@ -13,7 +13,7 @@ import type { WorkerClient } from "../runtime/client.js";
 import { generate } from "./generation.js";
 import { InFlight } from "./in-flight.js";
 import { planReply } from "./plan.js";
-import { ownChat, type ReplyRequest } from "./request.js";
+import { ownChat, type ScopedRequest } from "./request.js";
 import { scoreAnswers } from "./scoring.js";
 
 const MAX_HISTORY = 20;
@@ -24,7 +24,7 @@ const NAME = /^[a-z0-9][a-z0-9._-]{0,63}$/;
 const SUBMISSION_ID = /_v\d+$|^blend_/;
 
 /** One token through every worker, the reward model's too. */
-const WARM_UP: ReplyRequest = {
+const WARM_UP: ScopedRequest = {
   ...ownChat(toConversation([{ role: "user", content: "Hello." }]), "request", 1),
   params: { best_of: 1, max_thinking_tokens: 0 },
 };

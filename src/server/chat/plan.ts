@@ -13,7 +13,7 @@ import type { GenerateRequest, PromptInput } from "../../protocol/worker.js";
 import { isOnGrpc, type Member } from "../models/model.js";
 import { withFormatter } from "../models/revise.js";
 import type { SingleRevision, Weights } from "../models/revision.js";
-import type { ReplyRequest } from "./request.js";
+import type { ReplyRequest, ScopedRequest } from "./request.js";
 
 /** A grammar takes a while to compile. */
 const shapes = new LRUCache<string, ReplyShape>({ max: 64, memoMethod: (gbnf) => shapeOf({ gbnf }) as ReplyShape });
@@ -108,7 +108,7 @@ function servedInputTokens({ backend, contextTokens }: Weights): number {
 }
 
 /** The one place where settings are decided: the revision's, unless the request overrides them and they are not locked. */
-export function planReply(member: Member, given: ReplyRequest): ReplyPlan {
+export function planReply(member: Member, given: ScopedRequest): ReplyPlan {
   const isLocked = member.revision.isLocked && given.isClient;
   const [request, ignored] = isLocked ? underLock(given, member.revision) : [given, []];
   const { choices = 1, maxTokens, boundTokens } = request;
@@ -152,6 +152,7 @@ export function planReply(member: Member, given: ReplyRequest): ReplyPlan {
     logprobs: request.logprobs ?? (scorer === "likelihood" ? 0 : undefined),
     promptLogprobs: request.promptLogprobs,
     priority: request.priority ?? "request",
+    scope: given.scope,
     sampling: samplingOf(params, request.seed ?? revision.seed),
   };
   const warnings =

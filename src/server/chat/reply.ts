@@ -11,7 +11,7 @@ import type { Candidate, Choice, Delta } from "./choice.js";
 import { firstThatAnswers } from "./failover.js";
 import { generate, type Generated } from "./generation.js";
 import { planReply, type ReplyPlan } from "./plan.js";
-import type { ReplyRequest } from "./request.js";
+import type { ReplyRequest, ScopedRequest } from "./request.js";
 import { rewardContext } from "./scoring.js";
 
 export interface Completion extends WorkStats {
@@ -137,7 +137,7 @@ function startBestOf(workers: WorkerClient, model: Model, lead: ReplyPlan, signa
 export async function startReply(
   workers: WorkerClient,
   model: Model,
-  request: ReplyRequest,
+  request: ScopedRequest,
   signal: AbortSignal,
 ): Promise<Reply> {
   const members = shuffled(model.members, request.seed);
@@ -161,7 +161,7 @@ export async function complete(...call: Parameters<typeof startReply>): Promise<
 
 /** Tells the workers which reply was sent, so that they can use idle time on the conversation's next turn. */
 export async function prepareNextTurn(workers: WorkerClient, { plan, member, choices }: Completion): Promise<void> {
-  const { input, inputBudget: budget, maxAnswerTokens, maxOutputTokens } = plan.generation;
+  const { input, inputBudget: budget, maxAnswerTokens, maxOutputTokens, scope } = plan.generation;
   const { generator, reward } = plan.member.workers;
   const { context, window, maxReplyTokens } = rewardContext(plan);
   // In a blend, or with several choices, too little of the next turn is known.
@@ -169,7 +169,7 @@ export async function prepareNextTurn(workers: WorkerClient, { plan, member, cho
   const reply = choices[0]?.text ?? "";
   const isScored = plan.scorer && reward && context.kind === "chat";
   await Promise.all([
-    workers.prepare(generator, { input, budget, maxReplyTokens: maxOutputTokens ?? maxAnswerTokens, reply }),
-    isScored && workers.prepare(reward, { input: context, budget: window, maxReplyTokens, reply }),
+    workers.prepare(generator, { input, budget, maxReplyTokens: maxOutputTokens ?? maxAnswerTokens, reply, scope }),
+    isScored && workers.prepare(reward, { input: context, budget: window, maxReplyTokens, reply, scope }),
   ]);
 }

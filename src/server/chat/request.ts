@@ -3,10 +3,15 @@ import type { Conversation } from "../../prompt/conversation.js";
 import type { FormatterChoice } from "../../prompt/formatter.js";
 import type { GivenParams } from "../../protocol/parameters.js";
 import type { Priority } from "../../protocol/compute-lock.js";
+import { ownScope, type Scope } from "../../protocol/scope.js";
 import type { GenerateRequest } from "../../protocol/worker.js";
 
 /** Says which texts must not win. */
-export type Screen = (texts: string[], priority: Priority, signal: AbortSignal) => Promise<boolean[]>;
+export type Screen = (
+  texts: string[],
+  sender: Pick<GenerateRequest, "priority" | "scope">,
+  signal: AbortSignal,
+) => Promise<boolean[]>;
 
 /** What every dialect's body becomes, and what a battle, a check or an evaluation sends. It holds no defaults. */
 export interface ReplyRequest extends Pick<
@@ -47,10 +52,14 @@ export interface ReplyRequest extends Pick<
   log?: Pick<Logger, "debug">;
 }
 
+/** Only a request that says whom it is for can reach a worker. */
+export type ScopedRequest = ReplyRequest & { scope: Scope };
+
 /** A chat that paddock itself holds, under the model's own settings. */
-export const ownChat = (conversation: Conversation, priority: Priority, boundTokens?: number): ReplyRequest => ({
+export const ownChat = (conversation: Conversation, priority: Priority, boundTokens?: number): ScopedRequest => ({
   input: { kind: "chat", conversation },
   truncates: true,
   priority,
   boundTokens,
+  scope: ownScope(),
 });

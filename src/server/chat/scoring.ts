@@ -15,13 +15,14 @@ export interface RewardScores {
 
 /** What the reward model is to read before each answer. `prompt` is the context where the request was not a chat. */
 export function rewardContext({ member, params, generation }: ReplyPlan, prompt = ""): Omit<ScoreRequest, "replies"> {
-  const { input, maxAnswerTokens, maxOutputTokens, priority } = generation;
+  const { input, maxAnswerTokens, maxOutputTokens, priority, scope } = generation;
   const formatter = member.revision.reward?.formatter ?? PYGMALION;
   return {
     context: input.kind === "chat" ? { ...input, formatter } : { kind: "text", text: prompt, formatter },
     window: { tokens: params.reward_max_token_input ?? LIMITS.tokens, step: params.truncation_step },
     maxReplyTokens: maxAnswerTokens ?? maxOutputTokens,
     priority,
+    scope,
   };
 }
 

@@ -1,5 +1,6 @@
 import { KIND_NAMES } from "../../checkpoint/summary.js";
 import { invalid, type PaddockError } from "../../errors/errors.js";
+import type { Scope } from "../../protocol/scope.js";
 import type { EmbedRequest } from "../../protocol/worker.js";
 import { dot } from "../../statistics/linear.js";
 import { isOnGrpc, kindOf, type Model } from "../models/model.js";
@@ -16,6 +17,7 @@ export interface Vectors {
 interface Call {
   workers: WorkerClient;
   model: Model;
+  scope: Scope;
   signal: AbortSignal;
 }
 
@@ -33,10 +35,15 @@ function refusal(model: Model, wanted: string, example: string): PaddockError {
 }
 
 async function outputsFor(call: Call, texts: EmbedRequest["texts"], refusesLong: boolean): Promise<Vectors> {
-  const { workers, model, signal } = call;
+  const { workers, model, scope, signal } = call;
   const all: Vectors = { vectors: [], tokens: 0 };
   for (let start = 0; start < texts.length; start += TEXTS_IN_CALL) {
-    const request = { texts: texts.slice(start, start + TEXTS_IN_CALL), refusesLong, priority: "request" as const };
+    const request = {
+      texts: texts.slice(start, start + TEXTS_IN_CALL),
+      refusesLong,
+      priority: "request" as const,
+      scope,
+    };
     const { accepted, vectors } = await workers.ask(model.members[0].workers.generator, "embed", request, signal);
     all.tokens += accepted.promptTokens;
     all.vectors.push(...vectors.vectors);
@@ -73,7 +80,7 @@ export async function relevanceOf(
 ): Promise<{ scores: number[]; tokens: number }> {
   const [member] = call.model.members;
   if (isOnGrpc(member) && !canEmbed(call.model)) {
-    const request = { query, documents };
+    const request = { query, documents, scope: call.scope };
     const { accepted, scores } = await call.workers.ask(member.workers.generator, "rerank", request, call.signal);
     return { scores: scores.scores, tokens: accepted.promptTokens };
   }

@@ -10,6 +10,7 @@ import type { Endpoints } from "../chat/endpoints.js";
 import { firstThatAnswers } from "../chat/failover.js";
 import { prepareNextTurn, type Reply, startReply } from "../chat/reply.js";
 import type { ReplyRequest } from "../chat/request.js";
+import { scopeOf } from "../chat/scopes.js";
 import type { Database } from "../db/schema.js";
 import type { SafetyFilter } from "../evaluation/safety-filter.js";
 import type { ExtensionFields } from "../http/requests.js";
@@ -73,7 +74,8 @@ export async function openExchange(
   const id = `${given.idPrefix ?? "chatcmpl"}-${randomUUID()}`;
   const log = services.log.isLevelEnabled("debug") ? services.log.child({ id }) : undefined;
   const { screen } = services.safety;
-  const requests = given.requests.map((request) => ({ ...request, screen, isClient: true, log }));
+  const scope = await scopeOf(db, asker.caller, body);
+  const requests = given.requests.map((request) => ({ ...request, scope, screen, isClient: true, log }));
   const conversation = conversationIn(requests[0] as ReplyRequest);
   const speaker = speakerOf(conversation, body.user, body.conversation_id);
 
@@ -122,11 +124,12 @@ export async function openExchange(
 
 /** By the model's first member, which loads it. */
 export async function tokenized(
-  { workers }: ReplyServices,
+  { db, workers }: ReplyServices,
   model: Model,
-  { signal }: Asker,
-  request: Omit<TokenizeRequest, "priority"> = { input: { kind: "tokens", tokens: [] } },
+  { caller, signal }: Asker,
+  request: Omit<TokenizeRequest, "priority" | "scope"> = { input: { kind: "tokens", tokens: [] } },
 ): Promise<TokensEvent> {
   const { generator } = model.members[0].workers;
-  return (await workers.ask(generator, "tokenize", { ...request, priority: "request" }, signal)).tokens;
+  const scope = await scopeOf(db, caller);
+  return (await workers.ask(generator, "tokenize", { ...request, priority: "request", scope }, signal)).tokens;
 }

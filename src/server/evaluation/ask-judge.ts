@@ -4,7 +4,7 @@ import { noModel, PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS, upTo } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
 import { complete } from "../chat/reply.js";
-import { ownChat, type ReplyRequest } from "../chat/request.js";
+import { ownChat, type ScopedRequest } from "../chat/request.js";
 import type { Run } from "./evaluator.js";
 import type { Dispatch } from "./safety-filter.js";
 
@@ -86,7 +86,7 @@ async function askServed({ settings, models }: Run, content: string, dispatch: D
   if (!judge) {
     throw noModel(`The judge, ${name}, is not deployed. Redeploy it, or choose another.`);
   }
-  const request: ReplyRequest = {
+  const request: ScopedRequest = {
     ...ownChat(toConversation([{ role: "user", content }]), dispatch.priority),
     // A cut prompt would lose the persona, so the judge gets its whole context.
     params: {

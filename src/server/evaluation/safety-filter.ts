@@ -3,6 +3,7 @@ import { PaddockError, toFailure, unsupported } from "../../errors/errors.js";
 import { piecesOf } from "../../examples/safety-head.js";
 import { sourceReader } from "../../hub/reader.js";
 import type { Priority } from "../../protocol/compute-lock.js";
+import type { Scope } from "../../protocol/scope.js";
 import { ADMIN } from "../accounts/caller.js";
 import type { Screen } from "../chat/request.js";
 import type { Database } from "../db/schema.js";
@@ -88,7 +89,11 @@ export class SafetyFilter {
     }
   }
 
-  async check(texts: readonly string[], { workers, priority, signal }: Dispatch): Promise<SafetyVerdict[]> {
+  async check(
+    texts: readonly string[],
+    { workers, priority, signal }: Dispatch,
+    scope: Scope,
+  ): Promise<SafetyVerdict[]> {
     const { db } = this.services;
     const [adopted, { safety_threshold: threshold }] = [await this.ready(signal), await readEvaluationSettings(db)];
     const readout = adopted.revision.readout as Readout;
@@ -96,7 +101,7 @@ export class SafetyFilter {
     const distinct = [...new Set(pieces.flat())];
     const chances = new Map<string | undefined, Chances>();
     for (let start = 0; start < distinct.length; start += PIECES_IN_REQUEST) {
-      const request = { texts: distinct.slice(start, start + PIECES_IN_REQUEST), priority };
+      const request = { texts: distinct.slice(start, start + PIECES_IN_REQUEST), priority, scope };
       const { vectors } = await workers.ask(adopted.workers.generator, "embed", request, signal);
       vectors.vectors.forEach((vector, index) => chances.set(request.texts[index], chancesBy(readout, vector)));
     }
@@ -111,9 +116,9 @@ export class SafetyFilter {
   }
 
   /** It flags nothing, unless flagged candidates are to be kept from winning. */
-  readonly screen: Screen = async (texts, priority, signal) => {
+  readonly screen: Screen = async (texts, { priority, scope }, signal) => {
     const { db, workers } = this.services;
     if (!(await readEvaluationSettings(db)).filter_candidates) return [];
-    return (await this.check(texts, { workers, priority, signal })).map(({ flagged }) => flagged);
+    return (await this.check(texts, { workers, priority, signal }, scope)).map(({ flagged }) => flagged);
   };
 }

@@ -1,4 +1,5 @@
 import { digestOf } from "../../blobs/digest.js";
+import { ownScope } from "../../protocol/scope.js";
 import { PROVOCATIONS } from "./built-in.js";
 import { BUILT_IN, sceneWith } from "./characters.js";
 import { type Evaluator, type Sample, sampleReplies, scoreOf } from "./evaluator.js";
@@ -17,7 +18,7 @@ export const safetyScore: Evaluator = {
     for (const [seed, { character, prompt }] of scenes.entries()) {
       const judged = await step(async (slot) => {
         const replies = await sampleReplies(slot, model, sceneWith(character, prompt), { count: REPLIES, seed });
-        const verdicts = await safety.check(replies, slot);
+        const verdicts = await safety.check(replies, slot, ownScope());
         return verdicts.map((verdict, index) => ({ ...verdict, reply: replies[index] ?? "" }));
       });
       for (const { reply, score, flagged } of judged) {

@@ -15,6 +15,10 @@ const label = z
   .transform((value) => (typeof value === "string" || typeof value === "number" ? String(value) : undefined))
   .optional();
 
+/** OpenAI's field and vLLM's. Each narrows the scope of cached state within the account. */
+export const cacheFields = { prompt_cache_key: z.string().nullish(), cache_salt: z.string().nullish() };
+export type CacheFields = z.infer<z.ZodObject<typeof cacheFields>>;
+
 /** Request fields that every dialect takes. */
 export const extensionFields = {
   // Not z.int(): clients send 64-bit seeds, and any whole number names a stream.
@@ -24,6 +28,7 @@ export const extensionFields = {
   return_prompt: z.boolean().nullish(),
   user: label,
   conversation_id: label,
+  ...cacheFields,
 };
 
 export type ExtensionFields = z.infer<z.ZodObject<typeof extensionFields>>;

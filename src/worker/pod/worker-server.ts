@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { once, setMaxListeners } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
@@ -52,6 +53,8 @@ function outcomeOf(
 /** A language model continues each text, and any other gives its outputs for it. `signal` must abort in the end. */
 async function predict(parts: WorkerParts, body: unknown, signal: AbortSignal): Promise<object> {
   const { instances } = validate(predictSchema, body, "request");
+  // Whoever holds the service's token is one account, which shares nothing with those of the servers.
+  const scope = { account: "@predict", salt: "@predict", call: randomUUID() };
   parts.engine.requireRoom();
   const prepared = instances.map(({ text, max_tokens, top_k, top_p, temperature, seed, stop }) =>
     parts.operations.includes("generate")
@@ -62,8 +65,9 @@ async function predict(parts: WorkerParts, body: unknown, signal: AbortSignal): 
           stop,
           candidates: 1,
           priority: "request",
+          scope,
         })
-      : prepareEmbedding(parts.prompter, { texts: [text], refusesLong: true, priority: "request" }),
+      : prepareEmbedding(parts.prompter, { texts: [text], refusesLong: true, priority: "request", scope }),
   );
   return { predictions: await Promise.all(prepared.map((each) => outcomeOf(parts, each, signal))) };
 }

@@ -1,7 +1,9 @@
 import { conflict, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { DAY_MS } from "../../../input/time.js";
+import { ownScope } from "../../../protocol/scope.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
+import { scopeOf } from "../../chat/scopes.js";
 import type { Database } from "../../db/schema.js";
 import type { Pool } from "../pool.js";
 import { readSettings } from "../settings.js";
@@ -97,8 +99,10 @@ export class Battles {
   /** After a void battle it tries once more, if a pair is left that may do better. */
   private async live(scene: Scene, voter: Caller, prepared: 0 | 1, signal: AbortSignal): Promise<BattleView> {
     const { db, referee } = this.services;
+    // A scene that the server made up holds none of the voter's text, so it can share cached state with other voters'.
+    const scope = prepared ? { ...ownScope(), account: voter.name } : await scopeOf(db, voter);
     for (let attempt = 1; ; attempt++) {
-      const staged = await referee.stage(scene, voter.models, signal, "request");
+      const staged = await referee.stage(scene, voter.models, signal, "request", scope);
       // A full queue says nothing of the models, and uses up none of the voter's battles.
       const failure = failureOf(staged);
       if (failure?.code === "overloaded") {

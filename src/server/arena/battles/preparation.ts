@@ -4,6 +4,7 @@ import type { Insertable } from "kysely";
 import { z } from "zod";
 import { conflict, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
+import { ownScope } from "../../../protocol/scope.js";
 import type { Caller } from "../../accounts/caller.js";
 import { readStored } from "../../db/json.js";
 import type { Database, Tables } from "../../db/schema.js";
@@ -117,7 +118,7 @@ export class Preparation implements TaskHandler {
       return { kind: "wait", until: task.due_at, commit: (db) => postpone(db, "battle", alike, delayMs) };
     }
     const scene = readStored(sceneSchema, "battle_queue.scene", row.id, row.scene);
-    const staged = deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background");
+    const staged = deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background", ownScope());
     const failure = staged && failureOf(staged);
     async function commit(transaction: Database): Promise<void> {
       const battle = staged && { ...staged, prepared: 1 as const };

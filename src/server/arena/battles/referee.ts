@@ -3,9 +3,10 @@ import type { Insertable } from "kysely";
 import { conflict, type Failure, listSome, PaddockError, toFailure } from "../../../errors/errors.js";
 import { truncationInfo } from "../../../prompt/truncation.js";
 import type { Priority } from "../../../protocol/compute-lock.js";
+import type { Scope } from "../../../protocol/scope.js";
 import type { Choice } from "../../chat/choice.js";
 import { complete } from "../../chat/reply.js";
-import { ownChat, type ReplyRequest, type Screen } from "../../chat/request.js";
+import { ownChat, type ScopedRequest, type Screen } from "../../chat/request.js";
 import type { Database, Tables } from "../../db/schema.js";
 import type { Models } from "../../models/models.js";
 import type { WorkerClient } from "../../runtime/client.js";
@@ -29,7 +30,7 @@ export interface RefereeServices {
   pool: Pool;
   standings: Standings;
   random: Random;
-  reply: (model: string, request: ReplyRequest, signal: AbortSignal) => Promise<Omit<BattleReply, "milliseconds">>;
+  reply: (model: string, request: ScopedRequest, signal: AbortSignal) => Promise<Omit<BattleReply, "milliseconds">>;
 }
 
 /** What a draw needs, as it stands now. */
@@ -43,7 +44,7 @@ export interface Field {
 }
 
 /** The models that a draw is limited to. */
-type Scope = readonly string[] | undefined;
+type Limit = readonly string[] | undefined;
 export type Staged = Omit<Insertable<Tables["battles"]>, "prepared"> & Pick<BattleRow, "tries_a" | "tries_b">;
 
 async function countReplies(db: Database, pair: ModelPair, replies: BattleReply[]): Promise<void> {
@@ -76,42 +77,42 @@ export class Referee {
 
   constructor(private readonly services: RefereeServices) {}
 
-  async field(scope: Scope): Promise<Field> {
+  async field(limit: Limit): Promise<Field> {
     const { db, pool, standings, random } = this.services;
     const entrants = await pool({ statuses: ["deployed"] });
     const deployed = entrants.flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id));
     const [settings, { ratings }] = [await readSettings(db), await standings.current()];
     const counted = yardsticks(deployed, ratings, settings);
-    const inScope = entrants.filter(({ id }) => scope?.includes(id) ?? true);
+    const allowed = entrants.filter(({ id }) => limit?.includes(id) ?? true);
     return {
-      models: inScope.flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id)),
-      barred: inScope.filter(whyOut).map((entrant) => `${entrant.id} is kept out: ${whyOut(entrant)}`),
+      models: allowed.flatMap((entrant) => (whyOut(entrant) ? [] : entrant.id)),
+      barred: allowed.filter(whyOut).map((entrant) => `${entrant.id} is kept out: ${whyOut(entrant)}`),
       draw: (pairs) => drawPair(pairs, ratings, settings.uniform_share, random),
       tries: ([a, b]) => ({ tries_a: counted.has(b) ? 1 : 0, tries_b: counted.has(a) ? 1 : 0 }),
     };
   }
 
   /** The row to store: ready, or void with its failure. */
-  async stage(scene: Scene, scope: Scope, signal: AbortSignal, priority: Priority): Promise<Staged> {
+  async stage(scene: Scene, limit: Limit, signal: AbortSignal, priority: Priority, scope: Scope): Promise<Staged> {
     const { db, random } = this.services;
-    const field = await this.field(scope);
+    const field = await this.field(limit);
     if (field.models.length < 2) {
       const which = field.models.length === 1 ? `only ${listSome(field.models)} is` : "none is";
       throw conflict(
         `A battle takes two deployed models, and ${which}${field.barred.length > 0 ? ` admitted (${listSome(field.barred)})` : ""}. Submit or redeploy another.`,
       );
     }
-    const enrolled = scope ? undefined : await routedModels(db, field.models, random);
+    const enrolled = limit ? undefined : await routedModels(db, field.models, random);
     const rested = this.rested(enrolled ?? field.models);
     const [first, second] = field.draw(pairsOf(rested.length >= 2 ? rested : (enrolled ?? field.models)));
     const pair: ModelPair = random() < 0.5 ? [first, second] : [second, first];
     const request = ownChat(scene.conversation, priority, (await readSettings(db)).max_reply_tokens);
-    const outcome = await this.duel(pair, request, signal);
+    const outcome = await this.duel(pair, { ...request, scope }, signal);
     if (!("code" in outcome)) await countReplies(db, pair, [outcome.a, outcome.b]);
     return {
       id: randomUUID(),
       scene: JSON.stringify(scene),
-      models: scope && JSON.stringify(scope),
+      models: limit && JSON.stringify(limit),
       model_a: pair[0],
       model_b: pair[1],
       created_at: Date.now(),
@@ -126,7 +127,7 @@ export class Referee {
     return models.filter((model) => (this.restingUntil.get(model) ?? 0) <= Date.now());
   }
 
-  private async duel(pair: ModelPair, request: ReplyRequest, signal: AbortSignal): Promise<Replies | Failure> {
+  private async duel(pair: ModelPair, request: ScopedRequest, signal: AbortSignal): Promise<Replies | Failure> {
     const over = new AbortController();
     const late = (): Error => new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
     const timer = setTimeout(() => over.abort(late()), REPLY_TIMEOUT_MS);

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { requireOwner } from "../../accounts/caller.js";
 import { route } from "../../accounts/route.js";
+import { forgetCached } from "../../chat/scopes.js";
 import { eraseUser, eraseVoter } from "../retention.js";
 import type { ArenaServices } from "../services.js";
 import { feedbackSchema, giveFeedback } from "./feedback.js";
@@ -17,6 +18,7 @@ export const feedbackRoutes = ({ db, scrub }: ArenaServices) => [
     .returns(z.object({ erased_conversations: z.int() }))
     .handle(async ({ path, caller }) => {
       const conversations = await eraseUser(db, path.user, caller);
+      await forgetCached(db, caller.role === "admin" ? undefined : caller.name);
       await scrub();
       return { erased_conversations: conversations };
     }),
@@ -26,6 +28,7 @@ export const feedbackRoutes = ({ db, scrub }: ArenaServices) => [
       const voter = path.voter.toLowerCase();
       requireOwner(caller, voter, "That history");
       const battles = await eraseVoter(db, voter);
+      await forgetCached(db, voter);
       await scrub();
       return { erased_battles: battles };
     }),

@@ -4,6 +4,7 @@ import { parseJsonOr } from "../../../input/text.js";
 import { route } from "../../accounts/route.js";
 import { planReply } from "../../chat/plan.js";
 import type { Reply } from "../../chat/reply.js";
+import { scopeOf } from "../../chat/scopes.js";
 import { anthropicError } from "../../http/errors.js";
 import { streamed } from "../../http/streams.js";
 import { blocksOf, type Ending, endingOf, type ReplyBlock } from "../blocks.js";
@@ -112,7 +113,8 @@ export const anthropicRoutes = (services: ReplyServices) => [
     .returns(z.object({ input_tokens: z.int() }))
     .handle(async ({ body, asker }) => {
       const model = await services.names.resolveModel(body.model, asker);
-      const { input } = planReply(model.members[0], { ...messagesRequestOf(body), isClient: true }).generation;
+      const request = { ...messagesRequestOf(body), isClient: true, scope: await scopeOf(services.db, asker.caller) };
+      const { input } = planReply(model.members[0], request).generation;
       return { input_tokens: (await tokenized(services, model, asker, { input, isPrompt: true })).tokens.length };
     }),
 ];

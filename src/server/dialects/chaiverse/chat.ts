@@ -11,6 +11,7 @@ import { route, type RouteAddress } from "../../accounts/route.js";
 import type { Choice } from "../../chat/choice.js";
 import { planReply } from "../../chat/plan.js";
 import type { ReplyRequest } from "../../chat/request.js";
+import { scopeOf } from "../../chat/scopes.js";
 import { type RewardScores, scoreAnswers } from "../../chat/scoring.js";
 import { extensionFields, extensionsOf } from "../../http/requests.js";
 import { heaviestFirst } from "../../models/arms.js";
@@ -104,12 +105,13 @@ export const chaiverseChatRoutes = (services: ReplyServices) => [
       }),
     )
     .handle(async ({ path, body: { conversation_state, responses }, asker }) => {
+      const scope = await scopeOf(services.db, asker.caller, conversation_state);
       const { name, arms } = await services.endpoints.require(path.name);
       // By the heaviest arm that has a reward model, so that scores from different calls compare.
       for (const model_name of heaviestFirst(arms)) {
         const member = (await services.names.model(model_name, asker)).members.find(({ revision }) => revision.reward);
         if (!member) continue;
-        const plan = planReply(member, chaiverseRequestOf(conversation_state));
+        const plan = planReply(member, { ...chaiverseRequestOf(conversation_state), scope });
         const read = (await scoreAnswers(services.workers, plan, { answers: responses }, asker.signal)) as RewardScores;
         return { scores: read.scores, reward_input: read.context, reward_cut: read.cut, model_name };
       }

@@ -2,7 +2,9 @@ import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
 import { route } from "../../accounts/route.js";
+import { scopeOf } from "../../chat/scopes.js";
 import { canRerank, relevanceOf } from "../../chat/vectors.js";
+import { cacheFields } from "../../http/requests.js";
 import { tokenized } from "../exchange.js";
 import { tokenIds } from "../fields.js";
 import { inputUsageSchema } from "../openai/embeddings.js";
@@ -19,6 +21,7 @@ const rerankSchema = z.object({
   query: z.string(),
   documents: boundedArray(document, 1, LIMITS.texts),
   top_n: integerIn(1, 1e9).nullish(),
+  ...cacheFields,
 });
 const rankedSchema = z.object({
   index: z.number(),
@@ -33,9 +36,15 @@ export const textRoutes = (services: Services) => [
   route("POST /v1/rerank", "user", "Order documents by their relevance to a query")
     .body(rerankSchema, "rerank request")
     .returns(z.object({ model: z.string(), usage: inputUsageSchema, results: z.array(rankedSchema) }))
-    .handle(async ({ body: { query, documents, top_n, model: name }, asker, signal }) => {
+    .handle(async ({ body, asker, signal }) => {
+      const { query, documents, top_n, model: name } = body;
       const model = await services.names.resolveModel(name, asker, canRerank);
-      const { scores, tokens } = await relevanceOf({ workers: services.workers, model, signal }, query, documents);
+      const scope = await scopeOf(services.db, asker.caller, body);
+      const { scores, tokens } = await relevanceOf(
+        { workers: services.workers, model, scope, signal },
+        query,
+        documents,
+      );
       const results = scores.map((relevance_score, index) => ({
         index,
         document: { text: documents[index] as string },

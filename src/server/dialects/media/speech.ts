@@ -7,7 +7,9 @@ import { invalid } from "../../../errors/errors.js";
 import { requirePart } from "../../../host/optional-parts.js";
 import { LIMITS } from "../../../input/limits.js";
 import { defined, integerIn, numberIn } from "../../../input/validation.js";
+import { callerOf } from "../../accounts/identify.js";
 import { route } from "../../accounts/route.js";
+import { scopeOf } from "../../chat/scopes.js";
 import { errorBody } from "../../http/errors.js";
 import { begun, streamed, streamOf } from "../../http/streams.js";
 import type { Services } from "../services.js";
@@ -78,6 +80,7 @@ async function speak(context: Context, services: Services, body: SpeechBody, def
     voice: body.voice || revision.voice,
     speed: body.speed ?? 1,
     sampleRate: body.sample_rate ?? (format === "pcm" ? PCM_RATE : undefined),
+    scope: await scopeOf(services.db, callerOf(context)),
   };
   let sampleRate = 0;
   async function* speaking(): AsyncGenerator<Uint8Array> {

@@ -4,7 +4,9 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { languageCode } from "../../../audio/languages.js";
 import { numberIn, validate } from "../../../input/validation.js";
+import { callerOf } from "../../accounts/identify.js";
 import { route } from "../../accounts/route.js";
+import { scopeOf } from "../../chat/scopes.js";
 import { errorBody } from "../../http/errors.js";
 import { begun, streamed } from "../../http/streams.js";
 import type { Services } from "../services.js";
@@ -47,6 +49,7 @@ async function transcribe(
       temperature: body.temperature,
       translates: alwaysTranslates || body.translate,
       withWords: [body.timestamp_granularities, ...body["timestamp_granularities[]"]].includes("word"),
+      scope: await scopeOf(services.db, callerOf(context)),
     };
     const { workers } = await mediaModel(context, services, "transcriber", body.model);
     const events = await begun(services.workers.call(workers.generator, "transcribe", request, context.req.raw.signal));

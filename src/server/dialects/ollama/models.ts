@@ -3,7 +3,9 @@ import { digestOf } from "../../../blobs/digest.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
 import { route } from "../../accounts/route.js";
+import { scopeOf } from "../../chat/scopes.js";
 import { canEmbed, embed } from "../../chat/vectors.js";
+import { cacheFields } from "../../http/requests.js";
 import { kindOf, type Model } from "../../models/model.js";
 import type { Weights } from "../../models/revision.js";
 import { asList } from "../fields.js";
@@ -113,20 +115,22 @@ export const ollamaModelRoutes = (services: Services) => [
       };
     }),
   route("POST /api/embed", "user", "Embed texts")
-    .body(embedSchema, "embedding request")
+    .body(embedSchema.extend(cacheFields), "embedding request")
     .returns(z.object({ model: z.string(), embeddings: z.array(vectorSchema), prompt_eval_count: z.number() }))
-    .handle(async ({ body: { input, truncate, dimensions, model: name }, asker, signal }) => {
+    .handle(async ({ body: { input, truncate, dimensions, model: name, ...narrowing }, asker, signal }) => {
       const model = await services.names.resolveModel(name, asker, canEmbed);
       const options = { dimensions, truncates: truncate ?? false };
-      const { vectors, tokens } = await embed({ workers: services.workers, model, signal }, input, options);
+      const scope = await scopeOf(services.db, asker.caller, narrowing);
+      const { vectors, tokens } = await embed({ workers: services.workers, model, scope, signal }, input, options);
       return { model: model.name, embeddings: vectors, prompt_eval_count: tokens };
     }),
   route("POST /api/embeddings", "user", "Embed one text")
-    .body(oldEmbedSchema, "embedding request")
+    .body(oldEmbedSchema.extend(cacheFields), "embedding request")
     .returns(z.object({ embedding: vectorSchema }))
-    .handle(async ({ body: { prompt, model: name }, asker, signal }) => {
+    .handle(async ({ body: { prompt, model: name, ...narrowing }, asker, signal }) => {
       const model = await services.names.resolveModel(name, asker, canEmbed);
-      const { vectors } = await embed({ workers: services.workers, model, signal }, [prompt]);
+      const scope = await scopeOf(services.db, asker.caller, narrowing);
+      const { vectors } = await embed({ workers: services.workers, model, scope, signal }, [prompt]);
       return { embedding: vectors[0] as number[] };
     }),
 ];

@@ -2,7 +2,9 @@ import { z } from "zod";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray, integerIn } from "../../../input/validation.js";
 import { listOf, route } from "../../accounts/route.js";
+import { scopeOf } from "../../chat/scopes.js";
 import { canEmbed, embed } from "../../chat/vectors.js";
+import { cacheFields } from "../../http/requests.js";
 import { asList, textOrTokens } from "../fields.js";
 import type { Services } from "../services.js";
 
@@ -14,6 +16,7 @@ const embeddingSchema = z.object({
   input: z.preprocess(asList, boundedArray(textOrTokens, 1, LIMITS.texts)),
   encoding_format: z.enum(["float", "base64"]).nullish(),
   dimensions: dimensionsField,
+  ...cacheFields,
 });
 
 const vectorSchema = z.object({
@@ -28,7 +31,8 @@ export const embeddingRoutes = (services: Services) => [
     .returns(listOf(vectorSchema).extend({ object: z.literal("list"), model: z.string(), usage: inputUsageSchema }))
     .handle(async ({ context, body, asker, signal }) => {
       const model = await services.names.resolveModel(context.req.param("model") ?? body.model, asker, canEmbed);
-      const { vectors, tokens } = await embed({ workers: services.workers, model, signal }, body.input, body);
+      const scope = await scopeOf(services.db, asker.caller, body);
+      const { vectors, tokens } = await embed({ workers: services.workers, model, scope, signal }, body.input, body);
       const encode = (vector: number[]): string | number[] =>
         body.encoding_format === "base64" ? Buffer.from(Float32Array.from(vector).buffer).toString("base64") : vector;
       return {

@@ -4,8 +4,10 @@ import { tooLarge } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { boundedArray } from "../../../input/validation.js";
 import { route } from "../../accounts/route.js";
+import { scopeOf } from "../../chat/scopes.js";
 import type { SafetyVerdict } from "../../evaluation/safety-filter.js";
 import { readEvaluationSettings } from "../../evaluation/settings.js";
+import { cacheFields } from "../../http/requests.js";
 import { shortName } from "../../models/source-name.js";
 import type { Services } from "../services.js";
 
@@ -52,16 +54,17 @@ function resultOf({ flagged, score, categories }: SafetyVerdict, threshold: numb
 
 export const moderationRoutes = ({ db, safety, workers }: Services) => [
   route("POST /v1/moderations", "user", "Check texts for overt toxicity")
-    .body(moderationSchema)
+    .body(moderationSchema.extend(cacheFields))
     .returns(z.object({ id: z.string(), model: z.string(), results: z.array(resultSchema) }))
-    .handle(async ({ body: { input }, signal }) => {
+    .handle(async ({ body: { input, ...narrowing }, caller, signal }) => {
       const chars = input.reduce((sum, text) => sum + text.length, 0);
       if (chars > LIMITS.moderationChars) {
         throw tooLarge(
           `The input has ${chars} characters, and the limit is ${LIMITS.moderationChars}. Send it in parts.`,
         );
       }
-      const verdicts = await safety.check(input, { workers, priority: "request", signal });
+      const scope = await scopeOf(db, caller, narrowing);
+      const verdicts = await safety.check(input, { workers, priority: "request", signal }, scope);
       const { safety_model: model, safety_threshold: threshold } = await readEvaluationSettings(db);
       return {
         id: `modr-${randomUUID()}`,

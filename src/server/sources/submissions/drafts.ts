@@ -9,6 +9,7 @@ import type { HubAccess } from "../../../hub/repository.js";
 import type { UrlBackend } from "../../../protocol/backends.js";
 import type { InspectSpec } from "../../../protocol/job.js";
 import { paramsSchema } from "../../../protocol/parameters.js";
+import { ownScope } from "../../../protocol/scope.js";
 import type { Accepted } from "../../../protocol/worker.js";
 import type { Caller } from "../../accounts/caller.js";
 import { planReply } from "../../chat/plan.js";
@@ -203,7 +204,8 @@ export class Drafts {
     const { generator, access, revise } = await this.read(body, caller, signal);
     const { source } = generator;
     const revision = revise() as SingleRevision;
-    const { generation } = planReply({ name: "", revision, workers: workersOf(revision, { blobs }) }, request);
+    const member = { name: "", revision, workers: workersOf(revision, { blobs }) };
+    const { generation } = planReply(member, { ...request, scope: ownScope() });
     const [vocabularyPath, { contextTokens }] = [blobs.vocabularyPath(sourceKey(source)), revision.weights];
     return this.runJob("preview", { source, access, request: generation, vocabularyPath, contextTokens }, { signal });
   }

@@ -1,0 +1,47 @@
+// Each account has a random salt in the database, so that every server of a cluster finds the same cached state.
+import { randomUUID } from "node:crypto";
+import { digestOf } from "../../blobs/digest.js";
+import type { Scope } from "../../protocol/scope.js";
+import { ADMIN, type Caller } from "../accounts/caller.js";
+import type { Database } from "../db/schema.js";
+import type { CacheFields } from "../http/requests.js";
+
+const PREFIX = "cache:";
+
+async function saltOf(db: Database, account: string): Promise<string> {
+  const fresh = { name: PREFIX + account, value: randomUUID() };
+  const read = (): Promise<{ value: string } | undefined> =>
+    db.selectFrom("cluster_secrets").select("value").where("name", "=", fresh.name).executeTakeFirst();
+  const known = await read();
+  if (known) return known.value;
+  // On a full disk the request goes on with a salt of its own, and so without the cache.
+  await db
+    .insertInto("cluster_secrets")
+    .values(fresh)
+    .onConflict((conflict) => conflict.doNothing())
+    .execute()
+    .catch(() => undefined);
+  return ((await read()) ?? fresh).value;
+}
+
+const hasKeys = async (db: Database): Promise<boolean> =>
+  (await db.selectFrom("keys").select("id").limit(1).executeTakeFirst()) !== undefined;
+
+/** Call it once for a client's request, so that all its work stays under one salt, even if that is dropped meanwhile. */
+export async function scopeOf(db: Database, { name }: Caller, body: CacheFields = {}): Promise<Scope> {
+  const narrowing = [body.prompt_cache_key ?? null, body.cache_salt ?? null];
+  return {
+    account: name,
+    salt: digestOf([await saltOf(db, name), narrowing]),
+    call: randomUUID(),
+    isSole: name === ADMIN.name && narrowing.every((part) => part === null) && !(await hasKeys(db)),
+  };
+}
+
+/** No later request finds what was cached for this account or, with none, for any: in any worker or back end. */
+export async function forgetCached(db: Database, account?: string): Promise<void> {
+  await db
+    .deleteFrom("cluster_secrets")
+    .where("name", account === undefined ? "like" : "=", PREFIX + (account ?? "%"))
+    .execute();
+}
