@@ -1,5 +1,6 @@
 import type { Conversation } from "../../src/prompt/conversation.js";
 import { PYGMALION } from "../../src/prompt/formatter.js";
+import { ownScope } from "../../src/protocol/scope.js";
 import { chaiverseRequestOf } from "../../src/server/dialects/chaiverse/chat.js";
 import { type Head, headOf, rewardOf } from "../../src/worker/engine/scoring.js";
 import { LlamaModel } from "../../src/worker/llama/model.js";
@@ -67,6 +68,7 @@ export function peerResponder(servers: Pair<LlamaServer>, models: Pair<SharedMod
       replies,
       window: { tokens: PARAMS.reward_max_token_input, step },
       maxReplyTokens: PARAMS.max_output_tokens,
+      scope: ownScope(),
       priority: "request",
     });
     // One at a time, so that each text finds the context in the slot that the last one left.

@@ -94,6 +94,7 @@ export interface DrawRequest {
   mode?: number;
   /** An image to start from, in base64. */
   source?: string;
+  scope: Scope;
 }
 
 /** In base64. */

@@ -3,8 +3,9 @@ import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
-import { invalid, PaddockError, toFailure } from "../errors/errors.js";
+import { invalid, toFailure } from "../errors/errors.js";
 import { jsonLine } from "../protocol/ndjson.js";
+import { ownScope, type Scope } from "../protocol/scope.js";
 import {
   type Done,
   type Failed,
@@ -14,6 +15,7 @@ import {
   type WorkerStarted,
 } from "../protocol/worker.js";
 import { tellParent } from "./parent.js";
+import { QueuePlaces } from "../fairness/queue-places.js";
 
 type Answer = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
 
@@ -62,23 +64,23 @@ export async function startWorker(load: () => Promise<{ server: Server; loaded?:
   }
 }
 
-/** Past `maxRequests` at once, it refuses. */
+/** Its accounts share `maxRequests` places. */
 export function operationsServer(
   { token, label }: { token: string; label: string },
   handlers: Handlers,
   maxRequests: number,
 ): Server {
-  let running = 0;
+  const places = new QueuePlaces(maxRequests, label);
   return guardedServer(token, async (request, response) => {
     const operation = request.url?.slice(`/${PROTOCOL_VERSION}/`.length) as keyof Operations;
     const [handler, body] = [handlers[operation], await json(request)];
     if (!handler) throw invalid(`${label} cannot ${operation}. Name another model.`);
-    if (running >= maxRequests) {
-      throw new PaddockError("overloaded", `${label} has ${running} requests already. Try again shortly.`);
-    }
+    // Only `status` has no scope.
+    const { scope = ownScope() } = body as { scope?: Scope };
+    places.requireRoom(scope);
     const left = new AbortController();
     response.on("close", () => left.abort());
-    running++;
+    const giveBack = places.take(scope);
     try {
       for await (const event of handler(body as never, left.signal)) {
         if (event.type === "done") return void response.end(jsonLine(event));
@@ -86,7 +88,7 @@ export function operationsServer(
       }
       response.end(jsonLine({ type: "done", stats: NO_STATS } satisfies Done));
     } finally {
-      running--;
+      giveBack();
       left.abort();
     }
   });

@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { LIMITS } from "../../src/input/limits.js";
 import { PYGMALION } from "../../src/prompt/formatter.js";
 import { jsonLine, readJsonLines } from "../../src/protocol/ndjson.js";
+import { ownScope } from "../../src/protocol/scope.js";
 import { PROTOCOL_VERSION } from "../../src/protocol/worker.js";
 import { NEUTRAL } from "../../src/worker/engine/sampler.js";
 import { atEnd, fixture, readJson, STORY } from "../support/fixtures.js";
@@ -17,7 +18,9 @@ async function startWorker(folder, start) {
   const child = spawn(process.execPath, [program], { stdio: ["pipe", "pipe", "inherit"], detached: true });
   atEnd(() => child.kill());
   child.stdin.write(jsonLine({ ...start, token: "t" }));
-  const said = readJsonLines(child.stdout);
+  const said = (async function* () {
+    for await (const line of readJsonLines(child.stdout)) if (line.type !== "heartbeat") yield line;
+  })();
   const { port } = (await said.next()).value;
   return {
     async allowComputing() {
@@ -25,7 +28,7 @@ async function startWorker(folder, start) {
       child.stdin.write(jsonLine({ type: "lock_granted", overdue: false }));
     },
     async call(operation, request) {
-      const body = JSON.stringify({ ...request, priority: "request" });
+      const body = JSON.stringify({ scope: ownScope(), ...request, priority: "request" });
       const options = { method: "POST", headers: { authorization: "Bearer t" }, body };
       const response = await fetch(`http://127.0.0.1:${port}/${PROTOCOL_VERSION}/${operation}`, options);
       return (await response.text())
@@ -39,7 +42,7 @@ async function startWorker(folder, start) {
 const startModel = async (name) =>
   startWorker("text", {
     modelPath: await convertFolder(fixture(name)),
-    ...{ contextTokens: 512, poolTokens: 1024, sequences: 8, cacheBytes: 0, poolBytes: 0 },
+    ...{ contextTokens: 512, poolTokens: 1024, sequences: 8, cacheBytes: 1e7, poolBytes: 0 },
     tuning: { flashAttention: true, decodeThreads: 1, prefillThreads: 1, batchTokens: 256, chunkTokens: 64 },
   });
 
@@ -96,4 +99,15 @@ test("scores come with what was read", async () => {
     inputs: [input, expect.stringMatching(/ferry\?<\|im_end\|>[^]{500,}<\|im_end\|>$/)],
     cut: [false, true],
   });
+});
+
+test("a reward model's cached state answers only under its own salt", async () => {
+  const worker = await startModel("tiny-reward-chat");
+  const context = { kind: "text", text: STORY.slice(0, 300), formatter: "auto" };
+  const request = { context, replies: ["Yes.", "No."], window: { tokens: LIMITS.tokens, step: 0.25 } };
+  const cachedFor = async (account) =>
+    (await worker.call("score", { ...request, scope: { account, salt: account, call: "" } })).at(-1).stats.cachedTokens;
+  await Promise.all([cachedFor("ann"), worker.allowComputing()]);
+  expect(await cachedFor("bob")).toBe(0);
+  expect(await cachedFor("ann")).toBeGreaterThan(50);
 });

@@ -5,6 +5,7 @@ import { expect } from "vitest";
 import { planConversion } from "../../src/checkpoint/plan.js";
 import { sourceReader } from "../../src/hub/reader.js";
 import { resolveSource } from "../../src/hub/resolve.js";
+import { ownScope } from "../../src/protocol/scope.js";
 import { convert } from "../../src/worker/convert/convert.js";
 import { Engine } from "../../src/worker/engine/engine.js";
 import { headOf, scoring } from "../../src/worker/engine/scoring.js";
@@ -88,6 +89,7 @@ export function scriptedWork(prompt, scripts, branchOutput = "logits") {
     },
   }));
   return {
+    scope: ownScope(),
     prompt,
     branches,
     branchOutput,
@@ -98,7 +100,10 @@ export function scriptedWork(prompt, scripts, branchOutput = "logits") {
 
 export function runToEnd(engine, work) {
   let result;
-  engine.add(work, { done: (stats) => (result = stats), failed: (failure) => (result = { failure }) });
+  engine.add(
+    { scope: ownScope(), ...work },
+    { done: (stats) => (result = stats), failed: (failure) => (result = { failure }) },
+  );
   while (engine.priority) engine.step();
   return result;
 }
@@ -108,7 +113,7 @@ export function afterInterruptedLookahead(context, ahead, prompt) {
   let [steps, polls, interruptions] = [0, 0, 0];
   const isInterrupted = () => steps % 2 === 0 && ++polls === 30 && ++interruptions > 0;
   const engine = new Lookahead(new Engine(context, new PrefixCache(1e9)), isInterrupted);
-  engine.expect("turn", () => [ahead]);
+  engine.expect(ownScope(), "turn", () => [ahead]);
   for (; engine.priority; steps++, polls = 0) {
     engine.step(true);
     if (steps === 4) engine.add(scriptedWork([7, 8, 9], [[1, 2]]), { done() {}, failed() {} }, "request");

@@ -41,7 +41,7 @@ function download(context: Context, type: string, pieces: AsyncIterable<string>)
 export function arenaRoutes(services: ArenaServices) {
   const { db, arena, names } = services;
   /** A guest sees the models that they were invited to compare. */
-  async function scopeOf(context: Context, given: string[] | undefined): Promise<string[] | undefined> {
+  async function modelsIn(context: Context, given: string[] | undefined): Promise<string[] | undefined> {
     const caller = callerOf(context);
     const scope = caller.models ?? given;
     return scope && [...new Set((await Promise.all(scope.map((name) => names.idsOf(name, caller)))).flat())];
@@ -51,12 +51,12 @@ export function arenaRoutes(services: ArenaServices) {
       .query(scopeSchema)
       .with({ compresses: true })
       .returns(boardSchema)
-      .handle(async ({ context, query }) => arena.leaderboard.board(await scopeOf(context, query.model))),
+      .handle(async ({ context, query }) => arena.leaderboard.board(await modelsIn(context, query.model))),
     route("GET /v1/arena/head-to-head", "guest", "The wins of each pair")
       .query(scopeSchema)
       .returns(listOf(tallySchema))
       .handle(async ({ context, query }) => ({
-        data: await arena.leaderboard.headToHead(await scopeOf(context, query.model)),
+        data: await arena.leaderboard.headToHead(await modelsIn(context, query.model)),
       })),
     route("GET /v1/arena/prepared", "developer", "Count the prepared battles")
       .returns(preparationStatusSchema)

@@ -17,11 +17,11 @@ const PREPARE_TIMEOUT_MS = 5000;
 
 /** How a conversation opens, which all its turns share. */
 function affinityOf(request: object): string | undefined {
-  const { input, context } = request as Partial<Sent<"generate"> & Sent<"score">>;
+  const { input, context, scope } = request as Partial<Sent<"generate"> & Sent<"score">>;
   const chat = input ?? context;
   if (chat?.kind !== "chat") return undefined;
   const { memory, userName, messages } = chat.conversation;
-  return digestOf([memory, userName, messages.find(({ role }) => role === "user")?.content]);
+  return digestOf([scope?.salt, memory, userName, messages.find(({ role }) => role === "user")?.content]);
 }
 
 async function* eventsIn<Name extends keyof Operations>(

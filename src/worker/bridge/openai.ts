@@ -4,8 +4,10 @@ import type { BackendStart, UrlBackend } from "../../protocol/backends.js";
 import type { GenerateRequest, TokenReport } from "../../protocol/worker.js";
 import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { Handlers } from "../operations-server.js";
+import { CacheSeparator } from "./cache-separator.js";
 import { biasMap, generate, samplingFields, type Writer } from "./generation.js";
 import { HttpBackend, MAX_ANSWER_CHARS } from "./http-backend.js";
+import { Pacer } from "./pacer.js";
 import type { OutsidePrompt } from "./prompts.js";
 
 /** A long prompt behind a queue, on a large model. */
@@ -85,6 +87,7 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
   const { model } = backend;
   const server = new HttpBackend({ ...backend, label, timeoutMs: backend.timeoutMs ?? DEFAULT_TIMEOUT_MS });
   await server.json(z.object({ data: z.array(z.unknown()) }), "/models");
+  const [pacer, separator] = [new Pacer(), new CacheSeparator()];
 
   async function* chunks(path: string, body: object, signal: AbortSignal): AsyncGenerator<z.infer<typeof chunkSchema>> {
     const events: string[] = [];
@@ -108,7 +111,10 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
   const write: Writer = async function* (request, prompt, seed, signal) {
     const path = prompt.messages ? "/chat/completions" : "/completions";
     let [isThinking, hasEnded] = [false, false];
-    for await (const { choices, usage } of chunks(path, { ...bodyOf(request, prompt), model, seed }, signal)) {
+    const [{ scope }, body] = [request, { ...bodyOf(request, prompt), model, seed }];
+    const send = (): ReturnType<typeof chunks> =>
+      separator.send(path, scope, (fields) => chunks(path, { ...body, ...fields }, signal));
+    for await (const { choices, usage } of pacer.stream(scope, signal, send)) {
       const choice = choices?.[0] ?? {};
       // A thought that the server has taken out goes back in, to be read like any other model's.
       const thought = choice.delta?.reasoning_content ?? choice.delta?.reasoning ?? "";
@@ -130,10 +136,18 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
 
   return {
     generate: (request, signal) => generate(write, label, request, signal),
-    async *embed({ texts }, signal) {
-      const { data, usage } = await server.json(embeddingsSchema, "/embeddings", { model, input: texts }, signal);
-      yield { type: "accepted", prompt: "", promptTokens: usage?.prompt_tokens ?? 0 };
-      yield { type: "vectors", vectors: data.toSorted((a, b) => a.index - b.index).map(({ embedding }) => embedding) };
+    async *embed({ texts, scope }, signal) {
+      async function* post(fields: object): AsyncGenerator<z.infer<typeof embeddingsSchema>> {
+        const body = { model, input: texts, ...fields };
+        yield await pacer.call(scope, signal, () => server.json(embeddingsSchema, "/embeddings", body, signal));
+      }
+      for await (const { data, usage } of separator.send("/embeddings", scope, post)) {
+        yield { type: "accepted", prompt: "", promptTokens: usage?.prompt_tokens ?? 0 };
+        yield {
+          type: "vectors",
+          vectors: data.toSorted((a, b) => a.index - b.index).map(({ embedding }) => embedding),
+        };
+      }
     },
   };
 }

@@ -2,6 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { z } from "zod";
 import { requirePart } from "../../host/optional-parts.js";
 import type { BackendStart, SdServerBackend } from "../../protocol/backends.js";
+import { oneAtATime } from "../../fairness/fair-gate.js";
 import type { Handlers } from "../operations-server.js";
 import { HttpBackend } from "./http-backend.js";
 import { freePort, startProgram } from "./program.js";
@@ -22,15 +23,17 @@ export async function sdServer({ backend, label, threads }: BackendStart<SdServe
   const server = new HttpBackend({ url: `http://127.0.0.1:${port}`, label, timeoutMs: TIMEOUT_MS });
   // It listens once it has loaded, and the runtime limits the wait.
   while (!(await server.json(z.object({}), "/v1/models").catch(() => undefined))) await delay(POLL_MS);
+  const gate = oneAtATime();
   return {
-    async *draw({ prompt, negativePrompt, source, width, height, steps, seed }, signal) {
+    async *draw({ prompt, negativePrompt, source, width, height, steps, seed, scope }, signal) {
       const body = {
         ...{ width, height, steps, seed, cfg_scale: backend.cfgScale, sampler_name: backend.sampler },
         prompt: withoutTags(prompt),
         negative_prompt: withoutTags(negativePrompt),
         init_images: source && [source],
       };
-      const { images } = await server.json(imagesSchema, `/sdapi/v1/${source ? "img2img" : "txt2img"}`, body, signal);
+      const path = `/sdapi/v1/${source ? "img2img" : "txt2img"}`;
+      const { images } = await gate.run(scope, signal, () => server.json(imagesSchema, path, body, signal));
       yield { type: "image", image: images[0] as string };
     },
   };

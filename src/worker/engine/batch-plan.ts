@@ -1,5 +1,11 @@
 import type { BatchRow, ContextLimits, OutputKind } from "../llama/context.js";
-import type { BranchSlot, RequestState } from "./scheduler.js";
+import type { BranchSlot, RequestState } from "./request-state.js";
+import type { AccountWork } from "./shares.js";
+
+/** An account that has had this many more tokens than one with a prompt to compute makes way for that prompt. */
+const LEAD_TOKENS = 64;
+/** Meanwhile this many of its replies go on, so that a few streams never pause. */
+const KEPT_ROWS = 8;
 
 /** A row of a request's prompt, or of one of its slots. */
 export interface PlannedRow extends BatchRow {
@@ -37,36 +43,43 @@ function* prefillRows(request: RequestState): Generator<PlannedRow> {
   }
 }
 
+const isDecoding = (request: RequestState): boolean =>
+  request.prefilled && request.slots.every((slot) => pendingTokens(slot) === 1);
+
+/** Only its texts' last tokens are left. */
+const isScorable = (request: RequestState): boolean =>
+  request.work.branchOutput === "hidden" && request.hasRows && isDecoding(request);
+
 /**
- * Chooses the next batch, and changes nothing: running replies first, then prompts, oldest first.
- * Beside running replies, or `briefly`, prompts get one chunk, so that no stream pauses for longer.
+ * Chooses the next batch, and changes nothing: running replies first, then prompts, the least served account's first.
+ * Beside running replies or another account, or `briefly`, prompts get one chunk, so that no one waits for longer.
  */
-export function planBatch(running: readonly RequestState[], limits: ContextLimits, briefly: boolean): Batch {
-  const ready = running.filter((request) => request.prefilled);
-  const lastTokens = (requests: RequestState[]): PlannedRow[] =>
-    requests
-      .flatMap((request) =>
-        request.slots
-          .filter((slot) => pendingTokens(slot) === 1)
-          .map((slot) => slotRow(request, slot, slot.computedTokens)),
+export function planBatch(byDebt: readonly AccountWork[], limits: ContextLimits, briefly: boolean): Batch {
+  const accounts = byDebt.filter(({ requests }) => requests.some(({ hasRows }) => hasRows));
+  const reader = accounts.find(({ requests }) => requests.some((each) => !isDecoding(each) || isScorable(each)));
+  const makesWay = ({ debt }: AccountWork): boolean => debt > (reader?.debt ?? Infinity) + LEAD_TOKENS;
+  const lastTokens = (isWanted: (request: RequestState) => boolean): PlannedRow[] =>
+    accounts
+      .flatMap((account) =>
+        account.requests
+          .filter(isWanted)
+          .flatMap((request) =>
+            request.slots
+              .filter((slot) => pendingTokens(slot) === 1)
+              .map((slot) => slotRow(request, slot, slot.computedTokens)),
+          )
+          .slice(0, makesWay(account) ? KEPT_ROWS : Infinity),
       )
       .slice(0, Math.min(limits.batchTokens, limits.batchOutputs));
 
   // Asking for hidden states computes the vocabulary head for every row, so last tokens get a batch of their own.
-  const scorable = lastTokens(
-    ready.filter(
-      (request) => request.work.branchOutput === "hidden" && request.slots.every((slot) => pendingTokens(slot) === 1),
-    ),
-  );
-  if (scorable.length > 0) return { rows: scorable, output: "hidden" };
+  if (accounts[0]?.requests.some(isScorable)) return { rows: lastTokens(isScorable), output: "hidden" };
 
-  const rows = lastTokens(ready.filter((request) => request.work.branchOutput === "logits"));
-  const maxRows = Math.min(
-    limits.batchTokens,
-    rows.length > 0 || briefly ? rows.length + limits.chunkTokens : Infinity,
-  );
+  const rows = lastTokens((request) => request.prefilled && request.work.branchOutput === "logits");
+  const isChunk = rows.length > 0 || accounts.length > 1 || briefly;
+  const maxRows = Math.min(limits.batchTokens, isChunk ? rows.length + limits.chunkTokens : Infinity);
   let outputs = rows.length;
-  for (const request of running) {
+  for (const request of accounts.flatMap((account) => (makesWay(account) ? [] : account.requests))) {
     for (const row of prefillRows(request)) {
       if (rows.length >= maxRows || (row.wantsOutput && ++outputs > limits.batchOutputs)) {
         return { rows, output: "logits" };

@@ -12,9 +12,14 @@ describe("on a stand-in pool", () => {
     const tokens = (maxLength) => fc.array(fc.nat(1), { minLength: 1, maxLength, size: "max" });
     const request = fc.record({
       prompt: tokens(12),
-      scripts: fc.array(tokens(12), { minLength: 1, maxLength: 6 }),
+      scripts: fc.oneof(
+        { arbitrary: fc.array(tokens(12), { minLength: 1, maxLength: 6 }), weight: 9 },
+        fc.array(tokens(3), { minLength: 17, maxLength: 18 }),
+      ),
       output: fc.constantFrom("logits", "hidden"),
       priority: fc.constantFrom("request", "request", "check", "background"),
+      account: fc.constantFrom("a", "a", "b", "c"),
+      call: fc.nat(3),
       arrivesAt: fc.nat(40),
       cancelledAt: fc.option(fc.nat(60), { freq: 2 }),
     });
@@ -36,9 +41,12 @@ describe("on a stand-in pool", () => {
           const context = new FakeContext(limits);
           const cache = new PrefixCache(cacheSize);
           const engine = new Engine(context, cache, 2);
-          const runs = requests.map((request) => ({
+          const runs = requests.map(({ account, call, ...request }) => ({
             ...request,
-            work: scriptedWork(request.prompt, request.scripts, request.output),
+            work: {
+              ...scriptedWork(request.prompt, request.scripts, request.output),
+              scope: { account, salt: account, call: account + call },
+            },
             ends: [],
           }));
           for (let step = 0; step <= 60 || engine.priority; step++) {

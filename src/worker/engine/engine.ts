@@ -2,13 +2,20 @@ import { PaddockError, toFailure } from "../../errors/errors.js";
 import { mostUrgent, type Priority } from "../../protocol/compute-lock.js";
 import type { SequenceContext } from "../llama/context.js";
 import { type Batch, planBatch, type PlannedRow } from "./batch-plan.js";
+import { Debts } from "./debts.js";
+import { EncoderContext } from "./encoder-context.js";
 import type { PrefixCache } from "./prefix-cache.js";
-import { RequestState, Scheduler } from "./scheduler.js";
+import { RequestState } from "./request-state.js";
+import { Scheduler } from "./scheduler.js";
+import { Shares } from "./shares.js";
 import { Swapper } from "./swapper.js";
-import type { Work, WorkListener } from "./work.js";
+import type { ScopedWork, WorkListener } from "./work.js";
 
-/** Lesser work joins one step in this many, so that it moves even while people keep a worker busy. */
+/** Lesser work and bulk work join one step in this many, so that it moves even while people keep a worker busy. */
 const SHARED_STEP_INTERVAL = 16;
+
+/** For this many steps after a change of account, a backlog of prompts goes in chunks, in case the other comes back. */
+const COMPANY_STEPS = 1024;
 
 /** A retry needs its prompt's last token computed again, and a template may end a past turn a few tokens differently. */
 const CHECKPOINT_TOKENS = 8;
@@ -17,7 +24,10 @@ const CHECKPOINT_TOKENS = 8;
 export class Engine {
   private readonly scheduler: Scheduler;
   private readonly swapper: Swapper;
+  private readonly debts = new Debts();
   private steps = 0;
+  private arrivals = 0;
+  private latest?: { account: string; sharedUntil: number };
 
   constructor(
     private readonly context: SequenceContext,
@@ -28,23 +38,32 @@ export class Engine {
     this.swapper = new Swapper(context, cache, sequences);
     this.scheduler = new Scheduler(
       { cells: context.limits.cells, sequences, maxRunningTokens: context.limits.maxRunningTokens, blockCells },
-      { admitted: (request) => this.start(request), released: (sequence) => context.remove(sequence) },
+      this.debts,
+      {
+        admitted: (request) => this.start(request),
+        evicting: (request) => this.swapOutNew(request),
+        released: (sequence) => context.remove(sequence),
+      },
     );
   }
 
   /** Of the most urgent work; undefined when there is none. */
   get priority(): Priority | undefined {
-    return mostUrgent([...this.scheduler.running, ...this.scheduler.waiting].map((request) => request.priority));
+    return mostUrgent([...this.scheduler.requests].map((request) => request.priority));
   }
 
   /** Returns a function that cancels the work. After that, the listener hears nothing. */
-  add(work: Work, listener: WorkListener, priority: Priority = "request"): () => void {
+  add(work: ScopedWork, listener: WorkListener, priority: Priority = "request"): () => void {
     const { cells } = this.context.limits;
     const needed = work.prompt.length + Math.max(0, ...work.branches.map((branch) => branch.maxTokens));
     // It would wait for room for ever.
     if (needed > cells) throw new PaddockError("internal", `Work of ${needed} tokens reached a pool of ${cells}`);
-    const request = new RequestState(work, listener, priority);
-    this.scheduler.add(request);
+    const request = new RequestState(work, listener, priority, this.arrivals++);
+    this.scheduler.requests.add(request);
+    const { account } = request;
+    if (priority === "request" && account !== this.latest?.account) {
+      this.latest = { account, sharedUntil: this.latest ? this.steps + COMPANY_STEPS : 0 };
+    }
     return () => this.retire(request);
   }
 
@@ -71,6 +90,7 @@ export class Engine {
     } catch (error) {
       for (const request of requests) fail(request, error);
     }
+    this.charge(rows);
     rows.forEach((row, index) => {
       try {
         if (requests.has(row.request)) this.commit(row, index);
@@ -85,10 +105,31 @@ export class Engine {
     const { running } = this.scheduler;
     const first = mostUrgent(running.map((request) => request.priority));
     const urgent = running.filter((request) => request.priority === first);
+    const isForAll = ++this.steps % SHARED_STEP_INTERVAL === 0;
+    const hasCompany = running.length > 1 && this.steps < (this.latest?.sharedUntil ?? 0);
+    const { limits } = this.context;
     const plan = (requests: readonly RequestState[]): Batch =>
-      planBatch(requests, this.context.limits, briefly || first !== "request");
-    const batch = ++this.steps % SHARED_STEP_INTERVAL === 0 ? undefined : plan(urgent);
+      planBatch(
+        new Shares(requests, limits, this.debts).byDebt(!isForAll),
+        limits,
+        briefly || hasCompany || first !== "request",
+      );
+    const batch = isForAll ? undefined : plan(urgent);
     return batch?.rows.length ? batch : plan(running);
+  }
+
+  private charge(rows: readonly PlannedRow[]): void {
+    // An encoder reads a whole text at its last token, and nothing before.
+    const tokensOf = ({ position, wantsOutput }: PlannedRow): number =>
+      this.context instanceof EncoderContext ? Number(wantsOutput) * (position + 1) : 1;
+    this.debts.charge(rows.map((row) => [row.request.account, tokensOf(row)]));
+    const served = new Set(rows.filter(({ wantsOutput }) => wantsOutput).map(({ request }) => request));
+    for (const request of served) request.sliceSteps--;
+  }
+
+  /** So that an evicted request goes on from where its prompt had got to. */
+  private swapOutNew(request: RequestState): void {
+    if (request.computedTokens > request.restoredTokens) this.swapper.swapOut(request);
   }
 
   private start(request: RequestState): void {

@@ -18,7 +18,7 @@ import { TokenMasks } from "./token-masks.js";
 import type { Branch, Work } from "./work.js";
 
 export interface EngineGenerateRequest
-  extends Omit<GenerateRequest, "input" | "inputBudget" | "priority" | "shape" | "stop">, ReplyOptions {
+  extends Omit<GenerateRequest, "input" | "inputBudget" | "priority" | "scope" | "shape" | "stop">, ReplyOptions {
   grammar?: Grammar;
   /** The sampling's biases and bans, by token. */
   bias?: Map<number, number>;

@@ -10,6 +10,7 @@ import {
 } from "../../../test/support/native.js";
 import { F16_NOISE, FakeContext, ignore, range, ROOMY } from "../../../test/support/pool.js";
 import { PaddockError } from "../../errors/errors.js";
+import { ownScope } from "../../protocol/scope.js";
 import { Engine } from "./engine.js";
 import { Lookahead } from "./lookahead.js";
 import { PrefixCache } from "./prefix-cache.js";
@@ -25,8 +26,8 @@ function setUp() {
 
 test("every conversation's likeliest prompt is prepared before any one's second", () => {
   const { engine, idle, firstTokens } = setUp();
-  engine.expect("a", () => [range(20, 100), range(20, 200)]);
-  engine.expect("b", () => [range(20, 300)]);
+  engine.expect(ownScope(), "a", () => [range(20, 100), range(20, 200)]);
+  engine.expect(ownScope(), "b", () => [range(20, 300)]);
   expect(engine.priority).toBe("ahead");
   idle();
   expect(firstTokens()).toEqual([100, 300, 200]);
@@ -35,7 +36,7 @@ test("every conversation's likeliest prompt is prepared before any one's second"
 
 test("a request has the pool to itself at once, and what was prepared is not computed again", () => {
   const { context, engine, idle } = setUp();
-  engine.expect("a", () => [range(200, 1000)]);
+  engine.expect(ownScope(), "a", () => [range(200, 1000)]);
   for (let step = 0; step < 2; step++) engine.step();
   engine.add(scriptedWork([1, 2], [[3]]), ignore, "request");
   expect([engine.priority, context.cells]).toEqual(["request", []]);
@@ -46,7 +47,7 @@ test("a request has the pool to itself at once, and what was prepared is not com
 test("nothing is prepared for a turn that has come, or for more conversations than the limit", () => {
   const { engine, idle } = setUp();
   const plans = range(34).map(() => vi.fn(() => []));
-  plans.forEach((plan, index) => engine.expect(`turn ${index}`, plan));
+  plans.forEach((plan, index) => engine.expect(ownScope(), `turn ${index}`, plan));
   engine.add({ ...scriptedWork([1], [[2]]), turnIds: { turn: "next", previous: "turn 33" } }, ignore, "request");
   idle();
   expect(plans.flatMap((plan, index) => (plan.mock.calls.length === 0 ? [index] : []))).toEqual([0, 1, 33]);
@@ -54,10 +55,10 @@ test("nothing is prepared for a turn that has come, or for more conversations th
 
 test("a next turn that would be refused is skipped", () => {
   const { engine, idle, firstTokens } = setUp();
-  engine.expect("a", () => {
+  engine.expect(ownScope(), "a", () => {
     throw new PaddockError("context_length_exceeded", "Too long.");
   });
-  engine.expect("b", () => [[5]]);
+  engine.expect(ownScope(), "b", () => [[5]]);
   idle();
   expect(firstTokens()).toEqual([5]);
 });

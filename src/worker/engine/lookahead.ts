@@ -1,16 +1,20 @@
 import { PaddockError } from "../../errors/errors.js";
 import { outranks, type Priority } from "../../protocol/compute-lock.js";
+import type { Scope } from "../../protocol/scope.js";
 import type { Engine } from "./engine.js";
-import type { Work, WorkListener } from "./work.js";
+import type { ScopedWork, WorkListener } from "./work.js";
 
-/** Past this, the machine has too little idle time to get to them, and the oldest are dropped. */
+/** Past this, the machine has too little idle time to get to them, and the busiest account's oldest is dropped. */
 const MAX_CONVERSATIONS = 32;
 
 interface Plan {
+  scope: Scope;
   turn: string;
   /** The likely starts of the next prompt, likeliest first. Finding them is work too, so it waits for idle time. */
   prompts: number[][] | (() => number[][]);
 }
+
+const keyOf = ({ salt }: Scope, turn: string): string => `${salt} ${turn}`;
 
 /** Fills the prefix cache with what conversations will ask next, whenever the engine has nothing else to do. */
 export class Lookahead {
@@ -34,17 +38,20 @@ export class Lookahead {
   }
 
   /** `turn` names the request that was just answered. */
-  expect(turn: string, prompts: () => number[][]): void {
-    this.drop(turn);
-    this.plans.set(turn, { turn, prompts });
-    const [oldest] = this.plans.keys();
-    if (this.plans.size > MAX_CONVERSATIONS) this.drop(oldest as string);
+  expect(scope: Scope, turn: string, prompts: () => number[][]): void {
+    this.drop(keyOf(scope, turn));
+    this.plans.set(keyOf(scope, turn), { scope, turn, prompts });
+    if (this.plans.size <= MAX_CONVERSATIONS) return;
+    const plans = [...this.plans.values()];
+    const countOf = (plan: Plan): number => plans.filter(({ scope }) => scope.account === plan.scope.account).length;
+    const oldest = plans.reduce((a, b) => (countOf(b) > countOf(a) ? b : a));
+    this.drop(keyOf(oldest.scope, oldest.turn));
   }
 
   /** As `Engine.add`. What was being prepared is swapped out, and goes on from there later. */
-  add(work: Work, listener: WorkListener, priority: Priority): () => void {
+  add(work: ScopedWork, listener: WorkListener, priority: Priority): () => void {
     if (outranks(priority, "ahead")) this.pause();
-    if (work.turnIds?.previous) this.drop(work.turnIds.previous);
+    if (work.turnIds?.previous) this.drop(keyOf(work.scope, work.turnIds.previous));
     return this.engine.add(work, listener, priority);
   }
 
@@ -56,16 +63,17 @@ export class Lookahead {
 
   private start(plan: Plan): void {
     const prompts = (plan.prompts = promptsOf(plan));
-    const [prompt] = prompts;
-    if (!prompt) return this.drop(plan.turn);
+    const [[prompt], key] = [prompts, keyOf(plan.scope, plan.turn)];
+    if (!prompt) return this.drop(key);
     const end = (): void => {
       this.current = undefined;
       prompts.shift();
       // Every conversation's likeliest prompt comes before any one's second.
-      this.plans.delete(plan.turn);
-      if (prompts.length > 0) this.plans.set(plan.turn, plan);
+      this.plans.delete(key);
+      if (prompts.length > 0) this.plans.set(key, plan);
     };
-    const work: Work = {
+    const work: ScopedWork = {
+      scope: plan.scope,
       prompt,
       branches: [],
       branchOutput: "logits",
@@ -81,9 +89,9 @@ export class Lookahead {
     this.current = undefined;
   }
 
-  private drop(turn: string): void {
-    if (this.current?.plan.turn === turn) this.pause();
-    this.plans.delete(turn);
+  private drop(key: string): void {
+    if (this.current?.plan === this.plans.get(key)) this.pause();
+    this.plans.delete(key);
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Scope } from "../../protocol/scope.js";
 import { commonPrefixLength, type TurnIds } from "./work.js";
 
 /** Saved KV state, and the tokens that it was computed from. */
@@ -8,6 +9,7 @@ export interface SavedState {
 
 /** A prompt and the replies that continued it. Which reply won is decided elsewhere, so all are kept. */
 interface CacheEntry extends SavedState {
+  scope: Scope;
   suffixes: readonly SavedState[];
   turnIds?: TurnIds;
   /** Some of it was computed beside messages that have since been dropped, so it is not a fresh run's. */
@@ -76,10 +78,14 @@ function* hitsIn(entry: CacheEntry, prompt: readonly number[], gap?: CacheHit["g
   }
 }
 
-/** Idle conversations, kept outside the KV pool, where they would slow every step. */
+/**
+ * Idle conversations, kept outside the KV pool, where they would slow every step. Tokens and turns are only ever compared
+ * under one salt, so nothing here depends on whether two accounts' texts are alike.
+ */
 export class PrefixCache {
-  /** Least recently used first. */
-  private readonly entries = new Set<CacheEntry>();
+  /** With the `clock` at their last use. */
+  private readonly entries = new Map<CacheEntry, number>();
+  private clock = 0;
   private usedBytes = 0;
 
   constructor(readonly maxBytes: number) {}
@@ -90,12 +96,13 @@ export class PrefixCache {
 
   /** The longest match with the first `maxLength` tokens of `prompt`. */
   find(
+    scope: Scope,
     prompt: readonly number[],
     maxLength: number,
     { shiftable, rewindTokens = Infinity }: Reuse = {},
   ): CacheHit | undefined {
     let best: CacheHit | undefined;
-    for (const entry of this.entries) {
+    for (const entry of this.within(scope)) {
       const isOwn = isOf(entry, shiftable?.previous) || isOf(entry, shiftable?.turn);
       if (entry.shifted && !isOwn) continue;
       const gap = isOwn ? gapAt(commonPrefixLength(entry.tokens, prompt), entry, prompt) : undefined;
@@ -106,19 +113,32 @@ export class PrefixCache {
         if (isUsable({ ...hit, length }, rewindTokens)) best = { ...hit, length };
       }
     }
-    if (best && this.entries.delete(best.prompt)) this.entries.add(best.prompt);
+    if (best) this.entries.set(best.prompt, this.clock++);
     return best;
   }
 
   store(entry: CacheEntry, { rewindTokens = Infinity }: Reuse = {}): void {
     if (bytesOf(entry) > this.maxBytes) return;
-    for (const earlier of this.entries) if (supersedes(entry, earlier, rewindTokens)) this.delete(earlier);
-    this.entries.add(entry);
+    for (const earlier of this.within(entry.scope)) if (supersedes(entry, earlier, rewindTokens)) this.delete(earlier);
+    this.entries.set(entry, this.clock++);
     this.usedBytes += bytesOf(entry);
-    for (const oldest of this.entries) {
-      if (this.usedBytes <= this.maxBytes && this.entries.size <= MAX_ENTRIES) break;
-      this.delete(oldest);
+    while (this.usedBytes > this.maxBytes) this.evict(bytesOf);
+    while (this.entries.size > MAX_ENTRIES) this.evict(() => 1);
+  }
+
+  private within({ salt }: Scope): CacheEntry[] {
+    return [...this.entries.keys()].filter(({ scope }) => scope.salt === salt);
+  }
+
+  /** An entry's idle time counts by how much its account holds, so one that floods the cache drops mostly its own. */
+  private evict(sizeOf: (entry: CacheEntry) => number): void {
+    const held = new Map<string, number>();
+    for (const entry of this.entries.keys()) {
+      held.set(entry.scope.account, (held.get(entry.scope.account) ?? 0) + sizeOf(entry));
     }
+    const weightOf = ([{ scope }, usedAt]: [CacheEntry, number]): number =>
+      (this.clock - usedAt) * (held.get(scope.account) as number);
+    this.delete([...this.entries].reduce((a, b) => (weightOf(b) > weightOf(a) ? b : a))[0]);
   }
 
   private delete(entry: CacheEntry): void {

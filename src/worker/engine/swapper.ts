@@ -1,6 +1,6 @@
 import type { SequenceContext } from "../llama/context.js";
 import type { PrefixCache } from "./prefix-cache.js";
-import type { BranchSlot, RequestState } from "./scheduler.js";
+import type { BranchSlot, RequestState } from "./request-state.js";
 
 /** Moves KV state between the pool and the prefix cache. */
 export class Swapper {
@@ -15,7 +15,7 @@ export class Swapper {
   swapIn(request: RequestState): number {
     const { context, scratchSequence } = this;
     const { work, sequence } = request;
-    const hit = this.cache.find(work.prompt, request.promptLogitsFrom, {
+    const hit = this.cache.find(work.scope, work.prompt, request.promptLogitsFrom, {
       shiftable: work.mayShift ? work.turnIds : undefined,
       rewindTokens: context.limits.rewindTokens,
     });
@@ -44,8 +44,8 @@ export class Swapper {
   }
 
   swapOut(request: RequestState): void {
-    const { prompt, turnIds } = request.work;
-    const suffixes = request.prefilled ? request.suffixes : [];
+    const { prompt, turnIds, scope } = request.work;
+    const suffixes = request.prefilled ? [...request.suffixes] : [];
     // State that was only restored must not be saved again: a gap in it closes with the next decode.
     const isNew = request.computedTokens > request.restoredTokens || suffixes.length > 0;
     if (request.computedTokens === 0 || !isNew) return;
@@ -54,7 +54,7 @@ export class Swapper {
       const tokens = prompt.slice(0, request.computedTokens);
       const isCheckpoint = request.computedTokens === request.checkpointAt;
       this.cache.store(
-        { tokens, state, suffixes, turnIds, shifted: request.shifted, isCheckpoint },
+        { scope, tokens, state, suffixes, turnIds, shifted: request.shifted, isCheckpoint },
         this.context.limits,
       );
     }

@@ -1,4 +1,5 @@
 import type { Failure } from "../../errors/errors.js";
+import type { Scope } from "../../protocol/scope.js";
 import type { WorkStats } from "../../protocol/worker.js";
 import type { OutputKind } from "../llama/context.js";
 
@@ -31,6 +32,8 @@ export interface Work {
   /** Called once for each such position, in order. */
   acceptPromptLogits(position: number, logits: Float32Array): void;
 }
+
+export type ScopedWork = Work & { readonly scope: Scope };
 
 export interface WorkListener {
   done(stats: WorkStats): void;

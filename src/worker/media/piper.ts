@@ -6,7 +6,7 @@ import { invalid, listSome, rootCause, unsupported } from "../../errors/errors.j
 import { requirePart } from "../../host/optional-parts.js";
 import { validate } from "../../input/validation.js";
 import type { BackendStart, MediaBackend, SpeakRequest } from "../../protocol/backends.js";
-import type { WithLock } from "../compute-lock.js";
+import type { RunStep } from "../../fairness/fair-gate.js";
 import type { Handlers } from "../operations-server.js";
 import { audioEvents, type Sound } from "./audio/resampler.js";
 import { phonemesOf, sentencesIn } from "./phonemes.js";
@@ -61,7 +61,7 @@ function idsOf({ phoneme_id_map: map }: Voice, phonemes: string): bigint[] {
 
 export async function piper(
   { backend: { modelPath }, threads }: BackendStart<MediaBackend>,
-  withLock: WithLock,
+  runStep: RunStep,
 ): Promise<Handlers> {
   const unreadable =
     (file: string) =>
@@ -83,7 +83,10 @@ export async function piper(
   const integers = (values: bigint[], ...shape: number[]): object =>
     new onnx.Tensor("int64", BigInt64Array.from(values), shape);
 
-  async function* sounds({ text, speed, voice: name }: SpeakRequest, signal: AbortSignal): AsyncGenerator<Sound> {
+  async function* sounds(
+    { text, speed, voice: name, scope }: SpeakRequest,
+    signal: AbortSignal,
+  ): AsyncGenerator<Sound> {
     const { noise_scale, length_scale, noise_w } = voice.inference;
     const speaker = BigInt(speakerOf(voice, name));
     const fixed = {
@@ -96,7 +99,7 @@ export async function piper(
       for (let start = 0; start < phonemes.length; start += MAX_PHONEMES) {
         const ids = idsOf(voice, phonemes.slice(start, start + MAX_PHONEMES));
         if (ids.length === 0) continue;
-        const { output } = await withLock(() => {
+        const { output } = await runStep(scope, signal, () => {
           signal.throwIfAborted();
           const length = integers([BigInt(ids.length)], 1);
           return session.run({ ...fixed, input: integers(ids, 1, ids.length), input_lengths: length });

@@ -4,7 +4,7 @@ import { whisperHeaderOf } from "../../checkpoint/whisper/format.js";
 import { invalid, rootCause, unsupported } from "../../errors/errors.js";
 import { requirePart } from "../../host/optional-parts.js";
 import type { BackendStart, MediaBackend, TimedText } from "../../protocol/backends.js";
-import type { WithLock } from "../compute-lock.js";
+import type { RunStep } from "../../fairness/fair-gate.js";
 import { lendCpuKernels } from "../llama/kernels.js";
 import type { Handlers } from "../operations-server.js";
 import { Recording } from "./audio/decode.js";
@@ -57,12 +57,12 @@ function sentencesOf(tokens: readonly TimedText[]): Group[] {
 
 export async function whisper(
   { backend, label, threads }: BackendStart<MediaBackend>,
-  withLock: WithLock,
+  runStep: RunStep,
 ): Promise<Handlers> {
   const { isEnglishOnly } = (await whisperHeaderOf(backend.modelPath)) ?? {};
   const context = await load(backend.modelPath, label);
   return {
-    async *transcribe({ path, prompt, temperature, translates, withWords, language }, signal) {
+    async *transcribe({ path, prompt, temperature, translates, withWords, language, scope }, signal) {
       if (isEnglishOnly && language && language !== "en") {
         throw invalid(`${label} knows only English. Leave language out, or name another model.`);
       }
@@ -81,7 +81,7 @@ export async function whisper(
         if (peakOf(samples) < SILENT_PEAK) continue;
         const pcm = new Int16Array(Math.max(LEAST_SAMPLES, samples.length));
         pcm.set(toInt16(samples));
-        const result = await withLock(() => {
+        const result = await runStep(scope, signal, () => {
           signal.throwIfAborted();
           return context.transcribeData(pcm.buffer, { ...settings, language: language ?? "auto" }).promise;
         });

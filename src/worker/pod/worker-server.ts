@@ -55,7 +55,7 @@ async function predict(parts: WorkerParts, body: unknown, signal: AbortSignal): 
   const { instances } = validate(predictSchema, body, "request");
   // Whoever holds the service's token is one account, which shares nothing with those of the servers.
   const scope = { account: "@predict", salt: "@predict", call: randomUUID() };
-  parts.engine.requireRoom();
+  parts.engine.requireRoom(scope);
   const prepared = instances.map(({ text, max_tokens, top_k, top_p, temperature, seed, stop }) =>
     parts.operations.includes("generate")
       ? prepareGeneration(parts.prompter, {

@@ -1,6 +1,7 @@
 import { writeSync } from "node:fs";
 import { Worker } from "node:worker_threads";
 import { PaddockError } from "../../errors/errors.js";
+import { QueuePlaces } from "../../fairness/queue-places.js";
 import { LIMITS } from "../../input/limits.js";
 import {
   isLockRequest,
@@ -9,6 +10,7 @@ import {
   outranks,
   type Priority,
 } from "../../protocol/compute-lock.js";
+import type { Scope } from "../../protocol/scope.js";
 import type {
   Done,
   Failed,
@@ -24,7 +26,7 @@ import type { EngineScoreRequest } from "../engine/scoring.js";
 import type { TurnIds } from "../engine/work.js";
 import { watchForStall } from "./stall-watch.js";
 
-export type EngineRequest = { priority: Priority; turnIds?: TurnIds } & (
+export type EngineRequest = { priority: Priority; scope: Scope; turnIds?: TurnIds } & (
   ({ kind: "generate" } & EngineGenerateRequest) | ({ kind: "score" | "embed" } & EngineScoreRequest)
 );
 export type EngineEvent = GenerationEvent | ScoringEvent | VectorsEvent | Done | Failed;
@@ -57,6 +59,7 @@ export function isInterrupt(message: ToEngine): boolean {
 /** The main thread's side of the engine thread. */
 export class EngineClient {
   private readonly listeners = new Map<number, (event: EngineEvent) => void>();
+  private readonly places = new QueuePlaces(LIMITS.workerRequests, "The model");
   private nextId = 0;
 
   private readonly interrupts = new Int32Array(new SharedArrayBuffer(4));
@@ -97,20 +100,18 @@ export class EngineClient {
     this.thread.postMessage(message);
   }
 
-  requireRoom(): void {
-    if (this.listeners.size < LIMITS.workerRequests) return;
-    throw new PaddockError(
-      "overloaded",
-      `The model already has ${LIMITS.workerRequests} requests running or waiting. Try again shortly.`,
-    );
+  requireRoom(scope: Scope): void {
+    this.places.requireRoom(scope);
   }
 
-  /** Returns a function that must be called when the request is over or no longer wanted. */
+  /** Returns a function that must be called once, when the request is over or no longer wanted. */
   run(request: EngineRequest, listener: (event: EngineEvent) => void): () => void {
     const id = this.nextId++;
+    const giveBack = this.places.take(request.scope);
     this.listeners.set(id, listener);
     this.post({ type: "run", id, request });
     return () => {
+      giveBack();
       this.listeners.delete(id);
       this.post({ type: "cancel", id });
     };

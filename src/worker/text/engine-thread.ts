@@ -99,7 +99,8 @@ function serve(model: LlamaModel, context: SequenceContext): void {
       done: (stats) => emit({ type: "done", stats }),
       failed: (failure) => emit({ type: "failed", failure }),
     };
-    cancels.set(id, engine.add({ ...work, turnIds: request.turnIds, mayShift }, listener, request.priority));
+    const { scope, turnIds, priority } = request;
+    cancels.set(id, engine.add({ ...work, scope, turnIds, mayShift }, listener, priority));
   }
 
   function nextPrompts({ input, budget, maxReplyTokens, reply }: PrepareRequest): number[][] {
@@ -115,7 +116,8 @@ function serve(model: LlamaModel, context: SequenceContext): void {
 
   function prepare(request: PrepareRequest): void {
     if (model.isEncoder) return;
-    engine.expect((turnIdsOf(request.input, request.budget) as TurnIds).turn, () => nextPrompts(request));
+    const { turn } = turnIdsOf(request.input, request.budget) as TurnIds;
+    engine.expect(request.scope, turn, () => nextPrompts(request));
   }
 
   port.on("message", (message: ToEngine) => {

@@ -118,7 +118,10 @@ export function prepareGeneration(prompter: Prompter, request: GenerateRequest):
   };
 }
 
-export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, priority }: EmbedRequest): PreparedRequest {
+export function prepareEmbedding(
+  prompter: Prompter,
+  { texts, refusesLong, priority, scope }: EmbedRequest,
+): PreparedRequest {
   const { vocabulary, contextTokens } = prompter;
   const present = (token: number | undefined): number[] => (token === undefined ? [] : [token]);
   const [leading, trailing] = [present(vocabulary.leadingToken), present(vocabulary.trailingToken)];
@@ -149,7 +152,7 @@ export function prepareEmbedding(prompter: Prompter, { texts, refusesLong, prior
   const promptTokens = encoded.reduce((sum, tokens) => sum + tokens.length, 0);
   return {
     accepted: { type: "accepted", prompt: "", promptTokens },
-    request: { kind: "embed", texts: encoded, priority },
+    request: { kind: "embed", texts: encoded, priority, scope },
   };
 }
 

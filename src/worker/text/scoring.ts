@@ -97,7 +97,7 @@ function sharedStart(first: string, others: readonly string[]): string {
 
 /** All the replies follow one context. One that does not fit beside it loses its end. */
 export function prepareScoring(prompter: Prompter, request: ScoreRequest): PreparedRequest {
-  const { context, window, priority } = request;
+  const { context, window, priority, scope } = request;
   const source = rewardSource(prompter, context);
   const windowTokens = Math.min(window.tokens, prompter.contextTokens);
   const opening = (context.kind === "chat" && context.conversation.opening) || "";
@@ -143,6 +143,6 @@ export function prepareScoring(prompter: Prompter, request: ScoreRequest): Prepa
   return {
     accepted: { type: "accepted", prompt, promptTokens: shared.tokens.length, truncation: shared.truncation },
     scored: { inputs, cut: readings.map(({ reply }, index) => reply !== replies[index]) },
-    request: { kind: "score", texts, priority, turnIds: turnIdsOf(context, window) },
+    request: { kind: "score", texts, priority, scope, turnIds: turnIdsOf(context, window) },
   };
 }

@@ -2,6 +2,7 @@ import type { IncomingMessage, Server, ServerResponse } from "node:http";
 import { json } from "node:stream/consumers";
 import { PaddockError } from "../../errors/errors.js";
 import { jsonLine } from "../../protocol/ndjson.js";
+import type { Scope } from "../../protocol/scope.js";
 import {
   type Done,
   type GenerateRequest,
@@ -52,7 +53,7 @@ async function answer(
     return void response.end(jsonLine(accepted) + jsonLine({ type: "done", stats: NO_STATS } satisfies Done));
   }
   if (response.destroyed) return;
-  engine.requireRoom();
+  engine.requireRoom((body as { scope: Scope }).scope);
   const { accepted, scored, request: prepared } = PREPARERS[operation](prompter, body as never);
   response.write(jsonLine(accepted));
   const release = engine.run(prepared, (event) => {

@@ -1,4 +1,5 @@
 import { type Failure, PaddockError } from "../../errors/errors.js";
+import { ownScope } from "../../protocol/scope.js";
 import type { WithLock } from "../compute-lock.js";
 import { EncoderContext } from "../engine/encoder-context.js";
 import { Engine } from "../engine/engine.js";
@@ -42,7 +43,10 @@ export class Backbone {
     const failures: Failure[] = [];
     const copy = (hidden: Float32Array): Float32Array => hidden.slice();
     const work = reading(texts, copy, (all) => (vectors = all));
-    this.engine.add(work, { done: () => undefined, failed: (failure) => failures.push(failure) });
+    this.engine.add(
+      { ...work, scope: ownScope() },
+      { done: () => undefined, failed: (failure) => failures.push(failure) },
+    );
     while (this.engine.priority) await this.withLock(() => this.engine.step(true));
     if (failures[0]) throw PaddockError.from(failures[0]);
     if (!vectors.every((vector) => vector.every(Number.isFinite))) throw notANumber();

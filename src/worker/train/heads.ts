@@ -10,6 +10,7 @@ import {
 import { piecesOf } from "../../examples/safety-head.js";
 import { PRESETS } from "../../prompt/formatter.js";
 import type { Count, TrainingReport } from "../../protocol/job.js";
+import { ownScope } from "../../protocol/scope.js";
 import type { ScoreRequest } from "../../protocol/worker.js";
 import { clusteredShare, mean, momentsOf } from "../../statistics/estimates.js";
 import { type LinearHead, logOddsBy } from "../../statistics/linear.js";
@@ -46,7 +47,7 @@ export async function readForReward(backbone: Backbone, example: Example): Promi
         }
       : { context: { kind: "chat", conversation: example.context, formatter: PRESETS[TRAINED_FORMATTER] }, replies };
   const window = { tokens: prompter.contextTokens, step: STEP };
-  const request = { ...input, window, priority: "background" as const };
+  const request = { ...input, window, scope: ownScope(), priority: "background" as const };
   const vectors = await backbone.read(textsOf(prepareScoring(prompter, request)));
   const [features, rival] = vectors as [Float32Array, Float32Array];
   return {
@@ -60,7 +61,9 @@ export async function readForSafety(backbone: Backbone, example: Example): Promi
   const { completion, label } = example as Labelled;
   const pieces = piecesOf(completion);
   const texts = [...new Set([completion.trim(), ...pieces])];
-  const hidden = await backbone.read(textsOf(prepareEmbedding(backbone.prompter, { texts, priority: "background" })));
+  const hidden = await backbone.read(
+    textsOf(prepareEmbedding(backbone.prompter, { texts, scope: ownScope(), priority: "background" })),
+  );
   const vectors = hidden.map((vector) => headOf(backbone.model)?.(vector) ?? vector);
   const served = vectors.slice(-pieces.length);
   return {

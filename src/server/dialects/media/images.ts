@@ -7,6 +7,7 @@ import { LIMITS } from "../../../input/limits.js";
 import { HOUR_MS } from "../../../input/time.js";
 import { integerIn } from "../../../input/validation.js";
 import { listOf, route } from "../../accounts/route.js";
+import { scopeOf } from "../../chat/scopes.js";
 import type { Database } from "../../db/schema.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
@@ -73,7 +74,7 @@ export const imageRoutes = (services: Services) => [
     .body(imageSchema, "image request")
     .with({ maxBytes: LIMITS.imageBodyBytes })
     .returns(listOf(madeSchema).extend({ created: z.number() }))
-    .handle(async ({ context, body, signal }) => {
+    .handle(async ({ context, body, caller, signal }) => {
       const source = body.file?.replace(/^data:[^,]*,/, "") || undefined;
       if (source && !(await extensionOf(source))) {
         throw invalid("file is not a PNG, JPEG or WebP image in base64. Send the image itself; no URL is fetched.");
@@ -83,7 +84,8 @@ export const imageRoutes = (services: Services) => [
       const [width, height] = body.size as [number, number];
       const negativePrompt = body.negative_prompt ?? negative ?? "";
       const steps = body.step || revision.steps || DEFAULT_STEPS;
-      const request = { prompt, negativePrompt, width, height, steps, source, mode: body.mode ?? undefined };
+      const scope = await scopeOf(services.db, caller);
+      const request = { prompt, negativePrompt, width, height, steps, source, mode: body.mode ?? undefined, scope };
       const given = body.seed ?? revision.seed ?? -1;
       const data: z.infer<typeof madeSchema>[] = [];
       for (let index = 0; index < (body.n ?? 1); index++) {

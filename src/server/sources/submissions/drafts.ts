@@ -1,10 +1,11 @@
 // What a submission's settings come to, from headers alone.
 import { LRUCache } from "lru-cache";
-import pLimit from "p-limit";
 import prettyBytes from "pretty-bytes";
 import { z } from "zod";
 import type { ModelSummary } from "../../../checkpoint/summary.js";
 import { invalid, PaddockError, toFailure } from "../../../errors/errors.js";
+import { FairGate } from "../../../fairness/fair-gate.js";
+import { QueuePlaces } from "../../../fairness/queue-places.js";
 import type { HubAccess } from "../../../hub/repository.js";
 import type { UrlBackend } from "../../../protocol/backends.js";
 import type { InspectSpec } from "../../../protocol/job.js";
@@ -169,7 +170,8 @@ type SourceDraft = Draft & { generator: WantedArtifact; access: HubAccess };
 
 /** Answers questions about a submission that has not been made, from its headers and tokenizer alone. */
 export class Drafts {
-  private readonly jobs = pLimit(CONCURRENT_JOBS);
+  private readonly jobs = new FairGate((_, all) => all < CONCURRENT_JOBS);
+  private readonly places = new QueuePlaces(CONCURRENT_JOBS + MAX_WAITING, "The queue of inspections");
   /** A form asks again at every change. */
   private readonly summaries = new LRUCache<string, ModelSummary>({ max: MAX_REMEMBERED });
 
@@ -207,18 +209,21 @@ export class Drafts {
     const member = { name: "", revision, workers: workersOf(revision, { blobs }) };
     const { generation } = planReply(member, { ...request, scope: ownScope() });
     const [vocabularyPath, { contextTokens }] = [blobs.vocabularyPath(sourceKey(source)), revision.weights];
-    return this.runJob("preview", { source, access, request: generation, vocabularyPath, contextTokens }, { signal });
+    return this.runnerFor(caller, signal)(
+      "preview",
+      { source, access, request: generation, vocabularyPath, contextTokens },
+      { signal },
+    );
   }
 
-  private readonly runJob: RunJob = (kind, spec, options) => {
-    if (this.jobs.pendingCount >= MAX_WAITING) {
-      throw new PaddockError("overloaded", "Too many inspections are waiting. Try again shortly.");
-    }
-    return this.jobs(() => {
-      options.signal?.throwIfAborted();
-      return this.services.runtime.runJob(kind, spec, options);
-    });
-  };
+  private runnerFor({ name }: Caller, signal: AbortSignal): RunJob {
+    const scope = { ...ownScope(), account: name };
+    return (kind, spec, options) => {
+      this.places.requireRoom(scope);
+      const giveBack = this.places.take(scope);
+      return this.jobs.run(scope, signal, () => this.services.runtime.runJob(kind, spec, options)).finally(giveBack);
+    };
+  }
 
   private async read(body: SubmissionBody, caller: Caller, signal: AbortSignal): Promise<SourceDraft> {
     const { hub } = this.services;
@@ -229,7 +234,7 @@ export class Drafts {
     const access = { ...hub, token: requireSourceAccess(caller, settings, hubToken) ?? hub.token };
     const runJob = (async (kind: "inspect", spec: InspectSpec, options: JobOptions) => {
       const key = sourceKey(spec.source);
-      if (!this.summaries.has(key)) this.summaries.set(key, await this.runJob(kind, spec, options));
+      if (!this.summaries.has(key)) this.summaries.set(key, await this.runnerFor(caller, signal)(kind, spec, options));
       return this.summaries.get(key);
     }) as RunJob;
     const draft = await draftOf({ ...this.services, hub: access, runtime: { runJob } }, settings, signal);

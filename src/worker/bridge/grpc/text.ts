@@ -1,7 +1,9 @@
 import { PaddockError } from "../../../errors/errors.js";
+import type { Scope } from "../../../protocol/scope.js";
 import type { GenerateRequest } from "../../../protocol/worker.js";
 import type { Handlers } from "../../operations-server.js";
 import { biasMap, generate, samplingFields, type Writer } from "../generation.js";
+import { Pacer } from "../pacer.js";
 import { type OutsidePrompt, outsidePrompt } from "../prompts.js";
 import type { Connection } from "./connection.js";
 
@@ -26,26 +28,30 @@ function predictOptions(
 
 /** `common` goes into every request. */
 export function textHandlers(connection: Connection, label: string, common: object): Handlers {
+  const pacer = new Pacer();
+  const call = <Answer>(method: string, request: object, scope: Scope, signal: AbortSignal): Promise<Answer> =>
+    pacer.call(scope, signal, () => connection.call<Answer>(method, { ...common, ...request }, signal));
   const write: Writer = async function* (request, prompt, Seed, signal) {
-    for await (const reply of connection.predict({ ...common, ...predictOptions(request, prompt), Seed }, signal)) {
+    const options = { ...common, ...predictOptions(request, prompt), Seed };
+    for await (const reply of pacer.stream(request.scope, signal, () => connection.predict(options, signal))) {
       yield { bytes: reply.message, tokenCount: reply.tokens, promptTokens: reply.prompt_tokens };
     }
   };
   return {
     generate: (request, signal) => generate(write, label, request, signal),
-    async *embed({ texts }, signal) {
+    async *embed({ texts, scope }, signal) {
       const answers: { embeddings: number[]; prompt_tokens: number }[] = [];
       for (const text of texts) {
         const input = Array.isArray(text) ? { EmbeddingTokens: text } : { Embeddings: text };
-        answers.push(await connection.call("Embedding", { ...common, ...input }, signal));
+        answers.push(await call("Embedding", input, scope, signal));
       }
       yield { type: "accepted", prompt: "", promptTokens: answers.reduce((sum, each) => sum + each.prompt_tokens, 0) };
       yield { type: "vectors", vectors: answers.map(({ embeddings }) => embeddings) };
     },
-    async *rerank({ query, documents }, signal) {
+    async *rerank({ query, documents, scope }, signal) {
       type Answer = { usage?: { total_tokens: number }; results: { index: number; relevance_score: number }[] };
-      const request = { ...common, query, documents, top_n: documents.length };
-      const { usage, results } = await connection.call<Answer>("Rerank", request, signal);
+      const request = { query, documents, top_n: documents.length };
+      const { usage, results } = await call<Answer>("Rerank", request, scope, signal);
       if (results.length !== documents.length) {
         throw new PaddockError(
           "backend_failed",
@@ -56,12 +62,12 @@ export function textHandlers(connection: Connection, label: string, common: obje
       const scores = results.toSorted((a, b) => a.index - b.index).map((each) => each.relevance_score);
       yield { type: "scores", scores };
     },
-    async *tokenize({ input }, signal) {
+    async *tokenize({ input, scope }, signal) {
       // No tokens at all is how a route asks for the template.
       const text =
         input.kind === "tokens" && input.tokens.length === 0 ? "" : outsidePrompt({ input }, label).accepted.prompt;
       const { tokens } = text
-        ? await connection.call<{ tokens: number[] }>("TokenizeString", { ...common, Prompt: text }, signal)
+        ? await call<{ tokens: number[] }>("TokenizeString", { Prompt: text }, scope, signal)
         : { tokens: [] };
       yield { type: "tokens", tokens, text, bos: "", eos: "" };
     },
