@@ -11,6 +11,7 @@ import { servedReply } from "./arena/battles/referee.js";
 import { poolOf } from "./arena/entrants.js";
 import { eraseExpired, mendStamps } from "./arena/retention.js";
 import { Retirer } from "./arena/retirer.js";
+import { recordModelsFolder } from "./backup/models-folder.js";
 import { Endpoints } from "./chat/endpoints.js";
 import { batched } from "./db/batches.js";
 import { clockOf } from "./db/clock.js";
@@ -30,6 +31,7 @@ import { Activity } from "./runtime/activity.js";
 import { WorkerClient } from "./runtime/client.js";
 import type { Runtime } from "./runtime/runtime.js";
 import { releaseConversions } from "./sources/localai/folder/conversions.js";
+import { makeSecretConfigsPrivate } from "./sources/localai/folder/private-configs.js";
 import { installHandler } from "./sources/localai/gallery/installs.js";
 import { type FolderOptions, openFolder } from "./sources/localai/open.js";
 import { Drafts } from "./sources/submissions/drafts.js";
@@ -121,7 +123,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const collector = new Collector({ ...services, whileSweeping: database.whileSweeping });
   const submissions = new Submissions({ ...services, collector, withReserve: (work) => reserve.spendOn(work) });
   const reply = servedReply({ ...services, screen: safety.screen });
-  const arena = createArena({ db, pool: poolOf(db), random: Math.random, reply });
+  const arena = createArena({ db, pool: poolOf(db), random: Math.random, reply, fitsInThread: true });
   const retirer = new Retirer(db, arena);
 
   /** Evaluations stay out of the way of this work. */
@@ -158,6 +160,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     () => eraseOldLogs(db),
     () => releaseConversions(db, local.folder),
     async () => local.folderModels.releasePins((await readEvaluationSettings(db)).judge),
+    () => recordModelsFolder(db, dataFolder, local.folder.place, false),
     () => collector.sweep(),
     () => collector.removeLeftovers(),
     scrub,
@@ -214,18 +217,22 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     await Promise.all([http.close(), tasks.close()]);
     // In a cluster the other servers sweep, and a stopping one must not wait for them.
     if (!blobs.isRemote) await sweep();
-    await runtime.close();
+    await Promise.all([runtime.close(), arena.standings.close()]);
     for (const client of [workers, evaluating.workers]) client.close();
     await closeDatabase();
   }
 
   try {
+    await reserve.spendOn(() => recordModelsFolder(db, dataFolder, local.folder.place, true));
+    await makeSecretConfigsPrivate(local.folder.path);
     await reserve.keep();
     for (const settings of preload) preloaded.push(await submissions.ensure(settings));
   } catch (error) {
     await close();
     throw error;
   }
+  // A large board's first fit takes seconds, so it begins before anyone asks.
+  arena.standings.current().catch(() => undefined);
   const prepared = local.prepare(workers);
   // Whoever does not wait for it finds the failure at /readyz.
   prepared.catch(() => undefined);

@@ -16,8 +16,8 @@ const EARLIER_MODELS = "models-earlier";
 /** The configs of `--config-file` become a file of the folder, which is read before the others. */
 const CONFIG_FILE_COPY = "0-config-file.yaml";
 const REMEMBERED_FOLDERS = 8;
-/** A download, or an archive that is being unpacked. Its install goes on after a restore. */
-const UNFINISHED = /^\..*\.(partial|partial\.validator|unpacked)$/;
+/** A download, or the files of an install that is under way. Its install goes on after a restore. */
+const UNFINISHED = /^\..*\.(partial|partial\.validator|staging)$/;
 
 /** Notes where a server has its models. It writes only what has changed, and reorders the folders only at a start. */
 export function recordModelsFolder(

@@ -68,12 +68,12 @@ export async function evaluationsOf(db: Database, model: string): Promise<Evalua
 
 export type FindingsByKind = Partial<Record<EvaluationKind, Findings>>;
 
-/** By model; of every model, unless one is named. */
-export async function findingsOf(db: Database, model?: string): Promise<Map<string, FindingsByKind>> {
+/** By model. */
+export async function findingsOf(db: Database, models: readonly string[]): Promise<Map<string, FindingsByKind>> {
   const rows = await db
     .selectFrom("evaluations")
     .select(["id", "model", "kind", "result"])
-    .$if(model !== undefined, (query) => query.where("model", "=", model ?? ""))
+    .where("model", "in", models)
     .execute();
   const findings = new Map<string, FindingsByKind>();
   for (const row of rows) findings.set(row.model, { ...findings.get(row.model), [row.kind]: resultIn(row) });

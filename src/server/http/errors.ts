@@ -82,11 +82,11 @@ declare module "hono" {
   }
 }
 
-/** What a client is told of an error. One that is paddock's own fault is logged too. */
+/** What a client is told of an error. One that is paddock's own fault, or its storage's, is logged too. */
 export function reported(context: Context, error: unknown): Failure {
   // However its work then failed, a request that was stopped is told why.
   const failure = toFailure(context.get("stopped")?.reason ?? error);
-  if (failure.code === "internal" && !context.req.raw.signal.aborted) {
+  if (["internal", "storage_unavailable"].includes(failure.code) && !context.req.raw.signal.aborted) {
     // The route, since a path may hold an invite's token.
     context.get("log").error({ err: error, route: routePath(context) }, "A request failed");
   }

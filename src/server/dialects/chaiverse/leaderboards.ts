@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { mapInSlices } from "../../../host/slices.js";
 import { timeSchema, timestamp } from "../../../input/time.js";
 import { defined } from "../../../input/validation.js";
 import { DEFAULT_PARAMS } from "../../../protocol/parameters.js";
@@ -7,6 +8,7 @@ import { route } from "../../accounts/route.js";
 import { type Engagement, NO_ENGAGEMENT } from "../../arena/feedback/engagement.js";
 import { MEAN_RATING, type Rating } from "../../arena/ratings/ratings.js";
 import { rulingSchema } from "../../arena/retirement.js";
+import { readInPages } from "../../db/pages.js";
 import { type FindingsByKind, findingsOf } from "../../evaluation/results.js";
 import { singleIn } from "../../models/revision.js";
 import { shortName } from "../../models/source-name.js";
@@ -146,41 +148,52 @@ export function chaiverseLeaderboardRoutes(services: Services) {
   /** Highest first. */
   async function standings(): Promise<Standing[]> {
     const ratings = new Map((await arena.standings.table()).map((row) => [row.model, row]));
-    const [engagement, findings] = [await arena.engagement.byModel(), await findingsOf(db)];
+    const engagement = await arena.engagement.byModel();
+    const rows = await db.selectFrom("submissions").select("id").orderBy("created_at").orderBy("version").execute();
+    const all = await readInPages(
+      rows.map(({ id }) => id),
+      async (ids) => {
+        const findings = await findingsOf(db, ids);
+        return (await listSubmissions(db, { ids })).map((submission) => ({
+          submission,
+          rating: ratings.get(submission.id),
+          engagement: engagement.get(submission.id) ?? NO_ENGAGEMENT,
+          findings: findings.get(submission.id),
+        }));
+      },
+    );
     const height = ({ rating }: Standing): number => rating?.rating ?? Number.MIN_SAFE_INTEGER;
-    return (await listSubmissions(db))
-      .map((submission) => ({
-        submission,
-        rating: ratings.get(submission.id),
-        engagement: engagement.get(submission.id) ?? NO_ENGAGEMENT,
-        findings: findings.get(submission.id),
-      }))
-      .sort((a, b) => height(b) - height(a));
+    return all.sort((a, b) => height(b) - height(a));
   }
   async function snapshot(): Promise<z.infer<typeof snapshotSchema>> {
-    const rows = new Map((await standings()).map((standing) => [standing.submission.id, newRow(standing)]));
+    const rows = await mapInSlices(await standings(), newRow);
     return {
       timestamp: timestamp(Date.now()),
-      leaderboard_rows: [...rows.values()],
-      leaderboard_dict: Object.fromEntries(rows),
+      leaderboard_rows: rows,
+      leaderboard_dict: Object.fromEntries(rows.map((row) => [row.submission_id, row])),
     };
   }
 
   return [
     route("GET /leaderboard", "user", "Chaiverse's leaderboard")
       .query(datesSchema)
+      .with({ compresses: true })
       .returns(z.record(z.string(), oldRowSchema))
       .handle(async ({ query }) => {
         const { start_date = -Infinity, end_date = Infinity } = query;
         const within = (await standings()).filter(
           ({ submission: { createdAt } }) => start_date <= createdAt && createdAt <= end_date,
         );
-        return Object.fromEntries(within.map((standing) => [standing.submission.id, oldRow(standing)]));
+        return Object.fromEntries(
+          await mapInSlices(within, (standing) => [standing.submission.id, oldRow(standing)] as const),
+        );
       }),
     route("GET /latest_leaderboard", "user", "The current snapshot of it")
+      .with({ compresses: true })
       .returns(snapshotSchema)
       .handle(() => snapshot()),
     route("GET /leaderboards", "user", "A list of that snapshot")
+      .with({ compresses: true })
       .returns(z.array(snapshotSchema))
       .handle(async () => [await snapshot()]),
     route("POST /auto_deactivate", "admin", "Retire the losers")

@@ -111,7 +111,7 @@ export function submissionRoutes(services: Services) {
       .returns(modelInfoSchema)
       .handle(async ({ path, query, caller }) => {
         const details = await submissions.details(path.id, caller, { withLog: query.logs !== "false" });
-        const info = modelInfo(details, (await findingsOf(services.db, details.id)).get(details.id));
+        const info = modelInfo(details, (await findingsOf(services.db, [details.id])).get(details.id));
         return mayManage(caller, info.developer_uid) ? info : publicInfo(info);
       }),
   ];

@@ -1,9 +1,10 @@
-import { mkdir, rename, rm } from "node:fs/promises";
+import { rename, rm } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { z } from "zod";
 import { digestOf, hashFile } from "../../../../blobs/digest.js";
 import { conflict, PaddockError } from "../../../../errors/errors.js";
 import { fileSize, requireDiskSpace } from "../../../../host/disk.js";
+import { makeFolder, moveDurably } from "../../../../host/durable.js";
 import { transfer } from "../../../../hub/transfer.js";
 import { shownUri } from "../../../../input/secrets.js";
 import { unlessAborted } from "../../../../input/time.js";
@@ -120,9 +121,9 @@ export function fetchForConfig(folder: ModelsFolder, model: string, file: Remote
       }
       await alone(folder.path, reach.signal, async () => {
         for (const staged of moving) {
-          await mkdir(dirname(placeOf(staged)), { recursive: true });
+          await makeFolder(dirname(placeOf(staged)));
           await setAside(placeOf(staged));
-          await rename(staged, placeOf(staged));
+          await moveDurably(staged, placeOf(staged));
         }
         const record = (await readRecords(folder.path)).find(({ configFile }) => configFile === DOWNLOADS);
         const files = new Map(record?.files).set(path, { origin, sha256: file.sha256 || undefined });

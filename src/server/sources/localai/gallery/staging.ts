@@ -1,9 +1,10 @@
 // An install gathers its files in a hidden folder. Only when all are there does it choose where they go.
-import { constants, copyFile, link, mkdir, realpath, rename, rm, stat } from "node:fs/promises";
+import { constants, copyFile, link, mkdir, realpath, rm, stat } from "node:fs/promises";
 import { dirname, join, relative, sep } from "node:path";
 import { digestOf, hashFile } from "../../../../blobs/digest.js";
 import { conflict, listSome, systemCode } from "../../../../errors/errors.js";
 import { fileSize } from "../../../../host/disk.js";
+import { makeFolder, moveDurably } from "../../../../host/durable.js";
 import { isRecord } from "../../../../input/text.js";
 import { pathIn, requireTarget, writeWhole } from "../folder/paths.js";
 import { isArchive, unpack } from "./archives.js";
@@ -121,12 +122,12 @@ export async function choosePlaces(
 export async function moveIn(folder: string, staging: string, { files }: Placement): Promise<void> {
   for (const { path, target } of files.filter(({ isThere }) => !isThere)) {
     await requireTarget(folder, target);
-    await mkdir(dirname(target), { recursive: true });
-    const moved = path.startsWith(staging + sep) && (await rename(path, target).then(() => true, unlessOtherDisk));
+    await makeFolder(dirname(target));
+    const moved = path.startsWith(staging + sep) && (await moveDurably(path, target).then(() => true, unlessOtherDisk));
     if (moved) continue;
     const partial = join(dirname(target), `.${digestOf(target)}.partial`);
     await copyTo(partial, path);
-    await rename(partial, target);
+    await moveDurably(partial, target);
   }
 }
 
