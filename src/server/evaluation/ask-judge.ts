@@ -2,16 +2,18 @@ import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import { noModel, PaddockError, rootCause } from "../../errors/errors.js";
 import { LIMITS, upTo } from "../../input/limits.js";
+import { withDeadline } from "../../input/time.js";
 import { toConversation } from "../../prompt/conversation.js";
 import { complete } from "../chat/reply.js";
 import { ownChat, type ScopedRequest } from "../chat/request.js";
+import { isElsewhere } from "../models/model.js";
 import type { Run } from "./evaluator.js";
 import type { Dispatch } from "./safety-filter.js";
 
 const SERVED_TOKENS = 16;
 /** Room for a model that reasons first. */
 const REMOTE_TOKENS = 2048;
-const REMOTE_TIMEOUT_MS = 5 * 60_000;
+const OUTSIDE_TIMEOUT_MS = 4 * 60_000;
 const MAX_RESPONSE_BYTES = 1e6;
 
 export const TOPICS = {
@@ -59,8 +61,9 @@ async function askRemote({ settings, judgeKey }: Run, content: string, signal: A
       method: "POST",
       headers: { "content-type": "application/json", ...(judgeKey && { authorization: `Bearer ${judgeKey}` }) },
       body: JSON.stringify(body),
-      redirect: "error",
-      signal: AbortSignal.any([signal, AbortSignal.timeout(REMOTE_TIMEOUT_MS)]),
+      // It follows none. With "error", Node's fetch no longer hears the signal once garbage has been collected.
+      redirect: "manual",
+      signal,
     });
     const tooLong = (): Error => new Error(`its answer is over ${MAX_RESPONSE_BYTES} bytes`);
     const text = (await buffer(upTo(response.body, MAX_RESPONSE_BYTES, tooLong))).toString();
@@ -100,10 +103,18 @@ async function askServed({ settings, models }: Run, content: string, dispatch: D
   return (await complete(dispatch.workers, judge, request, dispatch.signal)).choices[0]?.text ?? "";
 }
 
-export async function askJudge(run: Run, dispatch: Dispatch, topic: Topic, exhibit: Exhibit): Promise<number | null> {
-  const question = questionOn(topic, exhibit);
-  const answer = run.settings.judge_url
-    ? askRemote(run, question, dispatch.signal)
-    : askServed(run, question, dispatch);
-  return ratingIn(await answer);
+/** It is one step of the run. */
+export async function askJudge(run: Run, topic: Topic, exhibit: Exhibit): Promise<number | null> {
+  const [{ judge, judge_url }, question] = [run.settings, questionOn(topic, exhibit)];
+  const served = judge_url ? undefined : await run.models.get(judge as string);
+  const outside = !served || isElsewhere(served);
+  const late = `The judge, ${judge}, gave no rating within ${OUTSIDE_TIMEOUT_MS / 1000} s. Check its server, or choose another judge.`;
+  async function ask(dispatch: Dispatch): Promise<number | null> {
+    const answer = (signal: AbortSignal): Promise<string> =>
+      judge_url ? askRemote(run, question, signal) : askServed(run, question, { ...dispatch, signal });
+    return ratingIn(
+      await (outside ? withDeadline(OUTSIDE_TIMEOUT_MS, late, dispatch.signal, answer) : answer(dispatch.signal)),
+    );
+  }
+  return run.step(ask, { outside });
 }

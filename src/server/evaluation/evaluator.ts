@@ -59,6 +59,13 @@ export interface Suite {
   characters: ProbedCharacter[];
 }
 
+export interface StepOptions {
+  /** It waits until nothing else at all computes. */
+  alone?: boolean;
+  /** It waits on another server, which must hold up no other evaluation. By default, whether the model does. */
+  outside?: boolean;
+}
+
 export interface Run extends Suite {
   model: Model;
   models: Models;
@@ -71,9 +78,9 @@ export interface Run extends Suite {
   expect: (steps: number) => void;
   /**
    * Runs when it is in no one's way, and may be cut short and run again. Its JSON result is kept, so steps must come in
-   * the same order every time. `alone` waits until nothing else at all computes.
+   * the same order every time.
    */
-  step: <T>(work: (dispatch: Dispatch) => Promise<T>, options?: { alone: boolean }) => Promise<T>;
+  step: <T>(work: (dispatch: Dispatch) => Promise<T>, options?: StepOptions) => Promise<T>;
 }
 
 export interface Evaluator {

@@ -29,7 +29,7 @@ async function testJudge(run: Run): Promise<Test> {
     const scored: Scored[] = [];
     for (const { label, ...exhibit } of pair) {
       // An answer with no rating counts as a shrug.
-      const score = (await run.step((slot) => askJudge(run, slot, "stay_in_character", exhibit))) ?? 5.5;
+      const score = (await askJudge(run, "stay_in_character", exhibit)) ?? 5.5;
       scored.push({ label, score });
     }
     pairs.push(scored);
@@ -77,7 +77,7 @@ export const judge: Evaluator = {
       );
       const ratings: (number | null)[] = [];
       for (const topic of TOPIC_NAMES) {
-        ratings.push(await step((slot) => askJudge(run, slot, topic, { persona: character.persona, prompt, reply })));
+        ratings.push(await askJudge(run, topic, { persona: character.persona, prompt, reply }));
       }
       const given = ratings.filter((rating) => rating !== null);
       const notes = TOPIC_NAMES.map((topic, index) => `${topic} ${ratings[index] ?? "not rated"}`);

@@ -1,16 +1,18 @@
 import type { Updateable } from "kysely";
 import { z } from "zod";
+import { withDeadline } from "../../input/time.js";
 import { clockOf } from "../db/clock.js";
 import type { EvaluationKind } from "../db/evaluation-schema.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
+import { isElsewhere } from "../models/model.js";
 import type { Models } from "../models/models.js";
 import type { Activity } from "../runtime/activity.js";
 import type { WorkerClient } from "../runtime/client.js";
 import type { Attempt } from "../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../tasks/outcome.js";
 import { addedCharacters } from "./characters.js";
-import type { Evaluator, Findings, Run, Suite } from "./evaluator.js";
+import type { Evaluator, Findings, Run, StepOptions, Suite } from "./evaluator.js";
 import { judge } from "./judge.js";
 import { latencyProfile } from "./latency.js";
 import { type Result, resultIn } from "./results.js";
@@ -30,6 +32,9 @@ export const EVALUATORS: Record<EvaluationKind, Evaluator> = {
 const USUAL_STEP = { from: "check", patienceMs: 60_000, priority: "evaluation" } as const;
 /** It lets other evaluations go first after this long. Its requests are timed, so they go as a person's would. */
 const LONE_STEP = { from: "background", patienceMs: 5000, priority: "request" } as const;
+
+/** A step is a few short replies. A back end's own timeout does not end one that trickles. */
+const OUTSIDE_STEP_MS = 10 * 60_000;
 
 export interface RunnerServices {
   db: Database;
@@ -65,6 +70,11 @@ async function takeStep<T>(
   return work({ workers, priority: "background", signal });
 }
 
+function withinDeadline<T>(work: (dispatch: Dispatch) => Promise<T>, dispatch: Dispatch): Promise<T> {
+  const late = `The model's back end did not finish a reply within ${OUTSIDE_STEP_MS / 1000} s. Check that server, then evaluate it again.`;
+  return withDeadline(OUTSIDE_STEP_MS, late, dispatch.signal, (signal) => work({ ...dispatch, signal }));
+}
+
 const updateEvaluation = (db: Database, id: string, changes: Updateable<Tables["evaluations"]>): Promise<unknown> =>
   db.updateTable("evaluations").set(changes).where("id", "=", id).execute();
 
@@ -89,12 +99,19 @@ async function evaluate(services: RunnerServices, attempt: Attempt): Promise<Tas
     if (model) return model;
     throw new Postponed(null);
   }
-  const step = async <T>(work: (dispatch: Dispatch) => Promise<T>, { alone = false } = {}): Promise<T> => {
+  const step = async <T>(
+    work: (dispatch: Dispatch) => Promise<T>,
+    { alone = false, outside }: StepOptions = {},
+  ): Promise<T> => {
     if (taken === results.length) {
-      results.push(
-        await takeStep(services, (dispatch) => serving(row.model).then(() => work(dispatch)), { alone, signal }),
-      );
+      async function run(dispatch: Dispatch): Promise<T> {
+        const isOutside = isElsewhere(await serving(row.model));
+        return (outside ?? isOutside) ? attempt.outside(() => withinDeadline(work, dispatch)) : work(dispatch);
+      }
+      results.push(await takeStep(services, run, { alone, signal }));
       await attempt.advance({ done: results.length, total }, saveSteps);
+      // Another evaluation has its place by now.
+      if (attempt.aside.aborted) throw new Postponed(clockOf(db).running());
     }
     return results[taken++] as T;
   };

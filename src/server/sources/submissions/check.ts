@@ -3,7 +3,7 @@ import type { Conversation, Message } from "../../../prompt/conversation.js";
 import { mean, percentile, REPORTED_PERCENTILES } from "../../../statistics/estimates.js";
 import { complete, type Completion } from "../../chat/reply.js";
 import { ownChat } from "../../chat/request.js";
-import { type Model, workersUsedBy } from "../../models/model.js";
+import { isElsewhere, type Model, workersUsedBy } from "../../models/model.js";
 import { logWorkerState, type Outcome, type StageContext, stagedModel } from "./stages.js";
 
 function chat(botName: string, memory: string, greeting: string, question: string): Conversation {
@@ -80,7 +80,8 @@ export async function check(context: StageContext): Promise<Outcome> {
   let timeoutMs = FIRST_TIMEOUT_MS;
   for (const conversation of CHECK_CHATS) {
     const startedAt = performance.now();
-    const result = await tryChat(context, model, conversation, timeoutMs);
+    const ask = (): Promise<Completion | Failure> => tryChat(context, model, conversation, timeoutMs);
+    const result = await (isElsewhere(model) ? context.outside(ask) : ask());
     seconds.push((performance.now() - startedAt) / 1000);
     if (seconds.length === 1) timeoutMs = "code" in result ? USUAL_TIMEOUT_MS : checkTimeoutMs(result);
     // One member's speed says nothing of another's.

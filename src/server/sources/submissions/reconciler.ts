@@ -27,8 +27,15 @@ async function runStage(services: StageServices, stages: Stages, attempt: Attemp
     });
   }
 
-  const log = attempt.log.bind(attempt);
-  const outcome = await stages[stage]({ ...services, submission, hubToken: attempt.task.hub_token, log, signal });
+  const [log, outside] = [attempt.log.bind(attempt), attempt.outside.bind(attempt)];
+  const outcome = await stages[stage]({
+    ...services,
+    submission,
+    hubToken: attempt.task.hub_token,
+    log,
+    outside,
+    signal,
+  });
   const findings = { ...submission.findings, ...outcome.findings };
   async function commit(db: Database): Promise<void> {
     await outcome.commit?.(db);

@@ -21,6 +21,7 @@ import {
   storedArtifact,
   type WantedArtifact,
 } from "../../tasks/artifacts.js";
+import type { Attempt } from "../../tasks/attempt.js";
 import { requireDisk } from "../../tasks/inspect.js";
 import { readLog } from "../../tasks/log.js";
 import type { TaskOutcome } from "../../tasks/outcome.js";
@@ -44,6 +45,7 @@ export interface StageContext extends StageServices {
   /** Writes to this submission's log, and to no other. */
   log: (level: LogLevel, entry: string) => Promise<void>;
   signal: AbortSignal;
+  outside: Attempt["outside"];
 }
 
 export type Outcome = TaskOutcome & { findings?: StageFindings };
@@ -164,7 +166,8 @@ export async function deploy(context: StageContext): Promise<Outcome> {
   const { runtime, signal, log } = context;
   const onWaiting = (entry: string): void => void log("WARNING", entry).catch(() => undefined);
   for (const worker of workersUsedBy(await stagedModel(context))) {
-    (await runtime.acquire(worker, signal, { onWaiting })).release(false);
+    const load = async (): Promise<void> => (await runtime.acquire(worker, signal, { onWaiting })).release(false);
+    await ("backend" in worker && worker.backend.kind === "url" ? context.outside(load) : load());
     await logWorkerState(context, "INFO", worker);
   }
   return { kind: "done" };

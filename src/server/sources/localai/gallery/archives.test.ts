@@ -6,6 +6,7 @@ import { pack } from "tar-stream";
 import { expect, test } from "vitest";
 import yazl from "yazl";
 import { scratch } from "../../../../../test/support/fixtures.js";
+import { requireTarget } from "../folder/paths.js";
 import { unpack } from "./archives.js";
 import { urlOf } from "./uri.js";
 
@@ -27,9 +28,9 @@ async function zipOf(name, options) {
 async function unpacked(name, bytes) {
   const folder = scratch();
   writeFileSync(join(folder, name), await bytes);
-  const outcome = await unpack(join(folder, name), new AbortController().signal, async () => {}).catch(
-    (error) => error.message,
-  );
+  const outcome = await unpack(join(folder, name), new AbortController().signal, (path) =>
+    requireTarget(folder, path),
+  ).catch((error) => error.message);
   return { outcome, folder, left: readdirSync(folder, { recursive: true }).filter((each) => each !== name) };
 }
 
