@@ -35,6 +35,8 @@ function printChange(endpoint: EndpointInfo, { json }: ClientOptions): void {
   console.log(
     `${name} sends ${split.join(", ")}. It stores ${days === null ? "no conversations" : `conversations for ${days} days`}.`,
   );
+  if (endpoint.stored_responses)
+    console.log(`Responses that apps have stored through it: ${endpoint.stored_responses}.`);
   if (inFlight) console.log(`Requests from before the switch that are still running: ${inFlight}. They will finish.`);
 }
 
@@ -67,7 +69,11 @@ async function set(
 
 async function remove(name: string, options: ClientOptions): Promise<void> {
   const removed = await new Client(options.url).json(named.$delete, { param: { name } });
-  printResult(options, removed, `${removed.name} is removed. Its models are still deployed.`);
+  printResult(
+    options,
+    removed,
+    `${removed.name} is removed. Stored replies erased: ${removed.erased_replies}. Its models are still deployed.`,
+  );
 }
 
 export const endpointsCommand = command(
@@ -83,7 +89,9 @@ subcommand(endpointsCommand, "set", "create or change an endpoint", "app my-mode
   .option("--no-store", "store none, and erase those that it has")
   .option("--no-rollback", "give up its rollbacks, so that the models in them can be torn down")
   .action(set);
-subcommand(endpointsCommand, "remove", "remove an endpoint", "app").argument("<name>").action(remove);
+subcommand(endpointsCommand, "remove", "remove an endpoint, and erase what it has stored", "app")
+  .argument("<name>")
+  .action(remove);
 
 export const promoteCommand = clientCommand(
   "promote",
@@ -117,6 +125,7 @@ async function forget(name: string, { url, json, voter }: ClientOptions & { vote
   if (json) printJson(erased);
   else if ("erased_battles" in erased) {
     console.log(`Battles erased: ${erased.erased_battles}. Their votes stay, with no text.`);
+    if (erased.erased_uploads) console.log(`Saved chats and private cards erased: ${erased.erased_uploads}.`);
   } else console.log(`Conversations erased: ${erased.erased_conversations}.`);
 }
 

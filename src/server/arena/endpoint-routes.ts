@@ -9,6 +9,7 @@ import type { Switched } from "../chat/endpoints.js";
 import { modelNameSchema } from "../http/requests.js";
 import { type Arm, armSchema, toArms } from "../models/arms.js";
 import { type Endpoint, listEndpoints } from "../models/endpoints.js";
+import { eraseEndpoint } from "./erasure.js";
 import { engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
 import { applyRetention } from "./retention.js";
 import type { ArenaServices } from "./services.js";
@@ -36,6 +37,8 @@ const endpointInfoSchema = z.object({
   /** What a rollback would bring back. */
   previous: z.array(armSchema).nullable(),
   retention_days: z.number().nullable(),
+  /** Those of the Responses API, which apps store whether or not the endpoint does. */
+  stored_responses: z.int(),
   created_at: z.string(),
   /** After a change: requests from before it that outlasted the drain. */
   in_flight: z.number().optional(),
@@ -47,8 +50,11 @@ export function endpointRoutes(services: ArenaServices) {
   async function infoOf({ name, arms, history, retentionDays, createdAt }: Endpoint): Promise<EndpointInfo> {
     const results = await services.arena.engagement.byModel(name);
     const former = [...results.keys()].filter((model) => !arms.some((arm) => arm.model === model));
+    const responses = db.selectFrom("responses").where("endpoint", "=", name);
+    const { stored } = await responses.select(db.fn.countAll<number>().as("stored")).executeTakeFirstOrThrow();
     return {
       name,
+      stored_responses: stored,
       arms: [...arms, ...former.map((model) => ({ model, weight: 0 }))].map((arm) => ({
         ...arm,
         ...(results.get(arm.model) ?? NO_ENGAGEMENT),
@@ -91,14 +97,16 @@ export function endpointRoutes(services: ArenaServices) {
           ...(retentionDays !== undefined && { retentionDays }),
         };
         const switched = await endpoints.update(path.name, changes, signal);
-        if (retentionDays !== undefined) {
-          await applyRetention(db, switched.endpoint.name, retentionDays).then(services.scrub);
-        }
+        if (retentionDays === null) await eraseEndpoint(services, switched.endpoint.name);
+        else if (retentionDays) await applyRetention(db, switched.endpoint.name, retentionDays);
         return report(switched);
       }),
-    route("DELETE /v1/endpoints/:name", "admin", "Remove an endpoint")
-      .returns(z.object({ name: z.string(), deleted: z.literal(true) }))
-      .handle(async ({ path }) => ({ name: (await endpoints.remove(path.name)).name, deleted: true })),
+    route("DELETE /v1/endpoints/:name", "admin", "Remove an endpoint, and erase what it has stored")
+      .returns(z.object({ name: z.string(), deleted: z.literal(true), erased_replies: z.int() }))
+      .handle(async ({ path }) => {
+        const { name } = await endpoints.require(path.name);
+        return { name, deleted: true, erased_replies: await eraseEndpoint(services, name, { isRemoved: true }) };
+      }),
     route("POST /v1/endpoints/:name/promote", "admin", "Send traffic to a model")
       .body(promotionSchema, "promotion")
       .returns(endpointInfoSchema)

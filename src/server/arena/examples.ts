@@ -8,7 +8,8 @@ import {
 import { type Conversation, conversationSchema, recentMessages } from "../../prompt/conversation.js";
 import { readStored } from "../db/json.js";
 import { pages } from "../db/pages.js";
-import type { Database } from "../db/schema.js";
+import type { Database, Tables } from "../db/schema.js";
+import { authorsOfUser, chatAuthor, endpointAuthor, voterAuthor } from "./authors.js";
 import { repliesOf, type Scene, sceneOf } from "./battles/record.js";
 
 const ROWS_IN_PAGE = 100;
@@ -18,11 +19,22 @@ export type StoredPair = PreferencePair & { context: Conversation };
 const pairOf = (context: Conversation, chosen: string, rejected: string): StoredPair[] =>
   chosen.trim() === rejected.trim() ? [] : [{ context, chosen, rejected }];
 
+const SPEAKER = ["user_key", "account", "endpoint"] as const;
+
+function addSpeaker(speaker: Pick<Tables["conversations"], (typeof SPEAKER)[number]>, authors?: Set<string>): void {
+  for (const author of authorsOfUser(speaker.user_key, speaker.account)) authors?.add(author);
+  if (speaker.endpoint) authors?.add(endpointAuthor(speaker.endpoint));
+}
+
 /** Whether to give a battle that a voter began or continued with a message of their own. */
 export type ChatFilter = (scene: Scene, voter: string) => boolean;
 
 /** Battles that had a winner, then stored replies that were retried, each beside the reply that the user kept. */
-export async function* storedPairs(db: Database, givesChat: ChatFilter = () => true): AsyncGenerator<StoredPair> {
+export async function* storedPairs(
+  db: Database,
+  givesChat: ChatFilter = () => true,
+  authors?: Set<string>,
+): AsyncGenerator<StoredPair> {
   const won = db
     .selectFrom("votes")
     .innerJoin("battles", "battles.id", "votes.battle_id")
@@ -36,6 +48,8 @@ export async function* storedPairs(db: Database, givesChat: ChatFilter = () => t
       const battle = { ...row, id: row.battle_id };
       const scene = sceneOf(battle);
       if (!row.prepared && !givesChat(scene, row.voter)) continue;
+      authors?.add(voterAuthor(row.voter));
+      if (scene.chat) authors?.add(chatAuthor(scene.chat));
       const { a, b } = repliesOf(battle);
       const [chosen, rejected] = row.winner === "a" ? [a, b] : [b, a];
       yield* pairOf(scene.conversation, chosen.text, rejected.text);
@@ -44,8 +58,10 @@ export async function* storedPairs(db: Database, givesChat: ChatFilter = () => t
 
   const retried = db
     .selectFrom("completions as rejected")
+    .innerJoin("conversations", "conversations.id", "rejected.conversation_id")
+    .select(SPEAKER)
     .select((eb) => [
-      "id",
+      "rejected.id",
       "context",
       "reply",
       eb
@@ -62,11 +78,12 @@ export async function* storedPairs(db: Database, givesChat: ChatFilter = () => t
         .as("chosen"),
     ])
     .where("retried", "=", 1)
-    .orderBy("id")
+    .orderBy("rejected.id")
     .limit(ROWS_IN_PAGE);
-  for await (const rows of pages("", (id) => retried.where("id", ">", id).execute())) {
-    for (const { id, context, reply, chosen } of rows) {
+  for await (const rows of pages("", (id) => retried.where("rejected.id", ">", id).execute())) {
+    for (const { id, context, reply, chosen, ...speaker } of rows) {
       if (context !== null && reply !== null && chosen !== null) {
+        addSpeaker(speaker, authors);
         yield* pairOf(readStored(conversationSchema, "completions.context", id, context), chosen, reply);
       }
     }
@@ -74,26 +91,32 @@ export async function* storedPairs(db: Database, givesChat: ChatFilter = () => t
 }
 
 /** Thumbs on the replies that an endpoint has stored. */
-async function* storedThumbs(db: Database): AsyncGenerator<Labelled> {
+async function* storedThumbs(db: Database, authors?: Set<string>): AsyncGenerator<Labelled> {
   const rated = db
     .selectFrom("thumbs")
     .innerJoin("completions", "completions.id", "thumbs.id")
+    .innerJoin("conversations", "conversations.id", "thumbs.conversation_id")
+    .select(SPEAKER)
     .select(["thumbs.id", "kind", "context", "reply"])
     .orderBy("thumbs.id")
     .limit(ROWS_IN_PAGE);
   for await (const rows of pages("", (id) => rated.where("thumbs.id", ">", id).execute())) {
-    for (const { id, kind, context, reply } of rows) {
+    for (const { id, kind, context, reply, ...speaker } of rows) {
       if (context === null || reply === null) continue;
+      addSpeaker(speaker, authors);
       const conversation = readStored(conversationSchema, "completions.context", id, context);
       yield { context: conversation, completion: reply, label: kind !== "thumbs_down" };
     }
   }
 }
 
-/** All that people's choices here can teach a reward model. Past the limit, the oldest battles are left out first. */
-export async function learnableExamples(db: Database): Promise<Example[]> {
+/**
+ * All that people's choices here can teach a reward model. Past the limit, the oldest battles are left out first.
+ * Whose text they are is added to `authors`.
+ */
+export async function learnableExamples(db: Database, authors?: Set<string>): Promise<Example[]> {
   const examples: Example[] = [];
-  for (const stored of [storedPairs(db), storedThumbs(db)]) {
+  for (const stored of [storedPairs(db, undefined, authors), storedThumbs(db, authors)]) {
     for await (const example of stored) {
       const context = example.context as Conversation;
       examples.push({ ...example, context: { ...context, messages: recentMessages(context.messages) } });

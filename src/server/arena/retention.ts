@@ -1,21 +1,21 @@
 import { sql } from "kysely";
 import { DAY_MS } from "../../input/time.js";
-import type { Caller } from "../accounts/caller.js";
 import { clockOf, SLACK_MS } from "../db/clock.js";
 import type { Database } from "../db/schema.js";
-import { userKeyOf } from "./feedback/replies.js";
+import { dropOldErasures } from "./authors.js";
 import { readSettings } from "./settings.js";
 
 /** Deleting holds up the server, so a backlog is spread over sweeps. */
 const ROWS_AT_ONCE = 5000;
 
-/** Votes, thumbs and counts hold no text, and stay. */
+/** A response goes with its completion. Votes, thumbs and counts hold no text, and stay. */
 export async function eraseExpired(db: Database, now: number = clockOf(db).earliest()): Promise<void> {
   const oldest = Math.round(now - (await readSettings(db)).retention_days * DAY_MS);
   const battles = db.selectFrom("battles").select("id").where("created_at", "<", oldest).limit(ROWS_AT_ONCE);
   await db.deleteFrom("battles").where("id", "in", battles).execute();
   const completions = db.selectFrom("completions").select("id").where("expires_at", "<", now).limit(ROWS_AT_ONCE);
   await db.deleteFrom("completions").where("id", "in", completions).execute();
+  await dropOldErasures(db);
 }
 
 /** What was stamped while the clock was ahead counts as made now, or it would be kept for that much longer. */
@@ -36,29 +36,13 @@ export async function mendStamps(db: Database): Promise<void> {
   await models.set({ claimed_at: now }).where("source", "=", "folder").where("claimed_at", ">", future).execute();
 }
 
-/** Holds what an endpoint has stored to a new limit. Null erases it. */
-export async function applyRetention(db: Database, endpoint: string, days: number | null): Promise<void> {
+/** Holds what an endpoint has stored to a new limit. */
+export async function applyRetention(db: Database, endpoint: string, days: number): Promise<void> {
+  const responses = db.selectFrom("responses").select("id").where("endpoint", "=", endpoint);
   await db
     .updateTable("completions")
-    .set((eb) =>
-      days === null ? { context: null, reply: null } : { expires_at: eb("created_at", "+", Math.round(days * DAY_MS)) },
-    )
-    .where("context", "is not", null)
+    .set((eb) => ({ expires_at: eb("created_at", "+", Math.round(days * DAY_MS)) }))
+    .where((eb) => eb.or([eb("context", "is not", null), eb("id", "in", responses)]))
     .where("conversation_id", "in", db.selectFrom("conversations").select("id").where("endpoint", "=", endpoint))
     .execute();
-}
-
-/** All that is kept of an app's user, under the caller's account or, for an admin, any. Returns the conversations. */
-export async function eraseUser(db: Database, user: string, caller: Caller): Promise<number> {
-  const { numDeletedRows } = await db
-    .deleteFrom("conversations")
-    .where("user_key", "=", userKeyOf(user))
-    .$if(caller.role !== "admin", (query) => query.where("account", "=", caller.name))
-    .executeTakeFirstOrThrow();
-  return Number(numDeletedRows);
-}
-
-/** A voter's battles. Their votes stay, since taking them back would let a voter choose which ones count. */
-export async function eraseVoter(db: Database, voter: string): Promise<number> {
-  return Number((await db.deleteFrom("battles").where("voter", "=", voter).executeTakeFirstOrThrow()).numDeletedRows);
 }

@@ -91,14 +91,6 @@ export class Endpoints {
     });
   }
 
-  remove(name: string): Promise<Endpoint> {
-    return this.oneAtATime(async () => {
-      const endpoint = await this.require(name);
-      await this.services.db.deleteFrom("endpoints").where("name", "=", endpoint.name).execute();
-      return endpoint;
-    });
-  }
-
   private async change(name: string, signal: AbortSignal, edit: (endpoint: Endpoint) => Endpoint): Promise<Switched> {
     const { db } = this.services;
     const { before, endpoint } = await this.oneAtATime(async () => {

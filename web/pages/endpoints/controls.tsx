@@ -26,7 +26,10 @@ export function Controls({
     const typed = Object.fromEntries(Object.entries(weights).map(([model, text]) => [model, typedNumber(text) ?? 0]));
     return call(named.$patch, {
       param,
-      json: { weights: isChanged ? typed : undefined, retention_days: typedNumber(days) ?? null },
+      json: {
+        weights: isChanged ? typed : undefined,
+        retention_days: days === String(endpoint.retention_days ?? "") ? undefined : (typedNumber(days) ?? null),
+      },
     }).then(() => onChange());
   }
   return (
@@ -74,7 +77,10 @@ export function Controls({
         tone="danger"
         onConfirm={() => call(named.$delete, { param }).then(() => onChange())}
       >
-        <p>Apps that call it will get a 404. Its models stay deployed.</p>
+        <p>
+          Apps that call it will get a 404, and the conversations that it has stored are erased. Its models stay
+          deployed.
+        </p>
       </DialogButton>
     </>
   );

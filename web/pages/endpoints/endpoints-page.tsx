@@ -32,7 +32,7 @@ export function EndpointsPage(): ReactNode {
         <Card
           key={endpoint.name}
           title={endpoint.name}
-          note={`Results have 95% intervals, clustered by user. ${endpoint.retention_days === null ? "No conversations are stored." : `Conversations are stored for ${count(endpoint.retention_days, "day")}.`}`}
+          note={`Results have 95% intervals, clustered by user. ${endpoint.retention_days === null ? "No conversations are stored." : `Conversations are stored for ${count(endpoint.retention_days, "day")}.`}${endpoint.stored_responses > 0 ? ` Apps have stored ${count(endpoint.stored_responses, "response")} through it.` : ""}`}
           actions={isAdmin && <Controls endpoint={endpoint} onChange={mutate} />}
         >
           <Arms arms={endpoint.arms} />

@@ -55,7 +55,8 @@ export class Scenes {
   async continued(scene: Scene, reply: string, message: string, voter: Caller): Promise<Scene> {
     const sceneWith = await this.stage(scene, voter);
     const { messages } = scene.conversation;
-    return sceneWith([...messages, { role: "assistant", content: reply }, { role: "user", content: message }]);
+    const next = sceneWith([...messages, { role: "assistant", content: reply }, { role: "user", content: message }]);
+    return { ...next, chat: scene.chat };
   }
 
   async any(voter: Caller): Promise<Scene> {

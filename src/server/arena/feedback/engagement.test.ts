@@ -4,8 +4,10 @@ import { addConversations } from "../../../../test/support/conversations.js";
 import { fixture, readJson } from "../../../../test/support/fixtures.js";
 import { DAY_MS } from "../../../input/time.js";
 import { openScratchDatabase } from "../../db/open.js";
+import { lastErasure } from "../authors.js";
 import { preferencePairs } from "../exports.js";
-import { applyRetention, eraseExpired, eraseUser } from "../retention.js";
+import { eraseEndpoint, eraseUser } from "../erasure.js";
+import { eraseExpired } from "../retention.js";
 import { EngagementMeter } from "./engagement.js";
 import { giveFeedback } from "./feedback.js";
 import { similarity } from "./replies.js";
@@ -36,6 +38,7 @@ async function reply({ user, opening = "Hi", turn = 1, text = "Fine", endpoint }
   const served = {
     id: `reply-${1000 + replies++}`,
     account: APP.name,
+    since: await lastErasure(db),
     speaker: speakerOf(conversation, user),
     model: "m",
     endpoint,
@@ -141,6 +144,7 @@ test("repetition is a mean over chats of the mean similarity of neighbours", asy
 });
 
 test("text is kept only where an endpoint opts in, and only until it expires, opts out or the user is erased", async () => {
+  const services = { db, scrub: async () => {} };
   async function retryOnce(user, endpoint) {
     await give(await reply({ user, endpoint, text: "Dull" }), "retry");
     await reply({ user, endpoint, text: "Good" });
@@ -149,12 +153,12 @@ test("text is kept only where an endpoint opts in, and only until it expires, op
   expect(JSON.stringify(await db.selectFrom("completions").selectAll().execute())).not.toMatch(/Dull|Hi/);
   for (const erase of [
     () => eraseExpired(db, Date.now() + 3 * DAY_MS),
-    () => applyRetention(db, "live", null),
-    () => eraseUser(db, "b", APP),
+    () => eraseEndpoint(services, "live"),
+    () => eraseUser(services, "b", APP),
   ]) {
     await retryOnce("b", STORING);
     await eraseExpired(db, Date.now() + DAY_MS);
-    await eraseUser(db, "b", { name: "other", role: "user" });
+    await eraseUser(services, "b", { name: "other", role: "user" });
     expect(await pairs()).toEqual([{ prompt: "You: Hi\nBot:", chosen: "Good", rejected: "Dull" }]);
     await erase();
     expect(await pairs()).toEqual([]);

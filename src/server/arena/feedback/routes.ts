@@ -1,35 +1,30 @@
 import { z } from "zod";
 import { requireOwner } from "../../accounts/caller.js";
 import { route } from "../../accounts/route.js";
-import { forgetCached } from "../../chat/scopes.js";
-import { eraseUser, eraseVoter } from "../retention.js";
+import { eraseUser, eraseVoter } from "../erasure.js";
 import type { ArenaServices } from "../services.js";
 import { feedbackSchema, giveFeedback } from "./feedback.js";
 
-export const feedbackRoutes = ({ db, scrub }: ArenaServices) => [
+export const feedbackRoutes = (services: ArenaServices) => [
   route("POST /v1/feedback", "user", "Record a thumb or a retry")
     .body(feedbackSchema, "feedback")
     .returns(feedbackSchema.omit({ text: true }).extend({ model: z.string() }))
     .handle(async ({ body: feedback, caller }) => {
-      const model = await giveFeedback(db, feedback, caller);
+      const model = await giveFeedback(services.db, feedback, caller);
       return { completion_id: feedback.completion_id, kind: feedback.kind, model };
     }),
   route("DELETE /v1/users/:user{.+}", "user", "Erase an app user's conversations")
     .returns(z.object({ erased_conversations: z.int() }))
     .handle(async ({ path, caller }) => {
-      const conversations = await eraseUser(db, path.user, caller);
-      await forgetCached(db, caller.role === "admin" ? undefined : caller.name);
-      await scrub();
+      const conversations = await eraseUser(services, path.user, caller);
       return { erased_conversations: conversations };
     }),
   route("DELETE /v1/voters/:voter", "guest", "Erase a voter's conversations")
-    .returns(z.object({ erased_battles: z.int() }))
+    .returns(z.object({ erased_battles: z.int(), erased_uploads: z.int() }))
     .handle(async ({ path, caller }) => {
       const voter = path.voter.toLowerCase();
       requireOwner(caller, voter, "That history");
-      const battles = await eraseVoter(db, voter);
-      await forgetCached(db, voter);
-      await scrub();
-      return { erased_battles: battles };
+      const { battles, uploads } = await eraseVoter(services, voter);
+      return { erased_battles: battles, erased_uploads: uploads };
     }),
 ];

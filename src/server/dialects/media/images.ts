@@ -2,13 +2,19 @@ import { randomBytes, randomInt } from "node:crypto";
 import { fileTypeFromBuffer } from "file-type";
 import { getMimeType } from "hono/utils/mime";
 import { z } from "zod";
-import { invalid, notFound, PaddockError } from "../../../errors/errors.js";
+import { conflict, invalid, notFound, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { HOUR_MS } from "../../../input/time.js";
 import { integerIn } from "../../../input/validation.js";
+import { callerOf } from "../../accounts/identify.js";
 import { listOf, route } from "../../accounts/route.js";
+import { authorsOf, erasedSince, lastErasure } from "../../arena/authors.js";
+import { userKeyOf } from "../../arena/feedback/replies.js";
 import { scopeOf } from "../../chat/scopes.js";
+import { clockOf, SLACK_MS } from "../../db/clock.js";
 import type { Database } from "../../db/schema.js";
+import { concurrently } from "../../db/transactions.js";
+import { extensionFields } from "../../http/requests.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
 
@@ -33,6 +39,7 @@ const imageSchema = z.object({
   seed: integerIn(-1, MAX_SEED - 10).nullish(),
   mode: z.int32().nullish(),
   file: z.string().nullish(),
+  user: extensionFields.user,
   response_format: z.enum(["url", "b64_json"]).nullish(),
 });
 
@@ -41,23 +48,40 @@ const madeSchema = z.union([z.object({ url: z.string() }), z.object({ b64_json: 
 /** A few gigabytes at most. Past it, the oldest go before their hour is over. */
 const MAX_KEPT = 1000;
 
+interface Maker {
+  account: string;
+  user_key: string | null;
+  /** From `lastErasure`, when the request began. */
+  since: number;
+}
+
 /** In the database, so that any server can hand it out. Its name is all that guards it. */
-export async function keepImage(db: Database, base64: string, extension: string): Promise<string> {
+async function keepImage(db: Database, base64: string, extension: string, { since, ...maker }: Maker): Promise<string> {
   const name = `${randomBytes(16).toString("hex")}.${extension}`;
-  await db
-    .insertInto("generated_images")
-    .values({ name, base64, expires_at: Date.now() + HOUR_MS })
-    .execute();
+  await concurrently(db, async (transaction) => {
+    const erased = await erasedSince(transaction, since);
+    if (authorsOf(maker).some((author) => erased.has(author))) {
+      throw conflict("Its user's data was erased while the image was made, so it was not kept. Generate it again.");
+    }
+    const row = { ...maker, name, base64, expires_at: clockOf(db).latest() + HOUR_MS };
+    await transaction.insertInto("generated_images").values(row).execute();
+  });
   return name;
 }
 
 export async function keptImage(db: Database, name: string): Promise<string | undefined> {
-  const images = db.selectFrom("generated_images").select("base64").where("expires_at", ">", Date.now());
+  const images = db.selectFrom("generated_images").select("base64").where("expires_at", ">", clockOf(db).latest());
   return (await images.where("name", "=", name).executeTakeFirst())?.base64;
 }
 
 export async function eraseOldImages(db: Database): Promise<void> {
-  const current = db.selectFrom("generated_images").select("name").where("expires_at", ">", Date.now());
+  const last = clockOf(db).latest() + HOUR_MS;
+  await db
+    .updateTable("generated_images")
+    .set({ expires_at: last })
+    .where("expires_at", ">", last + SLACK_MS)
+    .execute();
+  const current = db.selectFrom("generated_images").select("name").where("expires_at", ">", clockOf(db).earliest());
   await db
     .deleteFrom("generated_images")
     .where("name", "not in", current.orderBy("expires_at", "desc").limit(MAX_KEPT))
@@ -75,6 +99,8 @@ export const imageRoutes = (services: Services) => [
     .with({ maxBytes: LIMITS.imageBodyBytes })
     .returns(listOf(madeSchema).extend({ created: z.number() }))
     .handle(async ({ context, body, caller, signal }) => {
+      const user_key = body.user ? userKeyOf(body.user) : null;
+      const maker = { account: callerOf(context).name, user_key, since: await lastErasure(services.db) };
       const source = body.file?.replace(/^data:[^,]*,/, "") || undefined;
       if (source && !(await extensionOf(source))) {
         throw invalid("file is not a PNG, JPEG or WebP image in base64. Send the image itself; no URL is fetched.");
@@ -100,7 +126,7 @@ export const imageRoutes = (services: Services) => [
           data.push(
             body.response_format === "b64_json"
               ? { b64_json: event.image }
-              : { url: `${origin}/generated-images/${await keepImage(services.db, event.image, extension)}` },
+              : { url: `${origin}/generated-images/${await keepImage(services.db, event.image, extension, maker)}` },
           );
         }
       }

@@ -1,0 +1,152 @@
+// Every place that keeps people's text, and how it is erased from each:
+//
+//   completions                  an endpoint's stored replies, and comments; by user or endpoint
+//   responses                    by user, voter or endpoint, and the server that still writes one stops
+//   generated_images             by user or voter
+//   battles, battle_queue        by voter, with those that quote the voter's saved chats
+//   chats, characters            by voter, but for the cards that they have shared
+//   a training's examples        in its job and its scratch folder; it starts again without them
+//   the workers' caches          `forgetCached` drops the account's salt
+//   the write-ahead log          emptied afterwards
+//
+// Votes, thumbs, tasks, their logs and evaluations hold none. Previews and recordings are gone when their requests end.
+import { sql } from "kysely";
+import type { BlobFolder } from "../../blobs/folder.js";
+import type { Caller } from "../accounts/caller.js";
+import { forgetCached } from "../chat/scopes.js";
+import { clockOf } from "../db/clock.js";
+import type { Database } from "../db/schema.js";
+import { appendLog } from "../tasks/log.js";
+import { cancel, enqueue, untilStopped } from "../tasks/queue.js";
+import { chatAuthor, endpointAuthor, noteErasure, userAuthor, voterAuthor } from "./authors.js";
+import { userKeyOf } from "./feedback/replies.js";
+
+/** Time for the attempt that had the text to stop, on any server, and for its files to go. */
+const RESTART_MS = 5000;
+
+export interface ErasureServices {
+  db: Database;
+  blobs: Pick<BlobFolder, "removeScratch">;
+  /** Does now what the periodic clean-up would. It never rejects. */
+  sweep: () => Promise<void>;
+  /** Leaves no copy on disk of what has been deleted. */
+  scrub: () => Promise<void>;
+}
+
+/** `remove` may add to the authors. */
+async function erase<Erased>(
+  { db, blobs, sweep, scrub }: ErasureServices,
+  author: string,
+  remove: (transaction: Database, authors: string[]) => Promise<Erased>,
+): Promise<Erased> {
+  const [erased, trainings] = await db.transaction().execute(async (transaction) => {
+    const authors = [author];
+    await noteErasure(transaction, authors);
+    const erased = await remove(transaction, authors);
+    await noteErasure(transaction, authors.slice(1));
+    return [erased, await restartTrainings(transaction, authors)] as const;
+  });
+  for (const id of trainings) {
+    await untilStopped(db, "training", id);
+    await blobs.removeScratch(id);
+  }
+  // In a cluster, the collector deletes the job.
+  if (trainings.length > 0) await sweep();
+  await scrub();
+  return erased;
+}
+
+async function restartTrainings(db: Database, authors: string[]): Promise<string[]> {
+  const readers = db.selectFrom("training_authors").select("training").distinct().where("author", "in", authors);
+  const ids = (await readers.execute()).map(({ training }) => training);
+  for (const id of ids) {
+    await db.deleteFrom("training_authors").where("training", "=", id).execute();
+    await enqueue(db, "training", id, { dueAt: clockOf(db).running() + RESTART_MS });
+    await appendLog(db, "training", id, { level: "INFO", entry: "Text that it had read was erased. It starts again." });
+  }
+  return ids;
+}
+
+/** A response that continues another may repeat it, so it goes too, whichever user it named. */
+async function removeResponses(
+  db: Database,
+  whose: { user_key: string | null; account?: string },
+  authors: string[],
+): Promise<void> {
+  const first = db
+    .selectFrom("responses")
+    .select("id")
+    .where("user_key", whose.user_key === null ? "is" : "=", whose.user_key)
+    .$if(whose.account !== undefined, (query) => query.where("account", "=", whose.account as string));
+  const all = sql<string>`(with recursive chain (id) as (select id from ${first} as first
+    union select responses.id from responses join chain on responses.previous = chain.id) select id from chain)`;
+  const speakers = await db
+    .selectFrom("completions")
+    .innerJoin("conversations", "conversations.id", "completions.conversation_id")
+    .select(["user_key", "account"])
+    .distinct()
+    .where("completions.id", "in", all)
+    .where("context", "is not", null)
+    .execute();
+  authors.push(...speakers.map(({ user_key, account }) => userAuthor(user_key, account)));
+  await db.deleteFrom("completions").where("id", "in", all).execute();
+}
+
+/** All that is kept of an app's user, under the caller's account or, for an admin, any. Returns the conversations. */
+export function eraseUser(services: ErasureServices, user: string, caller: Caller): Promise<number> {
+  const whose = { user_key: userKeyOf(user), ...(caller.role !== "admin" && { account: caller.name }) };
+  return erase(services, userAuthor(whose.user_key, whose.account), async (db, authors) => {
+    await forgetCached(db, whose.account);
+    await removeResponses(db, whose, authors);
+    await db
+      .deleteFrom("generated_images")
+      .where((eb) => eb.and(whose))
+      .execute();
+    const conversations = db.deleteFrom("conversations").where((eb) => eb.and(whose));
+    return Number((await conversations.executeTakeFirstOrThrow()).numDeletedRows);
+  });
+}
+
+/** An account's own text. Its votes stay, since taking them back would let a voter choose which ones count. */
+export function eraseVoter(services: ErasureServices, voter: string): Promise<{ battles: number; uploads: number }> {
+  return erase(services, voterAuthor(voter), async (db, authors) => {
+    await forgetCached(db, voter);
+    await removeResponses(db, { user_key: null, account: voter }, authors);
+    await db.deleteFrom("generated_images").where("account", "=", voter).where("user_key", "is", null).execute();
+    const ownCards = db.deleteFrom("characters").where("owner", "=", voter).where("shared", "=", 0);
+    const cards = await ownCards.returning("id").execute();
+    const chats = await db.deleteFrom("chats").where("owner", "=", voter).returning("id").execute();
+    authors.push(...chats.map(({ id }) => chatAuthor(id)));
+    // Quotes inside a scene's text are escaped, so only the field can match.
+    const quoted = [...chats.map(({ id }) => `%"chat":"${id}"%`), ...cards.map(({ id }) => `%"character":"${id}"%`)];
+    let battles = (await db.deleteFrom("battles").where("voter", "=", voter).executeTakeFirstOrThrow()).numDeletedRows;
+    for (const pattern of quoted) {
+      await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", pattern));
+      await db.deleteFrom("battle_queue").where("scene", "like", pattern).execute();
+      battles += (await db.deleteFrom("battles").where("scene", "like", pattern).executeTakeFirstOrThrow())
+        .numDeletedRows;
+    }
+    return { battles: Number(battles), uploads: cards.length + chats.length };
+  });
+}
+
+/**
+ * An endpoint's stored replies and responses. Returns how many there were. When it `isRemoved`, its counts and
+ * thumbs stay with the models, and a later endpoint of that name starts with none.
+ */
+export function eraseEndpoint(services: ErasureServices, name: string, { isRemoved = false } = {}): Promise<number> {
+  return erase(services, endpointAuthor(name), async (db) => {
+    const responses = db.selectFrom("responses").select("id").where("endpoint", "=", name);
+    const { numUpdatedRows } = await db
+      .updateTable("completions")
+      .set({ context: null, reply: null })
+      .where("conversation_id", "in", db.selectFrom("conversations").select("id").where("endpoint", "=", name))
+      .where((eb) => eb.or([eb("context", "is not", null), eb("id", "in", responses)]))
+      .executeTakeFirstOrThrow();
+    await db.deleteFrom("responses").where("endpoint", "=", name).execute();
+    if (!isRemoved) return Number(numUpdatedRows);
+    await db.updateTable("conversations").set({ endpoint: null }).where("endpoint", "=", name).execute();
+    await db.deleteFrom("endpoints").where("name", "=", name).execute();
+    return Number(numUpdatedRows);
+  });
+}
