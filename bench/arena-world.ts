@@ -2,7 +2,7 @@ import { randomLcg } from "d3-random";
 import type { Caller } from "../src/server/accounts/caller.js";
 import { type Arena, createArena } from "../src/server/arena/arena.js";
 import { poolOf } from "../src/server/arena/entrants.js";
-import { POINTS_PER_LOGIT } from "../src/server/arena/ratings/ratings.js";
+import { POINTS_PER_LOGIT } from "../src/server/arena/ratings/tally.js";
 import { Retirer } from "../src/server/arena/retirer.js";
 import { type ArenaSettings, changeSettings } from "../src/server/arena/settings.js";
 import type { Winner } from "../src/server/db/arena-schema.js";
@@ -63,9 +63,9 @@ export class World {
     return id;
   }
 
-  /** One battle and its vote, as the routes run them. Returns whether a model was retired. */
-  async vote(): Promise<boolean> {
-    const voter: Caller = { name: `voter-${this.votes++ % VOTERS}`, role: "user" };
+  /** One battle and its vote, as the routes run them. The voters take turns. Returns whether a model was retired. */
+  async vote(voters: number = VOTERS): Promise<boolean> {
+    const voter: Caller = { name: `voter-${this.votes++ % voters}`, role: "user" };
     const { id, replies } = await this.arena.battles.start(
       { character: "ada", message: "Hello." },
       voter,

@@ -11,9 +11,9 @@ type Random = () => number;
 const LADDER = [0, 50, 100, 150, 200, 250, 300, 350];
 /** The half-width at which a newcomer's rating counts as known. */
 const KNOWN_POINTS = 40;
-const NO_RETIREMENT = { auto_retire: false };
+export const NO_RETIREMENT = { auto_retire: false };
 
-async function repeat<T>(runs: number, run: () => Promise<T>): Promise<T[]> {
+export async function repeat<T>(runs: number, run: () => Promise<T>): Promise<T[]> {
   const results: T[] = [];
   while (results.length < runs) results.push(await run());
   return results;
@@ -88,7 +88,7 @@ function votesToKnow(
   );
 }
 
-const median = (values: number[]): number =>
+export const median = (values: number[]): number =>
   percentile(
     values.map((value) => Math.min(value, Number.MAX_SAFE_INTEGER)),
     50,

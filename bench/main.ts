@@ -7,6 +7,7 @@ import { toFailure } from "../src/errors/errors.js";
 import { DEFAULT_REWARD_BASE } from "../src/examples/example.js";
 import { isRecord } from "../src/input/text.js";
 import { benchmarkCoverage, benchmarkPairing, benchmarkRetirement } from "./arena.js";
+import { benchmarkVerdict } from "./arena-verdict.js";
 import { benchmarkConsole } from "./console.js";
 import { benchmarkControl, DATABASES } from "./control/benchmark.js";
 import { benchmarkConversion, benchmarkPerplexity } from "./conversion.js";
@@ -159,6 +160,7 @@ simulation(
   benchmark("retirement", "simulate how often equal and worse models are retired", benchmarkRetirement),
   200,
 ).option("--votes <count>", "the most votes in a run", parseCount, 1000);
+simulation(benchmark("verdict", "simulate a reader who looks at the verdict after every vote", benchmarkVerdict), 200);
 simulation(benchmark("coverage", "simulate how often an interval holds the true rating", benchmarkCoverage), 200);
 simulation(benchmark("pairing", "simulate the votes that adaptive pairing saves over uniform", benchmarkPairing), 30);
 

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { promisify } from "node:util";
 import { sigmoid } from "../src/statistics/linear.js";
-import { POINTS_PER_LOGIT } from "../src/server/arena/ratings/ratings.js";
+import { POINTS_PER_LOGIT } from "../src/server/arena/ratings/tally.js";
 import { seeded, World } from "./arena-world.js";
 import { timed } from "./timing.js";
 import { BIN, withFolder } from "./server.js";

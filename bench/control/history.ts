@@ -41,6 +41,13 @@ export async function fillHistory(
     sql`insert into tallies (a, b, length_step, wins, losses, last_vote)
         select model_a, model_b, round(10.0 * (chars_a - chars_b) / (chars_a + chars_b)), count(*) filter (where winner = 'a'), count(*) filter (where winner = 'b'), max(id)
         from votes group by 1, 2, 3`,
+    // A verdict looks only at the voters of models that are deployed or new.
+    sql`insert into voter_tallies (voter, a, b, wins, losses)
+        select voter, model_a, model_b, count(*) filter (where winner = 'a'), count(*) filter (where winner = 'b')
+        from votes where model_b >= ${idOf(Math.max(0, submissions - 3 * POOL))} group by 1, 2, 3`,
+    sql`insert into voter_scores (model, voter, wins, losses)
+        select model, voter, sum(wins), sum(losses) from (select a as model, voter, wins, losses from voter_tallies
+          union all select b, voter, losses, wins from voter_tallies) as sides group by 1, 2`,
     ...(isPostgres(db) ? [sql`vacuum analyze`, sql`checkpoint`] : []),
   ];
   await db.connection().execute(async (connection) => {

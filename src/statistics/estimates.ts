@@ -17,7 +17,7 @@ export function mean(values: readonly number[]): number {
 export const Z_95 = 1.96;
 
 /** With fewer users, their spread says too little for an interval. */
-const FEWEST_USERS = 5;
+export const FEWEST_USERS = 5;
 
 export const intervalSchema = z.tuple([z.number(), z.number()]);
 
@@ -40,7 +40,7 @@ export interface Moments {
 }
 
 /** Student's t at 97.5%, to within 2% from three degrees of freedom. */
-const student = (freedom: number): number => Z_95 + 2.4 / freedom + 3.4 / freedom ** 2;
+export const student = (freedom: number): number => Z_95 + 2.4 / freedom + 3.4 / freedom ** 2;
 
 /** Unlike the usual interval, it has a width at 0 and 1. */
 function wilson(p: number, n: number, z: number): [number, number] {

@@ -45,6 +45,11 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
     for (const { path, key, ...answer } of reads) {
       // One that was never inspected stores no settings, and shows today's defaults.
       if (answer.body?.model_repo && !answer.body.model_architecture) delete answer.body.generation_params;
+      // These are worked out from the votes, by a rule that has changed.
+      for (const row of path === "/v1/arena/leaderboard" ? answer.body.models : []) {
+        for (const field of ["standard_error", "interval", "rank", "probability_best"]) delete row[field];
+      }
+      if (answer.body?.effects) delete answer.body.effects;
       expect(await answerOf(server, { path, key }), path).toMatchObject(answer);
     }
     return { server, hub };

@@ -10,6 +10,9 @@ export function rangeOver(ranges: readonly Range[]): Range {
   );
 }
 
+export const span = ([low, high]: Range, show = (end: number): string => String(Math.round(end))): string =>
+  `${show(low)} to ${show(high)}`;
+
 interface IntervalProps {
   value: number;
   interval: Range | null;

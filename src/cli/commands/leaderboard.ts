@@ -9,12 +9,13 @@ function percent(chance: number | null): string {
   return chance > 0.99 ? ">99%" : chance < 0.01 ? "<1%" : `${Math.round(100 * chance)}%`;
 }
 
-const plusMinus = (value: number, error: number): string => `${Math.round(value)} ± ${Math.round(1.96 * error)}`;
+const between = (value: number, [low, high]: [number, number]): string =>
+  `${Math.round(value)} (${Math.round(low)} to ${Math.round(high)})`;
 
 const leaving = ({ rule }: RetirementInfo): string => (rule === "withdrawn" ? rule : "retired");
 
 function cellsOf(row: BoardRow, showsCuts: boolean): (string | number)[] {
-  const { rating, standard_error: error, length_controlled_rating: controlled } = row;
+  const { rating, interval, length_controlled_rating: controlled } = row;
   const notes = [
     row.earlier_limits ? "earlier limits" : row.retirement ? leaving(row.retirement) : row.status,
     row.retirement?.kept_because && "kept deployed",
@@ -24,7 +25,7 @@ function cellsOf(row: BoardRow, showsCuts: boolean): (string | number)[] {
   return [
     row.rank ?? "",
     row.model,
-    rating === null || error === null ? "" : plusMinus(rating, error),
+    rating === null || interval === null ? "" : between(rating, interval),
     percent(row.probability_best),
     controlled === null ? "" : Math.round(controlled),
     `${row.wins}-${row.ties}-${row.losses}`,
@@ -38,10 +39,11 @@ function printEffects(heading: string, finding: FactorFinding | null): void {
   if (!finding) return;
   console.log();
   printTable(
-    [heading, "EFFECT", "BEST"],
-    finding.levels.map(({ name, effect, standard_error, probability_best }) => [
+    ["RANK", heading, "EFFECT", "BEST"],
+    finding.levels.map(({ rank, name, effect, interval, probability_best }) => [
+      rank,
       name,
-      plusMinus(effect, standard_error),
+      between(effect, interval),
       percent(probability_best),
     ]),
   );
@@ -58,7 +60,7 @@ function printBoard({ models, verdict, effects, votes, length_effect: length }: 
   }
   printLine(`${models.length > 0 ? `\nVotes: ${votes}. ` : ""}${verdict.text}`);
   if (length) {
-    console.log(`A reply twice as long as its rival gains ${plusMinus(length.points, length.standard_error)} points.`);
+    console.log(`A reply twice as long as its rival gains ${between(length.points, length.interval)} points.`);
   }
   if (showsCuts) console.log("CUT is the share of its replies in battles that a limit ended.");
   printEffects("WEIGHTS", effects.weights);

@@ -1,28 +1,30 @@
 import { z } from "zod";
 import { listSome } from "../../errors/errors.js";
+import { judgeContest, type Placed, stretchedToRanks } from "../../statistics/contest.js";
+import { intervalSchema } from "../../statistics/estimates.js";
 import type { Entrant } from "./pool.js";
-import { type Contender, type Contest, judgeContest, SMALLEST_USEFUL_POINTS } from "./ratings/contest.js";
 import { type Effects, type Factor, fitFactors, type Levels } from "./ratings/factors.js";
-import type { Evidence } from "./ratings/ratings.js";
-import { votesIn } from "./ratings/tally.js";
+import { RATING_SCALE } from "./ratings/gaps.js";
+import { type Evidence, gapsAmong, type Rating } from "./ratings/ratings.js";
+import { type Tally, votesIn, without } from "./ratings/tally.js";
+import { type Verdict, verdictOf, verdictSchema } from "./verdict.js";
+import type { Voters } from "./voters.js";
 
 /** What it takes to see a gap of 100 points, when a third of the votes are ties. */
-const VOTES_FOR_A_NEWCOMER = 40;
-
-export const verdictSchema = z.object({
-  /** "level" means that nothing can be usefully better than the leader. */
-  state: z.enum(["decided", "level", "open"]),
-  leader: z.string().nullable(),
-  more_votes: z.number().nullable(),
-  text: z.string(),
-});
-export type BoardVerdict = z.infer<typeof verdictSchema>;
+const VOTES_FOR_A_NEWCOMER = 70;
 
 export const factorFindingSchema = z.object({
   verdict: verdictSchema,
   /** Best first. `effect` is in rating points above the mean. */
   levels: z.array(
-    z.object({ name: z.string(), effect: z.number(), standard_error: z.number(), probability_best: z.number() }),
+    z.object({
+      name: z.string(),
+      effect: z.number(),
+      standard_error: z.number(),
+      interval: intervalSchema,
+      rank: z.number(),
+      probability_best: z.number(),
+    }),
   ),
 });
 export type FactorFinding = z.infer<typeof factorFindingSchema>;
@@ -30,64 +32,51 @@ export type FactorFinding = z.infer<typeof factorFindingSchema>;
 /** What verdicts need to know of a model. */
 export type Judged = Pick<Entrant, "id" | "factors"> & { isInPlay: boolean };
 
+/** Some votes, such as all of the arena's, and their fit. */
+export interface Poll {
+  ratings: Evidence;
+  table: readonly Rating[];
+  /** The same kind of fit, of the votes but for these. */
+  refitWithout(part: readonly Tally[]): Evidence;
+}
+
+/** Those of the contenders, and those of all the entrants. */
+export type VotersOf = Record<"contenders" | "entrants", Voters>;
+
 /** What the votes say about a set of models. */
 export interface VoteFindings {
-  verdict: BoardVerdict;
+  verdict: Verdict;
+  /** The poll's, with ranks and intervals that agree with the verdict. */
+  table: Rating[];
   probabilityBest: ReadonlyMap<string, number>;
   effects: Record<Factor, FactorFinding | null>;
 }
 
-const percent = (probability: number): string =>
-  probability > 0.99 ? "over 99%" : `${Math.round(100 * probability)}%`;
-const names = (contenders: readonly Contender[]): string => listSome(contenders.map(({ name }) => name));
-
-/** What is decided, and what the rest needs. `what` is a plural, such as "models". */
-function verdictInWords({ contenders, state, moreVotes }: Contest, what: string): string {
-  const [leader, second] = contenders as [Contender, Contender];
-  const field = `Of the ${contenders.length} ${what}`;
-  const lead = `${Math.round(second.gap)} ± ${Math.round(second.margin)} points ahead of ${second.name}`;
-  const chance = `${percent(leader.probabilityBest)} likely to be the best`;
-  if (state === "decided") return `${field}, people prefer ${leader.name}: it is ${chance}, and ${lead}.`;
-
-  const beaten = contenders.slice(1).filter(({ gap, margin }) => gap > margin);
-  const behind = beaten.length > 0 ? ` Clearly behind it: ${names(beaten)}.` : "";
-  if (state === "level") {
-    return `${field}, ${leader.name} is a safe choice: it is ${lead}, and none is ${SMALLEST_USEFUL_POINTS} points better.${behind}`;
-  }
-  const outcome =
-    second.gap < SMALLEST_USEFUL_POINTS
-      ? `settle it, or show that the gap is under ${SMALLEST_USEFUL_POINTS} points`
-      : "settle it, if the gap holds";
-  return (
-    `${field}, the best is not decided. ${leader.name} leads: it is ${chance}, and ${lead}.${behind} ` +
-    `About ${moreVotes?.toLocaleString("en")} more votes would ${outcome}.`
+function factorFinding(
+  { levels, gaps, votes }: Effects,
+  withoutOne: readonly (Effects | undefined)[],
+  { what, voters, deployed }: { what: string; voters: Voters; deployed: readonly string[] },
+): FactorFinding {
+  const contest = judgeContest(
+    levels.map(({ name }) => name),
+    gaps,
+    RATING_SCALE,
+    withoutOne.map((effects) => effects?.gaps ?? (() => ({ estimate: 0 }))),
   );
-}
-
-function verdictOf(contest: Contest, what: string): BoardVerdict {
-  return {
-    state: contest.state,
-    leader: contest.contenders[0]?.name ?? null,
-    more_votes: contest.moreVotes,
-    text: verdictInWords(contest, what),
-  };
-}
-
-function factorFinding(effects: Effects | undefined, what: string, deployed: readonly string[]): FactorFinding | null {
-  if (!effects) return null;
-  const contest = judgeContest(effects.levels, effects.belief, effects.votes);
-  const verdict = verdictOf(contest, what);
-  const gone = contest.contenders.flatMap(({ name, gap, margin }) =>
-    gap <= margin && !deployed.includes(name) ? [name] : [],
-  );
+  const verdict = verdictOf(contest, { what, votes, voters });
+  const rows = levels.map((level, place) => ({ ...level, ...(contest.placed[place] as Placed) }));
+  const gone = rows.flatMap(({ name, rank }) => (rank === 1 && !deployed.includes(name) ? name : []));
   const caveat =
-    verdict.state === "open" && gone.length > 0 ? ` That takes redeploying a model with ${listSome(gone)}.` : "";
+    verdict.more_votes !== null && gone.length > 0 ? ` That takes redeploying a model with ${listSome(gone)}.` : "";
+  const intervals = stretchedToRanks(rows);
   return {
     verdict: { ...verdict, text: verdict.text + caveat },
-    levels: contest.contenders.map(({ name, points, standardError, probabilityBest }) => ({
+    levels: rows.map(({ name, points, standardError, rank, probabilityBest }, place) => ({
       name,
       effect: points,
       standard_error: standardError,
+      interval: intervals[place] as [number, number],
+      rank,
       probability_best: probabilityBest,
     })),
   };
@@ -108,51 +97,101 @@ function levelsOf(entrants: readonly Judged[]): Map<string, Levels> {
   );
 }
 
-function judgeModels(ratings: Evidence, models: readonly string[], what: string): Omit<VoteFindings, "effects"> {
-  const rated = models.filter((model) => ratings.has(model));
+/**
+ * Contenders are ranked as the contest has them, after any other models that are clearly above them all. Another model
+ * keeps the rank that its interval gives, but is never ahead of a contender with a higher rating.
+ */
+function rankedBy(table: readonly Rating[], placed: readonly Placed[]): Rating[] {
+  const ranks = new Map(placed.map(({ name, rank }) => [name, rank]));
+  const rows = [...table];
+  for (const group of new Set(table.flatMap(({ model, group }) => (ranks.has(model) ? group : [])))) {
+    const members = table.filter((row) => row.group === group);
+    const contenders = members.flatMap((row) =>
+      ranks.has(row.model) ? { ...row, rank: ranks.get(row.model) as number } : [],
+    );
+    const intervals = stretchedToRanks(contenders);
+    const top = intervals[0]?.[1] as number;
+    const above = members.filter(({ model, interval }) => !ranks.has(model) && interval[0] > top).length;
+    let [next, floor] = [0, 1];
+    const first = table.indexOf(members[0] as Rating);
+    for (const [place, row] of members.entries()) {
+      const rank = ranks.get(row.model);
+      if (rank !== undefined) floor = above + rank;
+      rows[first + place] =
+        rank === undefined
+          ? { ...row, rank: Math.max(row.rank, floor) }
+          : { ...row, rank: floor, interval: intervals[next++] as [number, number] };
+    }
+  }
+  return rows;
+}
+
+function judgeModels(
+  poll: Poll,
+  models: readonly string[],
+  what: string,
+  voters: Voters,
+): Omit<VoteFindings, "effects"> {
+  const [{ ratings, table }, contenders] = [poll, new Set(models)];
+  const rows = table.filter(({ model }) => contenders.has(model));
+  const rated = rows.toSorted((a, b) => b.rating - a.rating).map(({ model }) => model);
   const unrated = models.filter((model) => !ratings.has(model));
   const more = VOTES_FOR_A_NEWCOMER * Math.min(unrated.length, models.length - 1);
   const waiting = `No votes yet for ${listSome(unrated)}. About ${more} would show a gap of 100 points.`;
   if (rated.length < 2) {
-    const text =
-      models.length < 2 ? `The arena needs two models. Add them with "paddock compare MODEL MODEL".` : waiting;
+    const words =
+      models.length < 2
+        ? {
+            more_votes: null,
+            headline: "One more model to go",
+            text: `The arena needs two models. Add them with "paddock compare MODEL MODEL".`,
+          }
+        : { more_votes: more, headline: "Waiting for votes", text: waiting };
     return {
-      verdict: { state: "open", leader: null, more_votes: models.length < 2 ? null : more, text },
+      verdict: { state: "open", leader: null, voters: voters.count, disputed: false, ...words },
+      table: [...table],
       probabilityBest: new Map(),
     };
   }
-  const contenders = new Set(rated);
-  const votes = ratings.pairs.reduce(
-    (sum, tally) => sum + (votesIn(tally) * (Number(contenders.has(tally.a)) + Number(contenders.has(tally.b)))) / 2,
-    0,
-  );
-  const contest = judgeContest(rated, ratings.beliefAbout(rated), votes);
-  const verdict = verdictOf(contest, unrated.length > 0 ? `${what} with votes` : what);
-  const probabilityBest = new Map(contest.contenders.map((each) => [each.name, each.probabilityBest]));
-  if (unrated.length === 0) return { verdict, probabilityBest };
-  const text = `${verdict.text} ${waiting}`;
+  const withoutOne = voters.leaning.map((own) => gapsAmong(poll.refitWithout(own), rated));
+  const contest = judgeContest(rated, gapsAmong(ratings, rated), RATING_SCALE, withoutOne);
+  const votes = rows.reduce((sum, row) => sum + votesIn(row) / 2, 0);
+  const verdict = verdictOf(contest, { what: unrated.length > 0 ? `${what} with votes` : what, votes, voters });
+  const incomplete: Partial<Verdict> = {
+    state: "open",
+    more_votes: (verdict.more_votes ?? 0) + more,
+    ...(verdict.state !== "open" && { headline: `${verdict.leader} leads the ${what} with votes` }),
+    text: `${verdict.text} ${waiting}`,
+  };
   return {
-    verdict: { ...verdict, state: "open", more_votes: (verdict.more_votes ?? 0) + more, text },
-    probabilityBest,
+    verdict: unrated.length > 0 ? { ...verdict, ...incomplete } : verdict,
+    table: rankedBy(table, contest.placed),
+    probabilityBest: new Map(contest.placed.map(({ name, probabilityBest }) => [name, probabilityBest])),
   };
 }
 
 /** The verdict is among `contenders`. The effects draw on the votes of all `entrants`, retired ones too. */
 export function findingsFor(
-  ratings: Evidence,
+  poll: Poll,
   entrants: readonly Judged[],
   contenders: readonly string[],
+  voters: VotersOf,
 ): VoteFindings {
+  const { ratings } = poll;
   const leftOut = entrants.some(({ id }) => ratings.has(id) && !contenders.includes(id));
   const levels = levelsOf(entrants);
-  const effects = fitFactors(ratings.pairs, levels);
+  const pairs = ratings.pairs.filter(({ a, b }) => levels.has(a) && levels.has(b));
+  const effects = fitFactors(pairs, levels);
+  const leaning = effects.weights || effects.settings ? voters.entrants.leaning : [];
+  const withoutOne = leaning.map((own) => fitFactors(without(pairs, own), levels));
   const inPlay = entrants.filter(({ isInPlay }) => isInPlay);
   const finding = (factor: Factor, what: string): FactorFinding | null => {
     const deployed = inPlay.flatMap(({ id }) => levels.get(id)?.[factor] || []);
-    return factorFinding(effects[factor], what, deployed);
+    const rest = withoutOne.map((each) => each[factor]);
+    return effects[factor] ? factorFinding(effects[factor], rest, { what, voters: voters.entrants, deployed }) : null;
   };
   return {
-    ...judgeModels(ratings, contenders, leftOut ? "deployed models" : "models"),
+    ...judgeModels(poll, contenders, leftOut ? "deployed models" : "models", voters.contenders),
     effects: { weights: finding("weights", "sets of weights"), settings: finding("settings", "settings") },
   };
 }

@@ -1,10 +1,10 @@
 // Holds the tallies and makes every fit of them. A server runs it in a thread, so it takes and gives only plain data.
 import { LRUCache } from "lru-cache";
-import { findingsFor, type Judged, type VoteFindings } from "./findings.js";
+import { findingsFor, type Judged, type Poll, type VoteFindings, type VotersOf } from "./findings.js";
 import { controlForLength, type LengthControl, type LengthTally } from "./ratings/length-control.js";
-import { MEAN_RATING, POINTS_PER_LOGIT, type Rating, Ratings } from "./ratings/ratings.js";
+import { type Evidence, MEAN_RATING, type Rating, Ratings } from "./ratings/ratings.js";
 import { type DatedTally, SparseRatings } from "./ratings/sparse.js";
-import { type Score, votesIn } from "./ratings/tally.js";
+import { POINTS_PER_LOGIT, type Score, type Tally, votesIn, without } from "./ratings/tally.js";
 
 /** Of more models than this, verdicts and effects take those of the window. */
 const MAX_JUDGED = 256;
@@ -24,15 +24,28 @@ export type Reviewed = Judged & { isDeployed: boolean };
 
 /** What a leaderboard shows of the votes. */
 export interface Review extends VoteFindings {
-  table: Rating[];
   votes: number;
   controlled: Map<string, number>;
   /** Undefined with no votes. */
   doubling?: LengthControl["doubling"];
 }
 
+/** Those whose votes the effects draw on, and those that the verdict is among. */
+export function fieldOf(
+  entrants: readonly Reviewed[],
+  hasVotes: (model: string) => boolean,
+  window: ReadonlySet<string> | undefined,
+): { judged: readonly Reviewed[]; contenders: string[] } {
+  const isCrowded = window && entrants.filter(({ id }) => hasVotes(id)).length > MAX_JUDGED;
+  const judged = isCrowded ? entrants.filter(({ id }) => window.has(id)) : entrants;
+  // When too few are deployed to compare, every one that has votes contends too.
+  const inPlay = judged.filter(({ isInPlay }) => isInPlay);
+  const contenders = inPlay.length >= 2 ? inPlay : judged.filter(({ id, isDeployed }) => isDeployed || hasVotes(id));
+  return { judged, contenders: contenders.map(({ id }) => id) };
+}
+
 /** The fits of the votes at one moment. Those that only a leaderboard needs are made when one first asks. */
-class Fits {
+class Fits implements Poll {
   readonly ratings: Ratings | SparseRatings;
   readonly table: Rating[];
   private readonly reviews = new LRUCache<string, Review>({ max: KEPT_REVIEWS });
@@ -46,29 +59,26 @@ class Fits {
     this.table = this.ratings.table();
   }
 
-  review(entrants: readonly Reviewed[], isWhole: boolean): Review {
+  refitWithout(part: readonly Tally[]): Evidence {
+    const { crowd, ratings } = this;
+    return crowd ? new SparseRatings(without(crowd.pairs, part)) : new Ratings(without(ratings.pairs, part));
+  }
+
+  review(entrants: readonly Reviewed[], isWhole: boolean, voters: VotersOf): Review {
     const key = JSON.stringify([entrants, isWhole]);
-    const review = this.reviews.get(key) ?? this.reviewed(entrants, isWhole);
+    const review = this.reviews.get(key) ?? this.reviewed(entrants, isWhole, voters);
     this.reviews.set(key, review);
     return review;
   }
 
-  private reviewed(entrants: readonly Reviewed[], isWhole: boolean): Review {
+  private reviewed(entrants: readonly Reviewed[], isWhole: boolean, voters: VotersOf): Review {
     const { ratings, crowd } = this;
     const listed = new Set(entrants.map(({ id }) => id));
-    const table = this.table.filter(({ model }) => listed.has(model));
     const votesOf = (scores: readonly Score[]): number => scores.reduce((sum, score) => sum + votesIn(score), 0);
     const votes = votesOf(isWhole ? ratings.pairs : ratings.pairs.filter(({ a, b }) => listed.has(a) || listed.has(b)));
-    const judged = crowd && table.length > MAX_JUDGED ? entrants.filter(({ id }) => crowd.window.has(id)) : entrants;
-    // When too few are deployed to compare, every one that has votes contends too.
-    const inPlay = judged.filter(({ isInPlay }) => isInPlay);
-    const contenders =
-      inPlay.length >= 2 ? inPlay : judged.filter(({ id, isDeployed }) => isDeployed || ratings.has(id));
-    const findings = findingsFor(
-      ratings,
-      judged,
-      contenders.map(({ id }) => id),
-    );
+    const { judged, contenders } = fieldOf(entrants, (model) => ratings.has(model), crowd?.window);
+    const findings = findingsFor(this, judged, contenders, voters);
+    const table = findings.table.filter(({ model }) => listed.has(model));
     const { ratings: controlled, doubling } = (this.controlled ??= this.lengthControl());
     return { ...findings, table, votes, controlled, doubling: this.table.length > 0 ? doubling : undefined };
   }
@@ -93,7 +103,7 @@ export interface Fitter {
   /** A crowded board has a window. It is rated from the sums, and keeps only the tallies within the window. */
   fit(window?: string[]): Fitted;
   /** By the last fit. `isWhole` says that the entrants are all that there are. */
-  review(entrants: Reviewed[], isWhole: boolean): Review;
+  review(entrants: Reviewed[], isWhole: boolean, voters: VotersOf): Review;
 }
 
 export function createFitter(): Fitter {
@@ -113,6 +123,6 @@ export function createFitter(): Fitter {
       const covariance = Float64Array.from(models.length > 0 ? ratings.cautiousCovariance(models).to1DArray() : []);
       return { table, models, covariance, tallies: tallies.size };
     },
-    review: (entrants, isWhole) => fits.review(entrants, isWhole),
+    review: (entrants, isWhole, voters) => fits.review(entrants, isWhole, voters),
   };
 }

@@ -2,11 +2,11 @@ import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { inSlices, mapInSlices } from "../../host/slices.js";
 import { timestamp } from "../../input/time.js";
-import { intervalSchema, Z_95 } from "../../statistics/estimates.js";
+import { intervalSchema } from "../../statistics/estimates.js";
 import { type Database, SUBMISSION_STATUSES } from "../db/schema.js";
 import { type Retirement, retirementSchema } from "../models/retirement.js";
 import { type EngagementMeter, engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
-import { factorFindingSchema, verdictSchema } from "./findings.js";
+import { factorFindingSchema } from "./findings.js";
 import { contestantsIn, type Pool } from "./pool.js";
 import { NO_SCORE, recordSchema, type Tally } from "./ratings/tally.js";
 import { Recent } from "./recent.js";
@@ -14,6 +14,7 @@ import { readSettings } from "./settings.js";
 import type { Standings } from "./standings.js";
 import { firstModels, pairsOf, windowOf } from "./tallies.js";
 import { baselineOf } from "./trials.js";
+import { verdictSchema } from "./verdict.js";
 
 /** Past this many rows, making one takes a tenth of a second. */
 const LONG_BOARD = 1000;
@@ -83,7 +84,7 @@ export const boardSchema = z.object({
   verdict: verdictSchema,
   effects: z.record(z.enum(["weights", "settings"]), factorFindingSchema.nullable()),
   /** The points that a reply gains by being twice as long as its rival. */
-  length_effect: z.object({ points: z.number(), standard_error: z.number() }).nullable(),
+  length_effect: z.object({ points: z.number(), standard_error: z.number(), interval: intervalSchema }).nullable(),
   /** By group, best first; then those with no votes. */
   models: z.array(boardRowSchema),
 });
@@ -148,7 +149,7 @@ export class Leaderboard {
         group: row?.group ?? null,
         rating: row?.rating ?? null,
         standard_error: row?.standardError ?? null,
-        interval: row ? [row.rating - Z_95 * row.standardError, row.rating + Z_95 * row.standardError] : null,
+        interval: row?.interval ?? null,
         provisional: row?.provisional ?? true,
         probability_best: probabilityBest.get(id) ?? null,
         length_controlled_rating: controlled.get(id) ?? null,
@@ -165,7 +166,9 @@ export class Leaderboard {
       baseline: baselineOf(await contestantsIn(pool), await readSettings(db)) ?? null,
       verdict,
       effects,
-      length_effect: doubling ? { points: doubling.points, standard_error: doubling.standardError } : null,
+      length_effect: doubling
+        ? { points: doubling.points, standard_error: doubling.standardError, interval: doubling.interval }
+        : null,
       models: rows.sort((a, b) => orderOf(a) - orderOf(b)),
     };
   }

@@ -12,7 +12,7 @@ const ratings = new Ratings(
     ["d", 5],
   ].map(([a, wins]) => ({ a, b: "old", wins, ties: 0, losses: 1 })),
 );
-const lost = (losses, more) => ({ wins: 0, ties: 0, losses, voters: 3, ...more });
+const lost = (losses, more) => ({ wins: 0, ties: 0, losses, voters: 3, wholeVoters: 3, harshest: [], ...more });
 function rule(trials, settings) {
   const state = {
     deployed,
@@ -24,14 +24,14 @@ function rule(trials, settings) {
 
 test.each([
   [
-    { d: lost(8) },
+    { d: lost(7) },
     {},
     "evidence",
-    /^evidence that it is worse: 0 won, 0 tied and 8 lost .* e-value of 22\.3 where 20 retires$/,
+    /^evidence that it is worse: 0 won, 0 tied and 7 lost .* e-value of 22\.8 where 20 retires$/,
   ],
-  [{ d: lost(7) }, {}, null, /^too little evidence/],
-  [{ d: lost(8) }, { tolerated_deficit: 50 }, null, /^too little evidence/],
-  [{ d: lost(50, { voters: 2 }) }, {}, null, /^retirement takes 3 voters, despite/],
+  [{ d: lost(6) }, {}, null, /^too little evidence/],
+  [{ d: lost(7) }, { tolerated_deficit: 50 }, null, /^too little evidence/],
+  [{ d: lost(50, { voters: 2, wholeVoters: 2 }) }, {}, null, /^retirement takes 3 voters, despite/],
   [{ old: lost(50) }, {}, null, /^it is the baseline/],
   [{ old: lost(50) }, { baseline: "b" }, "evidence", /^evidence/],
   [{ d: lost(50, { wins: 50 }) }, { vote_budget: 100 }, "vote_budget", /budget of 100 .* no proof that it is worse/],

@@ -3,10 +3,11 @@ import { inSlices } from "../../host/slices.js";
 import { Thread } from "../../host/thread.js";
 import { batched } from "../db/batches.js";
 import type { Database } from "../db/schema.js";
-import { createFitter, type Fitted, type Fitter, type Review, type Reviewed } from "./fitter.js";
-import { DEFAULT_PRIOR, MEAN_RATING, POINTS_PER_LOGIT, type Rating, type Strengths } from "./ratings/ratings.js";
-import { NO_SCORE, type Score } from "./ratings/tally.js";
+import { createFitter, fieldOf, type Fitted, type Fitter, type Review, type Reviewed } from "./fitter.js";
+import { DEFAULT_PRIOR, MEAN_RATING, type Rating, type Strengths } from "./ratings/ratings.js";
+import { NO_SCORE, POINTS_PER_LOGIT, type Score, votesIn } from "./ratings/tally.js";
 import { changedTallies, CROWD, firstModels, lastVoteIn, pairsOf, talliesOf, windowOf } from "./tallies.js";
+import { readVoters, type Voters } from "./voters.js";
 
 /** Past either, a fit takes too long for a request to wait for it. */
 const [LARGE_MODELS, LARGE_TALLIES] = [60, 2000];
@@ -14,6 +15,10 @@ const [LARGE_MODELS, LARGE_TALLIES] = [60, 2000];
 const [LEAST_REST_MS, MOST_REST_MS] = [1000, 10_000];
 /** For this long after the rest, a leaderboard takes the last fit while the next is made. */
 const USABLE_MS = 10_000;
+
+/** Each voter who is left out takes another fit, so with more models than this only the few who lean far are. */
+const FEW_MODELS = 24;
+const LEFT_OUT = { ofFew: { most: 10, leastLean: 0 }, ofMany: { most: 3, leastLean: 0.5 } };
 
 /** A fit, as battles and retirement read it. */
 export interface Snapshot {
@@ -75,7 +80,17 @@ export class Standings {
 
   async review(entrants: Reviewed[], isWhole: boolean): Promise<Review> {
     await this.untilRecent();
-    return this.fitter.review(entrants, isWhole);
+    const { table, ratings } = this.snapshot ?? NO_VOTES;
+    const hasVotes = (model: string): boolean => votesIn(ratings.scoreOf(model)) > 0;
+    const { judged, contenders } = fieldOf(entrants, hasVotes, this.read.window && new Set(this.read.window));
+    const [all, contending] = [judged.map(({ id }) => id).filter(hasVotes), contenders.filter(hasVotes)];
+    const votersOf = (models: string[]): Promise<Voters> => {
+      const records = new Map(models.map((model) => [model, ratings.scoreOf(model)]));
+      return readVoters(this.db, records, table.length > FEW_MODELS ? LEFT_OUT.ofMany : LEFT_OUT.ofFew);
+    };
+    const ofContenders = await votersOf(contending);
+    const ofEntrants = all.length === contending.length ? ofContenders : await votersOf(all);
+    return this.fitter.review(entrants, isWhole, { contenders: ofContenders, entrants: ofEntrants });
   }
 
   async close(): Promise<void> {

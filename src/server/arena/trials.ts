@@ -1,19 +1,20 @@
-import { type Expression, sql } from "kysely";
-import type { Database } from "../db/schema.js";
+import type { Insertable } from "kysely";
+import type { Database, Tables } from "../db/schema.js";
 import type { Strengths } from "./ratings/ratings.js";
-import { added, NO_SCORE, type Score } from "./ratings/tally.js";
+import { type Score, votesIn } from "./ratings/tally.js";
 import type { ArenaSettings } from "./settings.js";
+import { extremesIn, plusScore, summed } from "./voters.js";
+
+/** With fewer votes in a trial, a voter counts as that part of one. */
+export const VOTES_OF_A_WHOLE_VOTER = 5;
 
 /** A model's record against the opponents that it must keep up with. */
 export interface Trial extends Score {
   voters: number;
-}
-
-/** For an upsert that adds its score to a row of `table`. */
-export function plusScore(table: string): Record<keyof Score, Expression<number>> {
-  const plus = (column: keyof Score): Expression<number> =>
-    sql<number>`${sql.ref(`${table}.${column}`)} + ${sql.ref(`excluded.${column}`)}`;
-  return { wins: plus("wins"), ties: plus("ties"), losses: plus("losses") };
+  /** Its voters, each of whom counts in full only after a few votes. */
+  wholeVoters: number;
+  /** The parts of the voters who are hardest on it. */
+  harshest: Score[];
 }
 
 /** The one that was chosen or, failing that, the oldest. `deployed` is oldest first. */
@@ -33,7 +34,9 @@ export async function addToTrials(
   votes: { model: string; voter: string; score: Score }[],
 ): Promise<void> {
   if (votes.length === 0) return;
-  const add = (rows: (Trial & { model: string })[]): Promise<unknown> =>
+  const scores = votes.map(({ model, voter, score }) => ({ model, voter, ...score }));
+  const parts = summed(scores, ({ model, voter }) => [model, voter]);
+  const add = (rows: Insertable<Tables["trials"]>[]): Promise<unknown> =>
     db
       .insertInto("trials")
       .values(rows)
@@ -41,26 +44,49 @@ export async function addToTrials(
         conflict.column("model").doUpdateSet((eb) => ({
           ...plusScore("trials"),
           voters: eb("trials.voters", "+", eb.ref("excluded.voters")),
+          credit: eb("trials.credit", "+", eb.ref("excluded.credit")),
         })),
       )
       .execute();
-  const scores = new Map<string, Score>();
-  for (const { model, score } of votes) scores.set(model, added(scores.get(model) ?? NO_SCORE, score));
-  await add([...scores].map(([model, score]) => ({ model, ...score, voters: 0 })));
-  const newcomers = await db
+  await add(
+    summed(
+      votes.map(({ model, score }) => ({ model, ...score })),
+      ({ model }) => model,
+    ),
+  );
+  const totals = await db
     .insertInto("trial_voters")
-    .values(votes.map(({ model, voter }) => ({ model, voter })))
-    .onConflict((conflict) => conflict.doNothing())
-    .returning("model")
+    .values(parts)
+    .onConflict((conflict) => conflict.columns(["model", "voter"]).doUpdateSet(plusScore("trial_voters")))
+    .returningAll()
     .execute();
-  const counts = new Map<string, number>();
-  for (const { model } of newcomers) counts.set(model, (counts.get(model) ?? 0) + 1);
-  if (counts.size > 0) await add([...counts].map(([model, voters]) => ({ model, ...NO_SCORE, voters })));
+  const gains = new Map<string, { model: string; voters: number; credit: number }>();
+  for (const { model, voter, ...total } of totals) {
+    const part = parts.find((each) => each.model === model && each.voter === voter) as Score;
+    const before = votesIn(total) - votesIn(part);
+    if (before >= VOTES_OF_A_WHOLE_VOTER) continue;
+    const { voters = 0, credit = 0 } = gains.get(model) ?? {};
+    const gain = Math.min(votesIn(total), VOTES_OF_A_WHOLE_VOTER) - before;
+    gains.set(model, { model, voters: voters + Number(before === 0), credit: credit + gain });
+  }
+  if (gains.size > 0) await add([...gains.values()]);
 }
 
 /** Of every model, unless some are named. */
 export async function readTrials(db: Database, models?: readonly string[]): Promise<Map<string, Trial>> {
   const trials = db.selectFrom("trials").selectAll();
   const rows = await (models ? trials.where("model", "in", models) : trials).execute();
-  return new Map(rows.map(({ model, ...trial }) => [model, trial]));
+  // One that has not lost more than it won has no evidence against it, whoever is left out.
+  const losing = rows.flatMap(({ model, wins, losses, voters }) => (voters > 1 && losses > wins ? model : []));
+  const harshest = await extremesIn(db, "trial_voters", losing, ["asc"]);
+  return new Map(
+    rows.map(({ model, credit, ...trial }) => [
+      model,
+      {
+        ...trial,
+        wholeVoters: credit / VOTES_OF_A_WHOLE_VOTER,
+        harshest: harshest.filter((row) => row.model === model),
+      },
+    ]),
+  );
 }

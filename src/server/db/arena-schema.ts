@@ -56,9 +56,12 @@ export interface ArenaTables {
   };
   /** The counted votes, summed. `a` sorts before `b`, and `last_vote` tells a reader which rows have changed. */
   tallies: Counts & { a: string; b: string; length_step: number; last_vote: number };
-  /** The votes that can retire a model. */
-  trials: Counts & { model: string; voters: Generated<number> };
-  trial_voters: { model: string; voter: string };
+  /** The same votes for each voter: by pair, and by model. */
+  voter_tallies: Counts & { voter: string; a: string; b: string };
+  voter_scores: Counts & { model: string; voter: string };
+  /** The votes that can retire a model. `credit` counts only each voter's first few. */
+  trials: Counts & { model: string; voters: Generated<number>; credit: Generated<number> };
+  trial_voters: Counts & { model: string; voter: string };
   arena_settings: { name: string; value: string };
   competitions: { id: string; content: string; created_at: number };
 
@@ -78,13 +81,22 @@ export interface ArenaTables {
     similarities: Generated<number>;
     created_at: number;
   };
+  /** A conversation's part in one split of an endpoint that had several arms. */
+  exposures: { conversation_id: string; split: number; replies: number; retries: Generated<number> };
   /** Replies that can still get feedback. `context` and `reply` are set only for an endpoint that opted in. */
   completions: {
     id: string;
     conversation_id: string;
     /** How many messages came before it. */
     position: number;
+    /** Its index, where the request had several choices. */
+    choice: number | null;
+    split: number | null;
     retried: Generated<Flag>;
+    /** For a speaker with no name: digests of what they said and of the reply, and whether a request carried on from it. */
+    asked: string | null;
+    answered: string | null;
+    followed: Generated<Flag>;
     context: string | null;
     reply: string | null;
     comment: string | null;
@@ -92,5 +104,5 @@ export interface ArenaTables {
     expires_at: number;
   };
   /** `id` is the completion's, which it outlives. */
-  thumbs: { id: string; conversation_id: string; kind: Thumb; created_at: number };
+  thumbs: { id: string; conversation_id: string; kind: Thumb; split: number | null; created_at: number };
 }

@@ -155,7 +155,14 @@ export interface Tables extends ArenaTables, EvaluationTables {
   cluster_secrets: { name: string; value: string };
   /** `holder` is a model's id, or names what the models folder had converted. */
   uses: { holder: string; artifact_id: string };
-  endpoints: { name: string; arms: string; history: string; retention_days: number | null; created_at: number };
+  endpoints: {
+    name: string;
+    arms: string;
+    history: string;
+    splits: Generated<string>;
+    retention_days: number | null;
+    created_at: number;
+  };
   keys: Credential & {
     name: string;
     role: KeyRole;

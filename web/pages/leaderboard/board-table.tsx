@@ -1,6 +1,6 @@
 import { useVirtualizer } from "@tanstack/react-virtual";
 import { memo, type ReactNode, useMemo, useRef } from "react";
-import { Interval, type Range, rangeOver } from "../../components/interval.js";
+import { Interval, type Range, rangeOver, span } from "../../components/interval.js";
 import { isSubmissionId, ModelLink } from "../../components/model-link.js";
 import { Status } from "../../components/page.js";
 import { chance, compact, duration, NONE, percent, winRate } from "../../lib/format.js";
@@ -74,7 +74,7 @@ const Cells = memo(function Cells({
             <span className="figure">
               <strong>{Math.round(rating)}</strong>{" "}
               <span className="muted small">
-                ± {Math.round(interval[1] - rating)}
+                {span(interval)}
                 {row.provisional && <span title="Provisional: under 30 votes">*</span>}
               </span>
             </span>
@@ -117,7 +117,7 @@ function Headings({ sort }: { sort: string }): ReactNode {
   const order = orderOf(sort);
   return (
     <div role="row" aria-rowindex={1} className="board-row headings">
-      <div role="columnheader" className="rank" title="Models share a rank while their intervals overlap">
+      <div role="columnheader" className="rank" title="One more than the number of models that are shown to be better">
         Rank
       </div>
       {(Object.keys(COLUMNS) as ColumnName[]).map((name) => (
@@ -200,8 +200,8 @@ export function BoardTable({
         </div>
       </div>
       <p className="muted small padded">
-        Bars are 95% intervals, and models share a rank while theirs overlap. “Best” is the chance of being the best. *
-        Under 30 votes.
+        Bars are 95% intervals, which hold however often you look. Models share a rank until votes tell them apart.
+        “Best” is a cautious chance of being the best. * Under 30 votes.
       </p>
     </>
   );

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import { Interval, type Range, rangeOver } from "../../components/interval.js";
+import { Interval, rangeOver, span } from "../../components/interval.js";
 import { Card } from "../../components/page.js";
 import { signed } from "../../lib/format.js";
 import type { Board, FactorFinding } from "../../lib/types.js";
@@ -8,20 +8,15 @@ const MAX_LEVELS = 12;
 
 export function VerdictCard({ board: { verdict, models } }: { board: Board }): ReactNode {
   const nameOf = (id: string): string => models.find(({ model }) => model === id)?.name ?? id;
-  const leader = verdict.leader && nameOf(verdict.leader);
-  const headline = {
-    decided: `People prefer ${leader}`,
-    level: `${leader} is a safe choice`,
-    open: leader ? `Not decided yet: ${leader} leads` : "Waiting for votes",
-  };
+  const named = (text: string): string => text.replace(/[a-z0-9-]+_v\d+|blend_[a-z]{5}_[\d-]{10}/g, nameOf);
   const isAlone = verdict.leader === null && verdict.more_votes === null;
   return (
     <section className={`card verdict ${verdict.state}`} aria-label="Verdict">
-      <h2>{isAlone ? "One more model to go" : headline[verdict.state]}</h2>
+      <h2>{named(verdict.headline)}</h2>
       <p>
         {isAlone
           ? "A battle takes two deployed models. Submit another, or the same one with other settings."
-          : verdict.text.replace(/[a-z0-9-]+_v\d+|blend_[a-z]{5}_[\d-]{10}/g, nameOf)}
+          : named(verdict.text)}
       </p>
     </section>
   );
@@ -29,19 +24,16 @@ export function VerdictCard({ board: { verdict, models } }: { board: Board }): R
 
 export function Effects({ title, finding }: { title: string; finding: FactorFinding | null }): ReactNode {
   if (!finding) return null;
-  const levels = finding.levels.slice(0, MAX_LEVELS).map((level) => {
-    const margin = 1.96 * level.standard_error;
-    return { ...level, margin, interval: [level.effect - margin, level.effect + margin] as Range };
-  });
+  const levels = finding.levels.slice(0, MAX_LEVELS);
   const domain = rangeOver(levels.map(({ interval }) => interval));
   return (
     <Card title={title} note="In rating points, pooled over the submissions that share them">
       <ul className="effects">
-        {levels.map(({ name, effect, margin, interval }) => (
+        {levels.map(({ name, effect, interval }) => (
           <li key={name}>
             <span>{name}</span>
             <span className="figure">
-              <strong>{signed(effect)}</strong> <span className="muted small">± {Math.round(margin)}</span>
+              <strong>{signed(effect)}</strong> <span className="muted small">{span(interval, signed)}</span>
             </span>
             <Interval value={effect} interval={interval} domain={domain} mark={0} />
           </li>

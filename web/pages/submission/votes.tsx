@@ -4,6 +4,7 @@ import { Table } from "../../components/table.js";
 import { api } from "../../lib/api.js";
 import { percent, winRate } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
+import { span } from "../../components/interval.js";
 import { ModelLink } from "../../components/model-link.js";
 import type { ModelInfo, Tally } from "../../lib/types.js";
 import { recordsOf } from "../leaderboard/head-to-head.js";
@@ -34,8 +35,8 @@ export function Votes({ info: { submission_id: id, status } }: { info: ModelInfo
     <Card title="Votes" note={row.provisional && "Provisional: it has under 30."}>
       <Stats
         stats={{
-          Rating: `${Math.round(row.rating)} ± ${Math.round(row.interval[1] - row.rating)}`,
-          Rank: row.rank,
+          Rating: Math.round(row.rating),
+          "95% interval": span(row.interval),
           "Win rate": percent(winRate(row)),
           "At equal length": Math.round(row.length_controlled_rating ?? row.rating),
         }}

@@ -72,7 +72,7 @@ test("in any interleaving of votes, each battle counts once, for the first", asy
       }
       expect(score.wins + score.ties + score.losses).toBe(new Set(votes.map(([index]) => index)).size);
       expect(await arena.leaderboard.headToHead()).toEqual([{ a: "x", b: "y", ...score }]);
-      expect((await readTrials(arena.db)).get("x")).toEqual({ ...score, voters: 1 });
+      expect((await readTrials(arena.db)).get("x")).toMatchObject({ ...score, voters: 1 });
     }),
     { numRuns: 30 },
   );

@@ -6,9 +6,10 @@ import type { Database, Tables } from "../../db/schema.js";
 import { amongVotes } from "../../db/transactions.js";
 import type { Entrant, Pool } from "../pool.js";
 import { lengthStep } from "../ratings/length-control.js";
-import { added, NO_SCORE, reversed, type Score } from "../ratings/tally.js";
+import { added, NO_SCORE, reversed, type Score, type Tally, votesIn } from "../ratings/tally.js";
 import { readSettings } from "../settings.js";
-import { addToTrials, plusScore } from "../trials.js";
+import { addToTrials } from "../trials.js";
+import { addToVoters, plusScore } from "../voters.js";
 import { type BattleRow, type BattleView, repliesOf, shownTo, viewOf } from "./record.js";
 
 /** Keeps a statement within SQLite's limit on parameters. */
@@ -31,18 +32,11 @@ const pairingOf = ({ voter, model_a, model_b }: Pairing): string =>
 async function applyCap(db: Database, votes: readonly Vote[]): Promise<void> {
   const limit = (await readSettings(db)).votes_per_voter_and_pair;
   const earlier = await db
-    .selectFrom("votes")
-    .select(({ fn }) => ["voter", "model_a", "model_b", fn.countAll<number>().as("cast")])
-    .where("ignored", "is", null)
+    .selectFrom("voter_tallies")
+    .select(["voter", "a as model_a", "b as model_b", "wins", "ties", "losses"])
     .where((eb) =>
-      eb.or(
-        votes.flatMap(({ voter, model_a: a, model_b: b }) => [
-          eb.and({ voter, model_a: a, model_b: b }),
-          eb.and({ voter, model_a: b, model_b: a }),
-        ]),
-      ),
+      eb.or(votes.map(({ voter, model_a: a, model_b: b }) => eb.and(a < b ? { voter, a, b } : { voter, a: b, b: a }))),
     )
-    .groupBy(["voter", "model_a", "model_b"])
     .execute();
   const cast = new Map<string, number>();
   const add = (pairing: Pairing, count: number): number => {
@@ -50,13 +44,14 @@ async function applyCap(db: Database, votes: readonly Vote[]): Promise<void> {
     cast.set(pairingOf(pairing), total);
     return total;
   };
-  for (const row of earlier) add(row, row.cast);
+  for (const row of earlier) add(row, votesIn(row));
   for (const vote of votes) if (!vote.ignored && add(vote, 1) > limit) vote.ignored = "voter_cap";
 }
 
 async function count(db: Database, votes: readonly Vote[], battles: BattlesById, last_vote: number): Promise<void> {
   const tallies = new Map<string, Score & { a: string; b: string; length_step: number; last_vote: number }>();
   const trials: Parameters<typeof addToTrials>[1] = [];
+  const cast: (Tally & { voter: string })[] = [];
   for (const { model_a: a, model_b: b, winner, voter, ...vote } of votes) {
     const [wins, losses] = [Number(winner === "a"), Number(winner === "b")];
     const step = lengthStep(vote.chars_a, vote.chars_b);
@@ -64,6 +59,7 @@ async function count(db: Database, votes: readonly Vote[], battles: BattlesById,
     const cell = a < b ? { a, b, length_step: step } : { a: b, b: a, length_step: -step || 0 };
     const key = JSON.stringify(cell);
     tallies.set(key, { ...cell, ...added(tallies.get(key) ?? NO_SCORE, a < b ? score : reversed(score)), last_vote });
+    cast.push({ voter, a, b, ...score });
     const { tries_a, tries_b } = battles.get(vote.battle_id) as BattleRow;
     if (tries_a) trials.push({ model: a, voter, score });
     if (tries_b) trials.push({ model: b, voter, score: reversed(score) });
@@ -75,6 +71,7 @@ async function count(db: Database, votes: readonly Vote[], battles: BattlesById,
       conflict.columns(["a", "b", "length_step"]).doUpdateSet({ ...plusScore("tallies"), last_vote }),
     )
     .execute();
+  await addToVoters(db, cast);
   await addToTrials(db, trials);
 }
 

@@ -1,7 +1,9 @@
+import type { Gaps } from "../../../statistics/contest.js";
+import { beliefFrom, centred, type Doubt, doubtAbout, gapsIn } from "./gaps.js";
 import { connectedGroups } from "./groups.js";
-import { against, type Cell, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
-import { type Belief, DEFAULT_PRIOR, PROVISIONAL_VOTES } from "./ratings.js";
-import { headToHead, NO_SCORE, type Tally, votesIn } from "./tally.js";
+import { against, type Cell, fitLogistic, sandwich } from "./logistic.js";
+import { DEFAULT_PRIOR } from "./ratings.js";
+import { byPair, headToHead, NO_SCORE, POINTS_PER_LOGIT, type Tally, votesIn } from "./tally.js";
 
 const FACTORS = ["weights", "settings"] as const;
 export type Factor = (typeof FACTORS)[number];
@@ -10,8 +12,9 @@ export type Factor = (typeof FACTORS)[number];
 export type Levels = Record<Factor, string>;
 
 export interface Effects {
-  levels: string[];
-  belief: Belief;
+  /** Best first. `points` are above the mean of the levels. */
+  levels: (Doubt & { name: string; points: number })[];
+  gaps: Gaps;
   /** The votes that the fit used. */
   votes: number;
 }
@@ -50,21 +53,32 @@ export function fitFactors(
   const cells = used.map(({ a, b, wins, ties, losses }): Cell => ({ wins, ties, losses, terms: termsOf(a, b) }));
   const design = { cells, parameters: levels.weights.length + levels.settings.length, prior: DEFAULT_PRIOR };
   const fit = fitLogistic(design);
-  const robust = withPriorDoubt(sandwich(design, fit), fit, design.prior);
-  const votesOn = Array<number>(design.parameters).fill(0);
-  for (const cell of cells) {
-    for (const { parameter: index } of cell.terms) votesOn[index] = (votesOn[index] ?? 0) + votesIn(cell);
-  }
+  const robust = sandwich(design, fit);
 
   const effectsOf = (factor: Factor): Effects => {
-    const indexes = levels[factor].map((level) => indexOf(factor, level));
-    const isProvisional = indexes.some((index) => (votesOn[index] as number) < PROVISIONAL_VOTES);
+    const names = levels[factor];
+    const belief = beliefFrom(
+      design,
+      fit,
+      robust,
+      names.map((level) => indexOf(factor, level)),
+    );
+    // A vote is direct when its sides differ in this factor alone.
+    const direct = used.flatMap(({ a, b, ...score }) =>
+      FACTORS.every((each) => (levelOf(a, each) === levelOf(b, each)) === (each !== factor))
+        ? { ...score, a: levelOf(a, factor), b: levelOf(b, factor) }
+        : [],
+    );
+    const records = headToHead(byPair(direct));
+    const each = centred(belief).map((estimated, index) => {
+      const name = names[index] as string;
+      // Only between two levels does the record count, and then it has one opponent.
+      const [score = NO_SCORE] = records.get(name)?.values() ?? [];
+      return { name, points: POINTS_PER_LOGIT * estimated.strength, ...doubtAbout(estimated, names.length, score) };
+    });
     return {
-      levels: levels[factor],
-      belief: {
-        means: indexes.map((index) => fit.estimates[index] as number),
-        covariance: (isProvisional ? fit.inverseCurvature : robust).selection(indexes, indexes),
-      },
+      levels: each.sort((a, b) => b.points - a.points),
+      gaps: gapsIn(names, belief, (a, b) => records.get(a)?.get(b) ?? NO_SCORE),
       votes: cells.reduce((sum, cell) => sum + votesIn(cell), 0),
     };
   };

@@ -1,6 +1,8 @@
+import { intervalOf } from "../../../statistics/e-process.js";
+import { RATING_SCALE } from "./gaps.js";
 import { against, type Cell, fitLogistic } from "./logistic.js";
-import { DEFAULT_PRIOR, MEAN_RATING, POINTS_PER_LOGIT } from "./ratings.js";
-import type { Tally } from "./tally.js";
+import { DEFAULT_PRIOR, MEAN_RATING } from "./ratings.js";
+import { POINTS_PER_LOGIT, type Tally } from "./tally.js";
 
 /** Stored tallies are keyed by step, so this cannot change without a migration. */
 const STEPS = 10;
@@ -13,7 +15,7 @@ export interface LengthControl {
   /** What each rating would be if all replies were equally long. */
   ratings: Map<string, number>;
   /** The points that a reply gains by being twice as long as its rival. */
-  doubling: { points: number; standardError: number };
+  doubling: { points: number; standardError: number; interval: [low: number, high: number] };
 }
 
 /** The difference of two lengths over their sum, rounded, so that votes can be kept as counts. */
@@ -36,9 +38,15 @@ export function controlForLength(tallies: readonly LengthTally[]): LengthControl
   const fit = fitLogistic(design);
   const points = (index: number): number => POINTS_PER_LOGIT * (fit.estimates[index] as number);
   // Lengths of 2 and 1 differ by a third of their sum.
-  const standardError = (POINTS_PER_LOGIT * Math.sqrt(fit.inverseCurvature.get(0, 0))) / 3;
+  const [estimate, variance] = [(fit.estimates[0] as number) / 3, fit.inverseCurvature.get(0, 0) / 9];
+  const pooled = { excess: estimate / variance, information: 1 / variance, variance: 1 / variance };
+  const [low, high] = intervalOf({ estimate, pooled }, RATING_SCALE.reach);
   return {
     ratings: new Map([...indexes].map(([model, index]) => [model, MEAN_RATING + points(index)])),
-    doubling: { points: points(0) / 3, standardError },
+    doubling: {
+      points: POINTS_PER_LOGIT * estimate,
+      standardError: POINTS_PER_LOGIT * Math.sqrt(variance),
+      interval: [POINTS_PER_LOGIT * low, POINTS_PER_LOGIT * high],
+    },
   };
 }

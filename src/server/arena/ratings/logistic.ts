@@ -118,8 +118,3 @@ export function sandwich(design: Design, fit: Fit, clusters?: readonly (readonly
   }
   return fit.inverseCurvature.mmul(scatter).mmul(fit.inverseCurvature);
 }
-
-/** The sandwich sees no doubt about what no vote bears on, such as a gap between two groups. The prior supplies it. */
-export function withPriorDoubt(covariance: Matrix, { inverseCurvature }: Fit, prior: number): Matrix {
-  return inverseCurvature.mmul(inverseCurvature).mul(prior).add(covariance);
-}

@@ -2,9 +2,6 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { fixture, readJson } from "../../../../test/support/fixtures.js";
 import { readVotesFile } from "../../../cli/votes-file/read.js";
-import { findingsFor } from "../findings.js";
-import { judgeContest } from "./contest.js";
-import { barFor, evidenceAgainst } from "./e-process.js";
 import { controlForLength, lengthStep } from "./length-control.js";
 import { Ratings } from "./ratings.js";
 
@@ -32,14 +29,27 @@ describe("ratings", () => {
     ]);
   });
 
-  test("a few ties are not certainty", () => {
-    const [row] = new Ratings([tally("a", "b", 0, 6, 0)]).table();
-    // The gap's precision is 6/4 from the votes and 1/8 from the prior, and each rating is half of the gap.
-    expect(row).toMatchObject({
-      provisional: true,
-      rank: 1,
-      standardError: expect.closeTo(173.7178 / 2 / Math.sqrt(1.625), 3),
+  test("between two models, each interval is half of the gap's, as scipy finds it", () => {
+    for (const [wins, ties, losses, ...ends] of readJson(fixture("arena/verdicts.json")).intervals) {
+      const { interval } = new Ratings([tally("a", "b", wins, ties, losses)])
+        .table()
+        .find(({ model }) => model === "a");
+      expect(interval).toEqual(ends.map((end) => expect.closeTo(1000 + end / 2, 2)));
+    }
+  });
+
+  test.each([
+    ["wins", (count) => [tally("a", "b", count, 0, 0)]],
+    ["ties", (count) => [tally("a", "b", 0, count, 0)]],
+    ["wins among three", (count) => [tally("a", "b", count, 0, 0), tally("b", "c", 20, 20, 20)]],
+    ["ties among three", (count) => [tally("a", "b", 0, count, 0), tally("b", "c", 0, count, 0)]],
+  ])("with nothing but %s, no vote shrinks an error or an interval by much", (_, talliesOf) => {
+    const sizes = Array.from({ length: 100 }, (_, index) => {
+      const { standardError, interval } = new Ratings(talliesOf(10 + index)).table().find(({ model }) => model === "a");
+      return [standardError, interval[1] - interval[0]];
     });
+    const ratios = sizes.slice(1).flatMap((after, index) => after.map((size, kind) => size / sizes[index][kind]));
+    expect([Math.min(...ratios) > 0.9, Math.max(...ratios) < 1.01]).toEqual([true, true]);
   });
 
   test("groups that never met are ranked apart", () => {
@@ -90,15 +100,6 @@ describe("ratings", () => {
   });
 });
 
-test.each([
-  [0, 0, 7, 13.31517],
-  [0, 0, 8, 22.34946],
-  [10, 10, 10, 0.618867],
-  [30, 35, 60, 36.36918],
-])("%i wins, %i ties and %i losses are an e-value of %f", (wins, ties, losses, value) => {
-  expect(evidenceAgainst({ wins, ties, losses }, barFor(0))).toBeCloseTo(value, 5);
-});
-
 test("a model that wins only by length loses its lead under length control", () => {
   // Whoever is longer wins three in four, and "wordy" is longer nine times in ten.
   const tallies = [
@@ -109,77 +110,4 @@ test("a model that wins only by length loses its lead under length control", () 
   const { ratings, doubling } = controlForLength(tallies);
   expect(Math.abs(ratings.get("wordy") - 1000)).toBeLessThan(7);
   expect(Math.abs(doubling.points - 400 * Math.log10(3))).toBeLessThan(doubling.standardError);
-});
-
-describe("verdicts", () => {
-  const entrant = (id) => ({ id, factors: { artifact: id[0], weights: id[0], settings: id[1] } });
-  const findings = (ids, ...tallies) => findingsFor(new Ratings(tallies), ids.map(entrant), ids);
-
-  test("the probability of being best is the normal distribution's", () => {
-    // 60 to 40 is a gap of 0.405 logits with an error of 0.204, and Φ(1.986) is 0.976.
-    const { contenders } = judgeContest(
-      ["a", "b"],
-      new Ratings([tally("a", "b", 60, 0, 40)]).beliefAbout(["a", "b"]),
-      100,
-    );
-    expect(contenders.map(({ probabilityBest }) => probabilityBest)).toEqual([
-      expect.closeTo(0.976, 2),
-      expect.closeTo(0.024, 2),
-    ]);
-  });
-
-  test.each([
-    [[], "open", /^No votes yet for a1, b2\. About 40 would/],
-    [[tally("a1", "b2", 2, 0, 0)], "open", /not decided\. a1 leads/],
-    [
-      [tally("a1", "b2", 2, 3, 20)],
-      "decided",
-      /people prefer b2: it is over 99% likely to be the best, and \d+ ± \d+ points ahead of a1\.$/,
-    ],
-    [[tally("a1", "b2", 501, 500, 500)], "level", /a1 is a safe choice/],
-  ])("%j is %s", (tallies, state, text) => {
-    expect(findings(["a1", "b2"], ...tallies).verdict).toMatchObject({ state, text: expect.stringMatching(text) });
-  });
-
-  test("the votes that it asks for, at the same rates, do settle it", () => {
-    const before = findings(["a1", "b2"], tally("a1", "b2", 16, 12, 12)).verdict;
-    expect(before.state).toBe("open");
-    const grown = (share) =>
-      findings(
-        ["a1", "b2"],
-        tally("a1", "b2", ...[16, 12, 12].map((count) => count * (1 + (share * before.more_votes) / 40))),
-      );
-    expect([grown(0.5).verdict.state, grown(1).verdict.state]).toEqual(["open", "decided"]);
-  });
-
-  test("no verdict is reached between models that never met, or over one with no votes", () => {
-    const apart = [tally("a1", "b2", 300, 0, 100), tally("c3", "d4", 250, 0, 150)];
-    expect(findings(["a1", "b2", "c3", "d4"], ...apart).verdict.state).toBe("open");
-    expect(findings(["a1", "b2", "c3"], apart[0]).verdict).toMatchObject({
-      state: "open",
-      text: expect.stringMatching(/No votes yet for c3/),
-    });
-  });
-
-  test("pooling decides the weights while the models are still open", () => {
-    const ids = ["a1", "a2", "a3", "b1", "b2", "b3"];
-    const tallies = ids.flatMap((a, index) =>
-      ids.slice(index + 1).map((b) => (a[0] === b[0] ? tally(a, b, 3, 2, 3) : tally(a, b, 4, 2, 2))),
-    );
-    const { verdict, effects } = findings(ids, ...tallies);
-    expect([verdict.state, effects.settings.verdict.state]).toEqual(["open", "open"]);
-    expect(effects.weights.verdict).toMatchObject({ state: "decided", leader: "a" });
-    // A score of 5 in 8 is 88.7 points, half of it on each side of the mean.
-    expect(Math.abs(effects.weights.levels[0].effect - 44.4)).toBeLessThan(0.5);
-  });
-
-  test("weights and settings that always go together are not told apart", () => {
-    const withTwin = [entrant("a1"), { ...entrant("a1"), id: "twin" }, entrant("b2")];
-    const { effects } = findingsFor(
-      new Ratings([tally("a1", "b2", 300, 0, 100), tally("b2", "twin", 100, 0, 300)]),
-      withTwin,
-      [],
-    );
-    expect(effects).toEqual({ weights: null, settings: null });
-  });
 });

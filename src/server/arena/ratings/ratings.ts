@@ -1,21 +1,22 @@
 import type { Matrix } from "ml-matrix";
-import { Z_95 } from "../../../statistics/estimates.js";
+import type { Gaps } from "../../../statistics/contest.js";
+import { dot } from "../../../statistics/linear.js";
+import { type Belief, beliefFrom, doubtAbout, type Estimated, gapsIn } from "./gaps.js";
 import { connectedGroups, requireFiniteRatings } from "./groups.js";
-import { against, type Cell, type Design, type Fit, fitLogistic, sandwich, withPriorDoubt } from "./logistic.js";
-import { added, byPair, headToHead, NO_SCORE, type Score, type Tally, votesIn } from "./tally.js";
+import { against, type Cell, type Design, type Fit, fitLogistic, sandwich } from "./logistic.js";
+import { added, byPair, headToHead, NO_SCORE, POINTS_PER_LOGIT, type Score, type Tally, votesIn } from "./tally.js";
 
 /** A spread of about 350 points. Without it, an unbeaten model's rating is infinite. */
 export const DEFAULT_PRIOR = 0.25;
-/** Elo's scale: 400 points are odds of ten to one. */
-export const POINTS_PER_LOGIT = 400 / Math.LN10;
 export const MEAN_RATING = 1000;
-/** With fewer votes the sandwich is too narrow: all ties would make it zero. */
-export const PROVISIONAL_VOTES = 30;
+const PROVISIONAL_VOTES = 30;
 
 export interface Rating extends Score {
   model: string;
   rating: number;
   standardError: number;
+  /** 95%, however often it is read. */
+  interval: [low: number, high: number];
   provisional: boolean;
   /** Counts from 1. Models in different groups have no chain of votes between them. */
   group: number;
@@ -27,15 +28,16 @@ export interface Rating extends Score {
 
 type Unranked = Omit<Rating, "group" | "place" | "rank">;
 
-/** In logits: a strength, and its variance by the sandwich and by the inverse curvature. */
-type Estimated = Record<"strength" | "robust" | "cautious", number>;
-
 export function ratingOf(model: string, score: Score, fitted: Estimated, groupSize: number, prior: number): Unranked {
-  const provisional = votesIn(score) < PROVISIONAL_VOTES;
   // Ratings are centred, so doubt about the level of the whole group is left out.
-  const cautious = fitted.cautious - 1 / (groupSize * (prior || 1));
-  const standardError = POINTS_PER_LOGIT * Math.sqrt(Math.max(fitted.robust, provisional ? cautious : 0));
-  return { model, ...score, rating: MEAN_RATING + POINTS_PER_LOGIT * fitted.strength, standardError, provisional };
+  const ofLevel = 1 / (groupSize * (prior || 1));
+  const centred = { ...fitted, cautious: fitted.cautious - ofLevel, fromPrior: prior && fitted.fromPrior - ofLevel };
+  const { standardError, interval } = doubtAbout(centred, groupSize, score);
+  return {
+    ...{ model, ...score, rating: MEAN_RATING + POINTS_PER_LOGIT * fitted.strength, standardError },
+    interval: [MEAN_RATING + interval[0], MEAN_RATING + interval[1]],
+    provisional: votesIn(score) < PROVISIONAL_VOTES,
+  };
 }
 
 /** How many of some values, largest first, are above `value`. */
@@ -53,33 +55,38 @@ function countAbove(sorted: readonly number[], value: number): number {
 export function ranked(rows: Unranked[], group: number): Rating[] {
   rows.sort((a, b) => b.rating - a.rating || a.model.localeCompare(b.model));
   const ratings = rows.map(({ rating }) => rating);
-  const lows = rows.map((row) => row.rating - Z_95 * row.standardError).sort((a, b) => b - a);
+  const lows = rows.map(({ interval }) => interval[0]).sort((a, b) => b - a);
   return rows.map((row) => ({
     ...row,
     group,
     place: 1 + countAbove(ratings, row.rating),
-    rank: 1 + countAbove(lows, row.rating + Z_95 * row.standardError),
+    rank: 1 + countAbove(lows, row.interval[1]),
   }));
-}
-
-/** What is known of some strengths together, in logits. */
-export interface Belief {
-  means: number[];
-  covariance: Matrix;
 }
 
 /** What pairing and retirement ask of a fit. */
 export type Strengths = Pick<Ratings, "strength" | "gapVariance" | "scoreOf">;
 /** What verdicts ask of one. */
-export type Evidence = Pick<Ratings, "pairs" | "has" | "beliefAbout">;
+export type Evidence = Pick<Ratings, "pairs" | "groups" | "has" | "beliefAbout">;
+
+/** Those of the models that have no votes have no gaps. */
+export function gapsAmong(fit: Evidence, models: readonly string[]): Gaps {
+  const rated = new Set(models.filter((model) => fit.has(model)));
+  if (rated.size === 0) return () => ({ estimate: 0 });
+  const records = headToHead(fit.pairs.filter(({ a, b }) => rated.has(a) && rated.has(b)));
+  const groups = new Map(fit.groups.flatMap((group) => group.map((model) => [model, group])));
+  return gapsIn([...rated], fit.beliefAbout([...rated]), (a, b) =>
+    groups.get(a) === groups.get(b) ? (records.get(a)?.get(b) ?? NO_SCORE) : undefined,
+  );
+}
 
 /** A Bradley-Terry fit of some votes. */
 export class Ratings {
   readonly pairs: readonly Tally[];
   /** Each model's score against each opponent. */
   readonly records: ReadonlyMap<string, ReadonlyMap<string, Score>>;
+  readonly groups: string[][];
   private readonly indexes: ReadonlyMap<string, number>;
-  private readonly groups: string[][];
   private readonly design: Design;
   private readonly fit: Fit;
   private scatter?: Matrix;
@@ -131,10 +138,7 @@ export class Ratings {
   /** For models that have votes. */
   beliefAbout(models: readonly string[]): Belief {
     const indexes = models.map((model) => this.indexOf(model));
-    const covariance = models.some((model) => votesIn(this.scoreOf(model)) < PROVISIONAL_VOTES)
-      ? this.cautiousCovariance(models)
-      : withPriorDoubt(this.sandwich(), this.fit, this.design.prior).selection(indexes, indexes);
-    return { means: models.map((model) => this.strength(model)), covariance };
+    return beliefFrom(this.design, this.fit, this.sandwich(), indexes);
   }
 
   /** By group, best first. With `byVoter`, the errors allow for one voter's votes being alike. */
@@ -149,9 +153,12 @@ export class Ratings {
 
   private rate(model: string, groupSize: number, covariance: Matrix): Unranked {
     const index = this.indexOf(model);
-    const [robust, cautious] = [covariance.get(index, index), this.fit.inverseCurvature.get(index, index)];
-    const fitted = { strength: this.strength(model), robust, cautious };
-    return ratingOf(model, this.scoreOf(model), fitted, groupSize, this.design.prior);
+    const [row, { prior }] = [this.fit.inverseCurvature.getRow(index), this.design];
+    const fitted = {
+      ...{ strength: this.strength(model), pull: prior * dot(row, this.fit.estimates) },
+      ...{ cautious: row[index] as number, fromPrior: prior * dot(row, row), robust: covariance.get(index, index) },
+    };
+    return ratingOf(model, this.scoreOf(model), fitted, groupSize, prior);
   }
 
   private sandwich(): Matrix {

@@ -34,12 +34,15 @@ test("the ratings, errors and beliefs are those of the dense fit, on any votes i
       fc.pre(pairs.length > 0);
       const sparse = new SparseRatings(pairs.map((pair) => ({ ...pair, lastVote: times.next().value })));
       const [dense, rows] = [new Ratings(pairs), new Map(sparse.table().map((row) => [row.model, row]))];
-      for (const { model, rating, standardError, group, wins, provisional } of dense.table()) {
+      for (const { model, rating, standardError, interval, group, wins, provisional } of dense.table()) {
         expect(rows.get(model)).toMatchObject({ rating: expect.closeTo(rating, 2), group, wins, provisional });
         expect(Math.abs(rows.get(model).standardError - standardError)).toBeLessThan(0.01 + 1e-3 * standardError);
+        expect(rows.get(model).interval).toEqual(interval.map((end) => expect.closeTo(end, -0.5)));
       }
       const models = [pairs[0].a, pairs.at(-1).b];
-      const [ours, theirs] = [sparse, dense].map((fit) => fit.beliefAbout(models).covariance.to1DArray());
+      const [ours, theirs] = [sparse, dense].map((fit) =>
+        Object.values(fit.beliefAbout(models)).flatMap((part) => part.to1DArray?.() ?? part),
+      );
       expect(ours).toEqual(theirs.map((value) => expect.closeTo(value, 3)));
     }),
     { numRuns: 100 },

@@ -1,10 +1,11 @@
 // The same fit and errors as `Ratings`, for thousands of models. Its cost follows how many were in the arena at one time.
 import { Matrix } from "ml-matrix";
 import { dot, sigmoid } from "../../../statistics/linear.js";
+import type { Belief } from "./gaps.js";
 import { connectedGroups } from "./groups.js";
 import { type Graph, Laplacian, Pattern } from "./laplacian.js";
 import { residualOf, squaredErrorOf } from "./logistic.js";
-import { type Belief, DEFAULT_PRIOR, PROVISIONAL_VOTES, ranked, type Rating, ratingOf } from "./ratings.js";
+import { DEFAULT_PRIOR, ranked, type Rating, ratingOf } from "./ratings.js";
 import { added, headToHead, NO_SCORE, reversed, type Score, type Tally, votesIn } from "./tally.js";
 
 const MAX_STEPS = 50;
@@ -13,7 +14,7 @@ const TOLERANCE = 1e-5;
 /** A longer step of Newton's may overshoot. */
 const MAX_STEP = 1;
 /** For a central difference, whose relative error is about the square of this. */
-const NUDGE = 1e-3;
+const [NUDGE, FINE_NUDGE] = [1e-3, 1e-4];
 
 export interface DatedTally extends Tally {
   /** The id of the pair's latest vote. */
@@ -43,9 +44,9 @@ const gapIn = ({ a, b }: Graph, values: Float64Array, edge: number): number =>
   (values[a[edge] as number] as number) - (values[b[edge] as number] as number);
 
 export class SparseRatings {
+  readonly groups: string[][];
   private readonly indexes: ReadonlyMap<string, number>;
   private readonly scores = new Map<string, Score>();
-  private readonly groups: string[][];
   private readonly pattern: Pattern;
   private readonly strengths: Float64Array;
   /** For each pair: what it adds to the curvature, and to the scatter. */
@@ -99,17 +100,22 @@ export class SparseRatings {
 
   /** For models that have votes. */
   beliefAbout(models: readonly string[]): Belief {
-    const means = models.map((model) => this.strengths[this.indexOf(model)] as number);
-    if (models.some((model) => votesIn(this.scores.get(model) as Score) < PROVISIONAL_VOTES)) {
-      return { means, covariance: this.cautiousCovariance(models) };
-    }
     const [{ graph }, columns] = [this.pattern, this.inverseColumns(models)];
-    const rows = columns.map((column) => {
-      const doubt = column.map((value) => DEFAULT_PRIOR * value);
-      addFlows(graph, doubt, (edge) => (this.squaredErrors[edge] as number) * gapIn(graph, column, edge));
-      return columns.map((other) => dot(other, doubt));
-    });
-    return { means, covariance: new Matrix(rows) };
+    const products = (weighed: (column: Float64Array) => Float64Array): Matrix =>
+      new Matrix(columns.map(weighed).map((row) => columns.map((other) => dot(other, row))));
+    return {
+      strengths: models.map((model) => this.strengths[this.indexOf(model)] as number),
+      pulls: columns.map((column) => DEFAULT_PRIOR * dot(column, this.strengths)),
+      cautious: new Matrix(columns.map((column) => models.map((model) => column[this.indexOf(model)] as number))),
+      fromPrior: products((column) => column.map((value) => DEFAULT_PRIOR * value)),
+      robust: products((column) =>
+        addFlows(
+          graph,
+          new Float64Array(graph.nodes),
+          (edge) => (this.squaredErrors[edge] as number) * gapIn(graph, column, edge),
+        ),
+      ),
+    };
   }
 
   /** By group, best first. */
@@ -119,12 +125,19 @@ export class SparseRatings {
       const weights = this.weights.map((weight, edge) => weight - nudge * (this.squaredErrors[edge] as number));
       return new Laplacian(this.pattern, weights, DEFAULT_PRIOR).inverseDiagonal();
     }) as [Float64Array, Float64Array, Float64Array];
+    // The prior's part of the variance is such a derivative too.
+    const [firmer, looser] = [FINE_NUDGE, -FINE_NUDGE].map((nudge) =>
+      new Laplacian(this.pattern, this.weights, DEFAULT_PRIOR * (1 + nudge)).inverseDiagonal(),
+    ) as [Float64Array, Float64Array];
+    const pulls = this.curvature.solve(this.strengths.map((strength) => DEFAULT_PRIOR * strength));
     return this.groups.flatMap((models, group) => {
       const rows = models.map((model) => {
         const at = (values: Float64Array): number => values[this.indexOf(model)] as number;
         const fitted = {
           strength: at(this.strengths),
+          pull: at(pulls),
           cautious: at(cautious),
+          fromPrior: (at(looser) - at(firmer)) / (2 * FINE_NUDGE),
           robust: (at(above) - at(below)) / (2 * NUDGE),
         };
         return ratingOf(model, this.scores.get(model) as Score, fitted, models.length, DEFAULT_PRIOR);

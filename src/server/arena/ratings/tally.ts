@@ -8,6 +8,9 @@ export type Score = z.infer<typeof recordSchema>;
 export const tallySchema = recordSchema.extend({ a: z.string(), b: z.string() });
 export type Tally = z.infer<typeof tallySchema>;
 
+/** Elo's scale: 400 points are odds of ten to one. */
+export const POINTS_PER_LOGIT = 400 / Math.LN10;
+
 export const NO_SCORE: Readonly<Score> = { wins: 0, ties: 0, losses: 0 };
 
 export const votesIn = ({ wins, ties, losses }: Score): number => wins + ties + losses;
@@ -16,6 +19,13 @@ export const reversed = ({ wins, ties, losses }: Score): Score => ({ wins: losse
 export function added(first: Score, second: Score): Score {
   return { wins: first.wins + second.wins, ties: first.ties + second.ties, losses: first.losses + second.losses };
 }
+
+/** A large board's fit may trail the part, so no count goes below zero. */
+export const less = (score: Score, part: Score): Score => ({
+  wins: Math.max(0, score.wins - part.wins),
+  ties: Math.max(0, score.ties - part.ties),
+  losses: Math.max(0, score.losses - part.losses),
+});
 
 /** One tally for each pair, whose `a` sorts first. */
 export function byPair(tallies: readonly Tally[]): Tally[] {
@@ -27,6 +37,14 @@ export function byPair(tallies: readonly Tally[]): Tally[] {
     opponents.set(b, { a, b, ...added(opponents.get(b) ?? NO_SCORE, score) });
   }
   return [...pairs.values()].flatMap((opponents) => [...opponents.values()]);
+}
+
+/** `pairs` are one tally for each pair, whose `a` sorts first. Those that are left with no votes are dropped. */
+export function without<Pair extends Tally>(pairs: readonly Pair[], part: readonly Tally[]): Pair[] {
+  const parts = headToHead(byPair(part));
+  return pairs
+    .map((pair) => ({ ...pair, ...less(pair, parts.get(pair.a)?.get(pair.b) ?? NO_SCORE) }))
+    .filter((pair) => votesIn(pair) > 0);
 }
 
 /** Each model's score against each of its opponents, from one tally for each pair. */

@@ -6,6 +6,7 @@ import { createInstallation } from "./008/installation.js";
 import { upgradeModels } from "./008/models.js";
 import { moveTasks } from "./008/tasks.js";
 import { addUsage } from "./008/usage.js";
+import { addVerdicts } from "./008/verdicts.js";
 
 /**
  * In order. A name starts with the number of the data format that it leads to, so a change to the folder's files that
@@ -15,6 +16,7 @@ import { addUsage } from "./008/usage.js";
 export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> = {
   "007-cluster": createFormat7,
   "008-revisions": async (db) => {
-    for (const step of [moveTasks, upgradeModels, addClock, addErasure, createInstallation, addUsage]) await step(db);
+    for (const step of [moveTasks, upgradeModels, addClock, addErasure, createInstallation, addUsage, addVerdicts])
+      await step(db);
   },
 };

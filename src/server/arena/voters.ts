@@ -1,0 +1,114 @@
+// Sums of each voter's votes, from which a verdict learns whether it turns on one of them.
+import { type Expression, sql } from "kysely";
+import type { Database } from "../db/schema.js";
+import { added, byPair, NO_SCORE, reversed, type Score, type Tally, votesIn } from "./ratings/tally.js";
+
+/** For each model, this many of those who like it most, and as many of those who like it least, are looked at. */
+const EXTREMES = 3;
+/** Counting stops at this many pairs of a model and a voter. */
+const MOST_COUNTED = 20_000;
+/** SQLite holds up the server while it looks them up. */
+const MODELS_AT_ONCE = 100;
+
+export interface Voters {
+  count: number;
+  /** There are more than were counted. */
+  isMore: boolean;
+  /** The votes of each of those who lean furthest. It is empty unless there are several voters. */
+  leaning: Tally[][];
+}
+
+export const NO_VOTERS: Readonly<Voters> = { count: 0, isMore: false, leaning: [] };
+
+export type VoterScore = Score & { model: string; voter: string };
+
+/** For an upsert that adds its score to a row of `table`. */
+export function plusScore(table: string): Record<keyof Score, Expression<number>> {
+  const plus = (column: keyof Score): Expression<number> =>
+    sql<number>`${sql.ref(`${table}.${column}`)} + ${sql.ref(`excluded.${column}`)}`;
+  return { wins: plus("wins"), ties: plus("ties"), losses: plus("losses") };
+}
+
+/** One row for each key, since a statement may change a row only once. */
+export function summed<Row extends Score>(rows: readonly Row[], keyOf: (row: Row) => unknown): Row[] {
+  const sums = new Map<string, Row>();
+  for (const row of rows) {
+    const key = JSON.stringify(keyOf(row));
+    sums.set(key, { ...row, ...added(sums.get(key) ?? NO_SCORE, row) });
+  }
+  return [...sums.values()];
+}
+
+/** Run it in the votes' transaction. */
+export async function addToVoters(db: Database, votes: readonly (Tally & { voter: string })[]): Promise<void> {
+  const tallies = votes.flatMap(({ voter, ...tally }) => byPair([tally]).map((each) => ({ voter, ...each })));
+  await db
+    .insertInto("voter_tallies")
+    .values(summed(tallies, ({ voter, a, b }) => [voter, a, b]))
+    .onConflict((conflict) => conflict.columns(["voter", "a", "b"]).doUpdateSet(plusScore("voter_tallies")))
+    .execute();
+  const scores = votes.flatMap(({ voter, a, b, ...score }) => [
+    { model: a, voter, ...score },
+    { model: b, voter, ...reversed(score) },
+  ]);
+  await db
+    .insertInto("voter_scores")
+    .values(summed(scores, ({ model, voter }) => [model, voter]))
+    .onConflict((conflict) => conflict.columns(["model", "voter"]).doUpdateSet(plusScore("voter_scores")))
+    .execute();
+}
+
+/** For each model, the rows at those ends of its index by wins less losses. */
+export async function extremesIn(
+  db: Database,
+  table: "voter_scores" | "trial_voters",
+  models: readonly string[],
+  ends: readonly ("asc" | "desc")[],
+): Promise<VoterScore[]> {
+  const rows: VoterScore[] = [];
+  for (let start = 0; start < models.length; start += MODELS_AT_ONCE) {
+    const some = sql.join(models.slice(start, start + MODELS_AT_ONCE).map((model) => sql`(${model})`));
+    const places = ends.flatMap((end) =>
+      Array.from(
+        { length: EXTREMES },
+        (_, place) => sql`select id, (select voter from ${sql.table(table)} where model = id
+          order by wins - losses ${sql.raw(end)} limit 1 offset ${sql.lit(place)}) as who from given`,
+      ),
+    );
+    const query = sql<VoterScore>`with given (id) as (values ${some})
+      select model, voter, wins, ties, losses from (${sql.join(places, sql` union `)}) as found
+      cross join ${sql.table(table)} where model = id and voter = who`;
+    rows.push(...(await query.execute(db)).rows);
+  }
+  return rows;
+}
+
+/** Of the votes on some models, given each one's whole record. */
+export async function readVoters(
+  db: Database,
+  records: ReadonlyMap<string, Score>,
+  { most, leastLean }: { most: number; leastLean: number },
+): Promise<Voters> {
+  const models = [...records.keys()];
+  if (models.length === 0) return NO_VOTERS;
+  const some = db.selectFrom("voter_scores").select("voter").where("model", "in", models).limit(MOST_COUNTED);
+  const { count, read } = await db
+    .selectFrom(some.as("some"))
+    .select(({ fn }) => [fn.count<number>("voter").distinct().as("count"), fn.countAll<number>().as("read")])
+    .executeTakeFirstOrThrow();
+  const voters: Voters = { count, isMore: read === MOST_COUNTED, leaning: [] };
+  if (count < 2) return voters;
+
+  // A voter's lean is about how many standard errors they move a model by.
+  const leanOf = ({ model, wins, losses }: VoterScore): number =>
+    Math.abs(wins - losses) / Math.sqrt(votesIn(records.get(model) as Score));
+  const extremes = (await extremesIn(db, "voter_scores", models, ["asc", "desc"])).filter(
+    (row) => leanOf(row) >= leastLean,
+  );
+  const furthest = new Set(extremes.sort((x, y) => leanOf(y) - leanOf(x)).map(({ voter }) => voter));
+  for (const voter of [...furthest].slice(0, most)) {
+    const own = db.selectFrom("voter_tallies").select(["a", "b", "wins", "ties", "losses"]).where("voter", "=", voter);
+    voters.leaning.push(await own.where((eb) => eb.or([eb("a", "in", models), eb("b", "in", models)])).execute());
+  }
+  return voters;
+}
