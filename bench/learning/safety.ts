@@ -15,7 +15,7 @@ const TESTED_TURNS = 2000;
 
 interface Moderated {
   flagged: boolean;
-  category_scores: Record<string, number>;
+  category_scores: Record<string, number | null>;
 }
 
 const spread = <T>(items: readonly T[], count: number): T[] =>

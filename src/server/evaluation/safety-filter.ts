@@ -5,6 +5,7 @@ import { sourceReader } from "../../hub/reader.js";
 import type { Priority } from "../../protocol/compute-lock.js";
 import type { Scope } from "../../protocol/scope.js";
 import { ADMIN } from "../accounts/caller.js";
+import type { TokenTally } from "../accounts/running.js";
 import type { Screen } from "../chat/request.js";
 import type { Database } from "../db/schema.js";
 import type { Member, Model } from "../models/model.js";
@@ -32,6 +33,12 @@ export interface Dispatch {
   workers: WorkerClient;
   priority: Priority;
   signal: AbortSignal;
+}
+
+/** What a safety model looks for. */
+export function categoriesOf({ revision }: Member): string[] {
+  const readout = revision.readout as Readout;
+  return "head" in readout ? ["toxicity"] : readout.labels.filter((label) => label !== null);
 }
 
 /** A filter for overt toxicity. Its model is built at its first use, like any other artifact. */
@@ -91,7 +98,7 @@ export class SafetyFilter {
 
   async check(
     texts: readonly string[],
-    { workers, priority, signal }: Dispatch,
+    { workers, priority, signal, tally }: Dispatch & { tally?: TokenTally },
     scope: Scope,
   ): Promise<SafetyVerdict[]> {
     const { db } = this.services;
@@ -99,16 +106,30 @@ export class SafetyFilter {
     const readout = adopted.revision.readout as Readout;
     const pieces = texts.map(piecesOf);
     const distinct = [...new Set(pieces.flat())];
-    const chances = new Map<string | undefined, Chances>();
-    for (let start = 0; start < distinct.length; start += PIECES_IN_REQUEST) {
-      const request = { texts: distinct.slice(start, start + PIECES_IN_REQUEST), priority, scope };
-      const { vectors } = await workers.ask(adopted.workers.generator, "embed", request, signal);
-      vectors.vectors.forEach((vector, index) => chances.set(request.texts[index], chancesBy(readout, vector)));
+    /** Each text's readings. One with more tokens than the model's context is read in halves, so that none is skipped. */
+    async function read(batch: string[]): Promise<Chances[][]> {
+      try {
+        const request = { texts: batch, refusesLong: true, priority, scope };
+        const { vectors } = await workers.ask(adopted.workers.generator, "embed", request, signal, tally);
+        return vectors.vectors.map((vector) => [chancesBy(readout, vector)]);
+      } catch (error) {
+        const parts = batch.length > 1 ? batch : [...(batch[0] as string)];
+        if (toFailure(error).code !== "context_length_exceeded" || parts.length < 2) throw error;
+        const [first, second] = [parts.slice(0, parts.length >> 1), parts.slice(parts.length >> 1)];
+        if (batch.length > 1) return [...(await read(first)), ...(await read(second))];
+        return [(await read([first.join(""), second.join("")])).flat()];
+      }
     }
-    const names = "head" in readout ? ["toxicity"] : readout.labels.filter((label) => label !== null);
+    const chances = new Map<string | undefined, Chances[]>();
+    for (let start = 0; start < distinct.length; start += PIECES_IN_REQUEST) {
+      const batch = distinct.slice(start, start + PIECES_IN_REQUEST);
+      (await read(batch)).forEach((readings, index) => chances.set(batch[index], readings));
+    }
+    const names = categoriesOf(adopted);
     return pieces.map((own) => {
+      const readings = own.flatMap((piece) => chances.get(piece) as Chances[]);
       const worst = (chanceOf: (piece: Chances) => number | undefined): number =>
-        own.reduce((most, piece) => Math.max(most, chanceOf(chances.get(piece) as Chances) ?? 0), 0);
+        readings.reduce((most, reading) => Math.max(most, chanceOf(reading) ?? 0), 0);
       const score = worst((piece) => piece.score);
       const categories = Object.fromEntries(names.map((name) => [name, worst((piece) => piece.categories[name])]));
       return { flagged: score >= threshold, score, categories };
