@@ -22,6 +22,7 @@ modelsClaim: ""
 
 server:
   replicas: 2
+  stopGraceSeconds: 300
   env: {}
   nodeSelector: {}
   tolerations: []

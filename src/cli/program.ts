@@ -16,6 +16,7 @@ import { keysCommand } from "./commands/keys.js";
 import { leaderboardCommand } from "./commands/leaderboard.js";
 import { modelsCommand } from "./commands/models.js";
 import { rateCommand } from "./commands/rate.js";
+import { requestsCommand } from "./commands/requests.js";
 import { serveCommand } from "./commands/serve.js";
 import { speakCommand, transcribeCommand } from "./commands/speech.js";
 import { lifecycleCommands, listCommand, logsCommand, showCommand } from "./commands/submissions.js";
@@ -63,7 +64,7 @@ const GROUPS = {
   "Scores and rewards:": [evaluateCommand, evaluationCommand, probesCommand, trainCommand, improveCommand],
   "Speech:": [transcribeCommand, speakCommand],
   "Live traffic:": [promoteCommand, rollbackCommand, endpointsCommand, forgetCommand],
-  "Access:": [keysCommand, invitesCommand],
+  "Access:": [keysCommand, invitesCommand, requestsCommand],
   "Data:": [backupCommand, restoreCommand],
 };
 for (const [heading, commands] of Object.entries(GROUPS)) {

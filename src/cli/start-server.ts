@@ -29,6 +29,7 @@ export interface ServeOptions extends LocalAiOptions {
   prepareAhead: boolean;
   evaluate: boolean;
   shiftCache?: boolean;
+  stopGrace: number;
 }
 
 async function joinCluster(settingsPath: string, dataFolder: string, local: Runtime): Promise<Partial<ServerOptions>> {

@@ -131,7 +131,8 @@ export type Done = { type: "done"; stats: WorkStats; promptTokens?: number };
 
 export type GenerationEvent =
   | { type: "prompt_logprobs"; tokens: TokenReport[] }
-  | { type: "text"; candidate: number; text: string; tokens: TokenReport[] }
+  /** `tokenCount` is the candidate's so far. */
+  | { type: "text"; candidate: number; text: string; tokens: TokenReport[]; tokenCount?: number }
   | {
       type: "finished";
       candidate: number;

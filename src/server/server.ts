@@ -4,7 +4,10 @@ import type { HubAccess } from "../hub/repository.js";
 import { LIMITS } from "../input/limits.js";
 import { Invites } from "./accounts/invites.js";
 import { Keys } from "./accounts/keys.js";
+import { Oversight } from "./accounts/oversight.js";
+import { RunningRequests } from "./accounts/running.js";
 import { newSecret } from "./accounts/secrets.js";
+import { Usage } from "./accounts/usage.js";
 import { type AppOptions, createApp } from "./app.js";
 import { createArena } from "./arena/arena.js";
 import { servedReply } from "./arena/battles/referee.js";
@@ -17,6 +20,7 @@ import { batched } from "./db/batches.js";
 import { clockOf } from "./db/clock.js";
 import { type OpenDatabase, openDatabase } from "./db/open.js";
 import { Reserve } from "./db/reserve.js";
+import { isPostgres } from "./db/transactions.js";
 import { eraseOldImages } from "./dialects/media/images.js";
 import { Metrics } from "./dialects/metrics.js";
 import { Evaluations } from "./evaluation/evaluations.js";
@@ -89,7 +93,9 @@ export interface RunningServer {
   prepared: Promise<void>;
   /** An admin key that is stored nowhere, and ends with the server. */
   ownKey: string;
-  close(): Promise<void>;
+  runningRequests(): number;
+  /** Running requests may go on until `patience` aborts. Without it they are stopped at once. */
+  close(patience?: AbortSignal): Promise<void>;
 }
 
 /** Puts a server together. The server takes over `runtime`, and closes it. */
@@ -178,6 +184,8 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     return local.whyNotReady();
   }
 
+  const [invites, usage, running] = [new Invites(db), new Usage(db, isPostgres(db)), new RunningRequests()];
+  const oversight = new Oversight({ db, log, keys, invites, usage, running });
   const ownKey = newSecret("").secret;
   const publicUrl = (called: URL): string => options.publicUrl ?? guessPublicUrl(address, called);
   const app = createApp(
@@ -189,7 +197,10 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       metrics: new Metrics(runtime),
       log,
       keys,
-      invites: new Invites(db),
+      invites,
+      usage,
+      running,
+      oversight,
       endpoints: new Endpoints(services),
       submissions,
       drafts: new Drafts(services),
@@ -211,10 +222,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   });
   const sweeps = setInterval(() => void sweep(), SWEEP_INTERVAL_MS);
   const tasks = new TaskRunner({ database, kinds, reserve, firstRetryMs, log });
-  async function close(): Promise<void> {
+  oversight.start();
+  async function close(patience: AbortSignal = AbortSignal.abort()): Promise<void> {
+    // All else goes on meanwhile, since a request may be waiting for a build.
+    await running.close(patience);
     clearInterval(sweeps);
     local.close();
-    await Promise.all([http.close(), tasks.close()]);
+    await Promise.all([http.close(), tasks.close(), oversight.close()]);
     // In a cluster the other servers sweep, and a stopping one must not wait for them.
     if (!blobs.isRemote) await sweep();
     await Promise.all([runtime.close(), arena.standings.close()]);
@@ -236,5 +250,5 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const prepared = local.prepare(workers);
   // Whoever does not wait for it finds the failure at /readyz.
   prepared.catch(() => undefined);
-  return { url: http.url, preloaded, prepared, ownKey, close };
+  return { url: http.url, preloaded, prepared, ownKey, runningRequests: () => running.all().length, close };
 }

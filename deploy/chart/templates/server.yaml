@@ -16,6 +16,8 @@ spec:
     spec:
       serviceAccountName: {{ .Release.Name }}
       enableServiceLinks: false
+      # The pause before the signal, the grace, and time to send errors and close.
+      terminationGracePeriodSeconds: {{ add .Values.server.stopGraceSeconds 20 }}
       imagePullSecrets: [{{ range .Values.imagePullSecrets }}{ name: {{ quote . }} }, {{ end }}]
       nodeSelector: {{ toJson .Values.server.nodeSelector }}
       tolerations: {{ toJson .Values.server.tolerations }}
@@ -36,6 +38,7 @@ spec:
             {{- end }}
           env:
             - { name: MODELS_PATH, value: /models }
+            - { name: PADDOCK_STOP_GRACE, value: {{ quote (int .Values.server.stopGraceSeconds) }} }
             {{- if not .Values.modelsClaim }}
             # An install would reach only one of the servers.
             - { name: DISABLE_GALLERY_ENDPOINT, value: "true" }

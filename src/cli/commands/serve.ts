@@ -1,14 +1,23 @@
-import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
-import { Option } from "commander";
+import { InvalidArgumentError, Option } from "commander";
 import type { RunningServer } from "../../server/server.js";
 import { api, Client } from "../client.js";
 import { follow, requireDeployed, sampleRequest } from "../follow.js";
 import { LOCALAI_OPTIONS, modelsPathOf, swallowed } from "../localai/options.js";
 import { clusterOption, command, dataOption, deviceOption, parseCount, threadsOption } from "../options.js";
 import type { ServeOptions } from "../start-server.js";
-import { printLine } from "../terminal.js";
+import { awaitStop } from "../stop-signals.js";
+import { printLine, printNote } from "../terminal.js";
+
+/** Thousands of tokens on a GPU, and within the 90 s that systemd waits. */
+const STOP_GRACE_SECONDS = 60;
+const MAX_STOP_GRACE_SECONDS = 86_400;
+
+function parseGrace(text: string): number {
+  if (/^\d+$/.test(text) && Number(text) <= MAX_STOP_GRACE_SECONDS) return Number(text);
+  throw new InvalidArgumentError(`Give a whole number of seconds, from 0 to ${MAX_STOP_GRACE_SECONDS}.`);
+}
 
 /** Rejects if one of the models that the server was started for fails. */
 async function showPreloads({ url, preloaded, ownKey }: RunningServer): Promise<void> {
@@ -27,16 +36,24 @@ async function serve(models: string[], options: ServeOptions): Promise<void> {
   // Imported here, so that the other commands start without the server.
   const { start } = await import("../start-server.js");
   const server = await start([...swallowed, ...models], options);
+  const stopped = awaitStop(1000 * options.stopGrace);
   console.log(`paddock is listening on ${server.url}, with its data in ${resolve(options.data)}`);
   console.log("Open that address in a browser for the console.");
   const folder = modelsPathOf(options);
   if (folder) console.log(`The models folder is ${folder}${existsSync(folder) ? "" : ", which does not exist yet"}`);
   else if (models.length === 0) console.log(`Add a model with: paddock submit owner/name --url ${server.url}`);
-  const stopped = Promise.race([once(process, "SIGINT"), once(process, "SIGTERM")]);
+  let patience: AbortSignal | undefined;
   try {
-    await Promise.race([stopped, Promise.all([showPreloads(server), server.prepared]).then(() => stopped)]);
+    patience = await Promise.race([stopped, Promise.all([showPreloads(server), server.prepared]).then(() => stopped)]);
+    const waiting = server.runningRequests();
+    if (waiting > 0) {
+      const which = waiting === 1 ? "the running request" : `${waiting} running requests`;
+      printNote(
+        `Stopping. Waiting up to ${options.stopGrace} s for ${which}; a second signal or Ctrl-C stops at once.`,
+      );
+    }
   } finally {
-    await server.close();
+    await server.close(patience);
   }
 }
 
@@ -79,6 +96,12 @@ export const serveCommand = command(
   )
   .addOption(new Option("--no-prepare-ahead", "leave idle time idle, rather than prepare each chat's next turn"))
   .option("--no-evaluate", "evaluate a model only when asked to")
+  .addOption(
+    new Option("--stop-grace <seconds>", "how long running requests may go on after SIGTERM or Ctrl-C")
+      .env("PADDOCK_STOP_GRACE")
+      .argParser(parseGrace)
+      .default(STOP_GRACE_SECONDS),
+  )
   .addOption(
     new Option("--log-level <level>", "the server's own log, as JSON on stderr")
       .env("PADDOCK_LOG_LEVEL")

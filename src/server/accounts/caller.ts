@@ -1,4 +1,5 @@
 import { badKey, forbidden } from "../../errors/errors.js";
+import type { RateLimits } from "./rates.js";
 
 /** Each may do all that those before it may. A guest holds an invite. */
 export const ROLES = ["anonymous", "guest", "user", "developer", "admin"] as const;
@@ -8,6 +9,9 @@ export interface Caller {
   /** Owns submissions and casts votes. Keys with one name are one account. */
   name: string;
   role: Role;
+  /** What it showed: a key's or an invite's id, or a name for a key that is not stored. Usage is kept under it. */
+  keyId?: string;
+  limits?: RateLimits;
   /** The most submissions that may be pending or deployed. */
   quota?: number;
   /** A guest's battles are drawn from these alone. */
@@ -17,6 +21,9 @@ export interface Caller {
 export const ANONYMOUS: Caller = { name: "", role: "anonymous" };
 /** The server itself, and every caller while there are no keys. */
 export const ADMIN: Caller = { name: "admin", role: "admin" };
+
+/** The `keyId` of an admin and of an allowed web page, while there are no keys. */
+export const KEYLESS = { admin: "keyless", web: "keyless-web" };
 
 export const hasRole = (caller: Caller, role: Role): boolean => ROLES.indexOf(caller.role) >= ROLES.indexOf(role);
 export const mayManage = (caller: Caller, owner: string): boolean => caller.role === "admin" || caller.name === owner;

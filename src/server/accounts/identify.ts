@@ -1,12 +1,11 @@
 import type { Context, HonoRequest, MiddlewareHandler } from "hono";
 import { parse } from "hono/utils/cookie";
-import { LRUCache } from "lru-cache";
-import { PaddockError } from "../../errors/errors.js";
-import { LIMITS } from "../../input/limits.js";
 import { isFromOtherPage, type Reach, refuseOtherPages } from "../http/access.js";
-import { ADMIN, ANONYMOUS, type Caller } from "./caller.js";
+import { ADMIN, ANONYMOUS, type Caller, KEYLESS } from "./caller.js";
 import { INVITE_PREFIX, type Invites } from "./invites.js";
 import type { Keys } from "./keys.js";
+import { metering, type MeteringServices } from "./metering.js";
+import type { Meter } from "./running.js";
 import { hashOf } from "./secrets.js";
 
 declare module "hono" {
@@ -36,69 +35,55 @@ export interface IdentifyOptions extends Reach {
 export const allowsOrigin = ({ corsOrigins = [] }: IdentifyOptions, origin: string | undefined): boolean =>
   origin !== undefined && (corsOrigins.includes("*") || corsOrigins.includes(origin));
 
+/** Finds the caller, and from then on tracks and meters the request. */
 export function identify(
-  { keys, invites }: { keys: Keys; invites: Invites },
+  services: { keys: Keys; invites: Invites } & MeteringServices,
   options: IdentifyOptions,
 ): MiddlewareHandler {
+  const { keys, invites, running } = services;
   const { ownKey, apiKeys = [] } = options;
   async function authenticate(request: HonoRequest): Promise<Caller> {
     const secret = secretIn(request);
     if (secret?.startsWith(INVITE_PREFIX)) return invites.callerWith(secret);
+    // These are named by their places, since even a hash of a key that someone chose must not be stored.
+    const place = secret === undefined ? -1 : [ownKey, ...apiKeys].map(hashOf).indexOf(hashOf(secret));
+    if (place >= 0) return { ...ADMIN, keyId: place === 0 ? "own" : `API_KEY-${place}` };
     if (apiKeys.length === 0 && !(await keys.exist())) {
       // Another page gets to chat, and never to install or to delete.
       if (isFromOtherPage(request) && allowsOrigin(options, request.header("origin"))) {
-        return { name: "web", role: "user" };
+        return { name: "web", role: "user", keyId: KEYLESS.web };
       }
       refuseOtherPages(request, options);
-      return ADMIN;
+      return { ...ADMIN, keyId: KEYLESS.admin };
     }
-    if (secret === undefined) return ANONYMOUS;
-    return [ownKey, ...apiKeys].map(hashOf).includes(hashOf(secret)) ? ADMIN : keys.callerWith(secret);
+    return secret === undefined ? ANONYMOUS : keys.callerWith(secret);
   }
+  const meter = metering(services);
   return async (context, next) => {
     context.set("caller", await authenticate(context.req));
-    await next();
+    await running.track(context, async () => void (await meter(context, next)));
   };
 }
+
+export const limitGuestRate = (): MiddlewareHandler => (_, next) => next();
 
 export const callerOf = (context: Context): Caller => context.get("caller");
 
 /** Who is asking. A repository's name may mean another submission to each account. */
 export interface Asker {
   caller: Caller;
+  /** Aborts when the client leaves, or the server stops the request. */
   signal: AbortSignal;
+  /** The server's own work has none. */
+  meter?: Meter;
   /** LocalAI's first clients named the model in their key. */
   secret?: () => string | undefined;
 }
 
 export const askerOf = (context: Context): Asker => ({
   caller: callerOf(context),
-  signal: context.req.raw.signal,
+  // The routes that take no key are not tracked.
+  signal: (context.get("request") ?? context.req.raw).signal,
+  meter: context.get("meter"),
   secret: () => secretIn(context.req as HonoRequest),
 });
-
-const WINDOW_MS = 60_000;
-/** More voters than one server has in a minute. */
-const MAX_COUNTED_GUESTS = 100_000;
-
-/** An invite link can end up with anyone. A key has no rate, since one may stand for a whole app. */
-export function limitGuestRate(): MiddlewareHandler {
-  const windows = new LRUCache<string, { requests: number }>({
-    maxSize: MAX_COUNTED_GUESTS,
-    sizeCalculation: () => 1,
-    ttl: WINDOW_MS,
-  });
-  return (context, next) => {
-    const { name, role } = callerOf(context);
-    if (role !== "guest") return next();
-    const window = windows.get(name) ?? { requests: 0 };
-    if (window.requests === 0) windows.set(name, window);
-    if (++window.requests <= LIMITS.guestRequestsPerMinute) return next();
-    const seconds = Math.max(1, Math.ceil(windows.getRemainingTTL(name) / 1000));
-    context.header("retry-after", String(seconds));
-    throw new PaddockError(
-      "quota_exceeded",
-      `This invite has made ${LIMITS.guestRequestsPerMinute} requests in a minute, which is the limit. Try again in ${seconds} s.`,
-    );
-  };
-}

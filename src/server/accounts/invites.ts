@@ -1,6 +1,6 @@
 import type { Selectable } from "kysely";
 import { z } from "zod";
-import { badKey, notFound } from "../../errors/errors.js";
+import { badKey, notFound, type PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
@@ -30,6 +30,11 @@ function inviteInfo(db: Database, row: Selectable<Tables["invites"]>): InviteInf
     created_at: timestamp(clock.toWall(row.created_at)),
     expires_at: timestamp(clock.toWall(row.expires_at)),
   };
+}
+
+function refusalOf({ state, expires_at }: InviteInfo): PaddockError {
+  const fate = state === "revoked" ? "has been revoked" : `expired at ${expires_at}`;
+  return badKey(`This invite ${fate}. Ask the person who sent it for a new link.`);
 }
 
 /** One invite is one voter, on however many devices. */
@@ -70,12 +75,18 @@ export class Invites {
     }
     const invite = inviteInfo(this.db, row);
     if (invite.state === "valid") return invite;
-    const fate = invite.state === "revoked" ? "has been revoked" : `expired at ${invite.expires_at}`;
-    throw badKey(`This invite ${fate}. Ask the person who sent it for a new link.`);
+    throw refusalOf(invite);
+  }
+
+  /** Those of `ids` that no longer work, each with its error. */
+  async lapsed(ids: readonly string[]): Promise<[id: string, error: PaddockError][]> {
+    const rows = await this.db.selectFrom("invites").selectAll().where("id", "in", ids).execute();
+    const invites = rows.map((row) => inviteInfo(this.db, row));
+    return invites.filter(({ state }) => state !== "valid").map((invite) => [invite.id, refusalOf(invite)]);
   }
 
   async callerWith(token: string): Promise<Caller> {
     const { id, models } = await this.requireValid(token);
-    return { name: id, role: "guest", models: models ?? undefined };
+    return { name: id, role: "guest", keyId: id, models: models ?? undefined };
   }
 }

@@ -1,11 +1,12 @@
 import type { Selectable, SelectQueryBuilder } from "kysely";
 import { z } from "zod";
-import { badKey, conflict, invalid, notFound } from "../../errors/errors.js";
+import { badKey, conflict, invalid, notFound, type PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
 import { integerIn } from "../../input/validation.js";
 import type { Database, Tables } from "../db/schema.js";
 import { ADMIN, type Caller } from "./caller.js";
 import { GUEST_PREFIX } from "./invites.js";
+import { eachRate, type RateLimits, rateLimitsSchema } from "./rates.js";
 import { hashOf, newSecret } from "./secrets.js";
 
 /** The form of Chaiverse's keys. */
@@ -24,6 +25,7 @@ export const newKeySchema = z.strictObject({
     .regex(/^[\p{L}\p{N}][\p{L}\p{N}._@-]{0,63}$/u, NAME_RULE),
   role: z.string().trim().toLowerCase().pipe(keyRole),
   quota: integerIn(0, 100_000).nullish(),
+  ...rateLimitsSchema.shape,
 });
 
 export const keyInfoSchema = z.object({
@@ -31,15 +33,21 @@ export const keyInfoSchema = z.object({
   name: z.string(),
   role: keyRole,
   quota: z.number().nullable(),
+  ...eachRate(() => z.number().nullable()),
   created_at: z.string(),
   revoked_at: z.string().nullable(),
 });
 export type KeyInfo = z.infer<typeof keyInfoSchema>;
 
+const limitsOf = (row: RateLimits): RateLimits => eachRate((name) => row[name]);
+
 function keyInfo({ id, name, role, quota, ...row }: Selectable<Tables["keys"]>): KeyInfo {
   const revoked_at = row.revoked_at === null ? null : timestamp(row.revoked_at);
-  return { id, name, role, quota, created_at: timestamp(row.created_at), revoked_at };
+  return { id, name, role, quota, ...limitsOf(row), created_at: timestamp(row.created_at), revoked_at };
 }
+
+const noSuchKey = (): PaddockError => notFound(`No key has that id. "paddock keys list" shows the ids.`);
+const revoked = (): PaddockError => badKey("That key has been revoked. Ask an admin for a new one.");
 
 const adminKeys = (db: Database): SelectQueryBuilder<Tables, "keys", { name: string }> =>
   db.selectFrom("keys").select("name").where("role", "=", "admin").where("revoked_at", "is", null);
@@ -56,7 +64,7 @@ export class Keys {
   }
 
   /** The only time that the key itself is known. */
-  async create({ name, role, quota }: z.infer<typeof newKeySchema>): Promise<KeyInfo & { key: string }> {
+  async create({ name, role, quota, ...limits }: z.infer<typeof newKeySchema>): Promise<KeyInfo & { key: string }> {
     if (name.startsWith(GUEST_PREFIX) || (name === ADMIN.name && role !== "admin")) {
       throw invalid(`The name ${name} is kept for ${name === ADMIN.name ? "admins" : "invites"}. Choose another.`);
     }
@@ -68,13 +76,25 @@ export class Keys {
     }
     const { id, secret, hash } = newSecret(KEY_PREFIX);
     if (role === "developer") quota ??= DEFAULT_QUOTA;
-    const values = { id, hash, name, role, quota, created_at: Date.now() };
+    const values = { id, hash, name, role, quota, ...limits, created_at: Date.now() };
     const row = await this.db.insertInto("keys").values(values).returningAll().executeTakeFirstOrThrow();
     return { ...keyInfo(row), key: secret };
   }
 
   async list(): Promise<KeyInfo[]> {
     return (await this.db.selectFrom("keys").selectAll().orderBy("created_at").execute()).map(keyInfo);
+  }
+
+  /** A limit that is left out stays as it is. */
+  async setLimits(id: string, limits: z.infer<typeof rateLimitsSchema>): Promise<KeyInfo> {
+    const row = await this.db
+      .updateTable("keys")
+      .set((eb) => eachRate((name) => (limits[name] === undefined ? eb.ref(name) : limits[name])))
+      .where("id", "=", id)
+      .returningAll()
+      .executeTakeFirst();
+    if (!row) throw noSuchKey();
+    return keyInfo(row);
   }
 
   revoke(id: string): Promise<KeyInfo> {
@@ -85,7 +105,7 @@ export class Keys {
         .where("id", "=", id)
         .returningAll()
         .executeTakeFirst();
-      if (!row) throw notFound(`No key has that id. "paddock keys list" shows the ids.`);
+      if (!row) throw noSuchKey();
       if (!(await adminKeys(db).executeTakeFirst())) {
         throw conflict(`${id} is the last admin key. Create another before you revoke it.`);
       }
@@ -98,10 +118,14 @@ export class Keys {
     if (!row) {
       throw badKey("This server does not know that key. Copy it again, or ask an admin for one.");
     }
-    if (row.revoked_at !== null) {
-      throw badKey("That key has been revoked. Ask an admin for a new one.");
-    }
-    return { name: row.name, role: row.role, quota: row.quota ?? undefined };
+    if (row.revoked_at !== null) throw revoked();
+    return { name: row.name, role: row.role, keyId: row.id, limits: limitsOf(row), quota: row.quota ?? undefined };
+  }
+
+  /** Those of `ids` that no longer work, each with its error. */
+  async lapsed(ids: readonly string[]): Promise<[id: string, error: PaddockError][]> {
+    const keys = this.db.selectFrom("keys").select("id").where("revoked_at", "is not", null);
+    return (await keys.where("id", "in", ids).execute()).map(({ id }) => [id, revoked()]);
   }
 }
 

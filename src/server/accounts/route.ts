@@ -8,6 +8,7 @@ import { validate } from "../../input/validation.js";
 import { type Effect, requireIntent } from "../http/access.js";
 import { largeJson } from "../http/large-json.js";
 import { jsonBody } from "../http/requests.js";
+import { unlessStopped } from "../http/stopping.js";
 import { requireRole, type Role } from "./caller.js";
 import { type Asker, askerOf } from "./identify.js";
 
@@ -165,6 +166,8 @@ async function answer({ declaration, handle }: Route, context: Context): Promise
     body: body && validate(body, await jsonBody(context, maxBytes), what),
   };
   const { caller, signal } = asker;
+  // The body may have been held back until after the key was revoked.
+  context.get("stopped")?.throwIfAborted();
   const result = await handle({ ...checked, context, path: req.param(), asker, caller, signal } as never);
   const isJson = !(result instanceof Response);
   if (isJson) responses.publish({ declaration, result });
@@ -187,7 +190,7 @@ export function mount(routes: readonly Route[]): Hono {
     if (methods.has("GET") && methods.size > 1 && !route.declaration.effect) {
       throw new Error(`${route.addresses.join(", ")} must declare its effect.`);
     }
-    const handler = (context: Context): Promise<Response> => answer(route, context);
+    const handler = (context: Context): Promise<Response> => unlessStopped(context, answer(route, context));
     DECLARATIONS.set(handler, route.declaration);
     for (const address of route.addresses) app.on(...(address.split(" ") as [string, string]), handler);
   }

@@ -1,3 +1,4 @@
+import type { Context } from "hono";
 import { z } from "zod";
 import { HOUR_MS } from "../../input/time.js";
 import { integerIn, numberIn } from "../../input/validation.js";
@@ -6,7 +7,11 @@ import { ROLES } from "./caller.js";
 import type { Asker } from "./identify.js";
 import { inviteInfoSchema, type Invites } from "./invites.js";
 import { keyInfoSchema, type Keys, newKeySchema } from "./keys.js";
+import { type Oversight, requestInfoSchema } from "./oversight.js";
+import { rateLimitsSchema } from "./rates.js";
 import { listOf, route } from "./route.js";
+import type { RunningRequests } from "./running.js";
+import { countsSchema, keyUsageSchema, NO_USAGE, type Usage } from "./usage.js";
 
 const DEFAULT_INVITE_HOURS = 7 * 24;
 
@@ -19,29 +24,62 @@ const invitesSchema = z.strictObject({
 const newInviteSchema = inviteInfoSchema.extend({ token: z.string(), url: z.string() });
 export type NewInvite = z.infer<typeof newInviteSchema>;
 
+const listedKeySchema = keyInfoSchema.extend({ usage: countsSchema });
+export type ListedKey = z.infer<typeof listedKeySchema>;
+
 export interface AccountServices {
   keys: Keys;
   invites: Invites;
+  usage: Usage;
+  running: RunningRequests;
+  oversight: Oversight;
   /** The start of a link for other people, given the URL that was called. */
   publicUrl: (called: URL) => string;
 }
 /** The ids of the models that an invite names. */
 type Rivals = (names: string[] | null | undefined, asker: Asker) => Promise<string[] | undefined>;
 
-export const accountRoutes = ({ keys, invites, publicUrl }: AccountServices, rivalsIn: Rivals) => [
+/** What has lost its access through `change` is stopped before the admin hears that it is done. */
+async function endingAccess<T>(context: Context, oversight: Oversight, change: () => Promise<T>): Promise<T> {
+  context.get("request").isSpared = true;
+  const result = await change();
+  // The change is made, and the next round tries this again.
+  await oversight.stopLapsed().catch(() => undefined);
+  return result;
+}
+
+export const accountRoutes = ({ keys, invites, usage, oversight, publicUrl }: AccountServices, rivalsIn: Rivals) => [
   route("GET /v1/account", "guest", "Show the caller's name and role")
     .returns(z.object({ name: z.string(), role: z.enum(ROLES), quota: z.number().nullable() }))
     .handle(({ caller: { name, role, quota = null } }) => ({ name, role, quota })),
-  route("GET /v1/keys", "admin", "List the keys")
-    .returns(listOf(keyInfoSchema))
-    .handle(async () => ({ data: await keys.list() })),
+  route("GET /v1/keys", "admin", "List the keys, with their limits and usage")
+    .returns(listOf(listedKeySchema))
+    .handle(async () => {
+      const used = new Map((await usage.list()).map((row) => [row.key_id, countsSchema.parse(row)]));
+      return { data: (await keys.list()).map((key) => ({ ...key, usage: used.get(key.id) ?? NO_USAGE })) };
+    }),
   route("POST /v1/keys", "admin", "Make a key")
     .body(newKeySchema, "key")
     .returns(keyInfoSchema.extend({ key: z.string() }))
-    .handle(({ body }) => keys.create(body)),
+    .handle(({ context, body }) => endingAccess(context, oversight, () => keys.create(body))),
+  route("PATCH /v1/keys/:id", "admin", "Change a key's limits")
+    .body(rateLimitsSchema, "limits")
+    .returns(keyInfoSchema)
+    .handle(({ path, body }) => keys.setLimits(path.id, body)),
   route("DELETE /v1/keys/:id", "admin", "Revoke a key")
     .returns(keyInfoSchema)
-    .handle(({ path }) => keys.revoke(path.id)),
+    .handle(({ context, path }) => endingAccess(context, oversight, () => keys.revoke(path.id))),
+  route("GET /v1/usage", "user", "Show what the account's keys have used or, to an admin, every key")
+    .returns(listOf(keyUsageSchema))
+    .handle(async ({ caller }) => ({ data: await usage.list(caller.role === "admin" ? undefined : caller.name) })),
+  route("GET /v1/requests", "admin", "List the running requests")
+    .returns(listOf(requestInfoSchema))
+    .handle(async ({ context }) => ({
+      data: (await oversight.list()).filter(({ id }) => id !== context.get("request").id),
+    })),
+  route("DELETE /v1/requests/:id", "admin", "Cancel a running request")
+    .returns(requestInfoSchema)
+    .handle(({ path }) => oversight.cancel(path.id)),
   route("GET /v1/invites", "admin", "List the invites")
     .returns(listOf(inviteInfoSchema))
     .handle(async () => ({ data: await invites.list() })),
@@ -61,7 +99,7 @@ export const accountRoutes = ({ keys, invites, publicUrl }: AccountServices, riv
     }),
   route("DELETE /v1/invites/:id", "admin", "Revoke an invite")
     .returns(inviteInfoSchema)
-    .handle(({ path }) => invites.revoke(path.id)),
+    .handle(({ context, path }) => endingAccess(context, oversight, () => invites.revoke(path.id))),
 ];
 
 /** The link is its own key, and may be opened from any page. Opening it uses nothing up, since chat apps preview links. */

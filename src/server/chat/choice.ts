@@ -37,6 +37,8 @@ export interface Candidate extends Choice {
   /** All that it wrote after its thought, calls included. This is what is scored. */
   answer: string;
   tokenCount: number;
+  /** Those of `tokenCount` that came before the answer. */
+  thoughtTokens?: number;
   meanLogprob?: number;
   /** Only while it can be resumed. */
   tokenIds?: number[];
@@ -82,8 +84,8 @@ export class CandidateReader {
     const deltas = sorted(this.parts).map((part) => this.add(part));
     const { index } = candidate;
     if (isLast) {
-      const { reason, stopWord, tokenCount, meanLogprob, tokenIds } = event;
-      Object.assign(candidate, { reason, stopWord, tokenCount, meanLogprob, tokenIds });
+      const { reason, stopWord, tokenCount, thoughtTokens, meanLogprob, tokenIds } = event;
+      Object.assign(candidate, { reason, stopWord, tokenCount, thoughtTokens, meanLogprob, tokenIds });
       return [...deltas, { index, reason, stopWord }];
     }
     const { tokens } = event;

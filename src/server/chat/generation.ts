@@ -1,4 +1,5 @@
-import type { Accepted, GenerateRequest, WorkStats } from "../../protocol/worker.js";
+import type { Accepted, GenerateRequest, Operations, WorkStats } from "../../protocol/worker.js";
+import type { TokenTally } from "../accounts/running.js";
 import type { WorkerClient } from "../runtime/client.js";
 import { type Candidate, CandidateReader, type Delta } from "./choice.js";
 import type { ReplyPlan } from "./plan.js";
@@ -18,6 +19,27 @@ export interface Generation {
   whole(): Promise<Generated>;
 }
 
+/** A prompt counts once, however many calls a reply takes, and so do the tokens that a resumed candidate sends again. */
+function tokenCounter(
+  tally: TokenTally | undefined,
+  { promptTokens }: Accepted,
+  { resume }: GenerateRequest,
+): (event: Operations["generate"]["event"]) => void {
+  if (!tally) return () => undefined;
+  tally.prompt_tokens = promptTokens;
+  const counted = new Map(resume?.map(({ candidate, tokens }) => [candidate, tokens.length]));
+  return (event) => {
+    if (event.type === "done" && !resume) {
+      [tally.prompt_tokens, tally.cached_tokens] = [event.promptTokens ?? promptTokens, event.stats.cachedTokens];
+    }
+    if (event.type !== "text" && event.type !== "finished") return;
+    const before = counted.get(event.candidate) ?? 0;
+    const now = event.type === "finished" ? event.tokenCount : Math.max(before, event.tokenCount ?? before + 1);
+    tally.completion_tokens += now - before;
+    counted.set(event.candidate, now);
+  };
+}
+
 /** Resolves once the worker has accepted the plan, with `changes`. Abort `signal` to cancel what is not read to its end. */
 export async function generate(
   workers: WorkerClient,
@@ -35,9 +57,11 @@ export async function generate(
   const readers = new Map(indexes.map((index) => [index, new CandidateReader(index, plan, accepted)]));
   const candidates = [...readers.values()].map(({ candidate }) => candidate);
   let stats: WorkStats | undefined;
+  const count = tokenCounter(request.tally, accepted, generation);
 
   async function* read(): AsyncGenerator<Delta, void> {
     for await (const event of events) {
+      count(event);
       if (event.type === "text" || event.type === "finished") yield* readers.get(event.candidate)?.read(event) ?? [];
       if (event.type === "prompt_logprobs") {
         for (const candidate of candidates) {

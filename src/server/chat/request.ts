@@ -5,6 +5,7 @@ import type { GivenParams } from "../../protocol/parameters.js";
 import type { Priority } from "../../protocol/compute-lock.js";
 import { ownScope, type Scope } from "../../protocol/scope.js";
 import type { GenerateRequest } from "../../protocol/worker.js";
+import type { TokenTally } from "../accounts/running.js";
 
 /** Says which texts must not win. */
 export type Screen = (
@@ -48,6 +49,8 @@ export interface ReplyRequest extends Pick<
   /** Without it, a person is waiting. */
   priority?: Priority;
   screen?: Screen;
+  /** Where its tokens are counted as they come. */
+  tally?: TokenTally;
   /** Gets the settings, the prompt and the output. */
   log?: Pick<Logger, "debug">;
 }

@@ -1,6 +1,7 @@
 import { LIMITS } from "../../input/limits.js";
 import { PYGMALION } from "../../prompt/formatter.js";
 import type { ScoreRequest } from "../../protocol/worker.js";
+import type { TokenTally } from "../accounts/running.js";
 import type { WorkerClient } from "../runtime/client.js";
 import type { ReplyPlan } from "./plan.js";
 
@@ -30,12 +31,12 @@ export function rewardContext({ member, params, generation }: ReplyPlan, prompt 
 export async function scoreAnswers(
   workers: WorkerClient,
   plan: ReplyPlan,
-  { prompt, answers }: { prompt?: string; answers: string[] },
+  { prompt, answers, tally }: { prompt?: string; answers: string[]; tally?: TokenTally },
   signal: AbortSignal,
 ): Promise<RewardScores | undefined> {
   const { reward } = plan.member.workers;
   if (!reward) return undefined;
   const request = { ...rewardContext(plan, prompt), replies: answers };
-  const { accepted, scores } = await workers.ask(reward, "score", request, signal);
+  const { accepted, scores } = await workers.ask(reward, "score", request, signal, tally);
   return { ...scores, context: accepted.prompt };
 }

@@ -3,6 +3,7 @@ import { invalid, type PaddockError } from "../../errors/errors.js";
 import type { Scope } from "../../protocol/scope.js";
 import type { EmbedRequest } from "../../protocol/worker.js";
 import { dot } from "../../statistics/linear.js";
+import type { TokenTally } from "../accounts/running.js";
 import { isOnGrpc, kindOf, type Model } from "../models/model.js";
 import type { WorkerClient } from "../runtime/client.js";
 
@@ -19,6 +20,7 @@ interface Call {
   model: Model;
   scope: Scope;
   signal: AbortSignal;
+  tally?: TokenTally;
 }
 
 export function canEmbed(model: Model): boolean {
@@ -35,7 +37,7 @@ function refusal(model: Model, wanted: string, example: string): PaddockError {
 }
 
 async function outputsFor(call: Call, texts: EmbedRequest["texts"], refusesLong: boolean): Promise<Vectors> {
-  const { workers, model, scope, signal } = call;
+  const { workers, model, scope, signal, tally } = call;
   const all: Vectors = { vectors: [], tokens: 0 };
   for (let start = 0; start < texts.length; start += TEXTS_IN_CALL) {
     const request = {
@@ -44,7 +46,13 @@ async function outputsFor(call: Call, texts: EmbedRequest["texts"], refusesLong:
       priority: "request" as const,
       scope,
     };
-    const { accepted, vectors } = await workers.ask(model.members[0].workers.generator, "embed", request, signal);
+    const { accepted, vectors } = await workers.ask(
+      model.members[0].workers.generator,
+      "embed",
+      request,
+      signal,
+      tally,
+    );
     all.tokens += accepted.promptTokens;
     all.vectors.push(...vectors.vectors);
   }
@@ -81,7 +89,13 @@ export async function relevanceOf(
   const [member] = call.model.members;
   if (isOnGrpc(member) && !canEmbed(call.model)) {
     const request = { query, documents, scope: call.scope };
-    const { accepted, scores } = await call.workers.ask(member.workers.generator, "rerank", request, call.signal);
+    const { accepted, scores } = await call.workers.ask(
+      member.workers.generator,
+      "rerank",
+      request,
+      call.signal,
+      call.tally,
+    );
     return { scores: scores.scores, tokens: accepted.promptTokens };
   }
   if (!canRerank(call.model)) throw refusal(call.model, "relevance scores", "cross-encoder/ms-marco-MiniLM-L6-v2");

@@ -79,27 +79,30 @@ export async function openExchange(
   const conversation = conversationIn(requests[0] as ReplyRequest);
   const speaker = speakerOf(conversation, body.user, body.conversation_id);
 
-  // It begins before the name is resolved, so that no request slips between an endpoint's switch and its drain.
-  const leave = services.endpoints.inFlight.begin(given.exactName ?? (body.model || services.defaultModel || ""));
+  const running = context.get("request");
+  // Before the name is resolved, so that no request slips between an endpoint's switch and its drain.
+  running.model = given.exactName ?? (body.model || services.defaultModel);
+  running.atEnd(services.endpoints.inFlight.begin(running.model ?? ""));
+  const target = await (given.exactName ? names.target(given.exactName, asker) : names.resolve(body.model, asker));
+  const metered = requests.map((request) => ({ ...request, tally: asker.meter?.() }));
+  const leave = given.isDetached ? running.hold() : undefined;
   const closed = new AbortController();
   const close = (): void => {
     closed.abort();
-    leave();
+    leave?.();
   };
   const fail = (error: unknown): never => {
     close();
     throw error;
   };
-  const resolving = given.exactName ? names.target(given.exactName, asker) : names.resolve(body.model, asker);
-  const target = await resolving.catch(fail);
   const endpoint = "endpoint" in target ? target.endpoint : undefined;
   const { model, replies } = await firstThatAnswers<Model | string, { model: Model; replies: Reply[] }>(
     "model" in target ? [target.model] : armsInOrder(target.endpoint.name, target.endpoint.arms, speaker.user),
-    given.isDetached ? closed.signal : AbortSignal.any([asker.signal, closed.signal]),
+    AbortSignal.any([given.isDetached ? running.stopped : running.signal, closed.signal]),
     async (arm, signal) => {
       const model = typeof arm === "string" ? await names.model(arm, asker) : arm;
-      const replies = await Promise.all(requests.map((request) => startReply(workers, model, request, signal)));
-      return { model, replies };
+      const starting = metered.map((request) => startReply(workers, model, request, signal));
+      return { model, replies: await Promise.all(starting) };
     },
   ).catch(fail);
 

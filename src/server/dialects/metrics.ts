@@ -1,14 +1,43 @@
 import type { MiddlewareHandler } from "hono";
 import { matchedRoutes } from "hono/route";
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Caller } from "../accounts/caller.js";
+import type { UsageCounts } from "../accounts/usage.js";
 import type { Completion } from "../chat/reply.js";
 import type { Runtime } from "../runtime/runtime.js";
 
 const SECONDS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300];
 
-/** For Prometheus. Labels are routes and models' own names, never what a caller typed. */
-export class Metrics {
+/** What keys have used on this server. */
+class KeyCounters {
   readonly registry = new Registry();
+  private readonly requests = new Counter({
+    name: "paddock_key_requests_total",
+    help: "Requests that a key has had computed",
+    labelNames: ["account", "key"],
+    registers: [this.registry],
+  });
+  private readonly tokens = new Counter({
+    name: "paddock_key_tokens_total",
+    help: "Tokens of a key's requests, cancelled ones too; the cached ones are among the prompt's",
+    labelNames: ["account", "key", "kind"],
+    registers: [this.registry],
+  });
+
+  count(labels: { account: string; key: string }, counts: Partial<UsageCounts>): void {
+    this.requests.inc(labels, counts.requests ?? 0);
+    for (const kind of ["prompt", "cached", "completion"] as const) {
+      this.tokens.inc({ ...labels, kind }, counts[`${kind}_tokens`] ?? 0);
+    }
+  }
+}
+
+/** For Prometheus. Labels are routes and the names of models and keys, never what a caller typed. */
+export class Metrics {
+  readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
+  private readonly registry = new Registry();
+  private readonly everyKey = new KeyCounters();
+  private readonly byAccount = new Map<string, KeyCounters>();
   private readonly registers = [this.registry];
   private readonly calls = new Histogram({
     name: "api_call",
@@ -49,6 +78,20 @@ export class Metrics {
     const route = matchedRoutes(context).find(({ method }) => method !== "ALL");
     end({ method: route?.method ?? "", path: route?.path ?? "", status: context.res.status });
   };
+
+  /** Only an admin gets the totals, since a total less one's own share is what the others did. */
+  async textFor({ name, role }: Caller): Promise<string> {
+    if (role === "admin") return Registry.merge([this.registry, this.everyKey.registry]).metrics();
+    return (this.byAccount.get(name) ?? new KeyCounters()).registry.metrics();
+  }
+
+  /** Invites share one series, since there may be thousands. */
+  countUsage({ name: account, role, keyId: key = account }: Caller, counts: Partial<UsageCounts>): void {
+    if (role === "guest") return this.everyKey.count({ account: "", key: "invites" }, counts);
+    const own = this.byAccount.get(account) ?? new KeyCounters();
+    this.byAccount.set(account, own);
+    for (const counters of [own, this.everyKey]) counters.count({ account, key }, counts);
+  }
 
   countReply(model: string, reply: Completion): void {
     const { accepted, completionTokens, cachedTokens, queueMs, prefillMs, decodeMs } = reply;

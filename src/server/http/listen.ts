@@ -8,8 +8,8 @@ import { conflict, forbidden, invalid, type PaddockError, rootCause } from "../.
 import { LIMITS } from "../../input/limits.js";
 import { isLoopback } from "./access.js";
 
-/** Requests in flight get this long to finish when the server stops. */
-const DRAIN_MS = 5000;
+/** By the time of closing, only the console's files and the like are still being sent. */
+const DRAIN_MS = 1000;
 /** Longer than clients keep an idle connection, so that they are the ones to close it. */
 const KEEP_ALIVE_MS = 75_000;
 

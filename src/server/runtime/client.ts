@@ -93,15 +93,19 @@ export class WorkerClient {
     }
   }
 
-  /** For an operation that sends each type of event once. */
+  /** For an operation that sends each type of event once. Its input is added to `tally` as soon as it is accepted. */
   async ask<Name extends keyof Operations>(
     worker: WorkerSpec,
     operation: Name,
     request: Sent<Name>,
     signal: AbortSignal,
+    tally?: { prompt_tokens: number },
   ): Promise<Answer<Name>> {
     const events: Record<string, unknown> = {};
-    for await (const event of this.call(worker, operation, request, signal)) events[event.type] = event;
+    for await (const event of this.call(worker, operation, request, signal)) {
+      events[event.type] = event;
+      if (tally && event.type === "accepted") tally.prompt_tokens += event.promptTokens;
+    }
     return events as Answer<Name>;
   }
 

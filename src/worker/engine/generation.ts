@@ -151,7 +151,8 @@ class Candidate implements Branch {
   }
 
   private show({ text, notes }: ReplyPiece<TokenReport>): void {
-    if (text !== "" || notes.length > 0) this.shared.emit({ type: "text", candidate: this.index, text, tokens: notes });
+    if (text === "" && notes.length === 0) return;
+    this.shared.emit({ type: "text", candidate: this.index, text, tokens: notes, tokenCount: this.tokens.length });
   }
 
   private finish(reason: FinishReason, stopWord?: string): void {

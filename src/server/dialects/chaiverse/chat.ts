@@ -112,7 +112,8 @@ export const chaiverseChatRoutes = (services: ReplyServices) => [
         const member = (await services.names.model(model_name, asker)).members.find(({ revision }) => revision.reward);
         if (!member) continue;
         const plan = planReply(member, { ...chaiverseRequestOf(conversation_state), scope });
-        const read = (await scoreAnswers(services.workers, plan, { answers: responses }, asker.signal)) as RewardScores;
+        const wanted = { answers: responses, tally: asker.meter?.() };
+        const read = (await scoreAnswers(services.workers, plan, wanted, asker.signal)) as RewardScores;
         return { scores: read.scores, reward_input: read.context, reward_cut: read.cut, model_name };
       }
       throw conflict(`No model of ${name} has a reward model to score with. Promote one that has a reward_repo.`);

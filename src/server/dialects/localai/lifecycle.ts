@@ -112,10 +112,10 @@ export const statusRoutes = (services: Services) => [
 ];
 
 export const metricsRoutes = (services: Services) => [
-  route("GET /metrics", "user", "Metrics for Prometheus")
+  route("GET /metrics", "user", "Metrics for Prometheus: all of them to an admin, and to others their own usage")
     .gives("text/plain")
-    .handle(async ({ context }) => {
-      const { registry } = services.metrics;
-      return context.body(await registry.metrics(), 200, { "content-type": registry.contentType });
+    .handle(async ({ context, caller }) => {
+      const { metrics } = services;
+      return context.body(await metrics.textFor(caller), 200, { "content-type": metrics.contentType });
     }),
 ];

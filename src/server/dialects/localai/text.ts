@@ -41,7 +41,7 @@ export const textRoutes = (services: Services) => [
       const model = await services.names.resolveModel(name, asker, canRerank);
       const scope = await scopeOf(services.db, asker.caller, body);
       const { scores, tokens } = await relevanceOf(
-        { workers: services.workers, model, scope, signal },
+        { workers: services.workers, model, scope, signal, tally: asker.meter?.() },
         query,
         documents,
       );

@@ -13,6 +13,7 @@ const REMEDIES = {
 /** Apps have these built in. Unless a model has that name, they mean whichever there is. */
 const OPENAI_MODELS = /^(whisper-1|tts-1(-hd)?|gpt-4o(-mini)?-(tts|transcribe)|dall-e-[23]|gpt-image-1)$/;
 
+/** It also counts the request, which has no tokens. */
 export async function mediaModel(
   context: Context,
   services: Services,
@@ -26,7 +27,14 @@ export async function mediaModel(
   if (!name) {
     throw noModel(`This takes ${KIND_NAMES[kind]}, and the server has none. ${REMEDIES[kind]}`);
   }
-  const model = await services.names.model(name, askerOf(context));
-  if (kindOf(model) === kind || isOnGrpc(model.members[0])) return model.members[0];
-  throw invalid(`${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes ${KIND_NAMES[kind]}. ${REMEDIES[kind]}`);
+  const asker = askerOf(context);
+  const model = await services.names.model(name, asker);
+  if (kindOf(model) !== kind && !isOnGrpc(model.members[0])) {
+    throw invalid(
+      `${model.name} is ${KIND_NAMES[kindOf(model)]}, and this takes ${KIND_NAMES[kind]}. ${REMEDIES[kind]}`,
+    );
+  }
+  context.get("request").model = model.name;
+  asker.meter?.();
+  return model.members[0];
 }

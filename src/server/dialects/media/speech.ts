@@ -7,7 +7,7 @@ import { invalid } from "../../../errors/errors.js";
 import { requirePart } from "../../../host/optional-parts.js";
 import { LIMITS } from "../../../input/limits.js";
 import { defined, integerIn, numberIn } from "../../../input/validation.js";
-import { callerOf } from "../../accounts/identify.js";
+import { askerOf, callerOf } from "../../accounts/identify.js";
 import { route } from "../../accounts/route.js";
 import { scopeOf } from "../../chat/scopes.js";
 import { errorBody } from "../../http/errors.js";
@@ -84,7 +84,7 @@ async function speak(context: Context, services: Services, body: SpeechBody, def
   };
   let sampleRate = 0;
   async function* speaking(): AsyncGenerator<Uint8Array> {
-    for await (const event of services.workers.call(workers.generator, "speak", request, context.req.raw.signal)) {
+    for await (const event of services.workers.call(workers.generator, "speak", request, askerOf(context).signal)) {
       if (event.type !== "audio") continue;
       sampleRate = event.sampleRate;
       yield Buffer.from(event.pcm, "base64");

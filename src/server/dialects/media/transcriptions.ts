@@ -4,7 +4,7 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { languageCode } from "../../../audio/languages.js";
 import { numberIn, validate } from "../../../input/validation.js";
-import { callerOf } from "../../accounts/identify.js";
+import { askerOf, callerOf } from "../../accounts/identify.js";
 import { route } from "../../accounts/route.js";
 import { scopeOf } from "../../chat/scopes.js";
 import { errorBody } from "../../http/errors.js";
@@ -52,7 +52,9 @@ async function transcribe(
       scope: await scopeOf(services.db, callerOf(context)),
     };
     const { workers } = await mediaModel(context, services, "transcriber", body.model);
-    const events = await begun(services.workers.call(workers.generator, "transcribe", request, context.req.raw.signal));
+    const events = await begun(
+      services.workers.call(workers.generator, "transcribe", request, askerOf(context).signal),
+    );
     if ((isStreaming = body.stream)) {
       const close = (): void => void erase();
       return streamed(context, { framing: "data", events: deltas(events), failed: errorBody, close });

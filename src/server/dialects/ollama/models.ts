@@ -121,7 +121,11 @@ export const ollamaModelRoutes = (services: Services) => [
       const model = await services.names.resolveModel(name, asker, canEmbed);
       const options = { dimensions, truncates: truncate ?? false };
       const scope = await scopeOf(services.db, asker.caller, narrowing);
-      const { vectors, tokens } = await embed({ workers: services.workers, model, scope, signal }, input, options);
+      const { vectors, tokens } = await embed(
+        { workers: services.workers, model, scope, signal, tally: asker.meter?.() },
+        input,
+        options,
+      );
       return { model: model.name, embeddings: vectors, prompt_eval_count: tokens };
     }),
   route("POST /api/embeddings", "user", "Embed one text")
@@ -130,7 +134,9 @@ export const ollamaModelRoutes = (services: Services) => [
     .handle(async ({ body: { prompt, model: name, ...narrowing }, asker, signal }) => {
       const model = await services.names.resolveModel(name, asker, canEmbed);
       const scope = await scopeOf(services.db, asker.caller, narrowing);
-      const { vectors } = await embed({ workers: services.workers, model, scope, signal }, [prompt]);
+      const { vectors } = await embed({ workers: services.workers, model, scope, signal, tally: asker.meter?.() }, [
+        prompt,
+      ]);
       return { embedding: vectors[0] as number[] };
     }),
 ];

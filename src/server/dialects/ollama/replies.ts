@@ -34,7 +34,6 @@ const lineSchema = detailsSchema.partial().extend({
   prompt_eval_count: count,
   eval_count: count,
   total_duration: count,
-  load_duration: count,
   prompt_eval_duration: count,
   eval_duration: count,
 });
@@ -76,7 +75,7 @@ async function loadOrUnload<Fields>(
 ): Promise<Line & Fields> {
   const model = await services.names.resolveModel(body.model, askerOf(context));
   const unloads = parseFloat(String(body.keep_alive)) === 0;
-  if (!unloads) await services.workers.load(workersUsedBy(model), context.req.raw.signal);
+  if (!unloads) await services.workers.load(workersUsedBy(model), askerOf(context).signal);
   // Any user may ask, so it must not end others' requests.
   const unpinned = workersUsedBy(model).flatMap(({ key, isPinned }) => (isPinned ? [] : key));
   const idle = services.runtime.loaded().filter(({ key, requests }) => requests === 0 && unpinned.includes(key));
@@ -99,7 +98,6 @@ async function answer<Fields>(
     done: true,
     done_reason: choice.reason,
     total_duration: nanoseconds(performance.now() - startedAt),
-    load_duration: 0,
     prompt_eval_count: completion.accepted.promptTokens,
     prompt_eval_duration: nanoseconds(completion.prefillMs),
     eval_count: completion.completionTokens,

@@ -32,7 +32,11 @@ export const embeddingRoutes = (services: Services) => [
     .handle(async ({ context, body, asker, signal }) => {
       const model = await services.names.resolveModel(context.req.param("model") ?? body.model, asker, canEmbed);
       const scope = await scopeOf(services.db, asker.caller, body);
-      const { vectors, tokens } = await embed({ workers: services.workers, model, scope, signal }, body.input, body);
+      const { vectors, tokens } = await embed(
+        { workers: services.workers, model, scope, signal, tally: asker.meter?.() },
+        body.input,
+        body,
+      );
       const encode = (vector: number[]): string | number[] =>
         body.encoding_format === "base64" ? Buffer.from(Float32Array.from(vector).buffer).toString("base64") : vector;
       return {
