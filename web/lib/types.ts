@@ -3,6 +3,7 @@ export type { Problem } from "../../src/errors/errors.js";
 export type { TemplateName } from "../../src/prompt/formatter.js";
 export type { Role } from "../../src/server/accounts/caller.js";
 export type { KeyInfo } from "../../src/server/accounts/keys.js";
+export type { RateLimits, RateName } from "../../src/server/accounts/rates.js";
 export type { BattleView } from "../../src/server/arena/battles/record.js";
 export type { FactorFinding } from "../../src/server/arena/findings.js";
 export type { Misfit } from "../../src/server/arena/fit.js";

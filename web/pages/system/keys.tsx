@@ -8,6 +8,7 @@ import { date, NONE } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
 import { signInWithFirstKey } from "../../lib/session.js";
 import type { KeyInfo } from "../../lib/types.js";
+import { EditLimits, LimitFields, Limits, limitsIn, type TypedLimits } from "./limits.js";
 import { Secret } from "./secret.js";
 
 type NewKey = KeyInfo & { key: string };
@@ -21,12 +22,18 @@ const ROLES = [
 export function Keys(): ReactNode {
   const { data, mutate } = useResource(api.v1.keys, {});
   const [form, setForm] = useState({ name: "", role: "user", quota: "" });
+  const [limits, setLimits] = useState<TypedLimits>({});
   const [fresh, setFresh] = useState<NewKey>();
   const isFirst = data?.data.length === 0;
   const role = isFirst ? "admin" : form.role;
   async function create(): Promise<void> {
     const creating = call(api.v1.keys.$post, {
-      json: { name: form.name, role, quota: role === "developer" ? typedNumber(form.quota) : undefined },
+      json: {
+        name: form.name,
+        role,
+        quota: role === "developer" ? typedNumber(form.quota) : undefined,
+        ...limitsIn(limits),
+      },
     });
     setFresh(await (isFirst ? signInWithFirstKey(creating) : creating));
     await mutate();
@@ -62,6 +69,7 @@ export function Keys(): ReactNode {
           onValue={(quota) => setForm({ ...form, quota })}
         />
       )}
+      {!isFirst && <LimitFields value={limits} onValue={setLimits} />}
     </DialogButton>
   );
   return (
@@ -78,24 +86,29 @@ export function Keys(): ReactNode {
         <p className="placeholder">There are none, so every caller on this machine is an admin.</p>
       ) : (
         <Table
-          headings={["Name", "Role", "Quota", "Created", ""]}
-          rows={(data?.data ?? []).map(({ id, name, role, quota, created_at, revoked_at }) => [
-            id,
-            name,
-            role,
-            quota ?? NONE,
-            date(created_at),
-            revoked_at ? (
+          headings={["Name", "Id", "Role", "Quota", "Limits", "Created", ""]}
+          rows={(data?.data ?? []).map((key) => [
+            key.id,
+            key.name,
+            key.id,
+            key.role,
+            key.quota ?? NONE,
+            <Limits limits={key} />,
+            date(key.created_at),
+            key.revoked_at ? (
               <Status status="revoked" />
             ) : (
-              <DialogButton
-                label="Revoke"
-                title={`Revoke this key of ${name}?`}
-                tone="danger"
-                onConfirm={() => call(api.v1.keys[":id"].$delete, { param: { id } }).then(() => mutate())}
-              >
-                <p>Requests that carry it are refused from now on.</p>
-              </DialogButton>
+              <div className="buttons">
+                <EditLimits info={key} onSaved={mutate} />
+                <DialogButton
+                  label="Revoke"
+                  title={`Revoke this key of ${key.name}?`}
+                  tone="danger"
+                  onConfirm={() => call(api.v1.keys[":id"].$delete, { param: { id: key.id } }).then(() => mutate())}
+                >
+                  <p>Its running requests are stopped, and new ones are refused.</p>
+                </DialogButton>
+              </div>
             ),
           ])}
         />

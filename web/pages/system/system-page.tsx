@@ -9,6 +9,7 @@ import type { SystemInfo } from "../../lib/types.js";
 import { EvaluationSettingsCard } from "./evaluation-settings.js";
 import { Invites } from "./invites.js";
 import { Keys } from "./keys.js";
+import { RunningRequests, Usage } from "./usage.js";
 import { api } from "../../lib/api.js";
 
 const MAX_NAMED = 3;
@@ -90,9 +91,11 @@ export function SystemPage(): ReactNode {
   return (
     <Page title="System" lead={system && `${system.device} · ${count(system.threads, "compute thread")}`}>
       {system ? <Machine system={system} /> : <Awaited error={error} />}
+      <RunningRequests />
       <EvaluationSettingsCard />
       <Invites />
       <Keys />
+      <Usage />
     </Page>
   );
 }

@@ -1,0 +1,61 @@
+import { type ReactNode, useState } from "react";
+import { DialogButton } from "../../components/dialog.js";
+import { TextField, typedNumber } from "../../components/field.js";
+import { api, call } from "../../lib/api.js";
+import { NONE, whole } from "../../lib/format.js";
+import type { KeyInfo, RateLimits, RateName } from "../../lib/types.js";
+
+const LABELS: Record<RateName, string> = {
+  requests_per_minute: "Requests a minute",
+  tokens_per_minute: "Tokens a minute",
+  tokens_per_day: "Tokens a day",
+};
+const NAMES = Object.keys(LABELS) as RateName[];
+
+/** As typed. An empty field is no limit. */
+export type TypedLimits = Partial<Record<RateName, string>>;
+
+export const limitsIn = (typed: TypedLimits): RateLimits =>
+  Object.fromEntries(NAMES.map((name) => [name, typedNumber(typed[name] ?? "") ?? null])) as RateLimits;
+
+export function LimitFields({
+  value,
+  onValue,
+}: {
+  value: TypedLimits;
+  onValue: (value: TypedLimits) => void;
+}): ReactNode {
+  return NAMES.map((name) => (
+    <TextField
+      key={name}
+      label={LABELS[name]}
+      inputMode="numeric"
+      placeholder="No limit"
+      value={value[name] ?? ""}
+      onValue={(text) => onValue({ ...value, [name]: text })}
+    />
+  ));
+}
+
+export function Limits({ limits }: { limits: RateLimits }): ReactNode {
+  const set = NAMES.filter((name) => limits[name] !== null);
+  if (set.length === 0) return NONE;
+  return set.map((name) => <div key={name}>{`${whole(limits[name] as number)} ${LABELS[name].toLowerCase()}`}</div>);
+}
+
+export function EditLimits({ info, onSaved }: { info: KeyInfo; onSaved: () => unknown }): ReactNode {
+  const [typed, setTyped] = useState<TypedLimits>({});
+  const save = (): Promise<unknown> =>
+    call(api.v1.keys[":id"].$patch, { param: { id: info.id }, json: limitsIn(typed) }).then(() => onSaved());
+  return (
+    <DialogButton
+      label="Set limits"
+      title={`Limit this key of ${info.name}`}
+      confirm="Save"
+      onOpen={() => setTyped(Object.fromEntries(NAMES.map((name) => [name, String(info[name] ?? "")])))}
+      onConfirm={save}
+    >
+      <LimitFields value={typed} onValue={setTyped} />
+    </DialogButton>
+  );
+}
