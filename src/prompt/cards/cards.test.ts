@@ -145,6 +145,32 @@ describe("lorebooks", () => {
     expect(memory({ entries: [{ content: "@@depth 4\nL", ...entry }] }, text)).toBe(isActive ? "D\nL" : "D");
   });
 
+  test("a recursive scan finds what searching for every key, again and again, finds", () => {
+    const text = fc.string({ unit: fc.constantFrom(..."abA"), minLength: 1, maxLength: 4 });
+    const keys = fc.array(text, { maxLength: 2 });
+    const entry = fc.record({
+      keys,
+      secondary_keys: keys,
+      selective: fc.boolean(),
+      case_sensitive: fc.boolean(),
+      content: text,
+    });
+    fc.assert(
+      fc.property(fc.array(entry), text, (entries, message) => {
+        let active = [];
+        for (let round = 0; round < entries.length; round++) {
+          const read = [message, ...active.map(({ content }) => content)].join("\n");
+          active = entries.filter(({ keys, secondary_keys: second, selective, case_sensitive: isExact }) => {
+            const isIn = (key) => new RegExp(key, isExact ? "" : "i").test(read);
+            return keys.some(isIn) && (!selective || second.length === 0 || second.some(isIn));
+          });
+        }
+        const expected = ["D", ...active.map(({ content }) => content)].join("\n");
+        expect(memory({ entries, recursive_scanning: true }, message)).toBe(expected);
+      }),
+    );
+  });
+
   test("depth, recursion, order and budget", () => {
     const entries = [
       { keys: ["one"], content: "calls two", insertion_order: 2 },

@@ -3,6 +3,7 @@ import { invalid } from "../../errors/errors.js";
 import { inTime, isTimeout } from "../../input/time.js";
 import { boundedArray } from "../../input/validation.js";
 import type { Lore, Message } from "../conversation.js";
+import { keyFinder } from "./key-finder.js";
 
 /** The largest books have a few thousand. */
 const MAX_ENTRIES = 10_000;
@@ -58,37 +59,76 @@ export type Lorebook = z.infer<typeof lorebookSchema>;
 /** V3's decorators are lines that begin with @@. */
 const textOf = ({ content }: Entry): string => content.replace(/^@@.*$/gm, "").trim();
 
-function matcher(text: string): (entry: Entry) => boolean {
-  const lowered = text.toLowerCase();
-  return (entry) => {
-    const isIn = (key: string): boolean => {
-      if (entry.case_sensitive ? text.includes(key) : lowered.includes(key.toLowerCase())) return true;
-      // SillyTavern sets use_regex on every entry, and writes its real patterns between slashes.
-      const [, source = key, flags = entry.case_sensitive ? "" : "i"] = /^\/(.+)\/([a-z]*)$/s.exec(key) ?? [];
-      if (source === key && !(entry.use_regex && /[\\|*+?[(^$]/.test(key))) return false;
-      try {
-        return new RegExp(source, flags).test(text);
-      } catch {
-        // V3 says that a bad pattern matches nothing.
-        return false;
-      }
-    };
-    const needsSecond = entry.selective && entry.secondary_keys.length > 0;
-    return entry.keys.some(isIn) && (!needsSecond || entry.secondary_keys.some(isIn));
+/** One key of one entry. */
+interface Trigger {
+  entry: Entry;
+  key: string;
+  isSecondary: boolean;
+}
+
+function patternOf({ entry, key }: Trigger): RegExp | undefined {
+  // SillyTavern sets use_regex on every entry, and writes its real patterns between slashes.
+  const [, source = key, flags = entry.case_sensitive ? "" : "i"] = /^\/(.+)\/([a-z]*)$/s.exec(key) ?? [];
+  if (source === key && !(entry.use_regex && /[\\|*+?[(^$]/.test(key))) return undefined;
+  try {
+    return new RegExp(source, flags);
+  } catch {
+    // V3 says that a bad pattern matches nothing.
+    return undefined;
+  }
+}
+
+/** Takes a text piece by piece, and gives the triggers that each piece sets off. */
+function scanner(triggers: Trigger[]): (piece: string) => Trigger[] {
+  const finders = [true, false].map((isExact) => {
+    const fold = (text: string): string => (isExact ? text : text.toLowerCase());
+    const byKey = new Map<string, Trigger[]>();
+    for (const trigger of triggers.filter(({ entry }) => Boolean(entry.case_sensitive) === isExact)) {
+      const key = fold(trigger.key);
+      if (!byKey.has(key)) byKey.set(key, []);
+      byKey.get(key)?.push(trigger);
+    }
+    const find = keyFinder(byKey.keys());
+    return (piece: string) => find(fold(piece)).flatMap((key) => byKey.get(key) ?? []);
+  });
+  const patterns = new Map(
+    triggers.map((trigger) => [trigger, patternOf(trigger)] as const).filter(([, pattern]) => pattern),
+  );
+  let whole: string | undefined;
+  return (piece) => {
+    const text = (whole = whole === undefined ? piece : `${whole}\n${piece}`);
+    const matched = [...patterns].flatMap(([trigger, pattern]) => (pattern?.test(text) ? [trigger] : []));
+    for (const trigger of matched) patterns.delete(trigger);
+    return [...matched, ...finders.flatMap((find) => find(piece))];
   };
 }
 
 function activeEntries(book: Lorebook, messages: readonly Message[]): Entry[] {
   const entries = book.entries.filter((entry) => entry.enabled !== false && textOf(entry) !== "");
   const recent = messages.slice(Math.max(0, messages.length - (book.scan_depth ?? DEFAULT_SCAN_DEPTH)));
-  const active = new Set<Entry>();
-  let scanned = recent.map(({ content }) => content).join("\n");
-  for (;;) {
-    const matches = matcher(scanned);
-    const found = entries.filter((entry) => !active.has(entry) && (entry.constant || matches(entry)));
+  const secondKeysOf = (entry: Entry): string[] => (entry.selective ? entry.secondary_keys : []);
+  const scan = scanner(
+    entries
+      .filter(({ constant }) => !constant)
+      .flatMap((entry) => [
+        ...entry.keys.map((key) => ({ entry, key, isSecondary: false })),
+        ...secondKeysOf(entry).map((key) => ({ entry, key, isSecondary: true })),
+      ]),
+  );
+  const [hasFirst, hasSecond, active] = [new Set<Entry>(), new Set<Entry>(), new Set<Entry>()];
+  const places = new Map(entries.map((entry, index) => [entry, index]));
+  const inOrder = (some: Iterable<Entry>): Entry[] =>
+    [...some].sort((a, b) => (places.get(a) as number) - (places.get(b) as number));
+  let piece = recent.map(({ content }) => content).join("\n");
+  for (let found = new Set(entries.filter(({ constant }) => constant)); ; found = new Set()) {
+    for (const { entry, isSecondary } of scan(piece)) {
+      (isSecondary ? hasSecond : hasFirst).add(entry);
+      const isCalled = hasFirst.has(entry) && (hasSecond.has(entry) || secondKeysOf(entry).length === 0);
+      if (isCalled && !active.has(entry)) found.add(entry);
+    }
     for (const entry of found) active.add(entry);
-    if (found.length === 0 || !book.recursive_scanning) return entries.filter((entry) => active.has(entry));
-    scanned += `\n${found.map(textOf).join("\n")}`;
+    if (found.size === 0 || !book.recursive_scanning) return inOrder(active);
+    piece = inOrder(found).map(textOf).join("\n");
   }
 }
 

@@ -152,12 +152,27 @@ describe("a schema", () => {
       samples.at(index - 5)[1],
     ]),
     ["oneOf", { oneOf: [{ type: "integer" }, { type: "number" }] }],
+    ["oneOf", { oneOf: [{ enum: [1, 2] }, { enum: [2, 3] }] }],
+    ["oneOf", { oneOf: [1, 2, 1].map((kind) => ({ properties: { kind: { const: kind } }, required: ["kind"] })) }],
+    ["oneOf", { oneOf: [1, 2].map((kind) => ({ properties: { kind: { const: kind } } })) }],
     ["format", { properties: { a: { format: "isbn" } } }],
     ["$ref", { $ref: "https://example.invalid/a.json" }],
   ])("with %s is refused as a format, and taken for a tool", (keyword, schema) => {
     expect(() => shapeOf({ schema })).toThrow(`has "${keyword}" at #`);
     const tools = [{ name: "f", parameters: { properties: { x: schema } } }];
     expect(shapeOf(undefined, { tools, choice: "auto" }).calls.functions).toHaveLength(1);
+  });
+
+  test("with many distinct choices allows each list of them that is in order and of the right length", () => {
+    const choices = [...Array(10).keys()];
+    fc.assert(
+      fc.property(fc.nat(10), fc.integer({ min: 2, max: 12 }), fc.subarray(choices), (minItems, maxItems, list) => {
+        fc.pre(minItems <= maxItems);
+        const matcher = matcherOf({ schema: { items: { enum: choices }, uniqueItems: true, minItems, maxItems } });
+        expect(allows(matcher, JSON.stringify(list))).toBe(list.length >= minItems && list.length <= maxItems);
+        expect(allows(matcher, JSON.stringify([...list, list.at(-1)]))).toBe(false);
+      }),
+    );
   });
 
   test("that is wrong, endless or too deep says so", () => {

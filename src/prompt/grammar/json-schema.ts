@@ -21,6 +21,14 @@ const BUILDERS: Record<TypeName, (parts: Keywords[], scope: Scope) => Expression
 };
 const DEFINITIONS = ["$defs", "definitions"];
 
+/** The schemas that a value must meet, each with its keywords. */
+type Flat = Map<Schema, Keywords>;
+
+const named = (parts: Keywords[], name: string): Schema[] =>
+  valuesOf(parts, "properties").flatMap((properties) =>
+    Object.hasOwn(properties, name) ? [properties[name] as Schema] : [],
+  );
+const requiredIn = (parts: Keywords[]): string[] => valuesOf(parts, "required").flat();
 const listedIn = (part: Keywords): unknown[] | undefined => ("const" in part ? [part.const] : part.enum);
 const present = (options: (Expression | undefined)[]): Expression | undefined => {
   const kept = options.filter((option) => option !== undefined);
@@ -54,18 +62,18 @@ class Compiler {
     // Named first, so that a schema may refer to itself.
     const reference = this.define(anyOf());
     this.compiled.set(key, reference);
-    const expression = this.build([...flat.values()], [...flat.keys()], path, depth);
+    const expression = this.build(flat, path, depth);
     if (expression) this.rules.set(reference.rule, expression);
     else this.compiled.set(key, undefined);
     return expression && reference;
   }
 
-  private build(parts: Keywords[], schemas: Schema[], path: string, depth: number): Expression | undefined {
-    const listed = this.listed(parts, schemas);
+  private build(flat: Flat, path: string, depth: number): Expression | undefined {
+    const [listed, parts] = [this.listed(flat), [...flat.values()]];
     if (listed) return present(listed);
     const scope: Scope = {
       compile: (inner, key) => this.compile(inner, `${path}/${key}`, depth + 1),
-      choices: (inner) => this.listed(this.partsOf(inner, path) ?? [], inner),
+      choices: (inner) => this.listed(this.flatten(inner, path)),
       define: (expression) => this.define(expression),
       cannot: (keyword, why) => this.cannot(keyword, path, why),
     };
@@ -76,34 +84,61 @@ class Compiler {
       const others = [...parts.with(at, rest)].map((part) => ({ ...part, $ref: undefined, allOf: undefined }));
       const overlap = (a: Schema, index: number): boolean =>
         options.slice(0, index).some((b) => !this.areDisjoint([...others, a], [b], path, 0));
-      if (keyword === "oneOf" && options.some(overlap)) scope.cannot(keyword, "its options overlap; use anyOf");
+      if (keyword === "oneOf" && !this.areTagged(options, others, path) && options.some(overlap)) {
+        scope.cannot(keyword, "its options overlap; use anyOf");
+      }
       return present(options.map((option, index) => scope.compile([...others, option], `${keyword}/${index}`)));
     }
     const types = typesOf(parts);
     return types ? present(types.map((type) => BUILDERS[type](parts, scope))) : VALUE;
   }
 
-  /** Those of an enum or a const that the rest of the schema allows too. */
-  private listed(parts: Keywords[], schemas: Schema[]): string[] | undefined {
-    const values = parts.map(listedIn).find(Boolean);
-    if (!values) return undefined;
-    const definitions = Object.entries(this.root).filter(([key]) => DEFINITIONS.includes(key));
-    const violation = checkerFor({ ...Object.fromEntries(definitions), allOf: schemas });
-    return [...new Set(values.filter((value) => !violation(value)).map((value) => JSON.stringify(value)))];
+  /** Those of an enum or a const that the rest of the schema allows too, and that meet `others`. */
+  private listed(flat: Flat | undefined, others: Schema[] = []): string[] | undefined {
+    const [source, keywords] = [...(flat ?? [])].find(([, part]) => listedIn(part)) ?? [];
+    if (!flat || !keywords) return undefined;
+    // The checker would search the list again for each of its values, and it reads every definition that it is given.
+    const rest = [...flat.keys()].map((schema) => {
+      const known = ["$ref", "allOf", ...DEFINITIONS, ...(schema === source && !("const" in keywords) ? ["enum"] : [])];
+      return Object.fromEntries(Object.entries(schema).filter(([key]) => !known.includes(key)));
+    });
+    const allOf = [...rest, ...others];
+    const refers = JSON.stringify(allOf).includes('"$ref"');
+    const definitions = Object.entries(refers ? this.root : {}).filter(([key]) => DEFINITIONS.includes(key));
+    const violation = checkerFor({ ...Object.fromEntries(definitions), allOf });
+    const allowed = (listedIn(keywords) as unknown[]).filter((value) => !violation(value));
+    return [...new Set(allowed.map((value) => JSON.stringify(value)))];
+  }
+
+  /** Whether each option has values of its own, or its own values of one property. That saves comparing every pair. */
+  private areTagged(options: Schema[], others: Schema[], path: string): boolean {
+    function areDistinct(tags: (string[] | undefined)[]): boolean {
+      const all = tags.flat();
+      // Equal objects can be written in different ways.
+      return all.every((tag) => tag !== undefined && !/^[[{]/.test(tag)) && new Set(all).size === all.length;
+    }
+    const listed = (schemas: Schema[]): string[] | undefined => this.listed(this.flatten(schemas, path));
+    if (areDistinct(options.map((option) => listed([option])))) return true;
+    const objects = options.map((option) => this.partsOf([...others, option], path) ?? []);
+    if (objects.some((parts) => typesOf(parts)?.join() !== "object")) return false;
+    const [first = []] = objects;
+    return requiredIn(first).some(
+      (name) =>
+        listed(named(first, name)) &&
+        areDistinct(
+          objects.map((parts) => (requiredIn(parts).includes(name) ? listed(named(parts, name)) : undefined)),
+        ),
+    );
   }
 
   /** Whether nothing that is written for `a` can meet `b`: by their types, their values, or a property's. */
   private areDisjoint(a: Schema[], b: Schema[], path: string, depth: number): boolean {
-    const [first, second] = [a, b].map((schemas) => this.partsOf(schemas, path));
-    if (!first || !second) return true;
-    if (this.listed(first, [...a, ...b])?.length === 0 || this.listed(second, [...a, ...b])?.length === 0) return true;
+    const [flatA, flatB] = [a, b].map((schemas) => this.flatten(schemas, path));
+    if (!flatA || !flatB) return true;
+    if (this.listed(flatA, b)?.length === 0 || this.listed(flatB, a)?.length === 0) return true;
+    const [first, second] = [[...flatA.values()], [...flatB.values()]];
     if (typesOf([...first, ...second])?.length === 0) return true;
     if (depth > 0 || typesOf(first)?.join() !== "object") return false;
-    const named = (parts: Keywords[], name: string): Schema[] =>
-      valuesOf(parts, "properties").flatMap((properties) =>
-        Object.hasOwn(properties, name) ? [properties[name] as Schema] : [],
-      );
-    const requiredIn = (parts: Keywords[]): string[] => valuesOf(parts, "required").flat();
     const lacks = (parts: Keywords[], name: string): boolean =>
       valuesOf(parts, "properties").some((each) => Object.keys(each).length > 0) &&
       named(parts, name).length === 0 &&
@@ -124,7 +159,7 @@ class Compiler {
   }
 
   /** With what `$ref` and `allOf` bring in, and without those that say nothing more. Undefined if one is `false`. */
-  private flatten(schemas: Schema[], path: string): Map<Schema, Keywords> | undefined {
+  private flatten(schemas: Schema[], path: string): Flat | undefined {
     const [all, parts] = [new Set(schemas), new Map<Schema, Keywords>()];
     for (const schema of all) {
       if (schema === false) return undefined;

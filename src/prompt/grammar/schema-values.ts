@@ -53,23 +53,37 @@ export function numberOf(parts: Keywords[], scope: Scope, isInteger: boolean): E
   return isWhole ? INTEGER : NUMBER;
 }
 
-/** From `min` to `max` of the choices, each once. Many choices keep the order that they are listed in. */
-function distinct(choices: string[], min: number, max: number, scope: Scope): Expression | undefined {
-  if (min > choices.length) return undefined;
+/** From `min` to `max` of a few choices, each once, in any order. */
+function inAnyOrder(choices: string[], min: number, max: number, scope: Scope): Expression {
   const known = new Map<string, Expression>();
-  const rest = (left: string[], count: number): Expression => {
-    const key = JSON.stringify([left.length > MAX_ORDERED_CHOICES ? left.length : left, count]);
+  const rest = (left: string[]): Expression => {
+    const [key, count] = [JSON.stringify(left), choices.length - left.length];
     const options = (): Expression[] =>
-      left.flatMap((choice, index) => {
-        const others = choices.length > MAX_ORDERED_CHOICES ? left.slice(index + 1) : left.toSpliced(index, 1);
-        return count + 1 + others.length < min ? [] : [[count > 0 ? COMMA : "", choice, rest(others, count + 1)]];
-      });
+      left.map((choice, index) => [count > 0 ? COMMA : "", choice, rest(left.toSpliced(index, 1))]);
     if (!known.has(key)) {
       known.set(key, scope.define(anyOf(...(count < max ? options() : []), ...(count < min ? [] : [""]))));
     }
     return known.get(key) as Expression;
   };
-  return rest(choices, 0);
+  return rest(choices);
+}
+
+/** The same for many choices, which keep the order that they are listed in. Each is taken or passed over. */
+function inOrder(choices: string[], min: number, max: number, scope: Scope): Expression | undefined {
+  // Where `max` cannot be reached, counts past this one need not be told apart.
+  const top = max < choices.length ? max : Math.max(min, 1);
+  // By how many have been taken, what may follow from here on.
+  let rests: (Expression | undefined)[] = Array.from({ length: top + 1 }, (_, count) => (count < min ? undefined : ""));
+  for (const [index, choice] of [...choices.entries()].reverse()) {
+    const later = rests;
+    rests = later.slice(0, index + 1).map((passed, count) => {
+      const after = count < max ? later[Math.min(count + 1, top)] : undefined;
+      if (after === undefined) return passed;
+      const taken = [count > 0 ? COMMA : "", choice, after];
+      return scope.define(passed === undefined ? taken : anyOf(taken, passed));
+    });
+  }
+  return rests[0];
 }
 
 export function arrayOf(parts: Keywords[], scope: Scope): Expression | undefined {
@@ -89,8 +103,11 @@ export function arrayOf(parts: Keywords[], scope: Scope): Expression | undefined
   if (min > max) return undefined;
   if (max > 1 && valuesOf(parts, "uniqueItems").includes(true)) {
     const choices = fixed === 0 ? scope.choices(schemasAt(0)) : undefined;
-    const list = choices && distinct(choices, min, max, scope);
-    if (choices) return list && within("[]", list);
+    if (choices) {
+      const distinct = choices.length > MAX_ORDERED_CHOICES ? inOrder : inAnyOrder;
+      const list = min > choices.length ? undefined : distinct(choices, min, max, scope);
+      return list && within("[]", list);
+    }
     scope.cannot("uniqueItems", "its items must be an enum");
   }
   const head = items.slice(0, Math.min(fixed, max)).map((item, index) => [index > 0 ? COMMA : "", item as Expression]);

@@ -52,7 +52,8 @@ export interface Chat {
 function toolUseOf({ tools, choice, isParallel }: Chat): ToolUse | undefined {
   if (choice === "none" || (!tools?.length && (choice ?? "auto") === "auto")) return undefined;
   if (!tools?.length) throw invalid("tool_choice asks for a call, and there are no tools. Add them.");
-  const twice = tools.find(({ name }, index) => tools.findIndex((tool) => tool.name === name) !== index);
+  const lastOf = new Map(tools.map((tool) => [tool.name, tool]));
+  const twice = tools.find((tool) => lastOf.get(tool.name) !== tool);
   if (twice) throw invalid(`Two tools are named ${twice.name}. Rename one.`);
   return { tools, choice: choice ?? "auto", isParallel: isParallel ?? undefined };
 }

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { fixture, maxDifference } from "../../../test/support/fixtures.js";
 import { convertFolder, load } from "../../../test/support/native.js";
 import { bind, llama } from "../llama/api.js";
-import { dryPenalties } from "./dry.js";
+import { Dry } from "./dry.js";
 import { Mirostat } from "./mirostat.js";
 import { NEUTRAL, Sampler } from "./sampler.js";
 import { probabilitiesOf, STEPS } from "./sampler-steps.js";
@@ -92,7 +92,7 @@ test("DRY gives the same penalties", () => {
         const sampler = init(llama.modelVocab(model.pointer), 0.8, 1.75, 2, window, [":"], 1);
         for (const token of history) accept(sampler, token);
         const dry = { ...NEUTRAL, dry_multiplier: 0.8, dry_penalty_last_n: window, dry_sequence_breakers: [":"] };
-        const ours = dryPenalties(history, dry, (token) => vocabulary.text([token]));
+        const ours = new Dry(dry, (token) => vocabulary.text([token]), history).penalties();
         const theirs = applied(sampler, Array(vocabulary.size).fill(0)).logits;
         expect(
           maxDifference(

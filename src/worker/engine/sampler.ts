@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { invalid } from "../../errors/errors.js";
 import { DEFAULT_PARAMS, type SamplerStep, type Sampling, samplingOf } from "../../protocol/parameters.js";
-import { dryPenalties } from "./dry.js";
+import { Dry } from "./dry.js";
 import { largest, maximum, notANumber } from "./logits.js";
 import { Mirostat } from "./mirostat.js";
 import { type Choices, placesWhere, probabilitiesOf, STEPS } from "./sampler-steps.js";
@@ -34,6 +34,7 @@ export class Sampler {
   private readonly drawn: number[] = [];
   private readonly mirostat?: Mirostat;
   private readonly order: SamplerStep[];
+  private readonly dry?: Dry;
   private seen?: Set<number>;
 
   constructor(
@@ -43,6 +44,8 @@ export class Sampler {
     private readonly tokens: SamplerTokens,
   ) {
     this.mirostat = settings.mirostat > 0 ? new Mirostat(settings) : undefined;
+    const isDry = settings.dry_multiplier > 0 && settings.dry_base >= 1;
+    this.dry = isDry ? new Dry(settings, tokens.textOf, tokens.prompt) : undefined;
     const named = settings.samplers.length > 0 ? settings.samplers : Object.keys(STEPS);
     this.order = this.mirostat ? ["temperature"] : named.filter((name): name is SamplerStep => name in STEPS);
   }
@@ -75,6 +78,7 @@ export class Sampler {
   note(token: number): void {
     this.counts.set(token, (this.counts.get(token) ?? 0) + 1);
     this.seen?.add(token);
+    this.dry?.note(token);
     this.drawn.push(token);
   }
 
@@ -82,18 +86,17 @@ export class Sampler {
   private penalize(logits: Float32Array): Map<number, number> {
     const { settings } = this;
     const { repetition_penalty, repeat_last_n, presence_penalty, frequency_penalty } = settings;
-    const { prompt, bias, textOf } = this.tokens;
+    const { prompt, bias } = this.tokens;
     const originals = new Map<number, number>();
     const change = (id: number, adjust: (logit: number) => number): void => {
       if (!originals.has(id)) originals.set(id, logits[id] as number);
       const logit = logits[id] as number;
       logits[id] = logit === Infinity ? logit : Math.min(adjust(logit), MAX_LOGIT);
     };
-    const history = (): number[] => prompt.concat(this.drawn);
+    const newest = (count: number): number[] => prompt.slice(-count).concat(this.drawn.slice(-count)).slice(-count);
     for (const [id, amount] of bias) change(id, (logit) => logit + amount);
     if (repetition_penalty !== 1 && repeat_last_n !== 0) {
-      const repeated =
-        repeat_last_n > 0 ? new Set(history().slice(-repeat_last_n)) : (this.seen ??= new Set(history()));
+      const repeated = repeat_last_n > 0 ? new Set(newest(repeat_last_n)) : (this.seen ??= new Set(newest(Infinity)));
       for (const id of repeated) {
         change(id, (logit) => (logit > 0 ? logit / repetition_penalty : logit * repetition_penalty));
       }
@@ -103,9 +106,7 @@ export class Sampler {
         change(id, (logit) => logit - presence_penalty - count * frequency_penalty);
       }
     }
-    if (settings.dry_multiplier > 0 && settings.dry_base >= 1) {
-      for (const [id, penalty] of dryPenalties(history(), settings, textOf)) change(id, (logit) => logit - penalty);
-    }
+    for (const [id, penalty] of this.dry?.penalties() ?? []) change(id, (logit) => logit - penalty);
     return originals;
   }
 
