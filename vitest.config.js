@@ -39,7 +39,7 @@ const gpu = { ...models, name: "gpu", include: ["test/gpu/*.test.ts"], env: { ..
 const shortDrill = {
   ...offline,
   name: "drill-short",
-  include: ["test/drills/!(load|growth).test.ts"],
+  include: ["test/drills/!(load).test.ts"],
   testTimeout: 400_000,
 };
 const drill = {

@@ -1,80 +1,119 @@
-// What an input costs at its usual size, and at ten times that.
-import { writeFileSync } from "node:fs";
-import { afterAll, beforeAll, expect, test } from "vitest";
-import { processesOf } from "../../bench/processes.js";
-import { percentile } from "../../src/statistics/estimates.js";
-import { CHAT } from "../support/api.js";
-import { scratch, STORY } from "../support/fixtures.js";
+// Fails when the work for an input grows faster than the input. work-meter.cjs counts it in every thread.
+import { readdirSync } from "node:fs";
+import { connect } from "node:net";
+import { join } from "node:path";
+import { json } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { readProc } from "../../bench/processes.js";
+import { scratch } from "../support/fixtures.js";
 import { serve } from "../support/processes.js";
-import { HELLO, LLAMA, many, megabytesOf, report } from "./support.js";
+import { INPUTS, prepare, SHORT_FORM } from "./growth-cases.js";
+import { report, sized } from "./support.js";
 
-const model = "tiny-llama";
-const figures = {};
-let server;
-let serial = 0;
+/** Each size is this many times the one before. */
+const STEP = 4;
+/** The second step adds 4 times what the first did for linear work, about 5 times for a sort, and 16 for a square. */
+const MOST_GROWTH = 6;
+/** What timers, a sweep and the sampling of allocations can add to the smallest request. */
+const NOISE = { blocks: 30_000, searched: 30_000, bytes: 2.5e6 };
+/** Only the clock sees native code. It is noisy, so a unit of the largest input may take this many times the smallest's. */
+const MOST_SLOWDOWN = 4;
+const LEAST_MS = 5;
 
-// No two are alike, so that no cache answers.
-const word = () => `w${serial++}`;
-const prose = (chars) => word() + STORY.repeat(Math.ceil(chars / STORY.length)).slice(0, chars);
-const chat = (more) => ["/v1/chat/completions", { model, messages: HELLO, max_tokens: 8, ignore_eos: true, ...more }];
-const turns = (count) => many(count, (index) => ({ role: index % 2 ? "assistant" : "user", content: prose(200) }));
-const object = (size) => ({
-  type: "object",
-  properties: Object.fromEntries(many(size, () => [word(), { type: "integer" }])),
-});
+const here = (file) => fileURLToPath(new URL(file, import.meta.url));
 
-/** The usual size, and the request for a size. */
-const INPUTS = {
-  messages: [200, (size) => chat({ messages: turns(size), max_input_tokens: 256 })],
-  "characters in a message": [10_000, (size) => [`/models/${model}/chat`, { ...CHAT, memory: prose(size) }]],
-  "tokens of a reply": [64, (size) => chat({ max_tokens: size })],
-  candidates: [8, (size) => chat({ n: size, max_tokens: 32 })],
-  "stop words": [20, (size) => chat({ stop: many(size, word), max_tokens: 64 })],
-  "banned strings": [200, (size) => chat({ banned_strings: many(size, word), max_tokens: 64 })],
-  "properties of a schema": [
-    50,
-    (size) =>
-      chat({ ignore_eos: false, response_format: { type: "json_schema", json_schema: { schema: object(size) } } }),
-  ],
-  prompts: [6, (size) => ["/v1/completions", { model, prompt: many(size, () => prose(200)), max_tokens: 8 }]],
-  "characters to tokenize": [50_000, (size) => ["/v1/tokenize", { model, content: prose(size) }]],
-  "entries of a card's lorebook": [
-    200,
-    (size) => {
-      const entries = many(size, () => ({ keys: [word()], content: prose(500), enabled: true }));
-      return [
-        "/v1/characters",
-        { spec: "chara_card_v2", data: { name: word(), first_mes: "Hi", character_book: { entries } } },
-      ];
-    },
-  ],
-};
-
-async function cost(request) {
-  const pids = processesOf(server.child);
-  // This resets the kernel's high-water mark.
-  for (const pid of pids) writeFileSync(`/proc/${pid}/clear_refs`, "5");
-  const times = [];
-  for (const [path, body] of many(9, request)) {
-    const startedAt = performance.now();
-    const response = await server.call(path, body);
-    times.push(performance.now() - startedAt);
-    expect(response.status, response.body.error?.message).toBe(200);
+/** Starts a server, with a meter in each thread of it and of its children. */
+async function serveMetered(args, options) {
+  const sockets = scratch();
+  const env = { NODE_OPTIONS: `--require ${JSON.stringify(here("work-meter.cjs"))}`, WORK_METERS: sockets };
+  const server = await serve(args, { ...options, env });
+  const threads = () => readdirSync(sockets).filter((name) => readProc(parseInt(name), "cmdline") !== "");
+  async function read(what) {
+    const total = {};
+    for (const name of threads()) {
+      const socket = connect(join(sockets, name));
+      socket.write(what);
+      for (const [measure, value] of Object.entries(await json(socket))) total[measure] = (total[measure] ?? 0) + value;
+    }
+    return total;
   }
-  return { ms: percentile(times, 50), megabytes: pids.reduce((sum, pid) => sum + megabytesOf(pid, "VmHWM"), 0) };
+  return Object.assign(server, { threads, read });
 }
 
-beforeAll(async () => {
-  server = await serve(["--data", scratch(), "--no-prepare-ahead"]);
-  await server.deploy({ model_repo: LLAMA });
+/** `request` gives a path and a body, or a promise of them. What it does to make them is not counted. */
+async function costOf(server, request) {
+  const made = request();
+  const [path, body, refusal] = await made;
+  if (made instanceof Promise) await server.read("counts");
+  const before = await server.read("clock");
+  const response = await fetch(server.url + path, {
+    method: "POST",
+    body: typeof body === "string" ? body : JSON.stringify(body),
+  });
+  const text = await response.text();
+  if (refusal) expect(text).toContain(refusal);
+  else expect(response.status, text.slice(0, 300)).toBe(200);
+  return { ms: (await server.read("clock")).ms - before.ms, ...(await server.read("counts")) };
+}
+
+/** The measures that grow too fast up to the size `largest`, and each one's values. Noise only adds, so the least counts. */
+async function growthOf(server, largest, request) {
+  const sizes = [largest / STEP ** 2, largest / STEP, largest].map(Math.round);
+  // The first request of a kind loads and compiles code.
+  await costOf(server, () => request(sizes[0], server));
+  const values = {};
+  for (let round = 0; round < sized(2, 1); round++) {
+    for (const [index, size] of sizes.entries()) {
+      for (const [measure, value] of Object.entries(await costOf(server, () => request(size, server)))) {
+        (values[measure] ??= [])[index] = Math.min(Math.round(value), values[measure][index] ?? Infinity);
+      }
+    }
+  }
+  const isTooFast = ([measure, [small, middle, large]]) =>
+    measure === "ms"
+      ? large > MOST_SLOWDOWN * STEP ** 2 * Math.max(small, LEAST_MS)
+      : large - middle > MOST_GROWTH * (Math.max(0, middle - small) + NOISE[measure]);
+  return { values, tooFast: Object.entries(values).flatMap((entry) => (isTooFast(entry) ? entry[0] : [])) };
+}
+
+describe("the drill, on a stand-in whose costs are known", () => {
+  let standIn;
+  beforeAll(async () => {
+    standIn = await serveMetered([], { program: [process.execPath, here("stand-in-algorithms.js")] });
+  });
+  const tooFast = async (name, largest) => (await growthOf(standIn, largest, (size) => [`/${name}/${size}`])).tooFast;
+
+  test.each(["set", "sort"])("passes a %s", async (name) => expect(await tooFast(name, 64_000)).toEqual([]));
+
+  test.each([
+    ["loop", "blocks"],
+    ["search", "searched"],
+    ["copy", "bytes"],
+    ["pattern", "ms"],
+  ])("fails a quadratic %s, by its %s", async (name, measure) => expect(await tooFast(name, 4800)).toContain(measure));
 });
 
-afterAll(() => report("Growth, from the usual size to ten times it", figures));
+describe("paddock", () => {
+  const figures = {};
+  let server;
+  beforeAll(async () => {
+    const models = scratch();
+    server = await serveMetered(["--data", scratch(), "--models-path", models, "--no-prepare-ahead"]);
+    await prepare(server, models);
+  });
+  afterAll(() => report("Work for a sixteenth, a quarter and the whole of each input", figures));
 
-test.each(Object.keys(INPUTS))("ten times the usual %s are served", async (name) => {
-  const [usual, request] = INPUTS[name];
-  const [small, large] = [await cost(() => request(usual)), await cost(() => request(10 * usual))];
-  const change = (measure) =>
-    `${Math.round(small[measure])} to ${Math.round(large[measure])} (${(large[measure] / small[measure]).toFixed(1)}x)`;
-  figures[`${usual} ${name}`] = `ms ${change("ms")}, peak MB ${change("megabytes")}`;
+  test("is metered in the server, and in both threads of each worker", () =>
+    expect(server.threads().length).toBeGreaterThanOrEqual(5));
+
+  test.each(sized(Object.keys(INPUTS), SHORT_FORM))("does work in proportion to the %s", async (name) => {
+    const [largest, request] = INPUTS[name];
+    const { values, tooFast } = await growthOf(server, largest, request);
+    const shown = Object.entries(values)
+      .map(([measure, each]) => `${measure} ${each.join(" ")}`)
+      .join(", ");
+    figures[`${largest} ${name}`] = shown;
+    expect(tooFast, shown).toEqual([]);
+  });
 });
