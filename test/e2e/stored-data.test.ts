@@ -13,7 +13,7 @@ import { startPaddock } from "../support/server.js";
 import { answerOf, contentsOf } from "../support/stored-data.js";
 
 /** Work that drains, images that last minutes, and what only a cluster has. */
-const TRANSIENT = ["battle_queue", "cluster_secrets", "generated_images", "tasks"];
+const TRANSIENT = ["battle_queue", "cluster_secrets", "generated_images", "tasks", "training_authors"];
 const RELEASES = readdirSync(fixture("data"))
   .filter((name) => /^\d+\.\d+\.\d+$/.test(name))
   .sort((a, b) => a.localeCompare(b, "en", { numeric: true }));

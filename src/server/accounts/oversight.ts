@@ -5,6 +5,7 @@ import type { Logger } from "pino";
 import { z } from "zod";
 import { badKey, notFound, PaddockError } from "../../errors/errors.js";
 import { timestamp } from "../../input/time.js";
+import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Database } from "../db/schema.js";
 import { isPostgres } from "../db/transactions.js";
@@ -21,9 +22,6 @@ const GONE_MS = 15_000;
 /** Keeps a statement within both databases' limits on parameters. */
 const ROWS_AT_ONCE = 1000;
 const SHOWN_NAME_CHARS = 200;
-
-/** Only PostgreSQL is shared. Its clock is the one that all servers agree on. */
-const DATABASE_NOW = sql<number>`(extract(epoch from now()) * 1000)::bigint`;
 
 export const requestInfoSchema = z.object({
   id: z.string(),
@@ -97,9 +95,7 @@ export class Oversight {
   async list(): Promise<RequestInfo[]> {
     const { db, running } = this.services;
     const others = db.selectFrom("running_requests").select(["id", "info"]).where("server", "!=", this.server);
-    const rows = this.isShared
-      ? await others.where("seen_at", ">", sql<number>`${DATABASE_NOW} - ${GONE_MS}`).execute()
-      : [];
+    const rows = this.isShared ? await others.where("seen_at", ">", clockOf(db).running() - GONE_MS).execute() : [];
     return [
       ...running.all().map(requestInfo),
       ...rows.map(({ id, info }) => readStored(requestInfoSchema, "running_requests.info", id, info)),
@@ -152,7 +148,7 @@ export class Oversight {
     this.hasReported = true;
     const round = randomUUID();
     for (const part of inParts([...requests.values()])) {
-      const shared = { server: this.server, round, seen_at: DATABASE_NOW };
+      const shared = { server: this.server, round, seen_at: clockOf(db).running() };
       const rows = await db
         .insertInto("running_requests")
         .values(part.map((request) => ({ ...shared, id: request.id, info: JSON.stringify(requestInfo(request)) })))
@@ -163,7 +159,7 @@ export class Oversight {
     }
     const all = db.deleteFrom("running_requests");
     await all.where("server", "=", this.server).where("round", "!=", round).execute();
-    await all.where("seen_at", "<", sql<number>`${DATABASE_NOW} - ${GONE_MS}`).execute();
+    await all.where("seen_at", "<", clockOf(db).running() - GONE_MS).execute();
     this.hasReported = requests.size > 0;
   }
 }

@@ -4,6 +4,7 @@ import type { Logger } from "pino";
 import { type Conversation, toConversation } from "../../prompt/conversation.js";
 import type { TokenizeRequest, TokensEvent } from "../../protocol/worker.js";
 import { type Asker, askerOf } from "../accounts/identify.js";
+import { lastErasure } from "../arena/authors.js";
 import { recordReply, recordText, type Served, speakerOf } from "../arena/feedback/replies.js";
 import type { Candidate } from "../chat/choice.js";
 import type { Endpoints } from "../chat/endpoints.js";
@@ -44,6 +45,9 @@ export interface ExchangeRequest {
   idPrefix?: string;
   /** The work goes on after the response has ended. */
   isDetached?: boolean;
+  /** For a request that repeats stored text: the last erasure before that was read, and whose it is. */
+  since?: number;
+  userKey?: string | null;
 }
 
 /** A request that a model has accepted. */
@@ -51,6 +55,7 @@ export interface Exchange {
   /** What feedback refers to. */
   id: string;
   model: string;
+  endpoint?: string;
   replies: Reply[];
   /** The first, which is the only one for most routes. */
   reply: Reply;
@@ -77,7 +82,11 @@ export async function openExchange(
   const scope = await scopeOf(db, asker.caller, body);
   const requests = given.requests.map((request) => ({ ...request, scope, screen, isClient: true, log }));
   const conversation = conversationIn(requests[0] as ReplyRequest);
-  const speaker = speakerOf(conversation, body.user, body.conversation_id);
+  const speaker = {
+    ...speakerOf(conversation, body.user, body.conversation_id),
+    ...(given.userKey && { user: given.userKey }),
+  };
+  const since = given.since ?? (await lastErasure(db));
 
   const running = context.get("request");
   // Before the name is resolved, so that no request slips between an endpoint's switch and its drain.
@@ -106,7 +115,7 @@ export async function openExchange(
     },
   ).catch(fail);
 
-  const served: Served = { id, account: asker.caller.name, speaker, model: model.id, endpoint, conversation };
+  const served: Served = { id, account: asker.caller.name, speaker, model: model.id, endpoint, conversation, since };
   // A failed write must not fail the reply.
   const record = (writing: Promise<unknown>): Promise<unknown> =>
     writing.catch((error: unknown) => services.log.error({ err: error }, "Could not record a reply"));
@@ -122,7 +131,7 @@ export async function openExchange(
       return completion;
     },
   }));
-  return { id, model: model.name, replies: watched, reply: watched[0] as Reply, close };
+  return { id, model: model.name, endpoint: endpoint?.name, replies: watched, reply: watched[0] as Reply, close };
 }
 
 /** By the model's first member, which loads it. */

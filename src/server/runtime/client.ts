@@ -15,6 +15,9 @@ type Answer<Name extends keyof Operations> = { [Each in Event<Name> as Each["typ
 /** A worker acknowledges a hint as soon as it has read it. */
 const PREPARE_TIMEOUT_MS = 5000;
 
+/** A server at a URL may hang, so evaluations stay out of its way for no longer than this. */
+const URL_ACTIVITY_MS = 5000;
+
 /** How a conversation opens, which all its turns share. */
 function affinityOf(request: object): string | undefined {
   const { input, context, scope } = request as Partial<Sent<"generate"> & Sent<"score">>;
@@ -64,7 +67,10 @@ export class WorkerClient {
           end?.();
           throw error;
         });
+      const isUrl = "backend" in worker && worker.backend.kind === "url";
+      const quiet = end && isUrl ? setTimeout(end, URL_ACTIVITY_MS) : undefined;
       const release = (): void => {
+        clearTimeout(quiet);
         handle.release(false);
         end?.();
       };

@@ -6,8 +6,9 @@ import { clockOf } from "../../db/clock.js";
 import type { Database } from "../../db/schema.js";
 import { concurrently } from "../../db/transactions.js";
 import type { Endpoint } from "../../models/endpoints.js";
+import { authorsOfUser, endpointAuthor, erasedSince } from "../authors.js";
 
-/** How long a reply whose text is not stored can get feedback. */
+/** How long a reply can get feedback, and a response is kept, unless its endpoint has a retention period. */
 export const FEEDBACK_DAYS = 30;
 const MAX_SECTION_CHARS = 32_000;
 
@@ -24,6 +25,8 @@ export interface Served {
   model: string;
   endpoint?: Endpoint;
   conversation: Conversation;
+  /** From `lastErasure`, when the request began. */
+  since: number;
 }
 
 export const userKeyOf = (user: string): string => digestOf(["user", user]);
@@ -39,7 +42,7 @@ export function speakerOf(chat: Conversation, user?: string | null, conversation
 const rowIdOf = ({ account, speaker, model, endpoint }: Served): string =>
   digestOf([account, speaker.conversation, model, endpoint?.name]);
 
-/** Call it before the reply's id is sent, so that feedback can follow at once. */
+/** Call it before the reply's id is sent, so that feedback can follow at once. What has been erased meanwhile is left out. */
 export function recordReply(db: Database, served: Served): Promise<void> {
   const { id, account, speaker, model, endpoint, conversation } = served;
   const { example, messages, botName, userName } = conversation;
@@ -62,19 +65,22 @@ export function recordReply(db: Database, served: Served): Promise<void> {
   };
   const now = clockOf(db).latest();
   return concurrently(db, async (transaction) => {
+    const erased = await erasedSince(transaction, served.since);
+    if (authorsOfUser(speaker.user, account).some((author) => erased.has(author))) return;
+    const kept = endpoint && !erased.has(endpointAuthor(endpoint.name)) ? endpoint : undefined;
     await transaction
       .insertInto("conversations")
       .values({
         id: rowIdOf(served),
         account,
         user_key: speaker.user,
-        endpoint: endpoint?.name,
+        endpoint: kept?.name,
         model,
         ...length,
         replies: 1,
         created_at: now,
       })
-      .onConflict((conflict) => conflict.column("id").doUpdateSet(grown))
+      .onConflict((conflict) => conflict.column("id").doUpdateSet({ ...grown, endpoint: kept?.name }))
       .execute();
     await transaction
       .insertInto("completions")
@@ -82,9 +88,9 @@ export function recordReply(db: Database, served: Served): Promise<void> {
         id,
         conversation_id: rowIdOf(served),
         position: messages.length,
-        context: context ? JSON.stringify(context) : null,
+        context: kept && context ? JSON.stringify(context) : null,
         created_at: now,
-        expires_at: Math.round(now + (endpoint?.retentionDays ?? FEEDBACK_DAYS) * DAY_MS),
+        expires_at: Math.round(now + (kept?.retentionDays ?? FEEDBACK_DAYS) * DAY_MS),
       })
       .execute();
   });

@@ -17,9 +17,9 @@ export const snapshotSchema = z.looseObject({
   output: z.array(z.looseObject({ type: z.enum(["message", "reasoning", "function_call"]), id: z.string() })),
   usage: z.looseObject({ input_tokens: z.int(), output_tokens: z.int(), total_tokens: z.int() }).nullable(),
 });
-type Snapshot = z.infer<typeof snapshotSchema>;
+export type Snapshot = z.infer<typeof snapshotSchema>;
 type Status = Snapshot["status"];
-type Event = { type: string } & Record<string, unknown>;
+export type ResponseEvent = { type: string } & Record<string, unknown>;
 
 const ID_PREFIXES = { text: "msg", reasoning: "rs", call: "fc" };
 const STREAMS = { text: "output_text", reasoning: "reasoning_text", call: "function_call_arguments" };
@@ -30,6 +30,7 @@ const partOf = ({ kind, text }: ReplyBlock): object =>
 /** One response, from its start to its end. `snapshot` is what the API calls the response object. */
 export class ResponseRun {
   status: Status = "in_progress";
+  isStored = false;
   private readonly blocks: ReplyBlock[] = [];
   private readonly createdAt = Math.floor(Date.now() / 1000);
   private outcome: object = {};
@@ -65,6 +66,7 @@ export class ResponseRun {
       parallel_tool_calls: body.parallel_tool_calls ?? true,
       text: { format: body.text?.format ?? { type: "text" } },
       truncation: body.truncation ?? "disabled",
+      store: this.isStored,
       background: body.background ?? false,
       metadata: body.metadata ?? {},
       ...this.outcome,
@@ -82,7 +84,7 @@ export class ResponseRun {
     );
   }
 
-  async *events(reply: Reply): AsyncGenerator<Event, void> {
+  async *events(reply: Reply): AsyncGenerator<ResponseEvent, void> {
     for (const type of ["created", "in_progress"]) yield this.event(type, { response: this.snapshot() });
     for await (const event of blocksOf(reply)) {
       if (event.type === "end") {
@@ -124,13 +126,13 @@ export class ResponseRun {
     }
   }
 
-  fail({ code, message }: Failure): Event {
+  fail({ code, message }: Failure): ResponseEvent {
     if (this.status === "in_progress") this.status = code === "cancelled" ? "cancelled" : "failed";
     if (this.status === "failed") this.outcome = { error: { code, message } };
     return this.event("failed", { response: this.snapshot() });
   }
 
-  private event(type: string, fields: object): Event {
+  private event(type: string, fields: object): ResponseEvent {
     return { type: `response.${type}`, sequence_number: this.sequence++, ...fields };
   }
 

@@ -11,7 +11,7 @@ import { jsonObject, nameField, schemaField, textContent, unsupported } from "..
 import { samplerFields, samplerParams } from "../../sampler-fields.js";
 
 const text = textContent("input_text", "output_text", "text", "refusal");
-const itemSchema = z.preprocess(
+export const itemSchema = z.preprocess(
   (item) => (isRecord(item) ? { ...item, type: item.type ?? "message" } : item),
   z.discriminatedUnion(
     "type",

@@ -1,57 +1,70 @@
 import type { Context } from "hono";
-import { LRUCache } from "lru-cache";
 import { z } from "zod";
-import { notFound, toFailure } from "../../../../errors/errors.js";
+import { conflict, type Failure, toFailure } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
-import { HOUR_MS } from "../../../../input/time.js";
 import { callerOf } from "../../../accounts/identify.js";
 import { route } from "../../../accounts/route.js";
+import { lastErasure } from "../../../arena/authors.js";
+import type { ErasureServices } from "../../../arena/erasure.js";
+import { userKeyOf } from "../../../arena/feedback/replies.js";
 import { streamed } from "../../../http/streams.js";
 import { openExchange, type ReplyServices } from "../../exchange.js";
-import { ResponseRun, snapshotSchema } from "./events.js";
-import { type ResponseBody, type ResponseItem, responseRequestOf, responseSchema } from "./request.js";
+import { type ResponseEvent, ResponseRun, type Snapshot, snapshotSchema } from "./events.js";
+import { type ResponseBody, responseRequestOf, responseSchema } from "./request.js";
+import { ResponseStore } from "./store.js";
 
-/** They are kept in memory, since paddock puts no conversation on disk unless an endpoint is set to. */
-const KEPT = { ttl: HOUR_MS, ttlAutopurge: true, max: 5000, maxSize: 32e6 };
+export function responseRoutes(services: ReplyServices & Pick<ErasureServices, "scrub">) {
+  const { db, log } = services;
+  const store = new ResponseStore(services);
+  const report = (error: unknown): void => log.error({ err: error }, "Could not store a response");
 
-interface Stored {
-  account: string;
-  run: ResponseRun;
-  items: ResponseItem[];
-  close: () => void;
-}
-
-export function responseRoutes(services: ReplyServices) {
-  const store = new LRUCache<string, Stored>(KEPT);
-
-  function stored(context: Context, id: string): Stored {
-    const found = store.get(id);
-    if (found?.account === callerOf(context).name) return found;
-    throw notFound(
-      `There is no response ${id.slice(0, 80)}. One is kept for up to an hour, and not across a restart; send the whole input instead.`,
-    );
-  }
-
-  async function create(context: Context, body: ResponseBody): Promise<Response | z.infer<typeof snapshotSchema>> {
-    const previous = body.previous_response_id ? stored(context, body.previous_response_id) : undefined;
-    const items = [...(previous?.items ?? []), ...(previous?.run.items() ?? []), ...body.input].slice(-LIMITS.messages);
+  async function create(context: Context, body: ResponseBody): Promise<Response | Snapshot> {
+    const [caller, since, previous] = [callerOf(context), await lastErasure(db), body.previous_response_id || null];
+    const history = previous === null ? undefined : await store.history(previous, caller, body.truncation === "auto");
+    const items = [...(history?.items ?? []), ...body.input].slice(-LIMITS.messages);
+    // A chain is one user's, so an app need name them only once.
+    const userKey = body.user ? userKeyOf(body.user) : (history?.userKey ?? null);
     const isDetached = Boolean(body.background && !body.stream);
-    const request = { requests: [responseRequestOf(body, items)], body, idPrefix: "resp", isDetached };
-    const { id, model, reply, close } = await openExchange(context, services, request);
+    const request = { requests: [responseRequestOf(body, items)], body, idPrefix: "resp", isDetached, since, userKey };
+    const { id, model, endpoint = null, reply, close } = await openExchange(context, services, request);
     const run = new ResponseRun(id, model, { ...body, input: [] });
-    if (body.store !== false || body.background) {
-      const size = JSON.stringify([items, body]).length;
-      store.set(id, { account: callerOf(context).name, run, items, close }, { size });
+    try {
+      const row = { account: caller.name, user_key: userKey, endpoint, previous };
+      const isWanted = body.store !== false || body.background;
+      run.isStored = Boolean(isWanted) && (await store.begin({ ...row, run, input: body.input, since, close }));
+      if (isDetached && !run.isStored) throw conflict("Its user's text was erased while it waited. Send it again.");
+    } catch (error) {
+      // Its `store` tells the client. Only a response that must be fetched later is of no use without it.
+      if (isDetached) {
+        close();
+        throw error;
+      }
+      report(error);
     }
-    const events = run.events(reply);
+
+    const end = (): Promise<void> => store.end(id).catch(report);
+    /** The outcome is stored before the client hears of it, so that a next response can continue it at once. */
+    async function* events(): AsyncGenerator<ResponseEvent> {
+      for await (const event of run.events(reply)) {
+        if (run.status !== "in_progress") await end();
+        yield event;
+      }
+    }
     if (body.stream) {
-      return streamed(context, { framing: "named", events, failed: (failure) => run.fail(failure), close });
+      function failed(failure: Failure): ResponseEvent {
+        const event = run.fail(failure);
+        // A server that is closing waits for this.
+        void end().finally(context.get("request").hold());
+        return event;
+      }
+      return streamed(context, { framing: "named", events: events(), failed, close });
     }
     async function finish(): Promise<void> {
       try {
-        while (!(await events.next()).done);
+        for (const all = events(); !(await all.next()).done;);
       } catch (error) {
         run.fail(toFailure(error));
+        await end();
         if (!isDetached) throw error;
       } finally {
         close();
@@ -70,22 +83,15 @@ export function responseRoutes(services: ReplyServices) {
       .handle(({ context, body }) => create(context, body)),
     route("GET /v1/responses/:id", "user", "Show a response")
       .returns(snapshotSchema)
-      .handle(({ context, path }) => stored(context, path.id).run.snapshot()),
+      .handle(({ path, caller }) => store.show(path.id, caller)),
     route("POST /v1/responses/:id/cancel", "user", "Cancel a response")
       .returns(snapshotSchema)
-      .handle(({ context, path }) => {
-        const { run, close } = stored(context, path.id);
-        run.fail({ code: "cancelled", message: "" });
-        close();
-        return run.snapshot();
-      }),
-    route("DELETE /v1/responses/:id", "user", "Forget a response")
+      .handle(({ path, caller }) => store.cancel(path.id, caller)),
+    route("DELETE /v1/responses/:id", "user", "Erase a response")
       .returns(z.object({ id: z.string(), object: z.string(), deleted: z.boolean() }))
-      .handle(({ context, path }) => {
-        const { run, close } = stored(context, path.id);
-        close();
-        store.delete(run.id);
-        return { id: run.id, object: "response", deleted: true };
+      .handle(async ({ path: { id }, caller }) => {
+        await store.remove(id, caller).then(services.scrub);
+        return { id, object: "response", deleted: true };
       }),
   ];
 }
