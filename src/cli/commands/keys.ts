@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { invalid } from "../../errors/errors.js";
 import { validate } from "../../input/validation.js";
-import { GUEST_PREFIX } from "../../server/accounts/invites.js";
+import { GUEST_PREFIX } from "../../server/accounts/caller.js";
 import type { KeyInfo } from "../../server/accounts/keys.js";
 import { RATE_NAMES, type RateLimits, type RateName, RATES } from "../../server/accounts/rates.js";
 import type { KeyUsage, UsageCounts } from "../../server/accounts/usage.js";

@@ -18,6 +18,9 @@ export interface Caller {
   models?: string[];
 }
 
+/** What an invite's name begins with. */
+export const GUEST_PREFIX = "guest-";
+
 export const ANONYMOUS: Caller = { name: "", role: "anonymous" };
 /** The server itself, and every caller while there are no keys. */
 export const ADMIN: Caller = { name: "admin", role: "admin" };

@@ -5,11 +5,10 @@ import { timestamp } from "../../input/time.js";
 import { clockOf } from "../db/clock.js";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
-import type { Caller } from "./caller.js";
+import { type Caller, GUEST_PREFIX } from "./caller.js";
 import { hashOf, newSecret } from "./secrets.js";
 
 export const INVITE_PREFIX = "invite_";
-export const GUEST_PREFIX = "guest-";
 
 export const inviteInfoSchema = z.object({
   /** Also the name that its votes are cast under. */

@@ -4,8 +4,7 @@ import { badKey, conflict, invalid, notFound, type PaddockError } from "../../er
 import { timestamp } from "../../input/time.js";
 import { integerIn } from "../../input/validation.js";
 import type { Database, Tables } from "../db/schema.js";
-import { ADMIN, type Caller } from "./caller.js";
-import { GUEST_PREFIX } from "./invites.js";
+import { ADMIN, type Caller, GUEST_PREFIX } from "./caller.js";
 import { eachRate, type RateLimits, rateLimitsSchema } from "./rates.js";
 import { hashOf, newSecret } from "./secrets.js";
 

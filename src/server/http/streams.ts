@@ -31,12 +31,18 @@ export interface EventStream {
 
 export function streamed(context: Context, { framing, events, failed, close }: EventStream): Response {
   const { contentType, frame } = FRAMINGS[framing];
+  const stopped = context.get("stopped");
+  if (stopped?.aborted) {
+    // Its error has gone out already, as a whole response. What the stream would have ended must still end.
+    failed(reported(context, stopped.reason));
+    close();
+    throw stopped.reason;
+  }
   context.header("content-type", contentType);
   context.header("cache-control", "no-cache");
   context.header("transfer-encoding", "chunked");
   context.header("x-accel-buffering", "no");
   context.set("hasErrorEvent", true);
-  const stopped = context.get("stopped");
   return stream(context, async (body) => {
     async function send(): Promise<void> {
       for await (const event of events) {
