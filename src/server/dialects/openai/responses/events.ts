@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { Failure } from "../../../../errors/errors.js";
-import type { Reply } from "../../../chat/reply.js";
-import { failureSchema } from "../../../http/errors.js";
+import type { Completion, Reply } from "../../../chat/reply.js";
+import { errorBody, failureSchema } from "../../../http/errors.js";
 import { blocksOf, type ReplyBlock } from "../../blocks.js";
 import { detailsOf } from "../../reply-details.js";
 import type { ResponseBody, ResponseItem } from "./request.js";
@@ -26,6 +26,10 @@ const STREAMS = { text: "output_text", reasoning: "reasoning_text", call: "funct
 
 const partOf = ({ kind, text }: ReplyBlock): object =>
   kind === "text" ? { type: "output_text", text, annotations: [], logprobs: [] } : { type: "reasoning_text", text };
+
+/** Of every candidate, as the output's count is. */
+const thoughtTokensOf = ({ selection, choices }: Completion): number =>
+  (selection?.ranked ?? choices).reduce((sum, { thoughtTokens = 0 }) => sum + thoughtTokens, 0);
 
 /** One response, from its start to its end. `snapshot` is what the API calls the response object. */
 export class ResponseRun {
@@ -92,7 +96,7 @@ export class ResponseRun {
         const [input_tokens, output_tokens] = [reply.accepted.promptTokens, completion.completionTokens];
         const details = {
           input_tokens_details: { cached_tokens: completion.cachedTokens },
-          output_tokens_details: { reasoning_tokens: 0 },
+          output_tokens_details: { reasoning_tokens: thoughtTokensOf(completion) },
         };
         // `truncation` is the request's setting here.
         const { truncation: truncated, ...ours } = detailsOf([completion], this.body);
@@ -130,6 +134,11 @@ export class ResponseRun {
     if (this.status === "in_progress") this.status = code === "cancelled" ? "cancelled" : "failed";
     if (this.status === "failed") this.outcome = { error: { code, message } };
     return this.event("failed", { response: this.snapshot() });
+  }
+
+  /** OpenAI's clients pass `response.failed` on like any event. They raise only for one that has an `error`. */
+  errorEvent(failure: Failure): ResponseEvent {
+    return { type: "error", sequence_number: this.sequence++, ...failure, param: null, ...errorBody(failure) };
   }
 
   private event(type: string, fields: object): ResponseEvent {

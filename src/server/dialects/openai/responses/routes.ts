@@ -51,11 +51,11 @@ export function responseRoutes(services: ReplyServices & Pick<ErasureServices, "
       }
     }
     if (body.stream) {
-      function failed(failure: Failure): ResponseEvent {
+      function failed(failure: Failure): ResponseEvent[] {
         const event = run.fail(failure);
         // A server that is closing waits for this.
         void end().finally(context.get("request").hold());
-        return event;
+        return [event, run.errorEvent(failure)];
       }
       return streamed(context, { framing: "named", events: events(), failed, close });
     }
