@@ -98,8 +98,8 @@ export function Keys(): ReactNode {
             key.revoked_at ? (
               <Status status="revoked" />
             ) : (
-              <div className="buttons">
-                <EditLimits info={key} onSaved={mutate} />
+              <>
+                <EditLimits info={key} onSaved={mutate} />{" "}
                 <DialogButton
                   label="Revoke"
                   title={`Revoke this key of ${key.name}?`}
@@ -108,7 +108,7 @@ export function Keys(): ReactNode {
                 >
                   <p>Its running requests are stopped, and new ones are refused.</p>
                 </DialogButton>
-              </div>
+              </>
             ),
           ])}
         />

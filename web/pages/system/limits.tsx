@@ -2,7 +2,7 @@ import { type ReactNode, useState } from "react";
 import { DialogButton } from "../../components/dialog.js";
 import { TextField, typedNumber } from "../../components/field.js";
 import { api, call } from "../../lib/api.js";
-import { NONE, whole } from "../../lib/format.js";
+import { count, NONE } from "../../lib/format.js";
 import type { KeyInfo, RateLimits, RateName } from "../../lib/types.js";
 
 const LABELS: Record<RateName, string> = {
@@ -40,7 +40,10 @@ export function LimitFields({
 export function Limits({ limits }: { limits: RateLimits }): ReactNode {
   const set = NAMES.filter((name) => limits[name] !== null);
   if (set.length === 0) return NONE;
-  return set.map((name) => <div key={name}>{`${whole(limits[name] as number)} ${LABELS[name].toLowerCase()}`}</div>);
+  return set.map((name) => {
+    const [unit = "", period] = name.split("s_per_");
+    return <div key={name}>{`${count(limits[name] as number, unit)} a ${period}`}</div>;
+  });
 }
 
 export function EditLimits({ info, onSaved }: { info: KeyInfo; onSaved: () => unknown }): ReactNode {
