@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import { conflict, notFound, PaddockError } from "../../../errors/errors.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { Winner } from "../../db/arena-schema.js";
@@ -82,7 +83,8 @@ async function store(db: Database, votes: readonly Vote[], battles: BattlesById)
     .updateTable("battles")
     .set({ state: "voted" })
     .where("id", "in", ids)
-    .where("state", "=", "shown")
+    // An expression keeps SQLite from the index of states, by which it would read every open battle.
+    .where(sql`state || ''`, "=", "shown")
     .returning("id")
     .execute();
   const unvoted = new Set(opened.map(({ id }) => id));
