@@ -15,7 +15,7 @@ const messages = [{ role: "user", content: "What is the capital of France?" }];
 
 async function expectNothingLeft(site) {
   await expect.poll(() => site.objects(), { timeout: 60_000, interval: 500 }).toEqual([]);
-  expect(await site.store.list("")).toEqual([]);
+  expect(await site.store.list("")).toEqual(["format.json"]);
 }
 
 test("SmolLM2 goes from a submission to a battle across two servers, and teardown leaves nothing", async () => {

@@ -85,6 +85,8 @@ async function train({ db, blobs, runtime, hub }: BuildServices, attempt: Attemp
     .then(() => runtime.runJob("train", { ...spec, kind: "reward" }, { signal, onReport, attempt: attempt.name }))
     // People's chats must not outlive their retention here.
     .finally(() => rm(examplesPath, { force: true }));
+  // A cluster's job has uploaded it.
+  if (!blobs.isRemote) await blobs.keepReward(id);
   async function commit(transaction: Database): Promise<void> {
     const settings = resubmit && withReward(resubmit, outputFolder);
     const submission =

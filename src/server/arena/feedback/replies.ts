@@ -4,7 +4,7 @@ import { DAY_MS } from "../../../input/time.js";
 import { type Conversation, recentMessages, wholeMemory } from "../../../prompt/conversation.js";
 import { clockOf } from "../../db/clock.js";
 import type { Database } from "../../db/schema.js";
-import { concurrently } from "../../db/transactions.js";
+import { flushedLater } from "../../db/transactions.js";
 import type { Endpoint } from "../../models/endpoints.js";
 import { authorsOfUser, endpointAuthor, erasedSince } from "../authors.js";
 
@@ -64,7 +64,7 @@ export function recordReply(db: Database, served: Served): Promise<void> {
     replies: sql<number>`conversations.replies + 1`,
   };
   const now = clockOf(db).latest();
-  return concurrently(db, async (transaction) => {
+  return flushedLater(db, async (transaction) => {
     const erased = await erasedSince(transaction, served.since);
     if (authorsOfUser(speaker.user, account).some((author) => erased.has(author))) return;
     const kept = endpoint && !erased.has(endpointAuthor(endpoint.name)) ? endpoint : undefined;
@@ -110,7 +110,13 @@ export function similarity(first: string, second: string): number {
 }
 
 /** Call it once the reply is whole. */
-export async function recordText(db: Database, served: Served, text: string): Promise<void> {
+export function recordText(db: Database, served: Served, text: string): Promise<void> {
+  const hasAnswered = served.conversation.messages.some(({ role }) => role === "assistant");
+  if (!hasAnswered && !served.endpoint?.retentionDays) return Promise.resolve();
+  return flushedLater(db, (transaction) => writeText(transaction, served, text));
+}
+
+async function writeText(db: Database, served: Served, text: string): Promise<void> {
   if (served.endpoint?.retentionDays) {
     await db
       .updateTable("completions")
