@@ -180,7 +180,10 @@ test.each(Object.keys(HEAVY))("a light account beside one that offers ten times 
     const [startedAt, result] = [performance.now(), {}];
     const response = await post(lightKey, { prompt: freshText(200), max_tokens: 8, stream: true });
     // A completion's first chunk comes with its first token.
-    for await (const piece of response.body) if (piece.length > 0) result.ms ??= performance.now() - startedAt;
+    for await (const piece of response.body) {
+      result.ms ??= performance.now() - startedAt;
+      result.prefillMs ??= /"prefill_ms":([\d.]+)/.exec(Buffer.from(piece).toString())?.[1];
+    }
     return { ...result, status: response.status };
   }
   /** Calls `request` again and again, with a random pause, and at least `least` times. */
@@ -230,6 +233,7 @@ test.each(Object.keys(HEAVY))("a light account beside one that offers ten times 
       alone: +median(alone).toFixed(1),
       beside: +median(beside).toFixed(1),
       ratio: +(median(beside) / median(alone)).toFixed(2),
+      "of which prefill": [alone, beside].map((results) => percentile(results.map(({ prefillMs }) => +prefillMs), 50)).join(" and "),
       samples: `${alone.length} and ${beside.length}`,
     },
   });

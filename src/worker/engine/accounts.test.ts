@@ -158,6 +158,16 @@ describe("shares", () => {
     expect(["ann", "bob", "cy"].map((account) => rowsBy(account).length)).toEqual([5, 5, 5]);
   });
 
+  test("a backlog leaves half of the pool while another account is expected back, and then takes it all", () => {
+    const { context, start, run, stepsUntil } = setUp();
+    stepsUntil(isFinished(start(workOf("bob", [1], [[1]]))));
+    start(workOf("ann", [1], times(300, range(20))));
+    run(10);
+    expect(context.batches.at(-1)).toHaveLength(7);
+    run(260);
+    expect(context.batches.at(-1)).toHaveLength(15);
+  });
+
   test("two accounts' long prompts advance together", () => {
     const { context, start, run } = setUp();
     for (const account of ["ann", "bob"]) start(workOf(account, range(190), [[1]]));

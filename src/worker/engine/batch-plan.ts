@@ -4,8 +4,8 @@ import type { AccountWork } from "./shares.js";
 
 /** An account that has had this many more tokens than one with a prompt to compute makes way for that prompt. */
 const LEAD_TOKENS = 64;
-/** Meanwhile this many of its replies go on, so that a few streams never pause. */
-const KEPT_ROWS = 8;
+/** Its replies wait too, unless they are this few: a person's streams never pause for that. */
+const FEW_ROWS = 8;
 
 /** A row of a request's prompt, or of one of its slots. */
 export interface PlannedRow extends BatchRow {
@@ -43,6 +43,9 @@ function* prefillRows(request: RequestState): Generator<PlannedRow> {
   }
 }
 
+const lastRows = (request: RequestState): PlannedRow[] =>
+  request.slots.filter((slot) => pendingTokens(slot) === 1).map((slot) => slotRow(request, slot, slot.computedTokens));
+
 const isDecoding = (request: RequestState): boolean =>
   request.prefilled && request.slots.every((slot) => pendingTokens(slot) === 1);
 
@@ -60,16 +63,10 @@ export function planBatch(byDebt: readonly AccountWork[], limits: ContextLimits,
   const makesWay = ({ debt }: AccountWork): boolean => debt > (reader?.debt ?? Infinity) + LEAD_TOKENS;
   const lastTokens = (isWanted: (request: RequestState) => boolean): PlannedRow[] =>
     accounts
-      .flatMap((account) =>
-        account.requests
-          .filter(isWanted)
-          .flatMap((request) =>
-            request.slots
-              .filter((slot) => pendingTokens(slot) === 1)
-              .map((slot) => slotRow(request, slot, slot.computedTokens)),
-          )
-          .slice(0, makesWay(account) ? KEPT_ROWS : Infinity),
-      )
+      .flatMap((account) => {
+        const rows = account.requests.filter(isWanted).flatMap(lastRows);
+        return makesWay(account) && rows.length > FEW_ROWS ? [] : rows;
+      })
       .slice(0, Math.min(limits.batchTokens, limits.batchOutputs));
 
   // Asking for hidden states computes the vocabulary head for every row, so last tokens get a batch of their own.

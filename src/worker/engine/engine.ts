@@ -14,8 +14,13 @@ import type { ScopedWork, WorkListener } from "./work.js";
 /** Lesser work and bulk work join one step in this many, so that it moves even while people keep a worker busy. */
 const SHARED_STEP_INTERVAL = 16;
 
-/** For this many steps after a change of account, a backlog of prompts goes in chunks, in case the other comes back. */
-const COMPANY_STEPS = 1024;
+/**
+ * For this many steps after two accounts have met, the other is expected back. A backlog then goes in chunks and keeps to
+ * half of the pool, since a newcomer waits for the step in flight, and then attends over every cell that is in use.
+ */
+const COMPANY_STEPS = 256;
+/** Only a GPU has chunks this long. A full pool hardly slows it, and half a batch would waste it. */
+const GPU_CHUNK_TOKENS = 512;
 
 /** A retry needs its prompt's last token computed again, and a template may end a past turn a few tokens differently. */
 const CHECKPOINT_TOKENS = 8;
@@ -27,7 +32,8 @@ export class Engine {
   private readonly debts = new Debts();
   private steps = 0;
   private arrivals = 0;
-  private latest?: { account: string; sharedUntil: number };
+  private latestAccount?: string;
+  private sharedUntil = 0;
 
   constructor(
     private readonly context: SequenceContext,
@@ -52,6 +58,10 @@ export class Engine {
     return mostUrgent([...this.scheduler.requests].map((request) => request.priority));
   }
 
+  private get hasCompany(): boolean {
+    return this.steps < this.sharedUntil;
+  }
+
   /** Returns a function that cancels the work. After that, the listener hears nothing. */
   add(work: ScopedWork, listener: WorkListener, priority: Priority = "request"): () => void {
     const { cells } = this.context.limits;
@@ -60,10 +70,7 @@ export class Engine {
     if (needed > cells) throw new PaddockError("internal", `Work of ${needed} tokens reached a pool of ${cells}`);
     const request = new RequestState(work, listener, priority, this.arrivals++);
     this.scheduler.requests.add(request);
-    const { account } = request;
-    if (priority === "request" && account !== this.latest?.account) {
-      this.latest = { account, sharedUntil: this.latest ? this.steps + COMPANY_STEPS : 0 };
-    }
+    if (priority === "request") this.noteArrival(request.account);
     return () => this.retire(request);
   }
 
@@ -72,7 +79,7 @@ export class Engine {
    * `isInterrupted` abandons the batch part way, and a later step repeats it. It applies only to work that has no branches.
    */
   step(briefly = false, isInterrupted?: () => boolean): void {
-    this.scheduler.schedule();
+    this.scheduler.schedule(this.hasCompany && this.context.limits.chunkTokens < GPU_CHUNK_TOKENS);
     const { rows, output } = this.plan(briefly);
     if (rows.length === 0) return;
     for (const { request, slot, position } of rows) {
@@ -101,18 +108,25 @@ export class Engine {
     for (const request of requests) this.settle(request);
   }
 
+  private noteArrival(account: string): void {
+    const present = [...this.scheduler.requests].flatMap((each) => (each.priority === "request" ? each.account : []));
+    const others = [...present, this.latestAccount ?? account].filter((other) => other !== account);
+    if (others.length > 0) this.sharedUntil = this.steps + COMPANY_STEPS;
+    this.latestAccount = account;
+  }
+
   private plan(briefly: boolean): Batch {
     const { running } = this.scheduler;
     const first = mostUrgent(running.map((request) => request.priority));
     const urgent = running.filter((request) => request.priority === first);
     const isForAll = ++this.steps % SHARED_STEP_INTERVAL === 0;
-    const hasCompany = running.length > 1 && this.steps < (this.latest?.sharedUntil ?? 0);
+    const hasBacklog = this.hasCompany && this.scheduler.requests.size > 1;
     const { limits } = this.context;
     const plan = (requests: readonly RequestState[]): Batch =>
       planBatch(
         new Shares(requests, limits, this.debts).byDebt(!isForAll),
         limits,
-        briefly || hasCompany || first !== "request",
+        briefly || hasBacklog || first !== "request",
       );
     const batch = isForAll ? undefined : plan(urgent);
     return batch?.rows.length ? batch : plan(running);

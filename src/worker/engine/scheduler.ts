@@ -44,15 +44,21 @@ export class Scheduler {
     return [...this.requests].filter(({ isRunning }) => isRunning);
   }
 
-  /** Afterwards every slot has a cell for each of its tokens, and some request has rows, if there is any. */
-  schedule(): void {
+  /**
+   * Afterwards every slot has a cell for each of its tokens, and some request has rows, if there is any.
+   * With `keepsHalf`, a backlog leaves half of the pool to other accounts.
+   */
+  schedule(keepsHalf: boolean): void {
     for (const request of this.running) for (const slot of [...request.slots]) this.grow(request, slot);
     const evicted = new Set<RequestState>();
     for (;;) {
       const wanting = [...this.requests].filter(({ isRunning, queued }) => !isRunning || queued.length > 0);
-      const request = wanting.length > 0 ? this.shares().next(wanting) : undefined;
+      if (wanting.length === 0) return;
+      const shares = this.shares();
+      const request = shares.next(wanting) as RequestState;
+      if (keepsHalf && shares.isPastHalf(request, this.needOf(request))) return;
       // No one passes the next in line, so that large work gets its room in the end.
-      if (!request || evicted.has(request) || this.shouldWait(request) || !this.makeRoom(request, evicted)) return;
+      if (evicted.has(request) || this.shouldWait(request) || !this.makeRoom(request, evicted)) return;
       if (!request.isRunning) this.admit(request);
       const branch = request.queued.shift();
       if (!branch) continue;

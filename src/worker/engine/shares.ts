@@ -105,6 +105,14 @@ export class Shares {
     return [...this.accounts.keys()].some((other) => 2 * wanted <= this.shareOf(other));
   }
 
+  /** Whether this would be further work for an account that has half of the pool. A request of its own is never split for that. */
+  isPastHalf(request: RequestState, need: Room): boolean {
+    const { account } = request;
+    if (this.isIdle(account) || this.shareOf(account, need) <= 1 / 2) return false;
+    const passesBulk = this.accounts.get(account)?.requests.some((other) => this.holdsExtra(other));
+    return this.wantsExtra(request) || (!request.isRunning && !passesBulk);
+  }
+
   /** Least served first. With `bulkLast`, bulk work and a call's further prompts follow the account's other requests. */
   byDebt(bulkLast: boolean): AccountWork[] {
     const isLast = (request: RequestState): boolean => bulkLast && (isBulk(request) || this.isFurther(request));
