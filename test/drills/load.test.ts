@@ -233,7 +233,14 @@ test.each(Object.keys(HEAVY))("a light account beside one that offers ten times 
       alone: +median(alone).toFixed(1),
       beside: +median(beside).toFixed(1),
       ratio: +(median(beside) / median(alone)).toFixed(2),
-      "of which prefill": [alone, beside].map((results) => percentile(results.map(({ prefillMs }) => +prefillMs), 50)).join(" and "),
+      "of which prefill": [alone, beside]
+        .map((results) =>
+          percentile(
+            results.map(({ prefillMs }) => +prefillMs),
+            50,
+          ),
+        )
+        .join(" and "),
       samples: `${alone.length} and ${beside.length}`,
     },
   });

@@ -8,9 +8,9 @@ import { anyAmong, anyOf, type Expression, type Rules } from "./grammar.js";
 import { JSON_RULES, VALUE } from "./json-text.js";
 import type { Keywords, Schema, TypeName } from "./schema-keywords.js";
 import { checkerFor, keywordsSchema, typesOf, UNENFORCEABLE, valuesOf } from "./schema-keywords.js";
-import { arrayOf, numberOf, objectOf, type Scope, stringOf } from "./schema-values.js";
+import { arrayOf, numberOf, objectOf, type SchemaScope, stringOf } from "./schema-values.js";
 
-const BUILDERS: Record<TypeName, (parts: Keywords[], scope: Scope) => Expression | undefined> = {
+const BUILDERS: Record<TypeName, (parts: Keywords[], scope: SchemaScope) => Expression | undefined> = {
   object: objectOf,
   array: arrayOf,
   string: stringOf,
@@ -71,7 +71,7 @@ class Compiler {
   private build(flat: Flat, path: string, depth: number): Expression | undefined {
     const [listed, parts] = [this.listed(flat), [...flat.values()]];
     if (listed) return present(listed);
-    const scope: Scope = {
+    const scope: SchemaScope = {
       compile: (inner, key) => this.compile(inner, `${path}/${key}`, depth + 1),
       choices: (inner) => this.listed(this.flatten(inner, path)),
       define: (expression) => this.define(expression),

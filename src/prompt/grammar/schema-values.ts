@@ -9,7 +9,7 @@ import { type Keywords, limitsOf, type Schema, valuesOf } from "./schema-keyword
 /** With more choices, a list of distinct ones has too many orders to offer them all. */
 const MAX_ORDERED_CHOICES = 8;
 
-export interface Scope {
+export interface SchemaScope {
   /** For a value that must meet all of `schemas`, at `key` below this one. */
   compile(schemas: Schema[], key: string): Expression | undefined;
   /** The few values that meet them all, as JSON; undefined if they are not listed. */
@@ -20,7 +20,7 @@ export interface Scope {
   cannot(keyword: string, why?: string): void;
 }
 
-export function stringOf(parts: Keywords[], scope: Scope): Expression | undefined {
+export function stringOf(parts: Keywords[], scope: SchemaScope): Expression | undefined {
   const length = limitsOf(parts, "minLength", "maxLength");
   if (length.min > length.max) return undefined;
   const shapes = [...new Set(valuesOf(parts, "pattern"))].map((pattern) => ({ keyword: "pattern", pattern }));
@@ -38,7 +38,7 @@ export function stringOf(parts: Keywords[], scope: Scope): Expression | undefine
   return quoted(repeated(STRING_CHARACTER, length.min, length.max));
 }
 
-export function numberOf(parts: Keywords[], scope: Scope, isInteger: boolean): Expression | undefined {
+export function numberOf(parts: Keywords[], scope: SchemaScope, isInteger: boolean): Expression | undefined {
   const { min: minimum, max: maximum } = limitsOf(parts, "minimum", "maximum", -Infinity);
   const exclusive = limitsOf(parts, "exclusiveMinimum", "exclusiveMaximum", -Infinity);
   const bounds = { minimum, maximum, exclusiveMinimum: exclusive.min, exclusiveMaximum: exclusive.max };
@@ -54,7 +54,7 @@ export function numberOf(parts: Keywords[], scope: Scope, isInteger: boolean): E
 }
 
 /** From `min` to `max` of a few choices, each once, in any order. */
-function inAnyOrder(choices: string[], min: number, max: number, scope: Scope): Expression {
+function inAnyOrder(choices: string[], min: number, max: number, scope: SchemaScope): Expression {
   const known = new Map<string, Expression>();
   const rest = (left: string[]): Expression => {
     const [key, count] = [JSON.stringify(left), choices.length - left.length];
@@ -69,7 +69,7 @@ function inAnyOrder(choices: string[], min: number, max: number, scope: Scope): 
 }
 
 /** The same for many choices, which keep the order that they are listed in. Each is taken or passed over. */
-function inOrder(choices: string[], min: number, max: number, scope: Scope): Expression | undefined {
+function inOrder(choices: string[], min: number, max: number, scope: SchemaScope): Expression | undefined {
   // Where `max` cannot be reached, counts past this one need not be told apart.
   const top = max < choices.length ? max : Math.max(min, 1);
   // By how many have been taken, what may follow from here on.
@@ -86,7 +86,7 @@ function inOrder(choices: string[], min: number, max: number, scope: Scope): Exp
   return rests[0];
 }
 
-export function arrayOf(parts: Keywords[], scope: Scope): Expression | undefined {
+export function arrayOf(parts: Keywords[], scope: SchemaScope): Expression | undefined {
   const limits = limitsOf(parts, "minItems", "maxItems");
   const tupleOf = ({ prefixItems, items }: Keywords): Schema[] => prefixItems ?? (Array.isArray(items) ? items : []);
   const schemasAt = (index: number): Schema[] =>
@@ -117,7 +117,7 @@ export function arrayOf(parts: Keywords[], scope: Scope): Expression | undefined
 }
 
 /** Members in their order, of which the optional ones may be left out. */
-function members(list: { member: Expression; isRequired: boolean }[], scope: Scope): Expression {
+function members(list: { member: Expression; isRequired: boolean }[], scope: SchemaScope): Expression {
   let [afterAnother, first]: [Expression, Expression] = ["", ""];
   for (const { member, isRequired } of list.toReversed()) {
     const here = [member, afterAnother];
@@ -128,7 +128,7 @@ function members(list: { member: Expression; isRequired: boolean }[], scope: Sco
 }
 
 /** An object with named properties gets no others. One with none is a map. */
-export function objectOf(parts: Keywords[], scope: Scope): Expression | undefined {
+export function objectOf(parts: Keywords[], scope: SchemaScope): Expression | undefined {
   const { min, max } = limitsOf(parts, "minProperties", "maxProperties");
   const required = new Set(valuesOf(parts, "required").flat());
   const names = new Set([...valuesOf(parts, "properties").flatMap(Object.keys), ...required]);
