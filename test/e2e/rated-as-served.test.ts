@@ -155,7 +155,7 @@ test("a battle bounds a runaway reply, marks it, and the board shows each model'
 
 describe("a card with much lore", () => {
   let character;
-  beforeAll(async () => void ({ id: character } = await server.ok("/v1/characters", LONG_CARD)));
+  beforeAll(async () => void ({ id: character } = await server.ok("/v1/characters?shared=true", LONG_CARD)));
 
   /** A URL shows what a battle's prompt held. It counts four characters as a token. */
   async function battleWith(model) {

@@ -1,6 +1,6 @@
 import type { Context, HonoRequest, MiddlewareHandler } from "hono";
 import { parse } from "hono/utils/cookie";
-import { isFromOtherPage, type Reach, refuseOtherPages } from "../http/access.js";
+import { isFromOtherPage, type Exposure, refuseOtherPages } from "../http/access.js";
 import { ADMIN, ANONYMOUS, type Caller, KEYLESS } from "./caller.js";
 import { INVITE_PREFIX, type Invites } from "./invites.js";
 import type { Keys } from "./keys.js";
@@ -23,7 +23,7 @@ export function secretIn(request: HonoRequest): string | undefined {
   return given.map((secret) => secret?.trim()).find((secret) => secret && secret !== "None");
 }
 
-export interface IdentifyOptions extends Reach {
+export interface IdentifyOptions extends Exposure {
   /** An admin key that lasts as long as this process, for the command that runs it. */
   ownKey: string;
   /** Admin keys from the environment, as LocalAI takes them. */

@@ -46,7 +46,7 @@ export function isFromOtherPage(req: HonoRequest): boolean {
 const LOCAL_NAME = /^[^.]+$|\.(local|localhost|lan|internal|home\.arpa)$/;
 
 /** Whether the host may be a web page's own name, which its owner has pointed at this machine. */
-function mayBeRebound(req: HonoRequest, hostname: string, { isPublic, publicUrl }: Reach): boolean {
+function mayBeRebound(req: HonoRequest, hostname: string, { isPublic, publicUrl }: Exposure): boolean {
   if (!isPublic) return !isLoopback(hostname);
   // Programs on a network use any name. A page that gets Sec-Fetch-Site has a certificate for its name.
   if (!(namesBrowser(req) || has(req, "origin")) || has(req, "sec-fetch-site")) return false;
@@ -57,14 +57,14 @@ function mayBeRebound(req: HonoRequest, hostname: string, { isPublic, publicUrl 
   );
 }
 
-export interface Reach {
+export interface Exposure {
   /** Listening beyond loopback. */
   isPublic: boolean;
   publicUrl?: string;
 }
 
 /** With no keys every caller is an admin, so a page in the user's browser must not get to be one. */
-export function refuseOtherPages(req: HonoRequest, reach: Reach): void {
+export function refuseOtherPages(req: HonoRequest, reach: Exposure): void {
   const { hostname } = new URL(req.url);
   if (mayBeRebound(req, hostname, reach)) {
     const remedy = reach.isPublic ? "Use its IP address, or set PADDOCK_PUBLIC_URL" : "Use 127.0.0.1 or localhost";

@@ -42,8 +42,9 @@ export class Dry {
     let most = 0;
     for (const end of this.ends.slice(0, -1)) {
       let length = 0;
-      while (length < MAX_REPEAT_TOKENS && end - length >= first && history[end - length] === history[last - length])
+      while (length < MAX_REPEAT_TOKENS && end - length >= first && history[end - length] === history[last - length]) {
         length++;
+      }
       const next = history[end + 1] as number;
       longest.set(next, Math.max(length, longest.get(next) ?? 0));
       most = Math.max(most, length);
