@@ -179,6 +179,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
 
   const preloaded: string[] = [];
   async function whyNotReady(): Promise<string | undefined> {
+    if (running.isClosing) return "the server is stopping";
     if (preloaded.length < preload.length) return "the models to serve are being submitted";
     for (const id of preloaded) if ((await findSubmission(db, id))?.status === "pending") return `${id} is pending`;
     return local.whyNotReady();
