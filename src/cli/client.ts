@@ -72,6 +72,10 @@ export class Client {
     return this.json(api.models[kind].$post, { json: this.withToken(submission) });
   }
 
+  equalTo(submission: Record<string, unknown>): Promise<{ submission_id: string | null }> {
+    return this.json(api.v1.submissions.equal.$post, { json: this.withToken(submission) });
+  }
+
   inspect(submission: Record<string, unknown>): Promise<ApiResponse<typeof api.v1.inspect.$post>> {
     return this.json(api.v1.inspect.$post, { json: this.withToken(submission) });
   }

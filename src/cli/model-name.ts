@@ -52,9 +52,17 @@ export async function requireOnServer(client: Client, name: string): Promise<voi
 
 /** Puts the typed model in place of any that the settings name. One that the server has becomes the parent. */
 export function withModel(settings: Record<string, unknown>, typed: string): Record<string, unknown> {
-  const model = isSource(typed) || settings.url ? { model_repo: sourceName(typed) } : { parent: typed };
+  const model = settings.url
+    ? { model_repo: fromHubLink(typed) }
+    : isSource(typed)
+      ? { model_repo: sourceName(typed) }
+      : { parent: typed };
   return { ...defined({ ...settings, model_repo: undefined, parent: undefined }), ...model };
 }
+
+/** The key has no flag, since other users of a machine can read a command's arguments. */
+export const withUrlKey = (settings: Record<string, unknown>): Record<string, unknown> =>
+  settings.url && !settings.url_key ? { ...settings, url_key: process.env.PADDOCK_URL_KEY } : settings;
 
 export interface SourceChoices {
   quant?: string;

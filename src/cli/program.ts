@@ -17,6 +17,7 @@ import { leaderboardCommand } from "./commands/leaderboard.js";
 import { modelsCommand } from "./commands/models.js";
 import { rateCommand } from "./commands/rate.js";
 import { requestsCommand } from "./commands/requests.js";
+import { scenesCommand } from "./commands/scenes.js";
 import { serveCommand } from "./commands/serve.js";
 import { speakCommand, transcribeCommand } from "./commands/speech.js";
 import { lifecycleCommands, listCommand, logsCommand, showCommand } from "./commands/submissions.js";
@@ -55,6 +56,7 @@ const GROUPS = {
     prepareCommand,
     charactersCommand,
     chatsCommand,
+    scenesCommand,
     retireCommand,
     withdrawCommand,
     arenaCommand,

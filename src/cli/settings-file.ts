@@ -7,6 +7,7 @@ import { invalid, rootCause } from "../errors/errors.js";
 import { LIMITS } from "../input/limits.js";
 import { isRecord } from "../input/text.js";
 import { CHAIVERSE_LIMITS } from "../protocol/parameters.js";
+import { wholeText, withDataFile } from "./data-file/open.js";
 import { sourceName } from "./model-name.js";
 import { fromPreset, isPreset } from "./presets.js";
 
@@ -38,6 +39,17 @@ export async function readPreset(path: string | undefined): Promise<Record<strin
   return fromPreset(await readDataFile(path, "preset", keysAndValues), path);
 }
 
+/** An empty file gives an empty prompt, which is none. */
+export async function readSystemPrompt(path: string): Promise<string> {
+  const text = await withDataFile(path, (file) => {
+    if (file.kind !== "text") throw new Error("it is not text");
+    return wholeText(file, LIMITS.systemPromptChars, "Shorten it");
+  }).catch((error: unknown) => {
+    throw invalid(`Cannot read the system prompt in ${path}: ${rootCause(error)}.`);
+  });
+  return text.trim();
+}
+
 export type SettingsFile = Record<"settings" | "preset", Record<string, unknown>>;
 
 /** Reads a submission, or a SillyTavern preset. Folders that it names are relative to the file. */
@@ -45,6 +57,8 @@ export async function readSettingsFile(path: string): Promise<SettingsFile> {
   const settings = await readDataFile(path, "settings", keysAndValues);
   if (isPreset(settings)) return { settings: {}, preset: fromPreset(settings, path) };
   for (const key of ["model_repo", "base_repo", "reward_repo", "reward_base_repo"]) {
+    // At a URL, model_repo is only a name.
+    if (key === "model_repo" && settings.url) continue;
     if (typeof settings[key] === "string") settings[key] = sourceName(settings[key], dirname(path));
   }
   return { settings, preset: {} };

@@ -1,12 +1,15 @@
 import { createReadStream } from "node:fs";
+import { parse } from "node:path";
 import { buffer } from "node:stream/consumers";
 import type { Command } from "commander";
-import { PaddockError, toFailure, tooLarge } from "../errors/errors.js";
+import { listSome, notFound, PaddockError, toFailure, tooLarge } from "../errors/errors.js";
 import { LIMITS, upTo } from "../input/limits.js";
-import type { BattleOrder } from "../server/arena/battles/preparation.js";
+import type { SceneChoice } from "../server/arena/battles/choices.js";
 import type { CharacterInfo } from "../server/arena/characters/characters.js";
 import type { ChatInfo } from "../server/arena/characters/chats.js";
+import type { SceneSetInfo } from "../server/arena/scene-sets/scene-sets.js";
 import { api, type Client } from "./client.js";
+import { printNote } from "./terminal.js";
 
 async function upload<T>(paths: readonly string[], maxBytes: number, send: (body: Buffer) => Promise<T>): Promise<T[]> {
   const uploaded: T[] = [];
@@ -42,7 +45,33 @@ export async function uploadChats(
   return chats;
 }
 
+export const PROMPTS_HELP = "prompts as lines of text, CSV, JSON, OpenAI's or ShareGPT's JSON Lines, or Parquet";
+export const REPLAY_HELP = "replay the traffic that this endpoint has stored";
+
+/** Every file is read before any is sent. */
+export async function uploadSceneSets(
+  client: Client,
+  { prompts = [], fromEndpoint, share: shared }: Pick<SceneOptions, "prompts" | "fromEndpoint"> & { share?: boolean },
+): Promise<SceneSetInfo[]> {
+  // Imported here, so that the other commands start without the parsers.
+  const { readPromptsFile } = await import("./prompts-file/read.js");
+  const files = await Promise.all(prompts.map(async (path) => ({ path, ...(await readPromptsFile(path)) })));
+  const sets: SceneSetInfo[] = [];
+  for (const { path, scenes, notes } of files) {
+    for (const note of notes) printNote(note);
+    const json = { name: parse(path).name.slice(0, LIMITS.nameChars), scenes, shared };
+    sets.push(await client.json(api.v1.scenes.$post, { json }));
+  }
+  if (fromEndpoint !== undefined) {
+    sets.push(await client.json(api.v1.scenes.replay.$post, { json: { endpoint: fromEndpoint, shared } }));
+  }
+  return sets;
+}
+
 export interface SceneOptions {
+  prompts?: string[];
+  fromEndpoint?: string;
+  scenes?: string[];
   card?: string[];
   chat?: string[];
   character?: string[];
@@ -51,6 +80,9 @@ export interface SceneOptions {
 
 export function withSceneOptions(command: Command): Command {
   return command
+    .option("--prompts <file...>", PROMPTS_HELP)
+    .option("--from-endpoint <name>", REPLAY_HELP)
+    .option("--scenes <id...>", "sets of scenes that the server already has")
     .option(
       "--card <file...>",
       "character cards to share with every voter, as PNG or JSON (default: every shared character)",
@@ -61,11 +93,19 @@ export function withSceneOptions(command: Command): Command {
 }
 
 /** Cards go first, so that a chat finds its character. */
-export async function uploadScenes(
-  client: Client,
-  { card = [], chat = [], character = [] }: SceneOptions,
-): Promise<Pick<BattleOrder, "characters" | "chats">> {
+export async function uploadScenes(client: Client, options: SceneOptions): Promise<SceneChoice> {
+  const { card = [], chat = [], character = [], scenes = [] } = options;
+  const known = scenes.length > 0 ? (await client.json(api.v1.scenes.$get)).data : [];
+  const stray = scenes.find((id) => !known.some((set) => set.id === id));
+  if (stray) throw notFound(`No set of scenes has the id ${stray}. "paddock scenes list" shows the ids.`);
+  const sets = await uploadSceneSets(client, options);
+  for (const { id, scenes: count, tags, shared } of sets) {
+    const tagged = tags.length > 0 ? `, tagged ${listSome(tags)}` : "";
+    const audience = shared ? "" : ` Only you and those you invite are dealt them, until "paddock scenes share ${id}".`;
+    printNote(`${id} has ${count} ${count === 1 ? "scene" : "scenes"}${tagged}.${audience}`);
+  }
   for (const id of character) await client.request(api.v1.characters[":id"].$get, { param: { id } });
   const characters = [...character, ...(await uploadCards(client, card, true)).map(({ id }) => id)];
-  return { characters, chats: (await uploadChats(client, chat)).map(({ id }) => id) };
+  const chats = (await uploadChats(client, chat)).map(({ id }) => id);
+  return { characters, chats, scene_sets: [...scenes, ...sets.map(({ id }) => id)] };
 }

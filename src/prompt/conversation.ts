@@ -64,6 +64,18 @@ export function wholeMemory({ memory, lore = [] }: Pick<Conversation, "memory" |
   return [...lore.flatMap(({ text }, index) => [from(index), text]), from(lore.length)].filter(Boolean).join("\n");
 }
 
+/** Puts a model's own system prompt first, and a blank line after it. */
+export function withInstructions(conversation: Conversation, instructions: string | undefined): Conversation {
+  if (!instructions) return conversation;
+  const { memory, lore } = conversation;
+  const start = memory ? `${instructions}\n\n` : instructions;
+  return {
+    ...conversation,
+    memory: start + (memory ?? ""),
+    lore: lore?.map((entry) => ({ ...entry, at: entry.at + start.length })),
+  };
+}
+
 /** For a format that has a system message and no other section. */
 export const systemText = (conversation: Pick<Conversation, "memory" | "lore" | "example">): string =>
   [wholeMemory(conversation), conversation.example].filter(Boolean).join("\n");

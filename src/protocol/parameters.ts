@@ -103,6 +103,10 @@ const XTC = {
   openai: true,
   isOn: ({ xtc_probability }: { xtc_probability: number }) => xtc_probability > 0,
 } as const;
+const DYNATEMP = {
+  openai: true,
+  isOn: ({ dynatemp_range }: { dynatemp_range: number }) => dynatemp_range > 0,
+} as const;
 const MIROSTAT = { ...COMMON, isOn: ({ mirostat }: { mirostat: number }) => mirostat > 0 };
 
 const BASIC_SAMPLERS = {
@@ -168,15 +172,18 @@ export const ADVANCED_SAMPLERS = {
     "the length of a repeat at which DRY's penalty starts",
     DRY,
   ),
-  dry_penalty_last_n: parameter(tokens(-1), -1, "the newest tokens that DRY searches; -1 is all", { preset: true }),
+  dry_penalty_last_n: parameter(tokens(-1), -1, "the newest tokens that DRY searches; -1 is all", DRY),
   dry_sequence_breakers: parameter(words(LIMITS.stopWords), ["\n", ":", '"', "*"], "texts that end a repeat", {
-    preset: true,
+    ...DRY,
     tidy: listIn,
   }),
   xtc_probability: parameter(numberIn(0, 1), 0, "how often to pass over the likeliest tokens; 0 is off", XTC),
   xtc_threshold: parameter(numberIn(0, 1), 0.1, "the probability from which XTC counts a token as likely", XTC),
-  dynatemp_range: parameter(numberIn(0, 100), 0, "how far the temperature moves with the entropy; 0 is off"),
-  dynatemp_exponent: parameter(numberIn(0, 100), 1, "the curve from entropy to temperature", { preset: true }),
+  dynatemp_range: parameter(numberIn(0, 100), 0, "how far the temperature moves with the entropy; 0 is off", DYNATEMP),
+  dynatemp_exponent: parameter(numberIn(0, 100), 1, "the curve from entropy to temperature", {
+    ...DYNATEMP,
+    preset: true,
+  }),
   mirostat: parameter(integerIn(0, 2), 0, "the version of Mirostat, 1 or 2; 0 is off", {
     ...MIROSTAT,
     alias: "mirostat_mode",
@@ -187,6 +194,7 @@ export const ADVANCED_SAMPLERS = {
   mirostat_eta: parameter(numberIn(0, 10), 0.1, "Mirostat's learning rate", { ...MIROSTAT, grpc: "MirostatETA" }),
   samplers: parameter(boundedArray(step, 0, 32), ["penalties", "dry", ...STEPS], "the steps to take, in order", {
     preset: true,
+    openai: true,
     tidy: (names) => (typeof names === "string" ? names.split(/[;,]/) : names),
   }),
   banned_strings: parameter(words(LIMITS.bannedStrings), [], "texts that a reply must not hold", { tidy: listIn }),
@@ -231,8 +239,8 @@ export type ParameterName = keyof typeof PARAMETERS;
 export type GenerationParams = { [Name in ParameterName]: (typeof PARAMETERS)[Name]["default"] };
 /** Null and absence both mean unset. */
 export type GivenParams = { [Name in ParameterName]?: GenerationParams[Name] | null };
-/** Without a seed, the randomness is fresh. */
-export type Sampling = Pick<GenerationParams, keyof typeof SAMPLERS> & { seed?: number };
+/** Without a seed, the randomness is fresh. `chosen` names those that someone set, which alone a URL is sent. */
+export type Sampling = Pick<GenerationParams, keyof typeof SAMPLERS> & { seed?: number; chosen?: string[] };
 
 /** The table's rows, in order. */
 export const PARAMETER_ROWS = Object.entries(PARAMETERS) as [ParameterName, Parameter][];
@@ -274,9 +282,18 @@ export const paramsSchema = z.object(
   },
 );
 
-export function samplingOf(params: GenerationParams, seed?: number): Sampling {
+export const isSampler = (name: string): boolean => Object.hasOwn(SAMPLERS, name);
+
+/** Parameters that may be absent, since a server at a URL has its own values for the samplers that nobody set. */
+export const appliedParamsSchema = z.object(
+  fromRows((row) => (row.isNullable ? row.schema.nullable() : row.schema).optional()) as {
+    [Name in ParameterName]: z.ZodOptional<z.ZodType<GenerationParams[Name]>>;
+  },
+);
+
+export function samplingOf(params: GenerationParams, seed?: number, chosen?: string[]): Sampling {
   const samplers = Object.keys(SAMPLERS).map((name) => [name, params[name as ParameterName]]);
-  return { ...Object.fromEntries(samplers), seed } as Sampling;
+  return { ...Object.fromEntries(samplers), seed, chosen } as Sampling;
 }
 
 /** The biases and the bans as one list, in which -Infinity bans. A text stands for each of its tokens. */

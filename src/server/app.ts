@@ -8,7 +8,8 @@ import { accountRoutes, inviteLinkRoute } from "./accounts/routes.js";
 import { battleRoutes } from "./arena/battles/routes.js";
 import { uploadRoutes } from "./arena/characters/routes.js";
 import { endpointRoutes } from "./arena/endpoint-routes.js";
-import { enterRivals } from "./arena/entrants.js";
+import { inviteScope } from "./arena/invite-scope.js";
+import { sceneSetRoutes } from "./arena/scene-sets/routes.js";
 import { feedbackRoutes } from "./arena/feedback/routes.js";
 import { arenaRoutes } from "./arena/routes.js";
 import { consoleRoutes } from "./console-routes.js";
@@ -92,8 +93,8 @@ function apiRoutes(services: Services, options: AppOptions) {
     ...(options.disablesGalleries ? [] : tagged("LocalAI", galleryRoutes(services), configRoutes(services))),
     // After LocalAI's, or /models/:id/chat would take /models/delete/chat.
     ...tagged("Chaiverse", chaiverseChatRoutes(services)),
-    ...tagged("Access", accountRoutes(services, enterRivals.bind(null, services))),
-    ...tagged("Arena", arenaRoutes(services), battleRoutes(services), uploadRoutes(services.arena)),
+    ...tagged("Access", accountRoutes(services, inviteScope(services))),
+    ...tagged("Arena", arenaRoutes(services), battleRoutes(services), uploadRoutes(services), sceneSetRoutes(services)),
     ...tagged("Arena", competitionRoutes(services), chaiverseLeaderboardRoutes(services)),
     ...tagged("Endpoints", feedbackRoutes(services), endpointRoutes(services), chaiverseFeedbackRoutes(services)),
     ...tagged("Evaluations and training", evaluationRoutes(services), trainingRoutes(services.trainings)),

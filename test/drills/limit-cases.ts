@@ -54,6 +54,13 @@ export const REQUESTS = {
   recordingBytes: (past) => ["/v1/audio/transcriptions", Buffer.alloc(past)],
   cardFileBytes: (past) => ["/v1/characters", Buffer.alloc(past)],
   chatFileBytes: (past) => ["/v1/chats", Buffer.alloc(past)],
+  sceneSetBytes: (past) => ["/v1/scenes", Buffer.alloc(past, " ")],
+  scenesInSet: (past) => ["/v1/scenes", { name: "many", scenes: many(past, () => ({ messages: HELLO })) }],
+  sceneChars: (past) => [
+    "/v1/scenes",
+    { name: "long", scenes: [{ messages: [{ role: "user", content: text(past) }] }] },
+  ],
+  systemPromptChars: (past) => ["/models/submit", { model_repo: "a/b", system_prompt: text(past) }],
   modelConfigBytes: (past) => ["/models/import", Buffer.alloc(past, " ")],
   preparedBattles: (past) => ["/v1/arena/prepared", { count: past }],
   blendMembers: (past) => ["/models/submit_blend", { submissions: many(past, String) }],

@@ -20,7 +20,7 @@ const NOT_RUN = [
   [/whisper|ljspeech|^paddock (speak|transcribe) /, "speech models"],
 ];
 /** The first key closes the server to callers without one, so the pages that make keys come last. */
-const LAST = ["docs/accounts.md", "docs/arena.md"];
+const LAST = ["docs/comparing.md", "docs/accounts.md", "docs/arena.md"];
 const FIRST = "huggingfacetb-smollm2-135m-instruct_v1";
 const SECOND = "huggingfacetb-smollm2-135m-instruct_v2";
 
@@ -31,6 +31,7 @@ const blanks = new Map([
   [/\b(ID|PARENT|my-model_v1)\b/g, FIRST],
   [/\b(NEW|my-model_v2)\b/g, SECOND],
   [/^paddock evaluate \S+ (?!--show)/g, "$&--only character "],
+  [/--prompts /g, "--set max_output_tokens=2 $&"],
   [/^paddock compare [^#]*/g, "$& --battles 2 "],
 ]);
 
@@ -42,6 +43,9 @@ function writeOwnFiles() {
   const comments = STORY.match(/\w+ \w+ \w+/g).slice(0, 40);
   const files = {
     "comments.csv": ["text,label", ...comments.map((text, index) => `${text},${index % 2}`)].join("\n"),
+    "questions.csv": "prompt,tag\nWhere is my parcel?,orders",
+    "terse.txt": "Be terse.",
+    "warm.txt": "Be warm.",
     "my-preset.json": JSON.stringify({ temp: 0.8, top_k: 20, rep_pen: 1.1, genamt: 4 }),
   };
   for (const [index, name] of ["cool", "plain", "warm"].entries()) {

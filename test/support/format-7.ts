@@ -150,6 +150,12 @@ export function format7Contract(prepare) {
       },
     );
 
+    test("at a URL is still sent the samplers that nobody had set", async () => {
+      const { chosen_params, generation_params } = await admin.info(ids.url);
+      expect(generation_params).toMatchObject({ temperature: 1, top_k: 40, min_p: 0, repetition_penalty: 1 });
+      expect(chosen_params).toEqual(expect.arrayContaining(["temperature", "top_k"]));
+    });
+
     test("that was pending is deployed", async () => {
       expect(await admin.settled(ids.pending)).toMatchObject({ status: "deployed", developer_uid: "eve" });
       expect((await repliesOf(admin, ids.pending, ["openai"])).openai[0].text).toMatch(WHOLE_LIST);

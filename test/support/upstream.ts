@@ -4,7 +4,7 @@ import { serveOnLoopback } from "./hub.js";
 export const UPSTREAM_KEY = "sk-of-the-stand-in";
 
 /**
- * A stand-in for an OpenAI-compatible server. Its reply has two lines, and the first names the seed.
+ * A stand-in for an OpenAI-compatible server. Its reply has two lines, and the first names the seed, or else the request.
  * Like many hosted APIs, it gives no log-probabilities for a chat.
  */
 export async function startUpstream() {
@@ -14,7 +14,7 @@ export async function startUpstream() {
     if (request.method === "GET") return response.end('{"data":[]}');
     const body = await json(request);
     requests.push(body);
-    const text = `Reply ${body.temperature === 0 ? "with no draw" : body.seed}\nA second line.`;
+    const text = `Reply ${body.temperature === 0 ? "with no draw" : (body.seed ?? requests.length)}\nA second line.`;
     const logprobs = { tokens: [text], token_logprobs: [-1] };
     const choice = { ...(body.messages ? { delta: { content: text } } : { text, logprobs }), finish_reason: "stop" };
     const usage = { prompt_tokens: 42, completion_tokens: 8 };

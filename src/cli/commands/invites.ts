@@ -16,8 +16,22 @@ export function printInvites(invites: readonly NewInvite[]): void {
   }
 }
 
-async function create(options: ClientOptions & { count: number; expires?: number; model?: string[] }): Promise<void> {
-  const json = { count: options.count, expires_in_hours: options.expires, models: options.model };
+async function create(
+  options: ClientOptions & {
+    count: number;
+    expires?: number;
+    model?: string[];
+    scenes?: string[];
+    character?: string[];
+  },
+): Promise<void> {
+  const json = {
+    count: options.count,
+    expires_in_hours: options.expires,
+    models: options.model,
+    scene_sets: options.scenes,
+    characters: options.character,
+  };
   const { data: invites } = await new Client(options.url).json(api.v1.invites.$post, { json });
   (options.json ? printJson : printInvites)(invites);
 }
@@ -46,6 +60,8 @@ subcommand(invitesCommand, "create", "print a link for each voter", "--count 3 -
   .option("--count <count>", "how many voters", parseCount, 1)
   .addOption(expiresOption())
   .option("--model <model...>", "draw their battles from these alone (default: all that are in the arena)")
+  .option("--scenes <id...>", "deal them only these sets of scenes")
+  .option("--character <id...>", "deal them only these characters")
   .action(create);
 subcommand(invitesCommand, "list", "list the invites").action(list);
 subcommand(invitesCommand, "revoke", "revoke an invite", "guest-3f9c1a0b77de").argument("<id>").action(revoke);

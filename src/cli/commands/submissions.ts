@@ -49,6 +49,8 @@ function rows(info: ModelInfo): [string, string][] {
     Context: info.context_tokens && `${info.context_tokens} tokens`,
     Formatter: formatter(info.formatter),
     Generation: pairs(info.generation_params ?? {}, (value) => JSON.stringify(value)),
+    "Other samplers": info.model_architecture === "remote" && "as its server has them",
+    "System prompt": info.system_prompt && JSON.stringify(info.system_prompt),
     Settings: info.lock_settings && "locked",
     Reward: info.reward_repo && `${info.reward_repo} (${info.reward_quantization ?? "not inspected"})`,
     "Reward formatter": formatter(info.reward_formatter),

@@ -7,10 +7,10 @@ import { FORMATTER_NAMES } from "../../prompt/formatter.js";
 import { type Parameter, PARAMETER_ROWS } from "../../protocol/parameters.js";
 import { Client } from "../client.js";
 import { submitAndFollow } from "../follow.js";
-import { baseOption, requireOnServer, SOURCE_HELP, sourceName, withModel } from "../model-name.js";
+import { baseOption, requireOnServer, SOURCE_HELP, sourceName, withModel, withUrlKey } from "../model-name.js";
 import { clientCommand, type ClientOptions, parseCount, parseNumber, quantOption } from "../options.js";
 import { withPreset } from "../presets.js";
-import { PRESET_HELP, readPreset, readSettingsFile, type SettingsFile } from "../settings-file.js";
+import { PRESET_HELP, readPreset, readSettingsFile, readSystemPrompt, type SettingsFile } from "../settings-file.js";
 
 function parseList(text: string): unknown {
   try {
@@ -36,6 +36,7 @@ const paramOptions = PARAMETER_ROWS.map(([name, row]) => [name, optionsOf(name, 
 interface SubmitOptions extends ClientOptions, Record<string, unknown> {
   settings?: string;
   preset?: string;
+  system?: string;
   reward?: string;
   rewardBase?: string;
   wait: boolean;
@@ -60,7 +61,7 @@ async function submit(model: string | undefined, options: SubmitOptions): Promis
       base_repo: options.base,
       url: options.at,
       url_model: options.atModel,
-      url_key: (options.at ?? base.url) && !base.url_key ? process.env.PADDOCK_URL_KEY : undefined,
+      system_prompt: options.system === undefined ? undefined : await readSystemPrompt(options.system),
       model_name: options.name,
       quantization: options.quant,
       lock_settings: options.lock,
@@ -75,7 +76,12 @@ async function submit(model: string | undefined, options: SubmitOptions): Promis
     submission = withModel(submission, model);
     if (submission.parent) await requireOnServer(client, model);
   }
-  const whole = await withPreset(client, submission, { ...preset, ...(await readPreset(options.preset)) }, flags);
+  const whole = await withPreset(
+    client,
+    withUrlKey(submission),
+    { ...preset, ...(await readPreset(options.preset)) },
+    flags,
+  );
   await submitAndFollow(client, "submit", whole, options);
 }
 
@@ -84,14 +90,16 @@ export const submitCommand = clientCommand(
   "submit a model, and follow it until it is deployed",
   "paddock submit HuggingFaceTB/SmolLM2-135M-Instruct --reward ./my-reward-model --best-of 4",
   "paddock submit --settings submission.yaml",
+  "paddock submit gpt-4o-mini --at https://api.openai.com/v1 --system support.txt",
 )
   .argument("[model]", `${SOURCE_HELP}; or a model that the server has, to build on`)
   .option("--settings <file>", "a submission as JSON or YAML; flags override it")
   .option("--preset <file>", PRESET_HELP)
+  .option("--system <file>", "a system prompt, as text; it goes before a client's own")
   .option("--lock", "ignore the settings that clients send")
   .option("--name <name>", "a display name")
   .option("--at <url>", "an OpenAI-compatible server that holds the model; its key goes in PADDOCK_URL_KEY")
-  .option("--at-model <name>", "its name there (default: the repository's)")
+  .option("--at-model <name>", "its name there (default: as it is typed)")
   .addOption(baseOption())
   .addOption(quantOption())
   .option("--formatter <name>", FORMATTER_NAMES.join(", "))

@@ -20,14 +20,14 @@ const NOT_COUNTED = { own_model: "one of the two is your own", voter_cap: "you h
 /** Indented, so that a reply cannot pass its second line off as the other side. */
 const indented = (text: string): string => printable(text).replaceAll("\n", "\n     ") || "(nothing)";
 
-function describe({ bot_name, user_name, persona, messages, replies, cut }: BattleView): string {
+function describe({ bot_name, user_name, persona, scene_set, messages, replies, cut }: BattleView): string {
   const history = messages
     .slice(-SHOWN_MESSAGES)
     .map(({ role, content }) => indented(`${role === "user" ? user_name : bot_name}: ${content}`));
   const about = persona.split("\n", 1)[0]?.slice(0, 300);
   return [
     "",
-    ...(about ? [printable(about), ""] : []),
+    ...(about ? [printable(scene_set ? `System: ${about}` : about), ""] : []),
     ...history,
     "",
     `  A  ${indented(replies.a)}${cut.a ? CUT_MARK : ""}`,

@@ -53,7 +53,7 @@ function itemsOf(document: unknown, isWanted: IsWanted): unknown[] {
 
 /** JSON Lines have a whole value on their first line, and more after it. */
 function isLines({ start }: TextFile): boolean {
-  const text = start.trimStart();
+  const text = start.replace(/^\s*(\/\/.*\s+)*/, "");
   const end = text.indexOf("\n");
   if (end < 0 || text.slice(end).trim() === "") return false;
   const first = text.slice(0, end).trim();
@@ -65,7 +65,7 @@ async function* jsonItems(file: TextFile, isWanted: IsWanted): AsyncGenerator<It
     let number = 0;
     for await (const line of linesOf(file)) {
       const [place, text] = [`line ${++number}`, line.trim().replace(/,$/, "")];
-      if (text !== "") yield { place, value: parsed(text, place) };
+      if (text !== "" && !text.startsWith("//")) yield { place, value: parsed(text, place) };
     }
     return;
   }

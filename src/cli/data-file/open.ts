@@ -6,6 +6,8 @@ import { rootCause, systemCode } from "../../errors/errors.js";
 /** A table's header must be in the first piece. */
 const PIECE_CHARS = 256 << 10;
 const PARQUET_MARK = "PAR1";
+/** As an answer that was copied from a chat has it. */
+const FENCED = /^```\w*\n([^]*\n)```\s*$/;
 /** Rows that hold both conversations reach a few hundred kilobytes. An unclosed quote has no end. */
 export const MAX_ROW_CHARS = 8 << 20;
 
@@ -45,7 +47,7 @@ export async function withDataFile<T>(path: string, read: (file: DataFile) => Pr
     const first = ((await bytes.next()).value as Buffer | undefined) ?? Buffer.alloc(0);
     if (first.toString("latin1", 0, PARQUET_MARK.length) === PARQUET_MARK) return await read({ kind: "parquet", path });
     const rest = textOf(startingWith(first, bytes));
-    const start = (await rest.next()).value as string;
+    const start = ((await rest.next()).value as string).replace(FENCED, "\n$1");
     return await read({ kind: "text", start, pieces: startingWith(start, rest) });
   } catch (error) {
     const isBinary = systemCode(error) === "ERR_ENCODING_INVALID_ENCODED_DATA";

@@ -31,6 +31,8 @@ test.each([
   ["saved-as-text.txt", `id\tprompt\n1\t${ASKED[0]}\n2\t${ASKED[1]}`],
   ["pandas.csv", `messages\n${ASKED.map((text) => `"[{'role': 'user', 'content': '${text}'}]"`).join("\n")}`],
   ["openai.jsonl", asLines(chat)],
+  ["from-a-chat.txt", `\`\`\`text\n${ASKED.join("\n")}\n\`\`\`\n`],
+  ["commented.jsonl", `// Ours\n${asLines(chat)}`],
   ["openai.jsonl.gz", gzipSync(asLines(chat))],
   ["batch.jsonl", asLines((text) => ({ custom_id: "1", body: { messages: [user([{ type: "text", text }])] } }))],
   [

@@ -17,6 +17,8 @@ export interface ReplyShape {
   rules: Rules;
   /** Of its content; absent for any text. */
   content?: Expression;
+  /** What `content` was compiled from, for a back end that takes no grammar. */
+  schema?: Schema;
   calls?: { functions: [name: string, parameters: Expression][]; isRequired: boolean; isParallel?: boolean };
 }
 
@@ -58,6 +60,7 @@ export function shapeOf(format: Format | undefined, use?: ToolUse): ReplyShape |
   const shape: ReplyShape = {
     rules: { ...rules, ...gbnf?.rules },
     content: gbnf?.root ?? roots[tools.length],
+    schema: format && "schema" in format ? format.schema : undefined,
     calls: use && {
       functions: tools.map(({ name }, index) => [name, roots[index] as Expression]),
       isRequired: use.choice !== "auto",

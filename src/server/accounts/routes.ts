@@ -2,7 +2,7 @@ import type { Context } from "hono";
 import { z } from "zod";
 import { HOUR_MS } from "../../input/time.js";
 import { integerIn, numberIn } from "../../input/validation.js";
-import { modelListSchema } from "../http/requests.js";
+import { modelListSchema, sceneChoiceSchema } from "../http/requests.js";
 import { ROLES } from "./caller.js";
 import type { Asker } from "./identify.js";
 import { inviteInfoSchema, type Invites } from "./invites.js";
@@ -19,6 +19,7 @@ const invitesSchema = z.strictObject({
   count: integerIn(1, 1000).nullish(),
   expires_in_hours: numberIn(0.0001, 24 * 365).nullish(),
   models: modelListSchema.nullish(),
+  ...sceneChoiceSchema.shape,
 });
 
 const newInviteSchema = inviteInfoSchema.extend({ token: z.string(), url: z.string() });
@@ -36,8 +37,11 @@ export interface AccountServices {
   /** The start of a link for other people, given the URL that was called. */
   publicUrl: (called: URL) => string;
 }
-/** The ids of the models that an invite names. */
-type Rivals = (names: string[] | null | undefined, asker: Asker) => Promise<string[] | undefined>;
+/** Checks what invites name. It gives the models' ids, and `admit`, which holds a guest to the scenes. */
+export type InviteScope = (
+  named: z.infer<typeof invitesSchema>,
+  asker: Asker,
+) => Promise<{ models?: string[]; admit: (guest: string) => Promise<void> }>;
 
 /** What has lost its access through `change` is stopped before the admin hears that it is done. */
 async function endingAccess<T>(context: Context, oversight: Oversight, change: () => Promise<T>): Promise<T> {
@@ -48,7 +52,10 @@ async function endingAccess<T>(context: Context, oversight: Oversight, change: (
   return result;
 }
 
-export const accountRoutes = ({ keys, invites, usage, oversight, publicUrl }: AccountServices, rivalsIn: Rivals) => [
+export const accountRoutes = (
+  { keys, invites, usage, oversight, publicUrl }: AccountServices,
+  scopeIn: InviteScope,
+) => [
   route("GET /v1/account", "guest", "Show the caller's name and role")
     .returns(z.object({ name: z.string(), role: z.enum(ROLES), quota: z.number().nullable() }))
     .handle(({ caller: { name, role, quota = null } }) => ({ name, role, quota })),
@@ -87,12 +94,13 @@ export const accountRoutes = ({ keys, invites, usage, oversight, publicUrl }: Ac
     .body(invitesSchema, "invite request")
     .returns(listOf(newInviteSchema))
     .handle(async ({ context, body, asker }) => {
-      const models = await rivalsIn(body.models, asker);
+      const { models, admit } = await scopeIn(body, asker);
       const origin = publicUrl(new URL(context.req.url));
       const lifetimeMs = Math.round((body.expires_in_hours ?? DEFAULT_INVITE_HOURS) * HOUR_MS);
       const data: NewInvite[] = [];
       while (data.length < (body.count ?? 1)) {
         const invite = await invites.create(lifetimeMs, models);
+        await admit(invite.id);
         data.push({ ...invite, url: `${origin}/invite/${invite.token}` });
       }
       return { data };

@@ -9,6 +9,7 @@ import { EngagementMeter } from "./feedback/engagement.js";
 import { Leaderboard } from "./leaderboard.js";
 import { contestantsIn, type Pool } from "./pool.js";
 import { ruleOnPool, type Ruling } from "./retirement.js";
+import { SceneSets } from "./scene-sets/scene-sets.js";
 import { readSettings } from "./settings.js";
 import { NO_VOTES, Standings } from "./standings.js";
 import { readTrials } from "./trials.js";
@@ -17,6 +18,7 @@ export interface Arena {
   pool: Pool;
   characters: CharacterCards;
   chats: Chats;
+  sceneSets: SceneSets;
   scenes: Scenes;
   battles: Battles;
   preparation: Preparation;
@@ -35,12 +37,14 @@ export function createArena(given: Omit<RefereeServices, "standings"> & { fitsIn
   const engagement = new EngagementMeter(db);
   const characters = new CharacterCards(db);
   const chats = new Chats(db, characters);
-  const scenes = new Scenes({ characters, chats, random });
+  const sceneSets = new SceneSets(db, random);
+  const scenes = new Scenes({ characters, chats, sceneSets, random });
   const parts = { db, pool, scenes, referee: new Referee({ ...given, standings }) };
   return {
     pool,
     characters,
     chats,
+    sceneSets,
     scenes,
     engagement,
     standings,

@@ -9,6 +9,7 @@ import { isPostgres, LOCKS } from "../db/transactions.js";
 export const userAuthor = (userKey: string, account = ""): string => `user:${userKey}:${account}`;
 export const voterAuthor = (account: string): string => `voter:${account}`;
 export const endpointAuthor = (name: string): string => `endpoint:${name}`;
+export const sceneSetAuthor = (id: string): string => `scenes:${id}`;
 export const chatAuthor = (id: string): string => `chat:${id}`;
 
 export const authorsOfUser = (userKey: string, account: string): string[] => [

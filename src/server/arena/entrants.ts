@@ -1,15 +1,15 @@
 // The arena's pool: every submission, and the models of the folder that have been named.
 import { isDeepStrictEqual } from "node:util";
-import { type Expression, sql } from "kysely";
+import { type SelectQueryBuilder, sql } from "kysely";
 import { digestOf } from "../../blobs/digest.js";
 import { invalid } from "../../errors/errors.js";
 import { defined } from "../../input/validation.js";
 import type { FormatterChoice } from "../../prompt/formatter.js";
-import { DEFAULT_PARAMS, type ParameterName } from "../../protocol/parameters.js";
+import { DEFAULT_PARAMS, isSampler, type ParameterName } from "../../protocol/parameters.js";
 import type { Asker } from "../accounts/identify.js";
 import { readStored } from "../db/json.js";
 import { readInPages } from "../db/pages.js";
-import type { Database, SubmissionStatus } from "../db/schema.js";
+import type { Database, SubmissionStatus, Tables } from "../db/schema.js";
 import { headlinesOf } from "../evaluation/results.js";
 import { revisionIn } from "../models/models.js";
 import type { Names } from "../models/names.js";
@@ -21,6 +21,16 @@ import { isBlend, stageFindingsSchema, storedSettingsSchema } from "../sources/s
 import type { SubmissionSettings } from "../sources/submissions/settings.js";
 import type { Entrant, Pool } from "./pool.js";
 
+const SHOWN_PROMPT_CHARS = 30;
+
+/** Enough to know it by. The digest tells apart prompts that begin alike. */
+function promptLabel(prompt: string): string {
+  const letters = [...prompt.slice(0, 200).replace(/\s+/g, " ")];
+  const start =
+    letters.length > SHOWN_PROMPT_CHARS ? `${letters.slice(0, SHOWN_PROMPT_CHARS).join("")}…` : letters.join("");
+  return start === prompt ? `"${prompt}"` : `"${start}" (${digestOf(prompt).slice(0, 6)})`;
+}
+
 /** What the submitter chose apart from the weights, so that one settings file reads the same on every model. */
 function describeSettings(settings: SubmissionSettings): string {
   // The default stop words depend on the formatter, so any that are given make a difference.
@@ -30,12 +40,16 @@ function describeSettings(settings: SubmissionSettings): string {
     best_of: settings.reward_repo ? BEST_OF_WITH_REWARD : 1,
   };
   const params = Object.entries(defined(settings.generation_params ?? {}))
-    .filter(([key, value]) => !isDeepStrictEqual(value, defaults[key as ParameterName]))
+    // A server at a URL has defaults of its own.
+    .filter(
+      ([key, value]) => (settings.url && isSampler(key)) || !isDeepStrictEqual(value, defaults[key as ParameterName]),
+    )
     .map(([key, value]) => `${key} ${JSON.stringify(value)}`);
   const nameOf = (choice: FormatterChoice): string =>
     typeof choice === "string" ? choice : `custom-${digestOf(choice).slice(0, 6)}`;
   const others = Object.entries(
     defined({
+      system_prompt: settings.system_prompt ? promptLabel(settings.system_prompt) : undefined,
       formatter: settings.formatter && nameOf(settings.formatter),
       reward: settings.reward_repo && shortName(settings.reward_repo),
       reward_quantization: settings.reward_quantization,
@@ -53,7 +67,10 @@ function factorsOf({ artifact, backend, source, quantization }: Weights, setting
 /** A model of the folder is never deactivated, and the earlier revision of a submission never serves. */
 const STATUS = sql<SubmissionStatus>`coalesce(submissions.status, case models.source when 'folder' then 'deployed' else 'inactive' end)`;
 
-const mayHave = (db: Database, statuses: readonly SubmissionStatus[]): Expression<{ id: string }> =>
+const mayHave = (
+  db: Database,
+  statuses: readonly SubmissionStatus[],
+): SelectQueryBuilder<Tables, "submissions", { id: string }> =>
   db
     .selectFrom("submissions")
     .select("id")

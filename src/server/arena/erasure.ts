@@ -4,6 +4,8 @@
 //   responses                    by user, voter or endpoint, and the server that still writes one stops
 //   generated_images             by user or voter
 //   battles, battle_queue        by voter, with those that quote the voter's saved chats
+//                                by user or endpoint, for those that replay a stored reply's conversation
+//   scene_sets, scenes           by voter; a scene of stored traffic holds no text, and goes with its completion
 //   chats, characters            by voter, but for the cards that they have shared
 //   a training's examples        in its job and its scratch folder; it starts again without them
 //   the workers' caches          `forgetCached` drops the account's salt
@@ -18,7 +20,7 @@ import { clockOf } from "../db/clock.js";
 import type { Database } from "../db/schema.js";
 import { appendLog } from "../tasks/log.js";
 import { cancel, enqueue, untilStopped } from "../tasks/queue.js";
-import { chatAuthor, endpointAuthor, noteErasure, userAuthor, voterAuthor } from "./authors.js";
+import { chatAuthor, endpointAuthor, noteErasure, sceneSetAuthor, userAuthor, voterAuthor } from "./authors.js";
 import { userKeyOf } from "./feedback/replies.js";
 
 /** Time for the attempt that had the text to stop, on any server, and for its files to go. */
@@ -117,8 +119,14 @@ export function eraseVoter(services: ErasureServices, voter: string): Promise<{ 
     const cards = await ownCards.returning("id").execute();
     const chats = await db.deleteFrom("chats").where("owner", "=", voter).returning("id").execute();
     authors.push(...chats.map(({ id }) => chatAuthor(id)));
+    const sets = await db.deleteFrom("scene_sets").where("owner", "=", voter).returning("id").execute();
+    authors.push(...sets.map(({ id }) => sceneSetAuthor(id)));
     // Quotes inside a scene's text are escaped, so only the field can match.
-    const quoted = [...chats.map(({ id }) => `%"chat":"${id}"%`), ...cards.map(({ id }) => `%"character":"${id}"%`)];
+    const quoted = [
+      ...chats.map(({ id }) => `%"chat":"${id}"%`),
+      ...sets.map(({ id }) => `%"set":"${id}"%`),
+      ...cards.map(({ id }) => `%"character":"${id}"%`),
+    ];
     let battles = (await db.deleteFrom("battles").where("voter", "=", voter).executeTakeFirstOrThrow()).numDeletedRows;
     for (const pattern of quoted) {
       await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", pattern));
@@ -126,7 +134,7 @@ export function eraseVoter(services: ErasureServices, voter: string): Promise<{ 
       battles += (await db.deleteFrom("battles").where("scene", "like", pattern).executeTakeFirstOrThrow())
         .numDeletedRows;
     }
-    return { battles: Number(battles), uploads: cards.length + chats.length };
+    return { battles: Number(battles), uploads: cards.length + chats.length + sets.length };
   });
 }
 
@@ -137,6 +145,14 @@ export function eraseVoter(services: ErasureServices, voter: string): Promise<{ 
 export function eraseEndpoint(services: ErasureServices, name: string, { isRemoved = false } = {}): Promise<number> {
   return erase(services, endpointAuthor(name), async (db) => {
     const responses = db.selectFrom("responses").select("id").where("endpoint", "=", name);
+    const stored = db
+      .selectFrom("completions")
+      .innerJoin("conversations", "conversations.id", "completions.conversation_id")
+      .select("completions.id")
+      .where("conversations.endpoint", "=", name);
+    for (const table of ["scenes", "battle_queue", "battles"] as const) {
+      await db.deleteFrom(table).where("completion", "in", stored).execute();
+    }
     const { numUpdatedRows } = await db
       .updateTable("completions")
       .set({ context: null, reply: null })

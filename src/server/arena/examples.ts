@@ -9,7 +9,7 @@ import { type Conversation, conversationSchema, recentMessages } from "../../pro
 import { readStored } from "../db/json.js";
 import { pages } from "../db/pages.js";
 import type { Database, Tables } from "../db/schema.js";
-import { authorsOfUser, chatAuthor, endpointAuthor, voterAuthor } from "./authors.js";
+import { authorsOfUser, chatAuthor, endpointAuthor, sceneSetAuthor, voterAuthor } from "./authors.js";
 import { repliesOf, type Scene, sceneOf } from "./battles/record.js";
 
 const ROWS_IN_PAGE = 100;
@@ -38,7 +38,10 @@ export async function* storedPairs(
   const won = db
     .selectFrom("votes")
     .innerJoin("battles", "battles.id", "votes.battle_id")
-    .select(["votes.id", "battle_id", "winner", "scene", "replies", "prepared", "votes.voter"])
+    .leftJoin("completions", "completions.id", "battles.completion")
+    .leftJoin("conversations", "conversations.id", "completions.conversation_id")
+    .select(SPEAKER)
+    .select(["votes.id", "battle_id", "winner", "scene", "battles.replies", "prepared", "votes.voter"])
     .where("winner", "in", ["a", "b"])
     .where("ignored", "is", null)
     .orderBy("votes.id")
@@ -50,6 +53,9 @@ export async function* storedPairs(
       if (!row.prepared && !givesChat(scene, row.voter)) continue;
       authors?.add(voterAuthor(row.voter));
       if (scene.chat) authors?.add(chatAuthor(scene.chat));
+      if (scene.set) authors?.add(sceneSetAuthor(scene.set));
+      const { user_key, account, endpoint } = row;
+      if (user_key !== null && account !== null) addSpeaker({ user_key, account, endpoint }, authors);
       const { a, b } = repliesOf(battle);
       const [chosen, rejected] = row.winner === "a" ? [a, b] : [b, a];
       yield* pairOf(scene.conversation, chosen.text, rejected.text);

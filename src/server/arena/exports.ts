@@ -12,7 +12,7 @@ const VOTES_IN_PAGE = 2000;
 /** FastChat's words. */
 const WINNERS: Record<Winner, string> = { a: "model_a", b: "model_b", tie: "tie", both_bad: "tie (bothbad)" };
 const VOTES_HEADER =
-  "model_a,model_b,winner,name_a,name_b,voter,time,counted,ignored_because,chars_a,chars_b,battle_id\n";
+  "model_a,model_b,winner,name_a,name_b,voter,time,counted,ignored_because,chars_a,chars_b,battle_id,tag\n";
 
 /** A spreadsheet would run a cell that begins like this. The library's own pattern misses one of several lines. */
 const FORMULA = /^\s*[=+@-]|^[\t\r]/;
@@ -27,7 +27,7 @@ export async function* votesCsv(db: Database, names: ReadonlyMap<string, string>
       rows.map((vote) => [
         ...[vote.model_a, vote.model_b, WINNERS[vote.winner], names.get(vote.model_a), names.get(vote.model_b)],
         ...[vote.voter, timestamp(vote.created_at), vote.ignored === null, vote.ignored],
-        ...[vote.chars_a, vote.chars_b, vote.battle_id],
+        ...[vote.chars_a, vote.chars_b, vote.battle_id, vote.tag],
       ]),
     );
   }

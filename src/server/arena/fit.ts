@@ -5,11 +5,11 @@ import { planReply } from "../chat/plan.js";
 import { ownChat } from "../chat/request.js";
 import type { Model } from "../models/model.js";
 import type { WorkerClient } from "../runtime/client.js";
-import type { Scene } from "./battles/record.js";
+import type { NamedScene } from "./battles/scenes.js";
 
 export const misfitSchema = z.object({
   model: z.string(),
-  /** The character's name. */
+  /** The character's name, or a set's id and the scene's number in it. */
   scene: z.string(),
   input_tokens: z.int().nullable(),
   truncation: truncationInfoSchema,
@@ -20,20 +20,20 @@ export type Misfit = z.infer<typeof misfitSchema>;
 export async function misfitsOf(
   workers: WorkerClient,
   models: Model[],
-  scenes: Scene[],
+  scenes: NamedScene[],
   scope: Scope,
   signal: AbortSignal,
 ): Promise<Misfit[]> {
   const misfits: Misfit[] = [];
   for (const { id, members } of models) {
-    for (const { conversation } of scenes) {
+    for (const { name, conversation } of scenes) {
       for (const member of members) {
         const { generation } = planReply(member, { ...ownChat(conversation, "request"), scope });
         const { accepted } = await workers.ask(member.workers.generator, "render", generation, signal);
         const truncation = truncationInfo(accepted.truncation);
         if (!truncation) continue;
         const input_tokens = accepted.inputTokens ?? null;
-        misfits.push({ model: id, scene: conversation.botName, input_tokens, truncation });
+        misfits.push({ model: id, scene: name, input_tokens, truncation });
         break;
       }
     }

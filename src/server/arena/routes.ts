@@ -7,7 +7,7 @@ import { boundedArray, integerIn } from "../../input/validation.js";
 import { callerOf } from "../accounts/identify.js";
 import { listOf, route } from "../accounts/route.js";
 import { scopeOf } from "../chat/scopes.js";
-import { modelListSchema, modelNameSchema } from "../http/requests.js";
+import { modelListSchema, modelNameSchema, sceneChoiceSchema } from "../http/requests.js";
 import { streamOf } from "../http/streams.js";
 import type { Model } from "../models/model.js";
 import { preparationStatusSchema } from "./battles/preparation.js";
@@ -20,14 +20,10 @@ import { tallySchema } from "./ratings/tally.js";
 import type { ArenaServices } from "./services.js";
 import { arenaSettingsSchema, changeSettings, readSettings, settingsChangeSchema } from "./settings.js";
 
-const ids = boundedArray(z.string().max(200), 0, 1000)
-  .nullish()
-  .transform((given) => [...new Set(given)]);
 const orderSchema = z.strictObject({
   count: integerIn(1, LIMITS.preparedBattles),
   models: modelListSchema.nullish(),
-  characters: ids,
-  chats: ids,
+  ...sceneChoiceSchema.shape,
 });
 const scopeSchema = z.object({ model: z.array(z.string()).optional() });
 const pairsQuerySchema = z.object({ format: z.enum(["text", "messages"]).default("text") });
@@ -100,8 +96,8 @@ export function arenaRoutes(services: ArenaServices) {
       }),
     route("DELETE /v1/arena/prepared", "admin", "Drop the prepared battles")
       .returns(preparationStatusSchema)
-      .handle(async () => {
-        await arena.preparation.clear();
+      .handle(async ({ caller }) => {
+        await arena.preparation.clear(caller);
         return arena.preparation.status();
       }),
     route("GET /v1/arena/settings", "developer", "Show the arena's settings")

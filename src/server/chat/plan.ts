@@ -4,7 +4,7 @@ import { KIND_NAMES } from "../../checkpoint/summary.js";
 import { invalid } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { defined } from "../../input/validation.js";
-import { type Conversation, promptText, toConversation } from "../../prompt/conversation.js";
+import { type Conversation, promptText, toConversation, withInstructions } from "../../prompt/conversation.js";
 import { renderWithoutBrackets } from "../../prompt/fence.js";
 import { promptData, SlotTemplate } from "../../prompt/go/slots.js";
 import { type ReplyShape, shapeOf } from "../../prompt/grammar/shape.js";
@@ -19,7 +19,7 @@ import type { ReplyRequest, ScopedRequest } from "./request.js";
 const shapes = new LRUCache<string, ReplyShape>({ max: 64, memoMethod: (gbnf) => shapeOf({ gbnf }) as ReplyShape });
 
 function chatInput(revision: SingleRevision, conversation: Conversation, { thinking }: GenerationParams): PromptInput {
-  const { formatter, systemPrompt } = revision;
+  const { formatter, systemPrompt, instructions } = revision;
   const options = {
     ...revision.templateOptions,
     ...defined({ enable_thinking: thinking }),
@@ -28,7 +28,11 @@ function chatInput(revision: SingleRevision, conversation: Conversation, { think
   // A Go template places the system prompt itself.
   const memory = conversation.memory ?? (formatter !== "auto" && "slots" in formatter ? undefined : systemPrompt);
   const templateOptions = Object.keys(options).length > 0 ? options : undefined;
-  return { kind: "chat", conversation: { ...conversation, memory, templateOptions }, formatter };
+  return {
+    kind: "chat",
+    conversation: withInstructions({ ...conversation, memory, templateOptions }, instructions),
+    formatter,
+  };
 }
 
 export function inputFor(member: Member, { input }: ReplyRequest, params: GenerationParams): PromptInput {
@@ -44,7 +48,9 @@ export function inputFor(member: Member, { input }: ReplyRequest, params: Genera
   if (source) {
     const given = { Input: input.text, Instruction };
     const render = (fields: typeof given): string =>
-      new SlotTemplate(slot, source).render(promptData({ ...fields, SystemPrompt: revision.systemPrompt ?? "" }));
+      new SlotTemplate(slot, source).render(
+        promptData({ ...fields, SystemPrompt: revision.instructions ?? revision.systemPrompt ?? "" }),
+      );
     if (input.kind === "text") return { kind: "text", text: render(given) };
     const segments = renderWithoutBrackets(given, render);
     return { kind: "text", text: promptText(segments), segments };
@@ -153,7 +159,11 @@ export function planReply(member: Member, given: ScopedRequest): ReplyPlan {
     promptLogprobs: request.promptLogprobs,
     priority: request.priority ?? "request",
     scope: given.scope,
-    sampling: samplingOf(params, request.seed ?? revision.seed),
+    sampling: samplingOf(
+      params,
+      request.seed ?? revision.seed,
+      backend && [...revision.chosen, ...Object.keys(overrides)],
+    ),
   };
   const warnings =
     ignored.length > 0 ? [`The model's settings are locked, so these were ignored: ${ignored.join(", ")}.`] : [];

@@ -1,4 +1,5 @@
 import type { Generated } from "kysely";
+import type { SceneColumns } from "./scene-schema.js";
 
 export const WINNERS = ["a", "b", "tie", "both_bad"] as const;
 export type Winner = (typeof WINNERS)[number];
@@ -23,15 +24,14 @@ export interface ArenaTables {
   characters: Upload;
   chats: Upload;
   /** Battles to prepare. `models` limits the draw, here and below. */
-  battle_queue: { id: string; scene: string; models: string | null };
+  battle_queue: SceneColumns & { id: string; models: string | null };
   /** All the arena's text is here, so deleting a row erases it and leaves the vote. */
-  battles: {
+  battles: SceneColumns & {
     id: string;
     state: "ready" | "shown" | "voted" | "void";
     voter: string | null;
     prepared: Flag;
     models: string | null;
-    scene: string;
     model_a: string;
     model_b: string;
     replies: string | null;
@@ -50,6 +50,8 @@ export interface ArenaTables {
     model_b: string;
     winner: Winner;
     ignored: IgnoredBecause | null;
+    /** Its scene's, which outlives the battle. */
+    tag: string | null;
     chars_a: number;
     chars_b: number;
     created_at: number;

@@ -2,6 +2,7 @@ import type { Generated, Kysely } from "kysely";
 import type { LogLevel } from "../../protocol/job.js";
 import type { ArenaTables } from "./arena-schema.js";
 import type { EvaluationTables } from "./evaluation-schema.js";
+import type { SceneTables } from "./scene-schema.js";
 
 export const TASK_KINDS = ["submission", "build", "evaluation", "training", "battle", "install", "removal"] as const;
 export type TaskKind = (typeof TASK_KINDS)[number];
@@ -20,7 +21,7 @@ interface Credential {
 }
 
 /** The folders that own these tables give the JSON columns their types. */
-export interface Tables extends ArenaTables, EvaluationTables {
+export interface Tables extends ArenaTables, EvaluationTables, SceneTables {
   /** It has one row. */
   clock: {
     id: "clock";

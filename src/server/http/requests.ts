@@ -9,6 +9,12 @@ export const modelNameSchema = z.string().trim().min(1).max(1000);
 /** Pairs grow with the square, and no one can vote on this many. */
 export const modelListSchema = boundedArray(modelNameSchema, 2, 256);
 
+const ids = boundedArray(z.string().max(200), 0, 1000)
+  .nullish()
+  .transform((given) => [...new Set(given)]);
+/** The scenes that battles are made from. With none of them, every shared character is meant. */
+export const sceneChoiceSchema = z.object({ characters: ids, chats: ids, scene_sets: ids });
+
 /** Apps number their users as often as they name them. */
 const label = z
   .unknown()

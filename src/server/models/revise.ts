@@ -28,6 +28,8 @@ export interface RevisionChanges {
   formatter?: FormatterChoice | null;
   reward?: { artifact: WantedArtifact; formatter?: FormatterChoice | null };
   isLocked?: boolean | null;
+  /** An empty one takes away the model's own. */
+  systemPrompt?: string | null;
 }
 
 const commitOf = (source: Source): string | undefined => (source.kind === "hub" ? source.commit : undefined);
@@ -126,6 +128,21 @@ function withReward(revision: SingleRevision, reward: NonNullable<RevisionChange
   );
 }
 
+/** It takes the place of a config's `system_prompt`. */
+function withSystemPrompt(revision: SingleRevision, text: string | null | undefined): SingleRevision {
+  const { formatter } = revision;
+  const isGo = formatter !== "auto" && "slots" in formatter;
+  const instructions = text == null ? revision.instructions : text || undefined;
+  if (instructions && formatter !== "auto" && !isGo && !formatter.memory_template.includes("{memory}")) {
+    throw invalid(
+      "system_prompt needs a formatter whose memory_template holds {memory}. Choose another, or leave it out.",
+    );
+  }
+  if (text == null) return revision;
+  const own = isGo ? { ...formatter, systemPrompt: "" } : formatter;
+  return { ...revision, instructions, systemPrompt: undefined, formatter: own };
+}
+
 /** The context grows for limits that need it to. */
 function withContexts({ weights, reward, ...revision }: SingleRevision): SingleRevision {
   const { max_input_tokens: input, max_output_tokens: output, reward_max_token_input: window } = revision.params;
@@ -140,7 +157,7 @@ function withContexts({ weights, reward, ...revision }: SingleRevision): SingleR
 
 /** Lays choices over a revision, and refuses those that its models cannot meet. */
 export function revised(before: SingleRevision, changes: RevisionChanges): SingleRevision {
-  const { params, formatter, reward, isLocked } = changes;
+  const { params, formatter, reward, isLocked, systemPrompt } = changes;
   if (before.kind !== "language") {
     const what = before.kind === "reward" ? "a classifier" : KIND_NAMES[before.kind];
     const remedy = before.kind === "reward" ? "it as reward_repo, and a language model" : "a language model";
@@ -158,7 +175,7 @@ export function revised(before: SingleRevision, changes: RevisionChanges): Singl
     },
     formatter,
   );
-  return withContexts(reward ? withReward(revision, reward) : revision);
+  return withContexts(withSystemPrompt(reward ? withReward(revision, reward) : revision, systemPrompt));
 }
 
 type SourceDefaults = Partial<Omit<SingleRevision, "params">> & { params?: Partial<GenerationParams> };

@@ -8,7 +8,7 @@ import { isRecord } from "../../input/text.js";
 import { formatterSchema } from "../../prompt/formatter.js";
 import { SLOTS } from "../../prompt/go/slots.js";
 import type { MediaBackend, OutsideBackend } from "../../protocol/backends.js";
-import { paramsSchema } from "../../protocol/parameters.js";
+import { type GenerationParams, isSampler, paramsSchema } from "../../protocol/parameters.js";
 
 const count = z.number();
 
@@ -73,6 +73,8 @@ const singleSchema = z.object({
   slots: slotsSchema.optional(),
   /** For a chat that has none. */
   systemPrompt: z.string().optional(),
+  /** A submission's `system_prompt`. It goes before a chat's own system message or persona. */
+  instructions: z.string().optional(),
   templateOptions: z.record(z.string(), z.unknown()).optional(),
   cleanUp: z.object({ prefix: z.string(), cut: texts, extract: texts, trimStart: texts, trimEnd: texts }).optional(),
   echoes: z.boolean().optional(),
@@ -111,6 +113,12 @@ export function artifactsOf(revision: Revision): string[] {
   const weights = singlesOf(revision).flatMap(({ weights, reward }) => (reward ? [weights, reward.weights] : weights));
   const files = weights.flatMap(({ artifact, adapters = [] }) => [artifact, ...adapters.map((each) => each.artifact)]);
   return [...new Set(files.filter((artifact) => artifact !== undefined))];
+}
+
+/** Without the samplers that a server at a URL is not sent, since its own values apply. */
+export function appliedParams(params: GenerationParams, chosen: string[], isAtUrl: boolean): Partial<GenerationParams> {
+  if (!isAtUrl) return params;
+  return Object.fromEntries(Object.entries(params).filter(([name]) => !isSampler(name) || chosen.includes(name)));
 }
 
 /** Undefined for a blend. */

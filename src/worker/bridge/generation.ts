@@ -1,7 +1,8 @@
 import { randomInt } from "node:crypto";
 import { EventEmitter, on, setMaxListeners } from "node:events";
 import { invalid, PaddockError } from "../../errors/errors.js";
-import { biasesOf, type Sampling, spellingsIn } from "../../protocol/parameters.js";
+import type { ReplySyntax } from "../../prompt/grammar/shape.js";
+import { biasesOf, PARAMETER_ROWS, type Sampling, spellingsIn } from "../../protocol/parameters.js";
 import {
   type FinishReason,
   type GenerateRequest,
@@ -14,6 +15,7 @@ import { THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import { type ReplyOptions, ReplyStream } from "../../reply/reply-stream.js";
 import { NO_STATS } from "../operations-server.js";
 import { type OutsidePrompt, outsidePrompt } from "./prompts.js";
+import { shapeFault } from "./shape-check.js";
 
 /** A million tokens. A back end that never stops must not fill the server's memory. */
 const MAX_REPLY_BYTES = 4 << 20;
@@ -28,6 +30,10 @@ interface Piece {
   reason?: FinishReason;
   tokenCount?: number;
   promptTokens?: number;
+  /** The back end thinks without showing it, and counts that against a limit. */
+  thinksUnseen?: boolean;
+  /** Those of `tokenCount` that such a thought took. */
+  unseenTokens?: number;
 }
 
 export type Writer = (
@@ -40,23 +46,42 @@ export type Writer = (
 interface Attempt {
   label: string;
   options: ReplyOptions;
+  syntax?: ReplySyntax;
   /** Whether the back end was sent the answer's stop words and limit. */
   isLimited: boolean;
   onPromptTokens: (count: number) => void;
 }
 
-/** The samplers under a back end's names. The common ones go even when they are off, since its own defaults differ. */
+/**
+ * The samplers under a back end's names. A URL is sent those that someone set, and keeps its own values for the rest.
+ * Over gRPC a field that is left out reads as 0, so the common ones always go.
+ */
 export function samplingFields(sampling: Sampling, dialect: "openai" | "grpc"): Record<string, unknown> {
-  const sent = spellingsIn(dialect).filter(({ row }) => row.isOn?.(sampling) ?? true);
+  const sent = spellingsIn(dialect)
+    .filter(({ name }) => dialect === "grpc" || sampling.chosen?.includes(name))
+    .filter(({ row }) => row.isOn?.(sampling) ?? true);
   return Object.fromEntries(sent.map(({ spelling, name }) => [spelling, sampling[name as keyof Sampling]]));
 }
 
-/** OpenAI's map from a token's id to its bias. A text's bias is left out, since the tokenizer is elsewhere. */
+/** OpenAI's map from a token's id to its bias. */
 export function biasMap(sampling: Sampling): Record<number, number> | undefined {
-  const biases = biasesOf(sampling).filter(([token]) => typeof token === "number");
+  const biases = biasesOf(sampling);
   return biases.length > 0
     ? Object.fromEntries(biases.map(([token, bias]) => [token, Math.max(bias, -100)]))
     : undefined;
+}
+
+/** Refuses what is set and cannot be passed on. Texts would need the tokenizer, which is elsewhere. */
+export function requireSendable(sampling: Sampling, dialect: "openai" | "grpc", label: string): void {
+  const unspelt = PARAMETER_ROWS.filter(([name, row]) => !row[dialect] && sampling.chosen?.includes(name));
+  const names = [
+    ...(sampling.banned_strings.length > 0 ? ["banned_strings"] : []),
+    ...(sampling.logit_bias.some(([token]) => typeof token === "string") ? ["a text in logit_bias"] : []),
+    ...unspelt.flatMap(([name, row]) => (row.isOn?.(sampling) ? name : [])),
+  ];
+  if (names.length > 0) {
+    throw invalid(`${label} runs outside paddock, and cannot be sent ${names.join(" or ")}. Leave that out.`);
+  }
 }
 
 /** The request for a back end that answers at once, or else for one whose thought must not be cut. */
@@ -77,17 +102,20 @@ async function* candidateEvents(
   request: GenerateRequest,
   candidate: number,
   pieces: AsyncIterable<Piece>,
-  { label, options, isLimited, onPromptTokens }: Attempt,
+  { label, options, syntax = {}, isLimited, onPromptTokens }: Attempt,
 ): AsyncGenerator<GenerationEvent, boolean> {
-  const { logprobs, maxAnswerTokens = Infinity, maxThoughtTokens = Infinity } = request;
+  const { logprobs, shape, maxAnswerTokens = Infinity, maxThoughtTokens = Infinity } = request;
   const [sent, open] = [requestFor(request, isLimited), requestFor(request, false)];
   const mayCutThought = sent.stop.length > open.stop.length || sent.maxOutputTokens !== open.maxOutputTokens;
   const stream = new ReplyStream<TokenReport[]>(options);
   const { thought } = stream;
   let seen = { bytes: 0, tokens: 0, scored: 0, answerScored: 0, answerLogprob: 0 };
   let [reason, reported, stopWord]: [FinishReason?, number?, string?] = [];
+  let [written, unseen] = ["", 0];
   for await (const { bytes, tokens = [], ...piece } of pieces) {
+    if (piece.thinksUnseen && sent.maxOutputTokens !== open.maxOutputTokens) return false;
     [reason, reported] = [piece.reason ?? reason, piece.tokenCount || reported];
+    if (!thought.hasBegun) unseen = piece.unseenTokens ?? unseen;
     if (piece.promptTokens) onPromptTokens(piece.promptTokens);
     if ((seen.bytes += bytes.length) > MAX_REPLY_BYTES) {
       throw new PaddockError("backend_failed", `${label} wrote more than ${MAX_REPLY_BYTES} bytes. Set a token limit.`);
@@ -98,8 +126,9 @@ async function* candidateEvents(
     for (const { logprob } of tokens) seen.answerLogprob += logprob ?? 0;
     const { text, notes, ...end } = stream.push(bytes, tokens);
     if (mayCutThought && thought.hasBegun) return false;
+    if (shape) written += text;
     if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat() };
-    const total = reported ?? seen.tokens;
+    const total = (reported ?? seen.tokens) - unseen;
     if (thought.count(total)) seen = { ...seen, answerScored: 0, answerLogprob: 0 };
     if ((stopWord = end.stopWord) !== undefined) break;
     const isSpent =
@@ -113,6 +142,7 @@ async function* candidateEvents(
   if (mayCutThought && thought.phase === "undecided") return false;
   if (stopWord === undefined) {
     const { text, notes, ...end } = stream.end();
+    written += text;
     if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat() };
     stopWord = end.stopWord;
   }
@@ -121,11 +151,22 @@ async function* candidateEvents(
   }
   const tokenCount = reported ?? seen.tokens;
   const { maxOutputTokens = Infinity } = sent;
+  const ending = stopWord === undefined ? (reason ?? (tokenCount >= maxOutputTokens ? "length" : "stop")) : "stop";
+  // A back end does not say whether it stopped at one of the client's words.
+  const isWhole = ending === "stop" && stopWord === undefined && !(shape?.content && sent.stop.length > 0);
+  const { opening = "" } = request.input.kind === "chat" ? request.input.conversation : {};
+  const fault = shape && !opening && shapeFault(written, shape, syntax, isWhole);
+  if (fault) {
+    throw new PaddockError(
+      "backend_failed",
+      `The reply of ${label} ${fault}. Its back end does not enforce that, so send the request again, or use a model that paddock runs itself.`,
+    );
+  }
   // An empty answer must not be the likeliest.
   const mean = seen.answerScored > 0 ? seen.answerLogprob / seen.answerScored : -Number.MAX_VALUE;
   yield {
-    ...{ type: "finished", candidate, tokenCount, thoughtTokens: Math.min(thought.tokens, tokenCount), stopWord },
-    reason: stopWord === undefined ? (reason ?? (tokenCount >= maxOutputTokens ? "length" : "stop")) : "stop",
+    ...{ type: "finished", candidate, tokenCount, stopWord, reason: ending },
+    thoughtTokens: Math.min(thought.tokens + unseen, tokenCount),
     meanLogprob: logprobs === undefined ? undefined : mean,
   };
   return true;
@@ -149,7 +190,8 @@ export async function* generate(
   /** Only the back end counts tokens exactly, so it gets the answer's limits, and is asked anew if it turns out to think. */
   async function* reply(candidate: number, isLimited = options.reasoning !== "open"): AsyncGenerator<GenerationEvent> {
     const pieces = write(requestFor(request, isLimited), prompt, ((seed + candidate) % MAX_SEED) + 1, signal);
-    const isKept = yield* candidateEvents(request, candidate, pieces, { label, options, isLimited, onPromptTokens });
+    const attempt = { label, options, syntax: prompt.accepted.syntax, isLimited, onPromptTokens };
+    const isKept = yield* candidateEvents(request, candidate, pieces, attempt);
     if (!isKept) yield* reply(candidate, false);
   }
   async function run(candidate: number): Promise<void> {

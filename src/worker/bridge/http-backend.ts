@@ -14,6 +14,17 @@ export interface HttpPlace {
   timeoutMs: number;
 }
 
+/** An answer with an error's status. `said` is the start of its body, for code to read and never to show. */
+export class Refusal extends PaddockError {
+  constructor(
+    { code, message }: PaddockError,
+    readonly status: number,
+    readonly said: string,
+  ) {
+    super(code, message);
+  }
+}
+
 /** Another server's HTTP API. No message holds its key or its address. */
 export class HttpBackend {
   constructor(private readonly place: HttpPlace) {}
@@ -34,7 +45,11 @@ export class HttpBackend {
     try {
       [response] = (await once(request.end(JSON.stringify(body)), "response")) as [IncomingMessage];
       const pieces = response.setEncoding("utf8") as AsyncIterable<string>;
-      if (response.statusCode !== 200) throw this.refusal(response.statusCode ?? 0, path, await this.joined(pieces));
+      const { statusCode: status = 0 } = response;
+      if (status !== 200) {
+        const text = await this.joined(pieces);
+        throw new Refusal(this.refusal(status, path, text), status, text.slice(0, 4000));
+      }
       yield* pieces;
     } catch (error) {
       if (error instanceof PaddockError || signal?.aborted) throw error;

@@ -140,6 +140,7 @@ export function Battles({ id, isOwnChat }: { id: string | undefined; isOwnChat: 
       <Scene
         botName={battle.bot_name}
         persona={battle.persona}
+        isPlain={battle.scene_set !== null}
         messages={sending === undefined ? messages : [...messages, kept, { role: "user", content: sending }]}
       />
       {sending === undefined ? (
@@ -160,7 +161,7 @@ export function Battles({ id, isOwnChat }: { id: string | undefined; isOwnChat: 
             Next battle
           </button>
           <Composer
-            label={`Or reply to ${battle.bot_name}`}
+            label={battle.scene_set ? "Or write a follow-up" : `Or reply to ${battle.bot_name}`}
             busy={action.busy}
             autoFocus={isOwnChat}
             onSend={carryOn}
@@ -169,7 +170,7 @@ export function Battles({ id, isOwnChat }: { id: string | undefined; isOwnChat: 
       )}
       <p className="arena-foot muted small">
         <span>{votes > 0 && `${count(votes, "vote")} so far. Thank you.`}</span>
-        <a href="#/arena/characters">Start your own chat</a>
+        {!battle.scene_set && <a href="#/arena/characters">Start your own chat</a>}
       </p>
     </Page>
   );

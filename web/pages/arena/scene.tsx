@@ -23,28 +23,40 @@ export function Scene({
   botName,
   persona,
   messages,
+  isPlain = false,
 }: {
+  /** It has no character, and `persona` is a system message. */
+  isPlain?: boolean;
   botName: string;
   persona: string;
   messages: Messages;
 }): ReactNode {
   const earlier = messages.slice(0, -RECENT_MESSAGES);
   return (
-    <section className="card" aria-label={`A chat with ${botName}`}>
-      <div className="persona">
-        <Avatar name={botName} />
-        {persona ? (
+    <section className="card" aria-label={isPlain ? "The prompt" : `A chat with ${botName}`}>
+      {isPlain ? (
+        persona && (
           <details>
-            <summary>
-              <strong>{botName}</strong>
-              <span className="muted small clip">{persona.slice(0, 300)}</span>
-            </summary>
+            <summary className="small">System message</summary>
             <p className="small text">{persona}</p>
           </details>
-        ) : (
-          <strong>{botName}</strong>
-        )}
-      </div>
+        )
+      ) : (
+        <div className="persona">
+          <Avatar name={botName} />
+          {persona ? (
+            <details>
+              <summary>
+                <strong>{botName}</strong>
+                <span className="muted small clip">{persona.slice(0, 300)}</span>
+              </summary>
+              <p className="small text">{persona}</p>
+            </details>
+          ) : (
+            <strong>{botName}</strong>
+          )}
+        </div>
+      )}
       {earlier.length > 0 && (
         <details>
           <summary className="small">Earlier messages ({earlier.length})</summary>

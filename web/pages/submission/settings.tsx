@@ -63,6 +63,11 @@ export function Settings({ info }: { info: ModelInfo }): ReactNode {
           }}
         />
       </Card>
+      {info.system_prompt && (
+        <Card title="System prompt">
+          <p className="text">{info.system_prompt}</p>
+        </Card>
+      )}
       {info.generation_params && (
         <Card title="Sampling" note={info.chosen_params && "Those that are not marked as chosen are defaults."}>
           <Facts facts={asCode(info.generation_params, info.chosen_params)} />

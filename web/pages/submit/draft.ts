@@ -13,6 +13,7 @@ export const TEXT_FIELDS = [
   "model_repo",
   "base_repo",
   "model_name",
+  "system_prompt",
   "quantization",
   "reward_repo",
   "reward_base_repo",
@@ -35,6 +36,7 @@ export const EMPTY_DRAFT: Draft = {
   model_repo: "",
   base_repo: "",
   model_name: "",
+  system_prompt: "",
   quantization: "",
   reward_repo: "",
   reward_base_repo: "",
@@ -104,6 +106,7 @@ export function submissionOf(draft: Draft, token: string): Record<string, unknow
       ? { parent: draft.parent }
       : { base_repo: draft.base_repo.trim(), quantization: draft.quantization }),
     model_name: draft.model_name.trim(),
+    system_prompt: draft.system_prompt.trim(),
     generation_params: Object.fromEntries(params) as object,
     formatter: draft.formatter === "custom" ? (Object.fromEntries(templates) as object) : draft.formatter,
     hf_token: token.trim(),

@@ -1,5 +1,5 @@
 import type { ReactNode } from "react";
-import { SelectField, TextField } from "../../components/field.js";
+import { AreaField, SelectField, TextField } from "../../components/field.js";
 import { Card, Loading, Stats } from "../../components/page.js";
 import { bytes, compact } from "../../lib/format.js";
 import type { Answer } from "../../lib/hooks.js";
@@ -135,6 +135,21 @@ export function ModelSection({
           onValue={onToken}
         />
       </div>
+    </Card>
+  );
+}
+
+export function SystemPromptSection({ draft, errors, change }: SectionProps): ReactNode {
+  return (
+    <Card title="Instructions" note="Optional. They go before a client's own system message, or a character's persona.">
+      <AreaField
+        label="System prompt"
+        rows={3}
+        placeholder={draft.parent ? "As its parent's" : "None"}
+        error={errors.system_prompt}
+        value={draft.system_prompt}
+        onValue={(system_prompt) => change({ system_prompt })}
+      />
     </Card>
   );
 }

@@ -10,7 +10,7 @@ import { fieldErrors } from "./field-errors.js";
 import { FormatterSection } from "./formatter-section.js";
 import { PasteButton } from "./paste-button.js";
 import { Preview } from "./preview.js";
-import { ModelSection, ParentSection, RewardSection, SamplingSection } from "./sections.js";
+import { ModelSection, ParentSection, RewardSection, SamplingSection, SystemPromptSection } from "./sections.js";
 
 const inspect = (json: object, signal: AbortSignal): Promise<InspectionInfo> =>
   call(api.v1.inspect.$post, { json, signal });
@@ -79,6 +79,7 @@ function SubmitForm({ defaults, from }: { defaults: Defaults; from?: ModelInfo }
       )}
       <Form className="submit" onSubmit={submit}>
         {draft.parent ? <ParentSection {...section} /> : <ModelSection {...section} token={token} onToken={setToken} />}
+        <SystemPromptSection {...section} />
         <FormatterSection {...section} />
         {!draft.parent && (
           <Preview

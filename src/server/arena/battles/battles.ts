@@ -1,12 +1,16 @@
-import { conflict, PaddockError } from "../../../errors/errors.js";
+import { conflict, forbidden, notFound, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { DAY_MS } from "../../../input/time.js";
 import { ownScope } from "../../../protocol/scope.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
 import { scopeOf } from "../../chat/scopes.js";
+import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
+import { cancel } from "../../tasks/queue.js";
 import type { Pool } from "../pool.js";
+import { withoutErased } from "../scene-sets/scene-sets.js";
 import { readSettings } from "../settings.js";
+import { among, choiceFor, openTo, type SceneFilter } from "./choices.js";
 import type { ModelPair } from "./pairing.js";
 import {
   type BattleRow,
@@ -16,6 +20,8 @@ import {
   requireBattle,
   type Scene,
   sceneOf,
+  sceneSchema,
+  scopeSchema,
   type Side,
   viewOf,
   voteOn,
@@ -45,9 +51,13 @@ export class Battles {
   }
 
   start(opening: Opening, voter: Caller, signal: AbortSignal): Promise<BattleView> {
-    return this.admitted(voter, async () =>
-      this.live(await this.services.scenes.opened(opening, voter), voter, 0, signal),
-    );
+    return this.admitted(voter, async () => {
+      const invited = voter.role === "guest" ? await choiceFor(this.services.db, voter.name) : undefined;
+      if (invited && !invited.characters.includes(opening.character)) {
+        throw forbidden("Your invite is for other scenes. Take the next battle, and reply there to go on with it.");
+      }
+      return this.live(await this.services.scenes.opened(opening, voter), voter, 0, signal);
+    });
   }
 
   /** Carries on from the reply that won or, after a tie, from `side`. The next pair is drawn afresh. */
@@ -62,22 +72,34 @@ export class Battles {
     );
   }
 
-  /** The one that the voter was dealt and has not voted on, else a prepared one, else one that is made now. */
+  /**
+   * The one that the voter was dealt and has not voted on, else a prepared one, else the last in the queue, else a new
+   * one. A voter who has a choice of scenes is never given a new one from outside it.
+   */
   async next(voter: Caller, signal: AbortSignal): Promise<BattleView> {
     const { db, scenes } = this.services;
     const shown = db.selectFrom("battles").selectAll().where("voter", "=", voter.name).where("state", "=", "shown");
-    const open = await shown.where("prepared", "=", 1).executeTakeFirst();
+    const dealt = shown.where("prepared", "=", 1);
+    const choice = await choiceFor(db, voter.name);
+    const open = await (choice ? dealt.where(among(choice)) : dealt).executeTakeFirst();
     if (open) return viewOf(open);
     return this.admitted(voter, async () => {
-      const prepared = await this.claimPrepared(voter);
-      return prepared ? viewOf(prepared) : this.live(await scenes.any(voter), voter, 1, signal);
+      const isInvited = choice && voter.role === "guest";
+      // After their own, an account votes on whatever else has been prepared for it.
+      for (const filter of [...(choice ? [among(choice)] : []), ...(isInvited ? [] : [openTo(voter)])]) {
+        const prepared = (await dealt.where(filter).executeTakeFirst()) ?? (await this.claimPrepared(voter, filter));
+        if (prepared) return viewOf(prepared);
+        const queued = await this.claimQueued(voter, filter);
+        if (queued) return this.live(queued.scene, { ...voter, models: queued.models }, 1, signal);
+      }
+      return this.live(await scenes.any(voter, choice), voter, 1, signal);
     });
   }
 
   /** The draw is made again among the pairs that are ready, so that it uses the votes cast since they were prepared. */
-  private async claimPrepared(voter: Caller): Promise<BattleRow | undefined> {
+  private async claimPrepared(voter: Caller, filter: SceneFilter): Promise<BattleRow | undefined> {
     const { db, referee } = this.services;
-    const ready = db.selectFrom("battles").where("state", "=", "ready");
+    const ready = db.selectFrom("battles").where("state", "=", "ready").where(filter);
     const rows = await ready.select(["model_a", "model_b"]).distinct().execute();
     if (rows.length === 0) return undefined;
     const field = await referee.field(voter.models);
@@ -93,7 +115,34 @@ export class Battles {
       .where("id", "=", ready.select("id").where("model_a", "=", pair[0]).where("model_b", "=", pair[1]).limit(1))
       .returningAll()
       .executeTakeFirst();
-    return claimed ?? this.claimPrepared(voter);
+    return claimed ?? this.claimPrepared(voter, filter);
+  }
+
+  /** For a voter who has outrun the preparation. The battle that is due last is the least likely to have begun. */
+  private async claimQueued(
+    voter: Caller,
+    filter: SceneFilter,
+  ): Promise<{ scene: Scene; models?: string[] } | undefined> {
+    const { db, referee } = this.services;
+    const queue = db.selectFrom("battle_queue").where(filter);
+    for (const { models: stored } of await queue.select("models").distinct().execute()) {
+      const ordered = readStored(scopeSchema, "battle_queue.models", "", stored);
+      const models = ordered?.filter((id) => voter.models?.includes(id) ?? true) ?? voter.models;
+      if ((await referee.field(models)).models.length < 2) continue;
+      const row = await db.transaction().execute(async (transaction) => {
+        const last = queue
+          .innerJoin("tasks", (join) => join.onRef("subject", "=", "battle_queue.id").on("kind", "=", "battle"))
+          .select("battle_queue.id")
+          .where("models", stored === null ? "is" : "=", stored)
+          .orderBy("due_at", "desc");
+        const taken = transaction.deleteFrom("battle_queue").where("id", "=", last.limit(1));
+        const found = await taken.returning(["id", "scene"]).executeTakeFirst();
+        if (found) await cancel(transaction, "battle", [found.id]);
+        return found;
+      });
+      if (row) return { scene: readStored(sceneSchema, "battle_queue.scene", row.id, row.scene), models };
+    }
+    return undefined;
   }
 
   /** After a void battle it tries once more, if a pair is left that may do better. */
@@ -108,11 +157,16 @@ export class Battles {
       if (failure?.code === "overloaded") {
         throw new PaddockError("overloaded", "The models are too busy for a battle. Try again shortly.");
       }
-      const row = await db
-        .insertInto("battles")
-        .values({ ...staged, state: staged.failure ? "void" : "shown", voter: voter.name, prepared })
-        .returningAll()
-        .executeTakeFirstOrThrow();
+      const row = await db.transaction().execute(async (transaction) => {
+        if ((await withoutErased(transaction, [staged])).length === 0) {
+          throw notFound("The scene of that battle has just been erased. Start another.");
+        }
+        return transaction
+          .insertInto("battles")
+          .values({ ...staged, state: staged.failure ? "void" : "shown", voter: voter.name, prepared })
+          .returningAll()
+          .executeTakeFirstOrThrow();
+      });
       if (!failure) return viewOf(row);
       if (attempt === 1 && referee.rested((await referee.field(voter.models)).models).length >= 2) continue;
       const cause = hasRole(voter, "user")

@@ -12,17 +12,16 @@ import type { Attempt } from "../../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
 import { cancel, enqueue, postpone } from "../../tasks/queue.js";
 import { type Entrant, type Pool, whyOut } from "../pool.js";
+import { withoutErased } from "../scene-sets/scene-sets.js";
 import type { BattleServices } from "./battles.js";
-import { failureOf, sceneSchema } from "./record.js";
+import { type SceneChoice, setChoice } from "./choices.js";
+import { columnsOf, failureOf, sceneSchema, scopeSchema } from "./record.js";
 
 const WAIT_MS = 500;
 
-export interface BattleOrder {
+export interface BattleOrder extends Partial<SceneChoice> {
   count: number;
   models?: string[];
-  /** With neither, every shared character is used. */
-  characters: string[];
-  chats: string[];
 }
 
 export const preparationStatusSchema = z.object({
@@ -33,9 +32,8 @@ export const preparationStatusSchema = z.object({
 });
 export type PreparationStatus = z.infer<typeof preparationStatusSchema>;
 
-const scopeSchema = z.array(z.string());
-
 async function queueBattle(db: Database, row: Insertable<Tables["battle_queue"]>, dueAt?: number): Promise<void> {
+  if ((await withoutErased(db, [row])).length === 0) return;
   await db.insertInto("battle_queue").values(row).execute();
   await enqueue(db, "battle", row.id, { dueAt });
 }
@@ -49,7 +47,9 @@ export class Preparation implements TaskHandler {
 
   constructor(private readonly services: BattleServices) {}
 
-  async order({ count, models, characters, chats }: BattleOrder, caller: Caller): Promise<void> {
+  async order(order: BattleOrder, caller: Caller): Promise<void> {
+    const { count, models, characters = [], chats = [], scene_sets = [] } = order;
+    const choice = { characters, chats, scene_sets };
     const { db, scenes } = this.services;
     if ((await this.admitted({ ids: models, statuses: ["pending", "deployed"] })).length < 2) {
       throw conflict(
@@ -63,13 +63,10 @@ export class Preparation implements TaskHandler {
         `${queued + ready} battles await a vote, and the limit is ${LIMITS.preparedBattles}. Ask for fewer.`,
       );
     }
-    const cast = characters.length + chats.length > 0 ? characters : await scenes.shared(caller);
-    const sources = [
-      ...cast.map((id) => () => scenes.ofCharacter(id, caller)),
-      ...chats.map((id) => () => scenes.ofChat(id, caller)),
-    ];
     // Every source is opened before anything is queued, so that one bad id refuses the whole order.
+    const sources = await scenes.sourcesOf(choice, caller);
     for (const open of sources) await open().then(() => yieldToRequests());
+    await setChoice(db, caller.name, choice, caller);
     const first = Math.floor(Math.random() * sources.length);
     const now = Date.now();
     for (const [index, open] of sources.entries()) {
@@ -77,7 +74,7 @@ export class Preparation implements TaskHandler {
       const nextScene = place < count ? await open() : undefined;
       // The due times interleave the sources.
       for (let turn = place; nextScene && turn < count; turn += sources.length) {
-        const row = { id: randomUUID(), scene: JSON.stringify(nextScene()), models: models && JSON.stringify(models) };
+        const row = { id: randomUUID(), ...columnsOf(await nextScene()), models: models && JSON.stringify(models) };
         await db.transaction().execute((transaction) => queueBattle(transaction, row, now - count + turn));
         await yieldToRequests();
       }
@@ -94,9 +91,10 @@ export class Preparation implements TaskHandler {
     return { queued: queued.total, ready: ready.total, last_failure: (newest && failureOf(newest)?.message) ?? null };
   }
 
-  /** Drops the battles that no one has seen. */
-  async clear(): Promise<void> {
+  /** Drops the battles that no one has seen, and gives the caller the open arena's scenes again. */
+  async clear(caller: Caller): Promise<void> {
     await this.services.db.transaction().execute(async (db) => {
+      await setChoice(db, caller.name, { characters: [], chats: [], scene_sets: [] }, caller);
       await cancel(db, "battle", db.selectFrom("battle_queue").select("id"));
       await db.deleteFrom("battle_queue").execute();
       await db.deleteFrom("battles").where("state", "=", "ready").execute();
@@ -107,7 +105,9 @@ export class Preparation implements TaskHandler {
   async run({ task, signal }: Attempt): Promise<TaskOutcome> {
     const { db, referee } = this.services;
     const queue = db.selectFrom("battle_queue");
-    const row = await queue.selectAll().where("id", "=", task.subject).executeTakeFirstOrThrow();
+    const row = await queue.selectAll().where("id", "=", task.subject).executeTakeFirst();
+    // The traffic that it was to replay has expired, or been erased.
+    if (!row) return { kind: "done" };
     const scope = readStored(scopeSchema, "battle_queue.models", row.id, row.models);
     const entrants = await this.admitted({ ids: scope, statuses: ["pending", "deployed"] });
     const deployed = entrants.filter(({ status }) => status === "deployed").length;
@@ -122,8 +122,10 @@ export class Preparation implements TaskHandler {
     const failure = staged && failureOf(staged);
     async function commit(transaction: Database): Promise<void> {
       const battle = staged && { ...staged, prepared: 1 as const };
-      if (battle) await transaction.insertInto("battles").values(battle).execute();
-      if (!failure) await unqueueBattle(transaction, row.id);
+      for (const kept of await withoutErased(transaction, battle ? [battle] : [])) {
+        await transaction.insertInto("battles").values(kept).execute();
+      }
+      if (!failure) await unqueueBattle(transaction, task.subject);
     }
     if (!failure) return { kind: "done", commit };
     // The next attempt draws another pair, so it may succeed whatever the cause was.
@@ -143,7 +145,7 @@ export class Preparation implements TaskHandler {
         .deleteFrom("battles")
         .where("state", "=", "ready")
         .where((eb) => eb.or([eb("model_a", "not in", deployed), eb("model_b", "not in", deployed)]))
-        .returning(["id", "scene", "models"])
+        .returning(["id", "scene", "source", "tag", "completion", "models"])
         .execute();
       for (const row of stale) await queueBattle(transaction, row);
     });

@@ -6,6 +6,7 @@ import { truncationInfoSchema } from "../../../prompt/truncation.js";
 import type { Caller } from "../../accounts/caller.js";
 import { WINNERS } from "../../db/arena-schema.js";
 import { readStored } from "../../db/json.js";
+import type { SceneColumns } from "../../db/scene-schema.js";
 import type { Database, Tables } from "../../db/schema.js";
 import { failureSchema } from "../../http/errors.js";
 import type { Entrant } from "../pool.js";
@@ -19,9 +20,24 @@ export type Side = z.infer<typeof sideSchema>;
 export const sceneSchema = z.object({
   character: z.string().optional(),
   chat: z.string().optional(),
+  /** A scene of a set has no character. */
+  set: z.string().optional(),
+  tag: z.string().optional(),
+  /** The stored reply whose conversation it replays. */
+  completion: z.string().optional(),
   conversation: conversationSchema,
 });
 export type Scene = z.infer<typeof sceneSchema>;
+
+/** The models that a draw is limited to. */
+export const scopeSchema = z.array(z.string());
+
+/** What a row of `battles` or `battle_queue` holds of its scene. */
+export function columnsOf(scene: Scene): SceneColumns {
+  const { set, chat, character, tag = null, completion = null } = scene;
+  const source = set ? `set:${set}` : chat ? `chat:${chat}` : character ? `character:${character}` : null;
+  return { scene: JSON.stringify(scene), source, tag, completion };
+}
 
 const replySchema = z.object({
   text: z.string(),
@@ -57,6 +73,9 @@ const revealedSchema = z.object({
 export const battleViewSchema = z.object({
   id: z.string(),
   character: z.string().nullable(),
+  /** Set where the scene is a plain chat. Then `persona` is its system message, if it has one. */
+  scene_set: z.string().nullable(),
+  tag: z.string().nullable(),
   bot_name: z.string(),
   user_name: z.string(),
   persona: z.string(),
@@ -77,7 +96,7 @@ export const battleViewSchema = z.object({
 export type BattleView = z.infer<typeof battleViewSchema>;
 
 export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[] = []): BattleView {
-  const { character, conversation } = sceneOf(row);
+  const { character, set, tag, conversation } = sceneOf(row);
   const { a, b } = repliesOf(row);
   const reveal = (
     model: string,
@@ -98,6 +117,8 @@ export function viewOf(row: BattleRow, vote?: Vote, entrants: readonly Entrant[]
   return {
     id: row.id,
     character: character ?? null,
+    scene_set: set ?? null,
+    tag: tag ?? null,
     bot_name: conversation.botName,
     user_name: conversation.userName,
     persona: wholeMemory(conversation) ?? "",

@@ -16,7 +16,7 @@ import { readSettings } from "../settings.js";
 import type { Standings } from "../standings.js";
 import { yardsticks } from "../trials.js";
 import { drawPair, type ModelPair, pairsOf, type Random } from "./pairing.js";
-import type { BattleReply, BattleRow, Replies, Scene } from "./record.js";
+import { type BattleReply, type BattleRow, columnsOf, type Replies, type Scene } from "./record.js";
 
 /** A model that failed is left out of the draw for this long, so that it does not void battle after battle. */
 const REST_MS = 60_000;
@@ -111,7 +111,7 @@ export class Referee {
     if (!("code" in outcome)) await countReplies(db, pair, [outcome.a, outcome.b]);
     return {
       id: randomUUID(),
-      scene: JSON.stringify(scene),
+      ...columnsOf(scene),
       models: limit && JSON.stringify(limit),
       model_a: pair[0],
       model_b: pair[1],

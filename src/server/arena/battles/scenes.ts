@@ -1,4 +1,4 @@
-import { invalid } from "../../../errors/errors.js";
+import { invalid, listSome, notFound, toFailure } from "../../../errors/errors.js";
 import type { Card } from "../../../prompt/cards/card.js";
 import { conversationWith, expandMacros, greetingsOf } from "../../../prompt/cards/persona.js";
 import { type Conversation, type Message, recentMessages } from "../../../prompt/conversation.js";
@@ -6,10 +6,14 @@ import type { Caller } from "../../accounts/caller.js";
 import { GENERAL_OPENERS } from "../characters/built-in.js";
 import type { CharacterCards } from "../characters/characters.js";
 import type { Chats } from "../characters/chats.js";
+import type { SceneSets } from "../scene-sets/scene-sets.js";
+import { type SceneChoice, sourcesIn, type StandingChoice } from "./choices.js";
 import { anyOf, type Random } from "./pairing.js";
 import type { Scene } from "./record.js";
 
 const USER_NAME = "You";
+/** Each costs a rendering for every model. If these fit, the rest do. */
+const LONGEST_OF_A_SET = 5;
 
 export interface Opening {
   character: string;
@@ -20,7 +24,10 @@ export interface Opening {
 }
 
 /** Makes a new scene at each call. */
-export type SceneSource = () => Scene;
+type SceneSource = () => Scene | Promise<Scene>;
+type OpenSource = () => Promise<SceneSource>;
+
+export type NamedScene = Scene & { name: string };
 
 function greeted(card: Card, userName: string, greeting: string | undefined): Message[] {
   return greeting ? [{ role: "assistant", content: expandMacros(greeting, card, userName) }] : [];
@@ -41,7 +48,9 @@ export const firstTurnOf = (card: Card): Conversation =>
 
 /** Builds what a battle's two sides are asked to continue. */
 export class Scenes {
-  constructor(private readonly services: { characters: CharacterCards; chats: Chats; random: Random }) {}
+  constructor(
+    private readonly services: { characters: CharacterCards; chats: Chats; sceneSets: SceneSets; random: Random },
+  ) {}
 
   async opened({ character, message, userName, greeting }: Opening, voter: Caller): Promise<Scene> {
     const card = await this.services.characters.card(character, voter);
@@ -56,16 +65,53 @@ export class Scenes {
     const sceneWith = await this.stage(scene, voter);
     const { messages } = scene.conversation;
     const next = sceneWith([...messages, { role: "assistant", content: reply }, { role: "user", content: message }]);
-    return { ...next, chat: scene.chat };
+    return { ...scene, ...next };
   }
 
-  async any(voter: Caller): Promise<Scene> {
-    const id = anyOf(await this.shared(voter), this.services.random);
-    return (await this.ofCharacter(id, voter))();
+  /** From the voter's choice and from nowhere else or, with no choice, from the shared characters. */
+  async any(voter: Caller, choice?: StandingChoice): Promise<Scene> {
+    const { random } = this.services;
+    if (!choice) return (await this.ofCharacter(anyOf(await this.shared(voter), random), voter))();
+    for (const left = await this.sourcesOf(choice, choice.chooser, { mayLackSets: true }); left.length > 0;) {
+      const [open] = left.splice(Math.floor(random() * left.length), 1) as [OpenSource];
+      try {
+        return await (
+          await open()
+        )();
+      } catch (error) {
+        if (toFailure(error).code !== "not_found") throw error;
+      }
+    }
+    const remedy =
+      voter.role === "guest"
+        ? "Ask the person who invited you for a new link."
+        : `Run "paddock prepare" with other scenes, or with none for the shared characters.`;
+    throw notFound(`The scenes that your battles were made from have been removed, or have expired. ${remedy}`);
+  }
+
+  /** One for each character and each chat, and one for all the sets together. Opening one that is gone throws. */
+  async sourcesOf(choice: SceneChoice, caller: Caller, { mayLackSets = false } = {}): Promise<OpenSource[]> {
+    const { characters, chats, scene_sets: sets } = choice;
+    const cast = sourcesIn(choice).length > 0 ? characters : await this.shared(caller);
+    return [
+      ...cast.map((id) => () => this.ofCharacter(id, caller)),
+      ...chats.map((id) => () => this.ofChat(id, caller)),
+      ...(sets.length > 0 ? [() => this.ofSets(sets, caller, mayLackSets)] : []),
+    ];
+  }
+
+  private async ofSets(ids: readonly string[], caller: Caller, mayLack: boolean): Promise<SceneSource> {
+    const { sceneSets } = this.services;
+    const found: string[] = [];
+    for (const id of ids)
+      if (await (mayLack ? sceneSets.find(id, caller) : sceneSets.require(id, caller))) found.push(id);
+    const gone = (): Error => notFound(`All the scenes of ${listSome(ids)} have expired or been erased. Name others.`);
+    if (found.length === 0) throw gone();
+    return async () => (await sceneSets.deal(found)) ?? Promise.reject(gone());
   }
 
   /** A greeting, then one of the card's own openers or a general one. */
-  async ofCharacter(id: string, caller: Caller): Promise<SceneSource> {
+  private async ofCharacter(id: string, caller: Caller): Promise<SceneSource> {
     const { characters, random } = this.services;
     const card = await characters.card(id, caller);
     const opener = (): string => expandMacros(anyOf(openersOf(card), random), card, USER_NAME);
@@ -73,7 +119,7 @@ export class Scenes {
   }
 
   /** The chat up to one of the user's messages. */
-  async ofChat(id: string, caller: Caller): Promise<SceneSource> {
+  private async ofChat(id: string, caller: Caller): Promise<SceneSource> {
     const chat = await this.services.chats.scene(id, caller);
     const { messages } = chat.conversation;
     const sceneWith = await this.stage(chat, caller);
@@ -82,11 +128,12 @@ export class Scenes {
   }
 
   /** The longest scene of each. With none named, of every shared character. */
-  async longest({ characters, chats }: Record<"characters" | "chats", string[]>, caller: Caller): Promise<Scene[]> {
+  async longest(choice: SceneChoice, caller: Caller): Promise<NamedScene[]> {
+    const { characters, chats, scene_sets: sets } = choice;
     const longestOf = (texts: readonly string[]): string | undefined =>
       texts.toSorted((a, b) => b.length - a.length)[0];
     const scenes: Scene[] = [];
-    for (const id of characters.length + chats.length > 0 ? characters : await this.shared(caller)) {
+    for (const id of sourcesIn(choice).length > 0 ? characters : await this.shared(caller)) {
       const card = await this.services.characters.card(id, caller);
       const opener = expandMacros(longestOf(openersOf(card)) as string, card, USER_NAME);
       scenes.push(opening(id, card, longestOf(greetingsOf(card)), opener));
@@ -96,11 +143,18 @@ export class Scenes {
       const end = conversation.messages.findLastIndex(({ role }) => role === "user") + 1;
       scenes.push((await this.stage({ character, conversation }, caller))(conversation.messages.slice(0, end)));
     }
-    return scenes;
+    const named = scenes.map((scene) => ({ ...scene, name: scene.conversation.botName }));
+    for (const id of sets) {
+      await this.services.sceneSets.require(id, caller);
+      for (const { scene, position } of await this.services.sceneSets.longest(id, LONGEST_OF_A_SET)) {
+        named.push({ ...scene, name: `scene ${position + 1} of ${id}` });
+      }
+    }
+    return named;
   }
 
   /** The ids of the characters that every voter may be dealt. */
-  async shared(caller: Caller): Promise<string[]> {
+  private async shared(caller: Caller): Promise<string[]> {
     return (await this.services.characters.list(caller)).flatMap(({ id, shared }) => (shared ? id : []));
   }
 

@@ -106,7 +106,7 @@ function voteFor({ winner, voter }: Ballot, battle: BattleRow, entrants: readonl
   const owned = entrants.filter((each) => each.owner === voter.name && [model_a, model_b].includes(each.id));
   const ignored = owned.length === 1 ? "own_model" : null;
   const lengths = { chars_a: a.text.length, chars_b: b.text.length };
-  return { battle_id: id, voter: voter.name, model_a, model_b, winner, ignored, ...lengths };
+  return { battle_id: id, voter: voter.name, model_a, model_b, winner, ignored, tag: battle.tag, ...lengths };
 }
 
 async function castAll(db: Database, pool: Pool, ballots: Ballot[]): Promise<(BattleView | PaddockError)[]> {

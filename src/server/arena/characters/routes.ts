@@ -5,9 +5,10 @@ import { LIMITS } from "../../../input/limits.js";
 import { wholeMemory } from "../../../prompt/conversation.js";
 import { deletedSchema, listOf, route } from "../../accounts/route.js";
 import { bodyOf } from "../../http/requests.js";
-import type { Arena } from "../arena.js";
+import { choiceFor } from "../battles/choices.js";
 import { battleViewSchema } from "../battles/record.js";
 import { firstTurnOf } from "../battles/scenes.js";
+import type { ArenaServices } from "../services.js";
 import { characterInfoSchema } from "./characters.js";
 import { chatInfoSchema } from "./chats.js";
 
@@ -21,10 +22,13 @@ function fileIn(context: Context, maxBytes: number): Promise<Buffer> {
 const uploadQuery = z.object({ shared: z.stringbool().optional() });
 const sharingSchema = z.strictObject({ shared: z.boolean() });
 
-export const uploadRoutes = ({ characters, chats }: Pick<Arena, "characters" | "chats">) => [
+export const uploadRoutes = ({ db, arena: { characters, chats } }: ArenaServices) => [
   route("GET /v1/characters", "guest", "List the characters")
     .returns(listOf(characterInfoSchema))
-    .handle(async ({ caller }) => ({ data: await characters.list(caller) })),
+    .handle(async ({ caller }) => {
+      const invited = caller.role === "guest" ? await choiceFor(db, caller.name) : undefined;
+      return { data: (await characters.list(caller)).filter(({ id }) => invited?.characters.includes(id) ?? true) };
+    }),
   route("POST /v1/characters", "user", "Upload a character card")
     .query(uploadQuery)
     .with({ takes: "application/octet-stream" })

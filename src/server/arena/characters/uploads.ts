@@ -11,7 +11,14 @@ import { cancel } from "../../tasks/queue.js";
 const MAX_FOR_EACH_OWNER = 1000;
 
 export const uploadSchema = z.object({ id: z.string(), owner: z.string().nullable(), shared: z.boolean() });
-type Row = Tables["characters" | "chats"];
+/** By table: what they are called, the command that lists them, and the field that names one in a scene. */
+const KINDS = {
+  characters: { noun: "characters", command: "characters", field: "character" },
+  chats: { noun: "chats", command: "chats", field: "chat" },
+  scene_sets: { noun: "sets of scenes", command: "scenes", field: "set" },
+};
+type Table = keyof typeof KINDS;
+type Row = Tables[Table];
 const LISTED = ["id", "owner", "summary", "shared"] as const;
 type Listed<Summary> = Summary & z.infer<typeof uploadSchema>;
 
@@ -21,13 +28,19 @@ export const ownersFor = ({ name, role }: Caller): string[] => (role === "admin"
 /** Files that accounts bring. Each is private, even from admins, until its owner shares it. */
 export abstract class Uploads<Summary extends { name: string }> {
   constructor(
-    private readonly db: Database,
-    private readonly table: "characters" | "chats",
+    protected readonly db: Database,
+    private readonly table: Table,
     private readonly summarySchema: z.ZodType<Summary>,
   ) {}
 
-  /** The same content from the same owner is stored once, and stays shared if it was. */
-  protected async store(summary: Summary, content: string, caller: Caller, share: boolean): Promise<Listed<Summary>> {
+  /** The same content from the same owner is stored once, and stays shared if it was. `fill` adds the rows of a new one. */
+  protected async store(
+    summary: Summary,
+    content: string,
+    caller: Caller,
+    share: boolean,
+    fill?: (transaction: Database, id: string) => Promise<void>,
+  ): Promise<Listed<Summary>> {
     if (share) requireRole(caller, "developer");
     const { db, table } = this;
     const words = summary.name.toLowerCase().match(/[a-z0-9]+/g) ?? [];
@@ -38,15 +51,19 @@ export abstract class Uploads<Summary extends { name: string }> {
     if (others.length >= MAX_FOR_EACH_OWNER) {
       throw new PaddockError(
         "quota_exceeded",
-        `${caller.name} has ${MAX_FOR_EACH_OWNER} ${table}, which is the limit. Remove some.`,
+        `${caller.name} has ${MAX_FOR_EACH_OWNER} ${KINDS[table].noun}, which is the limit. Remove some.`,
       );
     }
     const row = { id, owner: caller.name, summary: JSON.stringify(summary), content };
-    await db
-      .insertInto(table)
-      .values({ ...row, shared: 0, created_at: Date.now() })
-      .onConflict((conflict) => conflict.doNothing())
-      .execute();
+    await db.transaction().execute(async (transaction) => {
+      const added = await transaction
+        .insertInto(table)
+        .values({ ...row, shared: 0, created_at: Date.now() })
+        .onConflict((conflict) => conflict.doNothing())
+        .returning("id")
+        .executeTakeFirst();
+      if (added) await fill?.(transaction, id);
+    });
     return share ? this.setShared(id, true, caller) : this.listed(await this.require(id, caller));
   }
 
@@ -62,8 +79,9 @@ export abstract class Uploads<Summary extends { name: string }> {
   async require(id: string, caller: Caller): Promise<Row> {
     const found = await this.find(id, caller);
     if (found) return found;
+    const { noun, command } = KINDS[this.table];
     throw notFound(
-      `None of the ${this.table} has the id ${JSON.stringify(id.slice(0, 100))}. "paddock ${this.table} list" shows the ids.`,
+      `None of the ${noun} has the id ${JSON.stringify(id.slice(0, 100))}. "paddock ${command} list" shows the ids.`,
     );
   }
 
@@ -86,7 +104,7 @@ export abstract class Uploads<Summary extends { name: string }> {
     });
   }
 
-  private visibleTo(caller: Caller): SelectQueryBuilder<Tables, "characters" | "chats", object> {
+  private visibleTo(caller: Caller): SelectQueryBuilder<Tables, Table, object> {
     return this.db
       .selectFrom(this.table)
       .where((eb) => eb.or([eb("shared", "=", 1), eb("owner", "in", ownersFor(caller))]));
@@ -98,7 +116,7 @@ export abstract class Uploads<Summary extends { name: string }> {
 
   /** A prepared battle holds a copy of the text. Quotes inside a scene's text are escaped, so only the field can match. */
   private async dropUnseenBattles(db: Database, id: string): Promise<void> {
-    const named = `%"${this.table === "chats" ? "chat" : "character"}":"${id}"%`;
+    const named = `%"${KINDS[this.table].field}":"${id}"%`;
     await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", named));
     await db.deleteFrom("battle_queue").where("scene", "like", named).execute();
     await db.deleteFrom("battles").where("state", "=", "ready").where("scene", "like", named).execute();

@@ -4,6 +4,7 @@ import { addClock } from "./008/clock.js";
 import { addErasure } from "./008/erasure.js";
 import { createInstallation } from "./008/installation.js";
 import { upgradeModels } from "./008/models.js";
+import { addScenes } from "./008/scenes.js";
 import { moveTasks } from "./008/tasks.js";
 import { addUsage } from "./008/usage.js";
 import { addVerdicts } from "./008/verdicts.js";
@@ -16,7 +17,16 @@ import { addVerdicts } from "./008/verdicts.js";
 export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> = {
   "007-cluster": createFormat7,
   "008-revisions": async (db) => {
-    for (const step of [moveTasks, upgradeModels, addClock, addErasure, createInstallation, addUsage, addVerdicts])
+    for (const step of [
+      moveTasks,
+      upgradeModels,
+      addClock,
+      addErasure,
+      createInstallation,
+      addUsage,
+      addScenes,
+      addVerdicts,
+    ])
       await step(db);
   },
 };

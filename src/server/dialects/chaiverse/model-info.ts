@@ -2,13 +2,13 @@ import { z } from "zod";
 import { timestamp } from "../../../input/time.js";
 import { defined } from "../../../input/validation.js";
 import { type Formatter, formatterChoiceSchema, formatterSchema } from "../../../prompt/formatter.js";
-import { DEFAULT_PARAMS, paramsSchema } from "../../../protocol/parameters.js";
+import { appliedParamsSchema, DEFAULT_PARAMS } from "../../../protocol/parameters.js";
 import { retirementInfo, retirementInfoSchema } from "../../arena/leaderboard.js";
 import { STAGE_NAMES, SUBMISSION_STATUSES } from "../../db/schema.js";
 import { latencyLevelSchema } from "../../evaluation/evaluator.js";
 import type { FindingsByKind } from "../../evaluation/results.js";
 import { failureSchema } from "../../http/errors.js";
-import { singleIn, type SingleRevision, singlesOf } from "../../models/revision.js";
+import { appliedParams, singleIn, type SingleRevision, singlesOf } from "../../models/revision.js";
 import { shortName } from "../../models/source-name.js";
 import {
   isBlend,
@@ -64,7 +64,7 @@ export const modelInfoSchema = scoreFieldsSchema.extend({
   /** A blend's members, and the settings that it serves them with. */
   submissions: z.array(z.string()).nullable(),
   members: z
-    .array(z.object({ submission_id: z.string(), generation_params: paramsSchema, formatter: formatterSchema }))
+    .array(z.object({ submission_id: z.string(), generation_params: appliedParamsSchema, formatter: formatterSchema }))
     .nullable(),
   model_commit: z.string().nullable(),
   /** What a LoRA adapter was merged into. */
@@ -76,7 +76,9 @@ export const modelInfoSchema = scoreFieldsSchema.extend({
   /** Where "auto" chose the type: how far it is from the source, in nats a token. */
   quantization_kl: z.object({ divergence: z.number(), limit: z.number() }).nullable(),
   context_tokens: z.number().nullable(),
-  generation_params: paramsSchema.nullable(),
+  /** Those that apply. A model at a URL lacks the samplers that nobody set. */
+  generation_params: appliedParamsSchema.nullable(),
+  system_prompt: z.string().nullable(),
   /** The params that were set. The others are defaults. */
   chosen_params: z.array(z.string()).nullable(),
   lock_settings: z.boolean(),
@@ -110,15 +112,21 @@ export type ModelInfo = z.infer<typeof modelInfoSchema>;
 const shownFormatter = ({ formatter }: SingleRevision): Formatter =>
   formatter !== "auto" && "slots" in formatter ? "auto" : formatter;
 
+const shownParams = ({ params, chosen, weights }: SingleRevision): ReturnType<typeof appliedParams> =>
+  appliedParams(params, chosen, weights.backend?.kind === "url");
+
 export function modelInfo(details: SubmissionDetails, evaluations?: FindingsByKind): ModelInfo {
   const { settings, revision, progress, status } = details;
   const basic = isBlend(settings) ? undefined : settings;
   const single = singleIn(revision);
-  const { weights, params = { ...DEFAULT_PARAMS, ...defined(basic?.generation_params ?? {}) } } = single ?? {};
+  const [weights, given] = [single?.weights, defined(basic?.generation_params ?? {})];
+  const params = single
+    ? shownParams(single)
+    : appliedParams({ ...DEFAULT_PARAMS, ...given }, Object.keys(given), Boolean(basic?.url));
   const reward = revision && (single || settings.reward_repo) ? singlesOf(revision)[0]?.reward : undefined;
   const members = (revision && "members" in revision ? revision.members : undefined)?.map((member) => ({
     submission_id: member.name,
-    generation_params: member.revision.params,
+    generation_params: shownParams(member.revision),
     formatter: shownFormatter(member.revision),
   }));
   const measured = weights?.measured;
@@ -146,6 +154,7 @@ export function modelInfo(details: SubmissionDetails, evaluations?: FindingsByKi
     quantization_kl: measured ? { divergence: measured.klDivergence, limit: measured.klLimit } : null,
     context_tokens: weights?.contextTokens || null,
     generation_params: basic ? params : null,
+    system_prompt: (single ? single.instructions : basic?.system_prompt) || null,
     chosen_params: single?.chosen ?? null,
     lock_settings: single?.isLocked ?? basic?.lock_settings ?? false,
     formatter: (single && shownFormatter(single)) ?? basic?.formatter ?? null,
@@ -184,6 +193,7 @@ export function publicInfo(info: ModelInfo): ModelInfo {
     base_repo: base && shortName(base),
     reward_repo: reward && shortName(reward),
     error: error && { code: error.code, message: "Its owner can read why." },
+    system_prompt: null,
     settings: null,
     logs: [],
   };

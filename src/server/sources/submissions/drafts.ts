@@ -13,6 +13,7 @@ import { paramsSchema } from "../../../protocol/parameters.js";
 import { ownScope } from "../../../protocol/scope.js";
 import type { Accepted } from "../../../protocol/worker.js";
 import type { Caller } from "../../accounts/caller.js";
+import type { Asker } from "../../accounts/identify.js";
 import { planReply } from "../../chat/plan.js";
 import type { ReplyRequest } from "../../chat/request.js";
 import { failureSchema } from "../../http/errors.js";
@@ -30,6 +31,7 @@ import type { JobOptions, RunJob, Runtime, WorkerSpec } from "../../runtime/runt
 import { isBuilt, sourceKey, type WantedArtifact } from "../../tasks/artifacts.js";
 import { type InspectServices, inspectSource, requireDisk } from "../../tasks/inspect.js";
 import { requireSourceAccess } from "./admission.js";
+import { candidatesFor, firstEqual } from "./equal.js";
 import { type AnySettings, findSubmission, isBlend } from "./record.js";
 import { parseSubmission, type SubmissionSettings } from "./settings.js";
 
@@ -93,7 +95,13 @@ export async function draftOf(services: DraftServices, settings: AnySettings, si
     };
     return { ...draft, revise: () => ({ kind: reward ? "reward_blend" : "blend", members: members.map(overridden) }) };
   }
-  const { parent, generation_params: params, formatter, lock_settings: isLocked } = settings;
+  const {
+    parent,
+    generation_params: params,
+    formatter,
+    lock_settings: isLocked,
+    system_prompt: systemPrompt,
+  } = settings;
   const base = parent
     ? await inherited(services, parent, draft.urlKeys)
     : generator
@@ -102,7 +110,7 @@ export async function draftOf(services: DraftServices, settings: AnySettings, si
           ...backendWeights(settings.model_repo, urlBackendIn(settings)),
           architecture: "remote",
         });
-  return { ...draft, revise: () => revised(base, { params, formatter, reward, isLocked }) };
+  return { ...draft, revise: () => revised(base, { params, formatter, reward, isLocked, systemPrompt }) };
 }
 
 /** Each member of a blend must fit, with its reward model. Returns the most that one needs. */
@@ -216,6 +224,22 @@ export class Drafts {
     );
   }
 
+  /** The id of a deployed submission of the caller's that replies exactly as this one would. */
+  async equalTo(
+    body: SubmissionBody,
+    asker: Asker,
+    idOf: (parent: string) => Promise<string>,
+  ): Promise<string | undefined> {
+    const { settings: given, hubToken, urlKey } = parseSubmission(body);
+    const candidates = await candidatesFor(this.services.db, asker.caller.name, given);
+    if (candidates.length === 0) return undefined;
+    requireSourceAccess(asker.caller, given, hubToken);
+    const settings = { ...given, parent: given.parent && (await idOf(given.parent)) };
+    const { revise, urlKeys } = await this.draft(settings, hubToken, asker.caller, asker.signal);
+    if (urlKey) urlKeys[urlKeyName(urlBackendIn(settings))] = urlKey;
+    return firstEqual(this.services.db, candidates, { revision: revise(), urlKeys });
+  }
+
   private runnerFor({ name }: Caller, signal: AbortSignal): RunJob {
     const scope = { ...ownScope(), account: name };
     return (kind, spec, options) => {
@@ -226,11 +250,21 @@ export class Drafts {
   }
 
   private async read(body: SubmissionBody, caller: Caller, signal: AbortSignal): Promise<SourceDraft> {
-    const { hub } = this.services;
     const { settings, hubToken } = parseSubmission(body);
     if (settings.url || settings.parent) {
       throw invalid("A model at a URL, or with a parent, has no files to inspect. Submit it.");
     }
+    const draft = await this.draft(settings, hubToken, caller, signal);
+    return { ...draft, generator: draft.generator as WantedArtifact };
+  }
+
+  private async draft(
+    settings: SubmissionSettings,
+    hubToken: string | null,
+    caller: Caller,
+    signal: AbortSignal,
+  ): Promise<Draft & { access: HubAccess }> {
+    const { hub } = this.services;
     const access = { ...hub, token: requireSourceAccess(caller, settings, hubToken) ?? hub.token };
     const runJob = (async (kind: "inspect", spec: InspectSpec, options: JobOptions) => {
       const key = sourceKey(spec.source);
@@ -238,6 +272,6 @@ export class Drafts {
       return this.summaries.get(key);
     }) as RunJob;
     const draft = await draftOf({ ...this.services, hub: access, runtime: { runJob } }, settings, signal);
-    return { ...draft, generator: draft.generator as WantedArtifact, access };
+    return { ...draft, access };
   }
 }

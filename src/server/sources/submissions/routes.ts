@@ -16,7 +16,7 @@ import type { Database } from "../../db/schema.js";
 import { readLog } from "../../tasks/log.js";
 import { type Drafts, inspectionSchema } from "./drafts.js";
 import { logEntries, logEntrySchema } from "./record.js";
-import { submissionSchema } from "./settings.js";
+import { settingsSchema, submissionSchema } from "./settings.js";
 import type { Submissions } from "./submissions.js";
 
 /** Small enough for a phone to take in without a pause. */
@@ -50,6 +50,20 @@ export const draftRoutes = (services: { db: Database; drafts: Drafts; submission
     .with({ maxBytes: LIMITS.settingsBytes })
     .returns(inspectionSchema)
     .handle(({ body, caller, signal }) => services.drafts.inspect(body, caller, signal)),
+  route("POST /v1/submissions/equal", "developer", "Find a deployed submission of the caller's that equals this one")
+    .body(parsedLater(submissionSchema))
+    .with({ maxBytes: LIMITS.settingsBytes })
+    .returns(z.object({ submission_id: z.string().nullable() }))
+    .handle(async ({ body, asker }) => ({
+      submission_id:
+        (await services.drafts.equalTo(body, asker, (parent) => services.submissions.singleId(parent, asker))) ?? null,
+    })),
+  route("PATCH /v1/submissions/:id", "developer", "Change a submission's display name")
+    .body(z.strictObject({ model_name: settingsSchema.shape.model_name.unwrap().unwrap() }))
+    .returns(z.object({ submission_id: z.string(), model_name: z.string() }))
+    .handle(async ({ path, body: { model_name }, caller }) => {
+      return { submission_id: await services.submissions.rename(path.id, model_name, caller), model_name };
+    }),
   route("GET /v1/submissions/:id/log", "developer", "Read a submission's log")
     .query(logQuerySchema)
     .with({ compresses: true })

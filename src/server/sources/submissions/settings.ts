@@ -25,6 +25,12 @@ export const settingsSchema = z.strictObject({
   model_name: z.string().trim().min(1).max(200).nullish(),
   quantization: quantizationChoiceSchema.nullish(),
   generation_params: givenParamsSchema.nullish(),
+  /** It goes before a chat's own system message or persona, in the model's own template. */
+  system_prompt: z
+    .string()
+    .trim()
+    .max(LIMITS.systemPromptChars, `must have at most ${LIMITS.systemPromptChars} characters`)
+    .nullish(),
   lock_settings: z.boolean().nullish(),
   formatter: formatterChoiceSchema.nullish(),
   reward_repo: sourceName.nullish(),
@@ -60,7 +66,9 @@ function splitToken<Body extends Tokens>(body: Body): Parsed<Omit<Body, keyof To
 }
 
 export function parseSubmission(body: Record<string, unknown>): Parsed<SubmissionSettings> {
-  const schema = body.parent == null ? submissionSchema : submissionSchema.extend({ model_repo: modelNameSchema });
+  // Only weights that are to be downloaded need a repository's name.
+  const needsSource = body.parent == null && body.url == null;
+  const schema = needsSource ? submissionSchema : submissionSchema.extend({ model_repo: modelNameSchema });
   const named = { model_repo: body.parent, ...withoutIgnoredKeys(body) };
   const { url_key, ...given } = validate(schema, named, "submission");
   const { url, url_model, url_timeout_seconds, quantization, base_repo } = given;

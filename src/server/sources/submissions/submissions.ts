@@ -123,6 +123,16 @@ export class Submissions {
       .execute();
   }
 
+  /** The name is no part of the revision, so its votes stay. Returns its id. */
+  async rename(name: string, displayName: string, caller: Caller): Promise<string> {
+    const { id, developer, settings } = await this.require(name, caller);
+    requireOwner(caller, developer, id);
+    await updateSubmission(this.services.db, id, {
+      settings: JSON.stringify({ ...settings, model_name: displayName }),
+    });
+    return id;
+  }
+
   deactivate(name: string, caller: Caller): Promise<Submission> {
     return this.change(name, caller, async (db, submission) => {
       const { id, status } = submission;
@@ -181,7 +191,7 @@ export class Submissions {
   }
 
   /** A name may mean another model later, so what is built on one keeps its id. */
-  private async singleId(name: string, asker: Asker): Promise<string> {
+  async singleId(name: string, asker: Asker): Promise<string> {
     const id = await this.services.names.pinnedId(name, asker);
     const submission = await findSubmission(this.services.db, id);
     if (!submission || !isBlend(submission.settings)) return id;

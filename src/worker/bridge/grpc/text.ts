@@ -2,7 +2,7 @@ import { PaddockError } from "../../../errors/errors.js";
 import type { Scope } from "../../../protocol/scope.js";
 import type { GenerateRequest } from "../../../protocol/worker.js";
 import type { Handlers } from "../../operations-server.js";
-import { biasMap, generate, samplingFields, type Writer } from "../generation.js";
+import { biasMap, generate, requireSendable, samplingFields, type Writer } from "../generation.js";
 import { Pacer } from "../pacer.js";
 import { type OutsidePrompt, outsidePrompt } from "../prompts.js";
 import type { Connection } from "./connection.js";
@@ -38,7 +38,10 @@ export function textHandlers(connection: Connection, label: string, common: obje
     }
   };
   return {
-    generate: (request, signal) => generate(write, label, request, signal),
+    async *generate(request, signal) {
+      requireSendable(request.sampling, "grpc", label);
+      yield* generate(write, label, request, signal);
+    },
     async *embed({ texts, scope }, signal) {
       const answers: { embeddings: number[]; prompt_tokens: number }[] = [];
       for (const text of texts) {

@@ -51,6 +51,42 @@ function weightsOf({ artifact, remote, formatter, ...rest }: RecipeModel, summar
   };
 }
 
+const ALWAYS_SENT = [
+  "temperature",
+  "top_p",
+  "top_k",
+  "min_p",
+  "presence_penalty",
+  "frequency_penalty",
+  "repetition_penalty",
+];
+const SENT_WHEN_ON = {
+  dry_multiplier: ["dry_base", "dry_allowed_length"],
+  xtc_probability: ["xtc_threshold"],
+  mirostat: ["mirostat_tau", "mirostat_eta"],
+};
+const NEVER_SENT = [
+  "dry_penalty_last_n",
+  "dry_sequence_breakers",
+  "dynatemp_range",
+  "dynatemp_exponent",
+  "samplers",
+  "banned_strings",
+];
+
+/** A URL is now sent only the samplers that were chosen, so those that it was sent count as chosen, and no others. */
+function asSentToUrl({ params, given }: Recipe): Pick<Recipe, "params" | "given"> {
+  const groups = Object.entries(SENT_WHEN_ON).flatMap(([key, others]) => (params[key] ? others : []));
+  const kept = Object.entries(params).filter(([key]) => !NEVER_SENT.includes(key));
+  const biases = (params.logit_bias as [unknown, unknown][] | undefined)?.filter(
+    ([token]) => typeof token === "number",
+  );
+  return {
+    params: { ...Object.fromEntries(kept), logit_bias: biases },
+    given: [...new Set([...given, ...ALWAYS_SENT, ...groups])].filter((key) => !NEVER_SENT.includes(key)).sort(),
+  };
+}
+
 function revisionOf(definition: Definition, summaries: Summaries, lifts: boolean): Json {
   if ("members" in definition) {
     const members = definition.members.map(({ name, recipe }) => ({
@@ -59,7 +95,8 @@ function revisionOf(definition: Definition, summaries: Summaries, lifts: boolean
     }));
     return { kind: definition.kind, members };
   }
-  const { generator, reward, params, given, isLocked } = definition;
+  const { generator, reward, isLocked } = definition;
+  const { params, given } = generator.remote ? asSentToUrl(definition) : definition;
   return {
     kind: "language",
     weights: weightsOf(generator, summaries),

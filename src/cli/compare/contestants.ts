@@ -1,0 +1,110 @@
+// From what was typed to deployed contestants. Planning submits nothing, so it comes before any other change.
+import { isDeepStrictEqual } from "node:util";
+import { invalid, PaddockError } from "../../errors/errors.js";
+import { api, type Client } from "../client.js";
+import { followAll } from "../follow.js";
+import { readPreset } from "../settings-file.js";
+import { printNote } from "../terminal.js";
+import { axesOf, type AxisOptions } from "./axes.js";
+import { type Grid, sizeOf, type Submission, submissionsOf } from "./grid.js";
+import { type HostOptions, lineupOf } from "./lineup.js";
+
+/** An evening's votes cannot tell more apart. */
+const MAX_CONTESTANTS = 64;
+
+export interface ContestantOptions extends AxisOptions, HostOptions {
+  preset?: string;
+}
+
+export interface Plan {
+  /** Models of the folder, and submissions, that take part as they are. */
+  served: string[];
+  submissions: string[];
+  /** `equal` is a deployed submission that stands in for the new one. */
+  made: { submission: Submission; equal: string | null }[];
+}
+
+export interface Contestant {
+  /** A submission's id, or the name of a model of the folder. */
+  model: string;
+  /** What sets it apart, if the comparison made it. */
+  name: string | null;
+  reused: boolean;
+}
+
+async function requireQuota(client: Client, added: number): Promise<void> {
+  const { quota } = await client.json(api.v1.account.$get);
+  const statuses = await client.json(api.models["."].$get);
+  const active = Object.values(statuses).filter((status) => status === "pending" || status === "deployed").length;
+  if (quota == null || added === 0 || active + added <= quota) return;
+  throw new PaddockError(
+    "quota_exceeded",
+    `This adds ${added} submissions to your ${active} active ones, and your quota is ${quota}. Compare fewer, or deactivate some.`,
+  );
+}
+
+function requireDistinct({ submissions, made }: Plan): void {
+  for (const [index, { submission, equal }] of made.entries()) {
+    const isSame = (other: Plan["made"][number]): boolean =>
+      equal
+        ? other.equal === equal
+        : isDeepStrictEqual({ ...other.submission, model_name: "" }, { ...submission, model_name: "" });
+    const twin = made.slice(0, index).find(isSame)?.submission.model_name ?? submissions.find((id) => id === equal);
+    if (twin)
+      throw invalid(`${submission.model_name} and ${twin} would be the same contestant. Change one, or leave it out.`);
+  }
+}
+
+export async function planContestants(client: Client, names: string[], options: ContestantOptions): Promise<Plan> {
+  const [axes, preset] = [await axesOf(options), await readPreset(options.preset)];
+  const { served, submissions, bases } = await lineupOf(
+    client,
+    names,
+    options,
+    axes.length > 0 || Boolean(options.preset),
+  );
+  // With nothing else to vary, the submissions are what is meant.
+  if (bases.length === 0 && axes.length > 0 && !options.settings) {
+    bases.push(...submissions.splice(0).map((typed) => ({ typed })));
+  }
+  const others = served.length + submissions.length;
+  const grid: Grid = { bases, axes, preset, hasOthers: others > 0 };
+  const total = others + sizeOf(grid);
+  if (total < 2 || total > MAX_CONTESTANTS) {
+    throw invalid(
+      `A comparison takes 2 to ${MAX_CONTESTANTS} submissions, and this makes ${total}. ` +
+        (total < 2 ? "Give two models, or one with two --system files or --set values." : "Vary less at once."),
+    );
+  }
+  const plan: Plan = { served, submissions, made: [] };
+  for (const submission of await submissionsOf(client, grid)) {
+    plan.made.push({ submission, equal: (await client.equalTo(submission)).submission_id });
+  }
+  requireDistinct(plan);
+  await requireQuota(client, plan.made.filter(({ equal }) => !equal).length);
+  return plan;
+}
+
+/** Submits those that are new, and waits until all are deployed. */
+export async function deployContestants(client: Client, { served, submissions, made }: Plan): Promise<Contestant[]> {
+  await followAll(client, submissions);
+  const contestants = [...served, ...submissions].map((model): Contestant => ({ model, name: null, reused: false }));
+  const [ids, pending] = [[...submissions], [] as string[]];
+  for (const { submission, equal } of made) {
+    const name = submission.model_name;
+    const model = equal ?? (await client.submit("submit", submission)).submission_id;
+    if (!equal) pending.push(model);
+    else {
+      printNote(`${model} is deployed with the settings of "${name}", and is used again.`);
+      // A name that its owner chose stays.
+      const { settings } = await client.info(model);
+      if (settings && "for_comparison" in settings && settings.for_comparison) {
+        await client.request(api.v1.submissions[":id"].$patch, { param: { id: model }, json: { model_name: name } });
+      }
+    }
+    ids.push(model);
+    contestants.push({ model, name, reused: Boolean(equal) });
+  }
+  await followAll(client, ids, pending);
+  return contestants;
+}
