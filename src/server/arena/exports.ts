@@ -2,9 +2,12 @@ import Papa from "papaparse";
 import { timestamp } from "../../input/time.js";
 import { type Message, promptText, systemText } from "../../prompt/conversation.js";
 import { formatterLayout, PYGMALION } from "../../prompt/formatter.js";
+import { ADMIN, type Caller } from "../accounts/caller.js";
 import type { Winner } from "../db/arena-schema.js";
 import { pages } from "../db/pages.js";
 import type { Database } from "../db/schema.js";
+import { CharacterCards } from "./characters/characters.js";
+import { ownersFor } from "./characters/uploads.js";
 import { type ChatFilter, type StoredPair, storedPairs } from "./examples.js";
 
 const VOTES_IN_PAGE = 2000;
@@ -46,10 +49,13 @@ function pairLine(format: PairFormat, { context: conversation, chosen, rejected 
   return `${JSON.stringify({ prompt, chosen: reply(chosen), rejected: reply(rejected) })}\n`;
 }
 
+/** A pair holds its persona, so a chat with a private card is exported only by the account that had it. */
 export async function* preferencePairs(
   db: Database,
   format: PairFormat,
-  givesChat?: ChatFilter,
+  reader: Caller = ADMIN,
 ): AsyncGenerator<string> {
+  const readable = new Set([undefined, ...(await new CharacterCards(db).list(reader)).map(({ id }) => id)]);
+  const givesChat: ChatFilter = ({ character }, voter) => readable.has(character) || ownersFor(reader).includes(voter);
   for await (const pair of storedPairs(db, givesChat)) yield pairLine(format, pair);
 }

@@ -119,6 +119,8 @@ export function arenaRoutes(services: ArenaServices) {
     route("GET /v1/arena/pairs.jsonl", "admin", "Export the preference pairs")
       .query(pairsQuerySchema)
       .gives("application/jsonl")
-      .handle(({ context, query: { format } }) => download(context, "application/jsonl", preferencePairs(db, format))),
+      .handle(({ context, query: { format }, caller }) =>
+        download(context, "application/jsonl", preferencePairs(db, format, caller)),
+      ),
   ];
 }
