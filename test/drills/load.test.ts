@@ -213,11 +213,12 @@ test.each(Object.keys(HEAVY))("a light account beside one that offers ten times 
   const due = () => LIMITS.workerRequests + (FAIR_TIMES_CAPACITY * capacity * (performance.now() - startedAt)) / 1000;
   async function offer() {
     for (let sent = 0; !leave.signal.aborted; await delay(5)) {
-      for (; sent < due(); sent++)
+      for (; sent < due(); sent++) {
         heavy().then(
           (status) => statuses.push(status),
           () => undefined,
         );
+      }
     }
   }
   const offering = offer();
