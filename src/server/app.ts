@@ -2,7 +2,7 @@ import { Hono } from "hono";
 import { cors } from "hono/cors";
 import { z } from "zod";
 import { InvalidInput } from "../errors/errors.js";
-import { allowsOrigin, identify, type IdentifyOptions, limitGuestRate } from "./accounts/identify.js";
+import { allowsOrigin, identify, type IdentifyOptions } from "./accounts/identify.js";
 import { alsoWithoutV1, type AppOf, mount, type Route, route, tagged } from "./accounts/route.js";
 import { accountRoutes, inviteLinkRoute } from "./accounts/routes.js";
 import { battleRoutes } from "./arena/battles/routes.js";
@@ -51,7 +51,7 @@ export interface AppOptions extends IdentifyOptions {
   disablesGalleries?: boolean;
 }
 
-const healthSchema = z.object({ status: z.enum(["ok", "starting"]), reason: z.string().optional() });
+const healthSchema = z.object({ status: z.enum(["ok", "starting", "stopping"]), reason: z.string().optional() });
 
 /** These answer before the caller is identified, so a bad key or another page's origin does not stop them. */
 function openRoutes(services: Services, options: AppOptions, describe: () => Promise<object>): Route[] {
@@ -59,12 +59,12 @@ function openRoutes(services: Services, options: AppOptions, describe: () => Pro
     route(["GET /healthz", "GET /health"], "anonymous", "200 while the server runs")
       .returns(healthSchema)
       .handle(() => ({ status: "ok" })),
-    route("GET /readyz", "anonymous", "503 while the models that it was started with are not ready")
+    route("GET /readyz", "anonymous", "503 until the models that it was started with are ready, and while it stops")
       .returns(healthSchema)
       .handle(async ({ context }) => {
         const reason = await options.whyNotReady();
         if (reason) context.status(503);
-        return { status: reason ? "starting" : "ok", reason };
+        return { status: !reason ? "ok" : services.running.isClosing ? "stopping" : "starting", reason };
       }),
     route("GET /openapi.json", "anonymous", "This document")
       .gives("application/json")
@@ -121,7 +121,7 @@ export function createApp(services: Services, options: AppOptions): Hono {
     })
     .use((context, next) => (options.corsOrigins?.length ? forPages(context, next) : next()))
     .route("/", mount(openRoutes(services, options, () => (document ??= describe()))))
-    .use(forbidEmbedding, identify(services, options), limitGuestRate())
+    .use(forbidEmbedding, identify(services, options))
     .route("/", mount([...tagged("LocalAI", unservedRoutes), ...apiRoutes(services, options)]))
     .notFound((context) => {
       const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;

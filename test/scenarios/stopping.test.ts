@@ -45,7 +45,7 @@ test("running replies finish, though the signal reaches the workers too, and not
   await until(() => isUnready(server));
   if (isRunning(worker)) process.kill(worker, "SIGCONT");
   expect(await real).toMatchObject({ status: 200, body: { usage: { completion_tokens: 50 } } });
-  expect(await server.call("/readyz")).toMatchObject({ status: 503, body: { reason: "the server is stopping" } });
+  expect(await server.call("/readyz")).toMatchObject({ status: 503, body: { status: "stopping" } });
   const refused = await server.call("/v1/chat/completions", ask);
   expect([refused.status, refused.body.error.code, refused.headers.get("retry-after")]).toEqual([
     503,

@@ -65,8 +65,6 @@ export function identify(
   };
 }
 
-export const limitGuestRate = (): MiddlewareHandler => (_, next) => next();
-
 export const callerOf = (context: Context): Caller => context.get("caller");
 
 /** Who is asking. A repository's name may mean another submission to each account. */
