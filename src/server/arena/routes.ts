@@ -50,6 +50,7 @@ export function arenaRoutes(services: ArenaServices) {
       .handle(async ({ context, query }) => arena.leaderboard.board(await modelsIn(context, query.model))),
     route("GET /v1/arena/head-to-head", "guest", "The wins of each pair")
       .query(scopeSchema)
+      .with({ compresses: true })
       .returns(listOf(tallySchema))
       .handle(async ({ context, query }) => ({
         data: await arena.leaderboard.headToHead(await modelsIn(context, query.model)),

@@ -4,6 +4,7 @@ import { digestOf } from "../../blobs/digest.js";
 import type { Scope } from "../../protocol/scope.js";
 import { ADMIN, type Caller } from "../accounts/caller.js";
 import type { Database } from "../db/schema.js";
+import { flushedLater } from "../db/transactions.js";
 import type { CacheFields } from "../http/requests.js";
 
 const PREFIX = "cache:";
@@ -15,12 +16,13 @@ async function saltOf(db: Database, account: string): Promise<string> {
   const known = await read();
   if (known) return known.value;
   // On a full disk the request goes on with a salt of its own, and so without the cache.
-  await db
-    .insertInto("cluster_secrets")
-    .values(fresh)
-    .onConflict((conflict) => conflict.doNothing())
-    .execute()
-    .catch(() => undefined);
+  await flushedLater(db, (transaction) =>
+    transaction
+      .insertInto("cluster_secrets")
+      .values(fresh)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute(),
+  ).catch(() => undefined);
   return ((await read()) ?? fresh).value;
 }
 
