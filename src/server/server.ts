@@ -29,6 +29,7 @@ import { SafetyFilter } from "./evaluation/safety-filter.js";
 import { readEvaluationSettings } from "./evaluation/settings.js";
 import { type Address, guessPublicUrl, listen, needsKeys } from "./http/listen.js";
 import { Collector } from "./models/collector.js";
+import { isElsewhere } from "./models/model.js";
 import { Models } from "./models/models.js";
 import { Names } from "./models/names.js";
 import { Activity } from "./runtime/activity.js";
@@ -129,7 +130,14 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const collector = new Collector({ ...services, whileSweeping: database.whileSweeping });
   const submissions = new Submissions({ ...services, collector, withReserve: (work) => reserve.spendOn(work) });
   const reply = servedReply({ ...services, screen: safety.screen });
-  const arena = createArena({ db, pool: poolOf(db), random: Math.random, reply, fitsInThread: true });
+  const arena = createArena({
+    db,
+    pool: poolOf(db),
+    random: Math.random,
+    isElsewhere: (id) => models.get(id).then((model) => Boolean(model && isElsewhere(model))),
+    reply,
+    fitsInThread: true,
+  });
   const retirer = new Retirer(db, arena);
 
   /** Evaluations stay out of the way of this work. */

@@ -90,7 +90,11 @@ describe("a model that loses in the arena", () => {
       async () => (await server.ok(`/v1/submissions/${ids["only evaluated"]}/evaluations`)).data[0].state === "done",
     );
 
-    await server.ok("/v1/arena/settings", { auto_retire: false, grace_hours: 0, baseline: ids.baseline }, "PATCH");
+    await server.ok(
+      "/v1/arena/settings",
+      { auto_retire: false, grace_hours: 0, min_voters: 2, baseline: ids.baseline },
+      "PATCH",
+    );
     const choose = ({ a }) => (a.includes("\n") ? "a" : "b");
     for (const label of losers) {
       for (let votes = 0; votes < 11; votes++) await battleOf(server, [ids.baseline, ids[label]], { choose });

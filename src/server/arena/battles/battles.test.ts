@@ -1,12 +1,14 @@
 import fc from "fast-check";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { seeded } from "../../../../bench/arena-world.js";
 import { PaddockError } from "../../../errors/errors.js";
-import { DAY_MS } from "../../../input/time.js";
+import { DAY_MS, unlessAborted } from "../../../input/time.js";
 import { ADMIN } from "../../accounts/caller.js";
 import { openScratchDatabase } from "../../db/open.js";
+import { TASK_KINDS } from "../../db/schema.js";
 import { Attempt } from "../../tasks/attempt.js";
 import { runAttempt } from "../../tasks/outcome.js";
+import { TaskRunner } from "../../tasks/runner.js";
 import { createArena } from "../arena.js";
 import { addCompetition, parseCompetition } from "../competitions.js";
 import { Ratings } from "../ratings/ratings.js";
@@ -25,14 +27,16 @@ async function arenaOf(ids, settings = {}) {
   onTestFinished(() => db.destroy());
   await changeSettings(db, settings);
   const entrants = ids.map((id) => ({ id, name: id, owner: `owner-${id}`, status: "deployed", createdAt: 0 }));
-  const [dead, asked] = [new Set(), []];
+  const [dead, hung, asked] = [new Set(), new Set(), []];
   const arena = createArena({
     db,
     random: seeded(1),
+    isElsewhere: async (model) => hung.has(model),
     pool: async ({ ids, statuses } = {}) =>
       entrants.filter(({ id, status }) => (ids?.includes(id) ?? true) && (statuses?.includes(status) ?? true)),
-    async reply(model, { input: { conversation } }) {
+    async reply(model, { input: { conversation } }, signal) {
       asked.push({ model, conversation });
+      if (hung.has(model)) await unlessAborted(new Promise(() => {}), signal);
       if (dead.has(model)) throw new PaddockError("worker_failed", "It crashed.");
       return { text: ` ${model}\n` };
     },
@@ -46,7 +50,7 @@ async function arenaOf(ids, settings = {}) {
     return arena.preparation.status();
   }
   const order = (count, more) => arena.preparation.order({ count, characters: [], chats: [], ...more }, ADMIN);
-  return { ...arena, db, entrants, dead, asked, start, work, order };
+  return { ...arena, db, entrants, dead, hung, asked, start, work, order };
 }
 const pairIn = ({ replies }) => [replies.a, replies.b].sort().join("");
 
@@ -227,4 +231,18 @@ test("an old battle's text is erased, and its vote stays", async () => {
   await eraseExpired(arena.db, Date.now() + 3 * DAY_MS);
   await expect(arena.battles.get(id, SAM)).rejects.toThrow(/no battle/);
   expect(await arena.db.selectFrom("votes").select("winner").execute()).toEqual([{ winner: "a" }]);
+});
+
+test("a back end that hangs holds up only the battles that name it", async () => {
+  vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "setInterval", "clearInterval", "hrtime"] });
+  const arena = await arenaOf(["x", "y", "z"]);
+  arena.hung.add("z");
+  await arena.order(3, { models: ["x", "z"] });
+  await arena.order(4, { models: ["x", "y"] });
+  const kinds = Object.fromEntries(TASK_KINDS.map((kind) => [kind, { handler: arena.preparation, concurrency: 1 }]));
+  const runner = new TaskRunner({ database: arena, kinds, log: console, firstRetryMs: 1000 });
+  onTestFinished(() => runner.close().finally(vi.useRealTimers));
+  await vi.advanceTimersByTimeAsync(60_000);
+  expect(await arena.preparation.status()).toMatchObject({ ready: 4, queued: 3 });
+  expect(arena.asked.filter(({ model }) => model === "z")).toHaveLength(1);
 });

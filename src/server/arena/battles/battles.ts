@@ -4,9 +4,11 @@ import { DAY_MS } from "../../../input/time.js";
 import { ownScope } from "../../../protocol/scope.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
 import { scopeOf } from "../../chat/scopes.js";
+import { clockOf } from "../../db/clock.js";
 import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
 import { cancel } from "../../tasks/queue.js";
+import { chatAuthor, erasedSince, lastErasure, voterAuthor } from "../authors.js";
 import type { Pool } from "../pool.js";
 import { withoutErased } from "../scene-sets/scene-sets.js";
 import { readSettings } from "../settings.js";
@@ -51,25 +53,26 @@ export class Battles {
   }
 
   start(opening: Opening, voter: Caller, signal: AbortSignal): Promise<BattleView> {
-    return this.admitted(voter, async () => {
+    return this.admitted(voter, async (since) => {
       const invited = voter.role === "guest" ? await choiceFor(this.services.db, voter.name) : undefined;
       if (invited && !invited.characters.includes(opening.character)) {
         throw forbidden("Your invite is for other scenes. Take the next battle, and reply there to go on with it.");
       }
-      return this.live(await this.services.scenes.opened(opening, voter), voter, 0, signal);
+      return this.live(await this.services.scenes.opened(opening, voter), voter, 0, signal, since);
     });
   }
 
   /** Carries on from the reply that won or, after a tie, from `side`. The next pair is drawn afresh. */
-  async carryOn(id: string, { message, side }: NextMessage, voter: Caller, signal: AbortSignal): Promise<BattleView> {
+  carryOn(id: string, { message, side }: NextMessage, voter: Caller, signal: AbortSignal): Promise<BattleView> {
     const { db, scenes } = this.services;
-    const before = await requireBattle(db, id, voter);
-    const winner = (await voteOn(db, id))?.winner;
-    if (!winner) throw conflict("Vote on this battle before you carry on from it.");
-    const reply = repliesOf(before)[side ?? (winner === "b" ? "b" : "a")].text;
-    return this.admitted(voter, async () =>
-      this.live(await scenes.continued(sceneOf(before), reply, message, voter), voter, 0, signal),
-    );
+    async function continued(): Promise<Scene> {
+      const before = await requireBattle(db, id, voter);
+      const winner = (await voteOn(db, id))?.winner;
+      if (!winner) throw conflict("Vote on this battle before you carry on from it.");
+      const reply = repliesOf(before)[side ?? (winner === "b" ? "b" : "a")].text;
+      return scenes.continued(sceneOf(before), reply, message, voter);
+    }
+    return this.admitted(voter, async (since) => this.live(await continued(), voter, 0, signal, since));
   }
 
   /**
@@ -83,16 +86,16 @@ export class Battles {
     const choice = await choiceFor(db, voter.name);
     const open = await (choice ? dealt.where(among(choice)) : dealt).executeTakeFirst();
     if (open) return viewOf(open);
-    return this.admitted(voter, async () => {
+    return this.admitted(voter, async (since) => {
       const isInvited = choice && voter.role === "guest";
       // After their own, an account votes on whatever else has been prepared for it.
       for (const filter of [...(choice ? [among(choice)] : []), ...(isInvited ? [] : [openTo(voter)])]) {
         const prepared = (await dealt.where(filter).executeTakeFirst()) ?? (await this.claimPrepared(voter, filter));
         if (prepared) return viewOf(prepared);
         const queued = await this.claimQueued(voter, filter);
-        if (queued) return this.live(queued.scene, { ...voter, models: queued.models }, 1, signal);
+        if (queued) return this.live(queued.scene, { ...voter, models: queued.models }, 1, signal, since);
       }
-      return this.live(await scenes.any(voter, choice), voter, 1, signal);
+      return this.live(await scenes.any(voter, choice), voter, 1, signal, since);
     });
   }
 
@@ -110,7 +113,7 @@ export class Battles {
     const pair = field.draw(pairs);
     const claimed = await db
       .updateTable("battles")
-      .set({ state: "shown", voter: voter.name, created_at: Date.now(), ...field.tries(pair) })
+      .set({ state: "shown", voter: voter.name, created_at: clockOf(db).latest(), ...field.tries(pair) })
       .where("state", "=", "ready")
       .where("id", "=", ready.select("id").where("model_a", "=", pair[0]).where("model_b", "=", pair[1]).limit(1))
       .returningAll()
@@ -146,7 +149,13 @@ export class Battles {
   }
 
   /** After a void battle it tries once more, if a pair is left that may do better. */
-  private async live(scene: Scene, voter: Caller, prepared: 0 | 1, signal: AbortSignal): Promise<BattleView> {
+  private async live(
+    scene: Scene,
+    voter: Caller,
+    prepared: 0 | 1,
+    signal: AbortSignal,
+    since: number,
+  ): Promise<BattleView> {
     const { db, referee } = this.services;
     // A scene that the server made up holds none of the voter's text, so it can share cached state with other voters'.
     const scope = prepared ? { ...ownScope(), account: voter.name } : await scopeOf(db, voter);
@@ -158,6 +167,10 @@ export class Battles {
         throw new PaddockError("overloaded", "The models are too busy for a battle. Try again shortly.");
       }
       const row = await db.transaction().execute(async (transaction) => {
+        const erased = await erasedSince(transaction, since);
+        if (erased.has(voterAuthor(voter.name)) || erased.has(chatAuthor(scene.chat ?? ""))) {
+          throw conflict("This conversation was erased while the models replied. Start another battle.");
+        }
         if ((await withoutErased(transaction, [staged])).length === 0) {
           throw notFound("The scene of that battle has just been erased. Start another.");
         }
@@ -176,7 +189,7 @@ export class Battles {
     }
   }
 
-  private async admitted(voter: Caller, make: () => Promise<BattleView>): Promise<BattleView> {
+  private async admitted(voter: Caller, make: (since: number) => Promise<BattleView>): Promise<BattleView> {
     const { db } = this.services;
     const count = (change: number): number => {
       const waiting = (this.waiting.get(voter.name) ?? 0) + change;
@@ -196,7 +209,7 @@ export class Battles {
         .selectFrom("battles")
         .select((eb) => eb.fn.countAll<number>().as("today"))
         .where("voter", "=", voter.name)
-        .where("created_at", ">", Date.now() - DAY_MS)
+        .where("created_at", ">", clockOf(db).latest() - DAY_MS)
         .executeTakeFirstOrThrow();
       if (today >= limit) {
         throw new PaddockError(
@@ -204,7 +217,7 @@ export class Battles {
           `You have had ${limit} battles in a day, which is the limit. Come back tomorrow.`,
         );
       }
-      return await make();
+      return await make(await lastErasure(db));
     } finally {
       count(-1);
     }

@@ -6,6 +6,7 @@ import { conflict, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { ownScope } from "../../../protocol/scope.js";
 import type { Caller } from "../../accounts/caller.js";
+import { clockOf } from "../../db/clock.js";
 import { readStored } from "../../db/json.js";
 import type { Database, Tables } from "../../db/schema.js";
 import type { Attempt } from "../../tasks/attempt.js";
@@ -68,7 +69,7 @@ export class Preparation implements TaskHandler {
     for (const open of sources) await open().then(() => yieldToRequests());
     await setChoice(db, caller.name, choice, caller);
     const first = Math.floor(Math.random() * sources.length);
-    const now = Date.now();
+    const now = clockOf(db).running();
     for (const [index, open] of sources.entries()) {
       const place = (index + first) % sources.length;
       const nextScene = place < count ? await open() : undefined;
@@ -102,7 +103,8 @@ export class Preparation implements TaskHandler {
   }
 
   /** Makes one battle. It waits for the models that it names, so that the draw is among all of them. */
-  async run({ task, signal }: Attempt): Promise<TaskOutcome> {
+  async run(attempt: Attempt): Promise<TaskOutcome> {
+    const { task, signal } = attempt;
     const { db, referee } = this.services;
     const queue = db.selectFrom("battle_queue");
     const row = await queue.selectAll().where("id", "=", task.subject).executeTakeFirst();
@@ -110,15 +112,16 @@ export class Preparation implements TaskHandler {
     if (!row) return { kind: "done" };
     const scope = readStored(scopeSchema, "battle_queue.models", row.id, row.models);
     const entrants = await this.admitted({ ids: scope, statuses: ["pending", "deployed"] });
-    const deployed = entrants.filter(({ status }) => status === "deployed").length;
+    const deployed = entrants.filter(({ id, status }) => status === "deployed" && !referee.isOverdue(id)).length;
     if (entrants.length >= 2 && deployed < (scope ? entrants.length : 2)) {
       // All that wait for the same models are put off together, in their order.
       const alike = queue.select("id").where("models", row.models === null ? "is" : "=", row.models);
-      const delayMs = Date.now() + WAIT_MS - (task.due_at ?? 0);
+      const delayMs = clockOf(db).running() + WAIT_MS - (task.due_at ?? 0);
       return { kind: "wait", until: task.due_at, commit: (db) => postpone(db, "battle", alike, delayMs) };
     }
     const scene = readStored(sceneSchema, "battle_queue.scene", row.id, row.scene);
-    const staged = deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background", ownScope());
+    const staged =
+      deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background", ownScope(), attempt);
     const failure = staged && failureOf(staged);
     async function commit(transaction: Database): Promise<void> {
       const battle = staged && { ...staged, prepared: 1 as const };

@@ -7,9 +7,11 @@ import type { Scope } from "../../../protocol/scope.js";
 import type { Choice } from "../../chat/choice.js";
 import { complete } from "../../chat/reply.js";
 import { ownChat, type ScopedRequest, type Screen } from "../../chat/request.js";
+import { clockOf } from "../../db/clock.js";
 import type { Database, Tables } from "../../db/schema.js";
 import type { Models } from "../../models/models.js";
 import type { WorkerClient } from "../../runtime/client.js";
+import type { Attempt } from "../../tasks/attempt.js";
 import { routedModels } from "../competitions.js";
 import { type Pool, whyOut } from "../pool.js";
 import { readSettings } from "../settings.js";
@@ -22,6 +24,8 @@ import { type BattleReply, type BattleRow, columnsOf, type Replies, type Scene }
 const REST_MS = 60_000;
 /** A 70B model on a slow CPU needs a few minutes. */
 const REPLY_TIMEOUT_MS = 10 * 60_000;
+/** Other battles are prepared beside one that has waited this long for a back end. */
+const PATIENCE_MS = 30_000;
 /** These say nothing of the model's health. */
 const NOT_ITS_FAULT: ReadonlySet<string> = new Set(["invalid_request", "overloaded"]);
 
@@ -30,6 +34,8 @@ export interface RefereeServices {
   pool: Pool;
   standings: Standings;
   random: Random;
+  /** Whether the model waits on a back end. By default none does. */
+  isElsewhere?: (model: string) => Promise<boolean>;
   reply: (model: string, request: ScopedRequest, signal: AbortSignal) => Promise<Omit<BattleReply, "milliseconds">>;
 }
 
@@ -74,6 +80,7 @@ export const servedReply =
 /** Picks the pair and the sides, and has both answer. */
 export class Referee {
   private readonly restingUntil = new Map<string, number>();
+  private readonly awaited = new Set<{ model: string; attempt: Attempt }>();
 
   constructor(private readonly services: RefereeServices) {}
 
@@ -93,7 +100,14 @@ export class Referee {
   }
 
   /** The row to store: ready, or void with its failure. */
-  async stage(scene: Scene, limit: Limit, signal: AbortSignal, priority: Priority, scope: Scope): Promise<Staged> {
+  async stage(
+    scene: Scene,
+    limit: Limit,
+    signal: AbortSignal,
+    priority: Priority,
+    scope: Scope,
+    attempt?: Attempt,
+  ): Promise<Staged> {
     const { db, random } = this.services;
     const field = await this.field(limit);
     if (field.models.length < 2) {
@@ -107,7 +121,7 @@ export class Referee {
     const [first, second] = field.draw(pairsOf(rested.length >= 2 ? rested : (enrolled ?? field.models)));
     const pair: ModelPair = random() < 0.5 ? [first, second] : [second, first];
     const request = ownChat(scene.conversation, priority, (await readSettings(db)).max_reply_tokens);
-    const outcome = await this.duel(pair, { ...request, scope }, signal);
+    const outcome = await this.duel(pair, { ...request, scope }, signal, attempt);
     if (!("code" in outcome)) await countReplies(db, pair, [outcome.a, outcome.b]);
     return {
       id: randomUUID(),
@@ -115,7 +129,7 @@ export class Referee {
       models: limit && JSON.stringify(limit),
       model_a: pair[0],
       model_b: pair[1],
-      created_at: Date.now(),
+      created_at: clockOf(db).latest(),
       ...field.tries(pair),
       ...("code" in outcome
         ? { state: "void", failure: JSON.stringify(outcome) }
@@ -124,10 +138,27 @@ export class Referee {
   }
 
   rested(models: readonly string[]): string[] {
-    return models.filter((model) => (this.restingUntil.get(model) ?? 0) <= Date.now());
+    return models.filter((model) => (this.restingUntil.get(model) ?? 0) <= performance.now() && !this.isOverdue(model));
   }
 
-  private async duel(pair: ModelPair, request: ScopedRequest, signal: AbortSignal): Promise<Replies | Failure> {
+  /** Whether a prepared battle has given up its place to wait for the model. */
+  isOverdue(model: string): boolean {
+    return [...this.awaited].some((each) => each.model === model && each.attempt.aside.aborted);
+  }
+
+  private async awaiting<T>(model: string, attempt: Attempt | undefined, reply: () => Promise<T>): Promise<T> {
+    if (!attempt || !(await this.services.isElsewhere?.(model))) return reply();
+    const wait = { model, attempt };
+    this.awaited.add(wait);
+    return attempt.outside(reply, PATIENCE_MS).finally(() => this.awaited.delete(wait));
+  }
+
+  private async duel(
+    pair: ModelPair,
+    request: ScopedRequest,
+    signal: AbortSignal,
+    attempt?: Attempt,
+  ): Promise<Replies | Failure> {
     const over = new AbortController();
     const late = (): Error => new PaddockError("worker_failed", `No reply came within ${REPLY_TIMEOUT_MS / 1000} s.`);
     const timer = setTimeout(() => over.abort(late()), REPLY_TIMEOUT_MS);
@@ -137,13 +168,13 @@ export class Referee {
     const [a, b] = await Promise.all(
       pair.map(async (model) => {
         try {
-          const reply = await this.services.reply(model, request, either);
+          const reply = await this.awaiting(model, attempt, () => this.services.reply(model, request, either));
           return { ...reply, text: reply.text.trim(), milliseconds: Math.round(performance.now() - startedAt) };
         } catch (error) {
           if (failure || signal.aborted) return undefined;
           const { code, message } = toFailure(error);
           failure = { code, message: `${model} failed. ${message}` };
-          if (!NOT_ITS_FAULT.has(code)) this.restingUntil.set(model, Date.now() + REST_MS);
+          if (!NOT_ITS_FAULT.has(code)) this.restingUntil.set(model, performance.now() + REST_MS);
           return void over.abort();
         }
       }),
