@@ -394,7 +394,7 @@ describe("with keys", () => {
     await owner.ok(`/v1/chats/${chat.id}`, undefined, "DELETE");
     expect(await admin.ok("/v1/arena/prepared")).toMatchObject({ queued: 0, ready: 0 });
     const user = server.as((await newKey("sam", "user")).key);
-    expect((await user.call("/v1/characters?shared=true", { name: "Mine" })).status).toBe(403);
+    expect((await user.call("/v1/characters?shared=true", { name: "Mine", description: "A pilot." })).status).toBe(403);
   });
 });
 

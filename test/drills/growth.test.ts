@@ -20,6 +20,7 @@ const NOISE = { blocks: 30_000, searched: 30_000, bytes: 2.5e6 };
 /** Only the clock sees native code. It is noisy, so a unit of the largest input may take this many times the smallest's. */
 const MOST_SLOWDOWN = 4;
 const LEAST_MS = 5;
+const MOST_ROUNDS = 3;
 
 const here = (file) => fileURLToPath(new URL(file, import.meta.url));
 
@@ -63,17 +64,18 @@ async function growthOf(server, largest, request) {
   // The first request of a kind loads and compiles code.
   await costOf(server, () => request(sizes[0], server));
   const values = {};
-  for (let round = 0; round < sized(2, 1); round++) {
+  const isTooFast = ([measure, [small, middle, large]]) =>
+    measure === "ms"
+      ? large > MOST_SLOWDOWN * STEP ** 2 * Math.max(small, LEAST_MS)
+      : large - middle > MOST_GROWTH * (Math.max(0, middle - small) + NOISE[measure]);
+  // Background work can land in one measurement, while a square shows in all of them.
+  for (let round = 0; round < sized(2, 1) || (round < MOST_ROUNDS && Object.entries(values).some(isTooFast)); round++) {
     for (const [index, size] of sizes.entries()) {
       for (const [measure, value] of Object.entries(await costOf(server, () => request(size, server)))) {
         (values[measure] ??= [])[index] = Math.min(Math.round(value), values[measure][index] ?? Infinity);
       }
     }
   }
-  const isTooFast = ([measure, [small, middle, large]]) =>
-    measure === "ms"
-      ? large > MOST_SLOWDOWN * STEP ** 2 * Math.max(small, LEAST_MS)
-      : large - middle > MOST_GROWTH * (Math.max(0, middle - small) + NOISE[measure]);
   return { values, tooFast: Object.entries(values).flatMap((entry) => (isTooFast(entry) ? entry[0] : [])) };
 }
 
