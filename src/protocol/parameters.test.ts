@@ -32,7 +32,8 @@ test.each(PARAMETER_ROWS)("%s is read and written under each of its spellings", 
     expect(fromPreset(exported, "")[name]).toEqual(value);
   }
   for (const dialect of ["openai", "grpc"]) {
-    for (const key of spellings(dialect)) expect(samplingFields(samplingOf(CHANGED), dialect)[key]).toEqual(value);
+    for (const key of spellings(dialect))
+      expect(samplingFields(samplingOf(CHANGED, undefined, [name]), dialect)[key]).toEqual(value);
   }
   const flag = name.replaceAll("_", "-");
   submitCommand.parseOptions(value === false ? [`--no-${flag}`] : [`--${flag}`, JSON.stringify(value)]);
@@ -53,26 +54,12 @@ test("a request may use the looser forms that clients send", () => {
   });
 });
 
-test("a back end is sent the common samplers, and the others only when they are on", () => {
-  const sent = (params, dialect) => samplingFields(samplingOf({ ...DEFAULT_PARAMS, ...params }), dialect);
-  const common = {
-    temperature: 1,
-    top_p: 1,
-    top_k: 40,
-    min_p: 0,
-    presence_penalty: 0,
-    frequency_penalty: 0,
-    repetition_penalty: 1,
-    repeat_penalty: 1,
-  };
-  expect(sent({ dry_multiplier: 1, dry_base: 0, xtc_threshold: 0.3 }, "openai")).toEqual(common);
-  expect(sent({ dry_multiplier: 0.8, repeat_last_n: 0 }, "openai")).toEqual({
-    ...common,
-    repeat_last_n: 0,
-    dry_multiplier: 0.8,
-    dry_base: 1.75,
-    dry_allowed_length: 2,
-  });
+test("a URL is sent the samplers that are set and on, and a gRPC back end the common ones too", () => {
+  const sent = (params, dialect) =>
+    samplingFields(samplingOf({ ...DEFAULT_PARAMS, ...params }, undefined, Object.keys(params)), dialect);
+  expect(sent({ dry_multiplier: 1, dry_base: 0, xtc_threshold: 0.3 }, "openai")).toEqual({});
+  const chosen = { temperature: 1, repetition_penalty: 1.1, dry_multiplier: 0.8, repeat_last_n: 0 };
+  expect(sent(chosen, "openai")).toEqual({ ...chosen, repeat_penalty: 1.1 });
   expect(sent({ mirostat: 2 }, "grpc")).toEqual({
     ...{ Temperature: 1, TopP: 1, TopK: 40, MinP: 0, PresencePenalty: 0, FrequencyPenalty: 0, Penalty: 1 },
     ...{ Mirostat: 2, MirostatTAU: 5, MirostatETA: 0.1 },
@@ -81,7 +68,6 @@ test("a back end is sent the common samplers, and the others only when they are 
     biasMap({
       logit_bias: [
         [1, 2],
-        ["text", 3],
         [4, false],
       ],
       banned_tokens: [5],

@@ -6,7 +6,7 @@ import { followAll } from "../follow.js";
 import { readPreset } from "../settings-file.js";
 import { printNote } from "../terminal.js";
 import { axesOf, type AxisOptions } from "./axes.js";
-import { type Grid, sizeOf, type Submission, submissionsOf } from "./grid.js";
+import { type Grid, sizeOf, type NamedSubmission, submissionsOf } from "./grid.js";
 import { type HostOptions, lineupOf } from "./lineup.js";
 
 /** An evening's votes cannot tell more apart. */
@@ -21,7 +21,7 @@ export interface Plan {
   served: string[];
   submissions: string[];
   /** `equal` is a deployed submission that stands in for the new one. */
-  made: { submission: Submission; equal: string | null }[];
+  made: { submission: NamedSubmission; equal: string | null }[];
 }
 
 export interface Contestant {
@@ -50,8 +50,9 @@ function requireDistinct({ submissions, made }: Plan): void {
         ? other.equal === equal
         : isDeepStrictEqual({ ...other.submission, model_name: "" }, { ...submission, model_name: "" });
     const twin = made.slice(0, index).find(isSame)?.submission.model_name ?? submissions.find((id) => id === equal);
-    if (twin)
+    if (twin) {
       throw invalid(`${submission.model_name} and ${twin} would be the same contestant. Change one, or leave it out.`);
+    }
   }
 }
 

@@ -9,7 +9,7 @@ import { withPreset } from "../presets.js";
 import type { Axis, Level } from "./axes.js";
 import type { Base } from "./lineup.js";
 
-export type Submission = Record<string, unknown> & { model_name: string };
+export type NamedSubmission = Record<string, unknown> & { model_name: string };
 
 export interface Grid {
   /** With none, the settings files name the models. */
@@ -35,7 +35,12 @@ function nameOf({ bases, axes, hasOthers }: Grid, base: Base | undefined, levels
   return labels.length > 0 ? `${model} (${labels.join(", ")})` : model;
 }
 
-async function submissionOf(client: Client, grid: Grid, base: Base | undefined, levels: Level[]): Promise<Submission> {
+async function submissionOf(
+  client: Client,
+  grid: Grid,
+  base: Base | undefined,
+  levels: Level[],
+): Promise<NamedSubmission> {
   const merged = (key: "settings" | "preset" | "params"): Record<string, unknown> =>
     Object.fromEntries(levels.flatMap((level) => Object.entries(level[key] ?? {})));
   const settings = { ...merged("settings"), ...(base?.url && { url: base.url }) };
@@ -47,9 +52,9 @@ async function submissionOf(client: Client, grid: Grid, base: Base | undefined, 
 }
 
 /** Each is checked here, so that a bad one cannot leave half a grid behind. */
-export async function submissionsOf(client: Client, grid: Grid): Promise<Submission[]> {
+export async function submissionsOf(client: Client, grid: Grid): Promise<NamedSubmission[]> {
   if (sizeOf(grid) === 0) return [];
-  const submissions: Submission[] = [];
+  const submissions: NamedSubmission[] = [];
   for (const base of grid.bases.length > 0 ? grid.bases : [undefined]) {
     for (const levels of combinations(grid.axes)) {
       try {

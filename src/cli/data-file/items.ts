@@ -116,5 +116,5 @@ export function fieldsOf(item: Record<string, unknown>): Map<string, unknown> {
 /** A value as a table would hold it. Undefined for a list or an object. */
 export function cellOf(value: unknown): string | undefined {
   if (value == null || Number.isNaN(value)) return "";
-  return typeof value === "object" ? undefined : String(value as string | number | bigint | boolean);
+  return typeof value === "object" ? undefined : `${value as string | number | bigint | boolean}`;
 }

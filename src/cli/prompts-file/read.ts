@@ -11,7 +11,7 @@ import { findSheetHeader, rowsOf } from "./table.js";
 /** A sheet may hold answers and notes beside its prompts. */
 const MAX_TABLE_CHARS = 4 * LIMITS.sceneSetBytes;
 
-async function* lines(file: TextFile): AsyncGenerator<Item> {
+async function* lines(file: TextFile): AsyncGenerator<Item, void> {
   let [number, isFirst] = [0, true];
   for await (const line of linesOf(file)) {
     number++;
@@ -25,7 +25,7 @@ async function* lines(file: TextFile): AsyncGenerator<Item> {
 }
 
 /** A whole file may be one list of messages, or one object with a list of prompts. */
-async function* jsonPrompts(file: DataFile): AsyncGenerator<Item> {
+async function* jsonPrompts(file: DataFile): AsyncGenerator<Item, void> {
   const messages: unknown[] = [];
   for await (const { place, value } of itemsIn(file, (word) => SCENE_KEYS.includes(word))) {
     if (place.startsWith("item") && isMessage(value)) messages.push(value);
@@ -36,7 +36,7 @@ async function* jsonPrompts(file: DataFile): AsyncGenerator<Item> {
 }
 
 /** The name decides between a table and lines, unless a header leaves no doubt. */
-async function* promptsIn(file: DataFile, path: string): AsyncGenerator<Item> {
+async function* promptsIn(file: DataFile, path: string): AsyncGenerator<Item, void> {
   const isNamed = (ending: RegExp): boolean => ending.test(path.replace(/\.gz$/i, ""));
   if (file.kind === "parquet" || isNamed(/\.(jsonl?|ndjson)$/i) || looksLikeJson(file)) return yield* jsonPrompts(file);
   const [header, isTable] = [findSheetHeader(file.start), isNamed(/\.[ct]sv$/i)];

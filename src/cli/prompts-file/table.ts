@@ -53,7 +53,7 @@ export function findSheetHeader(start: string): SheetHeader | undefined {
   return found.find(({ isCertain }) => isCertain) ?? below ?? first;
 }
 
-export function* rowsOf(text: string, { delimiter, row: headerRow, headings }: SheetHeader): Generator<Item> {
+export function* rowsOf(text: string, { delimiter, row: headerRow, headings }: SheetHeader): Generator<Item, void> {
   const columns = [...headings.entries()].filter(([, word]) => SCENE_KEYS.includes(word));
   const twice = columns.find(([column, word]) => headings.lastIndexOf(word) > column);
   if (twice) throw new Error(`it has two columns named ${twice[1]}. Delete or rename one`);

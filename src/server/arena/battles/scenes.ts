@@ -103,8 +103,9 @@ export class Scenes {
   private async ofSets(ids: readonly string[], caller: Caller, mayLack: boolean): Promise<SceneSource> {
     const { sceneSets } = this.services;
     const found: string[] = [];
-    for (const id of ids)
+    for (const id of ids) {
       if (await (mayLack ? sceneSets.find(id, caller) : sceneSets.require(id, caller))) found.push(id);
+    }
     const gone = (): Error => notFound(`All the scenes of ${listSome(ids)} have expired or been erased. Name others.`);
     if (found.length === 0) throw gone();
     return async () => (await sceneSets.deal(found)) ?? Promise.reject(gone());
