@@ -30,7 +30,13 @@ export class World {
     readonly db: Database,
     private readonly random: () => number,
   ) {
-    this.arena = createArena({ db, pool: poolOf(db), random, reply: (model) => Promise.resolve({ text: model }) });
+    // The arena has draws of its own, so that a change in how many it makes leaves the voters' as they were.
+    this.arena = createArena({
+      db,
+      pool: poolOf(db),
+      random: seeded(random()),
+      reply: (model) => Promise.resolve({ text: model }),
+    });
     this.retirer = new Retirer(db, this.arena);
   }
 
@@ -77,6 +83,7 @@ export class World {
 
   /** The mean score is Bradley-Terry's. Ties become rarer where it could not be otherwise. */
   private choose(a: string, b: string): Winner {
+    if (a > b) return ({ a: "b", b: "a", tie: "tie", both_bad: "both_bad" } as const)[this.choose(b, a)];
     const score = sigmoid(((this.truth.get(a) as number) - (this.truth.get(b) as number)) / POINTS_PER_LOGIT);
     const ties = Math.min(TIE_SHARE, 2 * score, 2 * (1 - score));
     const draw = this.random();

@@ -53,9 +53,13 @@ function countBetter(evidence: readonly number[], threshold: number): number {
 
 /** The least growth, to within 5%, at which `closes` holds. */
 function growthUntil(closes: (times: number) => boolean): number {
-  let times = 1;
-  while (times < MOST_GROWTH && !closes(times)) times *= 1.05;
-  return times;
+  let [low, high] = [1, MOST_GROWTH];
+  while (high > 1.05 * low) {
+    const middle = Math.sqrt(low * high);
+    if (closes(middle)) high = middle;
+    else low = middle;
+  }
+  return high;
 }
 
 /**

@@ -2,7 +2,7 @@ import type { EndpointInfo } from "../../server/arena/endpoint-routes.js";
 import type { Estimate } from "../../statistics/estimates.js";
 import { api, Client } from "../client.js";
 import { clientCommand, type ClientOptions, command, parseNumber, splitAssignment, subcommand } from "../options.js";
-import { printJson, printResult, printTable } from "../terminal.js";
+import { printJson, printLine, printResult, printTable } from "../terminal.js";
 
 const named = api.v1.endpoints[":name"];
 const parsePercent = (text: string): number => parseNumber(text.replace(/%$/, ""));
@@ -20,12 +20,18 @@ function printResults(endpoints: EndpointInfo[]): void {
     endpoints.flatMap(({ name, arms }) =>
       arms.map((arm) => [
         ...[name, arm.model, percent(arm.weight), arm.users, arm.replies],
-        withInterval(arm.thumbs_up_ratio, share),
-        withInterval(arm.retry_rate, share),
-        withInterval(arm.conversation_length, (turns) => turns.toFixed(1)),
+        // A former arm's rates are of another time, and do not compare with the others'.
+        ...(arm.weight === 0
+          ? ["", "", ""]
+          : [
+              withInterval(arm.thumbs_up_ratio, share),
+              withInterval(arm.retry_rate, share),
+              withInterval(arm.conversation_length, (turns) => turns.toFixed(1)),
+            ]),
       ]),
     ),
   );
+  for (const { name, verdict } of endpoints) if (verdict) printLine(`\n${name}: ${verdict.text}`);
 }
 
 function printChange(endpoint: EndpointInfo, { json }: ClientOptions): void {
@@ -36,7 +42,7 @@ function printChange(endpoint: EndpointInfo, { json }: ClientOptions): void {
     `${name} sends ${split.join(", ")}. It stores ${days === null ? "no conversations" : `conversations for ${days} days`}.`,
   );
   if (endpoint.stored_responses)
-    console.log(`Responses that apps have stored through it: ${endpoint.stored_responses}.`);
+    {console.log(`Responses that apps have stored through it: ${endpoint.stored_responses}.`);}
   if (inFlight) console.log(`Requests from before the switch that are still running: ${inFlight}. They will finish.`);
 }
 
@@ -81,7 +87,9 @@ export const endpointsCommand = command(
   "show, change and remove the names that apps call",
   "paddock endpoints list",
 );
-subcommand(endpointsCommand, "list", "show each arm's results, with 95% intervals").argument("[name]").action(list);
+subcommand(endpointsCommand, "list", "show each arm's results, and which arm users prefer")
+  .argument("[name]")
+  .action(list);
 subcommand(endpointsCommand, "set", "create or change an endpoint", "app my-model_v1=90 my-model_v2=10 --store 30")
   .argument("<name>")
   .argument("[model=weight...]", "all of its arms")

@@ -10,6 +10,7 @@ import { modelNameSchema } from "../http/requests.js";
 import { type Arm, armSchema, toArms } from "../models/arms.js";
 import { type Endpoint, listEndpoints } from "../models/endpoints.js";
 import { eraseEndpoint } from "./erasure.js";
+import { endpointVerdictSchema } from "./feedback/comparison.js";
 import { engagementSchema, NO_ENGAGEMENT } from "./feedback/engagement.js";
 import { applyRetention } from "./retention.js";
 import type { ArenaServices } from "./services.js";
@@ -34,6 +35,8 @@ const endpointInfoSchema = z.object({
   name: z.string(),
   /** Models that have served it and no longer do have a weight of 0. */
   arms: z.array(armSchema.extend(engagementSchema.shape)),
+  /** Of the arms that last served side by side, over the time that they shared. */
+  verdict: endpointVerdictSchema.nullable(),
   /** What a rollback would bring back. */
   previous: z.array(armSchema).nullable(),
   retention_days: z.number().nullable(),
@@ -47,8 +50,9 @@ export type EndpointInfo = z.infer<typeof endpointInfoSchema>;
 
 export function endpointRoutes(services: ArenaServices) {
   const { db, endpoints } = services;
-  async function infoOf({ name, arms, history, retentionDays, createdAt }: Endpoint): Promise<EndpointInfo> {
-    const results = await services.arena.engagement.byModel(name);
+  async function infoOf(endpoint: Endpoint): Promise<EndpointInfo> {
+    const { name, arms, history, retentionDays, createdAt } = endpoint;
+    const { models: results, verdict } = await services.arena.engagement.results(endpoint);
     const former = [...results.keys()].filter((model) => !arms.some((arm) => arm.model === model));
     const responses = db.selectFrom("responses").where("endpoint", "=", name);
     const { stored } = await responses.select(db.fn.countAll<number>().as("stored")).executeTakeFirstOrThrow();
@@ -59,6 +63,7 @@ export function endpointRoutes(services: ArenaServices) {
         ...arm,
         ...(results.get(arm.model) ?? NO_ENGAGEMENT),
       })),
+      verdict,
       previous: history[0] ?? null,
       retention_days: retentionDays,
       created_at: timestamp(createdAt),

@@ -1,3 +1,4 @@
+import { sql } from "kysely";
 import {
   type Example,
   type Labelled,
@@ -72,18 +73,25 @@ export async function* storedPairs(
       "reply",
       eb
         .selectFrom("completions as kept")
+        .leftJoin("thumbs", "thumbs.id", "kept.id")
         .select("kept.reply")
         .whereRef("kept.conversation_id", "=", "rejected.conversation_id")
         .whereRef("kept.position", "=", "rejected.position")
         .whereRef("kept.context", "=", "rejected.context")
-        .whereRef("kept.created_at", ">=", "rejected.created_at")
-        .where("kept.retried", "=", 0)
         .where("kept.reply", "is not", null)
+        // Of several choices, only a thumb says which one the user kept.
+        .where(
+          sql<boolean>`(thumbs.kind <> 'thumbs_down' or (thumbs.kind is null and kept.choice is null
+            and kept.retried = 0 and kept.created_at >= rejected.created_at))`,
+        )
+        .orderBy(sql`thumbs.kind is null`)
         .orderBy("kept.created_at")
         .limit(1)
         .as("chosen"),
     ])
     .where("retried", "=", 1)
+    // A user who thumbs up a reply that they retried has come back to it.
+    .where(sql<boolean>`not exists (select 1 from thumbs where thumbs.id = rejected.id and kind <> 'thumbs_down')`)
     .orderBy("rejected.id")
     .limit(ROWS_IN_PAGE);
   for await (const rows of pages("", (id) => retried.where("rejected.id", ">", id).execute())) {

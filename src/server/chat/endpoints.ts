@@ -9,6 +9,7 @@ import { claimantsOf } from "../models/claims.js";
 import { type Endpoint, findEndpoint, listEndpoints, saveEndpoint } from "../models/endpoints.js";
 import type { Model } from "../models/model.js";
 import { type Models, requireServing } from "../models/models.js";
+import { withNewSplit } from "../models/splits.js";
 import type { WorkerClient } from "../runtime/client.js";
 import { generate } from "./generation.js";
 import { InFlight } from "./in-flight.js";
@@ -39,7 +40,7 @@ function withArms(endpoint: Endpoint, arms: Arm[]): Endpoint {
   const byModel = (each: Arm[]): Map<string, number> => new Map(each.map(({ model, weight }) => [model, weight]));
   if (isDeepStrictEqual(byModel(arms), byModel(endpoint.arms))) return endpoint;
   const history = endpoint.arms.length > 0 ? [endpoint.arms, ...endpoint.history].slice(0, MAX_HISTORY) : [];
-  return { ...endpoint, arms, history };
+  return { ...endpoint, arms, history, splits: withNewSplit(endpoint.splits, arms) };
 }
 
 /** Changes endpoints without dropping a request: warm the new models, switch in one write, then drain. */
@@ -86,7 +87,7 @@ export class Endpoints {
     await this.require(name);
     return this.change(name, signal, (endpoint) => {
       const [arms, ...history] = endpoint.history;
-      if (arms) return { ...endpoint, arms, history };
+      if (arms) return { ...endpoint, arms, history, splits: withNewSplit(endpoint.splits, arms) };
       throw conflict(`${endpoint.name} has no earlier models to go back to. Promote the one that you want.`);
     });
   }
@@ -123,7 +124,7 @@ export class Endpoints {
     if ((await listEndpoints(this.services.db)).length >= LIMITS.endpoints) {
       throw conflict(`There are ${LIMITS.endpoints} endpoints, which is the limit. Remove one.`);
     }
-    return { name, arms: [], history: [], retentionDays: null, createdAt: Date.now() };
+    return { name, arms: [], history: [], splits: [], retentionDays: null, createdAt: Date.now() };
   }
 
   private async warm(name: string, endpoint: string, signal: AbortSignal): Promise<void> {

@@ -6,7 +6,7 @@ import type { TokenizeRequest, TokensEvent } from "../../protocol/worker.js";
 import { type Asker, askerOf } from "../accounts/identify.js";
 import { lastErasure } from "../arena/authors.js";
 import { recordReply, recordText, type Served, speakerOf } from "../arena/feedback/replies.js";
-import type { Candidate } from "../chat/choice.js";
+import { unnamedSpeaker } from "../arena/feedback/speakers.js";
 import type { Endpoints } from "../chat/endpoints.js";
 import { firstThatAnswers } from "../chat/failover.js";
 import { prepareNextTurn, type Reply, startReply } from "../chat/reply.js";
@@ -82,10 +82,14 @@ export async function openExchange(
   const scope = await scopeOf(db, asker.caller, body);
   const requests = given.requests.map((request) => ({ ...request, scope, screen, isClient: true, log }));
   const conversation = conversationIn(requests[0] as ReplyRequest);
-  const speaker = {
-    ...speakerOf(conversation, body.user, body.conversation_id),
-    ...(given.userKey && { user: given.userKey }),
-  };
+  const perPrompt = requests[0]?.choices ?? 1;
+  const choices = requests.flatMap((request) => Array<Conversation>(perPrompt).fill(conversationIn(request)));
+  // A failed write must not fail the reply.
+  const unrecorded = (error: unknown): void => services.log.error({ err: error }, "Could not record a reply");
+  const speaker =
+    body.user || body.conversation_id || given.userKey
+      ? { ...speakerOf(conversation, body.user, body.conversation_id), ...(given.userKey && { user: given.userKey }) }
+      : await unnamedSpeaker(db, asker.caller.name, conversation, unrecorded);
   const since = given.since ?? (await lastErasure(db));
 
   const running = context.get("request");
@@ -115,19 +119,28 @@ export async function openExchange(
     },
   ).catch(fail);
 
-  const served: Served = { id, account: asker.caller.name, speaker, model: model.id, endpoint, conversation, since };
-  // A failed write must not fail the reply.
-  const record = (writing: Promise<unknown>): Promise<unknown> =>
-    writing.catch((error: unknown) => services.log.error({ err: error }, "Could not record a reply"));
+  const served: Served = {
+    id,
+    account: asker.caller.name,
+    speaker,
+    model: model.id,
+    endpoint,
+    conversation,
+    choices,
+    since,
+  };
+  const record = (writing: Promise<unknown>): Promise<unknown> => writing.catch(unrecorded);
   await record(Promise.all([recordReply(db, served), noteCall(db, model)]));
   const watched = replies.map((reply, index): Reply => ({
     ...reply,
     async whole() {
       const completion = await reply.whole();
       services.metrics.countReply(model.name, completion);
-      if (index > 0) return completion;
-      if (services.prepareAhead) void prepareNextTurn(workers, completion);
-      await record(recordText(db, served, (completion.choices[0] as Candidate).answer));
+      if (index === 0 && services.prepareAhead) void prepareNextTurn(workers, completion);
+      const first = index * perPrompt;
+      await record(
+        Promise.all(completion.choices.map(({ answer }, choice) => recordText(db, served, answer, first + choice))),
+      );
       return completion;
     },
   }));

@@ -3,6 +3,7 @@ import { z } from "zod";
 import { readStored } from "../db/json.js";
 import type { Database, Tables } from "../db/schema.js";
 import { type Arm, armSchema } from "./arms.js";
+import { type Splits, splitsSchema } from "./splits.js";
 
 /** A stable name that splits its traffic over models. */
 export interface Endpoint {
@@ -10,6 +11,7 @@ export interface Endpoint {
   arms: Arm[];
   /** The arms that rollbacks bring back, the latest first. */
   history: Arm[][];
+  splits: Splits;
   /** How long conversations are stored; null when they are not. */
   retentionDays: number | null;
   createdAt: number;
@@ -23,6 +25,7 @@ function fromRow(row: Selectable<Tables["endpoints"]>): Endpoint {
     name: row.name,
     arms: readStored(armsSchema, "endpoints.arms", row.name, row.arms),
     history: readStored(historySchema, "endpoints.history", row.name, row.history),
+    splits: readStored(splitsSchema, "endpoints.splits", row.name, row.splits),
     retentionDays: row.retention_days,
     createdAt: row.created_at,
   };
@@ -38,8 +41,13 @@ export async function listEndpoints(db: Database): Promise<Endpoint[]> {
 }
 
 export async function saveEndpoint(db: Database, endpoint: Endpoint): Promise<void> {
-  const { name, arms, history, retentionDays, createdAt } = endpoint;
-  const columns = { arms: JSON.stringify(arms), history: JSON.stringify(history), retention_days: retentionDays };
+  const { name, arms, history, splits, retentionDays, createdAt } = endpoint;
+  const columns = {
+    arms: JSON.stringify(arms),
+    history: JSON.stringify(history),
+    splits: JSON.stringify(splits),
+    retention_days: retentionDays,
+  };
   await db
     .insertInto("endpoints")
     .values({ ...columns, name, created_at: createdAt })

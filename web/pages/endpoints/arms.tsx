@@ -1,7 +1,7 @@
 import type { ReactNode } from "react";
 import { Bar, Interval, rangeOver } from "../../components/interval.js";
 import { Table } from "../../components/table.js";
-import { count, NONE, percent } from "../../lib/format.js";
+import { count, date, NONE, percent } from "../../lib/format.js";
 import { ModelLink } from "../../components/model-link.js";
 import type { EndpointInfo } from "../../lib/types.js";
 
@@ -15,13 +15,30 @@ const METRICS = [
 
 export const weightOf = ({ weight }: { weight: number }): string => String(Number(weight.toPrecision(3)));
 
+export function ArmsVerdict({ verdict }: Pick<EndpointInfo, "verdict">): ReactNode {
+  if (!verdict) return null;
+  const { headline, text, since, until } = verdict;
+  return (
+    <div role="group" aria-label="Verdict">
+      <p>
+        <strong>{headline}</strong>{" "}
+        <span className="muted small">{until ? `${date(since)} to ${date(until)}` : `Since ${date(since)}`}</span>
+      </p>
+      <p className="small muted">{text}</p>
+    </div>
+  );
+}
+
 export function Arms({ arms }: { arms: Arm[] }): ReactNode {
   const result = (arm: Arm, [key, , show]: (typeof METRICS)[number]): ReactNode => {
     const estimate = arm[key];
-    if (!estimate) return NONE;
+    // A former arm's rates are of another time, and do not compare with the others'.
+    if (!estimate || arm.weight === 0) return NONE;
     const domain = rangeOver([
       [0, 0],
-      ...arms.flatMap(({ [key]: each }) => (each ? [each.interval ?? ([each.value, each.value] as const)] : [])),
+      ...arms.flatMap(({ [key]: each, weight }) =>
+        each && weight > 0 ? [each.interval ?? ([each.value, each.value] as const)] : [],
+      ),
     ]);
     return (
       <div className="estimate">
@@ -31,7 +48,7 @@ export function Arms({ arms }: { arms: Arm[] }): ReactNode {
             {estimate.interval ? estimate.interval.map((end) => show(end)).join(" to ") : "few users"}
           </span>
         </span>
-        <Interval value={estimate.value} interval={estimate.interval} domain={domain} muted={arm.weight === 0} />
+        <Interval value={estimate.value} interval={estimate.interval} domain={domain} />
       </div>
     );
   };

@@ -4,7 +4,7 @@ import { PromoteButton } from "../../components/promote.js";
 import { count } from "../../lib/format.js";
 import { useResource } from "../../lib/hooks.js";
 import { hasRole, useAccount } from "../../lib/session.js";
-import { Arms } from "./arms.js";
+import { Arms, ArmsVerdict } from "./arms.js";
 import { Controls } from "./controls.js";
 import { api } from "../../lib/api.js";
 
@@ -36,6 +36,7 @@ export function EndpointsPage(): ReactNode {
           actions={isAdmin && <Controls endpoint={endpoint} onChange={mutate} />}
         >
           <Arms arms={endpoint.arms} />
+          <ArmsVerdict verdict={endpoint.verdict} />
         </Card>
       ))}
     </Page>

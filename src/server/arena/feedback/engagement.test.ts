@@ -15,7 +15,7 @@ import { recordReply, recordText, speakerOf } from "./replies.js";
 
 const EXPECTED = readJson(fixture("arena/expected.json"));
 const APP = { name: "app", role: "user" };
-const STORING = { name: "live", retentionDays: 2 };
+const STORING = { name: "live", retentionDays: 2, splits: [] };
 let db;
 let replies = 0;
 
@@ -49,7 +49,8 @@ async function reply({ user, opening = "Hi", turn = 1, text = "Fine", endpoint }
   return served.id;
 }
 const give = (completion_id, kind, caller = APP) => giveFeedback(db, { completion_id, kind }, caller);
-const measured = async (endpoint) => (await new EngagementMeter(db).byModel(endpoint)).get("m");
+const measured = async (endpoint) =>
+  (await new EngagementMeter(db).results(endpoint && { name: endpoint, splits: [] })).models.get("m");
 async function pairs() {
   let text = "";
   for await (const line of preferencePairs(db, "text")) text += line;
@@ -149,7 +150,7 @@ test("text is kept only where an endpoint opts in, and only until it expires, op
     await give(await reply({ user, endpoint, text: "Dull" }), "retry");
     await reply({ user, endpoint, text: "Good" });
   }
-  await retryOnce("a", { name: "quiet", retentionDays: null });
+  await retryOnce("a", { name: "quiet", retentionDays: null, splits: [] });
   expect(JSON.stringify(await db.selectFrom("completions").selectAll().execute())).not.toMatch(/Dull|Hi/);
   for (const erase of [
     () => eraseExpired(db, Date.now() + 3 * DAY_MS),

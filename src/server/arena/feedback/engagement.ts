@@ -10,6 +10,9 @@ import {
   proportion,
 } from "../../../statistics/estimates.js";
 import type { Database } from "../../db/schema.js";
+import type { Endpoint } from "../../models/endpoints.js";
+import { type SharedTime, sharedTimeIn } from "../../models/splits.js";
+import { compareArms, type EndpointVerdict, readSamples, type SplitSample } from "./comparison.js";
 
 /** Chai's paper leaves out longer conversations, since a few would swamp the mean. */
 const MAX_COUNTED_MESSAGES = 100;
@@ -154,9 +157,32 @@ function engagementOf(sums: Sums): Engagement {
   };
 }
 
+export interface EndpointResults {
+  models: ReadonlyMap<string, Engagement>;
+  /** Null unless it has had several arms at once. */
+  verdict: EndpointVerdict | null;
+}
+
+/** While arms share the endpoint, their rates are those of the time that they have shared. */
+async function resultsIn(db: Database, endpoint?: string, shared?: SharedTime): Promise<EndpointResults> {
+  const models = new Map([...(await sumEngagement(db, endpoint))].map(([model, sums]) => [model, engagementOf(sums)]));
+  if (!shared) return { models, verdict: null };
+  const samples: SplitSample[] = [];
+  const ratios = { conversation_length: RATIOS.length, repetition: RATIOS.repetition };
+  for await (const part of parts(db, endpoint)) samples.push(...(await readSamples(db, part, shared, ratios)));
+  const { verdict, results } = compareArms(samples, shared);
+  for (const [model, rates] of shared.until === null ? results : []) {
+    models.set(model, { ...(models.get(model) ?? NO_ENGAGEMENT), ...rates });
+  }
+  return { models, verdict };
+}
+
 /** Each model's results, in all its traffic or in one endpoint's. */
 export class EngagementMeter {
-  private readonly latest = new Map<string | undefined, { models: Map<string, Engagement>; restsUntil: number }>();
+  private readonly latest = new Map<
+    string | undefined,
+    { results: EndpointResults; version: string; restsUntil: number }
+  >();
   private readonly oneAtATime = pLimit(1);
 
   constructor(
@@ -164,16 +190,24 @@ export class EngagementMeter {
     private readonly now: () => number = () => performance.now(),
   ) {}
 
+  async byModel(): Promise<ReadonlyMap<string, Engagement>> {
+    return (await this.results()).models;
+  }
+
   /** Current, unless they are asked for more often than the server can afford to sum them. */
-  byModel(endpoint?: string): Promise<ReadonlyMap<string, Engagement>> {
+  results(endpoint?: Pick<Endpoint, "name" | "splits" | "createdAt">): Promise<EndpointResults> {
+    const version = `${endpoint?.createdAt} ${endpoint?.splits[0]?.id}`;
     return this.oneAtATime(async () => {
-      const { models: known, restsUntil = -Infinity } = this.latest.get(endpoint) ?? {};
-      if (known && this.now() < restsUntil) return known;
-      const sums = [...(await sumEngagement(this.db, endpoint))];
-      const models = new Map(sums.map(([model, each]) => [model, engagementOf(each)]));
-      const restMs = REST_MS_PER_CONVERSATION * sums.reduce((count, [, each]) => count + each.conversations, 0);
-      this.latest.set(endpoint, { models, restsUntil: Math.max(restsUntil, this.now() - SAVED_REST_MS) + restMs });
-      return models;
+      const known = this.latest.get(endpoint?.name);
+      const { restsUntil = -Infinity } = known ?? {};
+      if (known?.version === version && this.now() < restsUntil) return known.results;
+      const shared = endpoint && sharedTimeIn(endpoint.splits);
+      const results = await resultsIn(this.db, endpoint?.name, shared);
+      const conversations = [...results.models.values()].reduce((count, each) => count + each.conversations, 0);
+      const restMs = REST_MS_PER_CONVERSATION * conversations * (shared ? 2 : 1);
+      const rested = Math.max(restsUntil, this.now() - SAVED_REST_MS);
+      this.latest.set(endpoint?.name, { results, version, restsUntil: rested + restMs });
+      return results;
     });
   }
 }

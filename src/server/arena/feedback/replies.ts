@@ -6,16 +6,33 @@ import { clockOf } from "../../db/clock.js";
 import type { Database } from "../../db/schema.js";
 import { flushedLater } from "../../db/transactions.js";
 import type { Endpoint } from "../../models/endpoints.js";
+import { contestedSplit } from "../../models/splits.js";
 import { authorsOfUser, endpointAuthor, erasedSince } from "../authors.js";
 
 /** How long a reply can get feedback, and a response is kept, unless its endpoint has a retention period. */
 export const FEEDBACK_DAYS = 30;
 const MAX_SECTION_CHARS = 32_000;
+/** Keeps a statement within SQLite's limit on parameters. */
+const CHOICES_AT_ONCE = 128;
 
 /** Who is talking, as digests: an app's names for its users are not kept. */
 export interface Speaker {
   user: string;
   conversation: string;
+  /** For one who is not named, what they last said. Their next request is recognised by it. */
+  asked?: string;
+}
+
+export const userKeyOf = (user: string): string => digestOf(["user", user]);
+
+export const answerKeyOf = (asked: string, reply: string): string => digestOf([asked, reply.trim()]);
+
+/** With no id, a user's conversation is known by how it opens. With no user, a conversation is a user of its own. */
+export function speakerOf(chat: Conversation, user?: string | null, conversationId?: string | null): Speaker {
+  const { memory, botName, messages } = chat;
+  const opening = messages.slice(0, messages.findIndex(({ role }) => role === "user") + 1);
+  const conversation = digestOf([user || null, conversationId || [memory, botName, opening]]);
+  return { user: user ? userKeyOf(user) : conversation, conversation };
 }
 
 export interface Served {
@@ -25,18 +42,25 @@ export interface Served {
   model: string;
   endpoint?: Endpoint;
   conversation: Conversation;
+  /** What each choice answers, where there are several. */
+  choices?: Conversation[];
   /** From `lastErasure`, when the request began. */
   since: number;
 }
 
-export const userKeyOf = (user: string): string => digestOf(["user", user]);
+/** Each choice is a reply of its own. The first has the request's id. */
+export const replyIdOf = (completionId: string, index: number): string =>
+  index === 0 ? completionId : `${completionId}/${index}`;
 
-/** With no id, a conversation is known by how it opens. With no user, it is a user of its own. */
-export function speakerOf(chat: Conversation, user?: string | null, conversationId?: string | null): Speaker {
-  const { memory, botName, messages } = chat;
-  const opening = messages.slice(0, messages.findIndex(({ role }) => role === "user") + 1);
-  const conversation = digestOf([user || null, conversationId || [memory, botName, opening]]);
-  return { user: user ? userKeyOf(user) : conversation, conversation };
+function storedPart(conversation: Conversation): string {
+  const { example, messages, botName, userName } = conversation;
+  return JSON.stringify({
+    botName,
+    userName,
+    memory: wholeMemory(conversation)?.slice(0, MAX_SECTION_CHARS),
+    example: example?.slice(0, MAX_SECTION_CHARS),
+    messages: recentMessages(messages),
+  });
 }
 
 const rowIdOf = ({ account, speaker, model, endpoint }: Served): string =>
@@ -44,16 +68,9 @@ const rowIdOf = ({ account, speaker, model, endpoint }: Served): string =>
 
 /** Call it before the reply's id is sent, so that feedback can follow at once. What has been erased meanwhile is left out. */
 export function recordReply(db: Database, served: Served): Promise<void> {
-  const { id, account, speaker, model, endpoint, conversation } = served;
-  const { example, messages, botName, userName } = conversation;
+  const { id, account, speaker, model, endpoint, conversation, choices = [conversation] } = served;
+  const { messages } = conversation;
   const length = { turns: messages.filter(({ role }) => role === "user").length, messages: messages.length + 1 };
-  const context = endpoint?.retentionDays && {
-    botName,
-    userName,
-    memory: wholeMemory(conversation)?.slice(0, MAX_SECTION_CHARS),
-    example: example?.slice(0, MAX_SECTION_CHARS),
-    messages: recentMessages(messages),
-  };
   const longest = (column: keyof typeof length): Expression<number> => {
     const [stored, given] = [sql.ref(`conversations.${column}`), length[column]];
     return sql`case when ${stored} > ${given} then ${stored} else ${given} end`;
@@ -61,7 +78,7 @@ export function recordReply(db: Database, served: Served): Promise<void> {
   const grown = {
     turns: longest("turns"),
     messages: longest("messages"),
-    replies: sql<number>`conversations.replies + 1`,
+    replies: sql<number>`conversations.replies + ${choices.length}`,
   };
   const now = clockOf(db).latest();
   return flushedLater(db, async (transaction) => {
@@ -77,21 +94,31 @@ export function recordReply(db: Database, served: Served): Promise<void> {
         endpoint: kept?.name,
         model,
         ...length,
-        replies: 1,
+        replies: choices.length,
         created_at: now,
       })
       .onConflict((conflict) => conflict.column("id").doUpdateSet({ ...grown, endpoint: kept?.name }))
       .execute();
+    const [conversation_id, split] = [rowIdOf(served), kept && contestedSplit(kept.splits)];
+    const rows = choices.map((answered, index) => ({
+      id: replyIdOf(id, index),
+      conversation_id,
+      position: answered.messages.length,
+      choice: choices.length > 1 ? index : null,
+      split: split ?? null,
+      asked: (index === 0 && speaker.asked) || null,
+      context: kept?.retentionDays ? storedPart(answered) : null,
+      created_at: now,
+      expires_at: Math.round(now + (kept?.retentionDays ?? FEEDBACK_DAYS) * DAY_MS),
+    }));
+    while (rows.length > 0)
+      {await transaction.insertInto("completions").values(rows.splice(0, CHOICES_AT_ONCE)).execute();}
+    if (split === undefined) return;
+    const more = { replies: sql<number>`exposures.replies + ${choices.length}` };
     await transaction
-      .insertInto("completions")
-      .values({
-        id,
-        conversation_id: rowIdOf(served),
-        position: messages.length,
-        context: kept && context ? JSON.stringify(context) : null,
-        created_at: now,
-        expires_at: Math.round(now + (kept?.retentionDays ?? FEEDBACK_DAYS) * DAY_MS),
-      })
+      .insertInto("exposures")
+      .values({ conversation_id, split, replies: choices.length })
+      .onConflict((conflict) => conflict.columns(["conversation_id", "split"]).doUpdateSet(more))
       .execute();
   });
 }
@@ -109,24 +136,27 @@ export function similarity(first: string, second: string): number {
   return shared / (a.size + b.size - shared);
 }
 
-/** Call it once the reply is whole. */
-export function recordText(db: Database, served: Served, text: string): Promise<void> {
-  const hasAnswered = served.conversation.messages.some(({ role }) => role === "assistant");
-  if (!hasAnswered && !served.endpoint?.retentionDays) return Promise.resolve();
-  return flushedLater(db, (transaction) => writeText(transaction, served, text));
+/** Call it once a choice is whole. */
+export function recordText(db: Database, served: Served, text: string, index: number = 0): Promise<void> {
+  const isCompared = index === 0 && served.conversation.messages.some(({ role }) => role === "assistant");
+  if (!isCompared && !served.speaker.asked && !served.endpoint?.retentionDays) return Promise.resolve();
+  return flushedLater(db, (transaction) => writeText(transaction, served, text, index));
 }
 
-async function writeText(db: Database, served: Served, text: string): Promise<void> {
-  if (served.endpoint?.retentionDays) {
+async function writeText(db: Database, served: Served, text: string, index: number): Promise<void> {
+  const [{ asked }, isStored] = [served.speaker, Boolean(served.endpoint?.retentionDays)];
+  if (asked || isStored) {
     await db
       .updateTable("completions")
-      .set({ reply: text })
-      .where("id", "=", served.id)
-      .where("context", "is not", null)
+      .set({
+        answered: asked ? answerKeyOf(asked, text) : null,
+        reply: isStored ? sql`case when context is not null then ${text} end` : null,
+      })
+      .where("id", "=", replyIdOf(served.id, index))
       .execute();
   }
   const previous = served.conversation.messages.findLast(({ role }) => role === "assistant");
-  if (!previous) return;
+  if (!previous || index > 0) return;
   await db
     .updateTable("conversations")
     .set((eb) => ({

@@ -11,7 +11,7 @@ export const feedbackRoutes = (services: ArenaServices) => [
     .returns(feedbackSchema.omit({ text: true }).extend({ model: z.string() }))
     .handle(async ({ body: feedback, caller }) => {
       const model = await giveFeedback(services.db, feedback, caller);
-      return { completion_id: feedback.completion_id, kind: feedback.kind, model };
+      return { completion_id: feedback.completion_id, index: feedback.index, kind: feedback.kind, model };
     }),
   route("DELETE /v1/users/:user{.+}", "user", "Erase an app user's conversations")
     .returns(z.object({ erased_conversations: z.int() }))

@@ -3,29 +3,11 @@ import { randomUUID } from "node:crypto";
 import { digestOf } from "../../../blobs/digest.js";
 import type { Conversation } from "../../../prompt/conversation.js";
 import type { Database } from "../../db/schema.js";
+import { flushedLater } from "../../db/transactions.js";
+import { answerKeyOf, type Speaker } from "./replies.js";
 
 /** Of the replies that a request may follow, this many of the newest are tried. */
 const CANDIDATES = 32;
-
-/** Who is talking, as digests: an app's names for its users are not kept. */
-export interface Speaker {
-  user: string;
-  conversation: string;
-  /** For one who is not named, what they last said. Their next request is recognised by it. */
-  asked?: string;
-}
-
-export const userKeyOf = (user: string): string => digestOf(["user", user]);
-
-export const answerKeyOf = (asked: string, reply: string): string => digestOf([asked, reply.trim()]);
-
-/** With no id, a user's conversation is known by how it opens. With no user, it is a user of its own. */
-export function speakerOf(chat: Conversation, user?: string | null, conversationId?: string | null): Speaker {
-  const { memory, botName, messages } = chat;
-  const opening = messages.slice(0, messages.findIndex(({ role }) => role === "user") + 1);
-  const conversation = digestOf([user || null, conversationId || [memory, botName, opening]]);
-  return { user: user ? userKeyOf(user) : conversation, conversation };
-}
 
 /** The user's last message before `end`. It takes no more, since clients drop old messages and rewrite the system's. */
 function askedBefore(account: string, { botName, userName, messages }: Conversation, end: number): string | undefined {
@@ -55,8 +37,11 @@ const repliesWith = (db: Database, column: "asked" | "answered", key: string): P
 /** People who said the same and got the same reply each take a different one of those replies. */
 async function follow(db: Database, replies: readonly Earlier[]): Promise<Earlier | undefined> {
   for (const reply of replies.filter(({ followed }) => !followed)) {
-    const free = db.updateTable("completions").where("id", "=", reply.id).where("followed", "=", 0);
-    if (await free.set({ followed: 1 }).returning("id").executeTakeFirst()) return reply;
+    const taken = await flushedLater(db, (transaction) => {
+      const free = transaction.updateTable("completions").where("id", "=", reply.id).where("followed", "=", 0);
+      return free.set({ followed: 1 }).returning("id").executeTakeFirst();
+    });
+    if (taken) return reply;
   }
   return undefined;
 }

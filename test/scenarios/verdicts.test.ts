@@ -1,0 +1,3 @@
+import { verdictContract } from "../support/verdicts.js";
+
+verdictContract(() => ({}));
