@@ -61,17 +61,22 @@ test("revoking a key ends all its work with the reason, and nothing of the accou
   expect(await other.ended).toBe("finished");
 });
 
-test("a request whose body is still on its way does nothing once its key is revoked", async () => {
+test.each([
+  ["/v1/keys", "/v1/keys", '"role": "admin"}'],
+  ["/v1/characters?shared=true", "/v1/characters", '"description": "Knocks.", "first_mes": "Hi"}'],
+])("a POST to %s whose body is still on its way does nothing once its key is revoked", async (path, list, rest) => {
   const former = await newKey("former", "admin");
   const headers = { authorization: `Bearer ${former.key}`, expect: "100-continue" };
-  const request = httpRequest(`${server.url}/v1/keys`, { method: "POST", headers }).on("error", () => undefined);
+  const request = httpRequest(server.url + path, { method: "POST", headers }).on("error", () => undefined);
   const answered = once(request, "response");
   await once(request, "continue");
   request.write('{"name": "back-door",');
   await revoke("keys", former.id);
-  request.end('"role": "admin"}');
+  await new Promise((resolve) => request.end(rest, resolve));
   expect((await json((await answered)[0])).error?.message).toMatch(/revoked/);
-  expect((await admin.ok("/v1/keys")).data.map(({ name }) => name)).not.toContain("back-door");
+  // A later write is stored after whatever that request would have stored.
+  await newKey("later");
+  expect((await admin.ok(list)).data.map(({ name }) => name)).not.toContain("back-door");
 });
 
 test("an admin who revokes their own key is told that it worked", async () => {

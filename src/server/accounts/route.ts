@@ -166,8 +166,6 @@ async function answer({ declaration, handle }: Route, context: Context): Promise
     body: body && validate(body, await jsonBody(context, maxBytes), what),
   };
   const { caller, signal } = asker;
-  // The body may have been held back until after the key was revoked.
-  context.get("stopped")?.throwIfAborted();
   const result = await handle({ ...checked, context, path: req.param(), asker, caller, signal } as never);
   const isJson = !(result instanceof Response);
   if (isJson) responses.publish({ declaration, result });

@@ -49,7 +49,7 @@ export function extensionsOf(body: ExtensionFields): { seed?: number; ignoreEos?
 }
 
 /** Hono's own limit fails on a body of unknown length, unless its server may replace the global `Request`. */
-export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer> {
+async function readBody({ req }: Context, maxBytes: number): Promise<Buffer> {
   const refusal = (): Error => tooLarge(`The request body is larger than the limit of ${maxBytes} bytes. Send less.`);
   if (Number(req.header("content-length")) > maxBytes) throw refusal();
   if (req.header("transfer-encoding") === undefined) return Buffer.from(await req.arrayBuffer());
@@ -57,6 +57,13 @@ export async function bodyOf({ req }: Context, maxBytes: number): Promise<Buffer
   // Cancelling would close the connection before the refusal is sent.
   for await (const piece of upTo(req.raw.body?.values({ preventCancel: true }), maxBytes, refusal)) pieces.push(piece);
   return Buffer.concat(pieces);
+}
+
+export async function bodyOf(context: Context, maxBytes: number): Promise<Buffer> {
+  const body = await readBody(context, maxBytes);
+  // It may have been held back until after the key was revoked.
+  context.get("stopped")?.throwIfAborted();
+  return body;
 }
 
 /** No body is an empty object. */
