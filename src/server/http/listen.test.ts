@@ -33,3 +33,15 @@ test("a client that reads nothing is dropped, and one that only waits is not", a
   expect(await (await waiting).text()).toBe("late");
   socket.destroy();
 });
+
+test("pipelined requests all end when their connection does", async () => {
+  const signals = [];
+  const app = new Hono().get("/", ({ req }) => new Promise(() => signals.push(req.raw.signal)));
+  const { url, close } = await listen(app, parseAddress("127.0.0.1:0"));
+  atEnd(close);
+  const socket = connect(new URL(url).port, "127.0.0.1");
+  socket.write("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(20));
+  await until(() => signals.length === 20);
+  socket.destroy();
+  await expect.poll(() => signals.filter(({ aborted }) => aborted).length).toBe(20);
+});

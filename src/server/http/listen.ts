@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { createServer, type Server } from "node:http";
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { networkInterfaces } from "node:os";
 import { getRequestListener } from "@hono/node-server";
@@ -38,6 +38,13 @@ export function needsKeys({ host, port }: Address): PaddockError {
   );
 }
 
+/** Node never closes a response that waits behind another when their connection ends, and so its work would go on. */
+function closeWithConnection({ socket }: IncomingMessage, response: ServerResponse): void {
+  const close = (): boolean => response.destroy().emit("close");
+  socket.setMaxListeners(0).once("close", close);
+  response.once("socket", () => socket.off("close", close));
+}
+
 export async function listen(
   app: Hono,
   { host, port }: Address,
@@ -47,6 +54,7 @@ export async function listen(
   const server: Server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS }, (request, response) => {
     // Node notices a stalled write within two of these. Silence with nothing to send is a reply that waits in a queue.
     response.setTimeout(unreadReplyMs / 2, () => response.writableLength > 0 && response.destroy());
+    if (!response.socket) closeWithConnection(request, response);
     void handle(request, response);
   });
   await once(server.listen(port, host || undefined), "listening").catch((error: unknown) => {
