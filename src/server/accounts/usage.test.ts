@@ -62,6 +62,19 @@ test("servers that share a database count each token once, in any order of addin
   );
 });
 
+test("what a key used while it had no limit is no debt, on any server, once it has one again", async () => {
+  const db = await openScratchDatabase();
+  const [busy, idle] = [new Usage(db, true, () => 0), new Usage(db, true, () => 0)];
+  for (const usage of [busy, idle]) await waitOf(usage);
+  await busy.windowsOf("k", { ...DAILY, tokens_per_day: null });
+  busy.add("k", "ann", { completion_tokens: 1_000_000 });
+  for (const usage of [busy, idle]) await usage.sync();
+  await waitOf(busy);
+  busy.add("k", "ann", { completion_tokens: 1 });
+  for (const usage of [busy, idle]) await usage.sync();
+  expect([await waitOf(busy), await waitOf(idle)]).toEqual([0, 0]);
+});
+
 test("counts that could not be stored are shown, and stored later", async () => {
   const db = await openScratchDatabase();
   const usage = new Usage(db, false);

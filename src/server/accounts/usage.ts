@@ -57,7 +57,7 @@ export class Usage {
 
   add(key_id: string, account: string, counts: Partial<UsageCounts>): void {
     this.unsaved.set(key_id, { key_id, account, ...sum(this.unsaved.get(key_id) ?? NO_USAGE, counts) });
-    this.charge(this.limited.get(key_id), counts);
+    this.charge(this.limited.get(key_id)?.windows ?? [], counts);
   }
 
   /** A key's windows, brought in line with the limits that it has now. */
@@ -92,23 +92,24 @@ export class Usage {
       // In one order, so that two servers cannot deadlock.
       const keys = [...this.unsaved.keys()].sort();
       while (keys.length > 0) await this.save(keys.splice(0, ROWS_AT_ONCE));
-      if (!this.isShared || this.limited.size === 0) return;
-      const rows = await this.db
-        .selectFrom("usage")
-        .select(["key_id", ...COUNTS])
-        .where("windows", "is not", null)
-        .execute();
-      for (const row of rows) {
-        const limited = this.limited.get(row.key_id);
-        if (!limited) continue;
-        this.charge(limited, sum(row, limited.seen, -1));
-        limited.seen = row;
-      }
+      const limited = this.isShared ? [...this.limited.keys()] : [];
+      while (limited.length > 0) await this.catchUp(limited.splice(0, ROWS_AT_ONCE));
     });
   }
 
-  private charge(limited: Limited | undefined, counts: Partial<UsageCounts>): void {
-    for (const [name, window] of limited?.windows ?? []) window.add(amountOf(name, counts), this.now());
+  /** Charges what other servers have counted, but only to the limits that they knew of: a limit may have been removed. */
+  private async catchUp(keys: string[]): Promise<void> {
+    for (const row of await this.db.selectFrom("usage").selectAll().where("key_id", "in", keys).execute()) {
+      const limited = this.limited.get(row.key_id) as Limited;
+      const stored = readStored(windowsSchema, "usage.windows", row.key_id, row.windows);
+      const kept = [...limited.windows].filter(([name]) => stored?.windows[name]);
+      this.charge(kept, sum(row, limited.seen, -1));
+      limited.seen = row;
+    }
+  }
+
+  private charge(windows: Iterable<[RateName, RateWindow]>, counts: Partial<UsageCounts>): void {
+    for (const [name, window] of windows) window.add(amountOf(name, counts), this.now());
   }
 
   private async save(keys: string[]): Promise<void> {
