@@ -39,6 +39,7 @@ export class RunningRequest {
   private readonly tallies: TokenTally[] = [];
   private readonly endings: (() => void)[] = [];
   private holds = 0;
+  private hasEnded = false;
 
   constructor(
     readonly caller: Caller,
@@ -62,8 +63,10 @@ export class RunningRequest {
     return tally;
   }
 
+  /** A handler can outlive a request that was stopped, and then this calls back at once. */
   atEnd(callback: () => void): void {
-    this.endings.push(callback);
+    if (this.hasEnded) callback();
+    else this.endings.push(callback);
   }
 
   /** The request counts as running until the function that this returns is called. Later calls do nothing. */
@@ -73,7 +76,9 @@ export class RunningRequest {
     return () => {
       if (!isHeld) return;
       isHeld = false;
-      if (--this.holds === 0) for (const callback of this.endings.splice(0)) callback();
+      if (--this.holds > 0) return;
+      this.hasEnded = true;
+      for (const callback of this.endings.splice(0)) callback();
     };
   }
 
