@@ -41,8 +41,9 @@ function printChange(endpoint: EndpointInfo, { json }: ClientOptions): void {
   console.log(
     `${name} sends ${split.join(", ")}. It stores ${days === null ? "no conversations" : `conversations for ${days} days`}.`,
   );
-  if (endpoint.stored_responses)
-    {console.log(`Responses that apps have stored through it: ${endpoint.stored_responses}.`);}
+  if (endpoint.stored_responses) {
+    console.log(`Responses that apps have stored through it: ${endpoint.stored_responses}.`);
+  }
   if (inFlight) console.log(`Requests from before the switch that are still running: ${inFlight}. They will finish.`);
 }
 

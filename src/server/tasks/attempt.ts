@@ -116,8 +116,9 @@ export class Attempt {
 
   /** Whether the lease is still held. Outside a transaction, it waits for no other. */
   async renew(db: Database = this.db): Promise<boolean> {
-    if (!this.signal.aborted && !(await this.update(db, { lease_until: clockOf(db).running() + LEASE_MS })))
+    if (!this.signal.aborted && !(await this.update(db, { lease_until: clockOf(db).running() + LEASE_MS }))) {
       this.abort();
+    }
     return !this.signal.aborted;
   }
 

@@ -53,8 +53,9 @@ async function examplesFor(db: Database, attempt: Attempt): Promise<Example[]> {
     if ([...(await erasedSince(transaction, since))].some((author) => authors.has(author))) return false;
     await forgetAuthors(transaction, attempt.subject);
     const rows = [...authors].map((author) => ({ author, training: attempt.subject }));
-    while (rows.length > 0)
+    while (rows.length > 0) {
       await transaction.insertInto("training_authors").values(rows.splice(0, ROWS_AT_ONCE)).execute();
+    }
     return true;
   });
   return isCurrent ? examples : examplesFor(db, attempt);

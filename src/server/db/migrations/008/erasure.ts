@@ -34,8 +34,9 @@ async function createTables({ schema }: Kysely<unknown>): Promise<void> {
 export async function addErasure(db: Kysely<unknown>): Promise<void> {
   const { schema } = db;
   await createTables(db);
-  for (const column of ["account", "user_key"])
+  for (const column of ["account", "user_key"]) {
     await schema.alterTable("generated_images").addColumn(column, "text").execute();
+  }
   for (const column of ["account", "user_key", "endpoint", "previous"]) {
     await schema.createIndex(`responses_${column}`).on("responses").column(column).execute();
   }

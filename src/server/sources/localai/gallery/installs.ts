@@ -93,8 +93,9 @@ export class Installs {
     if ("remove" in job.order) throw conflict("A removal cannot be cancelled. Install the model again.");
     await this.stop(job);
     const ended = await this.require(id);
-    if (ended.state === "done")
+    if (ended.state === "done") {
       throw conflict(`It has finished. Remove the model with "paddock models remove ${jobName(ended)}".`);
+    }
     return ended;
   }
 
