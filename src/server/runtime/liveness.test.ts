@@ -7,7 +7,7 @@ import { expect, test } from "vitest";
 import { atEnd, scratch } from "../../../test/support/fixtures.js";
 import { listenOnLoopback } from "../../worker/operations-server.js";
 import { PodWatch } from "./kubernetes/pod-watch.js";
-import { becomesFrozen } from "./liveness.js";
+import { becomesFrozen } from "../../protocol/liveness.js";
 import { Child } from "./local/child.js";
 
 const liveness = { looks: 10, intervalMs: 50 };

@@ -21,13 +21,13 @@ export function endBridge(why: string): never {
 
 /**
  * Someone else's server, which lives and dies with this process. They share a process group, which ends as one, so a
- * script's own children go too. Its output counts as this process's.
+ * script's own children go too. Its output counts as this process's. Resolves with its pid.
  */
 export async function startProgram(
   path: string,
   flags: string[],
   { cwd, env }: { cwd?: string; env?: NodeJS.ProcessEnv } = {},
-): Promise<void> {
+): Promise<number> {
   const child = spawn(path, flags, {
     cwd,
     env: { ...env, ...process.env },
@@ -43,4 +43,5 @@ export async function startProgram(
   child.on("exit", (code, signal) =>
     endBridge(`${basename(path)} ${signal ? `was killed with ${signal}` : `exited with code ${code}`}`),
   );
+  return child.pid as number;
 }

@@ -1,5 +1,5 @@
 import { get } from "node:http";
-import { becomesFrozen, type Liveness, POD_LIVENESS } from "../liveness.js";
+import { becomesFrozen, type Liveness, POD_LIVENESS } from "../../../protocol/liveness.js";
 
 interface Watch {
   requests: number;

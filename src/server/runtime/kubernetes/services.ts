@@ -7,7 +7,7 @@ import { noModel, PaddockError } from "../../../errors/errors.js";
 import { WORKER_PORT } from "../../../protocol/pod.js";
 import { PROTOCOL_VERSION } from "../../../protocol/worker.js";
 import type { Database } from "../../db/schema.js";
-import { patienceInWords, POD_LIVENESS } from "../liveness.js";
+import { patienceInWords, POD_LIVENESS } from "../../../protocol/liveness.js";
 import type { AcquireOptions, LlamaSpec, WorkerHandle, WorkerStatus } from "../runtime.js";
 import { isDeleted, isReady, nameOf, POLL_MS } from "./api.js";
 import { causeOfDeath, Diagnosis } from "./causes.js";

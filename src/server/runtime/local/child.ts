@@ -7,7 +7,13 @@ import { type Backend, BACKEND_VARIABLE } from "../../../protocol/devices.js";
 import { isHeartbeat } from "../../../protocol/heartbeat.js";
 import type { JobEvent, Jobs } from "../../../protocol/job.js";
 import { jsonLine, readJsonLines } from "../../../protocol/ndjson.js";
-import { becomesFrozen, JOB_LIVENESS, type Liveness, patienceInWords, WORKER_LIVENESS } from "../liveness.js";
+import {
+  becomesFrozen,
+  JOB_LIVENESS,
+  type Liveness,
+  patienceInWords,
+  WORKER_LIVENESS,
+} from "../../../protocol/liveness.js";
 import type { JobOptions } from "../runtime.js";
 import { ComputeLock } from "./compute-lock.js";
 

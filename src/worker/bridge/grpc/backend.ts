@@ -6,19 +6,21 @@ import { Connection } from "./connection.js";
 import { mediaHandlers } from "./media.js";
 import { textHandlers } from "./text.js";
 
-async function addressOf({ target, modelsFolder }: GrpcBackend): Promise<string> {
-  if ("address" in target) return target.address;
+async function reach({ target, modelsFolder }: GrpcBackend): Promise<{ address: string; pid?: number }> {
+  if ("address" in target) return target;
   const address = `127.0.0.1:${await freePort()}`;
   const env = { HF_HOME: modelsFolder, TRANSFORMERS_CACHE: modelsFolder, HUGGINGFACE_HUB_CACHE: modelsFolder };
-  await startProgram(target.program, ["--addr", address], { cwd: dirname(target.program), env });
-  return address;
+  const pid = await startProgram(target.program, ["--addr", address], { cwd: dirname(target.program), env });
+  return { address, pid };
 }
 
 /** One of LocalAI's back ends, with one model loaded. */
 export async function grpc({ backend, label, threads }: BackendStart<GrpcBackend>): Promise<Handlers> {
-  const connection = new Connection(backend, await addressOf(backend));
+  const { address, pid } = await reach(backend);
+  const connection = new Connection(backend, address);
   await connection.untilHealthy();
   await connection.demand("LoadModel", { Threads: threads, ...backend.options });
+  void connection.endIfFrozen(pid);
   return {
     ...textHandlers(connection, label, { Threads: threads, ModelIdentity: backend.options.Model }),
     ...mediaHandlers(connection, backend, threads),

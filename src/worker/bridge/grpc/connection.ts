@@ -1,10 +1,12 @@
 import { on } from "node:events";
 import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { Client, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
+import { Client, connectivityState, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import { loadSync, type MethodDefinition, type ServiceDefinition } from "@grpc/proto-loader";
+import pidusage from "pidusage";
 import { PaddockError } from "../../../errors/errors.js";
 import type { GrpcBackend } from "../../../protocol/backends.js";
+import { BACKEND_LIVENESS, becomesFrozen, patienceInWords } from "../../../protocol/liveness.js";
 import { endBridge } from "../program.js";
 
 const MAX_MESSAGE_BYTES = 50 << 20;
@@ -33,10 +35,11 @@ interface Reply {
 export class Connection {
   private readonly client: Client;
   private readonly metadata = new Metadata();
+  private readonly calls = new Set<object>();
 
   constructor(
     private readonly backend: GrpcBackend,
-    address: string,
+    private readonly address: string,
   ) {
     this.client = new Client(address, credentials.createInsecure(), {
       "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
@@ -68,6 +71,27 @@ export class Connection {
     );
   }
 
+  /**
+   * Ends the bridge if the back end freezes with a call open. A busy one may not answer Health, but its gRPC library still
+   * takes a new connection, or else its processor time moves.
+   */
+  async endIfFrozen(pid: number | undefined): Promise<void> {
+    let probe: Client | undefined;
+    let cpuMs: number | undefined;
+    const showsLife = async (): Promise<boolean> => {
+      const [before, isIdle] = [cpuMs, this.calls.size === 0];
+      const hasConnected = probe?.getChannel().getConnectivityState(false) === connectivityState.READY;
+      probe?.close();
+      probe = isIdle ? undefined : this.newProbe();
+      cpuMs = isIdle || !pid ? undefined : (await pidusage(pid).catch(() => undefined))?.ctime;
+      return isIdle || hasConnected || cpuMs !== before;
+    };
+    await becomesFrozen(showsLife, BACKEND_LIVENESS, new AbortController().signal);
+    endBridge(
+      `the back end ${this.backend.name} was frozen, and took no connection for ${patienceInWords(BACKEND_LIVENESS)}`,
+    );
+  }
+
   call<Answer>(method: string, request: object, signal?: AbortSignal): Promise<Answer> {
     return this.send<Answer>(method, request, signal).catch((error: ServiceError) => this.fail(method, error));
   }
@@ -83,6 +107,7 @@ export class Connection {
     const call = this.client.makeServerStreamRequest(...codecOf("PredictStream"), request, this.metadata);
     const cancel = (): void => call.cancel();
     signal.addEventListener("abort", cancel);
+    this.calls.add(call);
     // An error would otherwise discard the pieces that came just before it.
     const pieces = on(call, "data", { close: ["end"] }) as AsyncIterable<[Reply]>;
     try {
@@ -93,18 +118,28 @@ export class Connection {
       }
       yield await this.call<Reply>("Predict", request, signal);
     } finally {
+      this.calls.delete(call);
       call.on("error", () => undefined).cancel();
     }
+  }
+
+  private newProbe(): Client {
+    const options = { "grpc.use_local_subchannel_pool": 1, "grpc.enable_http_proxy": 0 };
+    const probe = new Client(this.address, credentials.createInsecure(), options);
+    probe.getChannel().getConnectivityState(true);
+    return probe;
   }
 
   private send<Answer>(method: string, request: object, signal?: AbortSignal): Promise<Answer> {
     return new Promise((resolve, reject) => {
       const cancel = (): void => call.cancel();
       const call = this.client.makeUnaryRequest(...codecOf(method), request, this.metadata, (error, answer) => {
+        this.calls.delete(call);
         signal?.removeEventListener("abort", cancel);
         if (error) reject(error);
         else resolve(answer as Answer);
       });
+      this.calls.add(call);
       signal?.addEventListener("abort", cancel);
     });
   }

@@ -1,6 +1,6 @@
 // Tells a frozen process from a slow one.
 import { setTimeout as delay } from "node:timers/promises";
-import { HEARTBEAT_MS } from "../../protocol/heartbeat.js";
+import { HEARTBEAT_MS } from "./heartbeat.js";
 
 export interface Liveness {
   /** A process is frozen after this many looks in a row with no sign of life. */
@@ -13,6 +13,8 @@ export const WORKER_LIVENESS: Liveness = { looks: 15, intervalMs: HEARTBEAT_MS }
 export const JOB_LIVENESS: Liveness = { looks: 60, intervalMs: HEARTBEAT_MS };
 /** A pod's processor time cannot be read from here, so its silence has to last longer. */
 export const POD_LIVENESS: Liveness = { looks: 30, intervalMs: HEARTBEAT_MS };
+/** Each look at a gRPC back end opens a connection, so there are few. */
+export const BACKEND_LIVENESS: Liveness = { looks: 4, intervalMs: 5000 };
 
 export const patienceInWords = ({ looks, intervalMs }: Liveness): string => `${(looks * intervalMs) / 1000} s`;
 
