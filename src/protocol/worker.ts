@@ -132,7 +132,7 @@ export type Done = { type: "done"; stats: WorkStats; promptTokens?: number };
 export type GenerationEvent =
   | { type: "prompt_logprobs"; tokens: TokenReport[] }
   /** `tokenCount` is the candidate's so far. */
-  | { type: "text"; candidate: number; text: string; tokens: TokenReport[]; tokenCount?: number }
+  | { type: "text"; candidate: number; text: string; tokens: TokenReport[]; tokenCount: number }
   | {
       type: "finished";
       candidate: number;

@@ -17,6 +17,11 @@ declare module "hono" {
 /** More voters than one server has in a minute. */
 const MAX_COUNTED_GUESTS = 100_000;
 
+const meters = new WeakMap<AbortSignal, Meter>();
+
+/** For work that is handed only a request's signal. Any other signal has none. */
+export const meterOf = (signal: AbortSignal): Meter | undefined => meters.get(signal);
+
 function refusal(context: Context, waitMs: number, explain: (wait: string) => string): PaddockError {
   const seconds = Math.max(1, Math.ceil(waitMs / 1000));
   context.header("retry-after", String(seconds));
@@ -88,6 +93,7 @@ export function metering({ usage, running, metrics }: MeteringServices): Middlew
       }
       return request.newTally();
     });
+    meters.set(request.signal, context.get("meter"));
     await next();
   };
 }

@@ -34,7 +34,7 @@ function tokenCounter(
     }
     if (event.type !== "text" && event.type !== "finished") return;
     const before = counted.get(event.candidate) ?? 0;
-    const now = event.type === "finished" ? event.tokenCount : Math.max(before, event.tokenCount ?? before + 1);
+    const now = event.type === "finished" ? event.tokenCount : Math.max(before, event.tokenCount);
     tally.completion_tokens += now - before;
     counted.set(event.candidate, now);
   };

@@ -127,7 +127,7 @@ async function* candidateEvents(
     const { text, notes, ...end } = stream.push(bytes, tokens);
     if (mayCutThought && thought.hasBegun) return false;
     if (shape) written += text;
-    if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat() };
+    if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat(), tokenCount: reported ?? seen.tokens };
     const total = (reported ?? seen.tokens) - unseen;
     if (thought.count(total)) seen = { ...seen, answerScored: 0, answerLogprob: 0 };
     if ((stopWord = end.stopWord) !== undefined) break;
@@ -143,7 +143,7 @@ async function* candidateEvents(
   if (stopWord === undefined) {
     const { text, notes, ...end } = stream.end();
     written += text;
-    if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat() };
+    if (text !== "") yield { type: "text", candidate, text, tokens: notes.flat(), tokenCount: reported ?? seen.tokens };
     stopWord = end.stopWord;
   }
   if (logprobs !== undefined && seen.scored === 0 && seen.bytes > 0) {

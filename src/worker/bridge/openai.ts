@@ -9,6 +9,7 @@ import { generate, requireSendable, type Writer } from "./generation.js";
 import { HttpBackend, MAX_ANSWER_CHARS, Refusal } from "./http-backend.js";
 import { type Avoidable, blamedIn, bodyOf, LASTING } from "./openai-request.js";
 import { Pacer } from "./pacer.js";
+import { estimatedTokens } from "./prompts.js";
 
 /** A long prompt behind a queue, on a large model. */
 const DEFAULT_TIMEOUT_MS = 300_000;
@@ -206,7 +207,7 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
         yield await pacer.call(scope, signal, () => server.json(embeddingsSchema, "/embeddings", body, signal));
       }
       for await (const { data, usage } of separator.send("/embeddings", scope, post)) {
-        yield { type: "accepted", prompt: "", promptTokens: usage?.prompt_tokens ?? 0 };
+        yield { type: "accepted", prompt: "", promptTokens: usage?.prompt_tokens || estimatedTokens(texts) };
         yield {
           type: "vectors",
           vectors: data.toSorted((a, b) => a.index - b.index).map(({ embedding }) => embedding),

@@ -15,7 +15,7 @@ import { grammarOf } from "../../prompt/grammar/shape.js";
 import { toGbnf } from "../../prompt/grammar/gbnf.js";
 import { toolsAsText } from "../../prompt/tools.js";
 import { type Budget, fit } from "../../prompt/truncation.js";
-import type { Accepted, ChatInput, GenerateRequest } from "../../protocol/worker.js";
+import type { Accepted, ChatInput, EmbedRequest, GenerateRequest } from "../../protocol/worker.js";
 
 /** About right for English. */
 const BYTES_PER_TOKEN = 4;
@@ -30,6 +30,13 @@ export interface OutsidePrompt {
 }
 
 const tokensIn = (text: string): number => Math.ceil(Buffer.byteLength(text) / BYTES_PER_TOKEN);
+/** For a back end that reports no count. A zero would let its callers past their limits. */
+export const estimatedTokens = (texts: EmbedRequest["texts"]): number =>
+  texts.reduce<number>(
+    (sum, text) =>
+      sum + (Array.isArray(text) ? text.length : tokensIn(typeof text === "string" ? text : text.pair.join(""))),
+    0,
+  );
 const count = (prompt: Prompt): number => tokensIn(promptText(prompt));
 /** The places where a spelling begins, even inside another. */
 const SPECIAL_START = new RegExp(`(?=${WELL_KNOWN_SPECIAL.source})`, "g");

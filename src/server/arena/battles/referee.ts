@@ -4,6 +4,7 @@ import { conflict, type Failure, listSome, PaddockError, toFailure } from "../..
 import { truncationInfo } from "../../../prompt/truncation.js";
 import type { Priority } from "../../../protocol/compute-lock.js";
 import type { Scope } from "../../../protocol/scope.js";
+import { meterOf } from "../../accounts/metering.js";
 import type { Choice } from "../../chat/choice.js";
 import { complete } from "../../chat/reply.js";
 import { ownChat, type ScopedRequest, type Screen } from "../../chat/request.js";
@@ -121,7 +122,9 @@ export class Referee {
     const [first, second] = field.draw(pairsOf(rested.length >= 2 ? rested : (enrolled ?? field.models)));
     const pair: ModelPair = random() < 0.5 ? [first, second] : [second, first];
     const request = ownChat(scene.conversation, priority, (await readSettings(db)).max_reply_tokens);
-    const outcome = await this.duel(pair, { ...request, scope }, signal, attempt);
+    // Both replies count as the usage of a voter who waits for them.
+    const sides = pair.map(() => ({ ...request, scope, tally: meterOf(signal)?.() }));
+    const outcome = await this.duel(pair, sides, signal, attempt);
     if (!("code" in outcome)) await countReplies(db, pair, [outcome.a, outcome.b]);
     return {
       id: randomUUID(),
@@ -155,7 +158,7 @@ export class Referee {
 
   private async duel(
     pair: ModelPair,
-    request: ScopedRequest,
+    sides: ScopedRequest[],
     signal: AbortSignal,
     attempt?: Attempt,
   ): Promise<Replies | Failure> {
@@ -166,7 +169,8 @@ export class Referee {
     const startedAt = performance.now();
     let failure: Failure | undefined;
     const [a, b] = await Promise.all(
-      pair.map(async (model) => {
+      pair.map(async (model, side) => {
+        const request = sides[side] as ScopedRequest;
         try {
           const reply = await this.awaiting(model, attempt, () => this.services.reply(model, request, either));
           return { ...reply, text: reply.text.trim(), milliseconds: Math.round(performance.now() - startedAt) };

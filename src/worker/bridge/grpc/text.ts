@@ -4,7 +4,7 @@ import type { GenerateRequest } from "../../../protocol/worker.js";
 import type { Handlers } from "../../operations-server.js";
 import { biasMap, generate, requireSendable, samplingFields, type Writer } from "../generation.js";
 import { Pacer } from "../pacer.js";
-import { type OutsidePrompt, outsidePrompt } from "../prompts.js";
+import { estimatedTokens, type OutsidePrompt, outsidePrompt } from "../prompts.js";
 import type { Connection } from "./connection.js";
 
 function predictOptions(
@@ -48,7 +48,8 @@ export function textHandlers(connection: Connection, label: string, common: obje
         const input = Array.isArray(text) ? { EmbeddingTokens: text } : { Embeddings: text };
         answers.push(await call("Embedding", input, scope, signal));
       }
-      yield { type: "accepted", prompt: "", promptTokens: answers.reduce((sum, each) => sum + each.prompt_tokens, 0) };
+      const reported = answers.reduce((sum, each) => sum + each.prompt_tokens, 0);
+      yield { type: "accepted", prompt: "", promptTokens: reported || estimatedTokens(texts) };
       yield { type: "vectors", vectors: answers.map(({ embeddings }) => embeddings) };
     },
     async *rerank({ query, documents, scope }, signal) {
@@ -61,7 +62,11 @@ export function textHandlers(connection: Connection, label: string, common: obje
           `${label} scored ${results.length} of ${documents.length} documents. See its back end's log.`,
         );
       }
-      yield { type: "accepted", prompt: "", promptTokens: usage?.total_tokens ?? 0 };
+      yield {
+        type: "accepted",
+        prompt: "",
+        promptTokens: usage?.total_tokens || estimatedTokens([query, ...documents]),
+      };
       const scores = results.toSorted((a, b) => a.index - b.index).map((each) => each.relevance_score);
       yield { type: "scores", scores };
     },
