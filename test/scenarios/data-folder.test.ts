@@ -65,6 +65,14 @@ describe("other users", () => {
   });
 });
 
+test("a sweep deletes what an ended training left, and nothing of the user's that is named alike", async () => {
+  const data = scratch();
+  for (const name of ["reward-0123abcd", "reward-model"]) write(join(data, "builds", name, "weights"), "");
+  // A server sweeps as it closes.
+  await (await startPaddock({ data })).close();
+  expect(readdirSync(join(data, "builds"))).toEqual(["reward-model"]);
+});
+
 describe("a folder with a key and a model", () => {
   const [original, other] = [scratch(), scratch()];
   let key;

@@ -1,5 +1,6 @@
 import pLimit from "p-limit";
 import type { BlobFolder } from "../../blobs/folder.js";
+import { isOwnEntry } from "../../blobs/layout.js";
 import { HOUR_MS } from "../../input/time.js";
 import type { OpenDatabase } from "../db/open.js";
 import type { Database } from "../db/schema.js";
@@ -42,7 +43,8 @@ export class Collector {
   /** Removes what a server left when it died just after ending a build or a training. The latter holds people's text. */
   async removeLeftovers(): Promise<void> {
     const { db, blobs } = this.services;
-    const ids = [...new Set((await blobs.store.list("builds/")).map((name) => name.split("/")[1] as string))];
+    const entries = new Set((await blobs.store.list("builds/")).map((name) => name.split("/")[1] as string));
+    const ids = [...entries].filter((name) => isOwnEntry("builds", name));
     const built = db.selectFrom("artifacts").select("id").where("id", "in", ids).where("state", "=", "ready");
     const training = await db.selectFrom("tasks").select("subject").where("kind", "=", "training").execute();
     const ended = ids.filter((id) => id.startsWith("reward-") && !training.some(({ subject }) => subject === id));
