@@ -2,7 +2,9 @@ import { copyFileSync, mkdirSync, readdirSync, readFileSync, rmSync, symlinkSync
 import { join } from "node:path";
 import { afterEach, beforeAll, expect, test, vi } from "vitest";
 import { FolderStore } from "../../src/blobs/store.js";
-import { copyToFolder } from "../../src/server/backup/backup.js";
+import { copyToCluster, copyToFolder } from "../../src/server/backup/backup.js";
+import { openDatabase, openScratchDatabase } from "../../src/server/db/open.js";
+import { enqueue } from "../../src/server/tasks/queue.js";
 import { fixture, scratch } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { convertFolder } from "../support/native.js";
@@ -56,6 +58,19 @@ test("a teardown beside a backup is no gap, and the backup's records know of it"
   expect(await copyToFolder({ dataFolder: data }, saved)).toMatchObject({ gaps: [] });
   expect(readdirSync(join(saved, "artifacts"))).toEqual(readdirSync(join(data, "artifacts")));
   expect((await (await startPaddock({ data: saved })).info(id)).status).toBe("torndown");
+});
+
+test("unfinished work that is restored to a cluster is due at once and in its order, whatever that one's clock", async () => {
+  const [dataFolder, db] = [scratch(), await openScratchDatabase()];
+  const original = await openDatabase(dataFolder);
+  await enqueue(original.db, "battle", "first", { dueAt: Date.now() - 10 });
+  await enqueue(original.db, "battle", "second");
+  await original.close();
+  // SQLite and a folder stand in for the cluster.
+  await copyToCluster({ dataFolder }, { db, store: new FolderStore(scratch()) });
+  const due = db.selectFrom("tasks").select("subject").where("due_at", "<=", 0).orderBy("due_at");
+  expect(await due.execute()).toEqual([{ subject: "first" }, { subject: "second" }]);
+  await db.destroy();
 });
 
 test("what is missing or damaged is named, and all the rest is saved and restored", async () => {

@@ -177,6 +177,15 @@ async function fillCluster(from: Original, db: Database, to: ClusterData, models
   const models = modelsPath
     ? await copyModels(from, record, { models: modelsPath })
     : { gaps: [], notes: modelsFoldersOf(from, record).slice(0, 1).map(notCopied) };
+  // The cluster's running time is behind by as long as its servers were stopped, and no task is to wait for that.
+  const last = await db
+    .selectFrom("tasks")
+    .select((eb) => eb.fn.max("due_at").as("at"))
+    .executeTakeFirstOrThrow();
+  await db
+    .updateTable("tasks")
+    .set((eb) => ({ due_at: eb("due_at", "-", last.at ?? 0) }))
+    .execute();
   const id = marked ?? own ?? record.id;
   await to.db.transaction().execute(async (transaction) => {
     await requireEmpty(transaction, "The cluster's database");
