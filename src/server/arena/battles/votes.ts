@@ -5,6 +5,7 @@ import type { Winner } from "../../db/arena-schema.js";
 import { batched } from "../../db/batches.js";
 import type { Database, Tables } from "../../db/schema.js";
 import { amongVotes } from "../../db/transactions.js";
+import { ownersFor } from "../characters/uploads.js";
 import type { Entrant, Pool } from "../pool.js";
 import { lengthStep } from "../ratings/length-control.js";
 import { added, NO_SCORE, reversed, type Score, type Tally, votesIn } from "../ratings/tally.js";
@@ -103,8 +104,9 @@ async function store(db: Database, votes: readonly Vote[], battles: BattlesById)
 
 function voteFor({ winner, voter }: Ballot, battle: BattleRow, entrants: readonly Entrant[]): Vote {
   const [{ id, model_a, model_b }, { a, b }] = [battle, repliesOf(battle)];
-  const owned = entrants.filter((each) => each.owner === voter.name && [model_a, model_b].includes(each.id));
-  const ignored = owned.length === 1 ? "own_model" : null;
+  const owners = [model_a, model_b].map((model) => entrants.find((each) => each.id === model)?.owner ?? "");
+  const isPartial = owners.includes(voter.name) && !owners.every((owner) => ownersFor(voter).includes(owner));
+  const ignored = isPartial ? "own_model" : null;
   const lengths = { chars_a: a.text.length, chars_b: b.text.length };
   return { battle_id: id, voter: voter.name, model_a, model_b, winner, ignored, tag: battle.tag, ...lengths };
 }
