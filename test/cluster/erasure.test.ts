@@ -1,7 +1,9 @@
 // Two servers on one PostgreSQL. Their model is a stand-in.
+import { sql } from "kysely";
 import { beforeAll, expect, test } from "vitest";
 import { clockOf } from "../../src/server/db/clock.js";
 import { openPostgres } from "../../src/server/db/postgres.js";
+import { concurrently } from "../../src/server/db/transactions.js";
 import { stepClock } from "../support/clock.js";
 import { startEcho } from "../support/echo.js";
 import { until } from "../support/fixtures.js";
@@ -47,6 +49,21 @@ test("a response is continued, cancelled and erased through another server", asy
   await second.ok("/v1/battles", { character: "ada", message: "Hello." });
   expect((await first.ok("/v1/voters/admin", undefined, "DELETE")).erased_battles).toBe(1);
   expect(await databases[0].db.selectFrom("responses").select("id").execute()).toEqual([]);
+});
+
+test("forget waits for a reply whose text is being stored, and neither is ended as a deadlock", async () => {
+  const ask = { model: "live", user: "kim", messages: [{ role: "user", content: "Hello." }] };
+  const [{ id }, { db }] = [await first.ok("/v1/chat/completions", ask), databases[0]];
+  let forgetting;
+  // It takes its rows in the order of `recordText`.
+  await concurrently(db, async (transaction) => {
+    await transaction.updateTable("completions").set({ reply: "Hi." }).where("id", "=", id).execute();
+    forgetting = second.call("/v1/users/kim", undefined, { method: "DELETE" });
+    const waiting = sql`select 1 from pg_stat_activity where wait_event = 'transactionid' and datname = current_database()`;
+    await until(async () => (await waiting.execute(db)).rows.length > 0);
+    await transaction.updateTable("conversations").set({ similarities: 1 }).execute();
+  });
+  expect((await forgetting).body).toEqual({ erased_conversations: 1 });
 });
 
 test("a response whose lease has run out has failed", async () => {

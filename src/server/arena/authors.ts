@@ -11,6 +11,21 @@ export const voterAuthor = (account: string): string => `voter:${account}`;
 export const endpointAuthor = (name: string): string => `endpoint:${name}`;
 export const sceneSetAuthor = (id: string): string => `scenes:${id}`;
 export const chatAuthor = (id: string): string => `chat:${id}`;
+export const characterAuthor = (id: string): string => `character:${id}`;
+
+/** The uploads that a scene quotes. */
+export function authorsOfScene({
+  character,
+  chat,
+  set,
+}: {
+  character?: string;
+  chat?: string;
+  set?: string;
+}): string[] {
+  const authors = [character && characterAuthor(character), chat && chatAuthor(chat), set && sceneSetAuthor(set)];
+  return authors.flatMap((author) => author || []);
+}
 
 export const authorsOfUser = (userKey: string, account: string): string[] => [
   userAuthor(userKey),
@@ -32,6 +47,12 @@ export async function erasedSince(transaction: Database, since: number): Promise
   if (isPostgres(transaction)) await sql`select pg_advisory_xact_lock_shared(${LOCKS.erasure})`.execute(transaction);
   const rows = await transaction.selectFrom("erasures").select("author").where("id", ">", since).execute();
   return new Set(rows.map(({ author }) => author));
+}
+
+/** The same, for work that must store nothing once any of these has been erased. */
+export async function isAnyErased(transaction: Database, since: number, authors: readonly string[]): Promise<boolean> {
+  const erased = await erasedSince(transaction, since);
+  return authors.some((author) => erased.has(author));
 }
 
 /** Call it first in the transaction that erases their text. */

@@ -20,7 +20,15 @@ import { clockOf } from "../db/clock.js";
 import type { Database } from "../db/schema.js";
 import { appendLog } from "../tasks/log.js";
 import { cancel, enqueue, untilStopped } from "../tasks/queue.js";
-import { chatAuthor, endpointAuthor, noteErasure, sceneSetAuthor, userAuthor, voterAuthor } from "./authors.js";
+import {
+  characterAuthor,
+  chatAuthor,
+  endpointAuthor,
+  noteErasure,
+  sceneSetAuthor,
+  userAuthor,
+  voterAuthor,
+} from "./authors.js";
 import { userKeyOf } from "./feedback/replies.js";
 
 /** Time for the attempt that had the text to stop, on any server, and for its files to go. */
@@ -104,6 +112,12 @@ export function eraseUser(services: ErasureServices, user: string, caller: Calle
       .deleteFrom("generated_images")
       .where((eb) => eb.and(whose))
       .execute();
+    // A reply that is being stored locks its completion and then its conversation. The other order would deadlock.
+    const own = db
+      .selectFrom("conversations")
+      .select("id")
+      .where((eb) => eb.and(whose));
+    await db.deleteFrom("completions").where("conversation_id", "in", own).execute();
     const conversations = db.deleteFrom("conversations").where((eb) => eb.and(whose));
     return Number((await conversations.executeTakeFirstOrThrow()).numDeletedRows);
   });
@@ -117,6 +131,7 @@ export function eraseVoter(services: ErasureServices, voter: string): Promise<{ 
     await db.deleteFrom("generated_images").where("account", "=", voter).where("user_key", "is", null).execute();
     const ownCards = db.deleteFrom("characters").where("owner", "=", voter).where("shared", "=", 0);
     const cards = await ownCards.returning("id").execute();
+    authors.push(...cards.map(({ id }) => characterAuthor(id)));
     const chats = await db.deleteFrom("chats").where("owner", "=", voter).returning("id").execute();
     authors.push(...chats.map(({ id }) => chatAuthor(id)));
     const sets = await db.deleteFrom("scene_sets").where("owner", "=", voter).returning("id").execute();

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { seeded } from "../../../../bench/arena-world.js";
@@ -11,10 +12,12 @@ import { runAttempt } from "../../tasks/outcome.js";
 import { TaskRunner } from "../../tasks/runner.js";
 import { createArena } from "../arena.js";
 import { addCompetition, parseCompetition } from "../competitions.js";
+import { eraseVoter } from "../erasure.js";
 import { Ratings } from "../ratings/ratings.js";
 import { eraseExpired } from "../retention.js";
 import { changeSettings } from "../settings.js";
 import { readTrials } from "../trials.js";
+import { setChoice } from "./choices.js";
 import { drawPair, pairsOf } from "./pairing.js";
 
 const NEVER = new AbortController().signal;
@@ -27,15 +30,16 @@ async function arenaOf(ids, settings = {}) {
   onTestFinished(() => db.destroy());
   await changeSettings(db, settings);
   const entrants = ids.map((id) => ({ id, name: id, owner: `owner-${id}`, status: "deployed", createdAt: 0 }));
-  const [dead, hung, asked] = [new Set(), new Set(), []];
+  const [dead, hung, asked, hooks] = [new Set(), new Set(), [], {}];
   const arena = createArena({
     db,
     random: seeded(1),
     isElsewhere: async (model) => hung.has(model),
     pool: async ({ ids, statuses } = {}) =>
       entrants.filter(({ id, status }) => (ids?.includes(id) ?? true) && (statuses?.includes(status) ?? true)),
-    async reply(model, { input: { conversation } }, signal) {
-      asked.push({ model, conversation });
+    async reply(model, { input: { conversation }, scope }, signal) {
+      asked.push({ model, conversation, salt: scope.salt });
+      await hooks.beforeReply?.();
       if (hung.has(model)) await unlessAborted(new Promise(() => {}), signal);
       if (dead.has(model)) throw new PaddockError("worker_failed", "It crashed.");
       return { text: ` ${model}\n` };
@@ -50,7 +54,7 @@ async function arenaOf(ids, settings = {}) {
     return arena.preparation.status();
   }
   const order = (count, more) => arena.preparation.order({ count, characters: [], chats: [], ...more }, ADMIN);
-  return { ...arena, db, entrants, dead, hung, asked, start, work, order };
+  return { ...arena, db, entrants, dead, hung, asked, hooks, start, work, order };
 }
 const pairIn = ({ replies }) => [replies.a, replies.b].sort().join("");
 
@@ -245,4 +249,49 @@ test("a back end that hangs holds up only the battles that name it", async () =>
   await vi.advanceTimersByTimeAsync(60_000);
   expect(await arena.preparation.status()).toMatchObject({ ready: 4, queued: 3 });
   expect(arena.asked.filter(({ model }) => model === "z")).toHaveLength(1);
+});
+
+test("an admin's vote counts between their own model and one from before there were keys", async () => {
+  const arena = await arenaOf(["x", "y"]);
+  arena.entrants[0].owner = ADMIN.name;
+  const cast = async (who) => (await arena.vote((await arena.start(who)).id, "a", who)).result.ignored_because;
+  const voters = [voter("owner-y", { role: "admin" }), voter("ops", { role: "admin" }), voter("owner-y")];
+  expect([await cast(voters[0]), await cast(voters[1]), await cast(voters[2])]).toEqual([null, null, "own_model"]);
+});
+
+const DEV = voter("dev", { role: "developer" });
+const setOf = async (arena, owner) =>
+  (await arena.sceneSets.add("own", [{ messages: [{ role: "user", content: "A secret." }] }], owner)).id;
+const erase = ({ db }, name) => eraseVoter({ db, scrub: async () => {} }, name);
+
+test("no scene finds what was cached for another account's, whether its battle is prepared or made on the spot", async () => {
+  const arena = await arenaOf(["x", "y"]);
+  const salts = [];
+  for (const owner of [DEV, voter("eve", { role: "developer" })]) {
+    await arena.preparation.order({ count: 1, scene_sets: [await setOf(arena, owner)] }, owner);
+    await arena.work();
+    for (let dealt = 0; dealt < 2; dealt++) await arena.vote((await arena.battles.next(owner, NEVER)).id, "a", owner);
+    salts.push(arena.asked.splice(0).map(({ salt }) => salt));
+  }
+  expect(salts).toEqual([Array(4).fill(salts[0][0]), Array(4).fill(salts[1][0])]);
+  expect(salts[0][0]).not.toBe(salts[1][0]);
+});
+
+test("a guest's battle is not stored if its scene's owner is erased while the models reply", async () => {
+  const arena = await arenaOf(["x", "y"]);
+  await setChoice(arena.db, "guest", { characters: [], chats: [], scene_sets: [await setOf(arena, DEV)] }, DEV);
+  arena.hooks.beforeReply = () => erase(arena, DEV.name);
+  await expect(arena.battles.next(voter("guest", { role: "guest" }), NEVER)).rejects.toThrow(/was erased/);
+  expect(await arena.db.selectFrom("battles").select("id").execute()).toEqual([]);
+});
+
+test("an order stops queueing a private card's battles when its owner is erased", async () => {
+  const arena = await arenaOf(["x", "y"]);
+  const card = Buffer.from(JSON.stringify({ name: "Mira", description: "A secret.", first_mes: "Hello." }));
+  const { id } = await arena.characters.add(card, DEV, false);
+  const refused = expect(arena.preparation.order({ count: 50, characters: [id] }, DEV)).rejects.toThrow(/was erased/);
+  while ((await arena.preparation.status()).queued === 0) await setImmediate();
+  await erase(arena, DEV.name);
+  await refused;
+  expect((await arena.preparation.status()).queued).toBe(0);
 });

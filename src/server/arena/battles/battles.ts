@@ -1,14 +1,14 @@
 import { conflict, forbidden, notFound, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
 import { DAY_MS } from "../../../input/time.js";
-import { ownScope } from "../../../protocol/scope.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
 import { scopeOf } from "../../chat/scopes.js";
 import { clockOf } from "../../db/clock.js";
 import { readStored } from "../../db/json.js";
 import type { Database } from "../../db/schema.js";
+import { concurrently } from "../../db/transactions.js";
 import { cancel } from "../../tasks/queue.js";
-import { chatAuthor, erasedSince, lastErasure, voterAuthor } from "../authors.js";
+import { authorsOfScene, isAnyErased, lastErasure, voterAuthor } from "../authors.js";
 import type { Pool } from "../pool.js";
 import { withoutErased } from "../scene-sets/scene-sets.js";
 import { readSettings } from "../settings.js";
@@ -23,6 +23,7 @@ import {
   type Scene,
   sceneOf,
   sceneSchema,
+  sceneScope,
   scopeSchema,
   type Side,
   viewOf,
@@ -158,7 +159,7 @@ export class Battles {
   ): Promise<BattleView> {
     const { db, referee } = this.services;
     // A scene that the server made up holds none of the voter's text, so it can share cached state with other voters'.
-    const scope = prepared ? { ...ownScope(), account: voter.name } : await scopeOf(db, voter);
+    const scope = prepared ? { ...sceneScope(scene), account: voter.name } : await scopeOf(db, voter);
     for (let attempt = 1; ; attempt++) {
       const staged = await referee.stage(scene, voter.models, signal, "request", scope);
       // A full queue says nothing of the models, and uses up none of the voter's battles.
@@ -166,9 +167,8 @@ export class Battles {
       if (failure?.code === "overloaded") {
         throw new PaddockError("overloaded", "The models are too busy for a battle. Try again shortly.");
       }
-      const row = await db.transaction().execute(async (transaction) => {
-        const erased = await erasedSince(transaction, since);
-        if (erased.has(voterAuthor(voter.name)) || erased.has(chatAuthor(scene.chat ?? ""))) {
+      const row = await concurrently(db, async (transaction) => {
+        if (await isAnyErased(transaction, since, [voterAuthor(voter.name), ...authorsOfScene(scene)])) {
           throw conflict("This conversation was erased while the models replied. Start another battle.");
         }
         if ((await withoutErased(transaction, [staged])).length === 0) {

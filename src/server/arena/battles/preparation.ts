@@ -4,7 +4,6 @@ import type { Insertable } from "kysely";
 import { z } from "zod";
 import { conflict, PaddockError } from "../../../errors/errors.js";
 import { LIMITS } from "../../../input/limits.js";
-import { ownScope } from "../../../protocol/scope.js";
 import type { Caller } from "../../accounts/caller.js";
 import { clockOf } from "../../db/clock.js";
 import { readStored } from "../../db/json.js";
@@ -12,11 +11,12 @@ import type { Database, Tables } from "../../db/schema.js";
 import type { Attempt } from "../../tasks/attempt.js";
 import type { TaskHandler, TaskOutcome } from "../../tasks/outcome.js";
 import { cancel, enqueue, postpone } from "../../tasks/queue.js";
+import { authorsOfScene, isAnyErased, lastErasure } from "../authors.js";
 import { type Entrant, type Pool, whyOut } from "../pool.js";
 import { withoutErased } from "../scene-sets/scene-sets.js";
 import type { BattleServices } from "./battles.js";
 import { type SceneChoice, setChoice } from "./choices.js";
-import { columnsOf, failureOf, sceneSchema, scopeSchema } from "./record.js";
+import { columnsOf, failureOf, sceneSchema, sceneScope, scopeSchema } from "./record.js";
 
 const WAIT_MS = 500;
 
@@ -64,6 +64,7 @@ export class Preparation implements TaskHandler {
         `${queued + ready} battles await a vote, and the limit is ${LIMITS.preparedBattles}. Ask for fewer.`,
       );
     }
+    const since = await lastErasure(db);
     // Every source is opened before anything is queued, so that one bad id refuses the whole order.
     const sources = await scenes.sourcesOf(choice, caller);
     for (const open of sources) await open().then(() => yieldToRequests());
@@ -75,8 +76,14 @@ export class Preparation implements TaskHandler {
       const nextScene = place < count ? await open() : undefined;
       // The due times interleave the sources.
       for (let turn = place; nextScene && turn < count; turn += sources.length) {
-        const row = { id: randomUUID(), ...columnsOf(await nextScene()), models: models && JSON.stringify(models) };
-        await db.transaction().execute((transaction) => queueBattle(transaction, row, now - count + turn));
+        const scene = await nextScene();
+        const row = { id: randomUUID(), ...columnsOf(scene), models: models && JSON.stringify(models) };
+        await db.transaction().execute(async (transaction) => {
+          if (await isAnyErased(transaction, since, authorsOfScene(scene))) {
+            throw conflict("An upload of these scenes was erased while its battles were queued. Name other scenes.");
+          }
+          await queueBattle(transaction, row, now - count + turn);
+        });
         await yieldToRequests();
       }
     }
@@ -121,7 +128,7 @@ export class Preparation implements TaskHandler {
     }
     const scene = readStored(sceneSchema, "battle_queue.scene", row.id, row.scene);
     const staged =
-      deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background", ownScope(), attempt);
+      deployed < 2 ? undefined : await referee.stage(scene, scope, signal, "background", sceneScope(scene), attempt);
     const failure = staged && failureOf(staged);
     async function commit(transaction: Database): Promise<void> {
       const battle = staged && { ...staged, prepared: 1 as const };

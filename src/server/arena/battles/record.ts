@@ -1,8 +1,10 @@
 import type { Selectable } from "kysely";
 import { z } from "zod";
+import { digestOf } from "../../../blobs/digest.js";
 import { conflict, type Failure, notFound, PaddockError } from "../../../errors/errors.js";
 import { conversationSchema, messageSchema, wholeMemory } from "../../../prompt/conversation.js";
 import { truncationInfoSchema } from "../../../prompt/truncation.js";
+import { ownScope, type Scope } from "../../../protocol/scope.js";
 import type { Caller } from "../../accounts/caller.js";
 import { WINNERS } from "../../db/arena-schema.js";
 import { readStored } from "../../db/json.js";
@@ -32,11 +34,19 @@ export type Scene = z.infer<typeof sceneSchema>;
 /** The models that a draw is limited to. */
 export const scopeSchema = z.array(z.string());
 
+const sourceOf = ({ set, chat, character }: Scene): string | null =>
+  set ? `set:${set}` : chat ? `chat:${chat}` : character ? `character:${character}` : null;
+
+/** Only scenes of one source share cached state, or a reply's time would tell one account what another's upload says. */
+export function sceneScope(scene: Scene): Scope {
+  const scope = ownScope();
+  return { ...scope, salt: digestOf([scope.salt, sourceOf(scene)]) };
+}
+
 /** What a row of `battles` or `battle_queue` holds of its scene. */
 export function columnsOf(scene: Scene): SceneColumns {
-  const { set, chat, character, tag = null, completion = null } = scene;
-  const source = set ? `set:${set}` : chat ? `chat:${chat}` : character ? `character:${character}` : null;
-  return { scene: JSON.stringify(scene), source, tag, completion };
+  const { tag = null, completion = null } = scene;
+  return { scene: JSON.stringify(scene), source: sourceOf(scene), tag, completion };
 }
 
 const replySchema = z.object({
