@@ -93,6 +93,17 @@ test("while the disk is busy, replies go on, and votes wait and then share their
   expect([surviving("votes"), surviving("completions")]).toEqual([1 + voters.length, 5]);
 });
 
+test("a stored response begins while the disk is busy, and is on it once it is complete", async () => {
+  const ask = { model: "app", input: "Hi", max_output_tokens: 16, stream: true };
+  writeFileSync(join(disk, "hold"), "");
+  // One that waited for the disk would never begin.
+  const stream = await admin.openai.responses
+    .create(ask, { timeout: 30_000, maxRetries: 0 })
+    .finally(() => rmSync(join(disk, "hold")));
+  for await (const event of stream) expect(event.type).not.toBe("response.failed");
+  expect(surviving("responses where status in ('completed', 'incomplete')")).toBe(1);
+});
+
 test("a server starts on what is left of a data folder or a backup, and its models answer", async () => {
   await admin.ok("/models/import", { name: "imported", alias: "other" });
   expect(await paddock(["backup", join(root, "saved"), "--data", join(root, "data")], { env })).toMatchObject({

@@ -4,12 +4,12 @@ import { z } from "zod";
 import { conflict, type Failure, notFound, PaddockError } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import type { Caller } from "../../../accounts/caller.js";
-import { authorsOf, endpointAuthor, erasedSince } from "../../../arena/authors.js";
+import { authorsOf, endpointAuthor, isAnyErased } from "../../../arena/authors.js";
 import { FEEDBACK_DAYS } from "../../../arena/feedback/replies.js";
 import { clockOf } from "../../../db/clock.js";
 import { readStored } from "../../../db/json.js";
 import type { Database, Tables } from "../../../db/schema.js";
-import { concurrently, isPostgres } from "../../../db/transactions.js";
+import { concurrently, flushedLater, isPostgres } from "../../../db/transactions.js";
 import { LEASE_MS } from "../../../tasks/attempt.js";
 import { type ResponseRun, type Snapshot, snapshotSchema } from "./events.js";
 import { itemSchema, type ResponseItem } from "./request.js";
@@ -55,9 +55,9 @@ export class ResponseStore {
     const { run, account, user_key, endpoint, previous, since } = response;
     const authors = authorsOf(response);
     if (endpoint !== null) authors.push(endpointAuthor(endpoint));
-    const isStored = await concurrently(db, async (transaction) => {
-      const erased = await erasedSince(transaction, since);
-      if (authors.some((author) => erased.has(author))) return false;
+    // Only a background response is acknowledged before its end.
+    const isStored = await (run.snapshot().background ? concurrently : flushedLater)(db, async (transaction) => {
+      if (await isAnyErased(transaction, since, authors)) return false;
       const row = { id: run.id, account, user_key, endpoint, previous, lease_until: clockOf(db).running() + LEASE_MS };
       await transaction
         .insertInto("responses")
