@@ -10,7 +10,7 @@ import { type Conversation, conversationSchema, recentMessages } from "../../pro
 import { readStored } from "../db/json.js";
 import { pages } from "../db/pages.js";
 import type { Database, Tables } from "../db/schema.js";
-import { authorsOfUser, chatAuthor, endpointAuthor, sceneSetAuthor, voterAuthor } from "./authors.js";
+import { authorsOfScene, authorsOfUser, endpointAuthor, voterAuthor } from "./authors.js";
 import { repliesOf, type Scene, sceneOf } from "./battles/record.js";
 
 const ROWS_IN_PAGE = 100;
@@ -52,9 +52,7 @@ export async function* storedPairs(
       const battle = { ...row, id: row.battle_id };
       const scene = sceneOf(battle);
       if (!row.prepared && !givesChat(scene, row.voter)) continue;
-      authors?.add(voterAuthor(row.voter));
-      if (scene.chat) authors?.add(chatAuthor(scene.chat));
-      if (scene.set) authors?.add(sceneSetAuthor(scene.set));
+      for (const author of [voterAuthor(row.voter), ...authorsOfScene(scene)]) authors?.add(author);
       const { user_key, account, endpoint } = row;
       if (user_key !== null && account !== null) addSpeaker({ user_key, account, endpoint }, authors);
       const { a, b } = repliesOf(battle);
