@@ -134,8 +134,9 @@ async function forget(name: string, { url, json, voter }: ClientOptions & { vote
   if (json) printJson(erased);
   else if ("erased_battles" in erased) {
     console.log(`Battles erased: ${erased.erased_battles}. Their votes stay, with no text.`);
-    if (erased.erased_uploads)
+    if (erased.erased_uploads) {
       console.log(`Saved chats, sets of scenes and private cards erased: ${erased.erased_uploads}.`);
+    }
   } else console.log(`Conversations erased: ${erased.erased_conversations}.`);
 }
 

@@ -75,8 +75,9 @@ async function saveRecords(from: Original, partial: string, models: string): Pro
     });
     // With a write-ahead log, it could be read only where files can be made beside it.
     peek(join(stage, DATABASE_FILE), (sqlite) => sqlite.pragma("journal_mode = DELETE"));
-    for (const name of [DATABASE_FILE, FORMAT_FILE, LOCK_FILE])
+    for (const name of [DATABASE_FILE, FORMAT_FILE, LOCK_FILE]) {
       await moveDurably(join(stage, name), join(partial, name));
+    }
     return records;
   } finally {
     await rm(stage, { recursive: true, force: true });
