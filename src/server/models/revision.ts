@@ -9,6 +9,7 @@ import { formatterSchema } from "../../prompt/formatter.js";
 import { SLOTS } from "../../prompt/go/slots.js";
 import type { MediaBackend, OutsideBackend } from "../../protocol/backends.js";
 import { type GenerationParams, isSampler, paramsSchema } from "../../protocol/parameters.js";
+import { ropeSchema } from "../../protocol/rope.js";
 
 const count = z.number();
 
@@ -18,6 +19,7 @@ export const weightsSchema = z.object({
   artifact: z.string().optional(),
   /** LoRA adapters that are applied while it runs. */
   adapters: z.array(z.object({ artifact: z.string(), scale: z.number() })).optional(),
+  rope: ropeSchema.optional(),
   /** It holds no key. `version` changes when its files do. */
   backend: z.custom<MediaBackend | OutsideBackend>((backend) => isRecord(backend) && "kind" in backend).optional(),
   version: z.string().optional(),

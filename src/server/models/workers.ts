@@ -67,7 +67,11 @@ function workerOf(weights: Weights, kind: ModelKind, hosting: Hosting): WorkerSp
   }
   const pathOf = (key: string): string => folder?.paths[key] ?? blobs.path(key);
   const adapters = weights.adapters?.map(({ artifact, scale }) => ({ path: pathOf(artifact), scale }));
-  const options = { ...loadOptions(weights, MIN_POOL_TOKENS[kind === "language" ? kind : "other"]), adapters };
+  const options = {
+    ...loadOptions(weights, MIN_POOL_TOKENS[kind === "language" ? kind : "other"]),
+    adapters,
+    rope: weights.rope,
+  };
   return {
     // A file that is served where it lies may change, so a copy of it has a worker of its own.
     key: digestOf(folder?.paths[artifact] ? [artifact, options, "in place"] : [artifact, options]),

@@ -1,4 +1,5 @@
 import { PaddockError, unsupported } from "../../errors/errors.js";
+import type { Rope } from "../../protocol/rope.js";
 import { hasAmx, suitsAmx } from "./amx.js";
 import { llama, type Pointer } from "./api.js";
 import { startBackend, takeNativeErrors } from "./backend.js";
@@ -11,6 +12,8 @@ const CPU_ONLY = { n_gpu_layers: 0, devices: new BigUint64Array(1) };
 export class LlamaModel {
   /** Every context that is made from now on applies these. They are freed with the model. */
   readonly adapters: { pointer: Pointer; scale: number }[] = [];
+  /** Every context that is made from now on has these in place of the file's own. */
+  rope?: Rope;
 
   /** `pointer` may come from another thread, whose `LlamaModel` then stays the owner. */
   constructor(readonly pointer: Pointer) {}
@@ -50,7 +53,12 @@ export class LlamaModel {
 
   /** A native context with these adapters, which the caller frees. Null when there is no memory for it. */
   newContext(overrides: Params): Pointer | null {
-    const context = llama.contextInit(this.pointer, { ...llama.contextDefaults(), no_perf: true, ...overrides });
+    const context = llama.contextInit(this.pointer, {
+      ...llama.contextDefaults(),
+      no_perf: true,
+      ...this.rope,
+      ...overrides,
+    });
     const pointers = BigUint64Array.from(this.adapters, (each) => each.pointer);
     const scales = Float32Array.from(this.adapters, (each) => each.scale);
     if (context && pointers.length > 0) llama.setAdapters(context, pointers, pointers.length, scales);

@@ -6,6 +6,7 @@ import { isRecord } from "../../../../input/text.js";
 import { boundedArray, integerIn, numberIn } from "../../../../input/validation.js";
 import { formatterChoiceSchema } from "../../../../prompt/formatter.js";
 import { givenParamsSchema, looseSchema, spellingsIn } from "../../../../protocol/parameters.js";
+import { ROPE_SCALINGS } from "../../../../protocol/rope.js";
 import { goRegex } from "../../../../reply/go-text.js";
 import { serverUrl } from "../../../models/source-name.js";
 
@@ -58,11 +59,15 @@ const paramFields = Object.fromEntries(
 /** LocalAI reads these at the top of a config too. */
 const mirostat = Object.fromEntries(Object.entries(paramFields).filter(([key]) => key.startsWith("mirostat")));
 
+const yarnValue = unsetAt([0, -1], numberIn(0, 1e4));
+
 const parametersSchema = section({
   model: text,
   seed: unsetAt([-1], z.int()),
   echo: flag,
   ignore_eos: flag,
+  rope_freq_base: unsetAt([0], numberIn(1, 1e12)),
+  rope_freq_scale: unsetAt([0], numberIn(1e-4, 1e4)),
   ...(paramFields as object),
 });
 
@@ -98,6 +103,13 @@ export const configSchema = section({
   download_files: filesSchema,
   parameters: parametersSchema,
   context_size: unsetAt([0], integerIn(-1, LIMITS.tokens)),
+  rope_scaling: text
+    .pipe(z.string().trim().toLowerCase())
+    .pipe(z.enum([...ROPE_SCALINGS, ""], "must be none, linear or yarn")),
+  yarn_ext_factor: yarnValue,
+  yarn_attn_factor: yarnValue,
+  yarn_beta_fast: yarnValue,
+  yarn_beta_slow: yarnValue,
   lora_adapter: text,
   lora_scale: unsetAt([0], numberIn(-100, 100)),
   lora_adapters: listOf(text),

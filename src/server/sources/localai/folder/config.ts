@@ -7,6 +7,7 @@ import type { GoFormatter } from "../../../../prompt/go/layout.js";
 import { shapeOf } from "../../../../prompt/grammar/shape.js";
 import type { GrpcBackend, OutsideBackend } from "../../../../protocol/backends.js";
 import { type GenerationParams, spellingsIn } from "../../../../protocol/parameters.js";
+import { type Rope, ROPE_SCALINGS } from "../../../../protocol/rope.js";
 import type { CleanUp } from "../../../../reply/clean-up.js";
 import type { SingleRevision } from "../../../models/revision.js";
 import { type BackendKind, engineOf, grpcBackendOf, kindMeant, sdServerOf, urlBackendOf } from "./backends.js";
@@ -36,6 +37,7 @@ export interface ModelConfig {
   downloads: RemoteFile[];
   /** -1 is all that the model has. */
   contextTokens?: number;
+  rope?: Rope;
   isPinned: boolean;
   params: Partial<GenerationParams>;
   /** For a model that turns out to have no template of its own, too. */
@@ -59,6 +61,16 @@ function paramsOf({ parameters = {}, ...top }: ConfigValues): Partial<Generation
     ({ spelling, name }) => [name, outer?.[spelling] ?? inner?.[spelling]] as const,
   );
   return defined({ ...Object.fromEntries(given), stopping_words: top.stopwords });
+}
+
+function ropeOf(values: ConfigValues): Rope | undefined {
+  const { rope_scaling, yarn_ext_factor, yarn_attn_factor, yarn_beta_fast, yarn_beta_slow } = values;
+  const { rope_freq_base, rope_freq_scale } = values.parameters ?? {};
+  const rope = defined({
+    rope_scaling_type: rope_scaling ? ROPE_SCALINGS.indexOf(rope_scaling) : undefined,
+    ...{ rope_freq_base, rope_freq_scale, yarn_ext_factor, yarn_attn_factor, yarn_beta_fast, yarn_beta_slow },
+  });
+  return Object.keys(rope).length > 0 ? rope : undefined;
 }
 
 function cleanUpOf(values: ConfigValues): CleanUp | undefined {
@@ -142,6 +154,7 @@ export async function readConfig(value: unknown, place: ConfigPlace): Promise<Re
     sources: await place.at([lora_adapter ? "lora_adapter" : "lora_adapters"], () => sourcesOf(weights, adapters)),
     downloads: [...(values.download_files ?? []), ...downloads],
     contextTokens: values.context_size ?? undefined,
+    rope: ropeOf(values),
     isPinned: values.pinned ?? false,
     params: { ...paramsOf(values), ...defined(values.generation_params ?? {}) },
     goFormatter: goFormatterOf(values, slots),

@@ -84,7 +84,9 @@ async function otherWeights({ name, config }: Usable, kind: ModelKind, path: str
 
 function ownWeights(services: LoadingServices, { config, name, file }: Usable, artifact: WantedArtifact): Weights {
   const weights = weightsOf(artifact);
-  const { hasChatTemplate, maxContextTokens } = weights;
+  const { hasChatTemplate } = weights;
+  // Whoever changes the rotary positions does so to reach past the trained context.
+  const maxContextTokens = Math.max(weights.maxContextTokens, (config.rope && config.contextTokens) ?? 0);
   if (config.template === "own" && !hasChatTemplate && artifact.summary.kind === "language") {
     throw invalidConfig(
       `${file} sets use_tokenizer_template, and the weights of ${name} hold no template. Give template.chat.`,
@@ -96,7 +98,13 @@ function ownWeights(services: LoadingServices, { config, name, file }: Usable, a
     services.log.warn({ note }, "A config is not honoured in full");
   }
   const contextTokens = Math.min(maxContextTokens, wanted < 0 ? Infinity : wanted || weights.contextTokens);
-  return { ...weights, contextTokens, source: config.sources ? name : weights.source };
+  return {
+    ...weights,
+    maxContextTokens,
+    contextTokens,
+    rope: config.rope,
+    source: config.sources ? name : weights.source,
+  };
 }
 
 export async function loadConfig(services: LoadingServices, entry: Usable, signal: AbortSignal): Promise<LoadedConfig> {
