@@ -24,6 +24,16 @@ const commandsUnder = (parent) =>
     ...commandsUnder(pid),
   ]);
 
+test("a key that is given as a flag is not in the list of processes", async () => {
+  const server = await serve(["--data", scratch(), "--api-keys", "admin-SECRET"]);
+  expect(
+    execFileSync("ps", ["-ww", "-o", "args=", "-p", String(server.child.pid)])
+      .toString()
+      .trim(),
+  ).toBe("paddock serve");
+  expect((await server.as("admin-SECRET").ok("/v1/account")).role).toBe("admin");
+});
+
 test("a server that logs everything, and is refused everywhere, shows none", async () => {
   const [url, root] = [await startTelltale(), scratch()];
   mkdirSync(join(root, "models"));
