@@ -54,7 +54,6 @@ export type ContextOptions = Tuning & Pick<ContextLimits, "cells" | "sequences">
 const STATUS_ABORTED = 2;
 const ABORT_CALLBACK = koffi.pointer(koffi.proto("bool", ["void *"]));
 const POOLING_NONE = 0;
-const ROPE_NONE = -1;
 /** A batch with fewer tokens is bound by memory, as decoding is. */
 const PREFILL_FROM_TOKENS = 24;
 
@@ -131,10 +130,7 @@ export class LlamaContext implements SequenceContext {
     this.memory = llama.contextMemory(pointer);
     this.isRecurrent = model.isRecurrent;
     const rewindTokens = this.isRecurrent ? 0 : llama.modelWindow(model.pointer) || undefined;
-    this.canCloseGaps =
-      rewindTokens === undefined &&
-      llama.modelRopeType(model.pointer) !== ROPE_NONE &&
-      llama.memoryCanShift(this.memory);
+    this.canCloseGaps = rewindTokens === undefined && model.isRotary && llama.memoryCanShift(this.memory);
     this.limits = {
       cells: llama.contextCells(pointer),
       batchTokens: llama.contextBatchTokens(pointer),
@@ -145,7 +141,7 @@ export class LlamaContext implements SequenceContext {
       rewindTokens,
     };
     this.widths = { logits: llama.vocabSize(llama.modelVocab(model.pointer)), hidden: model.hiddenSize };
-    this.maxPositions = model.contextTokens;
+    this.maxPositions = model.rope ? Infinity : model.contextTokens;
     this.sequenceIds = koffi.alloc("int32_t", sequences) as Pointer;
     new Int32Array(koffi.view(this.sequenceIds, 4 * sequences)).forEach((_, id, ids) => (ids[id] = id));
   }

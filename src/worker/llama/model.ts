@@ -6,6 +6,7 @@ import { startBackend, takeNativeErrors } from "./backend.js";
 import type { Params } from "./structs.js";
 
 const LOAD_MODE_NONE = 0;
+const ROPE_NONE = -1;
 /** With no layers there but a device listed, libllama would still send it large batches. */
 const CPU_ONLY = { n_gpu_layers: 0, devices: new BigUint64Array(1) };
 
@@ -39,6 +40,16 @@ export class LlamaModel {
     const { layers } = model;
     model.free();
     return layers;
+  }
+
+  get isRotary(): boolean {
+    return llama.modelRopeType(this.pointer) !== ROPE_NONE;
+  }
+
+  overrideRope(rope: Rope): void {
+    if (!this.isRotary)
+      throw unsupported("The model has no rotary positions. Remove its config's rope and yarn settings.");
+    this.rope = rope;
   }
 
   addAdapter(path: string, scale: number): void {

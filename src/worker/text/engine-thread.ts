@@ -67,7 +67,7 @@ async function load(): Promise<Ready> {
   try {
     return await loadPlaced(start.modelPath, start.poolBytes, async (model, placement) => {
       for (const { path, scale } of start.adapters ?? []) model.addAdapter(path, scale);
-      model.rope = start.rope;
+      if (start.rope) model.overrideRope(start.rope);
       if (model.isEncoder) return prepareEncoder(model, placement);
       const { poolTokens, sequences } = start;
       const request = { decodes: !headOf(model), onGpu: placement.gpuLayers > 0, poolTokens };
