@@ -7,7 +7,7 @@ import { CharacterCards } from "./characters/characters.js";
 import { Chats } from "./characters/chats.js";
 import { EngagementMeter } from "./feedback/engagement.js";
 import { Leaderboard } from "./leaderboard.js";
-import { contestantsIn, type Pool } from "./pool.js";
+import { contestantsIn, type Pool, remembered } from "./pool.js";
 import { ruleOnPool, type Ruling } from "./retirement.js";
 import { SceneSets } from "./scene-sets/scene-sets.js";
 import { readSettings } from "./settings.js";
@@ -51,7 +51,7 @@ export function createArena(given: Omit<RefereeServices, "standings"> & { fitsIn
     battles: new Battles(parts),
     preparation: new Preparation(parts),
     leaderboard: new Leaderboard({ db, pool, standings, engagement }),
-    vote: ballotBox(db, pool),
+    vote: ballotBox(db, remembered(pool)),
     async rulings() {
       const settings = await readSettings(db);
       // Only a budget of votes looks at the ratings, so a vote need not wait for a fit.

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { SelectQueryBuilder } from "kysely";
 import type { Database, SubmissionStatus, Tables } from "../db/schema.js";
 import type { Headline } from "../evaluation/results.js";
@@ -37,3 +38,15 @@ export async function contestantsIn(pool: Pool): Promise<string[]> {
 /** The deployed models of the arena, whether or not they may be drawn. */
 export const servingInArena = (db: Database): SelectQueryBuilder<Tables, "models", { id: string }> =>
   db.selectFrom("models").select("id").where("state", "=", "serving").where("in_arena", "=", 1);
+
+/** For a vote, which needs only each side's name and owner. They may be a few seconds old. */
+export function remembered(pool: Pool): Pool {
+  const known = new LRUCache<string, Entrant>({ max: 1000, ttl: 5000 });
+  return async (filter) => {
+    const found = filter?.ids?.map((id) => known.get(id));
+    if (found?.every((entrant) => entrant !== undefined)) return found;
+    const entrants = await pool(filter);
+    for (const entrant of entrants) known.set(entrant.id, entrant);
+    return entrants;
+  };
+}

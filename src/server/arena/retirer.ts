@@ -17,6 +17,8 @@ import { readSettings } from "./settings.js";
 
 /** An app that has called a model this lately still depends on it. */
 const IN_USE_MS = 7 * DAY_MS;
+/** Votes past this many in a second leave the look to the next second's, or to the sweep. */
+const LOOKS_A_SECOND = 100;
 
 function whyKept(
   db: Database,
@@ -77,6 +79,7 @@ async function settleRetired(db: Database): Promise<void> {
 export class Retirer {
   /** Two at once could each leave the other's model to keep the pool at its minimum. */
   private readonly oneAtATime = pLimit(1);
+  private second = { endsAt: 0, votes: 0 };
 
   constructor(
     private readonly db: Database,
@@ -93,6 +96,10 @@ export class Retirer {
 
   /** Returns whether any model was retired. Votes that come together share one look. */
   readonly retireIfAutomatic: () => Promise<boolean> = batched<void, boolean>(Infinity, async (calls) => {
+    if (performance.now() > this.second.endsAt) this.second = { endsAt: performance.now() + 1000, votes: 0 };
+    const isCrowded = this.second.votes > LOOKS_A_SECOND;
+    this.second.votes += calls.length;
+    if (isCrowded) return calls.map(() => false);
     const retired = (await readSettings(this.db)).auto_retire && (await this.retire()).some(({ rule }) => rule);
     return calls.map(() => retired);
   });
