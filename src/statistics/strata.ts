@@ -2,13 +2,13 @@
 import { cautiousVariance, type Gap } from "./e-process.js";
 
 /** Of one value from each of `count` independent members. */
-export interface Sample {
+export interface GroupSums {
   count: number;
   sum: number;
   squares: number;
 }
 
-export type Stratum = ReadonlyMap<string, Sample>;
+export type Stratum = ReadonlyMap<string, GroupSums>;
 
 /** A group's mean, as if it came from `count` members whose values have this variance. */
 export interface Standardized {
@@ -20,7 +20,7 @@ export interface Standardized {
 const total = <Item>(items: readonly Item[], valueOf: (item: Item) => number): number =>
   items.reduce((sum, item) => sum + valueOf(item), 0);
 
-function varianceOf(samples: readonly Sample[]): number {
+function varianceOf(samples: readonly GroupSums[]): number {
   const [count, sum] = [total(samples, (each) => each.count), total(samples, (each) => each.sum)];
   return count < 2 ? 0 : Math.max(0, total(samples, (each) => each.squares) - sum ** 2 / count) / (count - 1);
 }
@@ -35,12 +35,12 @@ const gapOf = ({ mean, count, variance }: Standardized): Gap => ({
 export class Stratified {
   /** The members of the strata that hold every group. */
   readonly count: number;
-  private readonly strata: { weight: number; of: (group: string) => Sample }[];
+  private readonly strata: { weight: number; of: (group: string) => GroupSums }[];
 
   constructor(groups: readonly string[], strata: readonly Stratum[]) {
     const whole = strata.filter((stratum) => groups.every((group) => stratum.get(group)?.count));
     const weighed = whole.map((stratum) => {
-      const of = (group: string): Sample => stratum.get(group) as Sample;
+      const of = (group: string): GroupSums => stratum.get(group) as GroupSums;
       return { weight: 1 / total(groups, (group) => 1 / of(group).count), of };
     });
     const sum = total(weighed, ({ weight }) => weight);

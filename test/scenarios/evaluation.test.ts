@@ -187,7 +187,7 @@ describe("a hub classifier as the safety filter", () => {
       ),
     ).toBeLessThan(0.001);
     expect(results.map(({ flagged }) => flagged)).toEqual(expected.map((value) => value >= 0.5));
-    expect(results[0].category_applied_input_types).toMatchObject({ harassment: ["text"], "self-harm": [] });
+    expect(results[0].category_applied_input_types).toMatchObject({ rude: ["text"], harassment: [], "self-harm": [] });
     expect(await moderate("渡".repeat(3000))).toHaveLength(1);
     await expect(moderate("a".repeat(200_001))).rejects.toMatchObject({ status: 413 });
     await expect(moderate([{ type: "image_url", image_url: { url: "x" } }])).rejects.toMatchObject({ status: 400 });

@@ -6,7 +6,7 @@ import { timestamp } from "../../../input/time.js";
 import { type Contest, judgeContest, stretchedToRanks } from "../../../statistics/contest.js";
 import { intervalOf, THRESHOLD } from "../../../statistics/e-process.js";
 import { type Estimate, FEWEST_USERS, intervalSchema, student } from "../../../statistics/estimates.js";
-import { type Sample, Stratified } from "../../../statistics/strata.js";
+import { type GroupSums, Stratified } from "../../../statistics/strata.js";
 import type { Database } from "../../db/schema.js";
 import type { SharedTime } from "../../models/splits.js";
 import { counted, moreFor, roundedEnd, verdictSchema } from "../verdict.js";
@@ -47,7 +47,7 @@ export interface Comparison {
 }
 
 /** Of one value from each user. */
-export type SplitSample = Sample & { measure: Measure; split: number; model: string };
+export type SplitSample = GroupSums & { measure: Measure; split: number; model: string };
 
 /**
  * For the conversations that `part` selects. A user counts once, in the first of the splits that has a value from them.
@@ -84,9 +84,9 @@ export async function readSamples(
 }
 
 function stratify(samples: readonly SplitSample[], models: readonly string[]): Stratified {
-  const strata = new Map<number, Map<string, Sample>>();
+  const strata = new Map<number, Map<string, GroupSums>>();
   for (const { split, model, ...sample } of samples) {
-    const stratum = strata.get(split) ?? new Map<string, Sample>();
+    const stratum = strata.get(split) ?? new Map<string, GroupSums>();
     const { count = 0, sum = 0, squares = 0 } = stratum.get(model) ?? {};
     stratum.set(model, { count: count + sample.count, sum: sum + sample.sum, squares: squares + sample.squares });
     strata.set(split, stratum);

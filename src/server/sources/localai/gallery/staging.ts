@@ -84,7 +84,7 @@ export async function stage(
 /** Where a model's files go, all together, when the name of one is taken. */
 const ownFolder = (name: string): string => configFileOf(name).replace(/\.yaml$/, ".files");
 
-export interface Placement {
+export interface FilePlaces {
   /** What goes before each file's name: nothing, or the model's own folder and a slash. */
   prefix: string;
   /** One that `isThere` has the right content already. */
@@ -97,10 +97,10 @@ export async function choosePlaces(
   { name, config }: InstallPlan,
   staged: readonly StagedFile[],
   mayReplace: (path: string, sha256: string) => boolean,
-): Promise<Placement> {
+): Promise<FilePlaces> {
   const refused: string[] = [];
   for (const prefix of config ? ["", `${ownFolder(name)}/`] : [""]) {
-    const files: Placement["files"] = [];
+    const files: FilePlaces["files"] = [];
     for (const file of staged) {
       const target = join(folder, prefix, file.filename);
       const isFree = await stat(target).then(
@@ -119,7 +119,7 @@ export async function choosePlaces(
   );
 }
 
-export async function moveIn(folder: string, staging: string, { files }: Placement): Promise<void> {
+export async function moveIn(folder: string, staging: string, { files }: FilePlaces): Promise<void> {
   for (const { path, target } of files.filter(({ isThere }) => !isThere)) {
     await requireTarget(folder, target);
     await makeFolder(dirname(target));
@@ -140,7 +140,7 @@ function unlessOtherDisk(error: unknown): false {
 const NO_PATHS = ["name", "backend", "description", "usage", "stopwords", "roles", "known_usecases"];
 
 /** The config, naming each of its files where that now lies. */
-export function relocated(config: Record<string, unknown>, { prefix, files }: Placement): Record<string, unknown> {
+export function relocated(config: Record<string, unknown>, { prefix, files }: FilePlaces): Record<string, unknown> {
   function moved(value: unknown, isTemplate: boolean): unknown {
     if (Array.isArray(value)) return value.map((each) => moved(each, isTemplate));
     if (isRecord(value)) {
