@@ -17,6 +17,7 @@ import type {
 import type { Priority } from "./compute-lock.js";
 import type { FixedTuning, Placement, Tuning } from "./devices.js";
 import type { Sampling } from "./parameters.js";
+import type { Rope } from "./rope.js";
 import type { Scope } from "./scope.js";
 
 /** A worker serves `POST /<version>/<operation>`, answering with one JSON event a line. */
@@ -35,6 +36,7 @@ export interface LoadOptions {
   poolBytes: number;
   /** LoRA adapters as GGUF, applied while the model runs. */
   adapters?: { path: string; scale: number }[];
+  rope?: Rope;
 }
 
 /** The first line on a worker's stdin. The worker exits when that pipe closes. */

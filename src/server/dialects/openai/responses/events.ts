@@ -17,8 +17,8 @@ export const snapshotSchema = z.looseObject({
   output: z.array(z.looseObject({ type: z.enum(["message", "reasoning", "function_call"]), id: z.string() })),
   usage: z.looseObject({ input_tokens: z.int(), output_tokens: z.int(), total_tokens: z.int() }).nullable(),
 });
-export type Snapshot = z.infer<typeof snapshotSchema>;
-type Status = Snapshot["status"];
+export type ResponseSnapshot = z.infer<typeof snapshotSchema>;
+type Status = ResponseSnapshot["status"];
 export type ResponseEvent = { type: string } & Record<string, unknown>;
 
 const ID_PREFIXES = { text: "msg", reasoning: "rs", call: "fc" };
@@ -46,7 +46,7 @@ export class ResponseRun {
     private readonly body: ResponseBody,
   ) {}
 
-  snapshot(): Snapshot {
+  snapshot(): ResponseSnapshot {
     const { body, status } = this;
     return {
       id: this.id,
@@ -149,7 +149,7 @@ export class ResponseRun {
     return `${ID_PREFIXES[kind]}_${this.id.slice(-12)}${index}`;
   }
 
-  private itemOf(block: ReplyBlock, status: Status): Snapshot["output"][number] {
+  private itemOf(block: ReplyBlock, status: Status): ResponseSnapshot["output"][number] {
     const [id, content] = [this.idOf(block), status === "in_progress" ? [] : [partOf(block)]];
     if (block.kind === "call") {
       return { type: "function_call", id, status, call_id: block.id, name: block.name, arguments: block.text };

@@ -9,7 +9,7 @@ import type { ErasureServices } from "../../../arena/erasure.js";
 import { userKeyOf } from "../../../arena/feedback/replies.js";
 import { streamed } from "../../../http/streams.js";
 import { openExchange, type ReplyServices } from "../../exchange.js";
-import { type ResponseEvent, ResponseRun, type Snapshot, snapshotSchema } from "./events.js";
+import { type ResponseEvent, ResponseRun, type ResponseSnapshot, snapshotSchema } from "./events.js";
 import { type ResponseBody, responseRequestOf, responseSchema } from "./request.js";
 import { ResponseStore } from "./store.js";
 
@@ -18,7 +18,7 @@ export function responseRoutes(services: ReplyServices & Pick<ErasureServices, "
   const store = new ResponseStore(services);
   const report = (error: unknown): void => log.error({ err: error }, "Could not store a response");
 
-  async function create(context: Context, body: ResponseBody): Promise<Response | Snapshot> {
+  async function create(context: Context, body: ResponseBody): Promise<Response | ResponseSnapshot> {
     const [caller, since, previous] = [callerOf(context), await lastErasure(db), body.previous_response_id || null];
     const history = previous === null ? undefined : await store.history(previous, caller, body.truncation === "auto");
     const items = [...(history?.items ?? []), ...body.input].slice(-LIMITS.messages);

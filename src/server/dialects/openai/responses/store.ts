@@ -11,7 +11,7 @@ import { readStored } from "../../../db/json.js";
 import type { Database, Tables } from "../../../db/schema.js";
 import { concurrently, flushedLater, isPostgres } from "../../../db/transactions.js";
 import { LEASE_MS } from "../../../tasks/attempt.js";
-import { type ResponseRun, type Snapshot, snapshotSchema } from "./events.js";
+import { type ResponseRun, type ResponseSnapshot, snapshotSchema } from "./events.js";
 import { itemSchema, type ResponseItem } from "./request.js";
 
 /** How soon a server learns that a response which it writes was cancelled or erased. */
@@ -89,7 +89,7 @@ export class ResponseStore {
     }
   }
 
-  async show(id: string, caller: Caller): Promise<Snapshot> {
+  async show(id: string, caller: Caller): Promise<ResponseSnapshot> {
     return this.snapshotOf(await this.require(id, caller.name));
   }
 
@@ -122,7 +122,7 @@ export class ResponseStore {
   }
 
   /** An admin may cancel anyone's, and is shown none of its text. */
-  async cancel(id: string, caller: Caller): Promise<Snapshot> {
+  async cancel(id: string, caller: Caller): Promise<ResponseSnapshot> {
     const { account } = await this.require(id, caller.role === "admin" ? undefined : caller.name);
     const unfinished = this.services.db
       .updateTable("responses")
@@ -149,7 +149,7 @@ export class ResponseStore {
     await this.end(id);
   }
 
-  private snapshotOf({ id, status, snapshot }: Row): Snapshot {
+  private snapshotOf({ id, status, snapshot }: Row): ResponseSnapshot {
     const live = status === "in_progress" && this.writing.get(id);
     if (live) return { ...live.run.snapshot(), status };
     const stored = readStored(snapshotSchema, "responses.snapshot", id, snapshot);
