@@ -261,8 +261,7 @@ describe("the Responses API", () => {
 
   test("streams reasoning and text, and cancels in the background", async () => {
     const { responses } = server.openai;
-    const { output, usage } = await responses.stream({ model: "thinker", input: "Hi" }).finalResponse();
-    expect(usage.output_tokens_details.reasoning_tokens).toSatisfy((count) => count > 0 && count < usage.output_tokens);
+    const { output } = await responses.stream({ model: "thinker", input: "Hi" }).finalResponse();
     expect(output.map(({ type, content }) => [type, content[0].text])).toEqual([
       ["reasoning", "Hm."],
       ["message", "Yes, é. Stop here"],

@@ -12,8 +12,17 @@ import { paddock } from "../support/processes.js";
 import { startPaddock } from "../support/server.js";
 import { answerOf, contentsOf } from "../support/stored-data.js";
 
-/** Work that drains, images that last minutes, and what only a cluster has. */
-const TRANSIENT = ["battle_queue", "cluster_secrets", "generated_images", "tasks", "training_authors"];
+/** Work that drains, images that last minutes, and what holds only for one installation's running servers. */
+const TRANSIENT = [
+  "battle_queue",
+  "clock",
+  "cluster_secrets",
+  "erasures",
+  "generated_images",
+  "running_requests",
+  "tasks",
+  "training_authors",
+];
 const RELEASES = readdirSync(fixture("data"))
   .filter((name) => /^\d+\.\d+\.\d+$/.test(name))
   .sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
@@ -50,7 +59,10 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
         for (const field of ["standard_error", "interval", "rank", "probability_best"]) delete row[field];
       }
       if (answer.body?.effects) delete answer.body.effects;
-      expect(await answerOf(server, { path, key }), path).toMatchObject(answer);
+      const today = await answerOf(server, { path, key });
+      // The first release had no last column for a scene's tag.
+      if (release === "0.1.0" && path.endsWith("votes.csv")) today.body = today.body.replace(/,(tag)?$/gm, "");
+      expect(today, path).toMatchObject(answer);
     }
     return { server, hub };
   }
@@ -62,6 +74,8 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
   ])("reads back whole %s, and loses nothing to the clean-up", async (_, make) => {
     const data = await make();
     const { build_logs, submission_logs, auxiliary_models = 0, ...counts } = rowCounts(copyOf(release));
+    // A backup leaves out the salts of cached state, which it does not hold.
+    delete counts.cluster_secrets;
     counts.task_logs ??= build_logs + submission_logs;
     // Every submission has a model, and so has the safety setting.
     if (auxiliary_models) {

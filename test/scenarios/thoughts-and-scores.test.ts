@@ -55,6 +55,8 @@ describe("a model that thinks", () => {
       text: "Leave at five.",
       body: { choices: [{ finish_reason: "length" }], usage: { completion_tokens: 11 } },
     });
+    const { usage } = await server.openai.responses.create({ model: rival, input: "Hi" });
+    expect(usage.output_tokens_details.reasoning_tokens).toBe(9);
   });
 
   test("still answers once its thought's budget is spent", async () => {

@@ -82,8 +82,8 @@ export function databaseContract(open) {
       kind: index < 175 ? "thumbs_up" : "thumbs_down",
     }));
     await db.insertInto("thumbs").values(thumbs).execute();
-    async function figures(endpoint) {
-      const found = (await new EngagementMeter(db).byModel(endpoint)).get("m");
+    async function figures(name) {
+      const found = (await new EngagementMeter(db).results(name && { name, splits: [], createdAt: 0 })).models.get("m");
       return [found.users, found.conversations, found.thumbs_down, found.thumbs_up_ratio.value, found.retry_rate.value];
     }
     expect(await figures()).toEqual([700, 2800, 2625, 1 / 4, 1 / 8]);

@@ -37,6 +37,7 @@ test("a failed round logs why each request failed, and the worker's state", asyn
   const model = { revision, members: [{ revision, workers: { generator: { label: "a/b" } } }] };
   const outcome = await check({
     submission: {},
+    outside: (work) => work(),
     signal: new AbortController().signal,
     log: async (_, entry) => void lines.push(entry),
     models: { get: async () => model },
