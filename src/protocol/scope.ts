@@ -10,6 +10,8 @@ export interface Scope {
   call: string;
   /** The server has no other account with a key, so a back end's cache may be used even if it takes no salt. */
   isSole?: boolean;
+  /** No other account has a key, so no place in a back end's queue needs to be kept free. */
+  isOnlyAccount?: boolean;
 }
 
 const OWN_SALT = randomUUID();

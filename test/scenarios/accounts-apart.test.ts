@@ -120,18 +120,30 @@ describe("a server behind a URL", () => {
   const seen = [];
   /** The stand-in holds its answers here while this is a list, and then answers in order of arrival. */
   let held;
-  let sole, far;
+  let sole, far, url;
+  /** How many of the next requests the stand-in refuses, whatever they hold. */
+  let failures = 0;
   const ask = (caller, name, more) => caller.call("/v1/completions", { model: name, prompt: "Hi", ...more });
   const sentBy = async (...request) => {
     expect((await ask(...request)).status).toBe(200);
     return seen.at(-1);
   };
+  /** The stand-in answers none of the calls until it has them all. */
+  async function allAtOnce(calls, send) {
+    const answers = (held = []);
+    const asked = send();
+    await until(() => answers.length >= calls);
+    held = undefined;
+    for (const answer of answers) answer();
+    for (const { status } of await Promise.all(asked)) expect(status).toBe(200);
+  }
 
   beforeAll(async () => {
-    const url = await serveOnLoopback(async (request, response) => {
+    url = await serveOnLoopback(async (request, response) => {
       if (request.method === "GET") return response.end('{"data":[]}');
       const body = await json(request);
       seen.push(body);
+      if (failures > 0 && failures--) return response.writeHead(400).end('{"message":"Not now"}');
       const unknown = body.model === "strict" && ["cache_salt", "cache_prompt"].find((name) => name in body);
       if (unknown || body.prompt === "Bad") return response.writeHead(400).end('{"message":"Unknown: cache_salt"}');
       const choice = { text: "Yes.", delta: { content: "Yes." }, finish_reason: "stop" };
@@ -145,8 +157,10 @@ describe("a server behind a URL", () => {
     }
     await ask(server, "far/lax");
     sole = seen.at(-1);
-    const [, ann, , bob] = await withAccounts(server);
-    far = { ann, bob };
+    // The only account of a server is not paced, even within one request.
+    await allAtOnce(24, () => [ask(server, "far/lax", { n: 24 })]);
+    const [admin, ann, , bob] = await withAccounts(server);
+    far = { admin, ann, bob };
   });
 
   test("gets a salt for each scope, and may use an undivided cache only while there is one account", async () => {
@@ -174,6 +188,22 @@ describe("a server behind a URL", () => {
     const [{ cache_salt }, [{ id }]] = [await sentBy(far.ann, "far/lax"), (await far.ann.ok("/v1/characters")).data];
     await far.ann.ok("/v1/battles", { character: id, message: "My secret." });
     expect(seen.slice(-2).map(({ prompt_cache_key }) => prompt_cache_key)).toEqual([cache_salt, cache_salt]);
+  });
+
+  test.each([1, 2, 3])("that refuses %i requests in passing is still sent every field", async (count) => {
+    const name = `flaky-${count}`;
+    await far.admin.deploy({ model_repo: `far/${name}`, url, url_model: name, generation_params: { best_of: 1 } });
+    const before = seen.length;
+    failures = count;
+    expect((await ask(far.ann, `far/${name}`)).status).toBe(400);
+    await sentBy(far.ann, `far/${name}`);
+    const sent = seen.slice(before).filter(({ prompt }) => prompt === "Hi");
+    expect(sent).toMatchObject(Array(2).fill({ cache_salt: expect.any(String), cache_prompt: false }));
+  });
+
+  test("is sent all of an account's requests at once while no other uses it", async () => {
+    await far.admin.deploy({ model_repo: "far/own", url, url_model: "own", generation_params: { best_of: 1 } });
+    await allAtOnce(24, () => Array.from({ length: 24 }, () => ask(far.ann, "far/own")));
   });
 
   test("is sent another account's request ahead of most of n: 128", async () => {

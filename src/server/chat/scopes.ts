@@ -29,14 +29,21 @@ async function saltOf(db: Database, account: string): Promise<string> {
 const hasKeys = async (db: Database): Promise<boolean> =>
   (await db.selectFrom("keys").select("id").limit(1).executeTakeFirst()) !== undefined;
 
+async function othersHaveKeys(db: Database, name: string): Promise<boolean> {
+  const others = db.selectFrom("keys").select("id").where("name", "!=", name).where("revoked_at", "is", null);
+  return (await others.limit(1).executeTakeFirst()) !== undefined;
+}
+
 /** Call it once for a client's request, so that all its work stays under one salt, even if that is dropped meanwhile. */
-export async function scopeOf(db: Database, { name }: Caller, body: CacheFields = {}): Promise<Scope> {
+export async function scopeOf(db: Database, { name, role }: Caller, body: CacheFields = {}): Promise<Scope> {
   const narrowing = [body.prompt_cache_key ?? null, body.cache_salt ?? null];
   return {
     account: name,
     salt: digestOf([await saltOf(db, name), narrowing]),
     call: randomUUID(),
     isSole: name === ADMIN.name && narrowing.every((part) => part === null) && !(await hasKeys(db)),
+    // Any other role has an admin beside it.
+    isOnlyAccount: role === "admin" && !(await othersHaveKeys(db, name)),
   };
 }
 

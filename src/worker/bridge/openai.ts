@@ -4,7 +4,7 @@ import type { BackendStart, UrlBackend } from "../../protocol/backends.js";
 import type { TokenReport } from "../../protocol/worker.js";
 import { CALL_END, CALL_START, THOUGHT_END, THOUGHT_START } from "../../reply/markers.js";
 import type { Handlers } from "../operations-server.js";
-import { CacheSeparator } from "./cache-separator.js";
+import { CacheSeparator, PROBE_TEXT } from "./cache-separator.js";
 import { generate, requireSendable, type Writer } from "./generation.js";
 import { HttpBackend, MAX_ANSWER_CHARS, Refusal } from "./http-backend.js";
 import { type Avoidable, blamedIn, bodyOf, LASTING } from "./openai-request.js";
@@ -144,11 +144,14 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
   /** After a refusal that names a field which can be avoided, it asks again. "unseen" comes before a reasoning model is asked. */
   async function* answer(...[request, prompt, seed, signal]: Parameters<Writer>): AsyncGenerator<Chunk | "unseen"> {
     const path = prompt.messages ? "/chat/completions" : "/completions";
+    const probe = prompt.messages ? { messages: [{ role: "user", content: PROBE_TEXT }] } : { prompt: PROBE_TEXT };
     for (const avoided = new Set(learnt); ;) {
       if (thinksUnseen || avoided.has("max_tokens")) yield "unseen";
       const body = { model, ...bodyOf(request, prompt, seed, avoided) };
       const send = (): ReturnType<typeof chunks> =>
-        separator.send(path, request.scope, (fields) => chunks(path, { ...body, ...fields }, signal));
+        separator.send(path, request.scope, (fields, isProbe) =>
+          chunks(path, { ...body, ...(isProbe && probe), ...fields }, signal),
+        );
       try {
         for await (const chunk of pacer.stream(request.scope, signal, send)) {
           for (const field of LASTING) if (avoided.has(field)) learnt.add(field);
@@ -202,8 +205,8 @@ export async function openAi({ backend, label }: BackendStart<UrlBackend>): Prom
       yield* generate(write, label, request, signal);
     },
     async *embed({ texts, scope }, signal) {
-      async function* post(fields: object): AsyncGenerator<z.infer<typeof embeddingsSchema>> {
-        const body = { model, input: texts, ...fields };
+      async function* post(fields: object, isProbe: boolean): AsyncGenerator<z.infer<typeof embeddingsSchema>> {
+        const body = { model, input: isProbe ? [PROBE_TEXT] : texts, ...fields };
         yield await pacer.call(scope, signal, () => server.json(embeddingsSchema, "/embeddings", body, signal));
       }
       for await (const { data, usage } of separator.send("/embeddings", scope, post)) {
