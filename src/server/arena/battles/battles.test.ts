@@ -168,6 +168,18 @@ test("a voter carries on from the reply that they chose, with the lore that it c
   expect(arena.asked.at(-1).conversation).toEqual(arena.asked.at(-2).conversation);
 });
 
+test("a follow-up stays among the models that its battle was drawn from", async () => {
+  const arena = await arenaOf(["x", "y", "production", "other"]);
+  await arena.order(1, { models: ["x", "y"] });
+  await arena.work();
+  let battle = await arena.battles.next(SAM, NEVER);
+  for (let turn = 0; turn < 6; turn++) {
+    await arena.vote(battle.id, "a", SAM);
+    battle = await arena.battles.carryOn(battle.id, { message: "And then?" }, SAM, NEVER);
+    expect(pairIn(battle)).toBe("xy");
+  }
+});
+
 test("prepared battles wait for their models, go to one voter each, and are made again when a model leaves", async () => {
   const arena = await arenaOf(["x", "y", "z", "other"]);
   arena.entrants[2].status = "pending";

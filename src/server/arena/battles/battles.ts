@@ -2,6 +2,7 @@ import { conflict, forbidden, notFound, PaddockError } from "../../../errors/err
 import { LIMITS } from "../../../input/limits.js";
 import { DAY_MS } from "../../../input/time.js";
 import { type Caller, hasRole } from "../../accounts/caller.js";
+import { meterOf } from "../../accounts/metering.js";
 import { scopeOf } from "../../chat/scopes.js";
 import { clockOf } from "../../db/clock.js";
 import { readStored } from "../../db/json.js";
@@ -41,6 +42,10 @@ export interface BattleServices {
 
 type NextMessage = { message: string; side?: Side | null };
 
+/** Those of a battle's models that the voter may be dealt. */
+const modelsFor = ({ models }: Caller, ordered: string[] | undefined): string[] | undefined =>
+  ordered?.filter((id) => models?.includes(id) ?? true) ?? models;
+
 /** Hands battles to voters. Each is stored before it is returned. */
 export class Battles {
   private readonly waiting = new Map<string, number>();
@@ -63,17 +68,18 @@ export class Battles {
     });
   }
 
-  /** Carries on from the reply that won or, after a tie, from `side`. The next pair is drawn afresh. */
+  /** Carries on from the reply that won or, after a tie, from `side`. The next pair is drawn afresh, from the same models. */
   carryOn(id: string, { message, side }: NextMessage, voter: Caller, signal: AbortSignal): Promise<BattleView> {
     const { db, scenes } = this.services;
-    async function continued(): Promise<Scene> {
+    return this.admitted(voter, async (since) => {
       const before = await requireBattle(db, id, voter);
       const winner = (await voteOn(db, id))?.winner;
       if (!winner) throw conflict("Vote on this battle before you carry on from it.");
       const reply = repliesOf(before)[side ?? (winner === "b" ? "b" : "a")].text;
-      return scenes.continued(sceneOf(before), reply, message, voter);
-    }
-    return this.admitted(voter, async (since) => this.live(await continued(), voter, 0, signal, since));
+      const scene = await scenes.continued(sceneOf(before), reply, message, voter);
+      const models = modelsFor(voter, readStored(scopeSchema, "battles.models", id, before.models));
+      return this.live(scene, { ...voter, models }, 0, signal, since);
+    });
   }
 
   /**
@@ -93,7 +99,7 @@ export class Battles {
       for (const filter of [...(choice ? [among(choice)] : []), ...(isInvited ? [] : [openTo(voter)])]) {
         const prepared = (await dealt.where(filter).executeTakeFirst()) ?? (await this.claimPrepared(voter, filter));
         if (prepared) return viewOf(prepared);
-        const queued = await this.claimQueued(voter, filter);
+        const queued = await this.claimQueued(voter, filter, signal);
         if (queued) return this.live(queued.scene, { ...voter, models: queued.models }, 1, signal, since);
       }
       return this.live(await scenes.any(voter, choice), voter, 1, signal, since);
@@ -126,13 +132,15 @@ export class Battles {
   private async claimQueued(
     voter: Caller,
     filter: SceneFilter,
+    signal: AbortSignal,
   ): Promise<{ scene: Scene; models?: string[] } | undefined> {
     const { db, referee } = this.services;
     const queue = db.selectFrom("battle_queue").where(filter);
     for (const { models: stored } of await queue.select("models").distinct().execute()) {
-      const ordered = readStored(scopeSchema, "battle_queue.models", "", stored);
-      const models = ordered?.filter((id) => voter.models?.includes(id) ?? true) ?? voter.models;
+      const models = modelsFor(voter, readStored(scopeSchema, "battle_queue.models", "", stored));
       if ((await referee.field(models)).models.length < 2) continue;
+      // A key that is past its limit is refused before it takes a battle from the queue.
+      meterOf(signal)?.();
       const row = await db.transaction().execute(async (transaction) => {
         const last = queue
           .innerJoin("tasks", (join) => join.onRef("subject", "=", "battle_queue.id").on("kind", "=", "battle"))
