@@ -1,5 +1,7 @@
 #!/usr/bin/env node
+import type { Command } from "commander";
 import { toFailure } from "../errors/errors.js";
+import { listFlagHint } from "./list-flags.js";
 import { program } from "./program.js";
 import { printable } from "./terminal.js";
 
@@ -7,9 +9,13 @@ import { printable } from "./terminal.js";
 process.stdout.on("error", () => process.exit());
 // The title replaces the arguments in the list of processes, where other users could read a key or an invite link.
 program.hook("preAction", (_, command) => void (process.title = `paddock ${command.name()}`));
+let chosen: Command = program;
+program.hook("preAction", (_, command) => void (chosen = command));
 try {
   await program.parseAsync();
 } catch (error) {
-  console.error(`paddock: ${printable(toFailure(error).message)}`);
+  const failure = toFailure(error);
+  const hint = listFlagHint(chosen, failure);
+  console.error(`paddock: ${printable(hint ? `${failure.message} ${hint}` : failure.message)}`);
   process.exitCode = 1;
 }

@@ -10,16 +10,19 @@ import { printNote, withProgress } from "./terminal.js";
 export const BATTLES_FOR_A_VOTER = 40;
 const LISTED_SCENES = 3;
 const POLL_MS = 300;
+const REMEDIES: Record<Misfit["limited_by"], string> = {
+  max_input_tokens: "Raise its max_input_tokens, or shorten the scene.",
+  context: "Its context has no room for more. Shorten the scene, or use a model with a longer context.",
+};
 
 /** Says on stderr what each model will not be shown of each scene. */
 export async function checkFit(client: Client, json: Omit<BattleOrder, "count">): Promise<Misfit[]> {
   const { data: misfits } = await client.json(api.v1.arena.fit.$post, { json });
   for (const model of new Set(misfits.map((misfit) => misfit.model))) {
     const own = misfits.filter((misfit) => misfit.model === model);
-    for (const { scene, truncation, input_tokens: budget } of own.slice(0, LISTED_SCENES)) {
+    for (const { scene, truncation, input_tokens: budget, limited_by: limit } of own.slice(0, LISTED_SCENES)) {
       const why = budget === null ? "" : `, since its prompt may hold ${budget} tokens`;
-      const remedy = "Raise its max_input_tokens or its context, or shorten the scene.";
-      printNote(`With ${scene}, ${model} will not be shown ${leftOut(truncation)}${why}. ${remedy}`);
+      printNote(`With ${scene}, ${model} will not be shown ${leftOut(truncation)}${why}. ${REMEDIES[limit]}`);
     }
     const others = own.slice(LISTED_SCENES).map(({ scene }) => scene);
     if (others.length > 0) {

@@ -79,7 +79,25 @@ test("compare says which model a card does not fit, and what is cut", async () =
   const { stderr } = await run("compare", "acme/small", "acme-lister_v1", "--card", "card.json", "--battles", "1");
   const warnings = stderr.split("\n").filter((line) => /\blore\b/.test(line));
   expect(warnings.length).toBeGreaterThan(0);
-  for (const line of warnings) expect(line).toContain("acme-small_v1");
+  for (const line of warnings) expect(line).toMatch(/acme-small_v1.*Its context has no room/);
+});
+
+test("the leaderboard takes the names that it shows", async () => {
+  for (const name of ["terse", "warm"]) writeFileSync(join(folder, `${name}.txt`), `Be ${name}.`);
+  const { printed } = await run("compare", "acme/lister", "--system", "terse.txt", "warm.txt", "--battles", "1");
+  const { models } = (await run("leaderboard", "terse", "warm")).printed;
+  expect(models.map(({ model }) => model).sort()).toEqual(printed.submissions.toSorted());
+  await server.ok("/v1/arena/prepared", undefined, "DELETE");
+});
+
+test.each([
+  ["--system", "short.yaml"],
+  ["--card", "card.json"],
+  ["--scenes", "some-set"],
+])("a model that %s took for its own gets a hint", async (flag, value) => {
+  const options = { cwd: folder, env: { PADDOCK_URL: server.url } };
+  const { code, stderr } = await paddock(["compare", flag, value, "acme/lister"], options);
+  expect([code, stderr]).toEqual([1, expect.stringContaining(`If acme/lister is a model, put it before ${flag},`)]);
 });
 
 test("compare takes a model of the folder by its name", async () => {

@@ -98,6 +98,27 @@ test("an invite's battle counts both replies, and a key from API_KEY has a row o
   expect((await run("list")).stdout).toMatch(/OTHER CALLERS.*\nAPI_KEY-1 +1 .*\ninvites +1 /);
 });
 
+test("each kind of live battle counts for its key, and is refused past its limit", async () => {
+  await admin.guests({ models: ["brief", "terse"] });
+  const voter = await newKey("voter", { requests_per_minute: 3 });
+  const { id } = await voter.ok("/v1/battles/next", {});
+  await voter.ok(`/v1/battles/${id}/vote`, { winner: "a" });
+  const others = [
+    ["/v1/battles", { character: "ada", message: "Hi" }],
+    [`/v1/battles/${id}/continue`, { message: "And then?" }],
+  ];
+  for (const request of others) await voter.ok(...request);
+  await hasUsed(voter.id, { requests: 3, completion_tokens: 15 });
+  for (const request of [...others, ["/v1/battles/next", {}]]) {
+    expect((await voter.call(...request)).status).toBe(429);
+  }
+});
+
+test("whoever invites with a key is not told to create one", async () => {
+  const { stderr } = await paddock(["invites", "create", "--url", server.url], { env: { PADDOCK_KEY: API_KEY } });
+  expect(stderr).toContain('For others, run "paddock serve');
+});
+
 test("an account sees its own usage and no other's, not even in a total", async () => {
   const [ann, bob] = [await newKey("ann"), await newKey("bob")];
   await bob.ok("/v1/chat/completions", ASK);

@@ -36,7 +36,7 @@ async function compare(names: string[], options: CompareOptions): Promise<void> 
   });
   const wanted = { count: invite, expires_in_hours: options.expires, models: rivals, ...scenes };
   const invites = invite > 0 ? (await client.json(api.v1.invites.$post, { json: wanted })).data : [];
-  if (!options.json) printInvites(invites);
+  if (!options.json) printInvites(invites, client);
   if (options.wait) {
     console.error("Voting can begin now. The server goes on preparing battles if you stop this command.");
   }

@@ -4,15 +4,14 @@ import { api, Client } from "../client.js";
 import { type ClientOptions, command, expiresOption, parseCount, subcommand } from "../options.js";
 import { printJson, printResult, printTable } from "../terminal.js";
 
-export function printInvites(invites: readonly NewInvite[]): void {
+export function printInvites(invites: readonly NewInvite[], { key }: Client): void {
   const [first] = invites;
   if (!first) return;
   console.error(`Send each voter a link of their own. They work until ${new Date(first.expires_at).toLocaleString()}.`);
   for (const { url } of invites) console.log(url);
   if (isLoopback(new URL(first.url).hostname)) {
-    console.error(
-      `They work only on this machine. For others, create an admin key and run "paddock serve --address :8080".`,
-    );
+    const needed = key ? "" : "create an admin key and ";
+    console.error(`They work only on this machine. For others, ${needed}run "paddock serve --address :8080".`);
   }
 }
 
@@ -32,8 +31,10 @@ async function create(
     scene_sets: options.scenes,
     characters: options.character,
   };
-  const { data: invites } = await new Client(options.url).json(api.v1.invites.$post, { json });
-  (options.json ? printJson : printInvites)(invites);
+  const client = new Client(options.url);
+  const { data: invites } = await client.json(api.v1.invites.$post, { json });
+  if (options.json) printJson(invites);
+  else printInvites(invites, client);
 }
 
 async function list({ url, json }: ClientOptions): Promise<void> {

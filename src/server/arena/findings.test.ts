@@ -22,6 +22,7 @@ const two = (...records) => review(["a1", "b2"], ...records.map((record) => [tal
 test.each([
   [[], "open", /^No votes yet for a1, b2\. About 70 would/],
   [[[7, 0, 0]], "open", /not decided\. a1 leads: it is \d+ points ahead of b2 \(-\d+ to \d+\)\. That is from 1 voter/],
+  [[[2, 1, 2]], "open", /not decided\. \w+ is tied with \w+ \(-\d+ to \d+\)\./],
   [[[8, 0, 0]], "decided", /you prefer a1: it is \d+ points ahead of b2 \(1 to \d+\)\./],
   [Array(3).fill([2, 3, 20]), "decided", /people prefer b2: .* That is from 3 voters\.$/],
   [[[501, 500, 500]], "level", /a1 is a safe choice/],

@@ -12,6 +12,8 @@ export const misfitSchema = z.object({
   /** The character's name, or a set's id and the scene's number in it. */
   scene: z.string(),
   input_tokens: z.int().nullable(),
+  /** What sets `input_tokens`. */
+  limited_by: z.enum(["max_input_tokens", "context"]),
   truncation: truncationInfoSchema,
 });
 export type Misfit = z.infer<typeof misfitSchema>;
@@ -28,12 +30,13 @@ export async function misfitsOf(
   for (const { id, members } of models) {
     for (const { name, conversation } of scenes) {
       for (const member of members) {
-        const { generation } = planReply(member, { ...ownChat(conversation, "request"), scope });
+        const { generation, params } = planReply(member, { ...ownChat(conversation, "request"), scope });
         const { accepted } = await workers.ask(member.workers.generator, "render", generation, signal);
         const truncation = truncationInfo(accepted.truncation);
         if (!truncation) continue;
         const input_tokens = accepted.inputTokens ?? null;
-        misfits.push({ model: id, scene: name, input_tokens, truncation });
+        const limited_by = input_tokens === params.max_input_tokens ? "max_input_tokens" : "context";
+        misfits.push({ model: id, scene: name, input_tokens, limited_by, truncation });
         break;
       }
     }

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { conflict, toFailure } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { boundedArray, integerIn } from "../../input/validation.js";
+import type { Caller } from "../accounts/caller.js";
 import { callerOf } from "../accounts/identify.js";
 import { listOf, route } from "../accounts/route.js";
 import { scopeOf } from "../chat/scopes.js";
@@ -36,11 +37,21 @@ function download(context: Context, type: string, pieces: AsyncIterable<string>)
 
 export function arenaRoutes(services: ArenaServices) {
   const { db, arena, names } = services;
+  /** A name that no model answers to may be one that the board shows. Deployed models have it first. */
+  const idsOnBoard = (name: string, caller: Caller): Promise<string[]> =>
+    names.idsOf(name, caller).catch(async (error: unknown) => {
+      if (toFailure(error).code !== "model_not_found") throw error;
+      for (const filter of [{ statuses: ["deployed"] as const }, undefined]) {
+        const named = (await arena.pool(filter)).filter((each) => each.name.toLowerCase() === name.toLowerCase());
+        if (named.length > 0) return named.map(({ id }) => id);
+      }
+      throw error;
+    });
   /** A guest sees the models that they were invited to compare. */
   async function modelsIn(context: Context, given: string[] | undefined): Promise<string[] | undefined> {
     const caller = callerOf(context);
     const scope = caller.models ?? given;
-    return scope && [...new Set((await Promise.all(scope.map((name) => names.idsOf(name, caller)))).flat())];
+    return scope && [...new Set((await Promise.all(scope.map((name) => idsOnBoard(name, caller)))).flat())];
   }
   return [
     route("GET /v1/arena/leaderboard", "guest", "The ratings")

@@ -40,12 +40,13 @@ export function verdictOf(
   const field = `Of the ${placed.length} ${what}`;
   const gap = Math.round(POINTS_PER_LOGIT * lead.estimate);
   const ends = lead.interval.map((end) => roundedEnd(POINTS_PER_LOGIT * end));
-  const ahead = `${counted(gap, "point")} ahead of ${lead.over} (${ends.join(" to ")})`;
+  const isTied = gap === 0;
+  const ahead = `${isTied ? "tied with" : `${counted(gap, "point")} ahead of`} ${lead.over} (${ends.join(" to ")})`;
   const crowd = `${voters.isMore ? "at least " : ""}${counted(voters.count, "voter")}`;
   const source = voters.count > 0 ? ` That is from ${crowd}.` : "";
   const beaten = placed.flatMap(({ name, rank }) => (rank > 1 ? name : []));
   const behind = beaten.length > 0 ? ` Clearly behind: ${listSome(beaten)}.` : "";
-  const leading = `Not decided yet: ${leader} leads`;
+  const leading = `Not decided yet: ${leader} ${isTied ? `is tied with ${lead.over}` : "leads"}`;
   const common = { leader, voters: voters.count, disputed: isDisputed, more_votes: null };
 
   if (state !== "open") {
@@ -66,7 +67,7 @@ export function verdictOf(
     const text = `${open} ${why} By all the votes, ${leader} is ${ahead}.${behind}`;
     return { ...common, state, headline: "The voters disagree", text };
   }
-  const standing = `${open} ${leader} leads: it is ${ahead}.${behind}${source}`;
+  const standing = `${open} ${leader} ${isTied ? "" : "leads: it "}is ${ahead}.${behind}${source}`;
   if (turnsOnOne || growth === null) {
     const why = turnsOnOne ? " The result turns on one of them, so it takes more votes from the others." : "";
     return { ...common, state, headline: leading, text: standing + why };
