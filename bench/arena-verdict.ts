@@ -68,8 +68,9 @@ export async function benchmarkVerdict({ runs, seed }: { runs: number; seed: num
   }
   const apart = await repeat(runs, () => readings(random, [0, 100], VOTES, { untilDecided: true }));
   const coverageByGap: Record<number, number> = {};
-  for (const gap of GAPS)
-    {coverageByGap[gap] = lowestCoverage(await repeat(runs, () => readings(random, [0, gap], VOTES_PER_GAP)));}
+  for (const gap of GAPS) {
+    coverageByGap[gap] = lowestCoverage(await repeat(runs, () => readings(random, [0, gap], VOTES_PER_GAP)));
+  }
   const [identical, better] = [0, 0.15].map((gain) =>
     Array.from({ length: runs }, () => usersToDecide(random, gain)),
   ) as [number[], number[]];

@@ -32,8 +32,9 @@ test.each(PARAMETER_ROWS)("%s is read and written under each of its spellings", 
     expect(fromPreset(exported, "")[name]).toEqual(value);
   }
   for (const dialect of ["openai", "grpc"]) {
-    for (const key of spellings(dialect))
+    for (const key of spellings(dialect)) {
       expect(samplingFields(samplingOf(CHANGED, undefined, [name]), dialect)[key]).toEqual(value);
+    }
   }
   const flag = name.replaceAll("_", "-");
   submitCommand.parseOptions(value === false ? [`--no-${flag}`] : [`--${flag}`, JSON.stringify(value)]);

@@ -5,6 +5,7 @@ import Sqlite from "better-sqlite3";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { VERSION } from "../../src/host/version.js";
 import { copyToFolder } from "../../src/server/backup/backup.js";
+import { NOT_COPIED } from "../../src/server/backup/tables.js";
 import { FORMAT } from "../../src/server/db/format.js";
 import { fixture, readJson, scratch } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
@@ -74,8 +75,8 @@ describe.each(RELEASES)("the data folder of %s", (release) => {
   ])("reads back whole %s, and loses nothing to the clean-up", async (_, make) => {
     const data = await make();
     const { build_logs, submission_logs, auxiliary_models = 0, ...counts } = rowCounts(copyOf(release));
-    // A backup leaves out the salts of cached state, which it does not hold.
-    delete counts.cluster_secrets;
+    // A backup leaves these out.
+    for (const table of NOT_COPIED) delete counts[table];
     counts.task_logs ??= build_logs + submission_logs;
     // Every submission has a model, and so has the safety setting.
     if (auxiliary_models) {

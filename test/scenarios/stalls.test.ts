@@ -105,8 +105,9 @@ describe("a file's name that is taken", () => {
   });
 
   test("by what another config had downloaded is refused, and so is another model's config", async () => {
-    for (const name of ["gpt2", "llama"])
+    for (const name of ["gpt2", "llama"]) {
       server.write(`by-${name}.yaml`, `name: at-${name}\nparameters: {model: "${url}/${name}/model.gguf"}`);
+    }
     await until(async () => (await complete("at-gpt2")).status === 200);
     expect((await complete("at-llama")).body.error?.message).toMatch(/another model has other content under that name/);
     expect(await install(orderOf("by-gpt2", "/gpt2/model.gguf", "new.gguf"))).toMatch(
@@ -122,8 +123,9 @@ describe("a stalled download", () => {
   test("blocks neither removals nor installs, and is cancelled without a trace", async () => {
     await install(orderOf("old", "/gpt2/model.gguf", "old.gguf"));
     const jobs = [];
-    for (const index of [0, 1, 2, 3])
+    for (const index of [0, 1, 2, 3]) {
       jobs.push(await server.ok("/models/apply", orderOf(`stuck${index}`, "/never", `stuck${index}.gguf`)));
+    }
     await until(() => stalled.length > 0);
     expect(await remove("old")).toBe("completed");
     expect(await install(orderOf("new", "/gpt2/model.gguf", "new.gguf"))).toBe("completed");

@@ -29,8 +29,9 @@ server.addService(loadSync(here("../../proto/backend.proto"), { keepCase: true }
   Predict: unary(() => ({ message: Buffer.from("in one piece") })),
   PredictStream(call) {
     if (options.Model === "unary") return call.emit("error", { code: grpc.status.UNIMPLEMENTED });
-    if (options.Model === "slow")
+    if (options.Model === "slow") {
       return setTimeout(() => (call.write({ message: Buffer.from("at last") }), call.end()), 27_000);
+    }
     if (options.Model === "crashing") {
       call.write({ message: Buffer.from("So far") });
       return setTimeout(() => (console.error("CUDA out of memory"), process.exit(7)), 300);

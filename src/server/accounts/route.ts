@@ -1,7 +1,7 @@
 import { channel } from "node:diagnostics_channel";
 import { promisify } from "node:util";
 import { gzip } from "node:zlib";
-import { type Context, type Env, Hono } from "hono";
+import { type Context, type Env, Hono, type HonoRequest } from "hono";
 import type { AddParam, ParamKeys } from "hono/types";
 import { z } from "zod";
 import { validate } from "../../input/validation.js";
@@ -160,7 +160,7 @@ async function answer({ declaration, handle }: Route, context: Context): Promise
   const { role, effect = "none", query, body, what = "request", maxBytes, compresses } = declaration;
   const [{ req }, asker] = [context, askerOf(context)];
   if (role !== "anonymous") requireRole(asker.caller, role);
-  requireIntent(req, effect);
+  requireIntent(req as HonoRequest, effect);
   const checked = {
     query: query && validate(query, queryOf(context, query), "query"),
     body: body && validate(body, await jsonBody(context, maxBytes), what),

@@ -48,8 +48,9 @@ async function lockFolder(folder: string): Promise<Sqlite.Database> {
     return lock;
   } catch (error) {
     lock.close();
-    if (systemCode(error) === "SQLITE_NOTADB")
+    if (systemCode(error) === "SQLITE_NOTADB") {
       throw conflict(`${path} is not paddock's. Move it, or choose another --data.`);
+    }
     if (systemCode(error) !== "SQLITE_BUSY") throw explained(error, path);
     throw conflict(`Another paddock server is using ${folder}. Stop it, or choose another folder with --data.`);
   }
@@ -83,8 +84,9 @@ export async function openDatabase(folder: string, name: string = folder): Promi
     for (const each of opened.splice(0).reverse()) await each.close();
   }
   try {
-    if (existsSync(folder) && !statSync(folder).isDirectory())
+    if (existsSync(folder) && !statSync(folder).isDirectory()) {
       throw invalid(`${folder} is a file. Give --data a folder.`);
+    }
     requireWritable(folder);
     requireIntact(folder, name);
     await makeFolder(folder, PRIVATE_FOLDER);

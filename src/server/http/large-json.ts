@@ -9,7 +9,10 @@ const isPlain = (value: unknown): value is object =>
   Array.isArray(value) || (value instanceof Object && Object.getPrototypeOf(value) === Object.prototype);
 
 function* piecesOf(value: unknown, depth: number): Generator<string> {
-  if (!isPlain(value) || depth === MAX_DEPTH) return yield JSON.stringify(value) ?? "null";
+  if (!isPlain(value) || depth === MAX_DEPTH) {
+    yield JSON.stringify(value) ?? "null";
+    return;
+  }
   const isList = Array.isArray(value);
   const entries = Object.entries(value).filter(([, each]) => isList || each !== undefined);
   const isLong = entries.length > ENTRIES_AT_ONCE;

@@ -47,8 +47,9 @@ export class LlamaModel {
   }
 
   overrideRope(rope: Rope): void {
-    if (!this.isRotary)
+    if (!this.isRotary) {
       throw unsupported("The model has no rotary positions. Remove its config's rope and yarn settings.");
+    }
     this.rope = rope;
   }
 

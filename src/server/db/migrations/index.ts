@@ -26,7 +26,8 @@ export const MIGRATIONS: Record<string, (db: Kysely<unknown>) => Promise<void>> 
       addUsage,
       addScenes,
       addVerdicts,
-    ])
+    ]) {
       await step(db);
+    }
   },
 };

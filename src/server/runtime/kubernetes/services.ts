@@ -66,8 +66,9 @@ export class InferenceServices {
       release: () => void (this.requests.delete(request) && release()),
       causeOfDeath: async () => {
         if (pod) this.shunned.set(nameOf(pod), true);
-        if (frozen.aborted)
+        if (frozen.aborted) {
           return `answered no ping for ${patienceInWords(POD_LIVENESS)}, so its pod is frozen or its node is lost`;
+        }
         if (!pod) return undefined;
         await delay(EXIT_REPORT_MS);
         const pods = await view.pods.fresh().catch(() => view.pods.items);
