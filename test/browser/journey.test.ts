@@ -279,6 +279,8 @@ test("a submission shows its evaluations, and an admin sets them up and learns f
   await open("Leaderboard");
   await see(page, /character 0\.0 · safety \d+%/);
   await admin.ok(`/models/${id}/deactivate`);
+  // The others have no safety score, which would keep them out of battles.
+  await admin.ok("/v1/evaluation/settings", { min_safety_score: null }, "PATCH");
   for (let vote = 0; vote < 10; vote++) {
     const battle = await admin.ok("/v1/battles", { character: "ada", message: `Tell me ${vote} things.` });
     await admin.ok(`/v1/battles/${battle.id}/vote`, { winner: vote % 2 ? "a" : "b" });

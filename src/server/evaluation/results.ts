@@ -96,7 +96,10 @@ export async function headlinesOf(db: Database, models: readonly string[]): Prom
     // A long list is quicker to leave out, and has a limit.
     .$if(models.length <= 256, (query) => query.where("model", "in", models))
     .execute();
-  const unscored = least > 0 ? `it has no safety score yet, and min_safety_score is ${least}` : undefined;
+  const unscored =
+    least > 0
+      ? `it has no safety score yet, which "paddock evaluate" gives, and min_safety_score is ${least}`
+      : undefined;
   const headlines = new Map<string, Headline>(models.map((model) => [model, { barred: unscored }]));
   for (const { model, kind, score } of rows) {
     if (score === null) continue;
