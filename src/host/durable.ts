@@ -1,6 +1,6 @@
 // Files that survive a power cut. On macOS, Node's sync is F_FULLFSYNC, which empties the drive's cache too.
 import { randomUUID } from "node:crypto";
-import { mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
+import { link, mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
 import { systemCode } from "../errors/errors.js";
 import { PRIVATE_FILE } from "./private.js";
@@ -42,6 +42,20 @@ export async function moveDurably(from: string, to: string): Promise<void> {
   await flush(from);
   await rename(from, to);
   await flushNames(dirname(to));
+}
+
+/** Gives a file a second name as durably. False if that name is taken, even by another process at this moment. */
+export async function linkDurably(from: string, to: string): Promise<boolean> {
+  await flush(from);
+  try {
+    await link(from, to);
+  } catch (error) {
+    if (systemCode(error) === "EEXIST") return false;
+    // Some file systems have no links.
+    await rename(from, to);
+  }
+  await flushNames(dirname(to));
+  return true;
 }
 
 /** `path` appears only once `write` has filled a file beside it, which `write` is given empty and private. */

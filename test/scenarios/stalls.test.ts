@@ -4,7 +4,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pack } from "tar-stream";
-import { beforeAll, describe, expect, test } from "vitest";
+import { beforeAll, describe, expect, test, vi } from "vitest";
+import * as durable from "../../src/host/durable.js";
 import { startEcho } from "../support/echo.js";
 import { fixture, until } from "../support/fixtures.js";
 import { startOnFolder } from "../support/folder.js";
@@ -102,6 +103,21 @@ describe("a file's name that is taken", () => {
       expect(prompt).toContain(`${model}: Hi`);
     }
     expect([sumOf("inner.gguf"), sumOf("bob.files/inner.gguf")]).toEqual([gpt2, llama].map(sha256));
+  });
+
+  test("by another server, after it was seen to be free, is not overwritten", async () => {
+    // This write stands in for the other server. It comes between the choice of a place and the move.
+    const { makeFolder } = durable;
+    const spy = vi.spyOn(durable, "makeFolder").mockImplementation((folder, mode) => {
+      if (folder === join(server.folder, "raced")) server.write("raced/model.gguf", llama);
+      return makeFolder(folder, mode);
+    });
+    const outcome = await install(orderOf("late", "/gpt2/model.gguf", "raced/model.gguf"));
+    spy.mockRestore();
+    expect([outcome, sumOf("raced/model.gguf")]).toEqual(["completed", sha256(llama)]);
+    expect(sumOf("late.files/raced/model.gguf")).toBe(sha256(gpt2));
+    await remove("late");
+    expect(sumOf("raced/model.gguf")).toBe(sha256(llama));
   });
 
   test("by what another config had downloaded is refused, and so is another model's config", async () => {

@@ -83,7 +83,13 @@ async function commit(folder: ModelsFolder, plan: InstallPlan, staged: StagedFil
     if (!isThere || isInstalledFile) own.files.set(target, { sha256, origin });
   }
   await writeRecord(folder.path, { ...own, name, request: undefined });
-  await moveIn(folder.path, staging, placement);
+  const unplaced = await moveIn(folder.path, staging, placement);
+  if (unplaced.length > 0) {
+    // The folder's lock is this server's only, and another has taken a name. So the places are chosen again.
+    for (const { target, isFree } of unplaced) if (isFree) own.files.delete(target);
+    await writeRecord(folder.path, { ...own, name, request: undefined });
+    return commit(folder, plan, staged);
+  }
   await rm(staging, { recursive: true, force: true });
 
   const [path, text] = [join(folder.path, configFile), config && stringify(relocated(config, placement))];

@@ -1,10 +1,10 @@
 // An install gathers its files in a hidden folder. Only when all are there does it choose where they go.
-import { constants, copyFile, link, mkdir, realpath, rm, stat } from "node:fs/promises";
+import { constants, copyFile, link, lstat, mkdir, realpath, rm, stat } from "node:fs/promises";
 import { dirname, join, relative, sep } from "node:path";
 import { digestOf, hashFile } from "../../../../blobs/digest.js";
 import { conflict, listSome, systemCode } from "../../../../errors/errors.js";
 import { fileSize } from "../../../../host/disk.js";
-import { makeFolder, moveDurably } from "../../../../host/durable.js";
+import { linkDurably, makeFolder, moveDurably } from "../../../../host/durable.js";
 import { isRecord } from "../../../../input/text.js";
 import { pathIn, requireTarget, writeWhole } from "../folder/paths.js";
 import { isArchive, unpack } from "./archives.js";
@@ -88,7 +88,7 @@ export interface FilePlaces {
   /** What goes before each file's name: nothing, or the model's own folder and a slash. */
   prefix: string;
   /** One that `isThere` has the right content already. */
-  files: (StagedFile & { target: string; isThere: boolean })[];
+  files: (StagedFile & { target: string; isThere: boolean; isFree: boolean })[];
 }
 
 /** `mayReplace` is asked about each file that is in the way, with its checksum. */
@@ -103,13 +103,14 @@ export async function choosePlaces(
     const files: FilePlaces["files"] = [];
     for (const file of staged) {
       const target = join(folder, prefix, file.filename);
-      const isFree = await stat(target).then(
+      const isFree = await lstat(target).then(
         () => false,
         (error: unknown) => systemCode(error) === "ENOENT",
       );
       const present = isFree ? undefined : file.path === target ? file.sha256 : await hashIfThere(target);
       const isThere = present === file.sha256;
-      if (isFree || isThere || (present && mayReplace(target, present))) files.push({ ...file, target, isThere });
+      if (isFree || isThere || (present && mayReplace(target, present)))
+        {files.push({ ...file, target, isThere, isFree });}
       else refused.push(prefix + file.filename);
     }
     if (files.length === staged.length) return { prefix, files };
@@ -119,20 +120,27 @@ export async function choosePlaces(
   );
 }
 
-export async function moveIn(folder: string, staging: string, { files }: FilePlaces): Promise<void> {
-  for (const { path, target } of files.filter(({ isThere }) => !isThere)) {
+/** It stops at a name that another server has taken since it was free. Returns the files that it has then not placed. */
+export async function moveIn(folder: string, staging: string, { files }: FilePlaces): Promise<FilePlaces["files"]> {
+  const absent = files.filter(({ isThere }) => !isThere);
+  for (const [index, { path, target, isFree }] of absent.entries()) {
     await requireTarget(folder, target);
     await makeFolder(dirname(target));
-    const moved = path.startsWith(staging + sep) && (await moveDurably(path, target).then(() => true, unlessOtherDisk));
-    if (moved) continue;
-    const partial = join(dirname(target), `.${digestOf(target)}.partial`);
-    await copyTo(partial, path);
-    await moveDurably(partial, target);
+    const put = (from: string): Promise<boolean> =>
+      isFree ? linkDurably(from, target) : moveDurably(from, target).then(() => true);
+    let isPlaced = path.startsWith(staging + sep) ? await put(path).catch(unlessOtherDisk) : undefined;
+    if (isPlaced === undefined) {
+      const partial = join(dirname(target), `.${digestOf([target, staging])}.partial`);
+      await copyTo(partial, path);
+      isPlaced = await put(partial).finally(() => rm(partial, { force: true }));
+    }
+    if (!isPlaced) return absent.slice(index);
   }
+  return [];
 }
 
-function unlessOtherDisk(error: unknown): false {
-  if (systemCode(error) === "EXDEV") return false;
+function unlessOtherDisk(error: unknown): undefined {
+  if (systemCode(error) === "EXDEV") return undefined;
   throw error;
 }
 
