@@ -1,3 +1,4 @@
+import { readdirSync } from "node:fs";
 import { stat, statfs } from "node:fs/promises";
 import prettyBytes from "pretty-bytes";
 import { PaddockError, systemCode } from "../errors/errors.js";
@@ -28,4 +29,13 @@ export async function requireDiskSpace(folder: string, neededBytes: number): Pro
     `Not enough disk space in ${folder}: ${prettyBytes(neededBytes + HEADROOM_BYTES)} is needed and ` +
       `${prettyBytes(free)} is free. Free some space, tear down unused submissions or use a larger disk.`,
   );
+}
+
+/** Whether it is a folder that can be read, and holds something that is not hidden. */
+export function hasVisibleFiles(folder: string): boolean {
+  try {
+    return readdirSync(folder).some((name) => !name.startsWith("."));
+  } catch {
+    return false;
+  }
 }

@@ -14,7 +14,7 @@ import { servedReply } from "./arena/battles/referee.js";
 import { poolOf } from "./arena/entrants.js";
 import { eraseExpired, mendStamps } from "./arena/retention.js";
 import { Retirer } from "./arena/retirer.js";
-import { recordModelsFolder } from "./backup/models-folder.js";
+import { foldersPassedOver, recordModelsFolder } from "./backup/models-folder.js";
 import { Endpoints } from "./chat/endpoints.js";
 import { batched } from "./db/batches.js";
 import { clockOf } from "./db/clock.js";
@@ -92,6 +92,8 @@ export interface RunningServer {
   preloaded: string[];
   /** Settles once the folder's models are installed and loaded as asked. */
   prepared: Promise<void>;
+  /** Folders of this installation that hold models, and are not its models folder now. */
+  passedOverFolders: string[];
   /** An admin key that is stored nowhere, and ends with the server. */
   ownKey: string;
   runningRequests(): number;
@@ -245,7 +247,9 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
     await closeDatabase();
   }
 
+  let passedOverFolders: string[];
   try {
+    passedOverFolders = await foldersPassedOver(db, dataFolder, local.folder.path);
     await reserve.spendOn(() => recordModelsFolder(db, dataFolder, local.folder.place, true));
     await makeSecretConfigsPrivate(local.folder.path);
     await reserve.keep();
@@ -259,5 +263,13 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
   const prepared = local.prepare(workers);
   // Whoever does not wait for it finds the failure at /readyz.
   prepared.catch(() => undefined);
-  return { url: http.url, preloaded, prepared, ownKey, runningRequests: () => running.all().length, close };
+  return {
+    url: http.url,
+    preloaded,
+    prepared,
+    passedOverFolders,
+    ownKey,
+    runningRequests: () => running.all().length,
+    close,
+  };
 }

@@ -5,7 +5,7 @@ import { FolderStore } from "../../src/blobs/store.js";
 import { copyToCluster, copyToFolder } from "../../src/server/backup/backup.js";
 import { openDatabase, openScratchDatabase } from "../../src/server/db/open.js";
 import { enqueue } from "../../src/server/tasks/queue.js";
-import { fixture, scratch } from "../support/fixtures.js";
+import { fixture, scratch, until } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
 import { convertFolder } from "../support/native.js";
 import { paddock, serve } from "../support/processes.js";
@@ -44,6 +44,21 @@ test("a backup made from another directory has ./models, and its restore serves 
   expect(await paddock(["restore", saved, "--data", restored])).toMatchObject({ code: 0, stderr: "" });
   const next = await startPaddock({ data: restored });
   for (const [index, name] of names.entries()) expect(await replyOf(next, name), name).toBe(replies[index]);
+});
+
+test("a restore says where its models are, an empty ./models does not hide them, and a full one says so", async () => {
+  const [cwd, restored] = [scratch(), scratch()];
+  const place = join(restored, "models");
+  expect((await paddock(["restore", data, "--data", restored])).stdout).toContain(`The models folder is ${place}`);
+  mkdirSync(join(cwd, "models"));
+  const first = await serve(["--data", restored], { cwd });
+  expect((await first.ok("/v1/models")).data.map(({ id }) => id)).toContain("from-hub");
+  first.child.kill();
+  await first.exited;
+  expect(first.stderr).not.toContain("not served");
+  writeFileSync(join(cwd, "models", "other.yaml"), "{ name: other, parameters: { model: a/b } }");
+  const second = await serve(["--data", restored], { cwd });
+  await until(() => second.stderr.includes(`The models in ${place} are not served`));
 });
 
 test("a teardown beside a backup is no gap, and the backup's records know of it", async () => {

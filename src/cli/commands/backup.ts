@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { hasVisibleFiles } from "../../host/disk.js";
 import type { ClusterData, Copied } from "../../server/backup/backup.js";
 import { modelsPathOf } from "../localai/options.js";
 import { clusterOption, command, dataOption } from "../options.js";
@@ -58,6 +59,10 @@ async function restore(folder: string, { data, cluster, modelsPath }: Place): Pr
     ? withCluster(cluster, "restore", (to) => copyToCluster(from, to, models))
     : copyToFolder(from, resolve(data), models));
   console.log(`Restored ${counted(copied)} to ${cluster ? "the cluster" : resolve(data)}`);
+  const place = models || (!cluster && resolve(data, "models"));
+  if (place && hasVisibleFiles(place)) {
+    console.log(`The models folder is ${place}${models ? ". Give the server the same --models-path." : ""}`);
+  }
   printOmissions(copied, "restored");
 }
 

@@ -42,6 +42,9 @@ async function serve(models: string[], options: ServeOptions): Promise<void> {
   const folder = modelsPathOf(options);
   if (folder) console.log(`The models folder is ${folder}${existsSync(folder) ? "" : ", which does not exist yet"}`);
   else if (models.length === 0) console.log(`Add a model with: paddock submit owner/name --url ${server.url}`);
+  for (const path of server.passedOverFolders) {
+    printNote(`The models in ${path} are not served. To serve them instead, give --models-path ${path}`);
+  }
   let patience: AbortSignal | undefined;
   try {
     patience = await Promise.race([stopped, Promise.all([showPreloads(server), server.prepared]).then(() => stopped)]);

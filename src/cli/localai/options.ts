@@ -2,6 +2,7 @@
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
 import { InvalidArgumentError, Option } from "commander";
+import { hasVisibleFiles } from "../../host/disk.js";
 import { parseCount } from "../options.js";
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
@@ -95,7 +96,10 @@ export type LocalAiOptions = Partial<
   Record<Path | Text, string> & Record<Count | Time, number> & Record<List, string[]> & Record<Switch, boolean>
 >;
 
-export function modelsPathOf({ modelsPath }: LocalAiOptions): string | undefined {
+/** An empty ./models does not hide the models in the data folder, where a restore puts them. */
+export function modelsPathOf({ modelsPath, data }: LocalAiOptions & { data?: string }): string | undefined {
   if (modelsPath !== undefined) return resolve(modelsPath);
-  return statSync("models", { throwIfNoEntry: false })?.isDirectory() ? resolve("models") : undefined;
+  if (!statSync("models", { throwIfNoEntry: false })?.isDirectory()) return undefined;
+  const own = data && resolve(data, "models");
+  return own && hasVisibleFiles(own) && !hasVisibleFiles("models") ? own : resolve("models");
 }

@@ -34,7 +34,7 @@ async function installsOf(options: LocalAiOptions): Promise<ServerOptions["insta
 }
 
 export async function localAiSettings(
-  options: LocalAiOptions,
+  options: LocalAiOptions & { data?: string },
 ): Promise<{ server: Partial<ServerOptions>; runtime: Partial<LocalRuntimeOptions> }> {
   const ignored = UNHONOURED.filter((option) => (options as Record<string, unknown>)[option.attributeName()]);
   if (ignored.length > 0) {

@@ -1,9 +1,10 @@
 // Finds the models folder for a backup, wherever the command is run, and copies it.
-import { constants, existsSync } from "node:fs";
+import { constants, existsSync, realpathSync } from "node:fs";
 import { chmod, copyFile, lstat, readdir, realpath, stat, utimes } from "node:fs/promises";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { rootCause, systemCode } from "../../errors/errors.js";
+import { hasVisibleFiles } from "../../host/disk.js";
 import { makeFolder, writeDurably } from "../../host/durable.js";
 import { PRIVATE_FILE, PRIVATE_FOLDER } from "../../host/private.js";
 import { type InstallationRecord, readInstallation, writeInstallation } from "../db/installation.js";
@@ -96,6 +97,14 @@ export function modelsFoldersOf(source: ModelsSource, { models_folders: known }:
   const own = [join(dataFolder, MODELS)].filter((path) => existsSync(path));
   const likely = !known && likelyModelsPath ? [likelyModelsPath] : [];
   return [...new Set([...(modelsPath ? [modelsPath] : []), ...likely, ...recorded, ...own])];
+}
+
+/** The folders with models that serving `folder` leaves out: the one last served or restored, and the data folder's own. */
+export async function foldersPassedOver(db: Database, dataFolder: string, folder: string): Promise<string[]> {
+  const record = await readInstallation(db);
+  const known = modelsFoldersOf({ dataFolder }, { ...record, models_folders: record.models_folders?.slice(0, 1) });
+  const served = await realpath(folder).catch(() => folder);
+  return known.filter((path) => hasVisibleFiles(path) && realpathSync.native(path) !== served);
 }
 
 /** Copies the models folder to `to.models`, and keeps an earlier one of the data folder's own below `to.root`. */
