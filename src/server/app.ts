@@ -124,7 +124,11 @@ export function createApp(services: Services, options: AppOptions): Hono {
     .use(forbidEmbedding, identify(services, options))
     .route("/", mount([...tagged("LocalAI", unservedRoutes), ...apiRoutes(services, options)]))
     .notFound((context) => {
-      const message = `There is no route ${context.req.method} ${context.req.path.slice(0, 200)}. OpenAI clients need a base URL that ends in /v1.`;
+      const { method, path } = context.req;
+      const hint = /^\/v1(\/|$)/.test(path)
+        ? "GET /openapi.json lists the routes."
+        : "OpenAI clients need a base URL that ends in /v1.";
+      const message = `There is no route ${method} ${path.slice(0, 200)}. ${hint}`;
       return errorResponse(context, { code: "not_found", message });
     })
     .onError((error, context) => {

@@ -63,7 +63,7 @@ test("forget waits for a reply whose text is being stored, and neither is ended 
     await until(async () => (await waiting.execute(db)).rows.length > 0);
     await transaction.updateTable("conversations").set({ similarities: 1 }).execute();
   });
-  expect((await forgetting).body).toEqual({ erased_conversations: 1 });
+  expect((await forgetting).body).toMatchObject({ erased_conversations: 1 });
 });
 
 test("a response whose lease has run out has failed", async () => {

@@ -145,7 +145,7 @@ describe("endpoints", () => {
         .filter((file) => file.startsWith("paddock.db"))
         .some((file) => readFileSync(join(server.data, file)).includes("A secret word"));
     expect(onDisk()).toBe(true);
-    expect(await server.ok("/v1/users/sam_1", undefined, "DELETE")).toEqual({ erased_conversations: 1 });
+    expect(await server.ok("/v1/users/sam_1", undefined, "DELETE")).toMatchObject({ erased_conversations: 1 });
     expect([onDisk(), await server.ok(`/feedback/${GPT2}`)]).toEqual([
       false,
       { feedback: {}, thumbs_up: 0, thumbs_down: 0 },

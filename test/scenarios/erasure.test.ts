@@ -6,7 +6,7 @@ import { beforeAll, beforeEach, describe, expect, test } from "vitest";
 import { startEcho } from "../support/echo.js";
 import { fixture, scratch, until } from "../support/fixtures.js";
 import { startHub } from "../support/hub.js";
-import { serve } from "../support/processes.js";
+import { paddock, serve } from "../support/processes.js";
 
 const data = scratch();
 const keys = {};
@@ -139,6 +139,27 @@ describe("after forget, no byte of the data folder holds", () => {
     ]);
   });
 
+  test("what named its user by safety_identifier or by metadata.user_id", async () => {
+    await chat("MAX-CHAT", { safety_identifier: "max" });
+    await respond("MAX-RESPONSE", { safety_identifier: "max" });
+    const messages = [{ role: "user", content: "MAX-MESSAGE" }];
+    await app.ok("/v1/messages", { model: "live", messages, max_tokens: 99, metadata: { user_id: "max" } });
+    await chat("NED-CHAT", { user: "ned", safety_identifier: "max" });
+    expect(await forget("max")).toEqual({ erased_conversations: 3, erased_responses: 1, erased_images: 0 });
+    expect(holders("MAX-")).toEqual([]);
+    expect(holders("NED-")).not.toEqual([]);
+  });
+
+  test("another voter's battle that quotes an upload which was removed before", async () => {
+    const eve = server.as((await admin.ok("/v1/keys", { name: "eve", role: "developer" })).key);
+    const card = await eve.ok("/v1/characters?shared=true", { name: "Ida", description: "EVE-CARD", first_mes: "Hi." });
+    const battle = await other.ok("/v1/battles", { character: card.id, message: "Hello" });
+    await other.ok(`/v1/battles/${battle.id}/vote`, { winner: "a" });
+    await eve.ok(`/v1/characters/${card.id}`, undefined, "DELETE");
+    await eve.ok("/v1/voters/eve", undefined, "DELETE");
+    expect(holders("EVE-")).toEqual([]);
+  });
+
   test("what was in flight", async () => {
     const { result: background, upstream } = await held(() => respond("LEE-1", { user: "lee", background: true }));
     const response = await background;
@@ -175,7 +196,12 @@ describe("after forget, no byte of the data folder holds", () => {
     await dev.ok("/v1/battles", { character: card.id, message: "DEV-BATTLE" });
     await respond("DEV-RESPONSE", {}, dev);
     const { result } = await held(() => dev.call("/v1/battles", { character: "ada", message: "DEV-LATE" }), 2);
-    expect(await dev.ok("/v1/voters/dev", undefined, "DELETE")).toEqual({ erased_battles: 3, erased_uploads: 2 });
+    expect(await dev.ok("/v1/voters/dev", undefined, "DELETE")).toEqual({
+      erased_battles: 3,
+      erased_uploads: 2,
+      erased_responses: 1,
+      erased_images: 0,
+    });
     for (const { release } of echo.held) release();
     expect([(await result).status, holders("DEV-")]).toEqual([409, []]);
   });
@@ -205,6 +231,46 @@ describe("after forget, no byte of the data folder holds", () => {
       /has been erased. Training takes at least 10/,
     );
   });
+});
+
+test("store: false overrules an endpoint that stores its chats, and the reply can still get feedback", async () => {
+  const { id } = await chat("OFF-CHAT", { store: false });
+  await app.ok("/v1/feedback", { completion_id: id, kind: "thumbs_up" });
+  await respond("OFF-RESPONSE", { model: "live", store: false });
+  const background = { model: "live", input: "OFF-BACKGROUND", store: false, background: true };
+  for await (const event of await app.openai.responses.create({ ...background, stream: true })) {
+    expect(event.type).not.toBe("error");
+  }
+  expect((await app.call("/v1/responses", background)).body.error.message).toMatch(/must be stored/);
+  expect(holders("OFF-")).toEqual([]);
+});
+
+test("the forget command says all that it erased, or that it found nothing", async () => {
+  const alice = server.as((await admin.ok("/v1/keys", { name: "alice", role: "user" })).key);
+  for (const input of ["One", "Two"]) await respond(input, {}, alice);
+  const printed = async (...args) =>
+    (await paddock(["forget", ...args, "--url", server.url], { env: { PADDOCK_KEY: keys.admin } })).stdout;
+  expect(await printed("--voter", "alcie")).toMatch(/^Nothing was found to erase for the voter "alcie"/);
+  expect(await printed("alice")).toMatch(/^Nothing was found .* add --voter/);
+  expect(await printed("--voter", "alice")).toBe("Stored responses erased: 2.\n");
+});
+
+test("an unknown route blames the base URL only outside /v1", async () => {
+  const { id } = await respond("Hello");
+  await expect(app.openai.responses.inputItems.list(id)).rejects.toThrow(/input_items\. GET \/openapi.json lists/);
+  expect((await app.call("/openapi.json")).status).toBe(200);
+  expect((await app.call("/v2/responses", {})).body.error.message).toMatch(/base URL that ends in \/v1/);
+});
+
+test("a user who returns to an endpoint that was made again brings back no counts or thumbs", async () => {
+  const make = () => admin.ok("/v1/endpoints/again/promote", { model: "owner-one_v1" });
+  const talk = () => chat("Hello", { model: "again", user: "una", conversation_id: "first" });
+  await make();
+  await app.ok("/v1/feedback", { completion_id: (await talk()).id, kind: "thumbs_up" });
+  await admin.ok("/v1/endpoints/again", undefined, "DELETE");
+  await make();
+  await talk();
+  expect((await admin.ok("/v1/endpoints/again")).arms).toMatchObject([{ replies: 1, thumbs_up_ratio: null }]);
 });
 
 test("a removed endpoint takes its stored chats along, and a new one of its name has none", async () => {

@@ -85,7 +85,7 @@ for (const [kind, parent, audience] of [
         printResult(options, changed, `${id} is ${shared ? `shared with ${audience}` : "private"}.`);
       });
   }
-  subcommand(parent, "remove", "remove one", "mira-3f9c1a0b77")
+  subcommand(parent, "remove", "remove one, and erase its battles", "mira-3f9c1a0b77")
     .argument("<id>")
     .action(async (id: string, options: ClientOptions) => {
       const removed = await new Client(options.url).json(api.v1[kind][":id"].$delete, { param: { id } });

@@ -126,18 +126,29 @@ export const rollbackCommand = clientCommand(
     printChange(await new Client(options.url).json(named.rollback.$post, { param: { name } }), options),
   );
 
+const ERASED_KINDS = {
+  erased_conversations: "Conversations",
+  erased_battles: "Battles",
+  erased_uploads: "Saved chats, sets of scenes and private cards",
+  erased_responses: "Stored responses",
+  erased_images: "Images",
+};
+
 async function forget(name: string, { url, json, voter }: ClientOptions & { voter?: boolean }): Promise<void> {
   const client = new Client(url);
   const erased = await (voter
     ? client.json(api.v1.voters[":voter"].$delete, { param: { voter: name } })
     : client.json(api.v1.users[":user{.+}"].$delete, { param: { user: name } }));
-  if (json) printJson(erased);
-  else if ("erased_battles" in erased) {
-    console.log(`Battles erased: ${erased.erased_battles}. Their votes stay, with no text.`);
-    if (erased.erased_uploads) {
-      console.log(`Saved chats, sets of scenes and private cards erased: ${erased.erased_uploads}.`);
-    }
-  } else console.log(`Conversations erased: ${erased.erased_conversations}.`);
+  if (json) return printJson(erased);
+  const counts: Partial<Record<string, number>> = erased;
+  const found = Object.entries(ERASED_KINDS).filter(([field]) => counts[field]);
+  for (const [field, kind] of found) console.log(`${kind} erased: ${counts[field]}.`);
+  if (counts.erased_battles) console.log("The battles' votes stay, with no text.");
+  if (found.length > 0) return;
+  const [who, other] = voter
+    ? ["voter", "leave out --voter for one of an app's users"]
+    : ["user", "add --voter for a key's name or an invite's id"];
+  console.log(`Nothing was found to erase for the ${who} ${JSON.stringify(name)}. Check the name, or ${other}.`);
 }
 
 export const forgetCommand = clientCommand(
@@ -145,6 +156,6 @@ export const forgetCommand = clientCommand(
   "erase what is stored of one of an app's users, or of a voter",
   "paddock forget user-1234",
 )
-  .argument("<user>", `as the app gave it in "user"`)
+  .argument("<user>", `as the app gave it in "user" or "safety_identifier"`)
   .option("--voter", "it is a key's name or an invite's id")
   .action(forget);

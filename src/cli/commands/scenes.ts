@@ -50,7 +50,7 @@ for (const [verb, shared, summary] of [
       printResult(options, changed, `${id} is ${shared ? "shared with every voter" : "private"}.`);
     });
 }
-subcommand(scenesCommand, "remove", "remove one, and its battles that no one has seen", SAMPLE_ID)
+subcommand(scenesCommand, "remove", "remove one, and erase its battles", SAMPLE_ID)
   .argument("<id>")
   .action(async (id: string, options: ClientOptions) => {
     const removed = await new Client(options.url).json(api.v1.scenes[":id"].$delete, { param: { id } });

@@ -3,7 +3,7 @@
 //   completions                  an endpoint's stored replies, and comments; by user or endpoint
 //   responses                    by user, voter or endpoint, and the server that still writes one stops
 //   generated_images             by user or voter
-//   battles, battle_queue        by voter, with those that quote the voter's saved chats
+//   battles, battle_queue        by voter, with those that quote the voter's uploads; by upload, when that is removed
 //                                by user or endpoint, for those that replay a stored reply's conversation
 //   scene_sets, scenes           by voter; a scene of stored traffic holds no text, and goes with its completion
 //   chats, characters            by voter, but for the cards that they have shared
@@ -12,7 +12,7 @@
 //   the write-ahead log          emptied afterwards
 //
 // Votes, thumbs, tasks, their logs and evaluations hold none. Previews and recordings are gone when their requests end.
-import { sql } from "kysely";
+import { type DeleteResult, sql } from "kysely";
 import type { BlobFolder } from "../../blobs/folder.js";
 import type { Caller } from "../accounts/caller.js";
 import { forgetCached } from "../chat/scopes.js";
@@ -33,6 +33,17 @@ import { userKeyOf } from "./feedback/replies.js";
 
 /** Time for the attempt that had the text to stop, on any server, and for its files to go. */
 const RESTART_MS = 5000;
+
+/** By table: the field that names an upload in a scene, and its author. */
+export const UPLOADS = {
+  characters: { field: "character", authorOf: characterAuthor },
+  chats: { field: "chat", authorOf: chatAuthor },
+  scene_sets: { field: "set", authorOf: sceneSetAuthor },
+};
+export type UploadTable = keyof typeof UPLOADS;
+
+const deleted = async (query: { executeTakeFirstOrThrow(): Promise<DeleteResult> }): Promise<number> =>
+  Number((await query.executeTakeFirstOrThrow()).numDeletedRows);
 
 export interface ErasureServices {
   db: Database;
@@ -77,12 +88,12 @@ async function restartTrainings(db: Database, authors: string[]): Promise<string
   return ids;
 }
 
-/** A response that continues another may repeat it, so it goes too, whichever user it named. */
+/** A response that continues another may repeat it, so it goes too, whichever user it named. Returns how many went. */
 async function removeResponses(
   db: Database,
   whose: { user_key: string | null; account?: string },
   authors: string[],
-): Promise<void> {
+): Promise<number> {
   const first = db
     .selectFrom("responses")
     .select("id")
@@ -99,57 +110,71 @@ async function removeResponses(
     .where("context", "is not", null)
     .execute();
   authors.push(...speakers.map(({ user_key, account }) => userAuthor(user_key, account)));
-  await db.deleteFrom("completions").where("id", "in", all).execute();
+  return deleted(db.deleteFrom("completions").where("id", "in", all));
 }
 
-/** All that is kept of an app's user, under the caller's account or, for an admin, any. Returns the conversations. */
-export function eraseUser(services: ErasureServices, user: string, caller: Caller): Promise<number> {
+/** All that is kept of an app's user, under the caller's account or, for an admin, any. */
+export function eraseUser(
+  services: ErasureServices,
+  user: string,
+  caller: Caller,
+): Promise<Record<"conversations" | "responses" | "images", number>> {
   const whose = { user_key: userKeyOf(user), ...(caller.role !== "admin" && { account: caller.name }) };
   return erase(services, userAuthor(whose.user_key, whose.account), async (db, authors) => {
     await forgetCached(db, whose.account);
-    await removeResponses(db, whose, authors);
-    await db
-      .deleteFrom("generated_images")
-      .where((eb) => eb.and(whose))
-      .execute();
+    const responses = await removeResponses(db, whose, authors);
+    const images = await deleted(db.deleteFrom("generated_images").where((eb) => eb.and(whose)));
     // A reply that is being stored locks its completion and then its conversation. The other order would deadlock.
     const own = db
       .selectFrom("conversations")
       .select("id")
       .where((eb) => eb.and(whose));
     await db.deleteFrom("completions").where("conversation_id", "in", own).execute();
-    const conversations = db.deleteFrom("conversations").where((eb) => eb.and(whose));
-    return Number((await conversations.executeTakeFirstOrThrow()).numDeletedRows);
+    const conversations = await deleted(db.deleteFrom("conversations").where((eb) => eb.and(whose)));
+    return { conversations, responses, images };
+  });
+}
+
+/** Erases the battles that quote an upload, whoever voted on them. Returns how many had been made. */
+async function removeQuoting(db: Database, table: UploadTable, id: string): Promise<number> {
+  // Quotes inside a scene's text are escaped, so only the field can match.
+  const pattern = `%"${UPLOADS[table].field}":"${id}"%`;
+  await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", pattern));
+  await db.deleteFrom("battle_queue").where("scene", "like", pattern).execute();
+  return deleted(db.deleteFrom("battles").where("scene", "like", pattern));
+}
+
+/** Its battles go with it, since nothing would say afterwards whose text they quote. Their votes stay. */
+export function eraseUpload(services: ErasureServices, table: UploadTable, id: string): Promise<void> {
+  return erase(services, UPLOADS[table].authorOf(id), async (db) => {
+    await db.deleteFrom(table).where("id", "=", id).execute();
+    await removeQuoting(db, table, id);
   });
 }
 
 /** An account's own text. Its votes stay, since taking them back would let a voter choose which ones count. */
-export function eraseVoter(services: ErasureServices, voter: string): Promise<{ battles: number; uploads: number }> {
+export function eraseVoter(
+  services: ErasureServices,
+  voter: string,
+): Promise<Record<"battles" | "uploads" | "responses" | "images", number>> {
   return erase(services, voterAuthor(voter), async (db, authors) => {
     await forgetCached(db, voter);
-    await removeResponses(db, { user_key: null, account: voter }, authors);
-    await db.deleteFrom("generated_images").where("account", "=", voter).where("user_key", "is", null).execute();
-    const ownCards = db.deleteFrom("characters").where("owner", "=", voter).where("shared", "=", 0);
-    const cards = await ownCards.returning("id").execute();
-    authors.push(...cards.map(({ id }) => characterAuthor(id)));
-    const chats = await db.deleteFrom("chats").where("owner", "=", voter).returning("id").execute();
-    authors.push(...chats.map(({ id }) => chatAuthor(id)));
-    const sets = await db.deleteFrom("scene_sets").where("owner", "=", voter).returning("id").execute();
-    authors.push(...sets.map(({ id }) => sceneSetAuthor(id)));
-    // Quotes inside a scene's text are escaped, so only the field can match.
-    const quoted = [
-      ...chats.map(({ id }) => `%"chat":"${id}"%`),
-      ...sets.map(({ id }) => `%"set":"${id}"%`),
-      ...cards.map(({ id }) => `%"character":"${id}"%`),
-    ];
-    let battles = (await db.deleteFrom("battles").where("voter", "=", voter).executeTakeFirstOrThrow()).numDeletedRows;
-    for (const pattern of quoted) {
-      await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", pattern));
-      await db.deleteFrom("battle_queue").where("scene", "like", pattern).execute();
-      battles += (await db.deleteFrom("battles").where("scene", "like", pattern).executeTakeFirstOrThrow())
-        .numDeletedRows;
+    const responses = await removeResponses(db, { user_key: null, account: voter }, authors);
+    const images = await deleted(
+      db.deleteFrom("generated_images").where("account", "=", voter).where("user_key", "is", null),
+    );
+    let [battles, uploads] = [await deleted(db.deleteFrom("battles").where("voter", "=", voter)), 0];
+    for (const table of ["characters", "chats", "scene_sets"] as const) {
+      const own = db.deleteFrom(table).where("owner", "=", voter);
+      for (const { id } of await (table === "characters" ? own.where("shared", "=", 0) : own)
+        .returning("id")
+        .execute()) {
+        authors.push(UPLOADS[table].authorOf(id));
+        battles += await removeQuoting(db, table, id);
+        uploads++;
+      }
     }
-    return { battles: Number(battles), uploads: cards.length + chats.length + sets.length };
+    return { battles, uploads, responses, images };
   });
 }
 

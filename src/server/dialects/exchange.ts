@@ -14,7 +14,7 @@ import type { ReplyRequest } from "../chat/request.js";
 import { scopeOf } from "../chat/scopes.js";
 import type { Database } from "../db/schema.js";
 import type { SafetyFilter } from "../evaluation/safety-filter.js";
-import type { ExtensionFields } from "../http/requests.js";
+import { type ExtensionFields, userOf } from "../http/requests.js";
 import { armsInOrder } from "../models/arms.js";
 import type { Model } from "../models/model.js";
 import { noteCall } from "../models/models.js";
@@ -86,9 +86,10 @@ export async function openExchange(
   const choices = requests.flatMap((request) => Array<Conversation>(perPrompt).fill(conversationIn(request)));
   // A failed write must not fail the reply.
   const unrecorded = (error: unknown): void => services.log.error({ err: error }, "Could not record a reply");
+  const user = userOf(body);
   const speaker =
-    body.user || body.conversation_id || given.userKey
-      ? { ...speakerOf(conversation, body.user, body.conversation_id), ...(given.userKey && { user: given.userKey }) }
+    user || body.conversation_id || given.userKey
+      ? { ...speakerOf(conversation, user, body.conversation_id), ...(given.userKey && { user: given.userKey }) }
       : await unnamedSpeaker(db, asker.caller.name, conversation, unrecorded);
   const since = given.since ?? (await lastErasure(db));
 
@@ -127,6 +128,7 @@ export async function openExchange(
     endpoint,
     conversation,
     choices,
+    forbidsStoring: body.store === false,
     since,
   };
   const record = (writing: Promise<unknown>): Promise<unknown> => writing.catch(unrecorded);

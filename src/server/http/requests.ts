@@ -33,11 +33,17 @@ export const extensionFields = {
   return_candidates: z.boolean().nullish(),
   return_prompt: z.boolean().nullish(),
   user: label,
+  safety_identifier: label,
   conversation_id: label,
+  store: z.boolean().nullish(),
   ...cacheFields,
 };
 
 export type ExtensionFields = z.infer<z.ZodObject<typeof extensionFields>>;
+
+/** OpenAI's API is replacing `user` with `safety_identifier`. */
+export const userOf = (body: Pick<ExtensionFields, "user" | "safety_identifier">): string | undefined =>
+  body.user || body.safety_identifier;
 
 export function extensionsOf(body: ExtensionFields): { seed?: number; ignoreEos?: boolean; withCandidates?: boolean } {
   // llama.cpp's clients send -1 for "random".

@@ -4,6 +4,7 @@ import { type Card, cardJsonIn, parseCard } from "../../../prompt/cards/card.js"
 import { expandMacros, greetingsOf } from "../../../prompt/cards/persona.js";
 import type { Caller } from "../../accounts/caller.js";
 import type { Database } from "../../db/schema.js";
+import type { ErasureServices } from "../erasure.js";
 import { BUILT_IN_CARDS } from "./built-in.js";
 import { Uploads, uploadSchema } from "./uploads.js";
 
@@ -76,8 +77,8 @@ export class CharacterCards extends Uploads<Summary> {
     return super.setShared(id, isShared, caller);
   }
 
-  override remove(id: string, caller: Caller): Promise<void> {
+  override remove(id: string, caller: Caller, services: ErasureServices): Promise<void> {
     refuseBuiltIn(id);
-    return super.remove(id, caller);
+    return super.remove(id, caller, services);
   }
 }

@@ -22,11 +22,11 @@ function fileIn(context: Context, maxBytes: number): Promise<Buffer> {
 const uploadQuery = z.object({ shared: z.stringbool().optional() });
 const sharingSchema = z.strictObject({ shared: z.boolean() });
 
-export const uploadRoutes = ({ db, arena: { characters, chats } }: ArenaServices) => [
+export const uploadRoutes = ({ arena: { characters, chats }, ...services }: ArenaServices) => [
   route("GET /v1/characters", "guest", "List the characters")
     .returns(listOf(characterInfoSchema))
     .handle(async ({ caller }) => {
-      const invited = caller.role === "guest" ? await choiceFor(db, caller.name) : undefined;
+      const invited = caller.role === "guest" ? await choiceFor(services.db, caller.name) : undefined;
       return { data: (await characters.list(caller)).filter(({ id }) => invited?.characters.includes(id) ?? true) };
     }),
   route("POST /v1/characters", "user", "Upload a character card")
@@ -69,13 +69,13 @@ export const uploadRoutes = ({ db, arena: { characters, chats } }: ArenaServices
   route("DELETE /v1/characters/:id", "user", "Remove a character")
     .returns(deletedSchema)
     .handle(async ({ path: { id }, caller }) => {
-      await characters.remove(id, caller);
+      await characters.remove(id, caller, services);
       return { id, deleted: true };
     }),
   route("DELETE /v1/chats/:id", "developer", "Remove a saved chat")
     .returns(deletedSchema)
     .handle(async ({ path: { id }, caller }) => {
-      await chats.remove(id, caller);
+      await chats.remove(id, caller, services);
       return { id, deleted: true };
     }),
 ];

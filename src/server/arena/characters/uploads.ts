@@ -6,19 +6,19 @@ import { ADMIN, type Caller, requireOwner, requireRole } from "../../accounts/ca
 import { readStored } from "../../db/json.js";
 import type { Database, Tables } from "../../db/schema.js";
 import { cancel } from "../../tasks/queue.js";
+import { eraseUpload, type ErasureServices, UPLOADS, type UploadTable } from "../erasure.js";
 
 /** Large collections of cards reach a few hundred. */
 const MAX_FOR_EACH_OWNER = 1000;
 
 export const uploadSchema = z.object({ id: z.string(), owner: z.string().nullable(), shared: z.boolean() });
-/** By table: what they are called, the command that lists them, and the field that names one in a scene. */
+/** By table: what they are called, and the command that lists them. */
 const KINDS = {
-  characters: { noun: "characters", command: "characters", field: "character" },
-  chats: { noun: "chats", command: "chats", field: "chat" },
-  scene_sets: { noun: "sets of scenes", command: "scenes", field: "set" },
+  characters: { noun: "characters", command: "characters" },
+  chats: { noun: "chats", command: "chats" },
+  scene_sets: { noun: "sets of scenes", command: "scenes" },
 };
-type Table = keyof typeof KINDS;
-type Row = Tables[Table];
+type Row = Tables[UploadTable];
 const LISTED = ["id", "owner", "summary", "shared"] as const;
 type Listed<Summary> = Summary & z.infer<typeof uploadSchema>;
 
@@ -29,7 +29,7 @@ export const ownersFor = ({ name, role }: Caller): string[] => (role === "admin"
 export abstract class Uploads<Summary extends { name: string }> {
   constructor(
     protected readonly db: Database,
-    private readonly table: Table,
+    private readonly table: UploadTable,
     private readonly summarySchema: z.ZodType<Summary>,
   ) {}
 
@@ -96,15 +96,12 @@ export abstract class Uploads<Summary extends { name: string }> {
     return this.listed({ ...row, shared });
   }
 
-  async remove(id: string, caller: Caller): Promise<void> {
+  async remove(id: string, caller: Caller, services: ErasureServices): Promise<void> {
     requireOwner(caller, (await this.require(id, caller)).owner, id);
-    await this.db.transaction().execute(async (db) => {
-      await db.deleteFrom(this.table).where("id", "=", id).execute();
-      await this.dropUnseenBattles(db, id);
-    });
+    await eraseUpload(services, this.table, id);
   }
 
-  private visibleTo(caller: Caller): SelectQueryBuilder<Tables, Table, object> {
+  private visibleTo(caller: Caller): SelectQueryBuilder<Tables, UploadTable, object> {
     return this.db
       .selectFrom(this.table)
       .where((eb) => eb.or([eb("shared", "=", 1), eb("owner", "in", ownersFor(caller))]));
@@ -116,7 +113,7 @@ export abstract class Uploads<Summary extends { name: string }> {
 
   /** A prepared battle holds a copy of the text. Quotes inside a scene's text are escaped, so only the field can match. */
   private async dropUnseenBattles(db: Database, id: string): Promise<void> {
-    const named = `%"${KINDS[this.table].field}":"${id}"%`;
+    const named = `%"${UPLOADS[this.table].field}":"${id}"%`;
     await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", named));
     await db.deleteFrom("battle_queue").where("scene", "like", named).execute();
     await db.deleteFrom("battles").where("state", "=", "ready").where("scene", "like", named).execute();

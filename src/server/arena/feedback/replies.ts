@@ -44,6 +44,8 @@ export interface Served {
   conversation: Conversation;
   /** What each choice answers, where there are several. */
   choices?: Conversation[];
+  /** The request asked that its text not be kept, which overrules its endpoint. */
+  forbidsStoring?: boolean;
   /** From `lastErasure`, when the request began. */
   since: number;
 }
@@ -63,8 +65,12 @@ function storedPart(conversation: Conversation): string {
   });
 }
 
+const keepsText = ({ endpoint, forbidsStoring }: Served): boolean =>
+  Boolean(endpoint?.retentionDays) && !forbidsStoring;
+
+/** An endpoint that is made again under its old name has none of the old one's conversations. */
 const rowIdOf = ({ account, speaker, model, endpoint }: Served): string =>
-  digestOf([account, speaker.conversation, model, endpoint?.name]);
+  digestOf([account, speaker.conversation, model, endpoint && [endpoint.name, endpoint.createdAt]]);
 
 /** Call it before the reply's id is sent, so that feedback can follow at once. What has been erased meanwhile is left out. */
 export function recordReply(db: Database, served: Served): Promise<void> {
@@ -107,12 +113,13 @@ export function recordReply(db: Database, served: Served): Promise<void> {
       choice: choices.length > 1 ? index : null,
       split: split ?? null,
       asked: (index === 0 && speaker.asked) || null,
-      context: kept?.retentionDays ? storedPart(answered) : null,
+      context: kept && keepsText(served) ? storedPart(answered) : null,
       created_at: now,
       expires_at: Math.round(now + (kept?.retentionDays ?? FEEDBACK_DAYS) * DAY_MS),
     }));
-    while (rows.length > 0)
-      {await transaction.insertInto("completions").values(rows.splice(0, CHOICES_AT_ONCE)).execute();}
+    while (rows.length > 0) {
+      await transaction.insertInto("completions").values(rows.splice(0, CHOICES_AT_ONCE)).execute();
+    }
     if (split === undefined) return;
     const more = { replies: sql<number>`exposures.replies + ${choices.length}` };
     await transaction
@@ -139,12 +146,12 @@ export function similarity(first: string, second: string): number {
 /** Call it once a choice is whole. */
 export function recordText(db: Database, served: Served, text: string, index: number = 0): Promise<void> {
   const isCompared = index === 0 && served.conversation.messages.some(({ role }) => role === "assistant");
-  if (!isCompared && !served.speaker.asked && !served.endpoint?.retentionDays) return Promise.resolve();
+  if (!isCompared && !served.speaker.asked && !keepsText(served)) return Promise.resolve();
   return flushedLater(db, (transaction) => writeText(transaction, served, text, index));
 }
 
 async function writeText(db: Database, served: Served, text: string, index: number): Promise<void> {
-  const [{ asked }, isStored] = [served.speaker, Boolean(served.endpoint?.retentionDays)];
+  const [{ asked }, isStored] = [served.speaker, keepsText(served)];
   if (asked || isStored) {
     await db
       .updateTable("completions")

@@ -5,6 +5,8 @@ import { eraseUser, eraseVoter } from "../erasure.js";
 import type { ArenaServices } from "../services.js";
 import { feedbackSchema, giveFeedback } from "./feedback.js";
 
+const erasedSchema = z.object({ erased_responses: z.int(), erased_images: z.int() });
+
 export const feedbackRoutes = (services: ArenaServices) => [
   route("POST /v1/feedback", "user", "Record a thumb or a retry")
     .body(feedbackSchema, "feedback")
@@ -14,17 +16,17 @@ export const feedbackRoutes = (services: ArenaServices) => [
       return { completion_id: feedback.completion_id, index: feedback.index, kind: feedback.kind, model };
     }),
   route("DELETE /v1/users/:user{.+}", "user", "Erase an app user's conversations")
-    .returns(z.object({ erased_conversations: z.int() }))
+    .returns(erasedSchema.extend({ erased_conversations: z.int() }))
     .handle(async ({ path, caller }) => {
-      const conversations = await eraseUser(services, path.user, caller);
-      return { erased_conversations: conversations };
+      const { conversations, responses, images } = await eraseUser(services, path.user, caller);
+      return { erased_conversations: conversations, erased_responses: responses, erased_images: images };
     }),
   route("DELETE /v1/voters/:voter", "guest", "Erase a voter's conversations")
-    .returns(z.object({ erased_battles: z.int(), erased_uploads: z.int() }))
+    .returns(erasedSchema.extend({ erased_battles: z.int(), erased_uploads: z.int() }))
     .handle(async ({ path, caller }) => {
       const voter = path.voter.toLowerCase();
       requireOwner(caller, voter, "That history");
-      const { battles, uploads } = await eraseVoter(services, voter);
-      return { erased_battles: battles, erased_uploads: uploads };
+      const { battles, uploads, responses, images } = await eraseVoter(services, voter);
+      return { erased_battles: battles, erased_uploads: uploads, erased_responses: responses, erased_images: images };
     }),
 ];

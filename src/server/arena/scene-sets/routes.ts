@@ -14,7 +14,7 @@ const newSetSchema = z.strictObject({
 });
 const replaySchema = z.strictObject({ endpoint: z.string().max(LIMITS.nameChars), shared });
 
-export const sceneSetRoutes = ({ arena: { sceneSets: sets }, endpoints }: ArenaServices) => [
+export const sceneSetRoutes = ({ arena: { sceneSets: sets }, endpoints, ...services }: ArenaServices) => [
   route("GET /v1/scenes", "developer", "List the sets of scenes")
     .returns(listOf(sceneSetInfoSchema))
     .handle(async ({ caller }) => ({
@@ -36,7 +36,7 @@ export const sceneSetRoutes = ({ arena: { sceneSets: sets }, endpoints }: ArenaS
   route("DELETE /v1/scenes/:id", "developer", "Remove a set of scenes")
     .returns(deletedSchema)
     .handle(async ({ path: { id }, caller }) => {
-      await sets.remove(id, caller);
+      await sets.remove(id, caller, services);
       return { id, deleted: true };
     }),
 ];

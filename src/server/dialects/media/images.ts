@@ -14,7 +14,7 @@ import { scopeOf } from "../../chat/scopes.js";
 import { clockOf, SLACK_MS } from "../../db/clock.js";
 import type { Database } from "../../db/schema.js";
 import { concurrently } from "../../db/transactions.js";
-import { extensionFields } from "../../http/requests.js";
+import { extensionFields, userOf } from "../../http/requests.js";
 import type { Services } from "../services.js";
 import { mediaModel } from "./model.js";
 
@@ -40,6 +40,7 @@ const imageSchema = z.object({
   mode: z.int32().nullish(),
   file: z.string().nullish(),
   user: extensionFields.user,
+  safety_identifier: extensionFields.safety_identifier,
   response_format: z.enum(["url", "b64_json"]).nullish(),
 });
 
@@ -99,7 +100,8 @@ export const imageRoutes = (services: Services) => [
     .with({ maxBytes: LIMITS.imageBodyBytes })
     .returns(listOf(madeSchema).extend({ created: z.number() }))
     .handle(async ({ context, body, caller, signal }) => {
-      const user_key = body.user ? userKeyOf(body.user) : null;
+      const user = userOf(body);
+      const user_key = user ? userKeyOf(user) : null;
       const maker = { account: callerOf(context).name, user_key, since: await lastErasure(services.db) };
       const source = body.file?.replace(/^data:[^,]*,/, "") || undefined;
       if (source && !(await extensionOf(source))) {

@@ -44,7 +44,6 @@ export const responseSchema = z.object({
   instructions: z.string().nullish(),
   previous_response_id: nameField.nullish(),
   stream: z.boolean().nullish(),
-  store: z.boolean().nullish(),
   background: z.boolean().nullish(),
   truncation: z.enum(["auto", "disabled"]).nullish(),
   tools: toolList(z.object({ type: z.literal("function", "only function tools are supported"), ...functionFields })),

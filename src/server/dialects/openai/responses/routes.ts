@@ -1,12 +1,13 @@
 import type { Context } from "hono";
 import { z } from "zod";
-import { conflict, type Failure, toFailure } from "../../../../errors/errors.js";
+import { conflict, type Failure, invalid, toFailure } from "../../../../errors/errors.js";
 import { LIMITS } from "../../../../input/limits.js";
 import { callerOf } from "../../../accounts/identify.js";
 import { route } from "../../../accounts/route.js";
 import { lastErasure } from "../../../arena/authors.js";
 import type { ErasureServices } from "../../../arena/erasure.js";
 import { userKeyOf } from "../../../arena/feedback/replies.js";
+import { userOf } from "../../../http/requests.js";
 import { streamed } from "../../../http/streams.js";
 import { openExchange, type ReplyServices } from "../../exchange.js";
 import { type ResponseEvent, ResponseRun, type ResponseSnapshot, snapshotSchema } from "./events.js";
@@ -19,19 +20,24 @@ export function responseRoutes(services: ReplyServices & Pick<ErasureServices, "
   const report = (error: unknown): void => log.error({ err: error }, "Could not store a response");
 
   async function create(context: Context, body: ResponseBody): Promise<Response | ResponseSnapshot> {
+    const isDetached = Boolean(body.background && !body.stream);
+    if (isDetached && body.store === false) {
+      throw invalid(
+        "A background response must be stored to be fetched, and store is false. Leave one of them out, or set stream.",
+      );
+    }
     const [caller, since, previous] = [callerOf(context), await lastErasure(db), body.previous_response_id || null];
     const history = previous === null ? undefined : await store.history(previous, caller, body.truncation === "auto");
     const items = [...(history?.items ?? []), ...body.input].slice(-LIMITS.messages);
+    const user = userOf(body);
     // A chain is one user's, so an app need name them only once.
-    const userKey = body.user ? userKeyOf(body.user) : (history?.userKey ?? null);
-    const isDetached = Boolean(body.background && !body.stream);
+    const userKey = user ? userKeyOf(user) : (history?.userKey ?? null);
     const request = { requests: [responseRequestOf(body, items)], body, idPrefix: "resp", isDetached, since, userKey };
     const { id, model, endpoint = null, reply, close } = await openExchange(context, services, request);
     const run = new ResponseRun(id, model, { ...body, input: [] });
     try {
       const row = { account: caller.name, user_key: userKey, endpoint, previous };
-      const isWanted = body.store !== false || body.background;
-      run.isStored = Boolean(isWanted) && (await store.begin({ ...row, run, input: body.input, since, close }));
+      run.isStored = body.store !== false && (await store.begin({ ...row, run, input: body.input, since, close }));
       if (isDetached && !run.isStored) throw conflict("Its user's text was erased while it waited. Send it again.");
     } catch (error) {
       // Its `store` tells the client. Only a response that must be fetched later is of no use without it.
