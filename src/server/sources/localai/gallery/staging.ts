@@ -109,9 +109,9 @@ export async function choosePlaces(
       );
       const present = isFree ? undefined : file.path === target ? file.sha256 : await hashIfThere(target);
       const isThere = present === file.sha256;
-      if (isFree || isThere || (present && mayReplace(target, present)))
-        {files.push({ ...file, target, isThere, isFree });}
-      else refused.push(prefix + file.filename);
+      if (isFree || isThere || (present && mayReplace(target, present))) {
+        files.push({ ...file, target, isThere, isFree });
+      } else refused.push(prefix + file.filename);
     }
     if (files.length === staged.length) return { prefix, files };
   }
