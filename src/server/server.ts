@@ -212,7 +212,7 @@ export async function startServer(options: ServerOptions): Promise<RunningServer
       usage,
       running,
       oversight,
-      endpoints: new Endpoints(services),
+      endpoints: new Endpoints({ ...services, running }),
       submissions,
       drafts: new Drafts(services),
       arena,

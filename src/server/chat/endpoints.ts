@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import { conflict, invalid, listSome, PaddockError, toFailure } from "../../errors/errors.js";
 import { LIMITS } from "../../input/limits.js";
 import { toConversation } from "../../prompt/conversation.js";
+import type { RunningRequest, RunningRequests } from "../accounts/running.js";
 import type { Database } from "../db/schema.js";
 import { type Arm, withShare } from "../models/arms.js";
 import { claimantsOf } from "../models/claims.js";
@@ -12,7 +13,6 @@ import { type Models, requireServing } from "../models/models.js";
 import { withNewSplit } from "../models/splits.js";
 import type { WorkerClient } from "../runtime/client.js";
 import { generate } from "./generation.js";
-import { InFlight } from "./in-flight.js";
 import { planReply } from "./plan.js";
 import { ownChat, type ScopedRequest } from "./request.js";
 import { scoreAnswers } from "./scoring.js";
@@ -45,10 +45,11 @@ function withArms(endpoint: Endpoint, arms: Arm[]): Endpoint {
 
 /** Changes endpoints without dropping a request: warm the new models, switch in one write, then drain. */
 export class Endpoints {
-  readonly inFlight = new InFlight();
   private readonly oneAtATime = pLimit(1);
 
-  constructor(private readonly services: { db: Database; models: Models; workers: WorkerClient }) {}
+  constructor(
+    private readonly services: { db: Database; models: Models; workers: WorkerClient; running: RunningRequests },
+  ) {}
 
   async require(name: string): Promise<Endpoint> {
     const endpoint = await findEndpoint(this.services.db, name);
@@ -110,7 +111,9 @@ export class Endpoints {
       return { before, endpoint };
     });
     const removedAny = before.arms.some(({ model }) => !endpoint.arms.some((arm) => arm.model === model));
-    return { endpoint, inFlight: removedAny ? await this.inFlight.drain(endpoint.name, DRAIN_MS) : 0 };
+    if (!removedAny) return { endpoint, inFlight: 0 };
+    const callsIt = ({ model }: RunningRequest): boolean => model?.toLowerCase() === endpoint.name;
+    return { endpoint, inFlight: await this.services.running.drain(callsIt, AbortSignal.timeout(DRAIN_MS)) };
   }
 
   private async blank(name: string): Promise<Endpoint> {

@@ -96,7 +96,6 @@ export async function openExchange(
   const running = context.get("request");
   // Before the name is resolved, so that no request slips between an endpoint's switch and its drain.
   running.model = given.exactName ?? (body.model || services.defaultModel);
-  running.atEnd(services.endpoints.inFlight.begin(running.model ?? ""));
   const target = await (given.exactName ? names.target(given.exactName, asker) : names.resolve(body.model, asker));
   const metered = requests.map((request) => ({ ...request, tally: asker.meter?.() }));
   const leave = given.isDetached ? running.hold() : undefined;
