@@ -140,15 +140,15 @@ describe("a folder with a key and a model", () => {
       status: 503,
       body: { error: { message: expect.stringMatching(`^${path} ${text}`) } },
     });
-    const invite = () => admin.call("/v1/invites", { count: 1 });
+    const write = () => admin.call("/v1/keys", { name: "app", role: "user" });
     expect(await admin.call("/v1/characters")).toMatchObject(refusal("is damaged.*paddock restore"));
 
     const holder = new Sqlite(path).exec("begin immediate");
-    expect(await invite()).toMatchObject(refusal("is locked by another program.*Close that program"));
+    expect(await write()).toMatchObject(refusal("is locked by another program.*Close that program"));
     holder.close();
-    expect((await invite()).status).toBe(200);
+    expect((await write()).status).toBe(200);
 
     rmSync(path);
-    expect(await invite()).toMatchObject(refusal("or its log was deleted.*paddock restore"));
+    expect(await write()).toMatchObject(refusal("or its log was deleted.*paddock restore"));
   });
 });
