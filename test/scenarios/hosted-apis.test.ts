@@ -1,5 +1,6 @@
 // Models of a hosted API, against a stand-in that refuses what OpenAI's refuses.
 import { beforeAll, beforeEach, expect, test } from "vitest";
+import { PROBE_TEXT } from "../../src/worker/bridge/cache-separator.js";
 import { all } from "../support/folder.js";
 import { paddock } from "../support/processes.js";
 import { startPaddock } from "../support/server.js";
@@ -24,8 +25,10 @@ beforeAll(async () => {
 beforeEach(() => void (api.prose = undefined));
 
 test("a plain name is deployed by a check that asks for nothing special", () => {
-  expect(api.answered).toHaveLength(5);
-  for (const body of api.answered) {
+  // The three others found out which of the cache's fields the API takes.
+  const chats = api.answered.filter(({ messages }) => messages[0].content !== PROBE_TEXT);
+  expect([chats.length, api.answered.length]).toEqual([5, 8]);
+  for (const body of chats) {
     expect(body.model).toBe("gpt-4o-mini");
     expect(Object.keys(body).sort().join()).toBe("max_tokens,messages,model,prompt_cache_key,stream,stream_options");
   }
