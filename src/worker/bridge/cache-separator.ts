@@ -42,7 +42,7 @@ export class CacheSeparator {
     path: string,
     { salt, isSole = false }: Scope,
     post: (fields: object, isProbe: boolean) => AsyncIterable<Piece>,
-  ): AsyncGenerator<Piece> {
+  ): AsyncGenerator<Piece, void> {
     const values = { cache_salt: salt, prompt_cache_key: salt, cache_prompt: isSole };
     const ask = (names: Fields, isProbe = false): AsyncIterable<Piece> =>
       post(Object.fromEntries(names.map((name) => [name, values[name]])), isProbe);
@@ -53,7 +53,10 @@ export class CacheSeparator {
     }
 
     const known = this.taken.get(path);
-    if (known) return yield* ask(known);
+    if (known) {
+      yield* ask(known);
+      return;
+    }
     let hasAnswered = false;
     try {
       for await (const piece of ask(FIELDS)) {
