@@ -32,7 +32,7 @@ test("the first load is under 200 kB gzipped, and its policy stops a script that
 
 test("long lists draw only what is in view, and can be read to their ends by keyboard", async () => {
   const page = await visit(server.url);
-  await see(page, "5,000 submissions");
+  await see(page, "5,000 models");
   await page.locator(".board-rows").focus();
   await expect
     .poll(async () => (await page.keyboard.press("End"), page.getByText(crowdedId(4999)).count()), { interval: 300 })

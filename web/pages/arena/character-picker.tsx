@@ -12,20 +12,27 @@ const MAX_FILE_BYTES = 32 << 20;
 
 const linkTo = (id: string): string => path`#/arena/characters/${id}`;
 
-async function upload(file: File): Promise<void> {
+/** Returns the new card's id. */
+async function upload(file: File): Promise<string> {
   if (file.size > MAX_FILE_BYTES) {
     throw new ApiError(
       "request_too_large",
       `That file has ${bytes(file.size)}, and the limit is ${bytes(MAX_FILE_BYTES)}. Export the card as JSON.`,
     );
   }
-  go(linkTo((await call(api.v1.characters.$post, { body: file })).id));
+  return (await call(api.v1.characters.$post, { body: file })).id;
 }
 
 export function CharacterPicker(): ReactNode {
-  const { data, error } = useResource(api.v1.characters, {});
+  const { data, error, mutate } = useResource(api.v1.characters, {});
   const picker = useRef<HTMLInputElement>(null);
   const action = useAction();
+  async function add(file: File): Promise<void> {
+    const id = await upload(file);
+    // The card's page finds out from this list who can see it.
+    await mutate();
+    go(linkTo(id));
+  }
   const actions = (
     <>
       <a className="button" href="#/arena">
@@ -47,7 +54,7 @@ export function CharacterPicker(): ReactNode {
         accept=".png,.json"
         onChange={({ target }) => {
           const [file] = target.files ?? [];
-          if (file) action.run(() => upload(file));
+          if (file) action.run(() => add(file));
           target.value = "";
         }}
       />

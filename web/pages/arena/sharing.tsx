@@ -40,7 +40,7 @@ export function Sharing({ character: id }: { character: string }): ReactNode {
           </DialogButton>
         ))}
       <DialogButton label="Remove" title={`Remove ${card.name}?`} tone="quiet" onConfirm={remove}>
-        <p>The card is deleted, with its prepared battles that no one has seen.</p>
+        <p>The card is deleted, and so is the text of its battles. Their votes stay.</p>
       </DialogButton>
     </div>
   );
