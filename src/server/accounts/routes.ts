@@ -26,7 +26,6 @@ const newInviteSchema = inviteInfoSchema.extend({ token: z.string(), url: z.stri
 export type NewInvite = z.infer<typeof newInviteSchema>;
 
 const listedKeySchema = keyInfoSchema.extend({ usage: countsSchema });
-export type ListedKey = z.infer<typeof listedKeySchema>;
 
 export interface AccountServices {
   keys: Keys;

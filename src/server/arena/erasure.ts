@@ -35,7 +35,7 @@ import { userKeyOf } from "./feedback/replies.js";
 const RESTART_MS = 5000;
 
 /** By table: the field that names an upload in a scene, and its author. */
-export const UPLOADS = {
+const UPLOADS = {
   characters: { field: "character", authorOf: characterAuthor },
   chats: { field: "chat", authorOf: chatAuthor },
   scene_sets: { field: "set", authorOf: sceneSetAuthor },
@@ -135,13 +135,19 @@ export function eraseUser(
   });
 }
 
-/** Erases the battles that quote an upload, whoever voted on them. Returns how many had been made. */
-async function removeQuoting(db: Database, table: UploadTable, id: string): Promise<number> {
+/** Erases the battles that quote an upload, whoever voted on them, or only the unseen. Returns how many had been made. */
+export async function removeQuoting(
+  db: Database,
+  table: UploadTable,
+  id: string,
+  { onlyUnseen = false } = {},
+): Promise<number> {
   // Quotes inside a scene's text are escaped, so only the field can match.
   const pattern = `%"${UPLOADS[table].field}":"${id}"%`;
   await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", pattern));
   await db.deleteFrom("battle_queue").where("scene", "like", pattern).execute();
-  return deleted(db.deleteFrom("battles").where("scene", "like", pattern));
+  const quoting = db.deleteFrom("battles").where("scene", "like", pattern);
+  return deleted(onlyUnseen ? quoting.where("state", "=", "ready") : quoting);
 }
 
 /** Its battles go with it, since nothing would say afterwards whose text they quote. Their votes stay. */

@@ -5,8 +5,7 @@ import { notFound, PaddockError } from "../../../errors/errors.js";
 import { ADMIN, type Caller, requireOwner, requireRole } from "../../accounts/caller.js";
 import { readStored } from "../../db/json.js";
 import type { Database, Tables } from "../../db/schema.js";
-import { cancel } from "../../tasks/queue.js";
-import { eraseUpload, type ErasureServices, UPLOADS, type UploadTable } from "../erasure.js";
+import { eraseUpload, type ErasureServices, removeQuoting, type UploadTable } from "../erasure.js";
 
 /** Large collections of cards reach a few hundred. */
 const MAX_FOR_EACH_OWNER = 1000;
@@ -91,7 +90,7 @@ export abstract class Uploads<Summary extends { name: string }> {
     const shared = isShared ? 1 : 0;
     await this.db.transaction().execute(async (db) => {
       await db.updateTable(this.table).set({ shared }).where("id", "=", id).execute();
-      if (!isShared) await this.dropUnseenBattles(db, id);
+      if (!isShared) await removeQuoting(db, this.table, id, { onlyUnseen: true });
     });
     return this.listed({ ...row, shared });
   }
@@ -109,13 +108,5 @@ export abstract class Uploads<Summary extends { name: string }> {
 
   private listed({ id, owner, summary, shared }: Pick<Row, (typeof LISTED)[number]>): Listed<Summary> {
     return { id, ...readStored(this.summarySchema, `${this.table}.summary`, id, summary), owner, shared: shared === 1 };
-  }
-
-  /** A prepared battle holds a copy of the text. Quotes inside a scene's text are escaped, so only the field can match. */
-  private async dropUnseenBattles(db: Database, id: string): Promise<void> {
-    const named = `%"${UPLOADS[this.table].field}":"${id}"%`;
-    await cancel(db, "battle", db.selectFrom("battle_queue").select("id").where("scene", "like", named));
-    await db.deleteFrom("battle_queue").where("scene", "like", named).execute();
-    await db.deleteFrom("battles").where("state", "=", "ready").where("scene", "like", named).execute();
   }
 }
