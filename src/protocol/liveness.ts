@@ -1,5 +1,6 @@
 // Tells a frozen process from a slow one.
 import { setTimeout as delay } from "node:timers/promises";
+import pidusage from "pidusage";
 import { HEARTBEAT_MS } from "./heartbeat.js";
 
 export interface Liveness {
@@ -15,6 +16,10 @@ export const JOB_LIVENESS: Liveness = { looks: 60, intervalMs: HEARTBEAT_MS };
 export const POD_LIVENESS: Liveness = { looks: 30, intervalMs: HEARTBEAT_MS };
 /** Each look at a gRPC back end opens a connection, so there are few. */
 export const BACKEND_LIVENESS: Liveness = { looks: 4, intervalMs: 5000 };
+
+/** The processor time that a process has taken. Undefined where there is no process, or it is gone. */
+export const cpuMsOf = async (pid: number | undefined): Promise<number | undefined> =>
+  pid ? (await pidusage(pid).catch(() => undefined))?.ctime : undefined;
 
 export const patienceInWords = ({ looks, intervalMs }: Liveness): string => `${(looks * intervalMs) / 1000} s`;
 

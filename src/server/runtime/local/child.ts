@@ -1,6 +1,5 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { fileURLToPath } from "node:url";
-import pidusage from "pidusage";
 import { PaddockError, rootCause, workerFailed } from "../../../errors/errors.js";
 import { isLockRequest } from "../../../protocol/compute-lock.js";
 import { type Backend, BACKEND_VARIABLE } from "../../../protocol/devices.js";
@@ -9,6 +8,7 @@ import type { JobEvent, Jobs } from "../../../protocol/job.js";
 import { jsonLine, readJsonLines } from "../../../protocol/ndjson.js";
 import {
   becomesFrozen,
+  cpuMsOf,
   JOB_LIVENESS,
   type Liveness,
   patienceInWords,
@@ -32,10 +32,6 @@ function killGroup(leader: number): void {
     // Nothing is left of it.
   }
 }
-
-/** Undefined for a process that is gone. */
-const cpuMsOf = async (pid: number | undefined): Promise<number | undefined> =>
-  (await pidusage(pid ?? NaN).catch(() => undefined))?.ctime;
 
 export interface ChildOptions {
   backend: Backend;

@@ -3,10 +3,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Client, connectivityState, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
 import { loadSync, type MethodDefinition, type ServiceDefinition } from "@grpc/proto-loader";
-import pidusage from "pidusage";
 import { PaddockError } from "../../../errors/errors.js";
 import type { GrpcBackend } from "../../../protocol/backends.js";
-import { BACKEND_LIVENESS, becomesFrozen, patienceInWords } from "../../../protocol/liveness.js";
+import { BACKEND_LIVENESS, becomesFrozen, cpuMsOf, patienceInWords } from "../../../protocol/liveness.js";
 import { endBridge } from "../program.js";
 
 const MAX_MESSAGE_BYTES = 50 << 20;
@@ -83,7 +82,7 @@ export class Connection {
       const hasConnected = probe?.getChannel().getConnectivityState(false) === connectivityState.READY;
       probe?.close();
       probe = isIdle ? undefined : this.newProbe();
-      cpuMs = isIdle || !pid ? undefined : (await pidusage(pid).catch(() => undefined))?.ctime;
+      cpuMs = isIdle ? undefined : await cpuMsOf(pid);
       return isIdle || hasConnected || cpuMs !== before;
     };
     await becomesFrozen(showsLife, BACKEND_LIVENESS, new AbortController().signal);
